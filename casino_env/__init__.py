@@ -1,0 +1,36 @@
+"""Casino, the fishing card game, as a reinforcement-learning environment.
+
+The names below are the package's public interface. Its submodules are not.
+"""
+
+from casino_env.encoding.draft import describe, encode
+from casino_env.encoding.layout import FULL_STATE, OBSERVATION
+from casino_env.envs.aec import CasinoEnv
+from casino_env.envs.batch import BatchEnv
+from casino_env.envs.batch_arrays import Step
+from casino_env.errors import CasinoError, IllegalMoveError, TooManyMovesError
+from casino_env.game.game import Game, View
+from casino_env.game.legal import legal_moves
+from casino_env.game.move import Build, Move
+from casino_env.rules.options import Rules
+
+env = CasinoEnv
+
+__all__ = [
+    "FULL_STATE",
+    "OBSERVATION",
+    "BatchEnv",
+    "Build",
+    "CasinoError",
+    "Game",
+    "IllegalMoveError",
+    "Move",
+    "Rules",
+    "Step",
+    "TooManyMovesError",
+    "View",
+    "describe",
+    "encode",
+    "env",
+    "legal_moves",
+]

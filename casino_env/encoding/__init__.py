@@ -1,0 +1,1 @@
+"""The game as arrays: action ids, masks and observations."""

@@ -1,0 +1,131 @@
+"""Reading an observation back, so that a policy can put questions to the rules."""
+
+from typing import Any
+
+import numpy as np
+
+from casino_env.encoding.layout import (
+    OBSERVATION,
+    ROUND_SCALE,
+    SPADES_SCALE,
+    SWEEP_SCALE,
+    TARGET_SCALE,
+)
+from casino_env.encoding.turn import NO_OPENING, Turn
+from casino_env.jit import kernel
+from casino_env.rules.actions import FIRST_CAPTURE, build_action
+from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, lowest, pips, without_lowest
+from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS
+from casino_env.rules.play import add_build
+from casino_env.rules.state import HAND_SIZE, MAX_BUILDS, NOBODY, Array, State, unseen_cards
+
+
+@kernel
+def marked(plane: Any) -> Cards:
+    cards = 0
+    for card in range(DECK_SIZE):
+        cards |= (plane[card] != 0) << card
+    return cards
+
+
+@kernel
+def _unscale(level: float, scale: int) -> int:
+    return int(np.int64(level * scale + 0.5))
+
+
+@kernel
+def _first_marked(flags: Any) -> int:
+    for index in range(len(flags)):
+        if flags[index]:
+            return index
+    return NOBODY
+
+
+@kernel
+def read_observation(vector: Array, state: State, turn: Turn) -> None:
+    """Rebuild the game with the observer in seat 0 and play going clockwise.
+
+    The other hands are filled with the lowest unseen cards. The stock has a size but no cards,
+    and `turn` lists no actions: the mask has those.
+    """
+    seen = vector.view(OBSERVATION)[0]
+    _read_rules(seen, state.rules)
+    state.players = MIN_PLAYERS + (seen.seated[2] != 0) + (seen.seated[3] != 0)
+    state.single_round = seen.single_round != 0
+    state.over = _first_marked(seen.turn) == NOBODY
+    state.turn = max(_first_marked(seen.turn), 0)
+    state.dealer = max(_first_marked(seen.dealer), 0)
+    state.last_capturer = _first_marked(seen.last_capturer)
+    state.rounds_played = _unscale(seen.rounds_played, ROUND_SCALE)
+    state.dealt = DECK_SIZE - _unscale(seen.stock_size, DECK_SIZE)
+    state.loose, state.played_last = marked(seen.loose), marked(seen.played_last)
+    for seat in range(MAX_PLAYERS):
+        state.piles[seat] = marked(seen.piles[seat]) if seat < state.players else 0
+        state.sweeps[seat] = _unscale(seen.sweeps[seat], SWEEP_SCALE)
+        state.scores[seat] = _unscale(seen.scores[seat], int(state.rules.target))
+        state.played[seat] = state.hands[seat] = 0
+    played = marked(seen.played_by)
+    while played:
+        state.played[_seat_at(seen.played_by[lowest(played)])] |= 1 << lowest(played)
+        played = without_lowest(played)
+    _read_builds(seen, state)
+    _read_hands(seen, state)
+    _read_move(seen, state, turn)
+
+
+@kernel
+def _seat_at(level: float) -> int:
+    return (_unscale(level, MAX_PLAYERS) - 1) % MAX_PLAYERS
+
+
+@kernel
+def _read_builds(seen: Any, state: State) -> None:
+    state.built = state.build_count = 0
+    built = marked(seen.build_lowest)
+    while built and state.build_count < MAX_BUILDS:
+        first = lowest(built)
+        cards, others = 1 << first, built
+        while others:
+            if seen.build_lowest[lowest(others)] == seen.build_lowest[first]:
+                cards |= 1 << lowest(others)
+            others = without_lowest(others)
+        value = min(max(_unscale(seen.build_value[first], HIGH_ACE), 1), HIGH_ACE)
+        add_build(state, cards, value, _seat_at(seen.build_owner[first]))
+        built &= ~cards
+
+
+@kernel
+def _read_hands(seen: Any, state: State) -> None:
+    state.hands[0] = marked(seen.hand)
+    unseen = unseen_cards(state, 0)
+    for seat in range(1, state.players):
+        for _ in range(min(_unscale(seen.hand_sizes[seat], HAND_SIZE), HAND_SIZE)):
+            state.hands[seat] |= unseen ^ without_lowest(unseen)
+            unseen = without_lowest(unseen)
+
+
+@kernel
+def _read_move(seen: Any, state: State, turn: Turn) -> None:
+    cards = marked(seen.move_cards)
+    turn.opening, turn.picked, turn.legal_count = NO_OPENING, cards & ~state.hands[0], 0
+    if cards & state.hands[0]:
+        card, value = lowest(cards & state.hands[0]), _first_marked(seen.move_builds) + 1
+        turn.opening = build_action(card, value) if value >= pips(card) else FIRST_CAPTURE + card
+
+
+@kernel
+def _read_rules(seen: Any, rules: Any) -> None:
+    rules.duty = _first_marked(seen.duty)
+    rules.staged_builds = seen.staged_builds
+    rules.extend_multiple = seen.extend_multiple
+    rules.two_item_builds = seen.two_item_builds
+    rules.counterclockwise = False
+    rules.royal = seen.royal
+    rules.multi_face_capture = seen.multi_face_capture
+    rules.sweeps = seen.sweeps_score
+    rules.partnerships = seen.partnerships
+    rules.spade_scoring = seen.spade_scoring
+    rules.draw = seen.draw
+    rules.spades_points = _unscale(seen.spades_points, SPADES_SCALE)
+    rules.target = _unscale(seen.target, TARGET_SCALE)
+    rules.max_rounds = _unscale(seen.max_rounds, ROUND_SCALE)

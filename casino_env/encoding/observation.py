@@ -1,0 +1,108 @@
+"""Writing what a seat may know as a vector of floats."""
+
+from typing import Any
+
+from casino_env.encoding.layout import (
+    OBSERVATION,
+    OBSERVATION_SIZE,
+    ROUND_SCALE,
+    SECRETS,
+    SPADES_SCALE,
+    SWEEP_SCALE,
+    TARGET_SCALE,
+)
+from casino_env.encoding.turn import NO_OPENING, Turn
+from casino_env.jit import kernel
+from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
+from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
+from casino_env.rules.options import MAX_PLAYERS
+from casino_env.rules.state import (
+    HAND_SIZE,
+    Array,
+    State,
+    is_multiple,
+    seat_after,
+    stock_size,
+    unseen_cards,
+)
+
+
+@kernel
+def mark(plane: Any, cards: Cards, level: float) -> None:
+    while cards:
+        plane[lowest(cards)] = level
+        cards = without_lowest(cards)
+
+
+@kernel
+def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> None:
+    vector[:] = 0
+    seen = vector.view(OBSERVATION)[0]
+    mark(seen.hand, state.hands[seat], 1.0)
+    mark(seen.loose, state.loose, 1.0)
+    mark(seen.unseen, unseen_cards(state, seat), 1.0)
+    mark(seen.played_last, state.played_last, 1.0)
+    for place in range(state.players):
+        _write_seat(state, seat_after(state, seat, place), place, seen)
+    # An unfinished move shows a hand card, so only the mover may see it.
+    if turn.opening != NO_OPENING and seat == state.turn:
+        mark(seen.move_cards, turn.picked | 1 << card_of(turn.opening), 1.0)
+        if kind_of(turn.opening) == CAPTURE:
+            seen.move_captures = 1
+        else:
+            seen.move_builds[announced_value(turn.opening) - 1] = 1
+    seen.stock_size = stock_size(state) / DECK_SIZE
+    seen.rounds_played = state.rounds_played / ROUND_SCALE
+    seen.single_round = state.single_round
+    _write_rules(state.rules, seen)
+
+
+@kernel
+def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
+    level = (place + 1) / MAX_PLAYERS
+    mark(seen.piles[place], state.piles[seat], 1.0)
+    mark(seen.played_by, state.played[seat], level)
+    for index in range(state.build_count):
+        build = state.builds[index]
+        if build.owner == seat:
+            mark(seen.build_value, build.cards, build.value / HIGH_ACE)
+            mark(seen.build_owner, build.cards, level)
+            mark(seen.build_multiple, build.cards, 1.0 if is_multiple(build) else 0.0)
+            mark(seen.build_lowest, build.cards, (lowest(build.cards) + 1) / DECK_SIZE)
+    seen.seated[place] = 1
+    seen.turn[place] = seat == state.turn and not state.over
+    seen.dealer[place] = seat == state.dealer
+    seen.last_capturer[place] = seat == state.last_capturer
+    seen.hand_sizes[place] = count(state.hands[seat]) / HAND_SIZE
+    seen.sweeps[place] = state.sweeps[seat] / SWEEP_SCALE
+    seen.scores[place] = state.scores[seat] / state.rules.target
+
+
+@kernel
+def _write_rules(rules: Any, seen: Any) -> None:
+    seen.duty[rules.duty] = 1
+    seen.staged_builds = rules.staged_builds
+    seen.extend_multiple = rules.extend_multiple
+    seen.two_item_builds = rules.two_item_builds
+    seen.counterclockwise = rules.counterclockwise
+    seen.royal = rules.royal
+    seen.multi_face_capture = rules.multi_face_capture
+    seen.sweeps_score = rules.sweeps
+    seen.partnerships = rules.partnerships
+    seen.spade_scoring = rules.spade_scoring
+    seen.draw = rules.draw
+    seen.spades_points = rules.spades_points / SPADES_SCALE
+    seen.target = rules.target / TARGET_SCALE
+    seen.max_rounds = rules.max_rounds / ROUND_SCALE
+
+
+@kernel
+def write_full_state(state: State, turn: Turn, vector: Array) -> None:
+    write_observation(state, turn, state.turn, vector[:OBSERVATION_SIZE])
+    vector[OBSERVATION_SIZE:] = 0
+    secrets = vector[OBSERVATION_SIZE:].view(SECRETS)[0]
+    secrets.mover[state.turn] = 1
+    for place in range(1, state.players):
+        mark(secrets.other_hands[place - 1], state.hands[seat_after(state, state.turn, place)], 1.0)
+    for index in range(state.dealt, DECK_SIZE):
+        secrets.stock_order[state.deck[index]] = (index - state.dealt + 1) / DECK_SIZE

@@ -1,0 +1,148 @@
+"""How actions add up to a move: an opening, and then picks if several moves fit it."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from casino_env.jit import kernel
+from casino_env.rules.actions import FINISH, FIRST_PICK, MAX_LEGAL_ACTIONS, STOP, TRAIL, kind_of
+from casino_env.rules.cards import Cards, lowest, without_lowest
+from casino_env.rules.legality import can_complete, richest_completion, terms_of, usable_cards
+from casino_env.rules.listing import candidate_cards, list_openings
+from casino_env.rules.state import Array, State, item_at
+
+Turn: TypeAlias = Any
+
+NO_OPENING = -1
+UNFINISHED = -1
+
+TURN = np.dtype(
+    [
+        ("opening", np.int64),  # of the move under way, or NO_OPENING
+        ("picked", np.int64),
+        ("legal_count", np.int64),
+        ("legal", np.int64, MAX_LEGAL_ACTIONS),
+    ]
+)
+
+
+@kernel
+def begin_turn(state: State, turn: Turn) -> None:
+    turn.opening, turn.picked = NO_OPENING, 0
+    turn.legal_count = list_openings(state, turn.legal[:])
+
+
+@kernel
+def is_offered(turn: Turn, action: int) -> bool:
+    offered = False
+    for index in range(turn.legal_count):
+        offered |= turn.legal[index] == action
+    return offered
+
+
+@kernel
+def items_after(state: State, picked: Cards, cards: Cards) -> Cards:
+    """The items among `cards` that come after every picked one. A build stands at its lowest."""
+    while picked:
+        passed = item_at(state, lowest(picked))
+        picked &= ~passed
+        while cards and lowest(cards) <= lowest(passed):
+            cards &= ~item_at(state, lowest(cards))
+    return cards
+
+
+@kernel
+def picked_after(state: State, turn: Turn, action: int) -> Cards:
+    """The table cards that the move is bound to use once an offered `action` is taken."""
+    if action < FIRST_PICK:
+        return 0
+    picked: Cards = turn.picked
+    return picked | item_at(state, action - FIRST_PICK) if action < STOP else picked
+
+
+@kernel
+def richest_after(state: State, turn: Turn, action: int) -> Cards:
+    """The table cards of the richest move that is still possible after an offered `action`."""
+    opening = action if action < FIRST_PICK else turn.opening
+    picked = picked_after(state, turn, action)
+    if action == STOP or kind_of(opening) == TRAIL:
+        return picked
+    terms = terms_of(state, opening)
+    return richest_completion(state, terms, picked, items_after(state, picked, usable_cards(terms)))
+
+
+@kernel
+def take_action(state: State, turn: Turn, action: int, picks: bool) -> Cards:
+    """Take an offered action, without touching the game.
+
+    Returns the table cards of the move that `turn.opening` now makes, or UNFINISHED if `turn`
+    offers a further choice. With `picks` off it never does.
+    """
+    if action < FIRST_PICK:
+        turn.opening = action
+    if not picks or action >= STOP or kind_of(turn.opening) == TRAIL:
+        return richest_after(state, turn, action)
+    turn.picked = picked_after(state, turn, action)
+    return offer_picks(state, turn)
+
+
+@kernel
+def offer_picks(state: State, turn: Turn) -> Cards:
+    """Make every pick that is forced. Returns the finished move's table cards, or UNFINISHED."""
+    terms = terms_of(state, turn.opening)
+    candidates = candidate_cards(terms)
+    while True:
+        offers, later = 0, items_after(state, turn.picked, candidates)
+        while later:
+            card = lowest(later)
+            item = item_at(state, card)
+            later &= ~item
+            if can_complete(state, terms, turn.picked | item, later):
+                offers |= 1 << card
+        if offers == 0:
+            return int(turn.picked)
+        can_stop = turn.picked != 0 and can_complete(state, terms, turn.picked, 0)
+        if can_stop or without_lowest(offers):
+            _offer(turn, offers, can_stop)
+            return UNFINISHED
+        turn.picked |= item_at(state, lowest(offers))
+
+
+@kernel
+def _offer(turn: Turn, picks: Cards, can_stop: bool) -> None:
+    offered = 0
+    while picks:
+        turn.legal[offered] = FIRST_PICK + lowest(picks)
+        offered += 1
+        picks = without_lowest(picks)
+    turn.legal[offered] = STOP
+    turn.legal[offered + can_stop] = FINISH
+    turn.legal_count = offered + can_stop + 1
+
+
+@kernel
+def write_mask(turn: Turn, mask: Array) -> None:
+    mask[:] = 0
+    for index in range(turn.legal_count):
+        mask[turn.legal[index]] = 1
+
+
+@kernel
+def read_mask(mask: Array, actions: Array) -> int:
+    """List the ids that a contiguous int8 mask allows, as far as they fit, and count them."""
+    whole = len(mask) // 8 * 8
+    words = mask[:whole].view(np.int64)
+    found = 0
+    # Nearly every word of eight bytes is zero, and each other one is read by its set bits.
+    for index in range(len(words)):
+        word = words[index]
+        while word and found < len(actions):
+            byte = lowest(word) >> 3
+            actions[found] = 8 * index + byte
+            found += 1
+            word &= ~(0xFF << 8 * byte)
+    for action in range(whole, len(mask)):
+        if mask[action] and found < len(actions):
+            actions[found] = action
+            found += 1
+    return found

@@ -1,0 +1,1 @@
+"""The environments: one game for PettingZoo, and many at once for speed."""

@@ -1,0 +1,300 @@
+"""Casino as a PettingZoo environment."""
+
+import warnings
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from casino_env.encoding.draft import Draft, Observation, action_id, describe, observe_seat
+from casino_env.encoding.layout import FULL_STATE_SIZE
+from casino_env.encoding.observation import write_full_state
+from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings, Illegal, Reward
+from casino_env.envs.spaces import action_space, observation_space, state_space
+from casino_env.envs.stepping import (
+    LEDGER,
+    RICHEST,
+    WITH_PICKS,
+    begin_episode,
+    forfeit,
+    is_acceptable,
+    step_game,
+)
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, unknown
+from casino_env.game.engine import Core
+from casino_env.game.explain import refusal
+from casino_env.game.game import Game, View, check_seed
+from casino_env.game.move import Move, as_move, encode_move
+from casino_env.game.notation import spell
+from casino_env.game.situation import Episode
+from casino_env.jit import entry
+from casino_env.rules.actions import ACTION_COUNT
+from casino_env.rules.journal import Journal, with_room
+from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.play import next_game_seed
+from casino_env.rules.state import Array, States
+
+_NO_ACTION = -1
+_REFUSED, _QUIET, _EVENTFUL = range(3)
+
+
+@entry
+def _begin(states: States, turns: Array, ledgers: Array, seed: int) -> int:
+    begin_episode(states[0], turns[0], ledgers[0])
+    return next_game_seed(seed)
+
+
+@entry
+def _step(
+    states: States,
+    journal: Journal,
+    turns: Array,
+    ledgers: Array,
+    action: int,
+    table: int,
+    scheme: int,
+    rewards: Array,
+) -> tuple[int, int]:
+    """Returns what came of the action, and the seat to move next."""
+    state, turn = states[0], turns[0]
+    if not is_acceptable(state, turn, action, table):
+        return _REFUSED, state.turn
+    eventful = step_game(state, journal, turn, ledgers[0], action, table, scheme, rewards)
+    return _EVENTFUL if eventful else _QUIET, state.turn
+
+
+@entry
+def _forfeit(states: States, turns: Array, ledgers: Array, scheme: int, rewards: Array) -> None:
+    forfeit(states[0], turns[0], ledgers[0], scheme, rewards)
+
+
+@entry
+def _full_state(states: States, turns: Array, vector: Array) -> None:
+    write_full_state(states[0], turns[0], vector)
+
+
+class _SeatedGame(Game):
+    """The environment's own game. A move made behind its back would go unrewarded."""
+
+    def __init__(self, game: Game) -> None:
+        vars(self).update(vars(game))
+
+    def play(self, move: Move | str) -> NoReturn:
+        raise CasinoError("this game belongs to an environment: use env.step(move), or game.copy()")
+
+
+class CasinoEnv(AECEnv):  # type: ignore[misc]
+    """Casino for two to four agents, who act in turn. See docs/environment.md.
+
+    It checks actions and the order of calls itself, so it needs none of PettingZoo's wrappers.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {
+        "name": f"casino_v{ENVIRONMENT_VERSION}",
+        "render_modes": ["ansi", "human"],
+        "render_fps": 1,
+        "is_parallelizable": False,
+    }
+
+    def __init__(
+        self,
+        rules: Rules | str = "classic",
+        players: int = 2,
+        episode: Episode = "match",
+        reward: Reward = "win",
+        picks: bool = True,
+        illegal: Illegal = "raise",
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
+        if render_mode is not None:
+            require_choice("render mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self.possible_agents = [f"player_{seat}" for seat in range(self.settings.players)]
+        self.observation_spaces = {agent: observation_space() for agent in self.possible_agents}
+        self.action_spaces = {agent: action_space() for agent in self.possible_agents}
+        self.state_space = state_space()
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self._scheme = self.settings.scheme
+        self._follow_up = WITH_PICKS if picks else RICHEST
+        self._turns, self._ledgers = np.zeros(1, TURN), np.zeros(1, LEDGER)
+        self._payout = np.zeros(self.settings.players)
+        self._next_seed = 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _SET_BY_RESET:
+            raise _NotResetError("call reset() before using the environment")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Deal the cards of `Game(seed=seed)`, or go on from a copy of `options["game"]`.
+
+        With no seed, each reset derives one from the one before, starting from seed 0.
+        """
+        seed = self._next_seed if seed is None else check_seed(seed)
+        settings = self.settings
+        if options and "game" in options:
+            game = self._checked(options["game"]).copy()
+        else:
+            game = Game(settings.rules, settings.players, seed, settings.episode)
+        self.game: Game = _SeatedGame(game)
+        self._next_seed = _begin(game.core.states, self._turns, self._ledgers, seed)
+        self.agents = self.possible_agents.copy()
+        self.agent_selection = self.possible_agents[game.turn]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self.infos = self._infos()
+        self._ended = self._just_paid = False
+        if self.render_mode == "human":
+            self.render()
+
+    def _checked(self, game: object) -> Game:
+        if not isinstance(game, Game):
+            raise CasinoError(f"options['game'] must be a Game, not {type(game).__name__}")
+        for name in ("rules", "players", "episode"):
+            given, own = getattr(game, name), getattr(self.settings, name)
+            if given != own:
+                raise CasinoError(f"the game has {name} {given}, but the environment has {own}")
+        if game.over:
+            raise CasinoError("the game is over, so an environment can't go on from it")
+        return game
+
+    def _infos(self) -> dict[str, dict[str, int]]:
+        scores, rounds = self.game.scores, self.game.rounds_played
+        return {
+            agent: {"score": scores[seat], "rounds_played": rounds}
+            for agent, seat in self._seats.items()
+        }
+
+    def _seat(self, agent: str) -> int:
+        if agent not in self._seats:
+            raise unknown("agent", agent, self._seats)
+        return self._seats[agent]
+
+    def observe(self, agent: str) -> Observation:
+        return observe_seat(self.game.core.states, self._turns, self._seat(agent))
+
+    def view(self, agent: str | None = None) -> View:
+        """What `agent`, by default the one to act, may know: `env.step(bot.choose(env.view()))`."""
+        return self.game.view(self._seat(self.agent_selection if agent is None else agent))
+
+    def state(self) -> Array:
+        """The mover's observation followed by everything that it hides, for a central critic."""
+        vector = np.empty(FULL_STATE_SIZE, np.float32)
+        _full_state(self.game.core.states, self._turns, vector)
+        return vector
+
+    def step(self, action: Any) -> None:
+        """Take an action id, or a whole `Move`, which replaces any move that is under way."""
+        if self._ended:
+            self._step_after_end(action)
+            return
+        if type(action) in _PLAIN_INTEGERS and 0 <= action < ACTION_COUNT:
+            number, table = int(action), self._follow_up
+        else:
+            number, table = self._encode(action)
+        states, journal = self.game.core
+        outcome, seat = _step(
+            states, journal, self._turns, self._ledgers, number, table, self._scheme, self._payout
+        )
+        if outcome == _REFUSED:
+            if self.settings.illegal == "raise":
+                raise self._refusal(action)
+            _forfeit(states, self._turns, self._ledgers, self._scheme, self._payout)
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        self.agent_selection = self.possible_agents[seat]
+        if outcome != _QUIET:
+            self._settle(forfeited=outcome == _REFUSED)
+        elif self._just_paid:
+            self.rewards, self._just_paid = dict.fromkeys(self.agents, 0.0), False
+        if self.render_mode == "human":
+            self.render()
+
+    def _encode(self, action: object) -> tuple[int, int]:
+        if isinstance(action, Move):
+            try:
+                return encode_move(action)
+            except IllegalMoveError:
+                return _NO_ACTION, self._follow_up
+        number = action_id(action)
+        return _NO_ACTION if number is None else number, self._follow_up
+
+    def _refusal(self, action: object) -> IllegalMoveError:
+        if isinstance(action, Move):
+            return refusal(self.game, action)
+        return self._draft().refusal(action)
+
+    def _settle(self, forfeited: bool) -> None:
+        """Hand out what the last action paid, and see to a round or episode that it ended."""
+        game = self.game
+        self.rewards = dict(zip(self.agents, self._payout.tolist(), strict=True))
+        self._payout[:] = 0
+        self._just_paid = True
+        self._accumulate_rewards()
+        self.infos = self._infos()
+        states, journal = game.core
+        game.core = Core(states, with_room(journal, states["page"].item()))
+        self._ended = forfeited or game.over
+        if self._ended:
+            stopped = not forfeited and game.episode == "match" and not game.winners
+            self.terminations = dict.fromkeys(self.agents, not stopped)
+            self.truncations = dict.fromkeys(self.agents, stopped)
+
+    def _step_after_end(self, action: object) -> None:
+        if not self.agents:
+            raise CasinoError("the episode is over and every agent has left it; call reset()")
+        if action is not None:
+            raise IllegalMoveError(
+                f"the episode is over, so the action must be None, not {action!r}"
+            )
+        self._was_dead_step(None)
+
+    def _draft(self) -> Draft:
+        return Draft(self.game, self.settings.picks, self._turns)
+
+    def actions_for(self, move: Move | str) -> list[int]:
+        """The shortest list of action ids that plays `move` from here."""
+        return self._draft().actions_for(as_move(move))
+
+    describe = staticmethod(describe)
+
+    def render(self) -> str | None:
+        """The whole table, all hands showing: returned under "ansi", printed under "human"."""
+        if self.render_mode is None:
+            warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
+            return None
+        lines = [str(self.game)]
+        opening, picked = self._turns["opening"].item(), self._turns["picked"].item()
+        if self._ended and not self.game.over:
+            lines.append(f"game over: seat {self.game.turn} forfeits by an illegal action")
+        elif opening != NO_OPENING:
+            lines.append(f"under way: {describe(opening)}, picked {spell(picked) or 'nothing'}")
+        if self.render_mode == "ansi":
+            return "\n".join(lines)
+        print(*lines, sep="\n", end="\n\n")
+        return None
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+class _NotResetError(CasinoError, AttributeError):
+    """An AttributeError too, so that `hasattr` keeps working before the first reset."""
+
+
+_PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
+_SET_BY_RESET = frozenset(
+    {"game", "agents", "agent_selection", "rewards", "terminations", "truncations", "infos"}
+    | {"_cumulative_rewards", "_ended"}
+)

@@ -1,0 +1,246 @@
+"""Many games of Casino, stepped together in compiled code."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from casino_env.encoding.draft import Draft
+from casino_env.encoding.layout import FULL_STATE_SIZE, OBSERVATION_SIZE
+from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.envs import batch_kernels as kernels
+from casino_env.envs.batch_arrays import (
+    Finished,
+    Step,
+    flags,
+    numbers_between,
+    output_array,
+    split_moves,
+    step_layout,
+    whole_numbers,
+)
+from casino_env.envs.batch_core import BatchCore, new_core, restore_core, save_core
+from casino_env.envs.settings import EnvSettings, Illegal, Reward
+from casino_env.envs.stepping import RICHEST, WITH_PICKS
+from casino_env.envs.threads import in_parts
+from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer
+from casino_env.game.engine import Core
+from casino_env.game.explain import refusal
+from casino_env.game.game import Game, check_seed, game_around
+from casino_env.game.move import decode_move
+from casino_env.game.situation import Episode
+from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
+from casino_env.rules.cards import DECK
+from casino_env.rules.journal import with_room
+from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.rng import MAX_SEED
+from casino_env.rules.state import NOBODY, Array
+
+MAX_GAMES = 1_000_000
+MAX_THREADS = 256
+
+
+class BatchEnv:
+    """`games` games under the same settings. See docs/environment.md.
+
+    A finished game restarts in the same step, or with `restart=False` stays as it ended. The
+    results don't depend on `threads`.
+    """
+
+    def __init__(
+        self,
+        games: int,
+        seed: int = 0,
+        *,
+        rules: Rules | str = "classic",
+        players: int = 2,
+        episode: Episode = "match",
+        reward: Reward = "win",
+        picks: bool = True,
+        illegal: Illegal = "raise",
+        restart: bool = True,
+        threads: int = 1,
+    ) -> None:
+        self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
+        games = require_integer("the number of games", games, 1, MAX_GAMES)
+        require_flag("restart", restart)
+        self._restart = restart
+        self._threads = require_integer("threads", threads, 1, MAX_THREADS)
+        self._first_seed = check_seed(seed)
+        self._follow_ups = np.full(games, WITH_PICKS if picks else RICHEST, np.int64)
+        self._everyone = np.ones(games, np.bool_)
+        self._acceptable = np.empty(games, np.bool_)
+        self._core: BatchCore | None = None
+
+    def __len__(self) -> int:
+        return len(self._everyone)
+
+    @property
+    def core(self) -> BatchCore:
+        """The games as compiled code sees them. The layout may change from release to release."""
+        if self._core is None:
+            raise CasinoError("call reset() before using the batch")
+        return self._core
+
+    @property
+    def seeds(self) -> Array:
+        """Each game now in play is the `Game` of its seed here."""
+        return self.core.states["seed"].copy()
+
+    @property
+    def over(self) -> Array:
+        """Which games have ended and stay so, which needs `restart=False`."""
+        over: Array = self.core.states["over"] | (self.core.ledgers["forfeiter"] != NOBODY)
+        return over
+
+    def reset(
+        self,
+        seed: int | None = None,
+        *,
+        seeds: Any = None,
+        out: Step | None = None,
+        observe: bool = True,
+    ) -> Step:
+        """Start every game anew: from `seeds`, one each, or from seeds derived from `seed`.
+
+        With neither, the first reset uses the batch's own seed and later ones go on to new deals.
+        Derived seeds are all at least 2**62.
+        """
+        out = self._outputs(out, observe)
+        if seeds is not None:
+            if seed is not None:
+                raise CasinoError("give reset either seed or seeds, not both")
+            seeds = numbers_between("seeds", seeds, len(self), 0, MAX_SEED)
+        else:
+            seeds = np.empty(len(self), np.int64)
+            if seed is None and self._core is not None:
+                kernels.following_seeds(self._core.states, seeds)
+            else:
+                kernels.derive_seeds(check_seed(self._first_seed if seed is None else seed), seeds)
+        core = self._core = new_core(len(self), self.settings)
+        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, seeds)
+        return self._look(out)
+
+    def step(
+        self,
+        actions: Any,
+        *,
+        active: Any = None,
+        tables: Any = None,
+        out: Step | None = None,
+        observe: bool = True,
+    ) -> Step:
+        """Take one action in each game. If any is refused, no game changes.
+
+        Args:
+            actions: An action id for each game, or a list of ids and whole `Move`s.
+            active: Booleans: the games to step. The others wait, and their actions are ignored.
+            tables: For compiled agents: with each opening, the bit set of a whole move's table
+                cards, or -1 to go on with picks, or -2 for the richest move.
+            out: The arrays to write to, such as the last step's, in place of fresh ones.
+            observe: False skips the observations, and still gives the masks.
+        """
+        core, games = self.core, len(self)
+        tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
+        actions, tables = split_moves(actions, tables)
+        actions = whole_numbers("actions", actions, games, IllegalMoveError)
+        active = self._everyone if active is None else flags("active", active, games)
+        out = self._outputs(out, observe)
+        inputs = (actions, tables, active, self._acceptable)
+        game = kernels.check_actions(core.states, core.turns, core.ledgers, *inputs)
+        if game != kernels.ALL_ACCEPTABLE and self.settings.illegal == "raise":
+            cause = self._refusal(game, int(actions[game]), int(tables[game]))
+            raise IllegalMoveError(f"game {game}: {cause}")
+        return self._advance(inputs, out)
+
+    def _advance(self, inputs: tuple[Array, Array, Array, Array], out: Step) -> Step:
+        core = self.core
+        arguments = (tuple(core), inputs, tuple(out), self.settings.scheme, self._restart)
+        last_page = max(in_parts(kernels.step_games, len(self), self._threads, arguments))
+        self._core = core._replace(journals=with_room(core.journals, last_page))
+        return out
+
+    def _look(self, out: Step) -> Step:
+        """The step in which every game waits."""
+        return self._advance(
+            (self._follow_ups, self._follow_ups, ~self._everyone, self._everyone), out
+        )
+
+    def _outputs(self, out: Step | None, observe: bool) -> Step:
+        if out is not None and not isinstance(out, Step):
+            raise CasinoError(f"out must be a Step, not {type(out).__name__}")
+        given: list[Array | None] = list(out) if out else [None] * len(Step._fields)
+        given[0] = given[0] if observe else None
+        layout = step_layout(len(self), self.settings.players, observe)
+        arrays = zip(Step._fields, given, layout, strict=True)
+        return Step(*(output_array(f"out.{name}", array, *kind) for name, array, kind in arrays))
+
+    def _refusal(self, index: int, action: int, table: int) -> object:
+        game = self.game(index)
+        if table in (WITH_PICKS, RICHEST):
+            return Draft(game, turns=self.core.turns[index : index + 1]).refusal(action)
+        if not (0 <= action < FIRST_PICK and 0 <= table <= DECK):
+            return f"action {action} with table {table} is no move"
+        try:
+            return refusal(game, decode_move(action, table))
+        except IllegalMoveError as malformed:
+            return malformed
+
+    def _indices(self, games: Any) -> Array:
+        if games is None:
+            return np.arange(len(self))
+        return numbers_between("games", games, None, 0, len(self) - 1)
+
+    def observe(self, seat: Any = None, *, games: Any = None, out: Array | None = None) -> Array:
+        """The observations of one seat, of a seat for each game, or by default of the movers."""
+        core, games = self.core, self._indices(games)
+        if seat is None:
+            seat = core.states["turn"][games]
+        seats = np.full(len(games), seat) if np.ndim(seat) == 0 else seat
+        seats = numbers_between("seat", seats, len(games), 0, self.settings.players - 1)
+        out = output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
+        kernels.observe_games(core.states, core.turns, games, seats, out)
+        return out
+
+    def action_mask(self, *, games: Any = None) -> Array:
+        """The movers' masks."""
+        games = self._indices(games)
+        masks = np.empty((len(games), ACTION_COUNT), np.int8)
+        kernels.mask_games(self.core.turns, games, masks)
+        return masks
+
+    def state(self, *, out: Array | None = None) -> Array:
+        """For each game, the mover's observation followed by everything that it hides."""
+        out = output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
+        kernels.reveal_games(self.core.states, self.core.turns, out)
+        return out
+
+    def finished(self) -> Finished:
+        """How the episodes that ended in the last step came out."""
+        core, players = self.core, self.settings.players
+        games = np.flatnonzero(core.endings["ended"])
+        winners = np.empty((len(games), players), np.bool_)
+        kernels.find_winners(core.final_states, core.endings, games, winners)
+        states, no_moves = core.final_states[games], np.zeros(len(games), TURN)
+        no_moves["opening"] = NO_OPENING
+        rows, seats = np.divmod(np.arange(len(games) * players), players)
+        vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
+        kernels.observe_games(states, no_moves, rows, seats, vectors)
+        observations = vectors.reshape(len(games), players, OBSERVATION_SIZE)
+        return Finished(games, states["seed"], states["scores"][:, :players], winners, observations)
+
+    def game(self, index: int) -> Game:
+        """A copy of one game, with its history, as it stands before any move under way."""
+        index = require_integer("the game's index", index, 0, len(self) - 1)
+        states = self.core.states[index : index + 1]
+        journal = self.core.journals[index, : states["page"].item() + 2]
+        return game_around(self.settings.rules, Core(states, journal).copy())
+
+    def save(self) -> dict[str, Array]:
+        """Every game as plain arrays, fit for `numpy.savez` or safetensors."""
+        return save_core(self.core, self.settings)
+
+    def restore(self, arrays: Mapping[str, Array]) -> Step:
+        """Go on from what a batch of the same size and settings saved."""
+        self._core = restore_core(arrays, len(self), self.settings)
+        return self._look(self._outputs(None, observe=True))

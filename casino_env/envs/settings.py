@@ -1,0 +1,37 @@
+"""The keywords that both environments take."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from casino_env.errors import require_choice, require_flag
+from casino_env.game.situation import EPISODES, Episode
+from casino_env.rules.options import Rules
+
+ENVIRONMENT_VERSION = 0
+"""Goes up with any change to the rules, the deals, the action ids or the observation."""
+
+Reward = Literal["win", "margin", "dense"]
+Illegal = Literal["raise", "forfeit"]
+REWARDS: tuple[Reward, ...] = get_args(Reward)
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    rules: Rules
+    players: int
+    episode: Episode
+    reward: Reward
+    picks: bool
+    illegal: Illegal
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "players", self.rules.check_players(self.players))
+        require_choice("episode", self.episode, EPISODES)
+        require_choice("reward", self.reward, REWARDS)
+        require_flag("picks", self.picks)
+        require_choice("way to treat illegal actions", self.illegal, get_args(Illegal))
+
+    @property
+    def scheme(self) -> int:
+        """The reward, as compiled code numbers it."""
+        return REWARDS.index(self.reward)

@@ -1,0 +1,41 @@
+"""The errors that users can cause, and the checks that raise them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+
+
+class CasinoError(ValueError):
+    """Bad input. The message is one line that names the cause."""
+
+
+class IllegalMoveError(CasinoError):
+    """A move or action that the rules forbid here. Nothing was changed."""
+
+
+class TooManyMovesError(CasinoError):
+    """The table is too crowded for every legal move to be listed."""
+
+
+def unknown(what: str, given: object, choices: Iterable[object]) -> CasinoError:
+    """The error for a name that is not among `choices`, with the nearest one that is."""
+    names = [str(choice) for choice in choices]
+    nearest = get_close_matches(given.lower(), names, n=1) if isinstance(given, str) else []
+    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    return CasinoError(f"unknown {what} {given!r}{hint}; choose from {', '.join(names)}")
+
+
+def require_choice(what: str, given: object, choices: Iterable[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise unknown(what, given, choices)
+
+
+def require_integer(what: str, given: object, low: int, high: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or not low <= int(given) <= high:
+        raise CasinoError(f"{what} must be a whole number from {low:,} to {high:,}, not {given!r}")
+    return int(given)
+
+
+def require_flag(what: str, given: object) -> None:
+    if not isinstance(given, bool):
+        raise CasinoError(f"{what} must be true or false, not {given!r}")

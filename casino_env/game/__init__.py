@@ -1,0 +1,1 @@
+"""The game as Python objects, on top of the compiled rules."""

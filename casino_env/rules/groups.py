@@ -1,0 +1,211 @@
+"""Which loose cards fall into disjoint groups of one value.
+
+Suits don't matter to a sum, so the searches run on *tallies*: integers with one hexadecimal digit
+a rank, which counts the cards of that rank. A *shape* is the tally of one group.
+"""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from casino_env.jit import kernel, scratch
+from casino_env.rules.cards import (
+    ACES,
+    BIG_CASINO,
+    DECK_SIZE,
+    HIGH_ACE,
+    RANKS,
+    Cards,
+    cards_with_pips,
+    count,
+    has,
+    highest,
+    lowest,
+    pips,
+    richer,
+    subset_sums,
+    total_pips,
+    without_lowest,
+)
+from casino_env.rules.rng import scramble
+
+Tally: TypeAlias = int
+
+IMPOSSIBLE = -1
+EXACT_UP_TO = 17
+"""`richest_grouping` is exact for this many cards: 16 loose ones and the hand card."""
+
+MAX_DEPTH = DECK_SIZE + 1
+"""A search that places a card or more at each level needs no deeper stack."""
+
+_GUARD_BITS = 0x8888888888888
+_DEAD_END_BITS = 13
+_DEAD_ENDS = 1 << _DEAD_END_BITS
+
+
+def _shapes(total: int, top: int = RANKS) -> Iterator[Tally]:
+    """Every way to make `total` from cards of at most `top` pips, the highest cards first."""
+    if total == 0:
+        yield 0
+    elif top > 0:
+        for copies in range(min(4, total // top), -1, -1):
+            for rest in _shapes(total - copies * top, top - 1):
+                yield rest + (copies << 4 * (top - 1))
+
+
+_LONE_ACE = 1
+_SHAPES_BY_VALUE = [[], *(list(_shapes(value)) for value in range(1, HIGH_ACE + 1))]
+_SHAPES_BY_VALUE[HIGH_ACE].append(_LONE_ACE)
+_SHAPES = np.array([shape for shapes in _SHAPES_BY_VALUE for shape in shapes])
+_FIRST_SHAPE = np.cumsum([0, *map(len, _SHAPES_BY_VALUE)])
+_MAX_SHAPES = max(map(len, _SHAPES_BY_VALUE))
+
+
+@kernel
+def tally(cards: Cards) -> Tally:
+    # A population count that stops at four bits: add neighbouring bits, then neighbouring pairs.
+    pairs = cards - (cards >> 1 & 0x5555555555555)
+    return (pairs & 0x3333333333333) + (pairs >> 2 & 0x3333333333333)
+
+
+@kernel
+def _contains(whole: Tally, part: Tally) -> bool:
+    # A digit borrows from its guard bit exactly when `part` has more of that rank.
+    return ((whole | _GUARD_BITS) - part) & _GUARD_BITS == _GUARD_BITS
+
+
+@kernel
+def _excess(one: Tally, other: Tally) -> Tally:
+    """How many more cards of each rank `one` has than `other`, or none."""
+    difference = (one | _GUARD_BITS) - other
+    # A guard bit that survived, less one, masks the three bits of its own digit.
+    survivors = difference & _GUARD_BITS
+    return difference & (survivors - (survivors >> 3))
+
+
+@kernel
+def group_values(cards: Cards) -> int:
+    """The values of the groups among `cards`, and zero. An ace alone is a group of 14 too."""
+    return subset_sums(cards) | (1 << HIGH_ACE if cards & ACES else 0)
+
+
+@kernel
+def groupable_cards(cards: Cards, value: int) -> Cards:
+    """Those of `cards` that lie in some group of `value`."""
+    whole = tally(cards)
+    ranks = 0
+    for index in range(_FIRST_SHAPE[value], _FIRST_SHAPE[value + 1]):
+        ranks |= _SHAPES[index] if _contains(whole, _SHAPES[index]) else 0
+    # Gather each digit into its lowest bit; times 15 spreads that bit over the four suits.
+    return cards & ((ranks | ranks >> 1 | ranks >> 2) & 0x1111111111111) * 15
+
+
+@kernel
+def can_group(needed: Cards, spare: Cards, value: int) -> bool:
+    """Whether all of `needed`, with any of `spare`, fall into groups of `value`."""
+    if value == HIGH_ACE:
+        # An ace that no sum needs is a group by itself.
+        needed, spare = needed & ~ACES, spare | needed & ACES
+    short = value - total_pips(needed)
+    if needed == 0 or (short >= 0 and has(subset_sums(spare), short)):
+        return True
+    if count(needed) == 1 or not _can_round_up(-short, spare, value):
+        return False
+    return _left_after_grouping(needed, spare, value) != IMPOSSIBLE
+
+
+@kernel
+def _can_round_up(total: int, spare: Cards, value: int) -> bool:
+    """Whether some of `spare` bring `total` to a multiple of `value`."""
+    remainders = 1 << total % value
+    while spare:
+        # As in `subset_sums`, but sums that pass `value` wrap around.
+        remainders |= remainders << pips(lowest(spare))
+        remainders = (remainders | remainders >> value) & (1 << value) - 1
+        spare = without_lowest(spare)
+    return has(remainders, 0)
+
+
+@kernel
+def _left_after_grouping(needed: Cards, spare: Cards, value: int) -> Tally:
+    """The cards left over by one way of grouping all of `needed`, or IMPOSSIBLE.
+
+    A depth-first search that places the highest needed card first and remembers its dead ends.
+    """
+    left, next_shape, dead_ends = scratch(MAX_DEPTH), scratch(MAX_DEPTH), scratch(_DEAD_ENDS)
+    slots = 1 << min(count(needed), _DEAD_END_BITS)
+    for slot in range(slots):
+        dead_ends[slot] = IMPOSSIBLE
+    may_stay = tally(spare)
+    depth, left[0], next_shape[0] = 0, tally(needed | spare), _FIRST_SHAPE[value]
+    while depth >= 0:
+        unplaced = _excess(left[depth], may_stay)
+        if unplaced == 0:
+            return int(left[depth])
+        top_rank = cards_with_pips(pips(highest(unplaced)))
+        for index in range(next_shape[depth], _FIRST_SHAPE[value + 1]):
+            if _SHAPES[index] & top_rank and _contains(left[depth], _SHAPES[index]):
+                rest = left[depth] - _SHAPES[index]
+                if dead_ends[scramble(rest) & slots - 1] != rest:
+                    next_shape[depth] = index + 1
+                    depth += 1
+                    left[depth], next_shape[depth] = rest, _FIRST_SHAPE[value]
+                    break
+        else:
+            dead_ends[scramble(left[depth]) & slots - 1] = left[depth]
+            depth -= 1
+    return IMPOSSIBLE
+
+
+@kernel
+def _richest_suits(cards: Cards, wanted: Tally) -> Cards:
+    """The richest of `cards` that have this tally."""
+    chosen = 0
+    while wanted:
+        number = pips(lowest(wanted))
+        choice = cards & cards_with_pips(number) & ~chosen
+        # The ten of diamonds comes first, and then spades, which are the highest suit.
+        chosen |= choice & BIG_CASINO or 1 << highest(choice)
+        wanted -= 1 << 4 * (number - 1)
+    return chosen
+
+
+@kernel
+def richest_grouping(needed: Cards, spare: Cards, value: int, most_groups: int) -> Cards:
+    """The richest of `spare` that fall into groups of `value` with all of `needed`.
+
+    Some way of grouping them must exist.
+    """
+    if most_groups > 1 and count(needed | spare) > EXACT_UP_TO:
+        return _maximal_grouping(needed, spare, value)
+    whole, owed = tally(needed | spare), tally(needed)
+    shapes, fitting = scratch(_MAX_SHAPES), 0
+    for index in range(_FIRST_SHAPE[value], _FIRST_SHAPE[value + 1]):
+        shapes[fitting] = _SHAPES[index]
+        fitting += _contains(whole, _SHAPES[index])
+    # Visit each collection of shapes once, by never going back to an earlier shape.
+    used, next_shape = scratch(MAX_DEPTH), scratch(MAX_DEPTH)
+    best, depth, used[0], next_shape[0] = 0, 0, 0, 0
+    while depth >= 0:
+        index = next_shape[depth]
+        if index == fitting or depth == most_groups:
+            depth -= 1
+            continue
+        next_shape[depth] += 1
+        if _contains(whole - used[depth], shapes[index]):
+            depth += 1
+            used[depth], next_shape[depth] = used[depth - 1] + shapes[index], index
+            if _contains(used[depth], owed):
+                best = richer(best, _richest_suits(spare, used[depth] - owed))
+    return best
+
+
+@kernel
+def _maximal_grouping(needed: Cards, spare: Cards, value: int) -> Cards:
+    """A grouping to which no group can be added, made with low cards first: they go furthest."""
+    left = _left_after_grouping(needed, spare, value)
+    for index in range(_FIRST_SHAPE[value + 1] - 1, _FIRST_SHAPE[value] - 1, -1):
+        while _contains(left, _SHAPES[index]):
+            left -= _SHAPES[index]
+    return _richest_suits(spare, tally(spare) - left)

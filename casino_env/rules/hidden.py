@@ -1,0 +1,183 @@
+"""The cards that a seat can't see: wiping them from a state, and guessing them again."""
+
+from typing import Any
+
+from casino_env.jit import kernel, scratch
+from casino_env.rules.actions import card_of
+from casino_env.rules.cards import DECK_SIZE, Cards, count, has, lowest, without_lowest
+from casino_env.rules.holding import can_stage, held_values
+from casino_env.rules.options import MAX_PLAYERS, NO_DUTY
+from casino_env.rules.rng import Stream, below, scramble, shuffle
+from casino_env.rules.state import (
+    HAND_SIZE,
+    MOVES_PER_ROUND,
+    Array,
+    State,
+    is_multiple,
+    unseen_cards,
+)
+
+_MAX_BRANCHES = HAND_SIZE * MOVES_PER_ROUND
+_VISITED = 4096
+
+
+@kernel
+def _lay_out(cards: Cards, row: Any) -> None:
+    for place in range(count(cards)):
+        row[place] = lowest(cards)
+        cards = without_lowest(cards)
+
+
+@kernel
+def _deal_unseen(state: State, seats: int, row: Array) -> None:
+    """Refill the hands of `seats` (a bit set), and then the stock, from a row of cards."""
+    place = 0
+    for seat in range(state.players):
+        if has(seats, seat):
+            size, state.hands[seat] = count(state.hands[seat]), 0
+            for _ in range(size):
+                state.hands[seat] |= 1 << row[place]
+                place += 1
+    for index in range(DECK_SIZE):
+        state.deck[index] = row[place + index - state.dealt] if index >= state.dealt else 0
+
+
+@kernel
+def conceal(state: State, seat: int) -> None:
+    """Put the unseen cards in card order and forget the seed, leaving only what `seat` knows."""
+    row = scratch(DECK_SIZE)
+    _lay_out(unseen_cards(state, seat), row)
+    _deal_unseen(state, ~(1 << seat), row)
+    state.seed = 0
+    # Stale builds are public, but equal views should have equal bytes.
+    for index in range(state.build_count, len(state.builds)):
+        build = state.builds[index]
+        build.cards = build.value = build.owner = 0
+
+
+@kernel
+def sample_hidden(state: State, page: Any, seat: int, stream: Stream) -> None:
+    """Place anew the cards that `seat` can't see, so that every move on `page` was legal.
+
+    Each such placement is equally likely: every hand that the moves say something about is drawn
+    by itself from all the unseen cards, and the draw stands if no two of them overlap. The other
+    hands and the stock can be filled in equally many ways whatever was drawn.
+    """
+    unseen = unseen_cards(state, seat)
+    whole_row = scratch(DECK_SIZE)
+    row = whole_row[: count(unseen)]
+    _lay_out(unseen, row)
+    bound = 0
+    for other in range(state.players):
+        if other != seat and _has_shown_anything(state, page, other):
+            bound |= 1 << other
+    hands = scratch(MAX_PLAYERS)
+    taken, waiting = 0, bound
+    while waiting:
+        other = lowest(waiting)
+        hands[other] = _random_hand(stream, row, count(state.hands[other]))
+        if not could_hold(state, page, other, hands[other]):
+            continue
+        if hands[other] & taken:
+            taken, waiting = 0, bound
+        else:
+            taken, waiting = taken | hands[other], without_lowest(waiting)
+    for other in range(state.players):
+        if has(bound, other):
+            state.hands[other] = hands[other]
+    row = whole_row[: count(unseen & ~taken)]
+    _lay_out(unseen & ~taken, row)
+    shuffle(stream, row)
+    _deal_unseen(state, ~(bound | 1 << seat), row)
+
+
+@kernel
+def _random_hand(stream: Stream, row: Array, size: int) -> Cards:
+    hand = 0
+    while count(hand) < size:
+        hand |= 1 << row[below(stream, len(row))]
+    return hand
+
+
+@kernel
+def _in_this_deal(state: State, entry: Any, seat: int) -> bool:
+    return bool(entry.seat == seat) and has(state.played[seat], card_of(entry.opening))
+
+
+@kernel
+def _has_shown_anything(state: State, page: Any, seat: int) -> bool:
+    for index in range(page.move_count):
+        entry = page.moves[index]
+        if (entry.held or entry.staged) and _in_this_deal(state, entry, seat):
+            return True
+    for index in range(state.build_count):  # noqa: SIM110 (Numba can't compile `any`)
+        if state.builds[index].owner == seat:
+            return True
+    return False
+
+
+@kernel
+def _backs(state: State, hand: Cards, value: int, may_stage: bool) -> bool:
+    return has(held_values(state, hand), value) or (may_stage and can_stage(state, hand, value))
+
+
+@kernel
+def _allows(state: State, entry: Any, hand: Cards) -> bool:
+    """Whether the move was legal for a player whom it left with `hand`."""
+    if entry.held & ~held_values(state, hand):
+        return False
+    return not entry.staged or _backs(state, hand, int(entry.staged), True)
+
+
+@kernel
+def could_hold(state: State, page: Any, seat: int, hand: Cards) -> bool:
+    """Whether `hand` fits the builds that `seat` owns and the moves it has made in this deal."""
+    # A game that began from a position has builds that no move on the page made.
+    for index in range(state.build_count if state.rules.duty != NO_DUTY else 0):
+        build = state.builds[index]
+        if build.owner == seat and not _backs(state, hand, build.value, not is_multiple(build)):
+            return False
+    own_moves, moves = scratch(MOVES_PER_ROUND), 0
+    earlier = hand
+    for index in range(page.move_count - 1, -1, -1):
+        entry = page.moves[index]
+        if _in_this_deal(state, entry, seat):
+            if not _allows(state, entry, earlier):
+                return False
+            earlier |= 1 << card_of(entry.opening)
+            own_moves[moves] = index
+            moves += 1
+    return not state.rules.draw or _could_have_drawn(state, page, own_moves[:moves], hand)
+
+
+@kernel
+def _could_have_drawn(state: State, page: Any, own_moves: Array, hand: Cards) -> bool:
+    """Whether some order of draws gave the player the right cards for each move.
+
+    A depth-first search back through `own_moves`, latest first, over which card was just drawn.
+    """
+    depth_needed = 0
+    for depth in range(len(own_moves)):
+        if page.moves[own_moves[depth]].held or page.moves[own_moves[depth]].staged:
+            depth_needed = depth + 1
+    visited = scratch(_VISITED)
+    visited[:] = 0
+    hands, depths = scratch(_MAX_BRANCHES), scratch(_MAX_BRANCHES)
+    branches, hands[0], depths[0] = 1, hand, 0
+    while branches:
+        branches -= 1
+        hand, depth = hands[branches], depths[branches]
+        if depth == depth_needed:
+            return True
+        entry = page.moves[own_moves[depth]]
+        # Only a draw fills a hand up again; without one there is a single way back.
+        choices = hand if count(hand) == HAND_SIZE else 1 << DECK_SIZE
+        while choices:
+            kept = hand & ~(1 << lowest(choices))
+            choices = without_lowest(choices)
+            key = kept | (depth + 1) << DECK_SIZE
+            if visited[scramble(key) & _VISITED - 1] != key and _allows(state, entry, kept):
+                visited[scramble(key) & _VISITED - 1] = key
+                hands[branches], depths[branches] = kept | 1 << card_of(entry.opening), depth + 1
+                branches += 1
+    return False

@@ -1,0 +1,126 @@
+"""The record that holds one game, and small questions about it."""
+
+from dataclasses import astuple
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from casino_env.jit import kernel
+from casino_env.rules.cards import DECK, DECK_SIZE, Card, Cards, has, total_pips
+from casino_env.rules.options import DUTIES, MAX_PLAYERS, OPTIONS, Rules
+
+# Records and arrays of them, whose fields only Numba can check.
+State: TypeAlias = Any
+States: TypeAlias = Any
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+NOBODY = -1
+HAND_SIZE = 4
+OPENING_TABLE = 4
+MOVES_PER_ROUND = DECK_SIZE - OPENING_TABLE
+MAX_BUILDS = DECK_SIZE // 2
+
+RULES = np.dtype([(option, np.int16) for option in OPTIONS], align=True)
+BUILD = np.dtype([("cards", np.int64), ("value", np.int64), ("owner", np.int64)], align=True)
+STATE = np.dtype(
+    [
+        ("rules", RULES),
+        ("single_round", np.bool_),
+        ("over", np.bool_),
+        ("players", np.int64),
+        ("turn", np.int64),
+        ("dealer", np.int64),
+        ("last_capturer", np.int64),
+        ("loose", np.int64),
+        ("built", np.int64),  # every card that lies in a build
+        ("hands", np.int64, MAX_PLAYERS),
+        ("piles", np.int64, MAX_PLAYERS),
+        ("played", np.int64, MAX_PLAYERS),  # by each seat, in this deal
+        ("played_last", np.int64),  # the latest of each seat's played cards
+        ("sweeps", np.int64, MAX_PLAYERS),
+        ("scores", np.int64, MAX_PLAYERS),  # partners both hold the pooled score
+        ("rounds_played", np.int64),
+        ("page", np.int64),  # where the round in play stands in the game's journal
+        ("seed", np.int64),
+        ("dealt", np.int64),  # the stock is deck[dealt:]
+        ("deck", np.int8, DECK_SIZE),
+        ("build_count", np.int64),
+        ("builds", BUILD, MAX_BUILDS),
+    ],
+    align=True,
+)
+
+
+@lru_cache(maxsize=64)
+def _blank(rules: Rules, players: int, single_round: bool) -> Array:
+    blank = np.zeros(1, STATE)
+    blank["rules"] = (DUTIES.index(rules.duty), *astuple(rules)[1:])
+    blank["players"] = players
+    blank["single_round"] = single_round
+    blank["last_capturer"] = NOBODY
+    return blank
+
+
+def blank_states(games: int, rules: Rules, players: int, single_round: bool) -> Array:
+    """States that know their rules and have no cards yet."""
+    return _blank(rules, players, single_round).repeat(games)
+
+
+def copy_records(records: Array) -> Array:
+    """A copy made as bytes, which NumPy does far faster than field by field."""
+    return np.frombuffer(bytearray(records.tobytes()), records.dtype).reshape(records.shape)
+
+
+@kernel
+def table_cards(state: State) -> Cards:
+    cards: Cards = state.loose | state.built
+    return cards
+
+
+@kernel
+def stock_size(state: State) -> int:
+    return int(DECK_SIZE - state.dealt)
+
+
+@kernel
+def unseen_cards(state: State, seat: int) -> Cards:
+    """The stock and the other hands, worked out from what `seat` can see."""
+    seen: Cards = state.hands[seat] | table_cards(state)
+    for owner in range(state.players):
+        seen |= state.piles[owner]
+    return DECK & ~seen
+
+
+@kernel
+def is_multiple(build: Any) -> bool:
+    return bool(total_pips(build.cards) != build.value)
+
+
+@kernel
+def item_at(state: State, card: Card) -> Cards:
+    """The table item that `card` belongs to: its build, or itself alone."""
+    if has(state.built, card):
+        for index in range(state.build_count):
+            if has(state.builds[index].cards, card):
+                return int(state.builds[index].cards)
+    return 1 << card
+
+
+@kernel
+def seat_after(state: State, seat: int, turns: int) -> int:
+    """Who plays `turns` turns after `seat`, for fewer turns than there are players."""
+    players: int = state.players
+    later = seat + (players - turns if state.rules.counterclockwise else turns)
+    return later - players if later >= players else later
+
+
+@kernel
+def side_count(state: State) -> int:
+    """Side s is led by seat s, so the first seats stand for the sides."""
+    return 2 if state.rules.partnerships else int(state.players)
+
+
+@kernel
+def side_of(state: State, seat: int) -> int:
+    return seat & 1 if state.rules.partnerships else seat
