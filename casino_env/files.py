@@ -1,0 +1,57 @@
+"""Reading the text files that people save, whatever editor they used."""
+
+import codecs
+import os
+from pathlib import Path
+
+from casino_env.errors import CasinoError
+
+MAX_FILE_BYTES = 16 << 20
+
+FilePath = str | os.PathLike[str]
+
+
+def as_path(path: FilePath, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise CasinoError(f"expected the path of a {what}, not {path!r}")
+    return Path(path)
+
+
+def read_text(path: FilePath, what: str) -> str:
+    """The text of a UTF-8 or UTF-16 file, with plain line ends and no byte-order mark.
+
+    `what` names the kind of file in errors, as in "settings file".
+    """
+    file = as_path(path, what)
+    name = f"the {what} {str(file)!r}"
+    try:
+        if file.is_dir():
+            raise CasinoError(f"{name} is a folder, not a file")
+        with file.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)  # a pipe has no size to ask for beforehand
+    except FileNotFoundError:
+        raise CasinoError(f"{name} does not exist") from None
+    except OSError as error:
+        raise CasinoError(f"can't read {name}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise CasinoError(f"{name} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB")
+    return plain_text(_decode(data, name))
+
+
+def plain_text(text: str) -> str:
+    """`text` with plain line ends and no byte-order mark."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes, name: str) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8")
+    except UnicodeDecodeError as error:
+        if b"\0" not in data:
+            line = plain_text(data[: error.start].decode("latin-1")).count("\n") + 1
+            raise CasinoError(f"line {line} of {name} is not UTF-8; save it as UTF-8") from None
+    else:
+        if "\0" not in text:
+            return text
+    raise CasinoError(f"{name} is not a text file; save it as UTF-8 text")
