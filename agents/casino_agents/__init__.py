@@ -1,0 +1,33 @@
+"""Agents for Casino: baselines, search, PPO, and the arena that compares them.
+
+The names below are the package's public interface. Its submodules are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from casino_agents.players.adapters import AgentPolicy, PolicyAgent
+    from casino_agents.players.contracts import Agent, Policy
+    from casino_agents.players.registry import make_agent
+
+__all__ = ["Agent", "AgentPolicy", "Policy", "PolicyAgent", "make_agent"]
+
+# Imported on first use, so that the command starts at once and only networks load torch.
+_HOMES = {
+    "Agent": "players.contracts",
+    "AgentPolicy": "players.adapters",
+    "Policy": "players.contracts",
+    "PolicyAgent": "players.adapters",
+    "make_agent": "players.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

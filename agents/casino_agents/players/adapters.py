@@ -1,0 +1,166 @@
+"""From a policy to an agent, and from an agent to a policy."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from casino_agents.networks.arrays import observed_batch
+from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy
+from casino_env.encoding.decoding import read_observation
+from casino_env.encoding.draft import Draft
+from casino_env.encoding.layout import OBSERVATION_SIZE
+from casino_env.encoding.turn import (
+    NO_OPENING,
+    TURN,
+    UNFINISHED,
+    is_offered,
+    offer_picks,
+    take_action,
+)
+from casino_env.envs.batch_arrays import whole_numbers
+from casino_env.envs.batch_kernels import mask_games, observe_games
+from casino_env.errors import CasinoError, IllegalMoveError, require_flag
+from casino_env.game.engine import Core
+from casino_env.game.game import Game, game_around
+from casino_env.game.move import Move, as_move
+from casino_env.jit import entry
+from casino_env.rules.actions import ACTION_COUNT, FINISH
+from casino_env.rules.journal import PAGE, start_page
+from casino_env.rules.options import DUTIES, OPTIONS, Rules
+from casino_env.rules.state import STATE, Array, States
+
+_ALL_TAKEN = -1
+_MAX_PLANS = 1 << 16
+
+
+class Stepwise(Player):
+    """A player that makes its moves action by action, from observations and masks alone."""
+
+    picks = True
+
+    @abstractmethod
+    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
+        """An action id for each row. `streams` has each row's random stream."""
+
+    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+        states, turns = _copies(games.states, rows), _copies(games.turns, rows)
+        tables = np.full(len(rows), UNFINISHED)
+        waiting = np.arange(len(rows))
+        while len(waiting):
+            observations = np.empty((len(waiting), OBSERVATION_SIZE), np.float32)
+            masks = np.empty((len(waiting), ACTION_COUNT), np.int8)
+            observe_games(states, turns, waiting, states["turn"][waiting], observations)
+            mask_games(turns, waiting, masks)
+            own_streams = streams[waiting]
+            actions = self.actions(observations, masks, own_streams)
+            streams[waiting] = own_streams
+            refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
+            if refused != _ALL_TAKEN:
+                row = waiting[refused]
+                draft = Draft(_game_of(states[row : row + 1]), turns=turns[row : row + 1])
+                raise draft.refusal(int(actions[refused]))
+            waiting = np.flatnonzero(tables == UNFINISHED)
+        return Moves(turns["opening"].copy(), tables)
+
+
+class PolicyAgent(Stepwise):
+    """An agent that plays by a policy.
+
+    Args:
+        policy: Maps a batch of observations and masks to action ids. For a MaskablePPO model:
+            `lambda seen, masks: model.predict(seen, action_masks=masks, deterministic=True)[0]`.
+        picks: False for a policy that learned with `picks=False`.
+    """
+
+    def __init__(self, policy: Policy, *, picks: bool = True) -> None:
+        super().__init__()
+        if not callable(policy):
+            raise CasinoError(f"a policy is a function of observations and masks, not {policy!r}")
+        require_flag("picks", picks)
+        self.policy, self.picks = policy, picks
+
+    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
+        actions = self.policy(observations, masks)
+        return whole_numbers("the policy's actions", actions, len(masks), IllegalMoveError)
+
+
+class AgentPolicy:
+    """A policy that plays by an agent, which must not rely on its memory or on the history.
+
+    An observation has no history and no seat numbers, so the agent sees itself in seat 0 of a
+    clockwise game that has just begun from this position.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self._plans: dict[tuple[bytes, int], Move] = {}
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        observations, masks = observed_batch(observations, masks)
+        actions = [
+            self._action(observation) if mask.any() else 0
+            for observation, mask in zip(observations, masks, strict=True)
+        ]
+        return np.array(actions, np.int64)
+
+    def _action(self, observation: Array) -> int:
+        states, turns = np.zeros(1, STATE), np.zeros(1, TURN)
+        _read(observation, states, turns)
+        game, opening = _game_of(states), turns["opening"].item()
+        if opening == NO_OPENING:
+            move = as_move(self.agent.choose(game.view(0)))
+            opening, *picks = Draft(game).actions_for(move)
+            if picks:
+                self._plans[states.tobytes(), opening] = move
+                if len(self._plans) > _MAX_PLANS:
+                    del self._plans[next(iter(self._plans))]
+            return opening
+        try:
+            plan = self._plans[states.tobytes(), opening]
+            return Draft(game, turns=turns).actions_for(plan)[0]
+        except (KeyError, IllegalMoveError):
+            return FINISH  # somebody else began this move
+
+
+def _copies(records: Array, rows: Array) -> Array:
+    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
+    return records.view((np.void, records.itemsize))[rows].view(records.dtype)
+
+
+def _game_of(states: States) -> Game:
+    """A game with no history, around a copy of one state."""
+    core = Core(states.copy(), np.zeros(2, PAGE))
+    _begin_journal(*core)
+    return game_around(_rules_of(states), core)
+
+
+def _rules_of(states: States) -> Rules:
+    duty, *numbers = states["rules"].item()
+    options = zip(OPTIONS[1:], numbers, strict=True)
+    typed = {name: type(getattr(Rules, name))(number) for name, number in options}
+    return Rules(duty=DUTIES[duty], **typed)
+
+
+@entry
+def _begin_journal(states: States, journal: Array) -> None:
+    states[0].page = 0
+    start_page(states[0], journal)
+
+
+@entry
+def _read(observation: Array, states: States, turns: Array) -> None:
+    read_observation(observation, states[0], turns[0])
+    if turns[0].opening != NO_OPENING:
+        offer_picks(states[0], turns[0])
+
+
+@entry
+def _take_actions(
+    states: States, turns: Array, rows: Array, actions: Array, picks: bool, tables: Array
+) -> int:
+    """Returns the index of the first action that is not on offer, or _ALL_TAKEN."""
+    for index, row in enumerate(rows):
+        if not is_offered(turns[row], actions[index]):
+            return index
+        tables[row] = take_action(states[row], turns[row], actions[index], picks)
+    return _ALL_TAKEN

@@ -1,0 +1,88 @@
+"""What it takes to play: the two public contracts, and the base of the built-in agents."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from casino_env.encoding.draft import begin
+from casino_env.encoding.turn import TURN
+from casino_env.errors import CasinoError
+from casino_env.game.game import View, check_seed
+from casino_env.game.move import Move, decode_move
+from casino_env.rules.state import Array, States
+
+
+class Agent(Protocol):
+    """A strategy for one seat of one match at a time. It may also have `reset(seed)`."""
+
+    def choose(self, view: View, /) -> Move: ...
+
+
+class Policy(Protocol):
+    """Maps a batch of observations and action masks to an action id for each row."""
+
+    def __call__(self, observations: Array, masks: Array, /) -> Array: ...
+
+
+class Games(NamedTuple):
+    """Games as compiled code sees them: a record, or a row of journal pages, for each."""
+
+    states: States
+    journals: Array
+    turns: Array
+
+
+class Moves(NamedTuple):
+    """Whole moves as the engine names them, fit for `BatchEnv.step(openings, tables=tables)`."""
+
+    openings: Array
+    tables: Array
+
+    @staticmethod
+    def blank(length: int) -> "Moves":
+        return Moves(np.zeros(length, np.int64), np.zeros(length, np.int64))
+
+
+class Player(ABC):
+    """An agent that can also move in many games at once, and moves the same either way.
+
+    It remembers nothing but its random stream, so one instance can fill any number of seats.
+    """
+
+    def __init__(self) -> None:
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        self._stream = np.array([check_seed(seed)], np.int64)
+
+    def choose(self, view: View) -> Move:
+        made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
+        return decode_move(made.openings.item(), made.tables.item())
+
+    @abstractmethod
+    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+        """A move for each of the games at `rows`, which all stand at the start of a turn.
+
+        `streams` has a random stream for each row, to be advanced in place. The games must not
+        change. They may hold the true hidden cards, on which the moves must not depend.
+        """
+
+
+def games_of(view: View) -> Games:
+    """The one game that a seat to move sees."""
+    if not isinstance(view, View):
+        raise CasinoError(
+            f"an agent chooses from a View, such as game.view(game.turn), not {type(view).__name__}"
+        )
+    if view.over or view.turn != view.seat:
+        cause = "the game is over" if view.over else f"it is the turn of seat {view.turn}"
+        raise CasinoError(f"seat {view.seat} has no move to choose: {cause}")
+    turns = np.zeros(1, TURN)
+    begin(view.core.states, turns)
+    return Games(view.core.states, view.core.journal[np.newaxis], turns)
+
+
+def reset_agent(agent: Agent, seed: int) -> None:
+    if reset := getattr(agent, "reset", None):
+        reset(seed)

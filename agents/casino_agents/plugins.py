@@ -1,0 +1,66 @@
+"""Finding users' own classes, named as `module:Name` or `file.py:Name`."""
+
+import hashlib
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from casino_env.errors import CasinoError, unknown
+
+
+def load_object(reference: str) -> Any:
+    """What `reference` names. A module is looked for in the working folder too."""
+    place, _, name = reference.rpartition(":")
+    if not place or not name.isidentifier():
+        raise CasinoError(f"expected module:Name or file.py:Name, not {reference!r}")
+    try:
+        module = _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
+    except CasinoError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CasinoError(f"can't import {place!r}: {one_line(error)}") from error
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise unknown(f"name in {place!r}:", name, public)
+    return getattr(module, name)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _load_module(name: str) -> ModuleType:
+    with _importing_from(Path.cwd()):
+        return importlib.import_module(name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    """Run the file once for each version of its text, under a name that shadows no module."""
+    if not path.is_file():
+        raise CasinoError(f"the file {str(path)!r} does not exist")
+    path, source = path.resolve(), path.read_bytes()
+    name = f"casino_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            with _importing_from(path.parent):
+                exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
