@@ -1,0 +1,1 @@
+"""Tournaments between agents, their statistics, and the fixed benchmark."""

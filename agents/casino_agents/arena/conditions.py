@@ -1,0 +1,77 @@
+"""What every pairing of a tournament shares: the game, the deals and the agents' seeds."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from casino_env.envs.settings import ENVIRONMENT_VERSION
+from casino_env.errors import require_choice, require_integer
+from casino_env.game.game import check_seed
+from casino_env.game.situation import EPISODES, Episode
+from casino_env.rules.options import Rules
+from casino_env.rules.state import Array
+
+OnError = Literal["stop", "forfeit"]
+
+MAX_MATCHES = 10_000_000
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its multiples lie as far from each other as can be
+
+
+@dataclass(frozen=True)
+class Conditions:
+    rules: Rules
+    players: int
+    episode: Episode
+    seed: int
+    matches: int
+    """For each pairing, rounded up so that every deal is played from every side."""
+    on_error: OnError = "stop"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "players", self.rules.check_players(self.players))
+        object.__setattr__(self, "seed", check_seed(self.seed))
+        matches = require_integer("matches", self.matches, 1, MAX_MATCHES)
+        object.__setattr__(self, "matches", matches + -matches % self.sides)
+        require_choice("episode", self.episode, EPISODES)
+        require_choice("way to treat an agent's error", self.on_error, get_args(OnError))
+
+    @property
+    def sides(self) -> int:
+        """Seat s belongs to side s % sides."""
+        return 2 if self.rules.partnerships else self.players
+
+    @property
+    def deals(self) -> int:
+        return self.matches // self.sides
+
+    def deal_seeds(self, deals: range) -> Array:
+        """The `Game` seed of each deal: consecutive numbers below 2**32, from 0 under seed 0."""
+        first = self.seed * _GOLDEN_RATIO % 2**64 >> 32
+        return (first + np.array(deals, np.int64)) % 2**32
+
+    def agent_seeds(self, deals: range) -> Array:
+        """A seed for each match and seat. It is a hash, so it tells nothing of the deck's seed."""
+        size = 4 * self.sides * self.players
+        hashes = (hashlib.shake_128(b"%d %d" % (self.seed, deal)).digest(size) for deal in deals)
+        return np.frombuffer(b"".join(hashes), "<u4").astype(np.int64).reshape(-1, self.players)
+
+    def as_dict(self) -> dict[str, Any]:
+        preset, options = self.rules.as_preset()
+        return {
+            "environment_version": ENVIRONMENT_VERSION,
+            "rules": preset,
+            "rule_options": options,
+            "players": self.players,
+            "episode": self.episode,
+            "seed": self.seed,
+            "matches": self.matches,
+        }
+
+    def __str__(self) -> str:
+        played = "matches" if self.episode == "match" else "single rounds"
+        return (
+            f"{self.rules}, {self.players} players, {self.matches:,} {played} a pairing, "
+            f"seed {self.seed}"
+        )

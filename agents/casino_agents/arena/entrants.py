@@ -1,0 +1,95 @@
+"""The agents in a tournament: their labels, and how they reach another process."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
+
+import cloudpickle
+
+from casino_agents.players.contracts import Agent, Player
+from casino_agents.players.registry import make_agent
+from casino_agents.plugins import one_line
+from casino_env.errors import CasinoError
+
+Entry = str | os.PathLike[str] | Agent
+Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
+
+
+class Entrant(NamedTuple):
+    label: str
+    name: str | None
+    """What `make_agent` made it from, or None if it came as an object."""
+    source: Agent | str | bytes
+    """The agent itself, or once packed its name or its pickle."""
+
+    @property
+    def agent(self) -> Agent:
+        return _unpack(self.source) if isinstance(self.source, str | bytes) else self.source
+
+    def packed(self) -> "Entrant":
+        """The same entrant as plain data. Lambdas and a notebook's classes travel too."""
+        try:
+            return self._replace(source=self.name or cloudpickle.dumps(self.source))
+        except Exception as error:
+            raise CasinoError(
+                f"can't send {self.label!r} to other processes ({one_line(error)}); "
+                "enter it by name, or use one worker"
+            ) from error
+
+
+@lru_cache(maxsize=16)
+def _unpack(source: str | bytes) -> Agent:
+    return make_agent(source) if isinstance(source, str) else cast(Agent, cloudpickle.loads(source))
+
+
+def enter(groups: Iterable[Entries], taken: Iterable[str] = ()) -> list[Entrant]:
+    """An entrant for each agent, with a label that differs from the others and from `taken`."""
+    entrants, labels = [], set(taken)
+    for group in groups:
+        for wish, entry in _labelled(group):
+            if not isinstance(wish, str) or not wish:
+                raise CasinoError(f"an agent's label or name must be some text, not {wish!r}")
+            label, number = wish, 1
+            while label in labels:
+                number += 1
+                label = f"{wish} #{number}"
+            labels.add(label)
+            entrants.append(_entrant(label, entry))
+    return entrants
+
+
+def _labelled(group: Any) -> Iterable[tuple[Any, Any]]:
+    if (
+        hasattr(group, "choose")
+        or isinstance(group, str | bytes)
+        or not isinstance(group, Iterable)
+    ):
+        group = [group]
+    if isinstance(group, Mapping):
+        return group.items()
+    return [(_name(entry) or type(entry).__name__, entry) for entry in group]
+
+
+def _name(entry: Any) -> str | None:
+    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else None
+
+
+def _entrant(label: str, entry: Any) -> Entrant:
+    name = _name(entry)
+    agent = entry if name is None else make_agent(name)
+    if isinstance(agent, type):
+        raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
+    if not callable(getattr(agent, "choose", None)):
+        advice = "wrap a policy in PolicyAgent" if callable(agent) else "give a name or an agent"
+        raise CasinoError(f"{label!r} is no agent: it has no method choose(view); {advice}")
+    if not isinstance(agent, Player):
+        try:
+            copy.deepcopy(agent)
+        except Exception as error:
+            raise CasinoError(
+                f"each seat needs its own copy of {label!r}, but copying fails "
+                f"({one_line(error)}); give it a __deepcopy__ that shares what can't be copied"
+            ) from error
+    return Entrant(label, name, agent)

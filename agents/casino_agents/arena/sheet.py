@@ -1,0 +1,82 @@
+"""A table of plain text, which stays plain text in a terminal, in HTML and in Markdown."""
+
+import html
+import io
+import re
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&$~!]")
+
+
+def printable(name: str) -> str:
+    """`name` with line ends, terminal escapes and the like spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Each row starts with its name. A cell of several lines is a tuple."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str | tuple[str, ...]]]
+    note: str = ""
+
+    def _lines(self) -> list[list[list[str]]]:
+        """The header and then each row, as the printable lines of each cell."""
+        return [
+            [list(map(printable, [cell] if isinstance(cell, str) else cell)) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
+
+    def __rich__(self) -> Group:
+        header, *rows = [[Text("\n".join(cell)) for cell in row] for row in self._lines()]
+        tall = any("\n" in cell.plain for row in rows for cell in row)
+        table = Table(box=box.SQUARE, show_lines=tall)
+        for index, heading in enumerate(header):
+            table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
+        note = [Text(printable(self.note), "dim")] if self.note else []
+        return Group(Text(printable(self.title), "bold"), table, *note)
+
+    def text(self) -> str:
+        page = io.StringIO()
+        width = max(100, 28 * len(self.header))
+        Console(file=page, width=width, color_system=None, force_jupyter=False).print(self)
+        return page.getvalue().rstrip()
+
+    def html(self) -> str:
+        header, *rows = [["<br>".join(map(_escape, cell)) for cell in row] for row in self._lines()]
+        head = "".join(f'<th scope="col">{cell}</th>' for cell in header)
+        body = "".join(
+            f'<tr><th scope="row">{name}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+            for name, *cells in rows
+        )
+        # The classes keep a notebook from reading names such as $x$ as mathematics.
+        return (
+            '<div class="sheet tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{_escape(self.title)}</b></p>"
+            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+            f"<p><small>{_escape(self.note)}</small></p></div>"
+        )
+
+    def markdown(self) -> str:
+        header, *rows = [[_quote(" ".join(cell)) for cell in row] for row in self._lines()]
+        rule = ["---", *["--:"] * (len(header) - 1)]
+        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+        return "\n\n".join([_quote(self.title), table, _quote(self.note)]).strip()
+
+
+def _escape(text: str) -> str:
+    # An element of its own keeps a dollar sign from pairing with another in any notebook.
+    return html.escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def _quote(text: str) -> str:
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(text))

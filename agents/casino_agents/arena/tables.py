@@ -1,0 +1,105 @@
+"""The tables in which results are shown."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from casino_agents.arena.intervals import Interval
+from casino_agents.arena.ratings import Rating
+from casino_agents.arena.sheet import Sheet, printable
+
+if TYPE_CHECKING:
+    from casino_agents.arena.results import Pair, Results
+
+_SOURCE_HEADINGS = ("cards", "spades", "TD", "2S", "aces", "sweeps")
+
+
+def cross_table(results: "Results") -> Sheet:
+    agents, sides = results.agents, results.conditions.sides
+    rows: list[list[str | tuple[str, ...]]] = [
+        [a, *(_cell(results.pair(a, b)) if results.met(a, b) else "" for b in agents)]
+        for a in agents
+    ]
+    against = "the column" if sides == 2 else f"{sides - 1} of the column"
+    note = f"The row's win rate and points margin a round against {against}, with 95% intervals."
+    for what in ("draws", "forfeits"):
+        if count := sum(getattr(pair, what) for pair in results.pairs):
+            note += f" {what.title()}: {count:,}."
+    return Sheet(str(results.conditions), ["", *agents], rows, note)
+
+
+def _cell(pair: "Pair") -> tuple[str, str]:
+    low, high = pair.win_rate_ci
+    return (
+        f"{pair.win_rate:.1%} ({100 * low:.1f}-{100 * high:.1f})",
+        _with_reach(pair.margin, pair.margin_ci),
+    )
+
+
+def _with_reach(margin: float, interval: Interval) -> str:
+    return f"{margin:+z.2f} ±{max(interval.high - margin, margin - interval.low):.2f}"
+
+
+def rating_cells(rating: Rating) -> list[str]:
+    low, high = rating.elo_ci
+    return [rating.agent, f"{rating.elo:+z.0f}", f"{low:+z.0f} to {high:+z.0f}" * (low < high)]
+
+
+def ratings_table(results: "Results") -> Sheet:
+    fixed = ", ".join(f"{agent} at {elo:z.0f}" for agent, elo in results.anchors.items())
+    return Sheet(
+        "Ratings",
+        ["", "Elo", "95% interval"],
+        [[*rating_cells(rating)] for rating in results.ratings],
+        f"Bradley-Terry, with {fixed}.",
+    )
+
+
+def points_table(results: "Results") -> Sheet:
+    rows: list[list[str | tuple[str, ...]]] = [
+        [agent, *(f"{value:.2f}" for value in (*points.values(), sum(points.values())))]
+        for agent, points, *_ in results.habits
+    ]
+    note = f"The dealer's edge is {_with_reach(*results.dealer_edge)} points a round."
+    return Sheet("Points a round", ["", *_SOURCE_HEADINGS, "total"], rows, note)
+
+
+def habits_table(results: "Results") -> Sheet:
+    seconds = results.seconds_per_move
+    rows: list[list[str | tuple[str, ...]]] = [
+        [agent, *(f"{count:.2f}" for count in counts), _duration(seconds[agent])]
+        for agent, _, *counts in results.habits
+    ]
+    header = ["", "captures", "builds", "steals", "robbed", "time a move"]
+    return Sheet("Moves a round", header, rows)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
+
+
+def all_tables(results: "Results") -> list[Sheet]:
+    return [table(results) for table in (cross_table, ratings_table, points_table, habits_table)]
+
+
+def pairs_csv(pairs: Sequence["Pair"]) -> str:
+    rows = []
+    for pair in pairs:
+        row = {}
+        for name, value in pair._asdict().items():
+            if isinstance(value, Interval):
+                row |= {f"{name}_low": value.low, f"{name}_high": value.high}
+            else:
+                row[name] = _inert(value) if isinstance(value, str) else value
+        rows.append(row)
+    page = io.StringIO()
+    writer = csv.DictWriter(page, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return page.getvalue()
+
+
+def _inert(name: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + printable(name)

@@ -1,0 +1,144 @@
+"""Who plays whom, and the running of all their matches."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from casino_agents.arena.conditions import Conditions, OnError
+from casino_agents.arena.entrants import Entrant, Entries, enter
+from casino_agents.arena.executors import check_workers, open_executor
+from casino_agents.arena.folder import Folder
+from casino_agents.arena.matches import Outcome, Unit, play_unit
+from casino_agents.arena.results import Pairing, Results
+from casino_agents.players.baselines import GreedyAgent
+from casino_agents.players.contracts import Player
+from casino_env.errors import CasinoError, require_flag
+from casino_env.files import FilePath
+from casino_env.game.situation import Episode
+from casino_env.rules.options import Rules, as_rules
+
+# The matches in a unit of work: many where a batch pays, few where every move takes long.
+_QUICK_UNIT, _SLOW_UNIT = 2048, 16
+
+
+def evaluate(
+    agents: Entries,
+    *more: Entries,
+    matches: int = 1000,
+    rules: Rules | str = "classic",
+    players: int = 2,
+    seed: int = 0,
+    workers: int = 1,
+    episode: Episode = "match",
+    one_against_rest: bool = False,
+    on_error: OnError = "stop",
+    out: FilePath | None = None,
+    records: bool = False,
+    progress: bool = False,
+) -> Results:
+    """Play every pairing of the agents on the same deals, each deal from every side.
+
+    Args:
+        agents: Names, paths or agent objects: in a list, in a mapping from label to agent, or
+            as separate arguments.
+        matches: For each pairing, rounded up to a multiple of the number of sides.
+        seed: Chooses the deals and the agents' random numbers.
+        workers: The processes that play. The results don't depend on it.
+        episode: "round" plays single rounds in place of matches.
+        one_against_rest: Only the pairings of the first agent are played.
+        on_error: When an agent raises or plays an illegal move, "stop" raises an `AgentError`,
+            and "forfeit" counts the match as its loss.
+        out: A folder for the reports. An interrupted tournament goes on from what it holds.
+        records: Save every match in `out` as a record.
+        progress: Show a progress bar on standard error.
+    """
+    conditions = Conditions(as_rules(rules), players, episode, seed, matches, on_error)
+    require_flag("one_against_rest", one_against_rest)
+    entrants = enter([agents, *more])
+    if len(entrants) < 2:
+        raise CasinoError("a tournament needs two agents or more; add one, such as 'greedy'")
+    first, *rest = entrants
+    pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
+    if conditions.sides > 2:
+        pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
+    anchor = next((one for one in entrants if type(one.agent) is GreedyAgent), entrants[-1])
+    return play_tournament(
+        conditions, entrants, pairings, {anchor.label: 0.0}, workers, out, records, progress
+    )
+
+
+def play_tournament(
+    conditions: Conditions,
+    entrants: Sequence[Entrant],
+    pairings: Sequence[tuple[Entrant, Entrant]],
+    anchors: Mapping[str, float],
+    workers: int,
+    out: FilePath | None,
+    records: bool,
+    progress: bool,
+) -> Results:
+    """Play these pairings, and rate the agents with the `anchors` held at their ratings."""
+    require_flag("records", records)
+    if records and out is None:
+        raise CasinoError("records need a folder to go in; give out too")
+    local = check_workers(workers) == 1
+    sent = {entrant.label: entrant if local else entrant.packed() for entrant in entrants}
+    units = [
+        Unit(conditions, sent[a.label], sent[b.label], deals, records)
+        for a, b in pairings
+        for deals in _split(conditions, a, b)
+    ]
+    folder = None if out is None else Folder(out, conditions, entrants, records)
+    outcomes: dict[Pairing, list[Outcome]] = {}
+    for unit, outcome in zip(units, _play(units, workers, folder, progress), strict=True):
+        outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
+    results = Results(conditions, list(sent), outcomes, anchors)
+    if folder:
+        folder.write_reports(results)
+    return results
+
+
+def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
+    """The deals of each unit. They depend on the agents, and never on the number of workers."""
+    quick = all(
+        isinstance(one.agent, Player) and not hasattr(one.agent, "worlds") for one in pairing
+    )
+    size = (_QUICK_UNIT if quick else _SLOW_UNIT) // conditions.sides
+    deals = range(conditions.deals)
+    return [deals[first : first + size] for first in deals[::size]]
+
+
+def _play(units: list[Unit], workers: int, folder: Folder | None, progress: bool) -> list[Outcome]:
+    saved = [folder.finished(unit) if folder else None for unit in units]
+    waiting = [unit for unit, outcome in zip(units, saved, strict=True) if outcome is None]
+    played = []
+    bar = _progress_bar(progress)
+    task = bar.add_task(
+        "matches", total=_matches(units), completed=_matches(units) - _matches(waiting)
+    )
+    with bar, open_executor(workers) as executor:
+        for unit, outcome in zip(waiting, executor.map(play_unit, waiting), strict=True):
+            if folder:
+                folder.keep(unit, outcome)
+            played.append(outcome._replace(records=[]))
+            bar.advance(task, _matches([unit]))
+    fresh = iter(played)
+    return [outcome or next(fresh) for outcome in saved]
+
+
+def _matches(units: list[Unit]) -> int:
+    return sum(len(unit.deals) * unit.conditions.sides for unit in units)
+
+
+def _progress_bar(wanted: bool) -> Progress:
+    console = Console(stderr=True)
+    shown = wanted and (console.is_terminal or console.is_jupyter)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(
+        *columns,
+        console=console if shown else Console(quiet=True),
+        transient=True,
+        disable=not shown,
+    )
