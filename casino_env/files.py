@@ -1,7 +1,9 @@
-"""Reading the text files that people save, whatever editor they used."""
+"""Reading the text files that people save, whatever editor they used, and writing them."""
 
 import codecs
 import os
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from casino_env.errors import CasinoError
@@ -36,6 +38,21 @@ def read_text(path: FilePath, what: str) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise CasinoError(f"{name} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB")
     return plain_text(_decode(data, name))
+
+
+def write_text(path: FilePath, text: str, what: str) -> None:
+    """Write UTF-8. A write that fails leaves any older file as it was."""
+    file = Path(os.path.realpath(as_path(path, what)))
+    draft = file.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        if file.exists() and not file.is_file():
+            raise CasinoError(f"can't write the {what} to {str(path)!r}: it is not a plain file")
+        draft.write_bytes(text.encode())
+        draft.replace(file)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise CasinoError(f"can't write the {what} {str(path)!r}: {error.strerror}") from None
 
 
 def plain_text(text: str) -> str:

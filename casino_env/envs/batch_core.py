@@ -1,16 +1,20 @@
 """The records behind a `BatchEnv`, and their saved form: one plain array for each field."""
 
+import json
+import zlib
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import asdict
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 
 from casino_env.encoding.turn import TURN
-from casino_env.envs.settings import EnvSettings
+from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.envs.stepping import LEDGER
 from casino_env.errors import CasinoError
 from casino_env.rules.journal import PAGE
-from casino_env.rules.state import STATE, Array, States, blank_states
+from casino_env.rules.state import MOVES_PER_ROUND, STATE, Array, States, blank_states
 
 SAVE_VERSION = 1
 
@@ -40,29 +44,97 @@ def new_core(games: int, settings: EnvSettings) -> BatchCore:
     )
 
 
-def _fields(name: str, records: Array) -> Iterator[tuple[str, Array]]:
-    """Every plain field of nested records, as a view, with a dotted name."""
-    if records.dtype.names is None:
-        yield name, records
-    for field in records.dtype.names or ():
-        yield from _fields(f"{name}.{field}", records[field])
+def _game_fields(core: BatchCore) -> Iterator[tuple[str, Array, Any]]:
+    """A name, a view, and the index of what is in use, for each field outside the journals."""
+    states, turns = core.states, core.turns
+    for name in states.dtype.names:
+        if name not in ("rules", "players", "single_round", "builds"):
+            yield f"states.{name}", states[name], ...
+    # Each index is worked out only after the count that it needs, which a restore has then filled.
+    builds = _first(states["build_count"], states["builds"].shape[1])
+    for name in states["builds"].dtype.names:
+        yield f"builds.{name}", states["builds"][name], builds
+    for name in ("opening", "picked", "legal_count"):
+        yield f"turns.{name}", turns[name], ...
+    yield "turns.legal", turns["legal"], _first(turns["legal_count"], turns["legal"].shape[1])
+    for name in ("paid", "forfeiter"):
+        yield f"ledgers.{name}", core.ledgers[name], ...
 
 
-def _saved_fields(core: BatchCore) -> Iterator[tuple[str, Array]]:
-    for name in ("states", "journals", "turns", "ledgers"):
-        yield from _fields(name, getattr(core, name))
+def _journal_fields(core: BatchCore) -> Iterator[tuple[str, Array, Any]]:
+    """The same for the journals."""
+    journals, page = core.journals, core.states["page"]
+    pages = _first(page + 1, journals.shape[1])
+    for name in ("move_count", "dealer", "opening_table"):
+        yield f"pages.{name}", journals[name], pages
+    yield "pages.points", journals["points"], _first(page + core.states["over"], journals.shape[1])
+    moves = _first(journals["move_count"] * pages, MOVES_PER_ROUND)
+    for name in journals["moves"].dtype.names or ():
+        yield f"moves.{name}", journals["moves"][name], moves
+
+
+def _first(counts: Array, length: int) -> Array:
+    """A mask of the first `counts` places along a new last axis."""
+    return np.arange(length) < counts[..., None]
+
+
+def _facts(games: int, settings: EnvSettings) -> dict[str, object]:
+    facts = asdict(settings)
+    rules = facts.pop("rules")
+    return {"environment version": ENVIRONMENT_VERSION, "games": games, **rules, **facts}
+
+
+def _checksum(arrays: Mapping[str, Array]) -> int:
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.tobytes(), checksum)
+    return checksum
 
 
 def save_core(core: BatchCore, settings: EnvSettings) -> dict[str, Array]:
-    arrays = {name: field.copy() for name, field in _saved_fields(core)}
-    return arrays | {"version": np.array([SAVE_VERSION])}
+    """Only what is in use is saved, so equal games give equal arrays."""
+    fields = (*_game_fields(core), *_journal_fields(core))
+    arrays = {name: field[used].copy() for name, field, used in fields}
+    facts = json.dumps(_facts(len(core.states), settings))
+    arrays["settings"] = np.array(list(facts.encode()), np.uint8)
+    return arrays | {"version": np.array([SAVE_VERSION]), "checksum": np.array([_checksum(arrays)])}
 
 
 def restore_core(arrays: Mapping[str, Array], games: int, settings: EnvSettings) -> BatchCore:
-    core = new_core(games, settings)
-    core = core._replace(journals=np.zeros(arrays["journals.dealer"].shape, PAGE))
-    for name, field in _saved_fields(core):
-        if arrays[name].shape != field.shape:
-            raise CasinoError(f"the saved {name} has the wrong shape")
-        field[...] = arrays[name]
+    saved = _intact(arrays, names=save_core(new_core(1, settings), settings))
+    theirs = json.loads(saved["settings"].tobytes())
+    for name, own in _facts(games, settings).items():
+        if theirs[name] != own:
+            raise CasinoError(f"the saved batch has {name} {theirs[name]}, but this one has {own}")
+    journals = np.zeros((games, saved["states.page"].max() + 2), PAGE)
+    core = new_core(games, settings)._replace(journals=journals)
+    for fields in (_game_fields, _journal_fields):
+        for name, field, used in fields(core):
+            field[used] = saved[name]
     return core
+
+
+def _intact(arrays: Mapping[str, Array], names: Mapping[str, Array]) -> dict[str, Array]:
+    """The arrays of `names`, if they are as they were saved: compiled code will trust them."""
+    if not isinstance(arrays, Mapping):
+        raise CasinoError(f"expected the arrays that save() gave, not {type(arrays).__name__}")
+    version = _read(arrays, "version").tolist()
+    if version != [SAVE_VERSION]:
+        raise CasinoError(
+            f"the saved batch has version {version}, but this release reads only "
+            f"{[SAVE_VERSION]}; upgrade casino-env to read a newer one"
+        )
+    saved = {name: _read(arrays, name) for name in names if name != "version"}
+    if saved.pop("checksum").tolist() != [_checksum(saved)]:
+        raise CasinoError("the saved batch is damaged: its arrays don't match their checksum")
+    return saved
+
+
+def _read(arrays: Mapping[str, Array], name: str) -> Array:
+    if name not in arrays:
+        raise CasinoError(f"this is no whole saved batch: it has no array {name!r}")
+    try:
+        return np.asarray(arrays[name])
+    except (BadZipFile, EOFError, OSError, ValueError, zlib.error):  # np.load reads only now
+        raise CasinoError(f"the saved batch is damaged: can't read its array {name!r}") from None

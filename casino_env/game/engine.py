@@ -6,19 +6,22 @@ record itself.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from casino_env.jit import entry, scratch
 from casino_env.rules.cards import Cards
 from casino_env.rules.groups import can_group
-from casino_env.rules.hidden import conceal, sample_hidden
+from casino_env.rules.hidden import allows_move, conceal, sample_hidden
 from casino_env.rules.holding import can_stage, held_values, owed_builds
-from casino_env.rules.journal import Journal, play_move, start_match
+from casino_env.rules.journal import Journal, play_move, start_match, start_page
 from casino_env.rules.legality import is_legal
 from casino_env.rules.listing import list_moves
+from casino_env.rules.play import open_round, shuffle_deck
 from casino_env.rules.rng import derive_seed
-from casino_env.rules.scoring import is_winner
-from casino_env.rules.state import Array, States, copy_records
+from casino_env.rules.scoring import is_winner, points_by_source
+from casino_env.rules.state import STATE, Array, States, copy_records
 
-_SAMPLING = -3  # the branch of a seed that places unseen cards; see rules.play for the others
+_SAMPLING = -3  # branches of a seed from here down place unseen cards; rules.play has the others
 
 
 class Core(NamedTuple):
@@ -34,6 +37,34 @@ class Core(NamedTuple):
 @entry
 def start(states: States, journal: Journal, seed: int) -> None:
     start_match(states[0], journal, seed)
+
+
+@entry
+def begin_here(states: States, journal: Journal) -> None:
+    """Start the journal of a game that was set up, which may be one that has ended."""
+    start_page(states[0], journal)
+    for seat in range(states[0].players if states[0].over else 0):
+        for source, points in enumerate(points_by_source(states[0], seat)):
+            journal[0].points[seat, source] = points
+
+
+@entry
+def deal_again(states: States, journal: Journal) -> None:
+    """Open the round anew, after a change to the deck or the dealer."""
+    open_round(states[0])
+    start_page(states[0], journal)
+
+
+@entry
+def _shuffle(states: States) -> None:
+    shuffle_deck(states[0])
+
+
+def shuffled_deck(seed: int, rounds_played: int) -> list[int]:
+    states = np.zeros(1, STATE)
+    states["seed"], states["rounds_played"] = seed, rounds_played
+    _shuffle(states)
+    return list(states["deck"].tobytes())
 
 
 @entry
@@ -65,11 +96,17 @@ def hide_from(states: States, seat: int) -> None:
 
 
 @entry
-def guess_for(states: States, journal: Journal, seat: int, seed: int) -> None:
+def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: int) -> None:
     stream = scratch(1)
-    stream[0] = derive_seed(seed, _SAMPLING)
+    stream[0] = derive_seed(seed, _SAMPLING - attempt)
     sample_hidden(states[0], journal[states[0].page], seat, stream)
     states[0].seed = seed
+
+
+@entry
+def could_keep(states: States, journal: Journal, page: int, move: int, hand: Cards) -> bool:
+    """Whether a move in the journal was legal for a player whom it left with `hand`."""
+    return allows_move(states[0], journal[page].moves[move], hand)
 
 
 @entry

@@ -1,15 +1,25 @@
 """A game of Casino, and one seat's view of it."""
 
+from collections.abc import Iterable, Iterator
+from itertools import count
+
 import numpy as np
 
-from casino_env.errors import require_choice, require_integer
+from casino_env.errors import CasinoError, require_choice, require_integer
+from casino_env.files import FilePath, read_text, write_text
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
+from casino_env.game.fields import numbered_lines
 from casino_env.game.legal import moves_of
-from casino_env.game.move import Move, as_move, encode_move
+from casino_env.game.move import Build, Move, as_move, encode_move
 from casino_env.game.notation import card_names
-from casino_env.game.situation import EPISODES, Episode, Situation
+from casino_env.game.position import read_position, write_position
+from casino_env.game.reader import RecordReader
+from casino_env.game.record import write_record
+from casino_env.game.retrace import fits_its_start, retrace
+from casino_env.game.setup import CardNames, Setup
+from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation
 from casino_env.game.text import draw_text
 from casino_env.rules.journal import PAGE, with_room
 from casino_env.rules.options import Rules, as_rules
@@ -40,6 +50,63 @@ class Game(Situation):
         super().__init__(rules, Core(states, np.zeros(2, PAGE)))
         engine.start(*self.core, check_seed(seed))
 
+    @staticmethod
+    def setup(
+        hands: Iterable[CardNames],
+        loose: CardNames = (),
+        builds: Iterable[Build] = (),
+        *,
+        rules: Rules | str = "classic",
+        episode: Episode = "match",
+        turn: int | None = None,
+        dealer: int | None = None,
+        stock: CardNames = (),
+        stock_size: int | None = None,
+        piles: Iterable[CardNames] | None = None,
+        last_capturer: int | None = None,
+        sweeps: Iterable[int] | None = None,
+        played: Iterable[CardNames] | None = None,
+        scores: Iterable[int] | None = None,
+        rounds_played: int = 0,
+        seed: int = 0,
+    ) -> "Game":
+        """A game that begins from a position, with one hand for each seat. See docs/records.md.
+
+        Cards that are given no place are shuffled by `seed` under those of `stock`. Any that the
+        stock has no room for count as captured by `last_capturer`.
+        """
+        setup = Setup(as_rules(rules), episode, hands, check_seed(seed))
+        setup.lay_cards(loose, builds, piles)
+        setup.fill_stock(stock, stock_size, turn, dealer)
+        setup.note_captures(last_capturer, sweeps)
+        setup.note_played(played)
+        setup.keep_score(scores, rounds_played)
+        setup.finish()
+        return game_around(setup.rules, setup.core, setup.origin)
+
+    @staticmethod
+    def from_position(text: str) -> "Game":
+        """Read what `position` wrote, or a line typed with only some of its fields."""
+        lines = numbered_lines(text, "position")
+        arguments = read_position(lines[0][1])
+        if len(lines) > 1:
+            raise CasinoError(f"a position is one line, but line {lines[1][0]} follows it")
+        return Game.setup(**arguments)
+
+    @staticmethod
+    def from_record(text: str) -> "Game":
+        """Replay a record. An error names the line of the first fault."""
+        return RecordReader(Game, text).read()
+
+    @staticmethod
+    def load(path: FilePath) -> "Game":
+        """Replay the record in a file."""
+        text = read_text(path, "record")
+        try:
+            return Game.from_record(text)
+        except CasinoError as error:
+            raise type(error)(f"{str(path)!r}: {error}") from None
+
     @property
     def seed(self) -> int:
         """What shuffles the rounds to come."""
@@ -64,8 +131,25 @@ class Game(Situation):
         """All that `seat` may know now, and nothing else."""
         return View(self, seat)
 
+    def position(self) -> str:
+        """The game as it stands, hidden cards included, as one line without the history."""
+        return write_position(self)
+
+    def record(self) -> str:
+        """The game so far as text: every card that was dealt, and every move."""
+        return write_record(self)
+
+    def save(self, path: FilePath) -> None:
+        """Write the record to a file."""
+        write_text(path, self.record(), "record")
+
+    def replay(self) -> Iterator["Game"]:
+        """The game as it stood before each move of its history, and then as it stands."""
+        for past, _ in retrace(self.copy()):
+            yield game_around(self.rules, past.core.copy(), past.origin)
+
     def copy(self) -> "Game":
-        return game_around(self.rules, self.core.copy())
+        return game_around(self.rules, self.core.copy(), self.origin)
 
     __copy__ = copy
 
@@ -73,10 +157,10 @@ class Game(Situation):
         return draw_text(self, dict(enumerate(self.hands)))
 
 
-def game_around(rules: Rules, core: Core) -> Game:
+def game_around(rules: Rules, core: Core, origin: Origin = FROM_SEED) -> Game:
     """A game that takes over `core`."""
     game = Game.__new__(Game)
-    Situation.__init__(game, rules, core)
+    Situation.__init__(game, rules, core, origin)
     return game
 
 
@@ -85,7 +169,7 @@ class View(Situation):
 
     def __init__(self, game: Game, seat: int) -> None:
         self._seat = require_integer("seat", seat, 0, game.players - 1)
-        super().__init__(game.rules, game.core.copy())
+        super().__init__(game.rules, game.core.copy(), Origin(game.origin.start, {}))
         engine.hide_from(self.core.states, self._seat)
 
     @property
@@ -112,9 +196,14 @@ class View(Situation):
         It is drawn uniformly from the placements of the unseen cards under which every move so
         far was legal. Its later rounds come from `seed`.
         """
-        core = self.core.copy()
-        engine.guess_for(*core, self.seat, check_seed(seed))
-        return game_around(self.rules, core)
+        game, seed = game_around(self.rules, self.core.copy(), self.origin), check_seed(seed)
+        for attempt in count():
+            engine.guess_for(*game.core, self.seat, seed, attempt)
+            if fits_its_start(game):
+                break
+        deck = game.core.states["deck"].tobytes()
+        game.origin = Origin(self.origin.start, {self._number("page"): deck})
+        return game
 
     def _facts(self) -> tuple[object, ...]:
         table = (self.loose, self.builds, self.piles, self.sweeps, self.last_capturer)

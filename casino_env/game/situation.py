@@ -1,5 +1,6 @@
 """The facts of a game that every player knows, which `Game` and `View` share."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 from casino_env.game import engine
@@ -8,7 +9,7 @@ from casino_env.game.move import Build, Move, decode_move
 from casino_env.game.notation import card_names
 from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.options import Rules
-from casino_env.rules.state import NOBODY
+from casino_env.rules.state import NOBODY, States
 
 Episode = Literal["match", "round"]
 EPISODES: tuple[Episode, ...] = get_args(Episode)
@@ -37,12 +38,25 @@ class Round(NamedTuple):
     """By seat, with partners' points pooled. Empty while the round is in play."""
 
 
+class Origin(NamedTuple):
+    """What a record needs to know of a game that its seed did not deal."""
+
+    start: States | None
+    """The position that it began from, with no hands, deck or seed."""
+    decks: Mapping[int, bytes]
+    """By page of the journal. A view has none."""
+
+
+FROM_SEED = Origin(None, {})
+
+
 class Situation:
     """Public facts, read from the engine's state. Cards come as tuples in card order."""
 
-    def __init__(self, rules: Rules, core: Core) -> None:
+    def __init__(self, rules: Rules, core: Core, origin: Origin = FROM_SEED) -> None:
         self._rules = rules
         self.core = core
+        self.origin = origin
 
     def _number(self, field: str) -> int:
         number: int = self.core.states[field].item()

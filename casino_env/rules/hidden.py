@@ -122,7 +122,7 @@ def _backs(state: State, hand: Cards, value: int, may_stage: bool) -> bool:
 
 
 @kernel
-def _allows(state: State, entry: Any, hand: Cards) -> bool:
+def allows_move(state: State, entry: Any, hand: Cards) -> bool:
     """Whether the move was legal for a player whom it left with `hand`."""
     if entry.held & ~held_values(state, hand):
         return False
@@ -142,7 +142,7 @@ def could_hold(state: State, page: Any, seat: int, hand: Cards) -> bool:
     for index in range(page.move_count - 1, -1, -1):
         entry = page.moves[index]
         if _in_this_deal(state, entry, seat):
-            if not _allows(state, entry, earlier):
+            if not allows_move(state, entry, earlier):
                 return False
             earlier |= 1 << card_of(entry.opening)
             own_moves[moves] = index
@@ -176,7 +176,7 @@ def _could_have_drawn(state: State, page: Any, own_moves: Array, hand: Cards) ->
             kept = hand & ~(1 << lowest(choices))
             choices = without_lowest(choices)
             key = kept | (depth + 1) << DECK_SIZE
-            if visited[scramble(key) & _VISITED - 1] != key and _allows(state, entry, kept):
+            if visited[scramble(key) & _VISITED - 1] != key and allows_move(state, entry, kept):
                 visited[scramble(key) & _VISITED - 1] = key
                 hands[branches], depths[branches] = kept | 1 << card_of(entry.opening), depth + 1
                 branches += 1
