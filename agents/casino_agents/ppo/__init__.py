@@ -1,0 +1,1 @@
+"""Proximal policy optimisation. `learner` is the algorithm, and `training` runs it."""

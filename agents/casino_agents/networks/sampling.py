@@ -1,0 +1,46 @@
+"""Choosing among the legal actions by their logits, each game with its own random stream."""
+
+import math
+
+import numpy as np
+
+from casino_env.jit import entry
+from casino_env.rules.rng import uniform
+from casino_env.rules.state import Array
+
+NO_CHOICE = -1
+
+
+def sample(logits: Array, games: Array, temperature: float, streams: Array) -> tuple[Array, Array]:
+    """For each game, the index of the chosen logit and the log of its probability.
+
+    Temperature 0 takes the highest logit. A game with no legal action gets NO_CHOICE.
+    """
+    chosen, log_probs = np.full(len(streams), NO_CHOICE), np.zeros(len(streams), np.float32)
+    _sample(logits, games, float(temperature), streams, chosen, log_probs)
+    return chosen, log_probs
+
+
+@entry
+def _sample(
+    logits: Array, games: Array, temperature: float, streams: Array, chosen: Array, log_probs: Array
+) -> None:
+    end = 0
+    while end < len(games):
+        game, first, best = games[end], end, end
+        while end < len(games) and games[end] == game:
+            best = end if logits[end] > logits[best] else best
+            end += 1
+        chosen[game] = best
+        if temperature == 0:
+            continue
+        total = 0.0
+        for index in range(first, end):
+            total += math.exp((logits[index] - logits[best]) / temperature)
+        left = total * uniform(streams[game:])
+        for index in range(first, end):
+            left -= math.exp((logits[index] - logits[best]) / temperature)
+            if left < 0:
+                chosen[game] = index
+                break
+        log_probs[game] = (logits[chosen[game]] - logits[best]) / temperature - math.log(total)

@@ -1,0 +1,72 @@
+"""Named arrays and a few facts in one safetensors file, with a version and a checksum."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from casino_agents.storage import write_atomically
+from casino_env.errors import CasinoError
+from casino_env.rules.state import Array
+
+_LENGTH_BYTES = 8
+
+
+class TensorFormat(NamedTuple):
+    name: str
+    version: int
+
+    def save(self, path: Path, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
+        """Equal contents give equal bytes."""
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        metadata = {key: json.dumps(fact) for key, fact in facts.items()}
+        metadata |= {"format": self.name, "format_version": str(self.version)}
+        metadata["sha256"] = _checksum(arrays, metadata)
+        write_atomically(path, _with_sorted_header(safetensors.numpy.save(arrays, metadata)))
+
+    def load(self, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+        name = repr(str(path))
+        try:
+            with safe_open(path, "np") as file:
+                metadata = dict(file.metadata() or {})
+                self._check_label(name, metadata)
+                arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        except (SafetensorError, TypeError) as error:
+            raise CasinoError(f"{name} is damaged, or is no {self.name} file: {error}") from None
+        except OSError as error:
+            raise CasinoError(f"can't read {name}: {error.strerror or error}") from None
+        if metadata.pop("sha256", None) != _checksum(arrays, metadata):
+            raise CasinoError(f"{name} is damaged: its checksum doesn't match its contents")
+        del metadata["format"]
+        return arrays, {key: json.loads(text) for key, text in metadata.items()}
+
+    def _check_label(self, name: str, metadata: dict[str, str]) -> None:
+        found, version = metadata.get("format"), metadata.get("format_version")
+        if found != self.name:
+            raise CasinoError(f"{name} is no {self.name} file: its format is {found!r}")
+        if version not in map(str, range(1, self.version + 1)):
+            raise CasinoError(
+                f"{name} has format version {version}, and this release reads up to "
+                f"{self.version}; upgrade casino-env"
+            )
+
+
+def _checksum(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _with_sorted_header(content: bytes) -> bytes:
+    """safetensors writes its metadata in an order that differs from process to process."""
+    end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+    header = json.loads(content[_LENGTH_BYTES:end])
+    text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
+    return content[:_LENGTH_BYTES] + text.ljust(end - _LENGTH_BYTES) + content[end:]

@@ -1,0 +1,102 @@
+"""Building a network, and the file that holds its weights."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from casino_agents.networks.base import Blueprint, Network
+from casino_agents.networks.dense import DenseNetwork, PlainModule
+from casino_agents.networks.features import FEATURES_VERSION
+from casino_agents.networks.scoring import ScoringNetwork
+from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.plugins import load_object, one_line
+from casino_env.encoding.layout import OBSERVATION_VERSION
+from casino_env.errors import CasinoError, unknown
+from casino_env.rules.state import Array
+
+WEIGHTS = TensorFormat("casino-weights", 1)
+WEIGHTS_FILE = "weights.safetensors"
+INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
+
+_OWN_KINDS = ("scoring", "plain")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, which layers draw from, and then put it back as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def build_network(blueprint: Blueprint, seed: int = 0) -> Network:
+    with seeded(seed):
+        if blueprint.kind == "scoring":
+            return ScoringNetwork(blueprint)
+        if blueprint.kind == "plain":
+            return DenseNetwork(blueprint, PlainModule(blueprint.width, blueprint.depth))
+        return DenseNetwork(blueprint, _users_module(blueprint.kind))
+
+
+def _users_module(reference: str) -> nn.Module:
+    if ":" not in reference:
+        raise unknown("network", reference, (*_OWN_KINDS, "module:Class", "file.py:Class"))
+    factory = load_object(reference)
+    try:
+        module = factory()
+    except Exception as error:
+        raise CasinoError(f"can't make the network {reference!r}: {one_line(error)}") from error
+    if not isinstance(module, nn.Module) or not list(module.parameters()):
+        raise CasinoError(f"the network {reference!r} must be a torch.nn.Module with parameters")
+    return module
+
+
+def arrays_of(module: nn.Module) -> dict[str, Array]:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in module.state_dict().items()}
+
+
+def load_arrays(module: nn.Module, arrays: Mapping[str, Array], source: Path | str) -> None:
+    try:
+        module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()
+        raise CasinoError(f"{str(source)!r} doesn't fit the network: {cause}") from None
+
+
+def save_network(path: Path, network: Network, facts: Mapping[str, Any]) -> None:
+    blueprint = {"blueprint": asdict(network.blueprint)}
+    WEIGHTS.save(path, arrays_of(network), {**facts, **INPUT_VERSIONS, **blueprint})
+
+
+def load_network(path: Path, kind: str | None = None) -> Network:
+    """The network in a weights file or a run folder. `kind` names a user's class for it."""
+    file = path / WEIGHTS_FILE if path.is_dir() else path
+    if not file.exists():
+        lack = f"is no run folder: it has no {WEIGHTS_FILE}" if path.is_dir() else "does not exist"
+        raise CasinoError(f"{str(path)!r} {lack}")
+    arrays, facts = WEIGHTS.load(file)
+    check_input_versions(file, facts)
+    blueprint = Blueprint(**facts["blueprint"])
+    if kind is None and blueprint.kind not in _OWN_KINDS:
+        # A file from a stranger must not be able to choose code to run.
+        raise CasinoError(
+            f"{str(path)!r} needs the class {blueprint.kind!r}; if you trust that code, "
+            f"name the agent {f'{path}:network={blueprint.kind}'!r}"
+        )
+    network = build_network(replace(blueprint, kind=kind or blueprint.kind))
+    load_arrays(network, arrays, file)
+    return network.eval()
+
+
+def check_input_versions(path: Path, facts: Mapping[str, Any]) -> None:
+    for key, version in INPUT_VERSIONS.items():
+        if facts.get(key) != version:
+            raise CasinoError(
+                f"{str(path)!r} has {key.replace('_', ' ')} {facts.get(key)}, "
+                f"and this release has {version}"
+            )
