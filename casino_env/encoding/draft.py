@@ -21,7 +21,7 @@ from casino_env.game import engine
 from casino_env.game.explain import opening_fault, refusal
 from casino_env.game.game import View
 from casino_env.game.move import KINDS, Move, decode_move, encode_move
-from casino_env.game.notation import CARD_NAMES
+from casino_env.game.notation import CARD_NAMES, shown
 from casino_env.game.situation import Situation
 from casino_env.jit import entry
 from casino_env.rules.actions import (
@@ -126,7 +126,7 @@ class Draft:
         number = action_id(action)
         if number is None:
             return IllegalMoveError(
-                f"an action is a whole number from 0 to {ACTION_COUNT - 1}, not {action!r}"
+                f"an action is a whole number from 0 to {ACTION_COUNT - 1}, not {shown(action)}"
             )
         opening = self._turns["opening"].item()
         if opening != NO_OPENING:

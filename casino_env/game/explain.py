@@ -47,6 +47,8 @@ def _card_faults(game: Situation, kind: str, card: str, value: int) -> Iterator[
         yield "face cards take part in no build"
     if kind == "build" and not game.rules.royal and value > TEN:
         yield f"a build's value is at most {TEN}"
+    if kind == "build" and game.rules.royal and value == 1:
+        yield f"an ace in hand is worth {HIGH_ACE}, so a build's value is at least 2"
 
 
 def _duty_faults(game: Situation, card: str, used: Cards) -> Iterator[str]:

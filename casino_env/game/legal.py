@@ -7,7 +7,7 @@ import numpy as np
 from casino_env.errors import CasinoError, TooManyMovesError, require_integer
 from casino_env.game import engine
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.notation import card_number, card_set, spell
+from casino_env.game.notation import card_number, card_set, shown, spell
 from casino_env.rules.cards import HIGH_ACE, TEN, Cards, cards_up_to, pips
 from casino_env.rules.listing import TOO_MANY
 from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules
@@ -53,6 +53,8 @@ def moves_of(states: States) -> list[Move]:
 
 def lay_table(states: States, rules: Rules, loose: Iterable[str], builds: Iterable[Build]) -> Cards:
     """Put loose cards and builds on a blank state's table, and return all their cards."""
+    if not isinstance(builds, Iterable):
+        raise CasinoError(f"builds must be a list of Build objects, not {shown(builds)}")
     records = [(_checked_cards(build, rules), build.value, build.owner) for build in builds]
     built = require_disjoint(cards for cards, _, _ in records)
     states["loose"], states["built"], states["build_count"] = card_set(loose), built, len(records)
@@ -76,7 +78,9 @@ def falls_into_groups(cards: Cards, value: int) -> bool:
 
 def _checked_cards(build: Build, rules: Rules) -> Cards:
     if not isinstance(build, Build):
-        raise CasinoError(f"expected a Build, such as Build(9, '7H 2C', owner=0), not {build!r}")
+        raise CasinoError(
+            f"expected a Build, such as Build(9, '7H 2C', owner=0), not {shown(build)}"
+        )
     cards = card_set(build.cards)
     low, high = (2, HIGH_ACE) if rules.royal else (1, TEN)
     if not low <= build.value <= high:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, get_args
 
 from casino_env.errors import CasinoError, IllegalMoveError, require_choice, require_integer
-from casino_env.game.notation import CARD_NAMES, card_names, card_number, card_set, spell
+from casino_env.game.notation import CARD_NAMES, card_names, card_number, card_set, shown, spell
 from casino_env.rules.actions import (
     FIRST_CAPTURE,
     FIRST_TRAIL,
@@ -63,7 +63,7 @@ class Move:
         parts = _NOTATION.fullmatch(" ".join(text.split())) if isinstance(text, str) else None
         if parts is None:
             raise CasinoError(
-                f"can't read the move {text!r}; write it like '7H trails', '7H takes 3C 4D' "
+                f"can't read the move {shown(text)}; write it like '7H trails', '7H takes 3C 4D' "
                 "or '4H builds 9 on 5C'"
             )
         if parts["used"]:
@@ -133,4 +133,4 @@ def as_move(move: Move | str) -> Move:
         return move
     if isinstance(move, str):
         return Move.parse(move)
-    raise IllegalMoveError(f"expected a Move, or text such as '7H takes 3C 4D', not {move!r}")
+    raise IllegalMoveError(f"expected a Move, or text such as '7H takes 3C 4D', not {shown(move)}")

@@ -16,6 +16,11 @@ _NUMBERS = {name: card for card, name in enumerate(CARD_NAMES)}
 _SYMBOLS = str.maketrans("♣♦♥♠♧♢♡♤", SUIT_LETTERS * 2, "\ufe0e\ufe0f")
 
 
+def shown(given: object) -> str:
+    """Wrong input, for a message of one line: an array or a game prints on many."""
+    return repr(given) if "\n" not in repr(given) else f"this {type(given).__name__}"
+
+
 def card_number(card: object) -> Card:
     """The engine's number for a card such as "TD", "10d" or "10♦"."""
     if isinstance(card, str):
@@ -25,7 +30,7 @@ def card_number(card: object) -> Card:
         if (name := name.replace("10", "T")) in _NUMBERS:
             return _NUMBERS[name]
     raise CasinoError(
-        f"unknown card {card!r}; write a rank from {' '.join(RANK_LETTERS)} (or 10) "
+        f"unknown card {shown(card)}; write a rank from {' '.join(RANK_LETTERS)} (or 10) "
         f"and then a suit from {' '.join(SUIT_LETTERS)}, as in 7H"
     )
 
@@ -35,7 +40,7 @@ def card_numbers(cards: Iterable[str] | str) -> list[Card]:
     if isinstance(cards, str):
         cards = re.findall(r"[^\s,]+", cards)
     if not isinstance(cards, Iterable):
-        raise CasinoError(f"expected cards such as ['AS', '7H'] or 'AS 7H', not {cards!r}")
+        raise CasinoError(f"expected cards such as ['AS', '7H'] or 'AS 7H', not {shown(cards)}")
     numbers: list[Card] = []
     for card in map(card_number, cards):
         if card in numbers:
