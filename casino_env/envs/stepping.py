@@ -4,7 +4,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from casino_env.encoding.turn import UNFINISHED, Turn, begin_turn, is_offered, take_action
+from casino_env.encoding.turn import (
+    NO_OPENING,
+    UNFINISHED,
+    Turn,
+    begin_turn,
+    is_offered,
+    take_action,
+)
 from casino_env.envs.rewards import (
     DENSE,
     FORFEITED_POINTS,
@@ -58,7 +65,8 @@ def is_acceptable(state: State, turn: Turn, action: int, table: int) -> bool:
 
 @kernel
 def forfeit(state: State, turn: Turn, ledger: Ledger, scheme: int, rewards: Array) -> None:
-    ledger.forfeiter, turn.legal_count = state.turn, 0
+    ledger.forfeiter = state.turn
+    turn.opening, turn.picked, turn.legal_count = NO_OPENING, 0, 0
     penalty = FORFEITED_WIN if scheme == WIN else FORFEITED_POINTS
     pay_side(state, side_of(state, state.turn), penalty, rewards)
 
