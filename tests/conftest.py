@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+# The same examples on every run. No deadline, since the first example may have to compile.
+settings.register_profile(
+    "casino",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("casino")

@@ -1,0 +1,96 @@
+import dataclasses
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from casino_env import Game, Rules
+from tests.support.checks import check_moves, refused
+from tests.support.games import PRESETS, building_move, env_at
+from tests.support.referee import referee_round
+
+SWITCHES = [option.name for option in dataclasses.fields(Rules) if option.type is bool]
+
+
+@st.composite
+def tables(draw):
+    """Any accepted rules, and a number of players that they allow."""
+    options = {name: draw(st.booleans()) for name in SWITCHES}
+    duties = ["resolve"] if options["staged_builds"] else ["keep", "none", "resolve"]
+    rules = Rules(
+        duty=draw(st.sampled_from(duties)),
+        spades_points=draw(st.integers(0, 10)),
+        target=draw(st.integers(1, 10_000)),
+        max_rounds=draw(st.integers(1, 10_000)),
+        **options,
+    )
+    return rules, 4 if rules.partnerships else draw(st.integers(2, 4))
+
+
+@settings(max_examples=40)
+@given(tables(), st.integers(0, 2**63 - 1), st.sampled_from(["win", "margin", "dense"]))
+def test_any_accepted_options_give_a_sound_round(table, seed, reward):
+    rules, players = table
+    game, rng = Game(rules, players, seed, "round"), random.Random(seed)
+    env = env_at(game, reward=reward)
+
+    def choose():
+        check_moves(game)
+        move = building_move(game, rng)
+        for action in env.actions_for(move):
+            env.step(action)
+            assert sum(env.rewards.values()) == pytest.approx(0)
+        return move
+
+    referee_round(game, choose)
+    assert env.game.view(0) == game.view(0)
+    assert env.state_space.contains(env.state())
+
+
+@given(tables())
+def test_rules_print_as_the_call_that_makes_them(table):
+    rules, _ = table
+    assert eval(repr(rules)) == rules
+
+
+def test_the_presets():
+    names = "duty staged_builds extend_multiple two_item_builds counterclockwise spades_points"
+    rows = {
+        "classic": (("resolve", True, False, False, False, 1), {}),
+        "little": (("none", False, True, True, True, 3), {}),
+        "standard": (("keep", False, True, False, False, 1), {}),
+        "royal": (("keep", False, True, False, False, 1), {"royal": True}),
+        "spade": (("keep", False, True, False, False, 1), {"spade_scoring": True, "target": 61}),
+        "draw": (("keep", False, True, False, False, 1), {"draw": True}),
+    }
+    plain = dict.fromkeys(SWITCHES, False) | {"target": 21, "max_rounds": 100}
+    for preset in PRESETS:
+        row, further = rows[preset]
+        expected = plain | dict(zip(names.split(), row, strict=True)) | further
+        assert dataclasses.asdict(Rules.preset(preset)) == expected
+    assert Rules() == Rules.preset("classic") == Game().rules
+
+
+def test_rules_are_frozen():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Rules.preset("classic").sweeps = True
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"duty": "keep"}, "staged_builds needs duty 'resolve'"),
+        ({"duty": "none"}, "staged_builds needs duty 'resolve'"),
+        ({"duty": "kept"}, "choose from resolve, keep, none"),
+        ({"sweep": True}, "did you mean 'sweeps'?"),
+        ({"sweeps": "no"}, "sweeps must be true or false"),
+        ({"target": 0}, "target must be a whole number from 1 to 10,000"),
+        ({"target": 21.5}, "target must be a whole number"),
+        ({"max_rounds": 10_001}, "max_rounds must be a whole number from 1 to 10,000"),
+        ({"spades_points": True}, "spades_points must be a whole number from 0 to 10"),
+    ],
+)
+def test_wrong_options(options, words):
+    with refused(words):
+        Rules.preset("classic", **options)

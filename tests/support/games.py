@@ -1,0 +1,100 @@
+"""Games to test on: played from a seed, or laid out by hand."""
+
+import random
+
+import numpy as np
+
+from casino_env import Game, env
+from casino_env.game.legal import lay_table
+from casino_env.game.notation import card_number, card_set
+from tests.support.brute_force import DECK
+
+PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")
+TABLES = [(preset, players) for preset in PRESETS for players in (2, 3, 4)]
+
+_LIKING = {"build": 12, "capture": 2, "trail": 1}
+
+
+def building_move(game, rng):
+    """A random move, with builds much the likeliest."""
+    moves = game.legal_moves()
+    return rng.choices(moves, [_LIKING[move.kind] for move in moves])[0]
+
+
+def turns_of(game, seed=0):
+    """Plays `game` to its end, yielding each move just before it is made."""
+    rng = random.Random(seed)
+    while not game.over:
+        move = building_move(game, rng)
+        yield move
+        game.play(move)
+
+
+def played_out(game, seed=0):
+    for _ in turns_of(game, seed):
+        pass
+    return game
+
+
+def stock_of(game):
+    return [DECK[card] for card in game.core.states["deck"][0, 52 - game.stock_size :]]
+
+
+def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", stock=None, **facts):
+    """A game with seat 0 to move, and by default every card not named in the stock.
+
+    `facts` are fields of the engine's state. Nothing checks that play could lead here, so that a
+    test can change one fact at a time.
+    """
+    game = Game(rules, len(hands), episode=episode)
+    states = game.core.states
+    placed = lay_table(states, game.rules, loose, builds)
+    facts = {"turn": 0, "dealer": len(hands) - 1, "hands": hands} | facts
+    for name in {"hands", "piles", "played"} & facts.keys():
+        facts[name] = [card_set(cards) for cards in facts[name]]
+        placed |= sum(facts[name])
+    for name, value in facts.items():
+        if np.ndim(value):
+            states[name][0, : len(value)] = value
+        else:
+            states[name] = value
+    if stock is None:
+        stock = [card for card in DECK if not placed & card_set(card)]
+    states["dealt"] = 52 - len(stock)
+    states["deck"][0, 52 - len(stock) :] = [card_number(card) for card in stock]
+    return game
+
+
+def env_at(game, **settings):
+    """An environment that goes on from `game`."""
+    table = env(game.rules, game.players, game.episode, **settings)
+    table.reset(options={"game": game})
+    return table
+
+
+def offered(mask):
+    return np.flatnonzero(mask).tolist()
+
+
+def on_offer(table):
+    return offered(table.observe(table.agent_selection)["action_mask"])
+
+
+def has_ended(table):
+    return any(table.terminations.values()) or any(table.truncations.values())
+
+
+def actions_of(table, seed=0):
+    """Steps an environment at random to the episode's end, yielding each action just before."""
+    rng = random.Random(seed)
+    while not has_ended(table):
+        choices = on_offer(table)
+        # Of the generator's methods, only `random` is promised to stay the same in every Python.
+        action = choices[int(rng.random() * len(choices))]
+        yield action
+        table.step(action)
+
+
+def random_actions(masks, rng):
+    """One masked-in action for each game of a batch."""
+    return (masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1)
