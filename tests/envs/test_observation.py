@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 from itertools import combinations
 
 import numpy as np
@@ -69,6 +70,12 @@ def test_observations_have_the_documented_layout(rules, players):
         assert table.observation_space(agent).contains(observed)
         assert all(np.array_equal(array, observed[name]) for name, array in encode(view).items())
         table.step(move)
+
+
+def test_the_manual_lists_every_field_where_it_starts(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "environment.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\d+) \| `(\w+)` \|", page, re.MULTILINE)
+    assert rows == [(str(start // 4), name) for name, (_, start) in FULL_STATE.fields.items()]
 
 
 def test_sizes_and_types():

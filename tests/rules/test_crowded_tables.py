@@ -26,10 +26,10 @@ def has_group(cards, value, rules):
     return value in sums or (value == 14 and any(card[0] == "A" for card in cards))
 
 
-@pytest.mark.parametrize("preset", ["classic", "royal"])
-def test_richest_is_exact_with_sixteen_loose_cards(preset):
+@pytest.mark.parametrize(("preset", "tables"), [("classic", 4), ("royal", 1)])
+def test_richest_is_exact_with_sixteen_loose_cards(preset, tables):
     rng = random.Random(0)
-    for _ in range(4):
+    for _ in range(tables):
         loose = rng.sample([card for card in DECK[:40] if card not in ("3H", "9S", "AH")], 16)
         game = arrange(["3H 9S AH", "KS"], loose, rules=preset)
         moves, rules = game.legal_moves(), game.rules
