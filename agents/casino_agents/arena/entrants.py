@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from casino_agents.players.contracts import Agent, Player
 from casino_agents.players.registry import make_agent
@@ -15,6 +15,8 @@ from casino_env.errors import CasinoError
 
 Entry = str | os.PathLike[str] | Agent
 Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
+
+_WITHOUT_PICKLE = "enter it by name, or use one worker"
 
 
 class Entrant(NamedTuple):
@@ -34,14 +36,20 @@ class Entrant(NamedTuple):
             return self._replace(source=self.name or cloudpickle.dumps(self.source))
         except Exception as error:
             raise CasinoError(
-                f"can't send {self.label!r} to other processes ({one_line(error)}); "
-                "enter it by name, or use one worker"
+                f"can't send {self.label!r} to other processes ({one_line(error)}); {_WITHOUT_PICKLE}"
             ) from error
 
 
 @lru_cache(maxsize=16)
 def _unpack(source: str | bytes) -> Agent:
-    return make_agent(source) if isinstance(source, str) else cast(Agent, cloudpickle.loads(source))
+    if isinstance(source, str):
+        return make_agent(source)
+    try:
+        return cast(Agent, cloudpickle.loads(source))
+    except Exception as error:
+        raise CasinoError(
+            f"a worker can't rebuild an agent ({one_line(error)}); {_WITHOUT_PICKLE}"
+        ) from error
 
 
 def enter(groups: Iterable[Entries], taken: Iterable[str] = ()) -> list[Entrant]:

@@ -1,7 +1,11 @@
 """What is kept when an agent raises an error or makes an illegal move."""
 
+import hashlib
+from pathlib import Path
 from typing import NamedTuple
 
+from casino_agents.arena.sheet import printable
+from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
 
 
@@ -18,10 +22,21 @@ class Fault(NamedTuple):
     """Empty for an illegal move."""
 
     def __str__(self) -> str:
-        return (
+        return printable(
             f"agent {self.agent!r} failed in seat {self.seat} of the deal with seed "
             f"{self.deal_seed}, after reset({self.agent_seed}): {self.cause}"
         )
+
+    def save(self, folder: Path) -> str:
+        """Write the record, with the traceback in comments, and say in words how that went."""
+        notes = [str(self), *self.traceback.splitlines()]
+        content = self.record + "".join(f"# {printable(line)}\n" for line in notes)
+        path = folder / f"casino-fault-{hashlib.sha256(content.encode()).hexdigest()[:8]}.txt"
+        try:
+            write_atomically(path, content)
+        except CasinoError as error:  # the fault itself must still be told
+            return str(error)
+        return f"the match so far is in {str(path)!r}"
 
 
 class AgentError(CasinoError):

@@ -133,7 +133,8 @@ def _difference(saved: dict[str, Any], header: dict[str, Any]) -> str | None:
             changed = [label for label in old if old[label] != value.get(label)]
             if not changed:
                 continue  # more agents can join
-            return f"its agent {changed[0]!r} {'has changed' if changed[0] in value else 'is left out'}"
+            how = "has changed" if changed[0] in value else "is left out"
+            return f"its agent {changed[0]!r} {how}"
         if old != value:
             return f"with {key} {old!r}, not {value!r}"
     return None

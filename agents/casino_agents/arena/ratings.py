@@ -17,7 +17,7 @@ from casino_env.rules.state import Array
 _ELO = 400 / math.log(10)
 _RESAMPLES = 1000
 _MAX_BLOCKS = 1000
-_MAX_STEPS = 200
+_MAX_STEPS = 500
 
 
 class Rating(NamedTuple):
@@ -68,15 +68,15 @@ def _resample(shares: Array, sides: int) -> tuple[Array, Array]:
 def _fit(signs: Array, offsets: Array, wins: Array, losses: Array) -> Array:
     """The most likely log-strengths for every row of `wins` at once, by Newton's method."""
     strengths = np.zeros((len(wins), signs.shape[1]))
-    for count in range(_MAX_STEPS):
+    for _ in range(_MAX_STEPS):
         odds = strengths @ signs.T + offsets
         chance, against = expit(odds), expit(-odds)
         slope = (wins * against - losses * chance) @ signs
         curvature = signs.T * ((wins + losses) * chance * against)[:, np.newaxis] @ signs
         step = np.linalg.solve(curvature, slope[..., np.newaxis])[..., 0]
-        length = np.abs(step).max(axis=1, keepdims=True)
-        # Far from the top a whole step overshoots. The limit shrinks so that no cycle can last.
-        strengths += step / np.maximum(1, length * (1 + count / 20))
-        if length.max() < 1e-6:
+        reach = np.abs(step @ signs.T).max(axis=1, keepdims=True) + 1e-12
+        # A whole step can overshoot. This share of one always climbs a logistic likelihood.
+        strengths += step * np.log1p(reach) / reach
+        if reach.max() < 1e-6:
             break
     return strengths

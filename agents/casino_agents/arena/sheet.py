@@ -3,6 +3,7 @@
 import html
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -10,7 +11,11 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+Row = Sequence[str | tuple[str, ...]]
+"""A name and then cells. A cell of several lines is a tuple."""
+
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&$~!]")
+_NO_FOLDING = 100_000
 
 
 def printable(name: str) -> str:
@@ -20,11 +25,9 @@ def printable(name: str) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Each row starts with its name. A cell of several lines is a tuple."""
-
     title: str
     header: list[str]
-    rows: list[list[str | tuple[str, ...]]]
+    rows: list[Row]
     note: str = ""
 
     def _lines(self) -> list[list[list[str]]]:
@@ -47,8 +50,7 @@ class Sheet:
 
     def text(self) -> str:
         page = io.StringIO()
-        width = max(100, 28 * len(self.header))
-        Console(file=page, width=width, color_system=None, force_jupyter=False).print(self)
+        Console(file=page, width=_NO_FOLDING, color_system=None, force_jupyter=False).print(self)
         return page.getvalue().rstrip()
 
     def html(self) -> str:
@@ -67,8 +69,10 @@ class Sheet:
         )
 
     def markdown(self) -> str:
-        header, *rows = [[_quote(" ".join(cell)) for cell in row] for row in self._lines()]
-        rule = ["---", *["--:"] * (len(header) - 1)]
+        cells = [[_quote(" ".join(cell)) for cell in row] for row in self._lines()]
+        first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
+        header, *rows = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells]
+        rule = ["-" * first, *(":".rjust(width, "-") for width in widths)]
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return "\n\n".join([_quote(self.title), table, _quote(self.note)]).strip()
 

@@ -2,31 +2,46 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from casino_agents.arena.intervals import Interval
 from casino_agents.arena.ratings import Rating
-from casino_agents.arena.sheet import Sheet, printable
+from casino_agents.arena.sheet import Row, Sheet, printable
 
 if TYPE_CHECKING:
     from casino_agents.arena.results import Pair, Results
 
+_NARROWEST_COLUMN = 15
 _SOURCE_HEADINGS = ("cards", "spades", "TD", "2S", "aces", "sweeps")
 
 
 def cross_table(results: "Results") -> Sheet:
-    agents, sides = results.agents, results.conditions.sides
-    rows: list[list[str | tuple[str, ...]]] = [
+    agents = results.agents
+    rows: list[Row] = [
         [a, *(_cell(results.pair(a, b)) if results.met(a, b) else "" for b in agents)]
         for a in agents
     ]
-    against = "the column" if sides == 2 else f"{sides - 1} of the column"
-    note = f"The row's win rate and points margin a round against {against}, with 95% intervals."
+    note = _legend(results, "The row's", "the column")
+    return Sheet(str(results.conditions), ["", *agents], rows, note)
+
+
+def pairs_table(results: "Results") -> Sheet:
+    """The cross-table's figures, for a screen that is too narrow for it."""
+    rows: list[Row] = [[pair.a, pair.b, *_cell(pair)] for pair in results.pairs]
+    note = _legend(results, "The first agent's", "the second")
+    return Sheet(str(results.conditions), ["", "against", "win rate", "margin"], rows, note)
+
+
+def _legend(results: "Results", whose: str, whom: str) -> str:
+    others = results.conditions.sides - 1
+    against = whom if others == 1 else f"{others} of {whom}"
+    note = f"{whose} win rate and margin a round against {against}, with 95% intervals."
     for what in ("draws", "forfeits"):
         if count := sum(getattr(pair, what) for pair in results.pairs):
             note += f" {what.title()}: {count:,}."
-    return Sheet(str(results.conditions), ["", *agents], rows, note)
+    return note
 
 
 def _cell(pair: "Pair") -> tuple[str, str]:
@@ -51,13 +66,13 @@ def ratings_table(results: "Results") -> Sheet:
     return Sheet(
         "Ratings",
         ["", "Elo", "95% interval"],
-        [[*rating_cells(rating)] for rating in results.ratings],
+        [rating_cells(rating) for rating in results.ratings],
         f"Bradley-Terry, with {fixed}.",
     )
 
 
 def points_table(results: "Results") -> Sheet:
-    rows: list[list[str | tuple[str, ...]]] = [
+    rows: list[Row] = [
         [agent, *(f"{value:.2f}" for value in (*points.values(), sum(points.values())))]
         for agent, points, *_ in results.habits
     ]
@@ -67,7 +82,7 @@ def points_table(results: "Results") -> Sheet:
 
 def habits_table(results: "Results") -> Sheet:
     seconds = results.seconds_per_move
-    rows: list[list[str | tuple[str, ...]]] = [
+    rows: list[Row] = [
         [agent, *(f"{count:.2f}" for count in counts), _duration(seconds[agent])]
         for agent, _, *counts in results.habits
     ]
@@ -79,14 +94,18 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
 
 
-def all_tables(results: "Results") -> list[Sheet]:
-    return [table(results) for table in (cross_table, ratings_table, points_table, habits_table)]
+def all_tables(results: "Results", width: float = math.inf) -> list[Sheet]:
+    """Every table, for a screen of `width` characters."""
+    pairings = (
+        cross_table if _NARROWEST_COLUMN * (len(results.agents) + 1) <= width else pairs_table
+    )
+    return [table(results) for table in (pairings, ratings_table, points_table, habits_table)]
 
 
 def pairs_csv(pairs: Sequence["Pair"]) -> str:
     rows = []
     for pair in pairs:
-        row = {}
+        row: dict[str, object] = {}
         for name, value in pair._asdict().items():
             if isinstance(value, Interval):
                 row |= {f"{name}_low": value.low, f"{name}_high": value.high}

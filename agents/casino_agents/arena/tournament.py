@@ -20,7 +20,7 @@ from casino_env.game.situation import Episode
 from casino_env.rules.options import Rules, as_rules
 
 # The matches in a unit of work: many where a batch pays, few where every move takes long.
-_QUICK_UNIT, _SLOW_UNIT = 2048, 16
+_QUICK_UNIT, _SLOW_UNIT = 1024, 16
 
 
 def evaluate(
@@ -65,7 +65,14 @@ def evaluate(
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
     anchor = next((one for one in entrants if type(one.agent) is GreedyAgent), entrants[-1])
     return play_tournament(
-        conditions, entrants, pairings, {anchor.label: 0.0}, workers, out, records, progress
+        conditions,
+        entrants,
+        pairings,
+        {anchor.label: 0.0},
+        workers=workers,
+        out=out,
+        progress=progress,
+        records=records,
     )
 
 
@@ -74,10 +81,11 @@ def play_tournament(
     entrants: Sequence[Entrant],
     pairings: Sequence[tuple[Entrant, Entrant]],
     anchors: Mapping[str, float],
+    *,
     workers: int,
     out: FilePath | None,
-    records: bool,
     progress: bool,
+    records: bool = False,
 ) -> Results:
     """Play these pairings, and rate the agents with the `anchors` held at their ratings."""
     require_flag("records", records)
@@ -102,12 +110,14 @@ def play_tournament(
 
 def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
     """The deals of each unit. They depend on the agents, and never on the number of workers."""
-    quick = all(
-        isinstance(one.agent, Player) and not hasattr(one.agent, "worlds") for one in pairing
-    )
-    size = (_QUICK_UNIT if quick else _SLOW_UNIT) // conditions.sides
+    size = (_QUICK_UNIT if all(map(_is_quick, pairing)) else _SLOW_UNIT) // conditions.sides
     deals = range(conditions.deals)
     return [deals[first : first + size] for first in deals[::size]]
+
+
+def _is_quick(entrant: Entrant) -> bool:
+    """Whether it moves in batches, and without searching sampled worlds."""
+    return isinstance(entrant.agent, Player) and not hasattr(entrant.agent, "worlds")
 
 
 def _play(units: list[Unit], workers: int, folder: Folder | None, progress: bool) -> list[Outcome]:

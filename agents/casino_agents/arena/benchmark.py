@@ -1,0 +1,149 @@
+"""The fixed benchmark: any agent against a frozen ladder, on fixed deals.
+
+The ladder's own round robin is played once for each version and kept in `ladder.json`. Its
+ratings are the scale: an entrant's rating is fitted with them held fixed.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from casino_agents.arena.conditions import Conditions, OnError
+from casino_agents.arena.entrants import Entries, enter
+from casino_agents.arena.folder import style_of_play
+from casino_agents.arena.intervals import Interval
+from casino_agents.arena.ratings import Rating
+from casino_agents.arena.results import Results
+from casino_agents.arena.sheet import Row, Sheet
+from casino_agents.arena.tables import rating_cells
+from casino_agents.arena.tournament import evaluate, play_tournament
+from casino_env.files import FilePath
+from casino_env.rules.options import as_rules
+
+BENCHMARK_VERSION = 1
+"""Goes up with any change to the conditions, to the ladder or to how its agents play."""
+CONDITIONS = Conditions(as_rules("classic"), players=2, episode="match", seed=2718, matches=1000)
+LADDER = {
+    "random": "random",
+    "greedy": "greedy",
+    "heuristic": "heuristic",
+    "search": "search:worlds=64",
+}
+_MEASURED = Path(__file__).with_name("ladder.json")
+
+
+@dataclass(frozen=True, repr=False)
+class Leaderboard:
+    """The ladder and the entrants on one scale. It prints as Markdown."""
+
+    ladder: dict[str, Any]
+    """What `measure_ladder` found."""
+    results: Results | None
+    """The entrants' matches against the ladder, if there are entrants."""
+
+    @property
+    def official(self) -> bool:
+        """Whether every pairing was played at the benchmark's full size."""
+        return {pair["matches"] for pair in self._pairs()} == {CONDITIONS.matches}
+
+    @property
+    def ratings(self) -> list[Rating]:
+        """Best first."""
+        rungs = self.ladder["ratings"]
+        ratings = [Rating(rung["agent"], rung["elo"], Interval(*rung["elo_ci"])) for rung in rungs]
+        if self.results:
+            ratings += [rating for rating in self.results.ratings if rating.agent not in LADDER]
+        return sorted(ratings, key=lambda rating: -rating.elo)
+
+    def _pairs(self) -> list[dict[str, Any]]:
+        played = self.results.pairs if self.results else []
+        return [*(pair._asdict() for pair in played), *self.ladder["pairs"]]
+
+    def _sheet(self) -> Sheet:
+        cells = {}
+        for pair in self._pairs():
+            losses = (pair["matches"] - pair["wins"] - pair["draws"]) / pair["matches"]
+            cells[pair["a"], pair["b"]] = f"{pair['win_rate']:.1%} ({pair['margin']:+z.2f})"
+            cells[pair["b"], pair["a"]] = f"{losses:.1%} ({-pair['margin']:+z.2f})"
+        rows: list[Row] = [
+            [*rating_cells(rating), *(cells.get((rating.agent, rung), "") for rung in LADDER)]
+            for rating in self.ratings
+        ]
+        size = f"{CONDITIONS.matches:,} matches a pairing"
+        return Sheet(
+            f"Casino benchmark, version {BENCHMARK_VERSION}: "
+            + (size if self.official else f"unofficial, as the benchmark has {size}"),
+            ["agent", "Elo", "95% interval", *(f"v {rung}" for rung in LADDER)],
+            rows,
+            "A cell has the row's win rate, and in brackets its points margin a round.",
+        )
+
+    def to_json(self) -> str:
+        summary = {
+            "version": BENCHMARK_VERSION,
+            "official": self.official,
+            "ladder": LADDER,
+            "ratings": [rating._asdict() for rating in self.ratings],
+            "pairs": self._pairs(),
+        }
+        return json.dumps(summary, indent=2, allow_nan=False)
+
+    def __repr__(self) -> str:
+        return self._sheet().markdown()
+
+    def _repr_html_(self) -> str:
+        return self._sheet().html()
+
+
+def benchmark(
+    *agents: Entries,
+    matches: int = CONDITIONS.matches,
+    workers: int = 1,
+    on_error: OnError = "stop",
+    out: FilePath | None = None,
+    progress: bool = False,
+) -> Leaderboard:
+    """Rate each agent against the ladder. The options are those of `evaluate`.
+
+    Any other number of `matches` gives an unofficial rating.
+    """
+    conditions = replace(CONDITIONS, matches=matches, on_error=on_error)
+    ladder = json.loads(_MEASURED.read_text(encoding="utf-8"))
+    entrants = enter(agents, taken=LADDER)
+    if not entrants:
+        return Leaderboard(ladder, None)
+    rungs = enter([LADDER])
+    results = play_tournament(
+        conditions,
+        [*entrants, *rungs],
+        [(entrant, rung) for entrant in entrants for rung in rungs],
+        {rung["agent"]: rung["elo"] for rung in ladder["ratings"]},
+        workers=workers,
+        out=out,
+        progress=progress,
+    )
+    return Leaderboard(ladder, results)
+
+
+def measure_ladder(matches: int = CONDITIONS.matches, **options: Any) -> dict[str, Any]:
+    """Play the ladder's round robin, and return the content of `ladder.json`."""
+    results = evaluate(
+        LADDER,
+        matches=matches,
+        rules=CONDITIONS.rules,
+        players=CONDITIONS.players,
+        seed=CONDITIONS.seed,
+        **options,
+    ).to_dict()
+    return {
+        "version": BENCHMARK_VERSION,
+        "styles": ladder_styles(),
+        "ratings": results["ratings"],
+        "pairs": results["pairs"],
+    }
+
+
+def ladder_styles() -> dict[str, str]:
+    """A hash of how each rung plays, by which a test notices that it has changed."""
+    return {rung.label: style_of_play(rung, CONDITIONS) for rung in enter([LADDER])}

@@ -1,0 +1,47 @@
+"""What `casino eval` and `casino benchmark` share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from casino_agents.arena.results import Results
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArenaOptions:
+    workers: int = 1
+    """The processes that play. The results don't depend on it."""
+    on_error: Literal["stop", "forfeit"] = "stop"
+    """What happens when an agent raises an error or plays an illegal move."""
+    out: Path | None = None
+    """A folder for results.json, pairs.csv and report.html. It keeps finished matches too, so
+    the same command goes on from them after an interruption."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+    @contextmanager
+    def playing(self) -> Iterator[None]:
+        """Keep what agents print off standard output, and save the record of a fault."""
+        from casino_agents.arena.faults import AgentError
+
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except AgentError as error:
+            saved = error.fault.save(self.out or Path())
+            raise AgentError(error.fault, f"{saved}; --on-error forfeit plays on") from error
+        except KeyboardInterrupt:
+            kept = "the same command goes on from the finished matches"
+            raise KeyboardInterrupt(
+                kept if self.out else "--out FOLDER would keep finished matches"
+            ) from None
+
+    def warn_of_forfeits(self, results: "Results") -> None:
+        for agent in results.agents:
+            if fault := next((fault for fault in results.faults if fault.agent == agent), None):
+                saved = fault.save(self.out or Path())
+                print(f"casino: first forfeit: {fault}; {saved}", file=sys.stderr)

@@ -1,0 +1,56 @@
+"""`casino benchmark`."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from casino_agents.cli.arena_options import ArenaOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(ArenaOptions):
+    """Rate agents against the frozen ladder on fixed deals, and print a Markdown leaderboard."""
+
+    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Agents, named as for `casino eval`. With none, the ladder alone is shown."""
+    matches: int = 1000
+    """For each pairing. Any other number gives an unofficial rating."""
+    measure_ladder: Path | None = None
+    """For maintainers: play the ladder's own round robin, and write its ladder.json here."""
+
+    def run(self) -> None:
+        from casino_agents.arena.benchmark import benchmark
+
+        if self.measure_ladder:
+            self._measure(self.measure_ladder)
+            return
+        with self.playing():
+            board = benchmark(
+                self.agents,
+                matches=self.matches,
+                workers=self.workers,
+                on_error=self.on_error,
+                out=self.out,
+                progress=True,
+            )
+        if board.results:
+            self.warn_of_forfeits(board.results)
+        print(board.to_json() if self.json else board)
+
+    def _measure(self, file: Path) -> None:
+        from casino_agents.arena.benchmark import Leaderboard, measure_ladder
+        from casino_agents.storage import write_atomically
+        from casino_env.errors import CasinoError
+
+        if self.agents:
+            raise CasinoError("--measure-ladder plays the ladder alone; leave out the agents")
+        if file.is_dir() or not file.parent.is_dir():
+            raise CasinoError(
+                f"--measure-ladder needs a file in an existing folder, not {str(file)!r}"
+            )
+        ladder = measure_ladder(self.matches, workers=self.workers, out=self.out, progress=True)
+        write_atomically(file, json.dumps(ladder, indent=2) + "\n")
+        board = Leaderboard(ladder, None)
+        print(board.to_json() if self.json else board)

@@ -1,0 +1,60 @@
+"""`casino eval`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import tyro
+
+from casino_agents.cli.arena_options import ArenaOptions
+from casino_agents.rule_settings import RuleSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(ArenaOptions, RuleSettings):
+    """Play every pairing of the agents on the same deals, each deal from every seat."""
+
+    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Two or more: random, greedy, heuristic, search, a run folder, a weights file, module:Class
+    or file.py:Class, each with any options, as in search:worlds=128."""
+    matches: int = 1000
+    """For each pairing, rounded up so that every deal is played from every side."""
+    seed: int = 0
+    """Chooses the deals and the agents' random numbers."""
+    episode: Literal["match", "round"] = "match"
+    """Play whole matches, or single rounds."""
+    one_against_rest: bool = False
+    """Play only the pairings of the first agent."""
+    records: bool = False
+    """Save every match as a record, in the folder given by --out."""
+
+    def run(self) -> None:
+        from rich.console import Console
+
+        from casino_agents.arena.tables import all_tables
+        from casino_agents.arena.tournament import evaluate
+
+        with self.playing():
+            results = evaluate(
+                self.agents,
+                matches=self.matches,
+                rules=self.game_rules(),
+                players=self.players,
+                seed=self.seed,
+                workers=self.workers,
+                episode=self.episode,
+                one_against_rest=self.one_against_rest,
+                on_error=self.on_error,
+                out=self.out,
+                records=self.records,
+                progress=True,
+            )
+        self.warn_of_forfeits(results)
+        if self.json:
+            print(results.to_json())
+            return
+        console = Console()
+        if console.is_terminal:
+            for table in all_tables(results, console.width):
+                console.print(table, "")
+        else:
+            print(*(table.text() for table in all_tables(results)), sep="\n\n")
