@@ -54,6 +54,15 @@ def test_each_seat_is_paid_what_it_is_owed_at_every_step(rules, players, reward)
     assert by_rewards.argmax() in table.game.winners
 
 
+@pytest.mark.parametrize(
+    ("rules", "points"), [("classic", 2), (Rules(sweeps=True), 3), ("spade", 4)], ids=str
+)
+def test_a_capture_pays_its_certain_points_at_once(rules, points):
+    table = env_at(arrange(["3C KC", "4C KD"], "AS 2S", rules=rules), reward="dense")
+    table.step(Move.parse("3C takes AS 2S"))
+    assert paid(table).tolist() == [points, -points]
+
+
 def last_step(piles, reward, rules="classic", **facts):
     hands = ["KC", *[""] * (len(piles) - 1)]
     table = env_at(arrange(hands, rules=rules, stock=[], piles=piles, **facts), reward=reward)
