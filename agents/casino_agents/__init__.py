@@ -7,11 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from casino_agents.arena.tournament import evaluate
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.contracts import Agent, Policy
     from casino_agents.players.registry import make_agent
+    from casino_agents.ppo.run import Run
+    from casino_agents.ppo.training import train
 
-__all__ = ["Agent", "AgentPolicy", "Policy", "PolicyAgent", "make_agent"]
+__all__ = [
+    "Agent",
+    "AgentPolicy",
+    "Policy",
+    "PolicyAgent",
+    "Run",
+    "evaluate",
+    "make_agent",
+    "train",
+]
 
 # Imported on first use, so that the command starts at once and only networks load torch.
 _HOMES = {
@@ -19,7 +31,10 @@ _HOMES = {
     "AgentPolicy": "players.adapters",
     "Policy": "players.contracts",
     "PolicyAgent": "players.adapters",
+    "Run": "ppo.run",
+    "evaluate": "arena.tournament",
     "make_agent": "players.registry",
+    "train": "ppo.training",
 }
 
 

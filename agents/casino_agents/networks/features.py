@@ -75,7 +75,7 @@ def _write_features(
 
 @kernel
 def _fits(state: State, turn: Turn, action: int) -> bool:
-    """False for a mask that belongs to another observation, which the rules can't be asked about."""
+    """False for a mask from another observation, which the rules can't be asked about."""
     if action >= FIRST_PICK:
         return bool(turn.opening != NO_OPENING)
     return bool(turn.opening == NO_OPENING and state.turn == 0)

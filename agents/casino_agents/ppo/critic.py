@@ -71,7 +71,8 @@ def _write_hand(state: State, cards: Cards, hand: Any) -> None:
         cards = without_lowest(cards)
         value = capture_value(state, card)
         hand.shared_values[value - 1] = has(movers_values, value)
-        if reach := within_reach(state, state.loose, 0, value):
+        reach = within_reach(state, state.loose, 0, value)
+        if reach:
             gain = rough_points(state, reach | 1 << card)
             hand.captures[pips(card) - 1] = gain
             hand.best_capture = max(hand.best_capture, gain)

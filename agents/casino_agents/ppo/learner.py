@@ -20,6 +20,7 @@ from casino_agents.networks.weights import (
 )
 from casino_agents.ppo.advantages import Trajectory, estimate_advantages
 from casino_agents.ppo.critic import InsightfulCritic, insights_of
+from casino_agents.ppo.hardware import usable_device, uses_bfloat16
 from casino_agents.ppo.loss import Targets, Terms, ppo_terms, value_loss
 from casino_agents.ppo.opponents import Opponents
 from casino_agents.ppo.settings import TrainSettings
@@ -48,7 +49,7 @@ class Learner:
 
     def __init__(self, settings: TrainSettings, network: Network) -> None:
         self.settings, self.updates = settings, 0
-        self.device = torch.device(settings.device)
+        self.device, self.bfloat16 = usable_device(settings.device), uses_bfloat16(settings)
         self.network = network.to(self.device)
         self.average = copy.deepcopy(self.network) if settings.averaging else self.network
         self.trained = nn.ModuleDict({"network": self.network})
@@ -61,6 +62,8 @@ class Learner:
         self.tables = Tables(settings, self.opponents, self._seed(_DEALS))
         self.streams = np.empty(settings.games, np.int64)
         derive_seeds(self._seed(_ACTIONS), self.streams)
+        # A faulty network fails here, and the features compile before the run's clock starts.
+        self.network.eval().outputs(self.tables.now.observation, self.tables.now.action_mask)
 
     @property
     def steps(self) -> int:
@@ -99,7 +102,7 @@ class Learner:
         }
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.settings.bfloat16)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
     @torch.no_grad()
     def _play(self) -> tuple[list[Decisions], Trajectory]:

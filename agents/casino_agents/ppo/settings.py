@@ -65,7 +65,7 @@ class TrainSettings(RuleSettings):
     """Steps of every game between updates."""
     epochs: int = 1
     """Passes over each rollout."""
-    learning_rate: float = 2e-3
+    learning_rate: float = 5e-3
     """Adam's step size at the start. It falls in a straight line to zero."""
     gamma: float = 1.0
     """The discount from one of a seat's turns to its next."""
@@ -86,8 +86,8 @@ class TrainSettings(RuleSettings):
     """cpu, or a GPU such as cuda or mps."""
     threads: int = 2
     """CPU threads. Exactly repeating a run takes the same number."""
-    bfloat16: bool = False
-    """Multiply in bfloat16: faster for wide networks where the processor has it, else far slower."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the products in training. auto is bfloat16 on processors that are faster with it."""
     evaluations: int = 10
     """Points on the learning curve after the untrained one, or 0 for no curve."""
     curve_matches: int = 400

@@ -1,0 +1,111 @@
+"""From the words of a command line to a command's dataclass, by way of tyro."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import redirect_stderr
+from dataclasses import fields, make_dataclass
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+import tyro
+
+_FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]")
+_NOT_A_NUMBER = re.compile(
+    r"Error parsing (?P<flag>\S+):.*\b(?P<kind>int|float)\b[^:]*: (?P<text>'[^']*')"
+)
+_CONFIG_HELP = "A TOML file whose keys are these flags. Flags take precedence over it."
+_TRUTHS = {"true": True, "false": False}
+
+
+class UsageError(Exception):
+    """A command line that can't be read. Raising it needs none of the heavy imports."""
+
+
+def parse(command: type, program: str, words: list[str]) -> Any:
+    """The defaults, with a settings file laid over them, and the flags laid over that."""
+    config = Annotated[str | None, tyro.conf.arg(metavar="FILE.toml", help=_CONFIG_HELP)]
+    with_config = make_dataclass(
+        command.__name__, [("config", config, None)], bases=(command,), frozen=True, kw_only=True
+    )
+    with_config.__doc__ = command.__doc__
+    words = list(_spelt_for_tyro(with_config, program, words))
+    parsed = _run_tyro(with_config, program, words)
+    named = {_name(word).removeprefix("no_") for word in words if word.startswith("--")}
+    flags = {
+        field.name: getattr(parsed, field.name)
+        for field in fields(command)
+        if field.name in named or getattr(parsed, field.name) != field.default
+    }
+    return _laid_over_files(command, flags, parsed)
+
+
+def _laid_over_files(command: type, flags: dict[str, Any], parsed: Any) -> Any:
+    from casino_agents.settings_file import with_changes, with_file
+
+    settings = command()
+    saved = parsed.settings_on_disk() if hasattr(parsed, "settings_on_disk") else None
+    if saved and os.path.exists(saved):  # noqa: PTH110
+        settings = with_file(settings, saved)
+    if parsed.config is not None:
+        settings = with_file(settings, parsed.config)
+    return with_changes(settings, flags)
+
+
+def _name(flag: str) -> str:
+    return flag[2:].partition("=")[0].replace("-", "_")
+
+
+def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[str]:
+    """Let every switch be written `--x`, `--no-x` or `--x false`, and refuse unknown flags."""
+    types = {field.name: field.type for field in fields(command)}
+    waiting = list(words)
+    while waiting:
+        word = waiting.pop(0)
+        if word == "--":
+            yield from (word, *waiting)
+            return
+        name = _name(word) if word.startswith("--") and word != "--help" else None
+        switch = name and name.removeprefix("no_")
+        if name and switch and types.get(switch) in (bool, bool | None):
+            truth = _truth(word, waiting) == (switch == name)
+            if types[switch] is bool:
+                yield f"--{switch}" if truth else f"--no-{switch}"
+            else:
+                yield f"--{switch}={truth}"
+        elif name is None or name in types:
+            yield word
+        else:
+            flags = [f"--{name.replace('_', '-')}" for name in types]
+            nearest = get_close_matches(word.partition("=")[0], flags, n=1)
+            hint = f" (did you mean {nearest[0]}?)" if nearest else ""
+            raise UsageError(f"unknown flag {word!r}{hint}; {program} --help lists the flags")
+
+
+def _truth(flag: str, waiting: list[str]) -> bool:
+    switch, equals, text = flag.partition("=")
+    if not equals:
+        return (
+            _TRUTHS[waiting.pop(0).lower()] if waiting and waiting[0].lower() in _TRUTHS else True
+        )
+    if text.lower() not in _TRUTHS:
+        raise UsageError(f"{switch} must be true or false, not {text!r}")
+    return _TRUTHS[text.lower()]
+
+
+def _run_tyro(command: type, program: str, words: list[str]) -> Any:
+    """tyro draws a box around an error, and here it becomes one line."""
+    box = io.StringIO()
+    try:
+        with redirect_stderr(box):
+            return tyro.cli(command, prog=program, args=words)
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+    _title, *lines = _FRAME.sub("", box.getvalue()).splitlines()
+    cause = " ".join(" ".join(lines).split()).partition(" For full helptext")[0]
+    if number := _NOT_A_NUMBER.match(cause):
+        kind = "a whole number" if number["kind"] == "int" else "a number"
+        raise UsageError(f"{number['flag']} must be {kind}, not {number['text']}")
+    raise UsageError(cause.partition(" Argument helptext")[0])

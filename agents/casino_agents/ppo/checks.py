@@ -1,0 +1,64 @@
+"""Refusing settings that can't work, before a run leaves anything on disk."""
+
+import math
+
+from casino_agents.ppo.settings import TrainSettings
+from casino_env.errors import CasinoError, require_integer
+from casino_env.rules.rng import MAX_SEED
+
+MAX_ROLLOUT_STEPS = 1 << 22
+
+_WHOLE_NUMBERS = {
+    "steps": (0, 10**15),
+    "seed": (0, MAX_SEED),
+    "pool_size": (1, 1000),
+    "pool_every": (1, 10**9),
+    "width": (1, 8192),
+    "depth": (1, 32),
+    "scorer_width": (1, 8192),
+    "scorer_depth": (1, 32),
+    "games": (1, 100_000),
+    "rollout": (8, 10_000),  # so that some seat decides twice, and an outcome is known
+    "epochs": (1, 1000),
+    "threads": (1, 256),
+    "evaluations": (0, 10_000),
+    "curve_matches": (1, 10**6),
+    "final_matches": (0, 10**7),
+}
+_SHARES = ("averaging", "gamma", "gae_lambda")
+_POSITIVE = ("seconds", "learning_rate", "clip", "max_grad_norm")
+_NOT_NEGATIVE = (
+    "card_bonus",
+    "win_bonus",
+    "entropy",
+    "final_entropy",
+    "value_weight",
+    "checkpoint_seconds",
+)
+
+
+def check_settings(settings: TrainSettings) -> None:
+    settings.game_rules()
+    for name, value in vars(settings).items():
+        if value is None:
+            continue
+        if name in _WHOLE_NUMBERS:
+            require_integer(name, value, *_WHOLE_NUMBERS[name])
+        elif name in _SHARES and not 0 <= value <= 1:
+            raise CasinoError(f"{name} must be from 0 to 1, not {value}")
+        elif name in _POSITIVE and not 0 < value < math.inf:
+            raise CasinoError(f"{name} must be more than 0, not {value}")
+        elif name in _NOT_NEGATIVE and not 0 <= value < math.inf:
+            raise CasinoError(f"{name} must be 0 or more, not {value}")
+    if settings.seconds is not None and settings.steps is not None:
+        raise CasinoError("give either seconds or steps, not both")
+    if settings.games * settings.rollout > MAX_ROLLOUT_STEPS:
+        raise CasinoError(f"games times rollout must be at most {MAX_ROLLOUT_STEPS:,}")
+    if not settings.opponent:
+        raise CasinoError("name at least one opponent: self, pool, or any agent")
+    weights = settings.opponent_weights
+    if weights and (len(weights) != len(settings.opponent) or min(weights) <= 0):
+        raise CasinoError(
+            f"opponent_weights must have a positive number for each of the "
+            f"{len(settings.opponent)} opponents, not {list(weights)}"
+        )

@@ -1,0 +1,65 @@
+"""Finding a folder for a run, without ever taking another run's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from casino_agents.ppo.run import SETTINGS_FILE, Run, differences, require_same_run
+from casino_agents.ppo.settings import TrainSettings
+from casino_agents.settings_file import to_toml
+from casino_agents.storage import write_atomically
+from casino_env.errors import CasinoError
+
+RUNS = Path("runs")
+_LOCK = ".lock"
+
+
+def new_folder() -> Path:
+    """The first free one of runs/ppo-1, runs/ppo-2 and so on."""
+    RUNS.mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := RUNS / f"ppo-{number}").mkdir()
+            break
+    return folder
+
+
+def latest_folder(settings: TrainSettings) -> Path | None:
+    """Of the folders that `new_folder` gave, the one last begun with these settings."""
+    files = sorted(RUNS.glob(f"ppo-*/{SETTINGS_FILE}"), key=lambda file: -file.stat().st_mtime)
+    for file in files:
+        with suppress(CasinoError):
+            if not differences(Run(file.parent).settings, settings):
+                return file.parent
+    return None
+
+
+def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
+    name = repr(str(folder))
+    if (folder / SETTINGS_FILE).exists():
+        if not resume:
+            raise CasinoError(f"{name} already holds a run; resume it, or choose another folder")
+        require_same_run(asdict(Run(folder).settings), settings, name)
+    elif folder.is_file() or any(file.name[0] != "." for file in folder.glob("*")):
+        raise CasinoError(f"{name} exists and is no run folder; choose a new or empty folder")
+
+
+@contextmanager
+def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[None]:
+    """Hold the folder against other processes. The system frees it if this one is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise CasinoError(f"another process is training in {str(folder)!r}") from None
+    with lock:
+        check_folder(folder, settings, resume)
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        if not (folder / SETTINGS_FILE).exists():
+            write_atomically(folder / SETTINGS_FILE, to_toml(settings))
+        yield

@@ -1,0 +1,37 @@
+"""Where and how torch computes during a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from casino_agents.ppo.settings import TrainSettings
+from casino_env.errors import CasinoError
+
+
+def usable_device(name: str) -> torch.device:
+    try:
+        torch.ones(1, device=name).cpu()
+    except Exception:  # the kind of error differs from backend to backend
+        raise CasinoError(
+            f"the device {name!r} is not available here; use cpu, or a GPU that torch finds, "
+            "such as cuda or mps"
+        ) from None
+    return torch.device(name)
+
+
+def uses_bfloat16(settings: TrainSettings) -> bool:
+    if settings.precision != "auto":
+        return settings.precision == "bfloat16"
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older releases can't tell
+    return settings.device == "cpu" and bool(capabilities.get("avx512_bf16"))
+
+
+@contextmanager
+def torch_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,151 @@
+"""A run from its last checkpoint to its end: updates, evaluations and saving."""
+
+import json
+import platform
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from casino_agents.networks.weights import INPUT_VERSIONS, WEIGHTS_FILE, save_network
+from casino_agents.players.neural import NetworkAgent
+from casino_agents.ppo import curve
+from casino_agents.ppo.checkpoint import History, load_checkpoint, save_checkpoint
+from casino_agents.ppo.learner import Learner
+from casino_agents.ppo.metrics import MetricsLog
+from casino_agents.ppo.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
+from casino_agents.ppo.settings import DEFAULT_SECONDS
+from casino_agents.storage import write_atomically
+from casino_env.envs.settings import ENVIRONMENT_VERSION
+
+_PACKAGES = ("casino-env", "torch", "numpy", "numba")
+
+
+class Loop:
+    def __init__(self, learner: Learner, folder: Path, show_progress: bool) -> None:
+        self._learner, self._settings, self._folder = learner, learner.settings, folder
+        checkpoint = folder / CHECKPOINT_FILE
+        self._history = load_checkpoint(checkpoint, learner) if checkpoint.exists() else History()
+        self._console = Console(stderr=True, quiet=not show_progress, highlight=False)
+
+    @property
+    def _progress(self) -> float:
+        if self._settings.steps is None:
+            return min(self._history.seconds / (self._settings.seconds or DEFAULT_SECONDS), 1)
+        return min(self._learner.steps / self._settings.steps, 1) if self._settings.steps else 1
+
+    def run(self) -> None:
+        """Raises KeyboardInterrupt, after saving, if asked to stop."""
+        log = MetricsLog(self._folder, self._learner.updates, self._learner.steps)
+        columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        bar = Progress(
+            *columns,
+            TextColumn("{task.description}"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+        )
+        task = bar.add_task("", total=1, completed=self._progress)
+        with closing(log), bar, _stop_requests() as stop:
+            self._evaluate(log)
+            saved_at = time.monotonic()
+            while self._progress < 1 and not stop.is_set():
+                speed = self._update(log)
+                status = f"{self._learner.steps:,} steps, {speed:,.0f} a second"
+                bar.update(task, completed=self._progress, description=status)
+                self._evaluate(log)
+                if time.monotonic() - saved_at >= self._settings.checkpoint_seconds:
+                    self._save(log)
+                    saved_at = time.monotonic()
+            self._save(log)
+        if self._history.curve:
+            write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
+        if stop.is_set():
+            raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
+
+    def _update(self, log: MetricsLog) -> float:
+        steps, start = self._learner.steps, time.perf_counter()
+        metrics = self._learner.update(self._progress)
+        seconds = time.perf_counter() - start
+        self._history.seconds += seconds
+        speed = (self._learner.steps - steps) / seconds
+        timing = {"seconds": self._history.seconds, "steps_per_second": speed}
+        log.add_update(self._learner.steps, timing | metrics)
+        return speed
+
+    def _evaluate(self, log: MetricsLog) -> None:
+        history, steps, passed = self._history, self._learner.steps, self._history.evaluations
+        while curve.is_due(self._settings, history.evaluations, self._progress):
+            history.evaluations += 1
+        if history.evaluations == passed:
+            return
+        points = curve.measure(NetworkAgent(self._learner.average.eval()), self._settings)
+        history.curve += [{"steps": steps, "seconds": history.seconds, **one} for one in points]
+        for point in points:
+            scalars = {key: point[key] for key in ("win_rate", "margin")}
+            log.add_scalars(f"against_{point['opponent']}", steps, scalars)
+        rates = ", ".join(
+            f"{point['win_rate']:6.1%} against {point['opponent']}" for point in points
+        )
+        self._console.print(f"{history.seconds:5.0f} s {steps:13,} steps: wins {rates}")
+
+    def _save(self, log: MetricsLog) -> None:
+        learner, history, settings = self._learner, self._history, self._settings
+        log.flush()
+        save_checkpoint(self._folder / CHECKPOINT_FILE, learner, history)
+        facts = {
+            "rules": str(settings.game_rules()),
+            "players": settings.players,
+            "seed": settings.seed,
+            "steps": learner.steps,
+        }
+        save_network(self._folder / WEIGHTS_FILE, learner.average, facts)
+        summary = {
+            "version": RUN_VERSION,
+            **facts,
+            "updates": learner.updates,
+            "seconds": history.seconds,
+            "finished": self._progress == 1,
+            "precision": "bfloat16" if learner.bfloat16 else "float32",
+            "versions": _versions(),
+            "curve": history.curve,
+        }
+        write_atomically(self._folder / SUMMARY_FILE, json.dumps(summary, indent=2) + "\n")
+
+
+def _versions() -> dict[str, object]:
+    versions: dict[str, object] = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:
+            versions[package] = None
+    return versions | {"environment_version": ENVIRONMENT_VERSION} | INPUT_VERSIONS
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Turn a first Ctrl-C or SIGTERM into a request, so that the update under way can finish."""
+    stop = threading.Event()
+    can_handle = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if can_handle else ()
+
+    def request(*_: object) -> None:
+        stop.set()
+        restore()
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    handlers = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield stop
+    finally:
+        restore()

@@ -1,0 +1,113 @@
+"""A run folder, as its readers see it."""
+
+import base64
+import csv
+import html
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from casino_agents.players.contracts import Agent
+from casino_agents.players.registry import make_agent
+from casino_agents.ppo.settings import TrainSettings
+from casino_agents.settings_file import with_changes, with_file
+from casino_env.errors import CasinoError
+from casino_env.files import FilePath, as_path, read_text
+
+if TYPE_CHECKING:
+    from casino_agents.arena.results import Results
+
+RUN_VERSION = 1
+
+SETTINGS_FILE = "settings.toml"
+SUMMARY_FILE = "run.json"
+METRICS_FILE = "metrics.csv"
+CURVE_PICTURE = "learning_curve.png"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+RESULTS_FILE = "results.json"
+
+# What may change when a run is resumed, perhaps on another machine.
+_INCIDENTAL = ("device", "threads", "precision", "checkpoint_seconds", "final_matches")
+
+
+class Run:
+    """A training run. It stands for its folder wherever an agent's name is asked for."""
+
+    def __init__(self, folder: FilePath) -> None:
+        self.folder = as_path(folder, "run folder")
+        self.settings = with_file(TrainSettings(), self.folder / SETTINGS_FILE)
+        self.results: Results | None = None
+        """The closing cross-table, if `train` has just played it."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Steps, seconds, whether it finished, its learning curve and the versions in use."""
+        path = self.folder / SUMMARY_FILE
+        try:
+            summary: dict[str, Any] = json.loads(read_text(path, "run summary"))
+            newer = summary["version"] > RUN_VERSION
+        except (json.JSONDecodeError, KeyError, TypeError):
+            raise CasinoError(f"the run summary {str(path)!r} is damaged") from None
+        if newer:
+            raise CasinoError(
+                f"{str(path)!r} has version {summary['version']}, and this release reads up to "
+                f"{RUN_VERSION}; upgrade casino-env"
+            )
+        return summary
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """A row for each update, up to the last checkpoint."""
+        updates, path = self.summary["updates"], self.folder / METRICS_FILE
+        try:
+            with path.open(newline="", encoding="utf-8-sig") as stream:
+                rows = zip(range(updates), csv.DictReader(stream), strict=False)
+                return [{key: float(text) for key, text in row.items()} for _, row in rows]
+        except (OSError, ValueError, TypeError) as error:
+            raise CasinoError(f"can't read the metrics {str(path)!r}: {error}") from None
+
+    @property
+    def agent_name(self) -> str:
+        """What `make_agent` and `casino eval` know this run's network by."""
+        folder = str(self.folder) if len(self.folder.parts) > 1 else f"./{self.folder}"
+        users_own = ":" in self.settings.network
+        return f"{folder}:network={self.settings.network}" if users_own else folder
+
+    def agent(self) -> Agent:
+        return make_agent(self.agent_name)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        summary = self.summary
+        stage = "trained" if summary["finished"] else "unfinished, after"
+        return f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
+
+    def __repr__(self) -> str:
+        return f"{self}\n{self.results!r}" if self.results else str(self)
+
+    def _repr_html_(self) -> str:
+        parts, picture = [f"<p>{html.escape(str(self))}</p>"], self.folder / CURVE_PICTURE
+        if picture.exists():
+            source = f"data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()}"
+            parts.append(f'<img alt="Learning curve" width="720" src="{source}">')
+        return "".join(parts) + (self.results._repr_html_() if self.results else "")
+
+
+def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:
+    """The settings that make two runs different runs, in words."""
+    return [
+        f"{name} {value!r}, not {getattr(wanted, name)!r}"
+        for name, value in asdict(saved).items()
+        if name not in _INCIDENTAL and value != getattr(wanted, name)
+    ]
+
+
+def require_same_run(saved: Mapping[str, Any], wanted: TrainSettings, source: str) -> None:
+    if found := differences(with_changes(TrainSettings(), saved), wanted):
+        raise CasinoError(
+            f"{source} is of a run with {'; '.join(found)}. To train on under other settings, "
+            "begin a new run with start_from"
+        )

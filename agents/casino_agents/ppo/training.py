@@ -1,0 +1,93 @@
+"""`train`: from settings to a finished run folder."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from casino_agents.arena.tournament import evaluate
+from casino_agents.extras import require_extra
+from casino_agents.ppo.checks import check_settings
+from casino_agents.ppo.curve import BASELINES
+from casino_agents.ppo.run import CHECKPOINT_FILE, RESULTS_FILE, SETTINGS_FILE, Run
+from casino_agents.ppo.settings import DEFAULT_SECONDS, TrainSettings
+from casino_agents.settings_file import with_changes, with_file
+from casino_agents.storage import write_atomically
+from casino_env.errors import CasinoError
+from casino_env.files import FilePath, as_path
+from casino_env.rules.options import Rules
+
+
+def train(
+    *,
+    out: FilePath | None = None,
+    resume: bool = False,
+    config: FilePath | None = None,
+    progress: bool = True,
+    **changes: Any,
+) -> Run:
+    """Train a network with PPO, and play it against greedy and random. See docs/training.md.
+
+    Args:
+        out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
+        resume: Go on from the last checkpoint in `out`, under its settings, if it has a run.
+        config: A settings file.
+        progress: Show a progress bar and the learning curve's points on standard error.
+        changes: Any flags of `casino train`, such as `seconds=30, opponent="greedy"`. They take
+            precedence over `config`. `rules` may be a `Rules`, and `network` a class.
+    """
+    folder = None if out is None else as_path(out, "run folder")
+    settings = TrainSettings()
+    if resume and folder and (folder / SETTINGS_FILE).exists():
+        settings = Run(folder).settings
+    if config is not None:
+        settings = with_file(settings, config)
+    settings = with_changes(settings, _as_settings(changes))
+    if settings.steps is None and settings.seconds is None:
+        settings = replace(settings, seconds=DEFAULT_SECONDS)
+    check_settings(settings)
+    try:
+        run = _learn(settings, folder, resume, progress)
+    except OSError as error:
+        raise CasinoError(f"can't write the run: {error}") from error
+    if settings.final_matches:
+        run.results = evaluate(
+            {str(run.folder): run.agent_name} | {name: name for name in BASELINES},
+            matches=settings.final_matches,
+            rules=settings.game_rules(),
+            players=settings.players,
+            progress=progress,
+        )
+        write_atomically(run.folder / RESULTS_FILE, run.results.to_json())
+    return run
+
+
+def _as_settings(changes: dict[str, Any]) -> dict[str, Any]:
+    """Spell objects as a settings file would."""
+    if isinstance(rules := changes.get("rules"), Rules):
+        preset, options = rules.as_preset()
+        changes = dict.fromkeys(asdict(rules)) | options | changes | {"rules": preset}
+    if isinstance(network := changes.get("network"), type):
+        changes = changes | {"network": f"{network.__module__}:{network.__qualname__}"}
+    return changes
+
+
+def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress: bool) -> Run:
+    for module in ("torch", "tensorboard"):
+        require_extra(module, "train")
+    from casino_agents.ppo import folders
+
+    if folder is None and resume:
+        folder = folders.latest_folder(settings)
+    if folder:
+        folders.check_folder(folder, settings, resume)
+    from casino_agents.ppo.hardware import torch_threads
+    from casino_agents.ppo.learner import Learner, first_network
+    from casino_agents.ppo.loop import Loop
+
+    with torch_threads(settings.threads):
+        resuming = folder is not None and (folder / CHECKPOINT_FILE).exists()
+        learner = Learner(settings, first_network(settings, load=not resuming))
+        folder = folder or folders.new_folder()
+        with folders.claimed(folder, settings, resume):
+            Loop(learner, folder, progress).run()
+    return Run(folder)
