@@ -11,7 +11,7 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game, Rules
 from casino_env.errors import CasinoError
-from tests.support.arena_agents import Dice, Trailer
+from tests.support.arena_agents import Trailer
 
 PARTNERS = Rules.preset("standard", partnerships=True, sweeps=True)
 
@@ -119,8 +119,13 @@ def test_matches_round_up_to_whole_deals():
 
 
 def test_results_depend_on_neither_workers_nor_units(monkeypatch):
-    class Local(Dice):
-        pass
+    class Local:
+        def reset(self, seed):
+            self.seed = seed
+
+        def choose(self, view):
+            moves = view.legal_moves()
+            return moves[self.seed % len(moves)]
 
     agents = [Local(), "greedy", PolicyAgent(lambda _, masks: masks.argmax(axis=1))]
     options = {"matches": 20, "episode": "round"}

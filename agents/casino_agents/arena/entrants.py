@@ -36,7 +36,7 @@ class Entrant(NamedTuple):
             return self._replace(source=self.name or cloudpickle.dumps(self.source))
         except Exception as error:
             raise CasinoError(
-                f"can't send {self.label!r} to other processes ({one_line(error)}); {_WITHOUT_PICKLE}"
+                f"can't send {self.label!r} to a worker ({one_line(error)}); {_WITHOUT_PICKLE}"
             ) from error
 
 

@@ -60,7 +60,10 @@ def _resample(shares: Array, sides: int) -> tuple[Array, Array]:
     def totals(by_deal: Array, share_of_draw: float) -> Array:
         drawn = generator.gamma(share_of_draw, size=(1 + _RESAMPLES, pairings))
         drawn[0] = share_of_draw
-        return weights @ np.add.reduceat(by_deal, starts, axis=1).T + np.maximum(drawn, 1e-6)
+        blocks = np.add.reduceat(by_deal, starts, axis=1, dtype=float)
+        # Not `@`, whose threads stall for a long time when every core is busy.
+        weighted: Array = np.einsum("rb,pb->rp", weights, blocks)
+        return weighted + np.maximum(drawn, 1e-6)
 
     return totals(shares, 1 / sides), totals(sides - shares, 1 - 1 / sides)
 
