@@ -48,7 +48,7 @@ def test_an_interrupted_tournament_goes_on_from_its_finished_matches(tmp_path, p
 def test_cut_and_damaged_lines_are_played_again(tmp_path, played):
     whole = evaluate(AGENTS, matches=12, out=tmp_path)
     log = tmp_path / folder.LOG
-    log.write_bytes(log.read_bytes().replace(b'"wins": [', b'"wins": [1', 1)[:-30])
+    log.write_bytes(log.read_bytes().replace(b'"wins": [', b'"wins": [1', 1)[:-30] + b"\n5")
     for _ in range(2):
         assert evaluate(AGENTS, matches=12, out=tmp_path).pairs == whole.pairs
     assert played == [0, 2, 4, 0, 4]

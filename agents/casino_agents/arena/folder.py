@@ -82,7 +82,7 @@ class Folder:
         return kept
 
     def _take(self, line: bytes) -> bool:
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
             entry = json.loads(line)
             if entry.pop("check") == _checksum(entry):
                 faults = [Fault(*fault) for fault in entry["faults"]]

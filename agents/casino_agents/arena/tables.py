@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from casino_agents.arena.intervals import Interval
@@ -110,12 +110,16 @@ def pairs_csv(pairs: Sequence["Pair"]) -> str:
             if isinstance(value, Interval):
                 row |= {f"{name}_low": value.low, f"{name}_high": value.high}
             else:
-                row[name] = _inert(value) if isinstance(value, str) else value
+                row[name] = value
         rows.append(row)
+    return to_csv(rows[0], (row.values() for row in rows))
+
+
+def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     page = io.StringIO()
-    writer = csv.DictWriter(page, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
+    writer = csv.writer(page, lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
     return page.getvalue()
 
 
