@@ -56,11 +56,11 @@ def _greedy_moves(
     states: States, turns: Array, rows: Array, streams: Array, openings: Array, tables: Array
 ) -> None:
     for index, row in enumerate(rows):
-        openings[index], tables[index] = _greedy_move(states[row], turns[row], streams[index:])
+        openings[index], tables[index] = greedy_move(states[row], turns[row], streams[index:])
 
 
 @kernel
-def _greedy_move(state: State, turn: Turn, stream: Stream) -> tuple[int, Cards]:
+def greedy_move(state: State, turn: Turn, stream: Stream) -> tuple[int, Cards]:
     kind = _favourite_kind(turn)
     best_opening, best_table, best_merit, ties = _NONE, 0, 0, 0
     hand = state.hands[state.turn]

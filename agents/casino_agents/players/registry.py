@@ -63,7 +63,7 @@ def _value(text: str) -> Any:
     text = text.strip()
     try:
         return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 
@@ -86,16 +86,25 @@ def _factory(source: str) -> Any:
 def _build(source: str, factory: Callable[..., Any], options: dict[str, Any]) -> Any:
     if not callable(factory):
         raise CasinoError(f"{source!r} is neither an agent nor a class or function that makes one")
-    parameters = inspect.signature(factory).parameters if options else {}
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for option in options:
-            if not parameters:
-                raise CasinoError(f"{source!r} takes no options, but was given {option!r}")
-            if option not in parameters:
-                raise unknown(f"option of {source!r}:", option, parameters)
     try:
+        if options:
+            _check_options(source, factory, options)
         return factory(**options)
     except CasinoError:
         raise
     except Exception as error:
         raise CasinoError(f"can't make the agent {source!r}: {one_line(error)}") from error
+
+
+def _check_options(source: str, factory: Callable[..., Any], options: dict[str, Any]) -> None:
+    try:
+        parameters = inspect.signature(factory).parameters
+    except ValueError:  # a class written in C may have no signature
+        return
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for option in options:
+        if not parameters:
+            raise CasinoError(f"{source!r} takes no options, but was given {option!r}")
+        if option not in parameters:
+            raise unknown(f"option of {source!r}:", option, parameters)

@@ -1,0 +1,74 @@
+"""Worlds: the ways that the cards a seat can't see might lie."""
+
+import numpy as np
+
+from casino_agents.players.contracts import Games, Moves
+from casino_env.jit import entry
+from casino_env.rules.hidden import conceal, sample_hidden
+from casino_env.rules.journal import PAGE
+from casino_env.rules.play import apply_move
+from casino_env.rules.rng import derive_seed
+from casino_env.rules.state import STATE, Array, States
+
+
+def known_games(games: Games, rows: Array) -> tuple[States, Array]:
+    """Copies of the games at `rows` with only what their movers know, and their current pages."""
+    known, pages = np.empty(len(rows), STATE), np.empty(len(rows), PAGE)
+    _copy_known(games.states, games.journals, rows, known, pages)
+    return known, pages
+
+
+def draw_worlds(known: States, pages: Array, draws: int, streams: Array) -> States:
+    """[games, draws] worlds, each drawn as `View.sample_game` would, from its game's stream."""
+    worlds = np.empty((len(known), draws), STATE)
+    _draw(known, pages, streams, worlds)
+    return worlds
+
+
+def all_alike(worlds: States, pages: Array) -> Array:
+    """The search's own weighting, which reads nothing into moves but that they were legal."""
+    return np.ones(worlds.shape)
+
+
+def resample(likelihoods: Array, picks: int) -> Array:
+    """How often each world comes up among `picks`, in proportion to its likelihood.
+
+    The picks are evenly spaced. They need no random start, since the worlds are in random order.
+    """
+    likelihoods = np.asarray(likelihoods, np.float64)
+    explained = likelihoods.sum(axis=1, keepdims=True) > 0
+    running = np.where(explained, likelihoods, 1.0).cumsum(axis=1)
+    picked: Array = np.floor(running / running[:, -1:] * picks + 0.5)
+    return np.diff(picked, axis=1, prepend=0.0)
+
+
+def afterstates_of(worlds: States, rows: Array, moves: Moves) -> States:
+    """For each of `moves`, a copy of the world at its row in which it has been made."""
+    afterstates = np.empty(len(rows), STATE)
+    _make_moves(worlds, rows, *moves, afterstates)
+    return afterstates
+
+
+@entry
+def _copy_known(states: States, journals: Array, rows: Array, known: States, pages: Array) -> None:
+    for index, row in enumerate(rows):
+        known[index], pages[index] = states[row], journals[row, states[row].page]
+        conceal(known[index], known[index].turn)
+
+
+@entry
+def _draw(known: States, pages: Array, streams: Array, worlds: States) -> None:
+    for game in range(len(known)):
+        for draw in range(worlds.shape[1]):
+            worlds[game, draw] = known[game]
+            sample_hidden(worlds[game, draw], pages[game], known[game].turn, streams[game:])
+            worlds[game, draw].seed = derive_seed(streams[game], draw)
+
+
+@entry
+def _make_moves(
+    worlds: States, rows: Array, openings: Array, tables: Array, afterstates: States
+) -> None:
+    for index, row in enumerate(rows):
+        afterstates[index] = worlds[row]
+        apply_move(afterstates[index], openings[index], tables[index])

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from casino_agents import AgentPolicy, PolicyAgent, make_agent
+from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError
+from casino_env.rules.actions import FINISH
+from tests.support.agents import play_batch, positions
+from tests.support.games import env_at
+
+
+def first_action(observations, masks):
+    return masks.argmax(axis=1)
+
+
+class Fussy:
+    """Likes small captures, which take picks to make. Its choice ignores the order of the list."""
+
+    def choose(self, view):
+        return min(view.legal_moves(), key=lambda m: (m.kind != "capture", len(m.table), str(m)))
+
+
+def move_by_steps(policy, game, **settings):
+    env = env_at(game, **settings)
+    while len(env.unwrapped.game.history) == len(game.history):
+        seen = env.observe(env.agent_selection)
+        env.step(int(policy(seen["observation"][None], seen["action_mask"][None])[0]))
+    return env.unwrapped.game.history[-1][1]
+
+
+@pytest.mark.parametrize("picks", [True, False])
+def test_a_policy_plays_from_a_view_as_it_does_in_the_environment(picks):
+    def policy(observations, masks):
+        scores = np.sin(observations.sum(axis=1, keepdims=True) * np.arange(masks.shape[1]))
+        return np.where(masks, scores, -2).argmax(axis=1)
+
+    for game in positions("standard", 3):
+        chosen = PolicyAgent(policy, picks=picks).choose(game.view(game.turn))
+        assert chosen == move_by_steps(policy, game, picks=picks)
+
+
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("draw", 4)])
+@pytest.mark.parametrize("agent", [Fussy(), make_agent("heuristic")], ids=["fussy", "heuristic"])
+def test_an_agent_plays_from_observations_as_it_does_from_a_view(agent, rules, players):
+    policy = AgentPolicy(agent)
+    for game in positions(rules, players):
+        assert move_by_steps(policy, game) == agent.choose(game.view(game.turn))
+
+
+def test_an_agent_comes_back_unchanged_through_both_adapters():
+    direct, adapted = (
+        play_batch([agent] * 2, range(3), episode="round")
+        for agent in (Fussy(), PolicyAgent(AgentPolicy(Fussy())))
+    )
+    assert [game.history for game in direct] == [game.history for game in adapted]
+
+
+def test_an_agent_finishes_a_move_that_somebody_else_began():
+    env = env_at(Game.setup(["5C 2D KH KS", "3C 4C 6D 6C"], "5H 5S 2H 3H", turn=0))
+    env.step(env.unwrapped.actions_for("5C takes 5H")[0])
+    seen, other = env.observe("player_0"), env.observe("player_1")
+    observations, masks = ([seen[key], other[key]] for key in ("observation", "action_mask"))
+    assert AgentPolicy(Fussy())(observations, masks).tolist() == [FINISH, 0]
+
+
+@pytest.mark.parametrize("actions", [[FINISH], [-1], [10_000], [0.5]])
+def test_a_policys_bad_action_is_refused(actions):
+    game = Game()
+    with pytest.raises(IllegalMoveError):
+        PolicyAgent(lambda observations, masks: actions).choose(game.view(game.turn))
+
+
+def test_refuses_what_is_no_policy_or_no_batch():
+    with pytest.raises(CasinoError, match="a policy is a function"):
+        PolicyAgent("greedy")
+    with pytest.raises(CasinoError, match="picks must be true or false"):
+        PolicyAgent(first_action, picks="no")
+    game = Game()
+    with pytest.raises(CasinoError, match="one for each game"):
+        PolicyAgent(lambda observations, masks: [1, 2]).choose(game.view(game.turn))
+    step = BatchEnv(1).reset()
+    with pytest.raises(CasinoError, match="observations of shape"):
+        AgentPolicy(Fussy())(step.observation[0], step.action_mask[0])

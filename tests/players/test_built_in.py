@@ -1,0 +1,96 @@
+"""What every built-in agent must do."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import casino_env
+from casino_agents import make_agent
+from casino_agents.players.registry import BUILT_IN
+from casino_env import CasinoError, Game, Rules, TooManyMovesError
+from tests.support.agents import after_trails, decoded, play_batch, positions, true_games
+from tests.support.games import TABLES, has_ended
+
+EVERY_OPTION = {"sweeps": True, "multi_face_capture": True, "partnerships": True}
+SOME_TABLES = [
+    ("classic", 2),
+    ("little", 3),
+    ("draw", 2),
+    (Rules.preset("royal", **EVERY_OPTION), 4),
+]
+MIXED_TABLES = [
+    (Rules.preset("classic", royal=True, draw=True, **EVERY_OPTION), 4),
+    (Rules.preset("little", royal=True, spade_scoring=True, sweeps=True), 2),
+    (Rules.preset("classic", two_item_builds=True, extend_multiple=True, spades_points=0), 3),
+]
+
+cached_positions = cache(positions)
+
+
+@pytest.fixture(params=BUILT_IN, scope="module")
+def agent(request):
+    return make_agent("search:worlds=8" if request.param == "search" else request.param)
+
+
+def moves_in(agent, games, seeds):
+    return decoded(agent.moves(true_games(*games), np.arange(len(games)), np.array(seeds)))
+
+
+@pytest.mark.parametrize(("rules", "players"), TABLES + MIXED_TABLES, ids=str)
+def test_plays_a_legal_round(agent, rules, players):
+    (game,) = play_batch([agent] * players, [3], rules=rules, episode="round")
+    assert len(game.history) == 48
+    assert sum(game.scores) > 0
+
+
+@pytest.mark.parametrize(("rules", "players"), SOME_TABLES, ids=str)
+def test_hidden_cards_never_change_the_move(agent, rules, players):
+    games = cached_positions(rules, players)
+    twins = [game.view(game.turn).sample_game(seed=5) for game in games]
+    assert sum(game.hands != twin.hands for game, twin in zip(games, twins, strict=True)) > 30
+    assert moves_in(agent, games, range(48)) == moves_in(agent, twins, range(48))
+
+
+@pytest.mark.parametrize(("rules", "players"), SOME_TABLES, ids=str)
+def test_chooses_from_a_view_what_it_plays_in_a_batch(agent, rules, players):
+    games, chosen = cached_positions(rules, players), []
+    for seed, game in enumerate(games):
+        agent.reset(seed)
+        chosen.append(agent.choose(game.view(game.turn)))
+    assert chosen == moves_in(agent, games, range(48))
+
+
+def test_leaves_the_games_as_they_were(agent):
+    games = true_games(*cached_positions("classic", 2))
+    before = [array.tobytes() for array in games]
+    agent.moves(games, np.arange(48), np.arange(48))
+    assert [array.tobytes() for array in games] == before
+
+
+@pytest.mark.parametrize(("rules", "trails"), [("classic", 36), ("classic", 40), ("royal", 28)])
+def test_plays_on_where_the_moves_are_too_many_to_list(agent, rules, trails):
+    game = after_trails(trails, rules, seed=1)
+    with pytest.raises(TooManyMovesError):
+        game.legal_moves()
+    while not game.over:
+        game.play(agent.choose(game.view(game.turn)))
+    assert len(game.history) == 48
+
+
+def test_takes_a_pettingzoo_seat_in_one_line(agent):
+    env = casino_env.env(episode="round")
+    env.reset(seed=2)
+    while not has_ended(env):
+        env.step(agent.choose(env.view()))
+    assert len(env.unwrapped.game.history) == 48
+
+
+def test_says_why_it_has_no_move(agent):
+    game = Game(episode="round")
+    with pytest.raises(CasinoError, match=f"it is the turn of seat {game.turn}"):
+        agent.choose(game.view(1 - game.turn))
+    with pytest.raises(CasinoError, match=r"from a View.*not Game"):
+        agent.choose(game)
+    with pytest.raises(CasinoError, match="the game is over"):
+        agent.choose(after_trails(48).view(0))

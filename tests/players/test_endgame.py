@@ -1,0 +1,50 @@
+import pytest
+
+from casino_agents import make_agent
+from casino_agents.players.search.endgame import UNSOLVED, solve
+from casino_env import Game, Rules
+from tests.support.agents import after_trails, decoded, positions
+from tests.support.games import PRESETS
+
+
+def value_of(game, move):
+    """The mover's final margin after `move`, by plain minimax."""
+    seat, later = game.turn, game.copy()
+    later.play(move)
+    if later.over:
+        return later.scores[seat] - later.scores[1 - seat]
+    return -max(value_of(later, reply) for reply in later.legal_moves())
+
+
+def check_against_minimax(game):
+    values = {move: value_of(game, move) for move in game.legal_moves()}
+    moves, margins = solve(game.core.states)
+    assert margins.item() == values[decoded(moves)[0]] == max(values.values())
+    assert values[make_agent("search:worlds=1").choose(game.view(game.turn))] == margins.item()
+    return len(set(values.values())) > 1
+
+
+@pytest.mark.parametrize("rules", [*PRESETS, Rules(sweeps=True, multi_face_capture=True)], ids=str)
+def test_agrees_with_plain_minimax(rules):
+    games = [game for seed in range(3) for game in positions(rules, seed=seed)[-5:]]
+    choice_mattered = [check_against_minimax(game) for game in games]
+    assert any(choice_mattered)
+
+
+def test_agrees_with_plain_minimax_over_a_whole_deal():
+    game = Game.setup(
+        ["AS 9C KD QH", "TD 8S KC JH"], "8D QS", episode="round", stock_size=0, last_capturer=0
+    )
+    assert check_against_minimax(game)
+
+
+def test_leaves_alone_a_game_with_hidden_cards():
+    for game in (positions()[39], positions(players=3)[-2], positions("draw")[39]):
+        assert solve(game.core.states)[0].openings.item() == UNSOLVED
+
+
+def test_gives_up_when_its_budget_or_its_room_runs_out():
+    states = positions()[40].core.states
+    assert solve(states)[0].openings.item() != UNSOLVED
+    assert solve(states, budget=10)[0].openings.item() == UNSOLVED
+    assert solve(after_trails(40).core.states)[0].openings.item() == UNSOLVED

@@ -1,0 +1,65 @@
+"""Ways to make agents play, for tests."""
+
+import numpy as np
+
+from casino_agents.players.contracts import Games
+from casino_agents.players.seating import Seating
+from casino_env import BatchEnv, Game
+from casino_env.encoding.draft import begin
+from casino_env.encoding.turn import TURN
+from casino_env.game.move import decode_move
+from tests.support.games import turns_of
+
+
+def true_games(*games):
+    """Games in their first round as a batch hands them to an agent, hidden cards and all."""
+    states = np.concatenate([game.core.states for game in games], dtype=games[0].core.states.dtype)
+    journals = np.array([game.core.journal[:2] for game in games])
+    turns = np.zeros(len(games), TURN)
+    for row in range(len(games)):
+        begin(states[row : row + 1], turns[row : row + 1])
+    return Games(states, journals, turns)
+
+
+def decoded(moves):
+    return list(map(decode_move, moves.openings.tolist(), moves.tables.tolist()))
+
+
+def positions(rules="classic", players=2, seed=0):
+    """Every position of a round that is played with many builds."""
+    game = Game(rules, players, seed, "round")
+    return [game.copy() for _ in turns_of(game, seed)]
+
+
+def after_trails(trails, rules="classic", players=2, seed=0):
+    game = Game(rules, players, seed, "round")
+    for _ in range(trails):
+        game.play(f"{game.hands[game.turn][0]} trails")
+    return game
+
+
+def play_batch(agents, seeds, **settings):
+    """The finished games of these seeds, with one agent for each seat. Seat s is seeded with s."""
+    batch = BatchEnv(len(seeds), players=len(agents), restart=False, **settings)
+    batch.reset(seeds=seeds)
+    rows = np.arange(len(seeds))
+    seatings = [Seating(agent, batch) for agent in agents]
+    for seat, seating in enumerate(seatings):
+        seating.sit(rows, np.full_like(rows, seat), np.full_like(rows, seat))
+    openings, tables = np.zeros((2, len(seeds)), np.int64)
+    while (active := ~batch.over).any():
+        for seat, seating in enumerate(seatings):
+            own = np.flatnonzero(active & (batch.core.states["turn"] == seat))
+            openings[own], tables[own] = seating.moves(own)
+        batch.step(openings, tables=tables, active=active, observe=False)
+    return [batch.game(row) for row in rows]
+
+
+def mean_margin(agent, opponent, deals):
+    """Points a round over `opponent`, with each deal played from both seats."""
+    first = play_batch([agent, opponent], range(deals), episode="round")
+    second = play_batch([opponent, agent], range(deals), episode="round")
+    return np.mean([game.scores for game in first] + [game.scores[::-1] for game in second], 0) @ [
+        1,
+        -1,
+    ]
