@@ -17,12 +17,17 @@ class TooManyMovesError(CasinoError):
     """The table is too crowded for every legal move to be listed."""
 
 
+def shown(given: object) -> str:
+    """Wrong input, for a message of one line: an array or a game prints on many."""
+    return repr(given) if "\n" not in repr(given) else f"this {type(given).__name__}"
+
+
 def unknown(what: str, given: object, choices: Iterable[object]) -> CasinoError:
     """The error for a name that is not among `choices`, with the nearest one that is."""
     names = [str(choice) for choice in choices]
     nearest = get_close_matches(given.lower(), names, n=1) if isinstance(given, str) else []
     hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
-    return CasinoError(f"unknown {what} {given!r}{hint}; choose from {', '.join(names)}")
+    return CasinoError(f"unknown {what} {shown(given)}{hint}; choose from {', '.join(names)}")
 
 
 def require_choice(what: str, given: object, choices: Iterable[str]) -> None:
@@ -32,10 +37,10 @@ def require_choice(what: str, given: object, choices: Iterable[str]) -> None:
 
 def require_integer(what: str, given: object, low: int, high: int) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or not low <= int(given) <= high:
-        raise CasinoError(f"{what} must be a whole number from {low:,} to {high:,}, not {given!r}")
+        raise CasinoError(f"{what} must be a whole number from {low:,} to {high:,}, not {shown(given)}")
     return int(given)
 
 
 def require_flag(what: str, given: object) -> None:
     if not isinstance(given, bool):
-        raise CasinoError(f"{what} must be true or false, not {given!r}")
+        raise CasinoError(f"{what} must be true or false, not {shown(given)}")

@@ -16,12 +16,12 @@ from casino_env.encoding.turn import (
     take_action,
     write_mask,
 )
-from casino_env.errors import IllegalMoveError, require_integer
+from casino_env.errors import IllegalMoveError, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.explain import opening_fault, refusal
 from casino_env.game.game import View
 from casino_env.game.move import KINDS, Move, decode_move, encode_move
-from casino_env.game.notation import CARD_NAMES, shown
+from casino_env.game.notation import CARD_NAMES
 from casino_env.game.situation import Situation
 from casino_env.jit import entry
 from casino_env.rules.actions import (

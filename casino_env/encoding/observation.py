@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from casino_env.encoding.layout import (
     OBSERVATION,
     OBSERVATION_SIZE,
@@ -14,7 +16,7 @@ from casino_env.encoding.layout import (
 from casino_env.encoding.turn import NO_OPENING, Turn
 from casino_env.jit import kernel
 from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
-from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
+from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, RANKS, Cards, count, lowest, without_lowest
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.state import (
     HAND_SIZE,
@@ -26,6 +28,8 @@ from casino_env.rules.state import (
     unseen_cards,
 )
 
+_SUITS = (np.arange(16)[:, np.newaxis] >> np.arange(4) & 1).astype(np.float32)
+
 
 @kernel
 def mark(plane: Any, cards: Cards, level: float) -> None:
@@ -35,12 +39,21 @@ def mark(plane: Any, cards: Cards, level: float) -> None:
 
 
 @kernel
+def _paint(plane: Any, cards: Cards) -> None:
+    """Like `mark` with ones, but a rank at a time and with no branch: faster for many cards."""
+    for rank in range(RANKS):
+        suits = cards >> 4 * rank & 0xF
+        for suit in range(4):
+            plane[4 * rank + suit] = _SUITS[suits, suit]
+
+
+@kernel
 def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> None:
     vector[:] = 0
     seen = vector.view(OBSERVATION)[0]
-    mark(seen.hand, state.hands[seat], 1.0)
-    mark(seen.loose, state.loose, 1.0)
-    mark(seen.unseen, unseen_cards(state, seat), 1.0)
+    _paint(seen.hand, state.hands[seat])
+    _paint(seen.loose, state.loose)
+    _paint(seen.unseen, unseen_cards(state, seat))
     mark(seen.played_last, state.played_last, 1.0)
     for place in range(state.players):
         _write_seat(state, seat_after(state, seat, place), place, seen)
@@ -60,15 +73,12 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
 @kernel
 def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
     level = (place + 1) / MAX_PLAYERS
-    mark(seen.piles[place], state.piles[seat], 1.0)
+    _paint(seen.piles[place], state.piles[seat])
     mark(seen.played_by, state.played[seat], level)
     for index in range(state.build_count):
         build = state.builds[index]
         if build.owner == seat:
-            mark(seen.build_value, build.cards, build.value / HIGH_ACE)
-            mark(seen.build_owner, build.cards, level)
-            mark(seen.build_multiple, build.cards, 1.0 if is_multiple(build) else 0.0)
-            mark(seen.build_lowest, build.cards, (lowest(build.cards) + 1) / DECK_SIZE)
+            _write_build(build, level, seen)
     seen.seated[place] = 1
     seen.turn[place] = seat == state.turn and not state.over
     seen.dealer[place] = seat == state.dealer
@@ -76,6 +86,18 @@ def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
     seen.hand_sizes[place] = count(state.hands[seat]) / HAND_SIZE
     seen.sweeps[place] = state.sweeps[seat] / SWEEP_SCALE
     seen.scores[place] = state.scores[seat] / state.rules.target
+
+
+@kernel
+def _write_build(build: Any, owner: float, seen: Any) -> None:
+    cards, multiple = build.cards, is_multiple(build)
+    while cards:
+        card = lowest(cards)
+        seen.build_value[card] = build.value / HIGH_ACE
+        seen.build_owner[card] = owner
+        seen.build_multiple[card] = multiple
+        seen.build_lowest[card] = (lowest(build.cards) + 1) / DECK_SIZE
+        cards = without_lowest(cards)
 
 
 @kernel

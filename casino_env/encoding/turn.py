@@ -6,8 +6,8 @@ import numpy as np
 
 from casino_env.jit import kernel
 from casino_env.rules.actions import FINISH, FIRST_PICK, MAX_LEGAL_ACTIONS, STOP, TRAIL, kind_of
-from casino_env.rules.cards import Cards, lowest, without_lowest
-from casino_env.rules.legality import can_complete, richest_completion, terms_of, usable_cards
+from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_lowest
+from casino_env.rules.legality import Terms, can_complete, richest_completion, terms_of, usable_cards
 from casino_env.rules.listing import candidate_cards, list_openings
 from casino_env.rules.state import Array, State, item_at
 
@@ -91,6 +91,8 @@ def offer_picks(state: State, turn: Turn) -> Cards:
     """Make every pick that is forced. Returns the finished move's table cards, or UNFINISHED."""
     terms = terms_of(state, turn.opening)
     candidates = candidate_cards(terms)
+    if _must_all_go(terms, candidates):
+        return candidates
     while True:
         offers, later = 0, items_after(state, turn.picked, candidates)
         while later:
@@ -106,6 +108,16 @@ def offer_picks(state: State, turn: Turn) -> Cards:
             _offer(turn, offers, can_stop)
             return UNFINISHED
         turn.picked |= item_at(state, lowest(offers))
+
+
+@kernel
+def _must_all_go(terms: Terms, candidates: Cards) -> bool:
+    """A shortcut for most moves: the candidates are one card, or only just fill one group."""
+    if without_lowest(candidates) == 0:
+        return True
+    needed = terms.value - total_pips(terms.joining) or terms.value
+    only_sums = candidates & ~terms.loose == 0 and terms.value != HIGH_ACE
+    return only_sums and total_pips(candidates) == needed
 
 
 @kernel

@@ -22,7 +22,7 @@ from casino_env.envs.stepping import (
     is_acceptable,
     step_game,
 )
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, unknown
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, unknown
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed
@@ -130,9 +130,11 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        require_choice("agent", agent, self._seats)
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
+        require_choice("agent", agent, self._seats)
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
@@ -256,7 +258,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
             raise CasinoError("the episode is over and every agent has left it; call reset()")
         if action is not None:
             raise IllegalMoveError(
-                f"the episode is over, so the action must be None, not {action!r}"
+                f"the episode is over, so the action must be None, not {shown(action)}"
             )
         self._was_dead_step(None)
 

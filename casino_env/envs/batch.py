@@ -27,7 +27,7 @@ from casino_env.errors import CasinoError, IllegalMoveError, require_flag, requi
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, check_seed, game_around
-from casino_env.game.move import decode_move
+from casino_env.game.move import Move, decode_move
 from casino_env.game.situation import Episode
 from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
 from casino_env.rules.cards import DECK
@@ -85,7 +85,7 @@ class BatchEnv:
     @property
     def seeds(self) -> Array:
         """Each game now in play is the `Game` of its seed here."""
-        return self.core.states["seed"].copy()
+        return np.array(self.core.states["seed"])
 
     @property
     def over(self) -> Array:
@@ -142,14 +142,16 @@ class BatchEnv:
         """
         core, games = self.core, len(self)
         tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
-        actions, tables = split_moves(actions, tables)
+        given = actions
+        actions, tables = split_moves(given, tables)
         actions = whole_numbers("actions", actions, games, IllegalMoveError)
         active = self._everyone if active is None else flags("active", active, games)
         out = self._outputs(out, observe)
         inputs = (actions, tables, active, self._acceptable)
         game = kernels.check_actions(core.states, core.turns, core.ledgers, *inputs)
         if game != kernels.ALL_ACCEPTABLE and self.settings.illegal == "raise":
-            cause = self._refusal(game, int(actions[game]), int(tables[game]))
+            move = given[game] if isinstance(given, list | tuple) else None
+            cause = self._refusal(game, move, int(actions[game]), int(tables[game]))
             raise IllegalMoveError(f"game {game}: {cause}")
         return self._advance(inputs, out)
 
@@ -175,8 +177,10 @@ class BatchEnv:
         arrays = zip(Step._fields, given, layout, strict=True)
         return Step(*(output_array(f"out.{name}", array, *kind) for name, array, kind in arrays))
 
-    def _refusal(self, index: int, action: int, table: int) -> object:
+    def _refusal(self, index: int, move: object, action: int, table: int) -> object:
         game = self.game(index)
+        if isinstance(move, Move):
+            return refusal(game, move)
         if table in (WITH_PICKS, RICHEST):
             return Draft(game, turns=self.core.turns[index : index + 1]).refusal(action)
         if not (0 <= action < FIRST_PICK and 0 <= table <= DECK):

@@ -4,16 +4,20 @@ Compiled code trusts every shape and index, so nothing reaches it unchecked.
 """
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.errors import CasinoError, IllegalMoveError
+from casino_env.errors import CasinoError, IllegalMoveError, shown
 from casino_env.game.move import Move, encode_move
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
+USABLE: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE")
+"""What compiled code asks of an array."""
+
+_NO_ACTION = -1
 _INT64 = np.iinfo(np.int64)
 
 
@@ -93,10 +97,10 @@ def whole_numbers(
             values if isinstance(values, list | tuple) else array.tolist()
         ):
             if isinstance(value, bool) or not isinstance(value, Integral):
-                raise error(f"game {game}: {name} must be whole numbers, not {value!r}")
+                raise error(f"game {game}: {name} must be whole numbers, not {shown(value)}")
             if not _INT64.min <= int(value) <= _INT64.max:
                 raise error(f"game {game}: {value} is too large for {name}")
-    return np.require(array, np.int64, "CAW")
+    return np.require(array, np.int64, USABLE)
 
 
 def numbers_between(name: str, values: Any, length: int | None, low: int, high: int) -> Array:
@@ -111,11 +115,14 @@ def flags(name: str, values: Any, length: int) -> Array:
     array = _one_each(name, values, length)
     if array.dtype != np.bool_:
         raise CasinoError(f"{name} must be booleans, not {array.dtype}")
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=USABLE)
 
 
 def split_moves(actions: Any, tables: Array) -> tuple[Any, Array]:
-    """Turn each `Move` in a list of actions into its opening and its table cards."""
+    """Turn each `Move` in a list of actions into its opening and its table cards.
+
+    A move that the engine has no name for becomes an action that it refuses.
+    """
     if not isinstance(actions, list | tuple) or len(actions) != len(tables):
         return actions, tables
     actions, tables = list(actions), tables.copy()
@@ -123,6 +130,6 @@ def split_moves(actions: Any, tables: Array) -> tuple[Any, Array]:
         if isinstance(action, Move):
             try:
                 actions[game], tables[game] = encode_move(action)
-            except IllegalMoveError as error:
-                raise IllegalMoveError(f"game {game}: {error}") from None
+            except IllegalMoveError:
+                actions[game] = _NO_ACTION
     return actions, tables

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from casino_env.errors import CasinoError, TooManyMovesError, require_integer
+from casino_env.errors import CasinoError, TooManyMovesError, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.notation import card_number, card_set, shown, spell
+from casino_env.game.notation import card_number, card_set, spell
 from casino_env.rules.cards import HIGH_ACE, TEN, Cards, cards_up_to, pips
 from casino_env.rules.listing import TOO_MANY
 from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules

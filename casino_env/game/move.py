@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, get_args
 
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, require_integer
-from casino_env.game.notation import CARD_NAMES, card_names, card_number, card_set, shown, spell
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, require_integer, shown
+from casino_env.game.notation import CARD_NAMES, card_names, card_number, card_set, spell
 from casino_env.rules.actions import (
     FIRST_CAPTURE,
     FIRST_TRAIL,

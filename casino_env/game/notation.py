@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, shown
 from casino_env.rules.cards import DECK_SIZE, Card, Cards
 
 RANK_LETTERS = "A23456789TJQK"
@@ -14,11 +14,6 @@ CARD_NAMES = tuple(rank + suit for rank in RANK_LETTERS for suit in SUIT_LETTERS
 _NUMBERS = {name: card for card, name in enumerate(CARD_NAMES)}
 # Keyboards on phones put an invisible variation selector after a suit symbol.
 _SYMBOLS = str.maketrans("♣♦♥♠♧♢♡♤", SUIT_LETTERS * 2, "\ufe0e\ufe0f")
-
-
-def shown(given: object) -> str:
-    """Wrong input, for a message of one line: an array or a game prints on many."""
-    return repr(given) if "\n" not in repr(given) else f"this {type(given).__name__}"
 
 
 def card_number(card: object) -> Card:

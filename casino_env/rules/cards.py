@@ -23,6 +23,7 @@ LITTLE_CASINO = 1 << (4 * 1 + 3)
 JACK_OF_SPADES = 1 << (4 * 10 + 3)
 TEN = 10
 HIGH_ACE = 14
+NUMERALS: Values = (2 << TEN) - 2
 
 
 @kernel
@@ -66,6 +67,16 @@ def cards_with_pips(number: int) -> Cards:
 def cards_up_to(number: int) -> Cards:
     """Every card with at most `number` pips."""
     return (1 << 4 * min(number, RANKS)) - 1
+
+
+@kernel
+def pips_among(cards: Cards) -> Values:
+    # Gather each rank into one bit, and then close the gaps between those bits, by halves.
+    ranks = (cards | cards >> 1 | cards >> 2 | cards >> 3) & 0x1111111111111
+    ranks = (ranks | ranks >> 3) & 0x03030303030303
+    ranks = (ranks | ranks >> 6) & 0x000F000F000F000F
+    ranks = (ranks | ranks >> 12) & 0x000000FF000000FF
+    return ((ranks | ranks >> 24) & 0xFFFF) << 1
 
 
 @kernel

@@ -3,13 +3,14 @@
 from casino_env.jit import kernel
 from casino_env.rules.cards import (
     HIGH_ACE,
+    NUMERALS,
     TEN,
     Card,
     Cards,
     Values,
     has,
-    lowest,
     pips,
+    pips_among,
     subset_sums,
     without_lowest,
 )
@@ -30,25 +31,23 @@ def capture_value(state: State, card: Card) -> int:
 
 @kernel
 def held_values(state: State, hand: Cards) -> Values:
-    values = 0
-    while hand:
-        if not is_face(state, lowest(hand)):
-            values |= 1 << capture_value(state, lowest(hand))
-        hand = without_lowest(hand)
-    return values
+    values = pips_among(hand)
+    if state.rules.royal:
+        return values & ~(1 << 1) | has(values, 1) << HIGH_ACE
+    return values & NUMERALS
 
 
 @kernel
 def can_stage(state: State, hand: Cards, value: int) -> bool:
     """Whether some of `hand` would raise a build of `value` to the value of another card in it."""
-    targets = hand if state.rules.staged_builds else 0
-    while targets:
-        target = lowest(targets)
-        gap = capture_value(state, target) - value
-        if gap > 0 and not is_face(state, target) and has(subset_sums(hand & ~(1 << target)), gap):
-            return True
-        targets = without_lowest(targets)
-    return False
+    if not state.rules.staged_builds:
+        return False
+    # A sum that has a card in it passes that card's value, unless the card is a royal ace.
+    held = held_values(state, hand)
+    if (subset_sums(hand) & ~1) << value & held & ~(1 << HIGH_ACE):
+        return True
+    gap = HIGH_ACE - value
+    return has(held, HIGH_ACE) and gap > 0 and has(subset_sums(without_lowest(hand)), gap)
 
 
 @kernel

@@ -10,19 +10,20 @@ from casino_env.rules.actions import (
     kind_of,
 )
 from casino_env.rules.cards import (
-    HIGH_ACE,
+    NUMERALS,
     Cards,
     Values,
     has,
     highest,
     lowest,
     pips,
+    pips_among,
     without_lowest,
 )
 from casino_env.rules.groups import MAX_DEPTH, group_values, groupable_cards
 from casino_env.rules.holding import capture_value, held_values, may_trail
 from casino_env.rules.legality import Terms, can_complete, terms_of, usable_cards
-from casino_env.rules.state import Array, State, item_at
+from casino_env.rules.state import HAND_SIZE, Array, State, item_at
 
 TOO_MANY = -1
 
@@ -30,11 +31,10 @@ TOO_MANY = -1
 @kernel
 def list_openings(state: State, openings: Array) -> int:
     """Write the legal openings, card by card from the lowest, and return how many there are."""
-    # Only a value that the table can make is worth putting to the rules.
-    on_table = group_values(state.loose)
-    for index in range(state.build_count):
-        on_table |= 1 << state.builds[index].value
-    can_trail = may_trail(state)
+    # Only a value that the table can make is worth putting to the rules. In a plain game with no
+    # build on the table, they would accept every such opening, so they are not asked.
+    on_table, can_trail = _values_on_table(state), may_trail(state)
+    is_plain = not (state.built or state.rules.two_item_builds or state.rules.royal)
     hand = cards = state.hands[state.turn]
     found = 0
     while cards:
@@ -42,28 +42,41 @@ def list_openings(state: State, openings: Array) -> int:
         cards = without_lowest(cards)
         openings[found] = FIRST_TRAIL + card
         found += can_trail
-        value = capture_value(state, card)
-        if has(on_table, value):
-            openings[found] = FIRST_CAPTURE + card
+        value, rest = capture_value(state, card), hand & ~(1 << card)
+        openings[found] = FIRST_CAPTURE + card
+        if is_plain:
+            found += has(on_table, value)
+        elif has(on_table, value):
             found += _is_open(state, FIRST_CAPTURE + card)
-        values = (on_table & ~1) << pips(card) | on_table & 1 << value
-        values &= _values_in_reach(state, hand & ~(1 << card))
+        held = held_values(state, rest)
+        values = on_table << pips(card) & _values_in_reach(state, rest, held)
+        values |= on_table & held & 1 << value
         while values:
             openings[found] = build_action(card, lowest(values))
-            found += _is_open(state, build_action(card, lowest(values)))
+            found += is_plain or _is_open(state, build_action(card, lowest(values)))
             values = without_lowest(values)
     return found
 
 
 @kernel
-def _values_in_reach(state: State, hand: Cards) -> Values:
-    """Every value that `hand` might let its player announce, and perhaps a few more."""
-    values = held_values(state, hand)
-    if state.rules.staged_builds and without_lowest(hand):
-        while hand:
-            values |= values >> pips(lowest(hand))
+def _values_on_table(state: State) -> Values:
+    values = group_values(state.loose) & ~1
+    if not state.rules.royal:
+        values = values & NUMERALS | pips_among(state.loose)
+    for index in range(state.build_count):
+        values |= 1 << state.builds[index].value
+    return values
+
+
+@kernel
+def _values_in_reach(state: State, hand: Cards, held: Values) -> Values:
+    """Every value that `hand` lets its player announce, and with a royal ace a few more."""
+    if state.rules.staged_builds:
+        # A fixed count needs no branch: the lowest of no cards has 17 pips, which adds nothing.
+        for _ in range(HAND_SIZE - 1):
+            held |= held >> pips(lowest(hand))
             hand = without_lowest(hand)
-    return values & (2 << HIGH_ACE) - 1
+    return held
 
 
 @kernel
