@@ -37,7 +37,9 @@ def require_choice(what: str, given: object, choices: Iterable[str]) -> None:
 
 def require_integer(what: str, given: object, low: int, high: int) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or not low <= int(given) <= high:
-        raise CasinoError(f"{what} must be a whole number from {low:,} to {high:,}, not {shown(given)}")
+        raise CasinoError(
+            f"{what} must be a whole number from {low:,} to {high:,}, not {shown(given)}"
+        )
     return int(given)
 
 

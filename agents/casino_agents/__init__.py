@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from casino_agents.arena.tournament import evaluate
+    from casino_agents.experiments.best_response import exploit
+    from casino_agents.experiments.grid import experiment
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.contracts import Agent, Policy
     from casino_agents.players.registry import make_agent
@@ -21,6 +23,8 @@ __all__ = [
     "PolicyAgent",
     "Run",
     "evaluate",
+    "experiment",
+    "exploit",
     "make_agent",
     "train",
 ]
@@ -33,6 +37,8 @@ _HOMES = {
     "PolicyAgent": "players.adapters",
     "Run": "ppo.run",
     "evaluate": "arena.tournament",
+    "experiment": "experiments.grid",
+    "exploit": "experiments.best_response",
     "make_agent": "players.registry",
     "train": "ppo.training",
 }

@@ -5,8 +5,9 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
-from numbers import Integral, Real
+from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -96,9 +97,9 @@ def _typed(key: str, value: Any, kind: Any) -> Any:
     if kind is bool and isinstance(value, bool):
         return value
     if kind in (int, float) and isinstance(value, Real) and not isinstance(value, bool):
-        whole = isinstance(value, Integral) or float(value).is_integer()
-        if abs(value) < 1e300 and not math.isnan(value) and (whole or kind is float):
-            return kind(value)
+        with suppress(OverflowError):
+            if math.isfinite(value) and (kind is float or float(value).is_integer()):
+                return kind(value)
     if kind not in (bool, int, float) and isinstance(value, str | os.PathLike):
         return kind(_plain_name(key, os.fspath(value)))
     raise CasinoError(f"{key} must be {_IN_WORDS.get(kind, 'a path')}, not {value!r}")

@@ -7,7 +7,13 @@ import numpy as np
 from casino_env.jit import kernel
 from casino_env.rules.actions import FINISH, FIRST_PICK, MAX_LEGAL_ACTIONS, STOP, TRAIL, kind_of
 from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_lowest
-from casino_env.rules.legality import Terms, can_complete, richest_completion, terms_of, usable_cards
+from casino_env.rules.legality import (
+    Terms,
+    can_complete,
+    richest_completion,
+    terms_of,
+    usable_cards,
+)
 from casino_env.rules.listing import candidate_cards, list_openings
 from casino_env.rules.state import Array, State, item_at
 

@@ -22,7 +22,7 @@ from casino_env.envs.batch_arrays import (
 from casino_env.envs.batch_core import BatchCore, new_core, restore_core, save_core
 from casino_env.envs.settings import EnvSettings, Illegal, Reward
 from casino_env.envs.stepping import RICHEST, WITH_PICKS
-from casino_env.envs.threads import in_parts
+from casino_env.envs.threads import in_parts, threads_for_light_work
 from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
@@ -148,8 +148,11 @@ class BatchEnv:
         active = self._everyone if active is None else flags("active", active, games)
         out = self._outputs(out, observe)
         inputs = (actions, tables, active, self._acceptable)
-        game = kernels.check_actions(core.states, core.turns, core.ledgers, *inputs)
-        if game != kernels.ALL_ACCEPTABLE and self.settings.illegal == "raise":
+        arguments = (core.states, core.turns, core.ledgers, *inputs)
+        threads = threads_for_light_work(games, self._threads)
+        refused = in_parts(kernels.check_actions, games, threads, arguments)
+        if any(refused) and self.settings.illegal == "raise":
+            game = int(self._acceptable.argmin())
             move = given[game] if isinstance(given, list | tuple) else None
             cause = self._refusal(game, move, int(actions[game]), int(tables[game]))
             raise IllegalMoveError(f"game {game}: {cause}")

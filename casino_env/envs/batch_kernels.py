@@ -10,8 +10,6 @@ from casino_env.rules.rng import derive_seed
 from casino_env.rules.scoring import is_truncated, is_winner
 from casino_env.rules.state import NOBODY, Array, States, side_of
 
-ALL_ACCEPTABLE = -1
-
 
 @entry
 def derive_seeds(seed: int, seeds: Array) -> None:
@@ -36,6 +34,8 @@ def start_games(
 
 @entry
 def check_actions(
+    first: int,
+    end: int,
     states: States,
     turns: Array,
     ledgers: Array,
@@ -44,14 +44,14 @@ def check_actions(
     active: Array,
     acceptable: Array,
 ) -> int:
-    """Fill in `acceptable`, and return the first game for which it is false."""
-    first = ALL_ACCEPTABLE
-    for game in range(len(states) - 1, -1, -1):
+    """Fill in `acceptable` from `first` up to `end`, and count the games for which it is false."""
+    refused = 0
+    for game in range(first, end):
         state = states[game]
         waiting = not active[game] or has_ended(state, ledgers[game])
         acceptable[game] = waiting or is_acceptable(state, turns[game], actions[game], tables[game])
-        first = first if acceptable[game] else game
-    return first
+        refused += not acceptable[game]
+    return refused
 
 
 @entry

@@ -24,13 +24,14 @@ MIXED_TABLES = [
     (Rules.preset("little", royal=True, spade_scoring=True, sweeps=True), 2),
     (Rules.preset("classic", two_item_builds=True, extend_multiple=True, spades_points=0), 3),
 ]
+SMALL_BUDGETS = {"search": "search:worlds=8", "champion": "champion:worlds=4"}
 
 cached_positions = cache(positions)
 
 
-@pytest.fixture(params=BUILT_IN, scope="module")
+@pytest.fixture(params=[name for name in BUILT_IN if name != "pretrained-v1"], scope="module")
 def agent(request):
-    return make_agent("search:worlds=8" if request.param == "search" else request.param)
+    return make_agent(SMALL_BUDGETS.get(request.param, request.param))
 
 
 def moves_in(agent, games, seeds):

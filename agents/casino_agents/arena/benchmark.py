@@ -28,7 +28,7 @@ LADDER = {
     "random": "random",
     "greedy": "greedy",
     "heuristic": "heuristic",
-    "search": "search:worlds=64",
+    "search": "search:worlds=160",
 }
 _MEASURED = Path(__file__).with_name("ladder.json")
 

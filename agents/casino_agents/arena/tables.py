@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from casino_agents.arena.intervals import Interval
@@ -112,14 +112,15 @@ def pairs_csv(pairs: Sequence["Pair"]) -> str:
             else:
                 row[name] = value
         rows.append(row)
-    return to_csv(rows[0], (row.values() for row in rows))
+    return to_csv(rows)
 
 
-def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+def to_csv(rows: Sequence[Mapping[str, object]]) -> str:
     page = io.StringIO()
     writer = csv.writer(page, lineterminator="\n")
-    for row in (header, *rows):
-        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
+    writer.writerows(list(row) for row in rows[:1])
+    for row in rows:
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row.values())
     return page.getvalue()
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import tyro
 
-_FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]")
+_FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]|-{5,}")
 _NOT_A_NUMBER = re.compile(
     r"Error parsing (?P<flag>\S+):.*\b(?P<kind>int|float)\b[^:]*: (?P<text>'[^']*')"
 )

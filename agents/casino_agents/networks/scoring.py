@@ -1,12 +1,15 @@
 """The default network, which scores each legal action from its features."""
 
 import torch
+from torch.nn.functional import pad
 
 from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Blueprint, Inputs, Network, Verdict, linear, perceptron
 from casino_agents.networks.features import Features, features_of
 from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
 from casino_env.rules.state import Array
+
+_ROWS_STEP = 256
 
 
 class ScoringNetwork(Network):
@@ -32,7 +35,12 @@ class ScoringNetwork(Network):
         return features
 
     def forward(self, inputs: Inputs) -> Verdict:
+        actions, games, legal = inputs.actions, inputs.games, len(inputs.games)
+        if torch.is_autocast_enabled("cpu"):
+            # oneDNN builds and keeps a kernel for each shape, so the shapes must be few.
+            filler = -legal % _ROWS_STEP
+            actions, games = pad(actions, (0, 0, 0, filler)), pad(games, (0, filler))
         position = self.trunk(inputs.positions)
-        context = self.context(position).index_select(0, inputs.games)
-        action = self.scorer(self.action(inputs.actions).add_(context).relu_())
-        return Verdict(self.logit(action).squeeze(1), self.value(position).squeeze(1))
+        context = self.context(position).index_select(0, games)
+        action = self.scorer(self.action(actions).add_(context).relu_())
+        return Verdict(self.logit(action)[:legal, 0], self.value(position).squeeze(1))

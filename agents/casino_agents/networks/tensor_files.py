@@ -49,7 +49,7 @@ class TensorFormat(NamedTuple):
         found, version = metadata.get("format"), metadata.get("format_version")
         if found != self.name:
             raise CasinoError(f"{name} is no {self.name} file: its format is {found!r}")
-        if version not in map(str, range(1, self.version + 1)):
+        if version not in [str(known + 1) for known in range(self.version)]:
             raise CasinoError(
                 f"{name} has format version {version}, and this release reads up to "
                 f"{self.version}; upgrade casino-env"

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from casino_agents.networks.arrays import observed_batch
-from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy
+from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy, pick_records
 from casino_env.encoding.decoding import read_observation
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.layout import OBSERVATION_SIZE
@@ -43,7 +43,7 @@ class Stepwise(Player):
         """An action id for each row. `streams` has each row's random stream."""
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
-        states, turns = _copies(games.states, rows), _copies(games.turns, rows)
+        states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
         tables = np.full(len(rows), UNFINISHED)
         waiting = np.arange(len(rows))
         while len(waiting):
@@ -120,11 +120,6 @@ class AgentPolicy:
             return Draft(game, turns=turns).actions_for(plan)[0]
         except (KeyError, IllegalMoveError):
             return FINISH  # somebody else began this move
-
-
-def _copies(records: Array, rows: Array) -> Array:
-    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
-    return records.view((np.void, records.itemsize))[rows].view(records.dtype)
 
 
 def _game_of(states: States) -> Game:

@@ -86,3 +86,8 @@ def games_of(view: View) -> Games:
 def reset_agent(agent: Agent, seed: int) -> None:
     if reset := getattr(agent, "reset", None):
         reset(seed)
+
+
+def pick_records(records: Array, rows: Array) -> Array:
+    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
+    return records.view((np.void, records.itemsize))[rows].view(records.dtype)

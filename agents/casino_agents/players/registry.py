@@ -20,6 +20,9 @@ BUILT_IN = {
     "greedy": "casino_agents.players.baselines:GreedyAgent",
     "heuristic": "casino_agents.players.heuristic:HeuristicAgent",
     "search": "casino_agents.players.search:SearchAgent",
+    "pretrained": "casino_agents.players.pretrained:PretrainedAgent",
+    "pretrained-v1": "casino_agents.players.pretrained:PretrainedAgent",
+    "champion": "casino_agents.players.champion:ChampionAgent",
 }
 _FROM_WEIGHTS = "casino_agents.players.neural:load_agent"
 _OPTION = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")

@@ -1,8 +1,9 @@
 """Refusing settings that can't work, before a run leaves anything on disk."""
 
 import math
+from dataclasses import replace
 
-from casino_agents.ppo.settings import TrainSettings
+from casino_agents.ppo.settings import DEFAULT_SECONDS, TrainSettings
 from casino_env.errors import CasinoError, require_integer
 from casino_env.rules.rng import MAX_SEED
 
@@ -37,7 +38,8 @@ _NOT_NEGATIVE = (
 )
 
 
-def check_settings(settings: TrainSettings) -> None:
+def checked(settings: TrainSettings) -> TrainSettings:
+    """`settings`, with the default length if they give none."""
     settings.game_rules()
     for name, value in vars(settings).items():
         if value is None:
@@ -62,3 +64,5 @@ def check_settings(settings: TrainSettings) -> None:
             f"opponent_weights must have a positive number for each of the "
             f"{len(settings.opponent)} opponents, not {list(weights)}"
         )
+    has_length = settings.steps is not None or settings.seconds is not None
+    return settings if has_length else replace(settings, seconds=DEFAULT_SECONDS)

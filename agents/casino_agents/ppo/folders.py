@@ -8,13 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from casino_agents.ppo.run import SETTINGS_FILE, Run, differences, require_same_run
+from casino_agents.ppo.run import RUNS, SETTINGS_FILE, Run, differences, require_same_run
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.settings_file import to_toml
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
 
-RUNS = Path("runs")
 _LOCK = ".lock"
 
 

@@ -23,7 +23,8 @@ def usable_device(name: str) -> torch.device:
 def uses_bfloat16(settings: TrainSettings) -> bool:
     if settings.precision != "auto":
         return settings.precision == "bfloat16"
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older releases can't tell
+    # Older releases of torch can't tell.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     return settings.device == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from casino_agents.networks.base import Blueprint, Inputs, Network
 from casino_agents.networks.sampling import sample
@@ -108,19 +107,19 @@ class Learner:
     def _play(self) -> tuple[list[Decisions], Trajectory]:
         self.trained.eval()
         rollout, events = [], []
-        with self._autocast():
-            for _ in range(self.settings.rollout):
-                now = self.tables.now
-                features = self.network.features(now.observation, now.action_mask)
-                inputs, insights = self.network.inputs(features), None
+        for _ in range(self.settings.rollout):
+            now = self.tables.now
+            features = self.network.features(now.observation, now.action_mask)
+            inputs, insights = self.network.inputs(features), None
+            with self._autocast():
                 logits, values = self.network(inputs)
-                if "critic" in self.trained:
+                if self.settings.critic_sees_hands:
                     insights = self._tensor(insights_of(self.tables.batch, now.observation))
                     values = self.trained["critic"](insights)
-                chosen, log_probs = sample(_array(logits), features.games, 1, self.streams)
-                rollout.append(Decisions(inputs, insights, chosen, log_probs))
-                before = now.seat.copy(), now.action_mask[:, FINISH] != 0, _array(values)
-                events.append((*before, *self.tables.step(features.ids[chosen])))
+            chosen, log_probs = sample(_array(logits), features.games, 1, self.streams)
+            rollout.append(Decisions(inputs, insights, chosen, log_probs))
+            before = now.seat.copy(), now.action_mask[:, FINISH] != 0, _array(values)
+            events.append((*before, *self.tables.step(features.ids[chosen])))
         return rollout, Trajectory(*map(np.stack, zip(*events, strict=True)))
 
     def _targets(
@@ -155,17 +154,17 @@ class Learner:
         self.optimizer.step()
         return torch.stack(terms).detach()
 
+    @torch.no_grad()
     def _finish_update(self) -> None:
         self.updates += 1
         self.opponents.after_update(self.network, self.updates)
         if self.average is not self.network:
             # Early on the average keeps less, so that the untrained weights soon fade from it.
-            blend = get_ema_multi_avg_fn(min(self.settings.averaging, 1 - 9 / (self.updates + 9)))
-            blend(list(self.average.parameters()), list(self.network.parameters()), self.updates)
-            for averaged, current in zip(
-                self.average.buffers(), self.network.buffers(), strict=True
-            ):
-                averaged.copy_(current)
+            kept = min(self.settings.averaging, self.updates / (self.updates + 9))
+            current = self.network.state_dict()
+            for name, averaged in self.average.state_dict().items():
+                blends = averaged.is_floating_point()
+                averaged.copy_(current[name].lerp(averaged, kept) if blends else current[name])
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)

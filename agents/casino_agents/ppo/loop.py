@@ -51,7 +51,7 @@ class Loop:
             transient=True,
             refresh_per_second=2,
         )
-        task = bar.add_task("", total=1, completed=self._progress)
+        task = bar.add_task("", total=1)
         with closing(log), bar, _stop_requests() as stop:
             self._evaluate(log)
             saved_at = time.monotonic()

@@ -6,6 +6,7 @@ import html
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.players.contracts import Agent
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 RUN_VERSION = 1
 
+RUNS = Path("runs")
 SETTINGS_FILE = "settings.toml"
 SUMMARY_FILE = "run.json"
 METRICS_FILE = "metrics.csv"
@@ -89,11 +91,15 @@ class Run:
         return f"{self}\n{self.results!r}" if self.results else str(self)
 
     def _repr_html_(self) -> str:
-        parts, picture = [f"<p>{html.escape(str(self))}</p>"], self.folder / CURVE_PICTURE
-        if picture.exists():
-            source = f"data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()}"
-            parts.append(f'<img alt="Learning curve" width="720" src="{source}">')
-        return "".join(parts) + (self.results._repr_html_() if self.results else "")
+        table = self.results._repr_html_() if self.results else ""
+        return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
+
+
+def picture_html(path: Path) -> str:
+    if not path.exists():
+        return ""
+    source = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return f'<img alt="Learning curves" width="720" src="{source}">'
 
 
 def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from casino_agents.rule_settings import RuleSettings
 
 DEFAULT_SECONDS = 120.0
+EXPLOIT_STEPS = 3_000_000
 SELF, POOL = "self", "pool"
 
 

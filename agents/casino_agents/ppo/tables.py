@@ -1,6 +1,7 @@
 """The games that the learner plays in. Whenever it looks, it is to move in every one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from casino_agents.ppo.opponents import LEARNER, Opponents
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.ppo.shaping import card_leads
 from casino_env import BatchEnv, CasinoError
+from casino_env.envs.stepping import RICHEST
 from casino_env.rules.rng import MAX_SEED
 from casino_env.rules.state import MOVES_PER_ROUND, Array
 
@@ -21,6 +23,14 @@ class Outcome(NamedTuple):
     rewards: Array
     terminated: Array
     truncated: Array
+
+
+@contextmanager
+def _blamed_on(opponent: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise CasinoError(f"{opponent} failed to move: {one_line(error)}") from error
 
 
 class Tables:
@@ -52,10 +62,11 @@ class Tables:
     def _stagger(self) -> None:
         """Play each game some way at random, so that a minibatch has every phase of a round."""
         head_starts = self.generator.integers(MOVES_PER_ROUND, size=len(self.batch))
+        whole_moves = np.full(len(self.batch), RICHEST)  # an opponent can't take over half a move
         for step in range(MOVES_PER_ROUND):
             draws = self.generator.integers(1, 128, self.now.action_mask.shape, np.int8)
             actions = (draws * self.now.action_mask).argmax(axis=1)
-            self.batch.step(actions, active=head_starts > step, out=self.now)
+            self.batch.step(actions, tables=whole_moves, active=head_starts > step, out=self.now)
 
     def step(self, actions: Array) -> Outcome:
         loans = self._loans()
@@ -118,14 +129,13 @@ class Tables:
             return
         while (movers := self._sitters[self._rows, self.now.seat]).max() != LEARNER:
             openings, tables = np.zeros((2, len(self.batch)), np.int64)
-            try:
-                for number in np.unique(movers[movers != LEARNER]):
-                    rows = np.flatnonzero(movers == number)
+            for number in np.unique(movers[movers != LEARNER]):
+                rows = np.flatnonzero(movers == number)
+                with _blamed_on(repr(self._opponents.names[number])):
                     openings[rows], tables[rows] = self._seatings[number].moves(rows)
-                active = movers != LEARNER
+            active = movers != LEARNER
+            with _blamed_on("an opponent"):
                 self.batch.step(openings, tables=tables, active=active, out=self.now, observe=False)
-            except Exception as error:
-                raise CasinoError(f"an opponent failed to move: {one_line(error)}") from error
             self._book(outcome)
         self.batch.observe(out=self.now.observation)
 

@@ -1,15 +1,15 @@
 """`train`: from settings to a finished run folder."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.tournament import evaluate
 from casino_agents.extras import require_extra
-from casino_agents.ppo.checks import check_settings
+from casino_agents.ppo.checks import checked
 from casino_agents.ppo.curve import BASELINES
 from casino_agents.ppo.run import CHECKPOINT_FILE, RESULTS_FILE, SETTINGS_FILE, Run
-from casino_agents.ppo.settings import DEFAULT_SECONDS, TrainSettings
+from casino_agents.ppo.settings import TrainSettings
 from casino_agents.settings_file import with_changes, with_file
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
@@ -41,10 +41,7 @@ def train(
         settings = Run(folder).settings
     if config is not None:
         settings = with_file(settings, config)
-    settings = with_changes(settings, _as_settings(changes))
-    if settings.steps is None and settings.seconds is None:
-        settings = replace(settings, seconds=DEFAULT_SECONDS)
-    check_settings(settings)
+    settings = checked(with_changes(settings, _as_settings(changes)))
     try:
         run = _learn(settings, folder, resume, progress)
     except OSError as error:

@@ -1,0 +1,35 @@
+# `make run` and `make test` do all the set-up. ARGS passes flags on: make run ARGS="--seconds 20"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run test test-bounds lint bench
+
+run: .venv/installed
+	$(BIN)/casino train $(ARGS)
+
+test: .venv/installed
+	$(BIN)/pytest $(ARGS)
+
+# The same tests, with every index in compiled code checked.
+test-bounds: .venv/installed
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/peers-installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# torch comes first, so that no other package's open range chooses its version.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) torch
+	$(INSTALL) --editable '.[train,dev]'
+	touch $@
+
+.venv/peers-installed: .venv/installed
+	$(INSTALL) --editable '.[bench]'
+	touch $@

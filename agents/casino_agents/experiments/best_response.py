@@ -1,0 +1,86 @@
+"""`exploit`: how far a player trained against one frozen agent gets ahead of it."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from casino_agents.arena.results import Pair
+from casino_agents.arena.sheet import Sheet
+from casino_agents.arena.tournament import evaluate
+from casino_agents.ppo.run import Run
+from casino_agents.ppo.settings import EXPLOIT_STEPS
+from casino_agents.ppo.training import train
+from casino_agents.storage import write_atomically
+from casino_env.errors import CasinoError, require_integer
+from casino_env.files import FilePath
+
+EXPLOIT_VERSION = 1
+_RESPONSE = "best response"
+
+
+@dataclass(frozen=True, repr=False)
+class Exploit:
+    """The margin is a lower bound on exploitability: a larger budget may find more."""
+
+    run: Run
+    result: Pair
+    """Of the best response against the agent."""
+
+    def to_json(self) -> str:
+        summary = self.run.summary
+        budget = {key: summary[key] for key in ("rules", "players", "seed", "steps", "seconds")}
+        figures = self.result._asdict()
+        names = {"agent": self.run.settings.opponent[0], "run": str(self.run.folder)}
+        del figures["a"], figures["b"]
+        return json.dumps({"version": EXPLOIT_VERSION, **names, **budget, **figures}, indent=2)
+
+    def _sheet(self) -> Sheet:
+        result, summary = self.result, self.run.summary
+        low, high = result.margin_ci
+        return Sheet(
+            f"Best response to {self.run.settings.opponent[0]}",
+            ["", str(self.run.folder)],
+            [
+                ["margin, points a round", f"{result.margin:+.2f} ({low:+.2f} to {high:+.2f})"],
+                ["matches won", f"{result.win_rate:.1%} of {result.matches:,}"],
+                ["budget", f"{summary['steps']:,} steps, {summary['seconds']:.0f} s"],
+            ],
+            "The margin is a lower bound on exploitability: a larger budget may find more.",
+        )
+
+    def __repr__(self) -> str:
+        return self._sheet().text()
+
+    def _repr_html_(self) -> str:
+        return self._sheet().html()
+
+
+def exploit(
+    agent: FilePath, *, matches: int = 2000, progress: bool = True, **settings: Any
+) -> Exploit:
+    """Train against the agent of this name, and then play it on new deals.
+
+    `settings` are the arguments of `train`. The budget is 3 million steps unless they give one.
+    """
+    if not isinstance(agent, str | os.PathLike):
+        raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
+    if "opponent" in settings:
+        raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
+    require_integer("matches", matches, 1, 10**7)
+    name = agent.agent_name if isinstance(agent, Run) else os.fspath(agent)
+    if name in ("self", "pool"):
+        raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
+    budget = {} if settings.get("seconds") else {"steps": EXPLOIT_STEPS}
+    defaults: dict[str, Any] = {"evaluations": 0, "final_matches": 0, **budget}
+    run = train(opponent=name, progress=progress, **defaults | settings)
+    results = evaluate(
+        {_RESPONSE: run.agent_name, "agent": name},
+        matches=matches,
+        rules=run.settings.game_rules(),
+        players=run.settings.players,
+        progress=progress,
+    )
+    found = Exploit(run, results.pair(_RESPONSE, "agent"))
+    write_atomically(run.folder / "exploit.json", found.to_json() + "\n")
+    return found

@@ -1,0 +1,32 @@
+"""The picture of an experiment's learning curves."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from casino_agents.arena.sheet import printable
+
+Curve = Sequence[tuple[float, tuple[float, float | None]]]
+"""Steps, with a mean and the reach of its interval."""
+
+
+def draw_curves(curves: Mapping[str, Curve]) -> bytes:
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    axes, lines = figure.subplots(), []
+    for curve in curves.values():
+        steps, means, reaches = np.array([(at, mean, reach or 0) for at, (mean, reach) in curve]).T
+        lines += axes.plot(steps, means, ".-")
+        axes.fill_between(steps, means - reaches, means + reaches, alpha=0.15)
+    axes.set(title="Margin against greedy, with 95% intervals over seeds")
+    axes.set(xlabel="Steps", ylabel="Points a round")
+    axes.xaxis.set_major_formatter(EngFormatter())
+    axes.grid(alpha=0.3)
+    legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")
+    for text, name in zip(legend.get_texts(), curves, strict=True):
+        text.set(text=printable(name), parse_math=False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=120)
+    return picture.getvalue()

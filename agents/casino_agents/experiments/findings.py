@@ -1,0 +1,158 @@
+"""What an experiment found, with intervals over its seeds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Group
+from scipy.special import stdtrit
+
+from casino_agents.arena.intervals import CONFIDENCE
+from casino_agents.arena.sheet import Row, Sheet
+from casino_agents.arena.tables import to_csv
+from casino_agents.experiments.cross_play import Meeting
+from casino_agents.ppo.run import Run, picture_html
+from casino_agents.storage import write_atomically
+
+FINDINGS_VERSION = 1
+_PICTURE = "learning_curves.png"
+
+
+class Estimate(NamedTuple):
+    mean: float
+    reach: float | None
+    """Half the width of Student's 95% interval, or None with only one seed."""
+
+    def show(self, form: str, scale: float = 1) -> str:
+        reach = "" if self.reach is None else f" ±{scale * self.reach:{form.lstrip('+')}}"
+        return f"{scale * self.mean:{form}}{reach}"
+
+
+def over_seeds(values: Sequence[float]) -> Estimate:
+    if len(values) == 1:
+        return Estimate(values[0], None)
+    quantile = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2))
+    return Estimate(fmean(values), quantile * stdev(values) / len(values) ** 0.5)
+
+
+class Findings:
+    """The outcome of `experiment`. It shows itself as a summary and a cross-play matrix."""
+
+    def __init__(
+        self,
+        folder: Path,
+        runs: Mapping[str, Sequence[Run]],
+        meetings: Sequence[Meeting],
+        failures: Mapping[str, str],
+    ) -> None:
+        self.folder, self._meetings = folder, meetings
+        self.runs = {condition: list(own) for condition, own in runs.items() if own}
+        """The finished runs of each condition."""
+        self.failures = dict(failures)
+        """The cause, by run folder."""
+
+    def _result(self, a: str, b: str | None) -> dict[str, Estimate]:
+        met = [meeting for meeting in self._meetings if (meeting.a, meeting.b) == (a, b)]
+        keys = ("win_rate", "margin") if met else ()
+        return {key: over_seeds([getattr(meeting, key) for meeting in met]) for key in keys}
+
+    def _cost(self, condition: str, key: str) -> float:
+        return fmean(run.summary[key] for run in self.runs[condition])
+
+    def _curve(self, condition: str) -> list[tuple[float, Estimate]]:
+        """The margin against greedy. Runs counted in seconds are brought to the same steps."""
+        curves = [
+            np.array(
+                [(one["steps"], one["margin"]) for one in points if one["opponent"] == "greedy"]
+            )
+            for points in (run.summary["curve"] for run in self.runs[condition])
+        ]
+        if not all(map(len, curves)):
+            return []
+        shortest = min(curves, key=lambda curve: curve[-1, 0])
+        return [
+            (steps, over_seeds([float(np.interp(steps, *curve.T)) for curve in curves]))
+            for steps in shortest[:, 0].tolist()
+        ]
+
+    @property
+    def summary(self) -> list[dict[str, Any]]:
+        """For each condition: its cost, and its result against greedy."""
+        return [
+            {"condition": condition, "seeds": len(runs)}
+            | {key: self._cost(condition, key) for key in ("steps", "seconds")}
+            | _flat(self._result(condition, None))
+            for condition, runs in self.runs.items()
+        ]
+
+    @property
+    def cross_play(self) -> list[dict[str, Any]]:
+        """For each ordered pair of conditions that met: the first one's result."""
+        results = ((a, b, self._result(a, b)) for a in self.runs for b in self.runs)
+        return [{"a": a, "b": b, **_flat(result)} for a, b, result in results if result]
+
+    def to_json(self) -> str:
+        curves = {
+            name: [{"steps": steps, **_flat({"margin": at})} for steps, at in self._curve(name)]
+            for name in self.runs
+        }
+        parts = {"summary": self.summary, "cross_play": self.cross_play, "curves": curves}
+        return json.dumps(
+            {"version": FINDINGS_VERSION, **parts, "failures": self.failures}, indent=2
+        )
+
+    def sheets(self) -> list[Sheet]:
+        note = "Means over seeds, with 95% intervals."
+        costs: list[Row] = [
+            [
+                name,
+                str(len(runs)),
+                f"{self._cost(name, 'steps'):,.0f}",
+                f"{self._cost(name, 'seconds'):.0f}",
+                *_cell(self._result(name, None)),
+            ]
+            for name, runs in self.runs.items()
+        ]
+        header = ["", "seeds", "steps", "seconds", "% won", "margin"]
+        matrix: list[Row] = [
+            [a, *(_cell(self._result(a, b)) for b in self.runs)] for a in self.runs
+        ]
+        legend = f"The row's % of matches won, and margin a round, against the column. {note}"
+        return [
+            Sheet("Against greedy", header, costs, note),
+            Sheet("Cross-play", ["", *self.runs], matrix, legend),
+        ]
+
+    def write(self) -> None:
+        from casino_agents.experiments.chart import draw_curves  # loads matplotlib
+
+        write_atomically(self.folder / "findings.json", self.to_json() + "\n")
+        for name, rows in (("summary", self.summary), ("cross_play", self.cross_play)):
+            write_atomically(self.folder / f"{name}.csv", to_csv(rows))
+        if curves := {name: curve for name in self.runs if (curve := self._curve(name))}:
+            write_atomically(self.folder / _PICTURE, draw_curves(curves))
+
+    def __rich__(self) -> Group:
+        return Group(*self.sheets())
+
+    def __repr__(self) -> str:
+        return "\n\n".join(sheet.text() for sheet in self.sheets())
+
+    def _repr_html_(self) -> str:
+        return picture_html(self.folder / _PICTURE) + "".join(one.html() for one in self.sheets())
+
+
+def _flat(estimates: Mapping[str, Estimate]) -> dict[str, float | None]:
+    flat: dict[str, float | None] = {}
+    for key, (mean, reach) in estimates.items():
+        flat |= {key: mean, f"{key}_reach": reach}
+    return flat
+
+
+def _cell(result: Mapping[str, Estimate]) -> tuple[str, ...]:
+    return (
+        (result["win_rate"].show(".1f", 100), result["margin"].show("+z.2f")) if result else ("",)
+    )

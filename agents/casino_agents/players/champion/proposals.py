@@ -1,0 +1,37 @@
+"""The champion's candidates: the moves that the network takes seriously."""
+
+import numpy as np
+
+from casino_agents.players.champion.opinions import opinions_of
+from casino_agents.players.contracts import Games, Moves
+from casino_agents.players.pretrained import PretrainedAgent
+from casino_env.encoding.turn import NO_OPENING, TURN, begin_turn
+from casino_env.jit import entry
+from casino_env.rules.legality import richest_table
+from casino_env.rules.state import Array, States
+
+_WIDTH = 4
+_FURTHEST_LOGIT = 10.0
+
+
+def propose(known: States) -> Moves:
+    """The network's own move, picks and all, and then the richest of its next best openings."""
+    rows = np.arange(len(known))
+    opinions = opinions_of(known, rows)
+    order = rows[:, np.newaxis], np.argsort(-opinions.logits, kind="stable")[:, :_WIDTH]
+    logits, openings = opinions.logits[order], opinions.openings[order].astype(np.int64)
+    openings[logits < logits[:, :1] - _FURTHEST_LOGIT] = NO_OPENING
+    tables, turns = np.zeros_like(openings), np.zeros(len(known), TURN)
+    _prepare(known, openings, tables, turns)
+    games = Games(known, np.empty(0), turns)
+    openings[:, 0], tables[:, 0] = PretrainedAgent().moves(games, rows, np.zeros_like(rows))
+    return Moves(openings, tables)
+
+
+@entry
+def _prepare(known: States, openings: Array, tables: Array, turns: Array) -> None:
+    for game in range(len(known)):
+        begin_turn(known[game], turns[game])
+        for place, opening in enumerate(openings[game]):
+            if opening != NO_OPENING:
+                tables[game, place] = richest_table(known[game], opening)

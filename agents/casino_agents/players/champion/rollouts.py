@@ -1,0 +1,88 @@
+"""The champion's evaluator: the network plays out the deal for every seat, and values the next."""
+
+import numpy as np
+
+from casino_agents.players.champion.opinions import opinions_of
+from casino_env.jit import entry, kernel, scratch
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.cards import count
+from casino_env.rules.legality import richest_table
+from casino_env.rules.listing import list_openings
+from casino_env.rules.play import apply_move, close_round, is_round_over
+from casino_env.rules.scoring import certain_points, round_points, side_pile, side_sweeps
+from casino_env.rules.state import HAND_SIZE, Array, State, States, side_count, side_of
+
+CARD_BONUS = 0.18
+"""The shipped networks learned with this loan on each card, so their values are net of it."""
+
+_ASK, _VALUE, _SETTLED = range(3)
+
+
+def roll_out(afterstates: States, seats: Array) -> Array:
+    """Each seat's margin for the round, as expected at its first turn of the next deal.
+
+    Under `draw`, a deal is a turn for each card now in hand.
+    """
+    rows = np.arange(len(seats))
+    moves_left, stages = np.empty_like(rows), np.empty_like(rows)
+    _begin(afterstates, seats, moves_left, stages)
+    while len(asking := rows[stages == _ASK]):
+        openings, logits, _ = opinions_of(afterstates, asking)
+        best = openings[np.arange(len(asking)), logits.argmax(axis=1)].astype(np.int64)
+        _play(afterstates, seats, asking, best, moves_left, stages)
+    margins = np.empty(len(seats))
+    _banked_margins(afterstates, seats, stages, margins)
+    unsettled = rows[stages == _VALUE]
+    margins[unsettled] += opinions_of(afterstates, unsettled, openings=False).values
+    return margins
+
+
+@entry
+def _begin(states: States, seats: Array, moves_left: Array, stages: Array) -> None:
+    for row in range(len(states)):
+        held = 0
+        for seat in range(states[row].players):
+            held += count(states[row].hands[seat])
+        just_dealt = held == HAND_SIZE * states[row].players and not states[row].rules.draw
+        moves_left[row] = 0 if just_dealt else held
+        stages[row] = _play_forced(states[row], seats[row], moves_left[row:])
+
+
+@entry
+def _play(
+    states: States, seats: Array, rows: Array, openings: Array, moves_left: Array, stages: Array
+) -> None:
+    for index, row in enumerate(rows):
+        apply_move(states[row], openings[index], richest_table(states[row], openings[index]))
+        moves_left[row] -= 1
+        stages[row] = _play_forced(states[row], seats[row], moves_left[row:])
+
+
+@kernel
+def _play_forced(state: State, seat: int, moves_left: Array) -> int:
+    """Play on for as long as there is no choice, and say what is needed next."""
+    openings = scratch(MAX_LEGAL_ACTIONS)
+    while not is_round_over(state):
+        if moves_left[0] <= 0 and state.turn == seat:
+            return _VALUE
+        if list_openings(state, openings) > 1:
+            return _ASK
+        apply_move(state, openings[0], richest_table(state, openings[0]))
+        moves_left[0] -= 1
+    close_round(state)
+    return _SETTLED
+
+
+@entry
+def _banked_margins(states: States, seats: Array, stages: Array, margins: Array) -> None:
+    for row in range(len(states)):
+        state, margins[row] = states[row], 0.0
+        for side in range(side_count(state)):
+            pile = side_pile(state, side)
+            points = (
+                certain_points(state, pile) + side_sweeps(state, side) + CARD_BONUS * count(pile)
+            )
+            if stages[row] == _SETTLED:
+                points = round_points(state, side)
+            is_own = side == side_of(state, seats[row])
+            margins[row] += points if is_own else -points / (side_count(state) - 1)

@@ -1,0 +1,133 @@
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+
+from casino_agents.cli import COMMANDS, main
+from casino_agents.cli.flags import parse
+from casino_agents.cli.train import Command
+from casino_agents.rule_settings import RuleSettings
+from casino_env import CasinoError, Rules
+from tests.support.training import SAMPLES, TINY_FLAGS, UPDATE
+
+CLEAN = 'rules = "little"\nsweeps = true\nsteps = 5000\nopponent = ["greedy", "self"]\n'
+
+
+def parsed(*words):
+    return parse(Command, "casino train", list(map(str, words)))
+
+
+@pytest.fixture
+def config(tmp_path):
+    (path := tmp_path / "settings.toml").write_text(CLEAN)
+    return path
+
+
+def test_every_rule_option_has_a_flag():
+    assert [one.name for one in fields(RuleSettings)[2:]] == [one.name for one in fields(Rules)]
+
+
+@pytest.mark.parametrize(
+    ("words", "truth"),
+    [("--{}", True), ("--no-{}", False), ("--{} false", False), ("--{}=True", True)],
+)
+@pytest.mark.parametrize("switch", ["sweeps", "picks", "critic-sees-hands", "staged_builds"])
+def test_a_switch_can_be_written_in_every_usual_way(switch, words, truth):
+    assert getattr(parsed(*words.format(switch).split()), switch.replace("-", "_")) is truth
+
+
+def test_flags_take_precedence_over_a_file_even_at_their_default_values(config):
+    assert parsed("--config", config).game_rules() == Rules.preset("little", sweeps=True)
+    settings = parsed("--rules", "classic", "--config", config, "--no-sweeps", "--seconds", "3")
+    assert settings.game_rules() == Rules()
+    assert (settings.seconds, settings.steps, settings.opponent) == (3, None, ("greedy", "self"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.upper().encode(),
+        CLEAN.title().encode(),
+        CLEAN.replace("\n", "  \n\n\t").replace(" = ", "\u00a0=  ").encode(),
+        CLEAN.replace("5000", "5e3 # it's TRUE").encode(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_the_same(config, tmp_path, content):
+    (tmp_path / "saved.toml").write_bytes(content)
+    assert parsed("--config", tmp_path / "saved.toml") == parsed("--config", config)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("learnig_rate = 1", "unknown setting 'learnig_rate' .did you mean 'learning_rate'"),
+        ("seed = 'one'", "seed must be a whole number, not 'one'"),
+        ("sweeps = 1", "sweeps must be true or false"),
+        ("seed = 1\nSeed = 2", "seed is set twice"),
+        ("seed = 1\nrules = little", "line 2"),
+        ("version = 2", "has version 2, and this release reads up to 1"),
+        pytest.param("#" * (17 << 20), "the limit is 16 MiB", id="huge"),
+    ],
+)
+def test_a_wrong_file_is_named_with_its_fault(config, content, cause):
+    config.write_text(content)
+    with pytest.raises(CasinoError, match=rf"settings\.toml.*{cause}"):
+        parsed("--config", config)
+
+
+def test_a_resumed_run_needs_no_flags_again():
+    settings = parsed("--out", SAMPLES / "run-v1", "--resume")
+    assert (settings.games, settings.opponent) == (4, ("self", "pool"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("trian", "unknown command 'trian' (did you mean 'train'?); choose from train, eval"),
+        ("train --secnds 3", "unknown flag '--secnds' (did you mean --seconds?)"),
+        ("train --steps many", "--steps must be a whole number, not 'many'"),
+        ("train --clip wide", "--clip must be a number, not 'wide'"),
+        ("train --steps", "Missing value for argument '--steps'"),
+        ("train --reward points", "'dense'"),
+        ("train --sweeps=maybe", "--sweeps must be true or false"),
+        ("train --rules clasic", "choose from classic, little, standard, royal, spade, draw"),
+        ("train --players 5", "players must be a whole number from 2 to 4, not 5"),
+        ("train --duty keep", "staged_builds needs duty 'resolve'"),
+        ("train --config missing.toml", "'missing.toml' does not exist"),
+        ("eval greedy randm", "unknown agent 'randm' (did you mean 'random'?); choose from"),
+        ("eval greedy", "two agents or more"),
+        ("experiment", "name the experiment's file"),
+        ("exploit", "name the agent to exploit"),
+    ],
+)
+def test_a_wrong_command_gets_one_line(line, cause, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(line.split()) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert cause in printed.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_loads_none_of_the_heavy_libraries():
+    script = (
+        "import sys; from casino_agents.cli import main\n"
+        f"assert not any(main([*name, '--help']) for name in {[[], *([n] for n in COMMANDS)]})\n"
+        "assert not {'numba', 'numpy', 'torch'} & set(sys.modules)"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "--learning-rate" in ran.stdout
+    assert "--config FILE.toml" in ran.stdout
+
+
+def test_train_py_trains_and_prints_the_cross_table(tmp_path):
+    words = [*TINY_FLAGS[:-2], "--final-matches", "4", "--steps", str(UPDATE)]
+    command = [sys.executable, SAMPLES.parents[1] / "train.py", *words]
+    printed = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    assert f"runs/ppo-1: trained {UPDATE} steps" in printed
+    assert printed.count("greedy") == printed.count("random") == 2

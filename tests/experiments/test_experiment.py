@@ -1,0 +1,117 @@
+import csv
+import json
+from statistics import fmean
+
+import pytest
+import tomli_w
+from scipy import stats
+
+from casino_agents import experiment
+from casino_agents.cli import main
+from casino_agents.experiments.findings import over_seeds
+from casino_agents.experiments.plan import read_plan
+from casino_env import CasinoError
+from tests.support import own_networks
+from tests.support.training import SAMPLES, TINY, UPDATE, same_weights
+
+BASE = TINY | {"steps": 2 * UPDATE, "evaluations": 1, "curve_matches": 2}
+EXAMPLES = sorted((SAMPLES.parents[1] / "experiments").glob("*.toml"))
+
+
+def plan_file(folder, **contents):
+    contents = {"seeds": [1, 2], "matches": 4, "settings": BASE} | contents
+    (path := folder / "plan.toml").write_text(tomli_w.dumps(contents))
+    return path
+
+
+def test_variants_and_grid_multiply(tmp_path):
+    variants = {"Pool": {"opponent": "pool"}, "Mix": {"opponent": ["self", "greedy"]}}
+    plan = read_plan(plan_file(tmp_path, variants=variants, grid={"picks": [True, False]}))
+    assert list(plan.conditions) == [f"{v} picks={p}" for v in variants for p in ("true", "false")]
+    last = plan.jobs(tmp_path)[-1]
+    assert (last.settings.opponent, last.settings.picks) == (("self", "greedy"), False)
+    assert (last.settings.seed, last.folder) == (2, tmp_path / "mix_picks_false" / "seed-2")
+
+
+@pytest.mark.parametrize("path", [*EXAMPLES, SAMPLES / "experiment-v1.toml"], ids=lambda p: p.name)
+def test_the_examples_and_a_version_1_file_compare_something(path):
+    plan = read_plan(path)
+    assert len(set(plan.conditions.values())) > 1
+    assert len(plan.seeds) >= 3
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ({"seed": [1]}, "did you mean 'seeds'"),
+        ({"seeds": [1, 1]}, "seeds must differ"),
+        ({"grid": {"picks": True}}, "grid.picks must be a list"),
+        ({"grid": {"seed": [1, 2]}}, "grid can't set seed"),
+        ({"grid": {"widht": [8]}}, "did you mean 'width'"),
+        ({"grid": {"width": [8, 8]}}, "given twice"),
+        ({"grid": {"players": [2, 9]}}, "under 'players=9': players must be"),
+        ({"grid": {key: list(range(1, 30)) for key in ("width", "depth", "games")}}, "limit is"),
+        ({"variants": {"a": 1}}, "variants.a must be a table"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_wrong_file_is_refused_before_any_training(tmp_path, contents, cause):
+    with pytest.raises(CasinoError, match=cause):
+        experiment(plan_file(tmp_path, **contents), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_intervals_over_seeds_are_students():
+    values = [1.0, 2.5, 4.5]
+    mean, reach = over_seeds(values)
+    expected = stats.t.interval(0.95, 2, fmean(values), stats.sem(values))
+    assert (mean - reach, mean + reach) == pytest.approx(expected)
+    assert over_seeds([3.0]) == (3.0, None)
+
+
+def test_an_experiment_reports_goes_past_a_failure_and_skips_what_is_finished(tmp_path, capsys):
+    hostile = "=$x$ <b>[red]"
+    variants = {"broken": {"opponent": "nobody"}, hostile: {}, "plain": {"network": "plain"}}
+    words = ["experiment", str(plan_file(tmp_path, variants=variants)), "--out", str(tmp_path)]
+    assert main([*words, "--json"]) == 2
+    printed = capsys.readouterr()
+    found = json.loads(printed.out)
+    assert "2 of the runs failed" in printed.err
+    assert all("unknown agent 'nobody'" in cause for cause in found["failures"].values())
+    assert [(row["condition"], row["seeds"]) for row in found["summary"]] == [
+        (hostile, 2),
+        ("plain", 2),
+    ]
+    there, back = found["cross_play"]
+    assert (there["a"], there["b"], there["margin"]) == (hostile, "plain", -back["margin"])
+    assert [point["steps"] for point in found["curves"]["plain"]] == [0, 2 * UPDATE]
+    assert (tmp_path / "learning_curves.png").read_bytes().startswith(b"\x89PNG")
+    with (tmp_path / "summary.csv").open() as table:
+        assert next(csv.DictReader(table))["condition"] == f"'{hostile}"
+
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*/*.safetensors")}
+    assert len(written) == 8
+    again = experiment(words[1], out=tmp_path, progress=False)
+    assert written == {path: path.stat().st_mtime_ns for path in written}
+    assert json.loads(again.to_json()) == found
+    assert "<b>[red]" not in again._repr_html_()
+    assert hostile in repr(again)
+
+
+def test_changed_settings_never_pass_for_finished(tmp_path):
+    experiment(plan_file(tmp_path, seeds=[1]), out=tmp_path, progress=False)
+    changed = plan_file(tmp_path, seeds=[1], settings=BASE | {"clip": 0.1})
+    (cause,) = experiment(changed, out=tmp_path, progress=False).failures.values()
+    assert "clip 0.2, not 0.1" in cause
+
+
+def test_workers_change_no_result_and_outlive_a_run_that_kills_its_process(tmp_path):
+    base = BASE | {"evaluations": 0}
+    variants = {"deadly": {"network": f"{own_networks.__file__}:Deadly"}, "fine": {}}
+    file = plan_file(tmp_path, seeds=[1], settings=base, variants=variants)
+    spread = experiment(file, out=tmp_path / "two", workers=2, progress=False)
+    assert list(spread.failures.values()) == ["its process died"]
+    file = plan_file(tmp_path, seeds=[1], settings=base, variants={"fine": {}})
+    local = experiment(file, out=tmp_path / "one", progress=False)
+    assert same_weights(*spread.runs["fine"], *local.runs["fine"])
+    assert spread.summary[0]["margin"] == local.summary[0]["margin"]

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+import casino_env
+from casino_agents.networks.action_features import ACTION
+from casino_agents.networks.base import Blueprint
+from casino_agents.networks.features import features_of
+from casino_agents.networks.position_features import POSITION
+from casino_agents.networks.sampling import NO_CHOICE, sample
+from casino_agents.networks.weights import build_network
+from casino_agents.players.neural import NetworkAgent
+from casino_env import BatchEnv, CasinoError, Game, describe, encode
+
+
+def network_of(kind, sees_score=True):
+    return build_network(Blueprint(kind, 16, 2, 8, 2, True, sees_score), seed=3).eval()
+
+
+def batch_of_one(observation):
+    return observation["observation"][None], observation["action_mask"][None]
+
+
+@pytest.mark.parametrize("kind", ["scoring", "plain"])
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("royal", 4)])
+def test_the_same_logits_come_from_a_view_an_environment_and_a_batch(kind, rules, players):
+    network, generator = network_of(kind), np.random.default_rng(0)
+    env, batch = casino_env.env(rules, players), BatchEnv(3, rules=rules, players=players)
+    env.reset(seed=5)
+    step, picks = batch.reset(seeds=[4, 5, 6]), 0
+    for _ in range(80):
+        seen = env.last()[0]
+        logits, value = network.outputs(*batch_of_one(seen))
+        in_batch, values = network.outputs(step.observation, step.action_mask)
+        assert np.array_equal(np.isfinite(logits[0]), seen["action_mask"])
+        np.testing.assert_allclose(in_batch[1], logits[0], atol=1e-6)
+        np.testing.assert_allclose(values[1], value[0], atol=1e-5)
+        if seen["action_mask"][-1]:
+            picks += 1
+        else:
+            assert np.array_equal(network.outputs(*batch_of_one(encode(env.view())))[0], logits)
+        actions = [int(generator.choice(np.flatnonzero(mask))) for mask in step.action_mask]
+        env.step(actions[1])
+        step = batch.step(actions)
+    assert picks or rules == "little"
+
+
+@pytest.mark.parametrize("kind", ["scoring", "plain"])
+def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
+    network = network_of(kind, sees_score=False)
+    hands, loose = ["AS 5H 9D KC", "2C 3C 4C 6C"], "4D 5D TD 9S"
+    games = Game.setup(hands, loose, episode="round"), Game.setup(hands, loose, scores=(17, 4))
+    first, second = (network.outputs(*batch_of_one(encode(game.view(0)))) for game in games)
+    assert np.array_equal(first[0], second[0])
+    assert first[1] == second[1]
+
+
+def test_features_of_a_worked_position():
+    game = Game.setup(["9S 5H KC", "2C 3C 4C"], "4D 5D TD AS")
+    features = features_of(*batch_of_one(encode(game.view(0))))
+    by_name = dict(
+        zip(map(describe, features.ids), features.actions.view(ACTION)[:, 0], strict=True)
+    )
+    capture = by_name["capture with 9S"]
+    assert capture["taken"].tolist() == (3 / 4, 0, 1 / 2)
+    assert capture["left"].tolist() == (2 / 4, 3, 1 / 2)
+    assert np.flatnonzero(capture["threats"]).tolist() == [0, 9]  # an ace, or a ten
+    assert capture["prospects"] == 0
+    build = by_name["build 9 with 5H"]
+    assert build["built"].tolist() == (2 / 4, 0, 0)
+    assert 0 < build["build_risk"] < 1
+    position = features.positions.view(POSITION)[0, 0]
+    assert np.flatnonzero(position["hand"]["ranks"]).tolist() == [4, 8, 12]
+    assert position["loose"]["big_casino"] == 1
+
+
+def test_a_temperature_draws_by_the_softmax():
+    draws = 20_000
+    logits = np.tile(np.log(np.array([1, 4, 16], np.float32)), draws)
+    games = np.arange(draws).repeat(3)
+    chosen, log_probs = sample(logits, games, 2, np.arange(draws))
+    shares = np.array([1, 2, 4]) / 7
+    np.testing.assert_allclose(np.bincount(chosen % 3) / draws, shares, atol=0.012)
+    np.testing.assert_allclose(np.exp(log_probs), shares[chosen % 3], rtol=1e-5)
+    assert (sample(logits, games, 0, np.arange(draws))[0] % 3 == 2).all()
+
+
+def test_a_game_with_no_legal_action_gets_no_choice():
+    chosen, _ = sample(np.array([1e30, -1e30], np.float32), np.array([1, 1]), 1, np.arange(3))
+    assert chosen.tolist() == [NO_CHOICE, 0, NO_CHOICE]
+
+
+@pytest.mark.parametrize("kind", ["scoring", "plain"])
+def test_a_network_is_a_policy(kind):
+    batch, policy = BatchEnv(32), NetworkAgent(network_of(kind), temperature=1)
+    step = batch.reset()
+    first = policy(step.observation, step.action_mask)
+    assert not np.array_equal(first, policy(step.observation, step.action_mask))
+    policy.reset(0)
+    assert np.array_equal(first, policy(step.observation, step.action_mask.astype(bool)))
+    assert step.action_mask[np.arange(32), first].all()
+    assert not policy(step.observation, 0 * step.action_mask).any()
+    with pytest.raises(CasinoError, match=r"observations of shape \(games, 790\)"):
+        policy(step.observation[0], step.action_mask[0])
+
+
+def test_a_mask_that_allows_everything_does_no_harm():
+    batch, generator = BatchEnv(64, rules="royal"), np.random.default_rng(0)
+    step, network = batch.reset(), network_of("scoring")
+    for _ in range(30):
+        wrong = generator.random(step.action_mask.shape) < 0.1
+        logits, values = network.outputs(step.observation, wrong)
+        assert np.isfinite(values).all()
+        assert not np.isnan(logits).any()
+        step = batch.step((step.action_mask * generator.random(wrong.shape)).argmax(axis=1))

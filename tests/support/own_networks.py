@@ -1,0 +1,29 @@
+"""Modules such as a user might plug in."""
+
+import os
+
+import torch
+from torch import nn
+
+
+class Small(nn.Module):
+    """With dropout and batch statistics, which a checkpoint must cope with too."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(790, 8), nn.BatchNorm1d(8), nn.Dropout(0.2))
+        self.logits, self.value = nn.Linear(8, 574), nn.Linear(8, 1)
+
+    def forward(self, observations, masks):
+        hidden = self.body(observations)
+        return self.logits(hidden).masked_fill(~masks, -torch.inf), self.value(hidden)
+
+
+class WithoutValue(Small):
+    def forward(self, observations, masks):
+        return super().forward(observations, masks)[0]
+
+
+class Deadly(Small):
+    def forward(self, observations, masks):
+        os._exit(1)
