@@ -6,7 +6,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, shown
 
 MAX_FILE_BYTES = 16 << 20
 
@@ -15,7 +15,7 @@ FilePath = str | os.PathLike[str]
 
 def as_path(path: FilePath, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise CasinoError(f"expected the path of a {what}, not {path!r}")
+        raise CasinoError(f"expected the path of a {what}, not {shown(path)}")
     return Path(path)
 
 

@@ -1,6 +1,7 @@
 """Casino as a PettingZoo environment."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -9,70 +10,25 @@ from pettingzoo import AECEnv
 
 from casino_env.encoding.draft import Draft, Observation, action_id, describe, observe_seat
 from casino_env.encoding.layout import FULL_STATE_SIZE
-from casino_env.encoding.observation import write_full_state
 from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.envs import aec_kernels as kernels
+from casino_env.envs.aec_kernels import QUIET, REFUSED
 from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings, Illegal, Reward
 from casino_env.envs.spaces import action_space, observation_space, state_space
-from casino_env.envs.stepping import (
-    LEDGER,
-    RICHEST,
-    WITH_PICKS,
-    begin_episode,
-    forfeit,
-    is_acceptable,
-    step_game,
-)
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, unknown
+from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
-from casino_env.game.game import Game, View, check_seed
+from casino_env.game.game import Game, View, check_seed, game_around
 from casino_env.game.move import Move, as_move, encode_move
 from casino_env.game.notation import spell
 from casino_env.game.situation import Episode
-from casino_env.jit import entry
 from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.journal import Journal, with_room
+from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
-from casino_env.rules.play import next_game_seed
-from casino_env.rules.state import Array, States
+from casino_env.rules.state import Array
 
 _NO_ACTION = -1
-_REFUSED, _QUIET, _EVENTFUL = range(3)
-
-
-@entry
-def _begin(states: States, turns: Array, ledgers: Array, seed: int) -> int:
-    begin_episode(states[0], turns[0], ledgers[0])
-    return next_game_seed(seed)
-
-
-@entry
-def _step(
-    states: States,
-    journal: Journal,
-    turns: Array,
-    ledgers: Array,
-    action: int,
-    table: int,
-    scheme: int,
-    rewards: Array,
-) -> tuple[int, int]:
-    """Returns what came of the action, and the seat to move next."""
-    state, turn = states[0], turns[0]
-    if not is_acceptable(state, turn, action, table):
-        return _REFUSED, state.turn
-    eventful = step_game(state, journal, turn, ledgers[0], action, table, scheme, rewards)
-    return _EVENTFUL if eventful else _QUIET, state.turn
-
-
-@entry
-def _forfeit(states: States, turns: Array, ledgers: Array, scheme: int, rewards: Array) -> None:
-    forfeit(states[0], turns[0], ledgers[0], scheme, rewards)
-
-
-@entry
-def _full_state(states: States, turns: Array, vector: Array) -> None:
-    write_full_state(states[0], turns[0], vector)
 
 
 class _SeatedGame(Game):
@@ -83,6 +39,10 @@ class _SeatedGame(Game):
 
     def play(self, move: Move | str) -> NoReturn:
         raise CasinoError("this game belongs to an environment: use env.step(move), or game.copy()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A deep copy or a pickle is a game of its own, and may be played."""
+        return game_around, (self.rules, self.core, self.origin)
 
 
 class CasinoEnv(AECEnv):  # type: ignore[misc]
@@ -129,6 +89,11 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
             raise _NotResetError("call reset() before using the environment")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "game" in state:
+            self.game: Game = _SeatedGame(state["game"])
+
     def observation_space(self, agent: str) -> spaces.Dict:
         require_choice("agent", agent, self._seats)
         return self.observation_spaces[agent]
@@ -144,12 +109,16 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         """
         seed = self._next_seed if seed is None else check_seed(seed)
         settings = self.settings
+        if not isinstance(options, Mapping | None):
+            raise CasinoError(
+                f"options must be a dict, such as {{'game': game}}, not {type(options).__name__}"
+            )
         if options and "game" in options:
             game = self._checked(options["game"]).copy()
         else:
             game = Game(settings.rules, settings.players, seed, settings.episode)
-        self.game: Game = _SeatedGame(game)
-        self._next_seed = _begin(game.core.states, self._turns, self._ledgers, seed)
+        self.game = _SeatedGame(game)
+        self._next_seed = kernels.begin(game.core.states, self._turns, self._ledgers, seed)
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.possible_agents[game.turn]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -180,8 +149,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         }
 
     def _seat(self, agent: str) -> int:
-        if agent not in self._seats:
-            raise unknown("agent", agent, self._seats)
+        require_choice("agent", agent, self._seats)
         return self._seats[agent]
 
     def observe(self, agent: str) -> Observation:
@@ -194,7 +162,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
     def state(self) -> Array:
         """The mover's observation followed by everything that it hides, for a central critic."""
         vector = np.empty(FULL_STATE_SIZE, np.float32)
-        _full_state(self.game.core.states, self._turns, vector)
+        kernels.reveal(self.game.core.states, self._turns, vector)
         return vector
 
     def step(self, action: Any) -> None:
@@ -207,17 +175,17 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         else:
             number, table = self._encode(action)
         states, journal = self.game.core
-        outcome, seat = _step(
+        outcome, seat = kernels.step(
             states, journal, self._turns, self._ledgers, number, table, self._scheme, self._payout
         )
-        if outcome == _REFUSED:
+        if outcome == REFUSED:
             if self.settings.illegal == "raise":
                 raise self._refusal(action)
-            _forfeit(states, self._turns, self._ledgers, self._scheme, self._payout)
+            kernels.concede(states, self._turns, self._ledgers, self._scheme, self._payout)
         self._cumulative_rewards[self.agent_selection] = 0.0
         self.agent_selection = self.possible_agents[seat]
-        if outcome != _QUIET:
-            self._settle(forfeited=outcome == _REFUSED)
+        if outcome != QUIET:
+            self._settle(forfeited=outcome == REFUSED)
         elif self._just_paid:
             self.rewards, self._just_paid = dict.fromkeys(self.agents, 0.0), False
         if self.render_mode == "human":
@@ -267,6 +235,8 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
 
     def actions_for(self, move: Move | str) -> list[int]:
         """The shortest list of action ids that plays `move` from here."""
+        if self._ended:
+            raise IllegalMoveError("the episode is over, so no move can be played; call reset()")
         return self._draft().actions_for(as_move(move))
 
     describe = staticmethod(describe)
@@ -298,5 +268,5 @@ class _NotResetError(CasinoError, AttributeError):
 _PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
 _SET_BY_RESET = frozenset(
     {"game", "agents", "agent_selection", "rewards", "terminations", "truncations", "infos"}
-    | {"_cumulative_rewards", "_ended"}
+    | {"num_agents", "_cumulative_rewards", "_ended"}
 )

@@ -142,10 +142,10 @@ class BatchEnv:
         """
         core, games = self.core, len(self)
         tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
-        given = actions
-        actions, tables = split_moves(given, tables)
-        actions = whole_numbers("actions", actions, games, IllegalMoveError)
         active = self._everyone if active is None else flags("active", active, games)
+        given = actions
+        actions, tables = split_moves(given, tables, active)
+        actions = whole_numbers("actions", actions, games, IllegalMoveError)
         out = self._outputs(out, observe)
         inputs = (actions, tables, active, self._acceptable)
         arguments = (core.states, core.turns, core.ledgers, *inputs)

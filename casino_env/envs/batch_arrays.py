@@ -3,7 +3,7 @@
 Compiled code trusts every shape and index, so nothing reaches it unchecked.
 """
 
-from numbers import Integral
+import operator
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -93,14 +93,22 @@ def whole_numbers(
     """`values` as a contiguous int64 vector."""
     array = _one_each(name, values, length)
     if array.dtype.kind not in "iu" or array.dtype == np.uint64 or isinstance(values, list | tuple):
-        for game, value in enumerate(
-            values if isinstance(values, list | tuple) else array.tolist()
-        ):
-            if isinstance(value, bool) or not isinstance(value, Integral):
+        given = values if isinstance(values, list | tuple) else array.tolist()
+        for game, value in enumerate(given):
+            if not _is_whole(value):
                 raise error(f"game {game}: {name} must be whole numbers, not {shown(value)}")
             if not _INT64.min <= int(value) <= _INT64.max:
                 raise error(f"game {game}: {value} is too large for {name}")
     return np.require(array, np.int64, USABLE)
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether it is an integer of any library's kind, such as a tensor with no dimensions."""
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return not isinstance(value, bool)
 
 
 def numbers_between(name: str, values: Any, length: int | None, low: int, high: int) -> Array:
@@ -118,16 +126,19 @@ def flags(name: str, values: Any, length: int) -> Array:
     return np.require(array, requirements=USABLE)
 
 
-def split_moves(actions: Any, tables: Array) -> tuple[Any, Array]:
+def split_moves(actions: Any, tables: Array, active: Array) -> tuple[Any, Array]:
     """Turn each `Move` in a list of actions into its opening and its table cards.
 
-    A move that the engine has no name for becomes an action that it refuses.
+    A move that the engine has no name for becomes an action that it refuses. So does whatever
+    stands for a game that waits, such as None.
     """
     if not isinstance(actions, list | tuple) or len(actions) != len(tables):
         return actions, tables
     actions, tables = list(actions), tables.copy()
     for game, action in enumerate(actions):
-        if isinstance(action, Move):
+        if not active[game]:
+            actions[game] = _NO_ACTION
+        elif isinstance(action, Move):
             try:
                 actions[game], tables[game] = encode_move(action)
             except IllegalMoveError:

@@ -8,7 +8,7 @@ from casino_env.game.situation import EPISODES, Episode
 from casino_env.rules.options import Rules
 
 ENVIRONMENT_VERSION = 0
-"""Goes up with any change to the rules, the deals, the action ids or the observation."""
+"""Goes up with any change to the rules, deals, action ids, observation or rewards."""
 
 Reward = Literal["win", "margin", "dense"]
 Illegal = Literal["raise", "forfeit"]

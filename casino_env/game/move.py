@@ -47,7 +47,9 @@ class Move:
         if kind == "build":
             value = require_integer("a build's value", value, 1, HIGH_ACE)
         elif value != 0:
-            raise CasinoError(f"only a build has a value, so a {kind}'s must be 0, not {value!r}")
+            raise CasinoError(
+                f"only a build has a value, so a {kind}'s must be 0, not {shown(value)}"
+            )
         cards = frozenset(card_names(card_set(table)))
         if (kind == "trail") == bool(cards):
             needs = "no table card" if cards else "at least one table card"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from casino_env.errors import CasinoError, require_choice, require_integer
+from casino_env.errors import CasinoError, require_choice, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.legal import lay_table, require_disjoint
@@ -208,5 +208,5 @@ def duty_fault(game: Situation, seats: Container[int]) -> str | None:
 
 def _listed(what: str, given: Any) -> list[Any]:
     if isinstance(given, str | bytes | Mapping | Set) or not isinstance(given, Iterable):
-        raise CasinoError(f"{what} must be a list, not {given!r}")
+        raise CasinoError(f"{what} must be a list, not {shown(given)}")
     return list(given)

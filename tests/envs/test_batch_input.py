@@ -52,6 +52,7 @@ def test_a_forfeit_ends_only_its_own_game(wrong):
         np.int32,
         np.uint8,
         np.uint64,
+        lambda a: list(map(np.array, a)),
         lambda a: a.repeat(2)[::2],
         lambda a: a.astype(">i8"),
     ],
@@ -59,6 +60,12 @@ def test_a_forfeit_ends_only_its_own_game(wrong):
 def test_actions_may_be_any_kind_of_integers(convert):
     (batch, _, actions), (twin, _, _) = started(), started()
     assert np.array_equal(batch.step(convert(actions)).observation, twin.step(actions).observation)
+
+
+def test_a_game_that_waits_needs_no_action():
+    batch, _, actions = started()
+    batch.step([None, *actions[1:]], active=[False, True, True, True])
+    assert [len(batch.game(index).history) for index in range(4)] == [0, 1, 1, 1]
 
 
 def read_only(array):

@@ -76,6 +76,12 @@ def reset_env(**settings):
     return table
 
 
+def forfeited_env():
+    table = reset_env(illegal="forfeit")
+    table.step(None)
+    return table
+
+
 WRONG_USE = {
     "choose from classic, little": lambda: env("poker"),
     "players must be a whole number from 2 to 4": lambda: env(players=1),
@@ -88,6 +94,12 @@ WRONG_USE = {
     "call reset() before using": lambda: env().last(),
     "seed must be a whole number": lambda: env().reset(seed=1.5),
     "choose from player_0, player_1": lambda: reset_env().observe("player_2"),
+    "options must be a dict": lambda: env().reset(options=Game()),
+    "reset() before using the environment": lambda: env().num_agents,
+    "unknown agent [0]": lambda: reset_env().observe([0]),
+    "the episode is over, so no move": lambda: forfeited_env().actions_for("AH trails"),
+    "a record, not this Game": lambda: Game.load(Game()),
+    "a list, not this Game": lambda: Game.setup(Game()),
     "must be a Game, not View": lambda: env().reset(options={"game": Game().view(0)}),
     "has players 3, but the environment has 2": lambda: env().reset(
         options={"game": Game(players=3)}

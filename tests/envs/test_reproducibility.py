@@ -12,7 +12,7 @@ import pytest
 
 from casino_env import Game, Rules, env
 from tests.support import playthroughs
-from tests.support.checks import FINISH
+from tests.support.checks import FINISH, refused
 from tests.support.games import PRESETS, actions_of, on_offer, played_out
 
 COPIERS = [copy.deepcopy, lambda original: pickle.loads(pickle.dumps(original))]
@@ -109,6 +109,15 @@ def test_a_copy_made_in_mid_move_plays_on_alike_and_apart(copier):
     played = transcript(twin)
     assert np.array_equal(table.state(), before)
     assert transcript(table) == played
+
+
+@pytest.mark.parametrize("copier", COPIERS, ids=["deepcopy", "pickle"])
+def test_a_copy_of_an_environments_game_is_free_to_play(copier):
+    table = started(2)
+    assert played_out(copier(table.game)).over
+    assert table.game.history == ()
+    with refused("belongs to an environment"):
+        copier(table).game.play(table.game.legal_moves()[0])
 
 
 @pytest.mark.parametrize("copier", [*COPIERS, copy.copy, Game.copy])
