@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from types import ModuleType
 from typing import Any
 
 from casino_env.errors import CasinoError, unknown
+
+_neighbour_folders: dict[str, Path] = {}
+"""By name, where each module lies that a user's file imported from beside itself."""
 
 
 def load_object(reference: str) -> Any:
@@ -33,19 +37,33 @@ def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
+def _load_module(name: str) -> ModuleType:
+    folder = str(Path.cwd())
+    importlib.invalidate_caches()
+    if folder in sys.path:
+        return importlib.import_module(name)
+    sys.path.append(folder)
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.remove(folder)
+
+
 @contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    sys.path.append(str(folder))
+def _among_its_neighbours(folder: Path) -> Iterator[None]:
+    """Let a file import the modules in its folder, even if another file had ones so named."""
+    own = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    rivals = {name for name in own if _neighbour_folders.get(name, folder) != folder}
+    for name in [name for name in sys.modules if name.partition(".")[0] in rivals]:
+        del sys.modules[name]
+    unloaded = own - sys.modules.keys()
+    sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     try:
         yield
     finally:
         sys.path.remove(str(folder))
-
-
-def _load_module(name: str) -> ModuleType:
-    with _importing_from(Path.cwd()):
-        return importlib.import_module(name)
+        _neighbour_folders.update(dict.fromkeys(unloaded & sys.modules.keys(), folder))
 
 
 def _load_file(path: Path) -> ModuleType:
@@ -58,7 +76,7 @@ def _load_file(path: Path) -> ModuleType:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
-            with _importing_from(path.parent):
+            with _among_its_neighbours(path.parent):
                 exec(compile(source, path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]

@@ -88,6 +88,31 @@ def test_an_edited_agent_file_is_noticed(tmp_path):
         evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
 
 
+def test_a_change_in_what_a_named_agent_loads_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("bot.py").write_text(
+        "from pathlib import Path\nfrom tests.support import arena_agents\n"
+        "def load(): return getattr(arena_agents, Path('model').read_text())()\n"
+    )
+    options = {"agents": ["bot.py:load", "greedy"], "matches": 2, "episode": "round", "out": "out"}
+    Path("model").write_text("Dice")
+    evaluate(**options)
+    Path("model").write_text("Trailer")
+    with pytest.raises(CasinoError, match="has changed"):
+        evaluate(**options)
+
+
+def test_a_named_agent_with_unseeded_play_can_still_resume(tmp_path, played):
+    bot = tmp_path / "bot.py"
+    bot.write_text(
+        "import random\ndice = random.Random(0)\n"
+        "class Bot:\n    def choose(self, view): return dice.choice(view.legal_moves())\n"
+    )
+    for _ in range(2):
+        evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
+    assert played == [0]
+
+
 def test_kept_forfeits_do_not_pass_when_errors_must_stop(tmp_path):
     evaluate(Fragile(), "greedy", matches=2, on_error="forfeit", out=tmp_path)
     with pytest.raises(AgentError):

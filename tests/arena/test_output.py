@@ -81,10 +81,10 @@ def run(*arguments):
     tyro.cli(Command, args=arguments).run()
 
 
-def test_json_is_alone_on_standard_output(capsys):
+def test_json_is_alone_on_standard_output(capfd):
     chatty = "tests.support.arena_agents:Chatty"
     run(chatty, "greedy", "--matches", "2", "--json", "--rules", "little", "--target", "5")
-    data = json.loads(capsys.readouterr().out)
+    data = json.loads(capfd.readouterr().out)
     assert (data["rules"], data["rule_options"]) == ("little", {"target": 5})
     assert data["agents"] == [chatty, "greedy"]
 

@@ -206,3 +206,26 @@ def locked():
 def test_bad_input_is_named(agents, options, message):
     with pytest.raises(CasinoError, match=message):
         evaluate(agents, **options)
+
+
+def test_a_subclass_of_a_built_in_agent_plays_by_its_own_choose():
+    class Timid(type(make_agent("greedy"))):
+        choose = Trailer.choose
+
+    subclassed, plain = (
+        evaluate({"mine": agent, "greedy": "greedy"}, matches=2, episode="round").pairs
+        for agent in (Timid(), Trailer())
+    )
+    assert subclassed == plain
+
+
+def test_a_subclass_of_a_built_in_agent_has_its_own_reset_called():
+    seeds = []
+
+    class Seeded(PolicyAgent):
+        def reset(self, seed):
+            seeds.append(seed)
+
+    agent = Seeded(lambda observations, masks: masks.argmax(axis=1))
+    evaluate(agent, "greedy", matches=2, episode="round")
+    assert len(set(seeds)) == 2

@@ -72,6 +72,8 @@ def test_a_policys_bad_action_is_refused(actions):
 def test_refuses_what_is_no_policy_or_no_batch():
     with pytest.raises(CasinoError, match="a policy is a function"):
         PolicyAgent("greedy")
+    with pytest.raises(CasinoError, match="expected an agent, such as"):
+        AgentPolicy("greedy")
     with pytest.raises(CasinoError, match="picks must be true or false"):
         PolicyAgent(first_action, picks="no")
     game = Game()

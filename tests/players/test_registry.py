@@ -25,6 +25,10 @@ class Broken:
     def __init__(self):
         raise RuntimeError("no\\nweights")
 
+class Seedless(Bot):
+    def reset(self):
+        pass
+
 def last_bot():
     return Bot(-1)
 
@@ -72,6 +76,23 @@ def test_a_file_may_import_its_neighbours_and_is_read_again_when_it_changes(fold
     assert hasattr(sys.modules["random"], "shuffle")
 
 
+def test_two_versions_of_a_bot_each_get_their_own_neighbours(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    (folder / "old").mkdir()
+    for place, home in enumerate([folder, folder / "old"]):
+        (home / "bot_brain.py").write_text(f"{BOT}\nmine = Bot({place})")
+        (home / "entry.py").write_text("from bot_brain import mine")
+    assert [make_agent(f"{home}/entry.py:mine").place for home in (".", "old")] == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["greedy", "my_bot:Bot", "my_bot.py:Bot"])
+def test_the_import_path_keeps_its_order(name, folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    path = list(sys.path)
+    make_agent(name)
+    assert sys.path == path
+
+
 @pytest.mark.parametrize(
     ("name", "source", "options"),
     [
@@ -115,6 +136,9 @@ def test_options_and_the_seed_reach_a_built_in_agent():
         ("my_bot.py:bot", "did you mean 'Bot'"),
         ("my_bot.py:number", "neither an agent nor a class"),
         ("my_bot.py:Broken", "can't make the agent .*RuntimeError: no weights"),
+        ("my_bot.py:Seedless", r"reset\(seed\) of .* failed: TypeError"),
+        pytest.param("x" * 5000 + ":Bot", "can't import", id="overlong"),
+        (Game(), "text or a path, not this Game"),
         ("absent.py:Bot", "the file 'absent.py' does not exist"),
         ("absent:Bot", "can't import 'absent': ModuleNotFoundError"),
         ("typo.py:Bot", "can't import 'typo.py': SyntaxError"),

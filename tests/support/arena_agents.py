@@ -1,5 +1,6 @@
 """Agents as users write them, well and badly."""
 
+import os
 import random
 
 from casino_env import Move
@@ -39,3 +40,4 @@ class Fragile(Trailer):
 class Chatty(Trailer):
     def reset(self, seed):
         print("hello")
+        os.write(1, b"hello from a native library")

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, cast
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from casino_agents.players.contracts import Agent, Player
+from casino_agents.players.contracts import Agent, moves_in_batches
 from casino_agents.players.registry import make_agent
 from casino_agents.plugins import one_line
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, shown
 
 Entry = str | os.PathLike[str] | Agent
 Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
@@ -58,7 +58,7 @@ def enter(groups: Iterable[Entries], taken: Iterable[str] = ()) -> list[Entrant]
     for group in groups:
         for wish, entry in _labelled(group):
             if not isinstance(wish, str) or not wish:
-                raise CasinoError(f"an agent's label or name must be some text, not {wish!r}")
+                raise CasinoError(f"an agent's label or name must be some text, not {shown(wish)}")
             label, number = wish, 1
             while label in labels:
                 number += 1
@@ -92,7 +92,7 @@ def _entrant(label: str, entry: Any) -> Entrant:
     if not callable(getattr(agent, "choose", None)):
         advice = "wrap a policy in PolicyAgent" if callable(agent) else "give a name or an agent"
         raise CasinoError(f"{label!r} is no agent: it has no method choose(view); {advice}")
-    if not isinstance(agent, Player):
+    if not moves_in_batches(agent):
         try:
             copy.deepcopy(agent)
         except Exception as error:

@@ -16,7 +16,7 @@ from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.faults import Fault
 from casino_agents.arena.matches import Outcome, Unit, play_unit
 from casino_agents.arena.results import Results
-from casino_agents.players.registry import split_options
+from casino_agents.players.registry import BUILT_IN, split_options
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
 from casino_env.files import FilePath, as_path
@@ -141,16 +141,22 @@ def _difference(saved: dict[str, Any], header: dict[str, Any]) -> str | None:
 
 
 def fingerprint(entrant: Entrant, conditions: Conditions) -> str:
-    """Tells whether an agent has changed: a named one by its files, an object by how it plays."""
+    """Tells whether an agent has changed: by its files if named, and a user's by how it plays."""
     if entrant.name is None:
         return style_of_play(entrant, conditions)
-    source = Path(split_options(entrant.name)[0])
-    files = [source, Path(str(source).rpartition(":")[0]), *sorted(source.glob("*.safetensors"))]
+    source = split_options(entrant.name)[0]
+    files = [Path(source), Path(source.rpartition(":")[0])]
+    files += sorted(Path(source).glob("*.safetensors"))
     with suppress(TypeError, OSError):
         files.append(Path(inspect.getfile(type(entrant.agent))))
     digest = hashlib.sha256(os.fsencode(entrant.name))
     for file in filter(os.path.isfile, files):
         digest.update(file.read_bytes())
+    if source not in BUILT_IN and not Path(source).exists():
+        # A user's code may load a model that has been trained again since.
+        style, again = (style_of_play(entrant, conditions) for _ in range(2))
+        if style == again:  # unseeded play tells nothing
+            digest.update(style.encode())
     return digest.hexdigest()[:16]
 
 

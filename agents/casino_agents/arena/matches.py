@@ -10,7 +10,7 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.faults import AgentError, Fault
 from casino_agents.arena.tally import ByDeal, Tally, count_by_agent, count_by_deal
-from casino_agents.players.contracts import Moves, Player
+from casino_agents.players.contracts import Moves
 from casino_agents.players.seating import Seating
 from casino_agents.plugins import one_line
 from casino_env.envs.batch import BatchEnv
@@ -94,14 +94,14 @@ class _Matches:
         is_a = seats % self.sides == self.a_sides[rows]
         for seating, own in zip(self.seatings, (is_a, ~is_a), strict=True):
             places = np.flatnonzero(own)
-            for part in [places] if isinstance(seating.agent, Player) else places[:, np.newaxis]:
+            for part in places[:, np.newaxis] if seating.batch_player is None else [places]:
                 try:
                     seating.sit(rows[part], seats[part], self.agent_seeds.flat[part])
                 except (Exception, SystemExit) as error:
                     self._blame(rows[part].item(0), seats[part].item(0), error)
 
     def _choose(self, seating: Seating, rows: Array) -> None:
-        if not isinstance(seating.agent, Player):
+        if seating.batch_player is None:
             self._choose_singly(seating, rows)
         elif error := self._try(seating, rows):
             # A batch player has no memory, so asking again shows which positions it fails in.

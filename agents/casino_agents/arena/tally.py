@@ -5,7 +5,7 @@ import numpy as np
 from casino_env.envs.batch_core import BatchCore
 from casino_env.rules.actions import FIRST_BUILD, FIRST_CAPTURE
 from casino_env.rules.scoring import SOURCES
-from casino_env.rules.state import MOVES_PER_ROUND, Array
+from casino_env.rules.state import Array
 
 ByDeal = dict[str, list[int]]
 """For each of `DEAL_COUNTS`, its sum over the matches of each deal."""
@@ -42,14 +42,12 @@ def count_by_deal(
 
 def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, Tally]:
     """The totals of `a` and of `b`. A round counts once for each side that an agent fills."""
-    made = np.arange(MOVES_PER_ROUND) < core.journals["move_count"][:, :, np.newaxis]
     entries = core.journals["moves"]
     openings, robbed = entries["opening"].copy(), entries["robbed"].copy()
     movers = entries["seat"] % sides
     partnerships = core.states["players"][0] > sides
     points = core.journals["points"].sum(axis=1)
     habits = {
-        "moves": made,
         "captures": (openings >= FIRST_CAPTURE) & (openings < FIRST_BUILD),
         "builds": openings >= FIRST_BUILD,
     }

@@ -13,7 +13,7 @@ from casino_agents.arena.folder import Folder
 from casino_agents.arena.matches import Outcome, Unit, play_unit
 from casino_agents.arena.results import Pairing, Results
 from casino_agents.players.baselines import GreedyAgent
-from casino_agents.players.contracts import Player
+from casino_agents.players.contracts import moves_in_batches
 from casino_env.errors import CasinoError, require_flag
 from casino_env.files import FilePath
 from casino_env.game.situation import Episode
@@ -117,7 +117,7 @@ def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
 
 def _is_quick(entrant: Entrant) -> bool:
     """Whether it moves in batches, and without searching sampled worlds."""
-    return isinstance(entrant.agent, Player) and not hasattr(entrant.agent, "worlds")
+    return moves_in_batches(entrant.agent) and not hasattr(entrant.agent, "worlds")
 
 
 def _play(units: list[Unit], workers: int, folder: Folder | None, progress: bool) -> list[Outcome]:

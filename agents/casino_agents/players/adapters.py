@@ -19,7 +19,7 @@ from casino_env.encoding.turn import (
 )
 from casino_env.envs.batch_arrays import whole_numbers
 from casino_env.envs.batch_kernels import mask_games, observe_games
-from casino_env.errors import CasinoError, IllegalMoveError, require_flag
+from casino_env.errors import CasinoError, IllegalMoveError, require_flag, shown
 from casino_env.game.engine import Core
 from casino_env.game.game import Game, game_around
 from casino_env.game.move import Move, as_move
@@ -75,7 +75,9 @@ class PolicyAgent(Stepwise):
     def __init__(self, policy: Policy, *, picks: bool = True) -> None:
         super().__init__()
         if not callable(policy):
-            raise CasinoError(f"a policy is a function of observations and masks, not {policy!r}")
+            raise CasinoError(
+                f"a policy is a function of observations and masks, not {shown(policy)}"
+            )
         require_flag("picks", picks)
         self.policy, self.picks = policy, picks
 
@@ -92,6 +94,10 @@ class AgentPolicy:
     """
 
     def __init__(self, agent: Agent) -> None:
+        if isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
+            raise CasinoError(
+                f"expected an agent, such as make_agent('greedy'), not {shown(agent)}"
+            )
         self.agent = agent
         self._plans: dict[tuple[bytes, int], Move] = {}
 

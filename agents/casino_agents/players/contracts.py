@@ -1,7 +1,7 @@
 """What it takes to play: the two public contracts, and the base of the built-in agents."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Player(ABC):
     """
 
     def __init__(self) -> None:
-        self.reset(0)
+        Player.reset(self, 0)  # a subclass may have a reset of its own, which is not ready yet
 
     def reset(self, seed: int) -> None:
         self._stream = np.array([check_seed(seed)], np.int64)
@@ -67,6 +67,14 @@ class Player(ABC):
         `streams` has a random stream for each row, to be advanced in place. The games must not
         change. They may hold the true hidden cards, on which the moves must not depend.
         """
+
+
+def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
+    """Whether `moves` may stand in for `choose` and `reset`: not if a user has replaced either."""
+    return isinstance(agent, Player) and all(
+        getattr(getattr(agent, name), "__func__", None) is getattr(Player, name)
+        for name in ("choose", "reset")
+    )
 
 
 def games_of(view: View) -> Games:

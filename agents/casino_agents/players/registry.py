@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from casino_agents.players.contracts import Agent, reset_agent
 from casino_agents.plugins import load_object, one_line
-from casino_env.errors import CasinoError, unknown
+from casino_env.errors import CasinoError, shown, unknown
 from casino_env.game.game import check_seed
 
 # Named, not imported, so that only the agents in use are loaded.
@@ -34,7 +34,7 @@ def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
     Options follow a colon, and are separated by commas: "search:worlds=64".
     """
     if not isinstance(name, str | os.PathLike):
-        raise CasinoError(f"an agent's name is text or a path, not {name!r}")
+        raise CasinoError(f"an agent's name is text or a path, not {shown(name)}")
     seed = check_seed(seed)
     source, options = split_options(os.fspath(name))
     factory = _factory(source)
@@ -44,7 +44,10 @@ def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
         agent = _build(source, lambda: factory, options)
     if not callable(getattr(agent, "choose", None)):
         raise CasinoError(f"{source!r} is no agent: it has no method choose(view)")
-    reset_agent(agent, seed)
+    try:
+        reset_agent(agent, seed)
+    except Exception as error:
+        raise CasinoError(f"reset(seed) of {source!r} failed: {one_line(error)}") from error
     return cast(Agent, agent)
 
 
@@ -78,7 +81,8 @@ def _factory(source: str) -> Any:
     if os.path.exists(source):  # noqa: PTH110
         return partial(load_object(_FROM_WEIGHTS), Path(source))
     place, _, rest = source.partition(":")
-    if rest and (place in BUILT_IN or (Path(place).is_dir() and not rest.isidentifier())):
+    is_run = os.path.isdir(place) and not rest.isidentifier()  # noqa: PTH112
+    if rest and (place in BUILT_IN or is_run):
         raise CasinoError(f"can't read the options in {source!r}; write them as {place}:key=value")
     if rest:
         return load_object(source)

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from casino_agents.players.contracts import Agent, Games, Moves, Player, reset_agent
+from casino_agents.players.contracts import Agent, Games, Moves, moves_in_batches, reset_agent
 from casino_env.envs.batch import BatchEnv
 from casino_env.game.move import as_move, encode_move
 from casino_env.rules.state import Array
@@ -19,13 +19,14 @@ class Seating:
 
     def __init__(self, agent: Agent, batch: BatchEnv) -> None:
         self.agent, self._batch = agent, batch
+        self.batch_player = agent if moves_in_batches(agent) else None
         self.streams = np.zeros((len(batch), batch.settings.players), np.int64)
         self._copies: dict[tuple[int, int], Agent] = {}
 
     def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
         """Take `seats[i]` for the episode that begins in game `rows[i]`, seeded by `seeds[i]`."""
         self.streams[rows, seats] = seeds
-        if not isinstance(self.agent, Player):
+        if self.batch_player is None:
             for row, seat, seed in zip(rows.tolist(), seats.tolist(), seeds.tolist(), strict=True):
                 reset_agent(self._copy_at(row, seat), seed)
 
@@ -33,9 +34,10 @@ class Seating:
         """The agent's moves in the games at `rows`, in all of which one of its seats is to move."""
         core = self._batch.core
         seats = core.states["turn"][rows]
-        if isinstance(self.agent, Player):
+        if self.batch_player is not None:
             streams = self.streams[rows, seats]
-            moves = self.agent.moves(Games(core.states, core.journals, core.turns), rows, streams)
+            games = Games(core.states, core.journals, core.turns)
+            moves = self.batch_player.moves(games, rows, streams)
             self.streams[rows, seats] = streams
             return moves
         moves = Moves.blank(len(rows))
