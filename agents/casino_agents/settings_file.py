@@ -37,7 +37,11 @@ def read_toml(path: FilePath, what: str = "settings file") -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise CasinoError(f"can't read the {what} {os.fspath(path)!r}: {error}") from None
     version = values.pop("version", SETTINGS_VERSION)
-    if type(version) is not int or not 1 <= version <= SETTINGS_VERSION:
+    if type(version) is not int:
+        raise CasinoError(
+            f"in {os.fspath(path)!r}: version must be a whole number, not {version!r}"
+        )
+    if not 1 <= version <= SETTINGS_VERSION:
         raise CasinoError(
             f"the {what} {os.fspath(path)!r} has version {version!r}, "
             f"and this release reads up to {SETTINGS_VERSION}"

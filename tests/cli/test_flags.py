@@ -37,6 +37,11 @@ def test_a_switch_can_be_written_in_every_usual_way(switch, words, truth):
     assert getattr(parsed(*words.format(switch).split()), switch.replace("-", "_")) is truth
 
 
+@pytest.mark.parametrize("words", ["--steps 2.5e6", "--steps=25E5", "--steps 2_500_000"])
+def test_a_whole_number_can_be_written_as_in_a_file(words):
+    assert parsed(*words.split()).steps == 2_500_000
+
+
 def test_flags_take_precedence_over_a_file_even_at_their_default_values(config):
     assert parsed("--config", config).game_rules() == Rules.preset("little", sweeps=True)
     settings = parsed("--rules", "classic", "--config", config, "--no-sweeps", "--seconds", "3")
@@ -68,6 +73,7 @@ def test_a_file_as_people_save_it_reads_the_same(config, tmp_path, content):
         ("sweeps = 1", "sweeps must be true or false"),
         ("seed = 1\nSeed = 2", "seed is set twice"),
         ("seed = 1\nrules = little", "line 2"),
+        ("version = '1'", "version must be a whole number, not '1'"),
         ("version = 2", "has version 2, and this release reads up to 1"),
         pytest.param("#" * (17 << 20), "the limit is 16 MiB", id="huge"),
     ],
@@ -89,6 +95,10 @@ def test_a_resumed_run_needs_no_flags_again():
         ("trian", "unknown command 'trian' (did you mean 'train'?); choose from train, eval"),
         ("train --secnds 3", "unknown flag '--secnds' (did you mean --seconds?)"),
         ("train --steps many", "--steps must be a whole number, not 'many'"),
+        ("train --steps 1.25e1", "--steps must be a whole number, not '1.25e1'"),
+        ("train --lr 1", "unknown flag '--lr'; casino train --help"),
+        ("train --opponent self --opponent greedy", "--opponent is given twice"),
+        ("train --opponent self pool --opponent-weights 1e308 1e308", "a positive number for each"),
         ("train --clip wide", "--clip must be a number, not 'wide'"),
         ("train --steps", "Missing value for argument '--steps'"),
         ("train --reward points", "'dense'"),

@@ -51,6 +51,7 @@ def test_the_examples_and_a_version_1_file_compare_something(path):
         ({"grid": {"width": [8, 8]}}, "given twice"),
         ({"grid": {"players": [2, 9]}}, "under 'players=9': players must be"),
         ({"grid": {key: list(range(1, 30)) for key in ("width", "depth", "games")}}, "limit is"),
+        ({"variants": {"a": {"Clip": 1}}, "grid": {"clip": [2]}}, "a and grid both set clip"),
         ({"variants": {"a": 1}}, "variants.a must be a table"),
     ],
     ids=lambda value: str(value)[:40],
@@ -101,8 +102,17 @@ def test_an_experiment_reports_goes_past_a_failure_and_skips_what_is_finished(tm
 def test_changed_settings_never_pass_for_finished(tmp_path):
     experiment(plan_file(tmp_path, seeds=[1]), out=tmp_path, progress=False)
     changed = plan_file(tmp_path, seeds=[1], settings=BASE | {"clip": 0.1})
-    (cause,) = experiment(changed, out=tmp_path, progress=False).failures.values()
+    findings = experiment(changed, out=tmp_path, progress=False)
+    (cause,) = findings.failures.values()
     assert "clip 0.2, not 0.1" in cause
+    assert repr(findings) == "No run has finished."
+
+
+def test_findings_never_replace_a_users_own_file(tmp_path):
+    (own := tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(CasinoError, match=r"summary\.csv' is not from an experiment"):
+        experiment(plan_file(tmp_path), out=tmp_path, progress=False)
+    assert own.read_text() == "mine"
 
 
 def test_workers_change_no_result_and_outlive_a_run_that_kills_its_process(tmp_path):

@@ -78,6 +78,23 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path):
     assert len(killed.metrics) == 2
 
 
+def test_a_run_whose_checkpoint_was_deleted_is_never_trained_over(tmp_path, monkeypatch):
+    finished = tiny_run(tmp_path / "finished")
+    stopped = stopped_run(tmp_path / "stopped", monkeypatch, 1, 2)
+    for run in (finished, stopped):
+        (run.folder / "checkpoint.safetensors").unlink()
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")}
+    assert tiny_run(finished.folder, resume=True).summary["finished"]
+    with pytest.raises(CasinoError, match=r"has no checkpoint\.safetensors.*start_from"):
+        tiny_run(stopped.folder, resume=True)
+    assert written == {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")}
+
+
+def test_resume_is_true_or_false(tmp_path):
+    with pytest.raises(CasinoError, match="resume must be true or false, not 'no'"):
+        tiny_run(tmp_path, resume="no")
+
+
 @pytest.mark.parametrize("kept", [0, 100, -1])
 def test_a_cut_off_checkpoint_is_refused_and_left_alone(tmp_path, kept):
     checkpoint = tiny_run(tmp_path).folder / "checkpoint.safetensors"

@@ -82,9 +82,28 @@ def _first_draw(seed):
 def test_a_run_can_start_from_given_weights(tmp_path):
     source = tiny_run(tmp_path / "a")
     assert same_weights(source, tiny_run(tmp_path / "b", 0, seed=9, start_from=source))
-    with pytest.raises(CasinoError, match="doesn't fit the network: size mismatch"):
-        tiny_run(tmp_path / "c", start_from=source, width=24)
+    with pytest.raises(CasinoError, match=r"needs the settings width = 16, depth = 2$"):
+        tiny_run(tmp_path / "c", start_from=source, width=24, depth=1)
+    with pytest.raises(CasinoError, match=r"needs the settings network = 'scoring'$"):
+        tiny_run(tmp_path / "c", start_from=source, network="plain")
     assert not (tmp_path / "c").exists()
+
+
+def test_a_run_named_after_a_baseline_is_still_in_its_cross_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pairs = json.loads(tiny_run("greedy", 0, final_matches=2).results.to_json())["pairs"]
+    assert (pairs[0]["a"], pairs[0]["b"], len(pairs)) == ("./greedy", "greedy", 3)
+
+
+def test_a_run_says_where_it_trains_and_whether_it_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        train(out="[red]a", resume=True, steps=UPDATE, opponent=["self", "greedy"], **TINY)
+    plan = "classic, 2 players, against self and greedy, for 128 steps"
+    assert capsys.readouterr().err.splitlines() == [
+        f"[red]a: a new run; {plan}",
+        f"[red]a: resumed at step 128; {plan}",
+    ]
 
 
 def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import redirect_stderr
 from dataclasses import fields, make_dataclass
 from difflib import get_close_matches
-from typing import Annotated, Any
+from fractions import Fraction
+from typing import Annotated, Any, get_origin
 
 import tyro
 
@@ -15,6 +16,7 @@ _FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]|-{5,}")
 _NOT_A_NUMBER = re.compile(
     r"Error parsing (?P<flag>\S+):.*\b(?P<kind>int|float)\b[^:]*: (?P<text>'[^']*')"
 )
+_WITH_EXPONENT = re.compile(r"\d{1,20}(\.\d{1,20})?[eE]\+?\d\d?")
 _CONFIG_HELP = "A TOML file whose keys are these flags. Flags take precedence over it."
 _TRUTHS = {"true": True, "false": False}
 
@@ -57,10 +59,14 @@ def _name(flag: str) -> str:
     return flag[2:].partition("=")[0].replace("-", "_")
 
 
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[str]:
     """Let every switch be written `--x`, `--no-x` or `--x false`, and refuse unknown flags."""
     types = {field.name: field.type for field in fields(command)}
-    waiting = list(words)
+    waiting, lists_given = list(words), set()
     while waiting:
         word = waiting.pop(0)
         if word == "--":
@@ -74,13 +80,31 @@ def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[s
                 yield f"--{switch}" if truth else f"--no-{switch}"
             else:
                 yield f"--{switch}={truth}"
-        elif name is None or name in types:
+        elif name is None:
+            yield word
+        elif name in lists_given:  # tyro would silently keep only the last
+            raise UsageError(f"{_flag(name)} is given twice; list all its values after one")
+        elif name in types:
+            if get_origin(types[name]) is tuple:
+                lists_given.add(name)
+            if types[name] in (int, int | None):
+                word = _whole_number_flag(word, waiting)
             yield word
         else:
-            flags = [f"--{name.replace('_', '-')}" for name in types]
-            nearest = get_close_matches(word.partition("=")[0], flags, n=1)
-            hint = f" (did you mean {nearest[0]}?)" if nearest else ""
+            nearest = get_close_matches(name, types, n=1)
+            hint = f" (did you mean {_flag(nearest[0])}?)" if nearest else ""
             raise UsageError(f"unknown flag {word!r}{hint}; {program} --help lists the flags")
+
+
+def _whole_number_flag(word: str, waiting: list[str]) -> str:
+    """Spell out a number such as 2.5e6, which a settings file takes too."""
+    flag, equals, text = word.partition("=")
+    if not equals and waiting and _WITH_EXPONENT.fullmatch(waiting[0]):
+        text = waiting.pop(0)
+    if not _WITH_EXPONENT.fullmatch(text):
+        return word
+    number = Fraction(text)
+    return f"{flag}={number if number.denominator == 1 else text}"
 
 
 def _truth(flag: str, waiting: list[str]) -> bool:

@@ -2,21 +2,22 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from casino_agents.arena.results import Pair
 from casino_agents.arena.sheet import Sheet
 from casino_agents.arena.tournament import evaluate
 from casino_agents.ppo.run import Run
-from casino_agents.ppo.settings import EXPLOIT_STEPS
-from casino_agents.ppo.training import train
+from casino_agents.ppo.settings import EXPLOIT_STEPS, POOL, SELF, TrainSettings
+from casino_agents.ppo.training import laid_over, train
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError, require_integer
-from casino_env.files import FilePath
+from casino_env.files import FilePath, as_path
 
 EXPLOIT_VERSION = 1
 _RESPONSE = "best response"
+_DEFAULTS = TrainSettings(steps=EXPLOIT_STEPS, evaluations=0, final_matches=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,23 +58,32 @@ class Exploit:
 
 
 def exploit(
-    agent: FilePath, *, matches: int = 2000, progress: bool = True, **settings: Any
+    agent: FilePath,
+    *,
+    matches: int = 2000,
+    out: FilePath | None = None,
+    resume: bool = False,
+    config: FilePath | None = None,
+    progress: bool = True,
+    **changes: Any,
 ) -> Exploit:
     """Train against the agent of this name, and then play it on new deals.
 
-    `settings` are the arguments of `train`. The budget is 3 million steps unless they give one.
+    The other arguments are those of `train`. The budget is 3 million steps unless they give one.
     """
     if not isinstance(agent, str | os.PathLike):
         raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
-    if "opponent" in settings:
+    if "opponent" in changes:
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
     require_integer("matches", matches, 1, 10**7)
     name = agent.agent_name if isinstance(agent, Run) else os.fspath(agent)
-    if name in ("self", "pool"):
+    folder = None if out is None else as_path(out, "run folder")
+    changes |= {"opponent": name, "opponent_weights": ()}
+    settings = laid_over(_DEFAULTS, folder, resume, config, changes)
+    (name,) = settings.opponent
+    if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
-    budget = {} if settings.get("seconds") else {"steps": EXPLOIT_STEPS}
-    defaults: dict[str, Any] = {"evaluations": 0, "final_matches": 0, **budget}
-    run = train(opponent=name, progress=progress, **defaults | settings)
+    run = train(out=folder, resume=resume, progress=progress, **asdict(settings))
     results = evaluate(
         {_RESPONSE: run.agent_name, "agent": name},
         matches=matches,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from casino_agents.arena.executors import open_executor
 from casino_agents.arena.tournament import evaluate
 from casino_agents.experiments.plan import Job
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.ppo.run import Run
 from casino_agents.storage import write_atomically
 
@@ -48,7 +49,7 @@ def _meet(pairing: tuple[Job, Job | None], matches: int, kept: Path) -> list[Mee
     runs = [Run(job.folder) for job in pairing if job]
     digest = hashlib.sha256(repr((_KEPT_VERSION, matches, a.condition, b and b.condition)).encode())
     for run in runs:
-        digest.update((run.folder / "weights.safetensors").read_bytes())
+        digest.update((run.folder / WEIGHTS_FILE).read_bytes())
     file = kept / f"{digest.hexdigest()[:24]}.json"
     with suppress(OSError, ValueError, TypeError):
         return [Meeting(*fields) for fields in json.loads(file.read_bytes())]

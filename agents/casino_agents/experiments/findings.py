@@ -16,9 +16,11 @@ from casino_agents.arena.tables import to_csv
 from casino_agents.experiments.cross_play import Meeting
 from casino_agents.ppo.run import Run, picture_html
 from casino_agents.storage import write_atomically
+from casino_env.errors import CasinoError
 
 FINDINGS_VERSION = 1
-_PICTURE = "learning_curves.png"
+_JSON, _PICTURE = "findings.json", "learning_curves.png"
+_SUMMARY, _CROSS_PLAY = "summary.csv", "cross_play.csv"
 
 
 class Estimate(NamedTuple):
@@ -121,17 +123,17 @@ class Findings:
             [a, *(_cell(self._result(a, b)) for b in self.runs)] for a in self.runs
         ]
         legend = f"The row's % of matches won, and margin a round, against the column. {note}"
-        return [
-            Sheet("Against greedy", header, costs, note),
-            Sheet("Cross-play", ["", *self.runs], matrix, legend),
-        ]
+        sheets = [Sheet("Against greedy", header, costs, note)] if self.runs else []
+        if self.cross_play:
+            sheets.append(Sheet("Cross-play", ["", *self.runs], matrix, legend))
+        return sheets
 
     def write(self) -> None:
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
 
-        write_atomically(self.folder / "findings.json", self.to_json() + "\n")
-        for name, rows in (("summary", self.summary), ("cross_play", self.cross_play)):
-            write_atomically(self.folder / f"{name}.csv", to_csv(rows))
+        write_atomically(self.folder / _JSON, self.to_json() + "\n")
+        write_atomically(self.folder / _SUMMARY, to_csv(self.summary))
+        write_atomically(self.folder / _CROSS_PLAY, to_csv(self.cross_play))
         if curves := {name: curve for name in self.runs if (curve := self._curve(name))}:
             write_atomically(self.folder / _PICTURE, draw_curves(curves))
 
@@ -139,10 +141,19 @@ class Findings:
         return Group(*self.sheets())
 
     def __repr__(self) -> str:
-        return "\n\n".join(sheet.text() for sheet in self.sheets())
+        return "\n\n".join(sheet.text() for sheet in self.sheets()) or "No run has finished."
 
     def _repr_html_(self) -> str:
         return picture_html(self.folder / _PICTURE) + "".join(one.html() for one in self.sheets())
+
+
+def check_folder(folder: Path) -> None:
+    """Findings may replace earlier findings, whose JSON is written first, and nothing else."""
+    for name in (_SUMMARY, _CROSS_PLAY, _PICTURE):
+        if (folder / name).exists() and not (folder / _JSON).exists():
+            raise CasinoError(
+                f"{str(folder / name)!r} is not from an experiment; choose another folder"
+            )
 
 
 def _flat(estimates: Mapping[str, Estimate]) -> dict[str, float | None]:

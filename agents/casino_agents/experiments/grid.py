@@ -7,7 +7,7 @@ from rich.console import Console
 from casino_agents.arena.executors import check_workers
 from casino_agents.arena.sheet import printable
 from casino_agents.experiments.cross_play import cross_play
-from casino_agents.experiments.findings import Findings
+from casino_agents.experiments.findings import Findings, check_folder
 from casino_agents.experiments.jobs import is_finished, train_all
 from casino_agents.experiments.plan import read_plan
 from casino_agents.extras import require_extra
@@ -31,6 +31,7 @@ def experiment(
     plan, workers = read_plan(file), check_workers(workers)
     require_extra("torch", "train")
     folder = RUNS / Path(file).stem if out is None else as_path(out, "folder")
+    check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     jobs, failures = plan.jobs(folder), {}
     waiting = [job for job in jobs if not is_finished(job)]

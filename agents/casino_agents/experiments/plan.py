@@ -88,12 +88,15 @@ def _plan(contents: Mapping[str, Any]) -> Plan:
 def _conditions(
     variants: Mapping[str, Any], grid: Mapping[str, list[Any]]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    for variant, changes in variants.items():
+    for variant, table in variants.items():
+        changes = _changes(f"variants.{variant}", table)
+        if both := changes.keys() & grid.keys():
+            raise CasinoError(f"variants.{variant} and grid both set {min(both)}; keep one of them")
         for values in product(*grid.values()):
             point = dict(zip(grid, values, strict=True))
             parts = [variant, *(f"{key}={_spelt(value)}" for key, value in point.items())]
             name = " ".join(parts).strip() or "base"
-            yield name, _changes(f"variants.{variant}", changes) | point
+            yield name, changes | point
 
 
 def _table(name: str, table: Any) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
 from casino_env.rules.state import Array
 
+WEIGHTS_FILE = "weights.safetensors"
+
 _LENGTH_BYTES = 8
 
 

@@ -13,17 +13,19 @@ from casino_agents.networks.base import Blueprint, Network
 from casino_agents.networks.dense import DenseNetwork, PlainModule
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.scoring import ScoringNetwork
-from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat
 from casino_agents.plugins import load_object, one_line
 from casino_env.encoding.layout import OBSERVATION_VERSION
 from casino_env.errors import CasinoError, unknown
 from casino_env.rules.state import Array
 
 WEIGHTS = TensorFormat("casino-weights", 1)
-WEIGHTS_FILE = "weights.safetensors"
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
 
 _OWN_KINDS = ("scoring", "plain")
+_SHAPE_SETTINGS = {"kind": "network"} | {
+    name: name for name in ("width", "depth", "scorer_width", "scorer_depth")
+}
 
 
 @contextmanager
@@ -73,15 +75,19 @@ def save_network(path: Path, network: Network, facts: Mapping[str, Any]) -> None
     WEIGHTS.save(path, arrays_of(network), {**facts, **INPUT_VERSIONS, **blueprint})
 
 
-def load_network(path: Path, kind: str | None = None) -> Network:
-    """The network in a weights file or a run folder. `kind` names a user's class for it."""
+def _read_weights(path: Path) -> tuple[dict[str, Array], Blueprint]:
     file = path / WEIGHTS_FILE if path.is_dir() else path
     if not file.exists():
         lack = f"is no run folder: it has no {WEIGHTS_FILE}" if path.is_dir() else "does not exist"
         raise CasinoError(f"{str(path)!r} {lack}")
     arrays, facts = WEIGHTS.load(file)
     check_input_versions(file, facts)
-    blueprint = Blueprint(**facts["blueprint"])
+    return arrays, Blueprint(**facts["blueprint"])
+
+
+def load_network(path: Path, kind: str | None = None) -> Network:
+    """The network in a weights file or a run folder. `kind` names a user's class for it."""
+    arrays, blueprint = _read_weights(path)
     if kind is None and blueprint.kind not in _OWN_KINDS:
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
@@ -89,8 +95,24 @@ def load_network(path: Path, kind: str | None = None) -> Network:
             f"name the agent {f'{path}:network={blueprint.kind}'!r}"
         )
     network = build_network(replace(blueprint, kind=kind or blueprint.kind))
-    load_arrays(network, arrays, file)
+    load_arrays(network, arrays, path)
     return network.eval()
+
+
+def copy_weights(path: Path, network: Network) -> None:
+    """Give `network` the weights in a file or a run folder, or say which settings would fit."""
+    arrays, saved = _read_weights(path)
+    try:
+        load_arrays(network, arrays, path)
+    except CasinoError:
+        needs = [
+            f"{setting} = {getattr(saved, field)!r}"
+            for field, setting in _SHAPE_SETTINGS.items()
+            if getattr(saved, field) != getattr(network.blueprint, field)
+        ]
+        if not needs:
+            raise
+        raise CasinoError(f"{str(path)!r} needs the settings {', '.join(needs)}") from None
 
 
 def check_input_versions(path: Path, facts: Mapping[str, Any]) -> None:

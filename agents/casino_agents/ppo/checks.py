@@ -59,7 +59,8 @@ def checked(settings: TrainSettings) -> TrainSettings:
     if not settings.opponent:
         raise CasinoError("name at least one opponent: self, pool, or any agent")
     weights = settings.opponent_weights
-    if weights and (len(weights) != len(settings.opponent) or min(weights) <= 0):
+    are_shares = all(weight > 0 for weight in weights) and math.isfinite(sum(weights))
+    if weights and not (are_shares and len(weights) == len(settings.opponent)):
         raise CasinoError(
             f"opponent_weights must have a positive number for each of the "
             f"{len(settings.opponent)} opponents, not {list(weights)}"

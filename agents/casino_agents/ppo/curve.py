@@ -13,11 +13,9 @@ BASELINES = ("greedy", "random")
 _CURVE_SEED = 1  # the closing cross-table has seed 0, and so other deals
 
 
-def is_due(settings: TrainSettings, evaluations: int, progress: float) -> bool:
-    """Points lie closer together at the start, where most is learned."""
-    return 0 < settings.evaluations >= evaluations and progress >= (
-        (evaluations / settings.evaluations) ** 2
-    )
+def is_due(settings: TrainSettings, point: int, progress: float) -> bool:
+    """Points count from 0, and lie closer together at the start, where most is learned."""
+    return settings.evaluations > 0 and progress >= (point / settings.evaluations) ** 2
 
 
 def measure(agent: Agent, settings: TrainSettings) -> list[dict[str, Any]]:

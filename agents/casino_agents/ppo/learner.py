@@ -10,13 +10,7 @@ from torch import Tensor, nn
 
 from casino_agents.networks.base import Blueprint, Inputs, Network
 from casino_agents.networks.sampling import sample
-from casino_agents.networks.weights import (
-    arrays_of,
-    build_network,
-    load_arrays,
-    load_network,
-    seeded,
-)
+from casino_agents.networks.weights import build_network, copy_weights, seeded
 from casino_agents.ppo.advantages import Trajectory, estimate_advantages
 from casino_agents.ppo.critic import InsightfulCritic, insights_of
 from casino_agents.ppo.hardware import usable_device, uses_bfloat16
@@ -180,6 +174,5 @@ def first_network(settings: TrainSettings, load: bool = True) -> Network:
     blueprint = Blueprint(settings.network, *shape, settings.picks, settings.episode == "match")
     network = build_network(blueprint, derived_seed(settings.seed, _WEIGHTS))
     if settings.start_from is not None and load:
-        source = load_network(Path(settings.start_from), settings.network)
-        load_arrays(network, arrays_of(source), settings.start_from)
+        copy_weights(Path(settings.start_from), network)
     return network

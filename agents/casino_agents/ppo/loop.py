@@ -2,18 +2,17 @@
 
 import json
 import platform
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from casino_agents.networks.weights import INPUT_VERSIONS, WEIGHTS_FILE, save_network
+from casino_agents.arena.sheet import printable
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.networks.weights import INPUT_VERSIONS, save_network
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.ppo import curve
 from casino_agents.ppo.checkpoint import History, load_checkpoint, save_checkpoint
@@ -21,6 +20,7 @@ from casino_agents.ppo.learner import Learner
 from casino_agents.ppo.metrics import MetricsLog
 from casino_agents.ppo.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.ppo.settings import DEFAULT_SECONDS
+from casino_agents.ppo.stopping import stop_requests
 from casino_agents.storage import write_atomically
 from casino_env.envs.settings import ENVIRONMENT_VERSION
 
@@ -32,7 +32,9 @@ class Loop:
         self._learner, self._settings, self._folder = learner, learner.settings, folder
         checkpoint = folder / CHECKPOINT_FILE
         self._history = load_checkpoint(checkpoint, learner) if checkpoint.exists() else History()
-        self._console = Console(stderr=True, quiet=not show_progress, highlight=False)
+        self._console = Console(
+            stderr=True, quiet=not show_progress, markup=False, highlight=False, emoji=False
+        )
 
     @property
     def _progress(self) -> float:
@@ -43,16 +45,10 @@ class Loop:
     def run(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop."""
         log = MetricsLog(self._folder, self._learner.updates, self._learner.steps)
-        columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-        bar = Progress(
-            *columns,
-            TextColumn("{task.description}"),
-            console=self._console,
-            transient=True,
-            refresh_per_second=2,
-        )
+        bar = _progress_bar(self._console)
         task = bar.add_task("", total=1)
-        with closing(log), bar, _stop_requests() as stop:
+        with closing(log), bar, stop_requests() as stop:
+            self._announce()
             self._evaluate(log)
             saved_at = time.monotonic()
             while self._progress < 1 and not stop.is_set():
@@ -68,6 +64,19 @@ class Loop:
             write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
         if stop.is_set():
             raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
+
+    def _announce(self) -> None:
+        """So that a forgotten flag, or a mistyped folder to resume, shows at once."""
+        settings, steps = self._settings, self._learner.steps
+        length = (
+            f"{settings.seconds:g} s" if settings.steps is None else f"{settings.steps:,} steps"
+        )
+        plan = (
+            f"{self._folder}: {f'resumed at step {steps:,}' if steps else 'a new run'}; "
+            f"{settings.game_rules()}, {settings.players} players, "
+            f"against {' and '.join(settings.opponent)}, for {length}"
+        )
+        self._console.print(printable(plan), soft_wrap=True)
 
     def _update(self, log: MetricsLog) -> float:
         steps, start = self._learner.steps, time.perf_counter()
@@ -119,6 +128,19 @@ class Loop:
         write_atomically(self._folder / SUMMARY_FILE, json.dumps(summary, indent=2) + "\n")
 
 
+def _progress_bar(console: Console) -> Progress:
+    return Progress(
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=console.quiet or not (console.is_terminal or console.is_jupyter),
+    )
+
+
 def _versions() -> dict[str, object]:
     versions: dict[str, object] = {"python": platform.python_version()}
     for package in _PACKAGES:
@@ -127,25 +149,3 @@ def _versions() -> dict[str, object]:
         except PackageNotFoundError:
             versions[package] = None
     return versions | {"environment_version": ENVIRONMENT_VERSION} | INPUT_VERSIONS
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn a first Ctrl-C or SIGTERM into a request, so that the update under way can finish."""
-    stop = threading.Event()
-    can_handle = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if can_handle else ()
-
-    def request(*_: object) -> None:
-        stop.set()
-        restore()
-
-    def restore() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-    handlers = {number: signal.signal(number, request) for number in numbers}
-    try:
-        yield stop
-    finally:
-        restore()

@@ -15,7 +15,7 @@ class Targets(NamedTuple):
     advantages: Tensor
     returns: Tensor
     weights: Tensor
-    """They add up to one, and are zero for the decisions whose outcome is unknown."""
+    """Zero where the outcome is unknown. In an average minibatch they add up to one."""
 
 
 class Terms(NamedTuple):

@@ -6,13 +6,14 @@ from typing import Any
 
 from casino_agents.arena.tournament import evaluate
 from casino_agents.extras import require_extra
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.ppo.checks import checked
 from casino_agents.ppo.curve import BASELINES
 from casino_agents.ppo.run import CHECKPOINT_FILE, RESULTS_FILE, SETTINGS_FILE, Run
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.settings_file import with_changes, with_file
 from casino_agents.storage import write_atomically
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, require_flag
 from casino_env.files import FilePath, as_path
 from casino_env.rules.options import Rules
 
@@ -36,19 +37,15 @@ def train(
             precedence over `config`. `rules` may be a `Rules`, and `network` a class.
     """
     folder = None if out is None else as_path(out, "run folder")
-    settings = TrainSettings()
-    if resume and folder and (folder / SETTINGS_FILE).exists():
-        settings = Run(folder).settings
-    if config is not None:
-        settings = with_file(settings, config)
-    settings = checked(with_changes(settings, _as_settings(changes)))
+    settings = laid_over(TrainSettings(), folder, resume, config, changes)
     try:
         run = _learn(settings, folder, resume, progress)
     except OSError as error:
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
+        label = f"./{run.folder}" if str(run.folder) in BASELINES else str(run.folder)
         run.results = evaluate(
-            {str(run.folder): run.agent_name} | {name: name for name in BASELINES},
+            {label: run.agent_name} | {name: name for name in BASELINES},
             matches=settings.final_matches,
             rules=settings.game_rules(),
             players=settings.players,
@@ -56,6 +53,23 @@ def train(
         )
         write_atomically(run.folder / RESULTS_FILE, run.results.to_json())
     return run
+
+
+def laid_over(
+    defaults: TrainSettings,
+    folder: Path | None,
+    resume: bool,
+    config: FilePath | None,
+    changes: dict[str, Any],
+) -> TrainSettings:
+    """The defaults or a resumed run's own settings, then the settings file, then `changes`."""
+    require_flag("resume", resume)
+    settings = defaults
+    if resume and folder and (folder / SETTINGS_FILE).exists():
+        settings = Run(folder).settings
+    if config is not None:
+        settings = with_file(settings, config)
+    return checked(with_changes(settings, _as_settings(changes)))
 
 
 def _as_settings(changes: dict[str, Any]) -> dict[str, Any]:
@@ -77,6 +91,8 @@ def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress:
         folder = folders.latest_folder(settings)
     if folder:
         folders.check_folder(folder, settings, resume)
+        if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
+            return _finished_run(folder)
     from casino_agents.ppo.hardware import torch_threads
     from casino_agents.ppo.learner import Learner, first_network
     from casino_agents.ppo.loop import Loop
@@ -88,3 +104,13 @@ def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress:
         with folders.claimed(folder, settings, resume):
             Loop(learner, folder, progress).run()
     return Run(folder)
+
+
+def _finished_run(folder: Path) -> Run:
+    """The run in a folder whose checkpoint was deleted. Training would replace its weights."""
+    if not (run := Run(folder)).summary["finished"]:
+        raise CasinoError(
+            f"{str(folder)!r} can't be resumed: it has no {CHECKPOINT_FILE}. To train on from its "
+            "weights, begin a new run with start_from"
+        )
+    return run
