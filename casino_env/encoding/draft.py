@@ -16,7 +16,7 @@ from casino_env.encoding.turn import (
     take_action,
     write_mask,
 )
-from casino_env.errors import IllegalMoveError, require_integer, shown
+from casino_env.errors import CasinoError, IllegalMoveError, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.explain import opening_fault, refusal
 from casino_env.game.game import View
@@ -74,12 +74,15 @@ def observe_seat(states: States, turns: Array, seat: int) -> Observation:
 
 def encode(view: View) -> Observation:
     """The arrays that an environment would give this seat at the start of the turn."""
+    if not isinstance(view, View):
+        raise CasinoError(f"encode takes a View, such as game.view(0), not {type(view).__name__}")
     return Draft(view).observe(view.seat)
 
 
 def describe(action: int) -> str:
     """An action id in words."""
-    action = require_integer("an action", action, 0, ACTION_COUNT - 1)
+    number = action_id(action)
+    action = require_integer("an action", action if number is None else number, 0, ACTION_COUNT - 1)
     if action >= STOP:
         return "stop" if action == STOP else "finish"
     if action >= FIRST_PICK:

@@ -15,7 +15,7 @@ from casino_agents.players.search.worlds import (
     resample,
 )
 from casino_env.encoding.turn import NO_OPENING
-from casino_env.errors import CasinoError, require_integer
+from casino_env.errors import CasinoError, require_integer, shown
 from casino_env.rules.state import Array, States
 
 MAX_WORLDS = 16_384
@@ -51,7 +51,7 @@ class SearchAgent(Player):
         self.proposer, self.evaluator, self.weighting = proposer, evaluator, weighting
         for name in ("proposer", "evaluator", "weighting"):
             if not callable(part := getattr(self, name)):
-                raise CasinoError(f"a search's {name} must be a function, not {part!r}")
+                raise CasinoError(f"a search's {name} must be a function, not {shown(part)}")
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         known, pages = known_games(games, rows)
