@@ -108,6 +108,7 @@ def test_a_resumed_run_needs_no_flags_again():
         ("train --duty keep", "staged_builds needs duty 'resolve'"),
         ("train --config missing.toml", "'missing.toml' does not exist"),
         ("eval greedy randm", "unknown agent 'randm' (did you mean 'random'?); choose from"),
+        ("eval greedy --matches 4 random", "unexpected 'random'; names that follow no flag"),
         ("eval greedy", "two agents or more"),
         ("experiment", "name the experiment's file"),
         ("exploit", "name the agent to exploit"),

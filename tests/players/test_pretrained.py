@@ -104,6 +104,19 @@ def test_inference_reads_good_players_and_is_not_misled_by_a_random_one():
     assert belief_in_the_truth(make_agent("random"), 20) > -0.15
 
 
+def test_a_rollout_foresees_the_margin_that_the_network_goes_on_to_make():
+    agent, foreseen, made = make_agent("pretrained"), [], []
+    for seed in range(40):
+        game = Game(seed=seed, episode="round")
+        for number in range(48):
+            if number == 35:
+                seat = game.turn
+                foreseen += roll_out(true_games(game).states, np.array([seat])).tolist()
+            game.play(agent.choose(game.view(game.turn)))
+        made.append(game.scores[seat] - game.scores[1 - seat])
+    assert np.abs(np.subtract(foreseen, made)).mean() < 0.55 * np.abs(made).mean()
+
+
 def test_a_rollout_that_reaches_the_end_of_the_round_gives_its_margin():
     for players in (2, 4):
         game = positions("classic", players)[-1]

@@ -5,8 +5,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from casino_agents import Run, evaluate, train
-from casino_env import CasinoError, Game, Rules
+from casino_agents import Run, evaluate, make_agent, train
+from casino_env import BatchEnv, CasinoError, Game, Rules
 from tests.support.own_networks import Small
 from tests.support.training import SAMPLES, TINY, UPDATE, same_weights, tiny_run
 
@@ -104,6 +104,14 @@ def test_a_run_says_where_it_trains_and_whether_it_resumes(tmp_path, monkeypatch
         f"[red]a: a new run; {plan}",
         f"[red]a: resumed at step 128; {plan}",
     ]
+
+
+def test_a_run_can_start_from_the_shipped_network_for_its_game(tmp_path):
+    shape = {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2}
+    run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **shape)
+    shipped = make_agent("pretrained").outputs
+    step = BatchEnv(4, rules="little").reset()
+    assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
 
 
 def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ _NOT_A_NUMBER = re.compile(
     r"Error parsing (?P<flag>\S+):.*\b(?P<kind>int|float)\b[^:]*: (?P<text>'[^']*')"
 )
 _WITH_EXPONENT = re.compile(r"\d{1,20}(\.\d{1,20})?[eE]\+?\d\d?")
+_STRAY_WORDS = re.compile(r"Unrecognized options: ([^-].*)")
 _CONFIG_HELP = "A TOML file whose keys are these flags. Flags take precedence over it."
 _TRUTHS = {"true": True, "false": False}
 
@@ -132,4 +133,6 @@ def _run_tyro(command: type, program: str, words: list[str]) -> Any:
     if number := _NOT_A_NUMBER.match(cause):
         kind = "a whole number" if number["kind"] == "int" else "a number"
         raise UsageError(f"{number['flag']} must be {kind}, not {number['text']}")
+    if stray := _STRAY_WORDS.match(cause):
+        raise UsageError(f"unexpected {stray[1]!r}; names that follow no flag must stand together")
     raise UsageError(cause.partition(" Argument helptext")[0])

@@ -11,7 +11,7 @@ from casino_agents.networks.arrays import observed_batch
 from casino_agents.networks.sampling import sample
 from casino_agents.players.adapters import Stepwise
 from casino_env.envs.batch_kernels import derive_seeds
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, shown
 from casino_env.rules.rng import derived_seed
 from casino_env.rules.state import Array
 
@@ -25,7 +25,7 @@ class NetworkAgent(Stepwise):
     def __init__(self, network: "Network", temperature: float = 0) -> None:
         super().__init__()
         if type(temperature) not in (int, float) or not 0 <= temperature < math.inf:
-            raise CasinoError(f"temperature must be a number from 0 up, not {temperature!r}")
+            raise CasinoError(f"temperature must be a number from 0 up, not {shown(temperature)}")
         self.network, self.temperature = network, temperature
         self.picks = network.blueprint.picks
 

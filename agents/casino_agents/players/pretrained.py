@@ -8,10 +8,11 @@ import numpy as np
 
 from casino_agents.networks.arrays import observed_batch
 from casino_agents.players.neural import NetworkAgent, load_agent
-from casino_env import OBSERVATION, Game, encode
+from casino_env import OBSERVATION, Game, Rules, encode
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
+NAMES = ("pretrained", "pretrained-v1")
 FOLDER = Path(__file__).with_name("weights") / "v1"
 GAMES = (("classic", 2), ("classic", 4), ("little", 2))
 """The preset and table size of each network. Of two that are equally near, the first is used."""
@@ -34,10 +35,18 @@ def _signatures() -> Array:
     return np.array([encode(game.view(0))["observation"][_TELLING] for game in games])
 
 
+def _file(index: int) -> Path:
+    return FOLDER / "{}-{}.safetensors".format(*GAMES[index])
+
+
 @cache
 def shipped_agent(index: int) -> NetworkAgent:
-    rules, players = GAMES[index]
-    return load_agent(FOLDER / f"{rules}-{players}.safetensors")
+    return load_agent(_file(index))
+
+
+def nearest_file(rules: Rules, players: int) -> Path:
+    observation = encode(Game(rules, players).view(0))["observation"]
+    return _file(nearest_networks(observation[np.newaxis]).item())
 
 
 def nearest_networks(observations: Array) -> Array:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from casino_agents.networks.base import Blueprint, Inputs, Network
 from casino_agents.networks.sampling import sample
 from casino_agents.networks.weights import build_network, copy_weights, seeded
+from casino_agents.players import pretrained
 from casino_agents.ppo.advantages import Trajectory, estimate_advantages
 from casino_agents.ppo.critic import InsightfulCritic, insights_of
 from casino_agents.ppo.hardware import usable_device, uses_bfloat16
@@ -173,6 +174,8 @@ def first_network(settings: TrainSettings, load: bool = True) -> Network:
     shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
     blueprint = Blueprint(settings.network, *shape, settings.picks, settings.episode == "match")
     network = build_network(blueprint, derived_seed(settings.seed, _WEIGHTS))
-    if settings.start_from is not None and load:
+    if settings.start_from in pretrained.NAMES and load:
+        copy_weights(pretrained.nearest_file(settings.game_rules(), settings.players), network)
+    elif settings.start_from is not None and load:
         copy_weights(Path(settings.start_from), network)
     return network

@@ -56,7 +56,7 @@ class TrainSettings(RuleSettings):
     critic_sees_hands: bool = False
     """Estimate advantages with a second critic that also sees the hidden hands."""
     start_from: str | None = None
-    """A run folder or weights file to start from. Its network must have the same shape."""
+    """A run folder, a weights file or pretrained. Its network must have the same shape."""
     averaging: float = 0.0
     """Save a moving average of the weights, which keeps this share of itself at each update."""
 
