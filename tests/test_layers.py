@@ -13,7 +13,8 @@ MODULES = {
 }
 # "*" stands for a package's loose modules, which serve all its layers.
 LAYERS = [
-    *(f"casino_env.{name}" for name in ("*", "rules", "game", "encoding", "envs", "__init__")),
+    *(f"casino_env.{name}" for name in ("*", "rules", "game", "picture", "encoding")),
+    *(f"casino_env.{name}" for name in ("envs", "__init__")),
     *(f"casino_agents.{name}" for name in ("*", "networks", "players", "arena", "ppo")),
     *(f"casino_agents.{name}" for name in ("experiments", "cli", "__init__", "__main__")),
 ]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -10,7 +10,7 @@ from pettingzoo import AECEnv
 
 from casino_env.encoding.draft import Draft, Observation, action_id, describe, observe_seat
 from casino_env.encoding.layout import FULL_STATE_SIZE
-from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.encoding.turn import TURN
 from casino_env.envs import aec_kernels as kernels
 from casino_env.envs.aec_kernels import QUIET, REFUSED
 from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings, Illegal, Reward
@@ -21,12 +21,14 @@ from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed, game_around
 from casino_env.game.move import Move, as_move, encode_move
-from casino_env.game.notation import spell
 from casino_env.game.situation import Episode
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.state import Array
+
+if TYPE_CHECKING:
+    from casino_env.envs.rendering import Renderer
 
 _NO_ACTION = -1
 
@@ -53,8 +55,8 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": f"casino_v{ENVIRONMENT_VERSION}",
-        "render_modes": ["ansi", "human"],
-        "render_fps": 1,
+        "render_modes": ["ansi", "human", "rgb_array"],
+        "render_fps": 2,
         "is_parallelizable": False,
     }
 
@@ -83,6 +85,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         self._turns, self._ledgers = np.zeros(1, TURN), np.zeros(1, LEDGER)
         self._payout = np.zeros(self.settings.players)
         self._next_seed = 0
+        self._renderer: Renderer | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name in _SET_BY_RESET:
@@ -241,24 +244,22 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
 
     describe = staticmethod(describe)
 
-    def render(self) -> str | None:
-        """The whole table, all hands showing: returned under "ansi", printed under "human"."""
+    def render(self) -> str | Array | None:
+        """The whole table, all hands showing: as text, as RGB pixels, or on the screen."""
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
-        lines = [str(self.game)]
-        opening, picked = self._turns["opening"].item(), self._turns["picked"].item()
-        if self._ended and not self.game.over:
-            lines.append(f"game over: seat {self.game.turn} forfeits by an illegal action")
-        elif opening != NO_OPENING:
-            lines.append(f"under way: {describe(opening)}, picked {spell(picked) or 'nothing'}")
-        if self.render_mode == "ansi":
-            return "\n".join(lines)
-        print(*lines, sep="\n", end="\n\n")
-        return None
+        from casino_env.envs.rendering import Renderer  # kept out of the kernels' cache key
+
+        if self._renderer is None:
+            self._renderer = Renderer(self.metadata["render_fps"])
+        forfeited = self._ended and not self.game.over
+        return self._renderer.render(self.render_mode, self.game, self._turns, forfeited)
 
     def close(self) -> None:
-        """There is nothing to release."""
+        """Close the window, if there is one."""
+        if self._renderer is not None:
+            self._renderer.close()
 
 
 class _NotResetError(CasinoError, AttributeError):

@@ -1,6 +1,7 @@
 """A game of Casino, and one seat's view of it."""
 
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from itertools import count
 
 import numpy as np
@@ -29,6 +30,12 @@ from casino_env.rules.state import blank_states
 
 def check_seed(seed: object) -> int:
     return require_integer("seed", seed, 0, MAX_SEED)
+
+
+def _svg(game: Situation) -> str:
+    """What Jupyter shows. The drawing is a later layer, so it is looked up only when wanted."""
+    svg: str = import_module("casino_env.picture").svg_of(game)
+    return svg
 
 
 class Game(Situation):
@@ -156,6 +163,8 @@ class Game(Situation):
     def __repr__(self) -> str:
         return draw_text(self, dict(enumerate(self.hands)))
 
+    _repr_svg_ = _svg
+
 
 def game_around(rules: Rules, core: Core, origin: Origin = FROM_SEED) -> Game:
     """A game that takes over `core`."""
@@ -218,3 +227,5 @@ class View(Situation):
 
     def __repr__(self) -> str:
         return draw_text(self, {self.seat: self.hand})
+
+    _repr_svg_ = _svg

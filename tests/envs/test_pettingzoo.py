@@ -1,5 +1,6 @@
 """PettingZoo's own checks, and what else it asks of an environment."""
 
+import matplotlib
 import numpy as np
 import pettingzoo.test as checks
 import pytest
@@ -8,6 +9,8 @@ from pettingzoo.utils import turn_based_aec_to_parallel
 from casino_env import Game, Rules, env
 from tests.support.checks import refused
 from tests.support.games import TABLES, actions_of, arrange, env_at, played_out
+
+matplotlib.use("agg")  # so that the render mode "human" opens no window
 
 # They advise against the dict observations that PettingZoo's own card games use.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
@@ -89,7 +92,7 @@ WRONG_USE = {
     "choose from win, margin, dense": lambda: env(reward="sparse"),
     "picks must be true or false": lambda: env(picks="no"),
     "choose from raise, forfeit": lambda: env(illegal="ignore"),
-    "choose from ansi, human": lambda: env(render_mode="rgb_array"),
+    "choose from ansi, human, rgb_array": lambda: env(render_mode="svg"),
     "call reset() before": lambda: env().step(0),
     "call reset() before using": lambda: env().last(),
     "seed must be a whole number": lambda: env().reset(seed=1.5),
