@@ -16,7 +16,8 @@ LAYERS = [
     *(f"casino_env.{name}" for name in ("*", "rules", "game", "picture", "encoding")),
     *(f"casino_env.{name}" for name in ("envs", "__init__")),
     *(f"casino_agents.{name}" for name in ("*", "networks", "players", "arena", "ppo")),
-    *(f"casino_agents.{name}" for name in ("experiments", "cli", "__init__", "__main__")),
+    "casino_agents.integrations",
+    *(f"casino_agents.{name}" for name in ("experiments", "web", "cli", "__init__", "__main__")),
 ]
 
 

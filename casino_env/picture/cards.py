@@ -51,7 +51,7 @@ def _suit(letter: str) -> Group:
 
 def _rank(card: str, x: float, y: float, size: float) -> Group:
     """Centred on x. A ten is squeezed to the width of the others."""
-    words, squeeze = ("10", 0.68) if card[0] == "T" else (card[0], 0.92)
+    words, squeeze = ("10", 0.64) if card[0] == "T" else (card[0], 0.92)
     return Group((Text(0, 0, words, size, _ink(card), "middle", bold=True),), x, y, squeeze)
 
 
@@ -84,7 +84,7 @@ def _middle(card: str) -> tuple[Shape, ...]:
         return (placed(suit, 0, 0, 1.8),)
     sides, middle = _PIPS[rank]
     spots = [*((x, y) for y in sides for x in (-10.5, 10.5)), *((0, y) for y in middle)]
-    return tuple(placed(suit, x, 33 * y, -0.68 if y > 0 else 0.68) for x, y in spots)
+    return tuple(placed(suit, x, 33 * y, -0.62 if y > 0 else 0.62) for x, y in spots)
 
 
 def _blank() -> Box:
@@ -93,7 +93,7 @@ def _blank() -> Box:
 
 @cache
 def face(card: str) -> Group:
-    corners = _both_ways_up(_rank(card, -28, -34, 20), placed(_suit(card[1]), -28, -22, 0.7))
+    corners = _both_ways_up(_rank(card, -27.5, -34, 20), placed(_suit(card[1]), -27.5, -22, 0.7))
     print_ = Group((*_middle(card), *corners), CARD_WIDTH / 2, CARD_HEIGHT / 2)
     return Group((_blank(), print_), name=f"card-{card}")
 

@@ -81,7 +81,9 @@ class _Table:
 
     def _notes(self, seat: int) -> list[str]:
         game, sweeps = self.game, self.game.sweeps[seat]
-        notes = ["dealer"] * (seat == game.dealer) + ["took last"] * (seat == game.last_capturer)
+        notes = ["dealer"] * (seat == game.dealer) + ["captured last"] * (
+            seat == game.last_capturer
+        )
         return notes + [_counted(sweeps, "sweep")] * bool(sweeps)
 
     def _far_seat(self, place: int, width: float) -> Iterator[Shape]:
@@ -129,9 +131,9 @@ class _Table:
         return Group(
             (
                 *(placed(self._card(card), _FAN * index, 0) for index, card in enumerate(cards)),
-                Box(-3, CARD_HEIGHT - 4, width + 6, _BADGE, 8, _SEAT_COLOURS[build.owner]),
+                Box(-3, CARD_HEIGHT - 2, width + 6, _BADGE, 8, _SEAT_COLOURS[build.owner]),
                 Group(
-                    (Text(0, 15, words, 17, BLACK, "middle", True),), width / 2, CARD_HEIGHT, 0.86
+                    (Text(0, 17, words, 17, BLACK, "middle", True),), width / 2, CARD_HEIGHT, 0.86
                 ),
             )
         )
@@ -144,7 +146,7 @@ class _Table:
             for one in self.game.builds
         ]
         widths = [_stack_width(len(item.cards.split())) for item in items]
-        height = CARD_HEIGHT + _GAP + (_BADGE - 4) * bool(self.game.builds)
+        height = CARD_HEIGHT + _GAP + (_BADGE - 2) * bool(self.game.builds)
         scale, rows = _fit(widths, height)
         top = _CLOTH_TOP + (_CLOTH_HEIGHT - scale * (height * len(rows) - _GAP)) / 2
         for number, row in enumerate(rows):

@@ -10,6 +10,8 @@ COMMANDS = {
     "train": "Train a network with PPO",
     "eval": "Play agents against each other",
     "benchmark": "Rate agents against the fixed ladder",
+    "play": "Play against an agent, in the browser or the terminal",
+    "replay": "Step through a recorded game in the browser",
     "experiment": "Train a grid of settings and seeds, and compare them",
     "exploit": "Train a best response to an agent",
 }

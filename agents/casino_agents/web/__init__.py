@@ -1,0 +1,1 @@
+"""Playing against agents, and watching recorded games."""

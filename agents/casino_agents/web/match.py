@@ -1,0 +1,116 @@
+"""A match between a person and agents, which keeps its record up to date."""
+
+import sys
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from casino_agents.players.contracts import Agent
+from casino_agents.players.registry import make_agent
+from casino_agents.plugins import one_line
+from casino_agents.ppo.run import RUNS
+from casino_env.errors import CasinoError, IllegalMoveError, require_integer
+from casino_env.files import FilePath, as_path
+from casino_env.game.game import Game, View
+from casino_env.game.move import Move, as_move
+
+
+class AgentFailedError(CasinoError):
+    """The message may name the agent's cards, so it is not for the browser."""
+
+
+def agents_for(name: str, players: int, seed: int) -> list[Agent]:
+    """One for each seat. Their seeds are hashed, since the deck's would tell them the cards."""
+    seeds = np.random.SeedSequence(seed).generate_state(players).tolist()
+    return [make_agent(name, own_seed) for own_seed in seeds]
+
+
+def checked_choice(agent: Agent, name: str, game: Game) -> Move:
+    """The legal move that `agent` chooses for the seat to move."""
+    try:
+        move = as_move(agent.choose(game.view(game.turn)))
+        game.copy().play(move)
+    except Exception as error:
+        cause = f"the agent {name!r} failed in seat {game.turn}: {one_line(error)}"
+        raise AgentFailedError(cause) from error
+    return move
+
+
+class Match:
+    """All that it hands out comes from the person's `view`."""
+
+    def __init__(self, game: Game, seat: int, opponent: str, coach: str) -> None:
+        self.seat = require_integer("seat", seat, 0, game.players - 1)
+        self.opponent, self._coach_name, self._game = opponent, coach, game
+        self._agents = agents_for(opponent, game.players, game.seed)
+        self._coach = agents_for(coach, 1, game.seed)[0]
+        self._hint: Move | None = None
+        self._path: Path | None = None
+        self._warned = False
+
+    @property
+    def view(self) -> View:
+        return self._game.view(self.seat)
+
+    @property
+    def agent_to_move(self) -> bool:
+        return not self._game.over and self._game.turn != self.seat
+
+    def require_turn(self) -> None:
+        """Out of turn, the engine's reasons would tell of another seat's hand."""
+        if self._game.over or self.agent_to_move:
+            raise IllegalMoveError("the game is over" if self._game.over else "it is not your turn")
+
+    def play(self, move: Move) -> None:
+        self.require_turn()
+        self._make(move)
+
+    def advance(self) -> None:
+        """Let an agent make one move, if it is an agent's turn."""
+        if self.agent_to_move:
+            self._make(checked_choice(self._agents[self._game.turn], self.opponent, self._game))
+
+    def hint(self) -> Move:
+        self.require_turn()
+        self._hint = self._hint or checked_choice(self._coach, self._coach_name, self._game)
+        return self._hint
+
+    def _make(self, move: Move) -> None:
+        self._game.play(move)
+        self._hint = None
+        if self._path is None:
+            return
+        try:
+            self._game.save(self._path)
+        except CasinoError as error:  # play goes on, and every move tries again
+            if not self._warned:
+                print(f"casino: warning: {error}", file=sys.stderr)
+            self._warned = True
+
+    def start_record(self, out: FilePath | None) -> Path:
+        """Keep the record in a new file: `out`, or the first free one of runs/play-N.txt."""
+        numbered = (RUNS / f"play-{number}.txt" for number in count(1))
+        for path in numbered if out is None else [as_path(out, "record")]:
+            try:
+                if not path.parent.exists():
+                    path.parent.mkdir(parents=True)
+                path.touch(exist_ok=False)
+            except OSError as error:
+                if isinstance(error, FileExistsError) and path.parent.is_dir():
+                    continue
+                cause = f"can't write the record {str(path)!r}: {error.strerror}"
+                raise CasinoError(cause) from None
+            self._path = path
+            self._game.save(path)
+            return path
+        raise CasinoError(f"{str(out)!r} exists already; name a new file for the record")
+
+    def close(self) -> None:
+        """Save once more. A record that can't be saved is printed, so that it isn't lost."""
+        try:
+            if self._path is not None:
+                self._game.save(self._path)
+        except CasinoError:
+            print(self._game.record())
+            raise

@@ -1,0 +1,65 @@
+"""Playing a match in the terminal."""
+
+from casino_agents.arena.sheet import printable
+from casino_agents.web.match import Match
+from casino_agents.web.scoring import ScoreSheet, outcome, score_sheets
+from casino_env.errors import CasinoError, TooManyMovesError
+from casino_env.game.game import View
+from casino_env.game.move import Move
+
+_MOST_LISTED = 60
+
+
+def play_in_terminal(match: Match) -> None:
+    """Until the game ends, or the person types quit, or the input ends."""
+    print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
+    print("Type a move's number, a move such as '7H takes 3C 4D', hint or quit.")
+    while not (before := match.view).over:
+        if match.agent_to_move:
+            match.advance()
+        elif not _take_turn(match):
+            return
+        after = match.view
+        print("seat {}: {}".format(*after.history[-1]))
+        if after.rounds_played > before.rounds_played:
+            print(_sheet_text(score_sheets(after)[-1]))
+    print(outcome(match.view, match.seat))
+
+
+def _take_turn(match: Match) -> bool:
+    """False if the person has left."""
+    print(f"\n{match.view}")
+    moves = _listed_moves(match.view)
+    numbered = {str(number): move for number, move in enumerate(moves, 1)}
+    lines = [f"{number:>4}  {move}" for number, move in numbered.items()]
+    print("\n".join(lines) or "There are too many moves to list, so type yours.")
+    while True:
+        try:
+            typed = input("> ").lstrip("\ufeff").strip()
+        except EOFError:
+            return False
+        if typed.lower() in ("q", "quit", "exit"):
+            return False
+        try:
+            if typed.lower() in ("h", "hint", "?"):
+                print(f"hint: {match.hint()}")
+            elif typed.isdigit() and moves and typed not in numbered:
+                print(f"choose a number from 1 to {len(moves)}")
+            elif typed:
+                match.play(numbered.get(typed) or Move.parse(typed))
+                return True
+        except CasinoError as error:
+            print(printable(str(error)))
+
+
+def _listed_moves(view: View) -> list[Move]:
+    try:
+        moves = view.legal_moves()
+    except TooManyMovesError:
+        return []
+    return moves if len(moves) <= _MOST_LISTED else []
+
+
+def _sheet_text(sheet: ScoreSheet) -> str:
+    rows = [(f"\nRound {sheet.number}".ljust(17), sheet.sides), *sheet.rows.items()]
+    return "\n".join(name.ljust(16) + "".join(f"{one:>12}" for one in row) for name, row in rows)
