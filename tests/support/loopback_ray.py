@@ -41,9 +41,9 @@ class Cluster:
     def __init__(self, host):
         self._host, self.address = host, None
 
-    def add_node(self, cpus):
-        """The node's main process. The first node is the head."""
-        print(cpus, file=self._host.stdin, flush=True)
+    def add_node(self, cpus, holding=""):
+        """The node's main process. The first is the head. `holding` names a file in its folder."""
+        print(cpus, holding, file=self._host.stdin, flush=True)
         self.address, pid = json.loads(self._host.stdout.readline())
         return psutil.Process(pid)
 
@@ -109,9 +109,12 @@ def _add_nodes_on_request():
     for number, line in enumerate(sys.stdin):
         (folder := top / f"node-{number}").mkdir()
         os.chdir(folder)
+        cpus, *files = line.split()
+        for name in files:
+            Path(name).touch()
         os.environ["TMPDIR"] = str(folder)
         node = cluster.add_node(
-            num_cpus=int(line), node_ip_address=LOOPBACK, include_dashboard=False, no_monitor=True
+            num_cpus=int(cpus), node_ip_address=LOOPBACK, include_dashboard=False, no_monitor=True
         )
         (raylet,) = node.all_processes["raylet"]
         print(json.dumps([cluster.address, raylet.process.pid]), file=answers, flush=True)

@@ -100,6 +100,7 @@ def benchmark(
     *agents: Entries,
     matches: int = CONDITIONS.matches,
     workers: int = 1,
+    ray: str | None = None,
     on_error: OnError = "stop",
     out: FilePath | None = None,
     progress: bool = False,
@@ -120,6 +121,7 @@ def benchmark(
         [(entrant, rung) for entrant in entrants for rung in rungs],
         {rung["agent"]: rung["elo"] for rung in ladder["ratings"]},
         workers=workers,
+        ray=ray,
         out=out,
         progress=progress,
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from casino_agents.arena.luggage import with_relative_paths
 from casino_agents.players.contracts import Agent, moves_in_batches
 from casino_agents.players.registry import make_agent
 from casino_agents.plugins import one_line
@@ -30,10 +31,14 @@ class Entrant(NamedTuple):
     def agent(self) -> Agent:
         return _unpack(self.source) if isinstance(self.source, str | bytes) else self.source
 
-    def packed(self) -> "Entrant":
+    def packed(self, *, for_cluster: bool = False) -> "Entrant":
         """The same entrant as plain data. Lambdas and a notebook's classes travel too."""
+        if self.name:
+            return self._replace(
+                source=with_relative_paths(self.name) if for_cluster else self.name
+            )
         try:
-            return self._replace(source=self.name or cloudpickle.dumps(self.source))
+            return self._replace(source=cloudpickle.dumps(self.source))
         except Exception as error:
             raise CasinoError(
                 f"can't send {self.label!r} to a worker ({one_line(error)}); {_WITHOUT_PICKLE}"

@@ -1,28 +1,50 @@
-"""Where units of work run: in this process, or in a pool of others.
+"""Where units of work run: in this process, in a pool of others, or on a cluster.
 
 A unit is a module-level function with picklable arguments, and it returns plain data. Torch has
-one thread in either place, so that the number of workers changes no sum.
+one thread in every place, so that the number of workers changes no sum.
 """
 
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from casino_env.errors import CasinoError, require_integer
+from casino_agents.arena.luggage import Luggage
+from casino_agents.extras import require_extra
+from casino_env.errors import CasinoError, require_integer, shown
+
+if TYPE_CHECKING:
+    from casino_agents.arena.cluster import Cluster
 
 MAX_WORKERS = 1024
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+_RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\w:.]+\]):[0-9]{1,5}")
 
 Result = TypeVar("Result")
 
 
-def check_workers(workers: object) -> int:
-    return require_integer("workers", workers, 1, MAX_WORKERS)
+def check_workers(workers: object, ray: object = None) -> int:
+    count = require_integer("workers", workers, 1, MAX_WORKERS)
+    if ray is not None:
+        if not isinstance(ray, str) or not _RAY_ADDRESS.fullmatch(ray):
+            raise CasinoError(f"ray must be 'auto' or the head's HOST:PORT, not {shown(ray)}")
+        if count > 1:
+            raise CasinoError("give either workers or ray, not both: all of a cluster's CPUs work")
+        require_extra("ray", "ray")
+    return count
+
+
+def join_cluster(address: str, luggage: Luggage) -> AbstractContextManager["Cluster"]:
+    from casino_agents.arena.cluster import open_cluster
+
+    return open_cluster(address, luggage)
 
 
 @contextmanager
@@ -32,16 +54,47 @@ def open_executor(workers: int) -> Iterator[Executor]:
         with _one_torch_thread():
             yield _InlineExecutor()
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare_worker)
+    with sigterm_as_interrupt(), Pool(workers) as pool:
+        try:
+            yield pool
+        except BrokenExecutor as error:
+            raise CasinoError(
+                "a worker process died: it was killed, an agent crashed it, or the script that "
+                "asks for workers lacks the guard `if __name__ == '__main__':`"
+            ) from error
+        except KeyboardInterrupt:
+            pool.send(signal.SIGTERM)
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[Callable[[], object]]:
+    """Let SIGTERM unwind as Ctrl-C does. The function that is given sets that up again."""
+    if threading.current_thread() is not threading.main_thread():
+        yield lambda: None
+        return
+    before = signal.getsignal(signal.SIGTERM)
+    handler = signal.default_int_handler if before == signal.SIG_DFL else before
     try:
-        yield pool
-    except BrokenExecutor as error:
-        raise CasinoError(
-            "a worker process died: it was killed, an agent crashed it, or the script that asks "
-            "for workers lacks the guard `if __name__ == '__main__':`"
-        ) from error
+        signal.signal(signal.SIGTERM, handler)
+        yield lambda: signal.signal(signal.SIGTERM, handler)
     finally:
-        pool.shutdown(cancel_futures=True)
+        signal.signal(signal.SIGTERM, before)
+
+
+class Pool(ProcessPoolExecutor):
+    """Its workers pass over SIGINT, unless their work listens for it, as training does."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers, multiprocessing.get_context("spawn"), _prepare_worker)
+
+    def send(self, number: signal.Signals) -> None:
+        for pid, process in list((self._processes or {}).items()):
+            with suppress(ProcessLookupError):
+                if process.is_alive():
+                    os.kill(pid, number)
 
 
 class _InlineExecutor(Executor):
@@ -74,11 +127,11 @@ def _one_torch_thread() -> Iterator[None]:
 
 
 def _prepare_worker() -> None:
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    os.environ.update(ONE_THREAD)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     os.dup2(2, 1)  # the parent's standard output may be meant for JSON alone
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is for the parent to report
+    signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to an agent's children
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -1,6 +1,8 @@
 """Who plays whom, and the running of all their matches."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager
 from itertools import combinations
 
 from rich.console import Console
@@ -8,8 +10,9 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from casino_agents.arena.conditions import Conditions, OnError
 from casino_agents.arena.entrants import Entrant, Entries, enter
-from casino_agents.arena.executors import check_workers, open_executor
+from casino_agents.arena.executors import check_workers, join_cluster, open_executor
 from casino_agents.arena.folder import Folder
+from casino_agents.arena.luggage import pack
 from casino_agents.arena.matches import Outcome, Unit, play_unit
 from casino_agents.arena.results import Pairing, Results
 from casino_agents.players.baselines import GreedyAgent
@@ -31,6 +34,7 @@ def evaluate(
     players: int = 2,
     seed: int = 0,
     workers: int = 1,
+    ray: str | None = None,
     episode: Episode = "match",
     one_against_rest: bool = False,
     on_error: OnError = "stop",
@@ -46,6 +50,7 @@ def evaluate(
         matches: For each pairing, rounded up to a multiple of the number of sides.
         seed: Chooses the deals and the agents' random numbers.
         workers: The processes that play. The results don't depend on it.
+        ray: A Ray cluster to play on instead: "auto" or its address. See docs/clusters.md.
         episode: "round" plays single rounds in place of matches.
         one_against_rest: Only the pairings of the first agent are played.
         on_error: When an agent raises or plays an illegal move, "stop" raises an `AgentError`,
@@ -70,6 +75,7 @@ def evaluate(
         pairings,
         {anchor.label: 0.0},
         workers=workers,
+        ray=ray,
         out=out,
         progress=progress,
         records=records,
@@ -83,6 +89,7 @@ def play_tournament(
     anchors: Mapping[str, float],
     *,
     workers: int,
+    ray: str | None = None,
     out: FilePath | None,
     progress: bool,
     records: bool = False,
@@ -91,21 +98,31 @@ def play_tournament(
     require_flag("records", records)
     if records and out is None:
         raise CasinoError("records need a folder to go in; give out too")
-    local = check_workers(workers) == 1
-    sent = {entrant.label: entrant if local else entrant.packed() for entrant in entrants}
+    local = check_workers(workers, ray) == 1 and not ray
+    sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
     units = [
         Unit(conditions, sent[a.label], sent[b.label], deals, records)
         for a, b in pairings
         for deals in _split(conditions, a, b)
     ]
+    place = _place(entrants, workers, ray)
     folder = None if out is None else Folder(out, conditions, entrants, records)
     outcomes: dict[Pairing, list[Outcome]] = {}
-    for unit, outcome in zip(units, _play(units, workers, folder, progress), strict=True):
+    for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
         outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
     results = Results(conditions, list(sent), outcomes, anchors)
     if folder:
         folder.write_reports(results)
     return results
+
+
+def _place(
+    entrants: Sequence[Entrant], workers: int, ray: str | None
+) -> AbstractContextManager[Executor]:
+    if ray is None:
+        return open_executor(workers)
+    names = [entrant.name for entrant in entrants if entrant.name]
+    return join_cluster(ray, pack(names, objects=len(names) < len(entrants)))
 
 
 def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
@@ -120,7 +137,12 @@ def _is_quick(entrant: Entrant) -> bool:
     return moves_in_batches(entrant.agent) and not hasattr(entrant.agent, "worlds")
 
 
-def _play(units: list[Unit], workers: int, folder: Folder | None, progress: bool) -> list[Outcome]:
+def _play(
+    units: list[Unit],
+    place: AbstractContextManager[Executor],
+    folder: Folder | None,
+    progress: bool,
+) -> list[Outcome]:
     saved = [folder.finished(unit) if folder else None for unit in units]
     waiting = [unit for unit, outcome in zip(units, saved, strict=True) if outcome is None]
     played = []
@@ -128,7 +150,7 @@ def _play(units: list[Unit], workers: int, folder: Folder | None, progress: bool
     task = bar.add_task(
         "matches", total=_matches(units), completed=_matches(units) - _matches(waiting)
     )
-    with bar, open_executor(workers) as executor:
+    with bar, place as executor:
         for unit, outcome in zip(waiting, executor.map(play_unit, waiting), strict=True):
             if folder:
                 folder.keep(unit, outcome)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class ArenaOptions:
     workers: int = 1
     """The processes that play. The results don't depend on it."""
+    ray: str | None = None
+    """A Ray cluster to play on instead: auto, or its head's HOST:PORT."""
     on_error: Literal["stop", "forfeit"] = "stop"
     """What happens when an agent raises an error or plays an illegal move."""
     out: Path | None = None

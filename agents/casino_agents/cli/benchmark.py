@@ -31,6 +31,7 @@ class Command(ArenaOptions):
                 self.agents,
                 matches=self.matches,
                 workers=self.workers,
+                ray=self.ray,
                 on_error=self.on_error,
                 out=self.out,
                 progress=True,
@@ -50,7 +51,9 @@ class Command(ArenaOptions):
             raise CasinoError(
                 f"--measure-ladder needs a file in an existing folder, not {str(file)!r}"
             )
-        ladder = measure_ladder(self.matches, workers=self.workers, out=self.out, progress=True)
+        ladder = measure_ladder(
+            self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True
+        )
         write_atomically(file, json.dumps(ladder, indent=2) + "\n")
         board = Leaderboard(ladder, None)
         print(board.to_json() if self.json else board)

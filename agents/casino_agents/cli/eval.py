@@ -41,6 +41,7 @@ class Command(ArenaOptions, RuleSettings):
                 players=self.players,
                 seed=self.seed,
                 workers=self.workers,
+                ray=self.ray,
                 episode=self.episode,
                 one_against_rest=self.one_against_rest,
                 on_error=self.on_error,

@@ -15,6 +15,8 @@ class Command:
     """The folder for the runs and the findings. By default runs/ and the file's name."""
     workers: int = 1
     """The processes that train and play. The results don't depend on it."""
+    ray: str | None = None
+    """A Ray cluster to work on instead: auto, or its head's HOST:PORT."""
     json: bool = False
     """Print one JSON object and nothing else."""
 
@@ -29,7 +31,7 @@ class Command:
             raise CasinoError("name the experiment's file, as in: casino experiment pool.toml")
         try:
             with redirect_stdout(sys.stderr):
-                findings = experiment(self.file, out=self.out, workers=self.workers)
+                findings = experiment(self.file, out=self.out, workers=self.workers, ray=self.ray)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command goes on from the checkpoints") from None
         print(findings.to_json() if self.json else findings)

@@ -3,16 +3,15 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import Executor
 from itertools import combinations, repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from casino_agents.arena.executors import open_executor
 from casino_agents.arena.tournament import evaluate
 from casino_agents.experiments.plan import Job
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.ppo.run import Run
 from casino_agents.storage import write_atomically
 
 _KEPT_VERSION = 1
@@ -29,42 +28,68 @@ class Meeting(NamedTuple):
     margin: float
 
 
-def cross_play(jobs: Sequence[Job], matches: int, out: Path, workers: int) -> list[Meeting]:
+_Pairing = tuple[Job, Job | None]
+
+
+def cross_play(jobs: Sequence[Job], matches: int, out: Path, executor: Executor) -> list[Meeting]:
     """Networks meet only if they were trained for the same game."""
-    pairings: list[tuple[Job, Job | None]] = [(job, None) for job in jobs]
+    pairings: list[_Pairing] = [(job, None) for job in jobs]
     pairings += [(a, b) for a, b in combinations(jobs, 2) if _table_of(a) == _table_of(b)]
     (kept := out / "cross-play").mkdir(exist_ok=True)
-    with open_executor(workers) as executor:
-        found = executor.map(_meet, pairings, repeat(matches), repeat(kept))
-        return [meeting for both_ways in found for meeting in both_ways]
+    weights = {job: (job.folder / WEIGHTS_FILE).read_bytes() for job in jobs}
+    files, found, waiting = [], {}, {}
+    for pairing in pairings:
+        networks = [weights[job] for job in pairing if job]
+        files.append(file := kept / _file_name(pairing, networks, matches))
+        try:
+            found[file] = [Meeting(*fields) for fields in json.loads(file.read_bytes())]
+        except (OSError, ValueError, TypeError):
+            waiting[file] = pairing, networks
+    played = executor.map(_meet, waiting.values(), repeat(matches))
+    for file, meetings in zip(waiting, played, strict=True):
+        write_atomically(file, json.dumps(meetings))
+        found[file] = meetings
+    return [meeting for file in files for meeting in found[file]]
 
 
 def _table_of(job: Job) -> object:
     return job.settings.game_rules(), job.settings.players, job.settings.seed
 
 
-def _meet(pairing: tuple[Job, Job | None], matches: int, kept: Path) -> list[Meeting]:
-    """The result is kept under a hash of all that decides it."""
+def _file_name(pairing: _Pairing, networks: list[bytes], matches: int) -> str:
+    """A hash of all that decides the result."""
     a, b = pairing
-    runs = [Run(job.folder) for job in pairing if job]
     digest = hashlib.sha256(repr((_KEPT_VERSION, matches, a.condition, b and b.condition)).encode())
-    for run in runs:
-        digest.update((run.folder / WEIGHTS_FILE).read_bytes())
-    file = kept / f"{digest.hexdigest()[:24]}.json"
-    with suppress(OSError, ValueError, TypeError):
-        return [Meeting(*fields) for fields in json.loads(file.read_bytes())]
-    results = evaluate(
-        {"a": runs[0].agent_name, "b": runs[1].agent_name if b else "greedy"},
-        matches=matches,
-        rules=a.settings.game_rules(),
-        players=a.settings.players,
-        seed=_FIRST_SEED + a.settings.seed % 1000,
-    )
+    for network in networks:
+        digest.update(network)
+    return f"{digest.hexdigest()[:24]}.json"
+
+
+def _agent_name(job: Job, weights: bytes, file: Path) -> str:
+    file.write_bytes(weights)
+    users_own = ":" in job.settings.network
+    return f"{file}:network={job.settings.network}" if users_own else str(file)
+
+
+def _meet(unit: tuple[_Pairing, list[bytes]], matches: int) -> list[Meeting]:
+    """The weights come along, since this machine may not have the run folders."""
+    (a, b), networks = unit
+    with TemporaryDirectory(prefix="casino-") as scratch:
+        agents = {
+            "a": _agent_name(a, networks[0], Path(scratch, "a")),
+            "b": _agent_name(b, networks[1], Path(scratch, "b")) if b else "greedy",
+        }
+        results = evaluate(
+            agents,
+            matches=matches,
+            rules=a.settings.game_rules(),
+            players=a.settings.players,
+            seed=_FIRST_SEED + a.settings.seed % 1000,
+        )
     seed, there, back = a.settings.seed, results.pair("a", "b"), results.pair("b", "a")
     meetings = [
         Meeting(a.condition, b.condition if b else None, seed, there.win_rate, there.margin)
     ]
     if b:
         meetings.append(Meeting(b.condition, a.condition, seed, back.win_rate, back.margin))
-    write_atomically(file, json.dumps(meetings))
     return meetings

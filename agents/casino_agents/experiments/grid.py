@@ -1,22 +1,32 @@
 """`experiment`: from one file to trained runs and their comparison."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rich.console import Console
 
-from casino_agents.arena.executors import check_workers
+from casino_agents.arena.executors import check_workers, join_cluster, open_executor
+from casino_agents.arena.luggage import Luggage, pack, with_relative_paths
 from casino_agents.arena.sheet import printable
 from casino_agents.experiments.cross_play import cross_play
 from casino_agents.experiments.findings import Findings, check_folder
-from casino_agents.experiments.jobs import is_finished, train_all
-from casino_agents.experiments.plan import read_plan
+from casino_agents.experiments.jobs import Failure, is_finished, train_all
+from casino_agents.experiments.plan import Job, Plan, read_plan
 from casino_agents.extras import require_extra
 from casino_agents.ppo.run import RUNS, Run
+from casino_agents.ppo.settings import POOL, SELF
+from casino_env.errors import CasinoError
 from casino_env.files import FilePath, as_path
 
 
 def experiment(
-    file: FilePath, *, out: FilePath | None = None, workers: int = 1, progress: bool = True
+    file: FilePath,
+    *,
+    out: FilePath | None = None,
+    workers: int = 1,
+    ray: str | None = None,
+    progress: bool = True,
 ) -> Findings:
     """Train every condition of an experiment file with every seed. See docs/experiments.md.
 
@@ -26,26 +36,58 @@ def experiment(
     Args:
         out: The folder for the runs and the findings. By default runs/ and the file's name.
         workers: The processes that train and play. The results don't depend on it.
+        ray: A Ray cluster to work on instead: "auto" or its address. See docs/clusters.md.
         progress: Report each run on standard error as it ends.
     """
-    plan, workers = read_plan(file), check_workers(workers)
+    plan, workers = read_plan(file), check_workers(workers, ray)
     require_extra("torch", "train")
     folder = RUNS / Path(file).stem if out is None else as_path(out, "folder")
     check_folder(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    jobs, failures = plan.jobs(folder), {}
+    jobs = plan.jobs(folder)
     waiting = [job for job in jobs if not is_finished(job)]
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
-    console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
-    for number, (job, failure) in enumerate(train_all(waiting, workers), 1):
-        if failure is not None:
-            failures[str(job.folder)] = failure
-        news = Run(job.folder) if failure is None else f"{job.folder} failed: {failure}"
-        console.print(printable(f"{number}/{len(waiting)} {news}"), soft_wrap=True)
-    done = [job for job in jobs if str(job.folder) not in failures]
+    with ExitStack() as stack:
+        cluster = stack.enter_context(join_cluster(ray, _luggage(plan))) if ray else None
+        folder.mkdir(parents=True, exist_ok=True)
+        console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
+        if cluster:
+            from casino_agents.experiments.remote_jobs import train_on
+
+            ended = train_on(cluster, waiting)
+        else:
+            ended = stack.enter_context(closing(train_all(waiting, workers)))
+        failures = _report(ended, len(waiting), console)
+        done = [job for job in jobs if str(job.folder) not in failures]
+        executor = cluster or stack.enter_context(open_executor(workers))
+        meetings = cross_play(done, plan.matches, folder, executor)
     runs = {
         name: [Run(job.folder) for job in done if job.condition == name] for name in plan.conditions
     }
-    findings = Findings(folder, runs, cross_play(done, plan.matches, folder, workers), failures)
+    findings = Findings(folder, runs, meetings, failures)
     findings.write()
     return findings
+
+
+def _report(ended: Iterable[tuple[Job, Failure]], total: int, console: Console) -> dict[str, str]:
+    """Tell of each run as it ends, and return the failures by folder."""
+    failures = {}
+    for number, (job, failure) in enumerate(ended, 1):
+        if failure is not None:
+            failures[str(job.folder)] = failure
+        news = Run(job.folder) if failure is None else f"{job.folder} failed: {failure}"
+        console.print(printable(f"{number}/{total} {news}"), soft_wrap=True)
+    return failures
+
+
+def _luggage(plan: Plan) -> Luggage:
+    names = [
+        name
+        for settings in plan.conditions.values()
+        for name in (settings.network, settings.start_from, *settings.opponent)
+        if name and name not in (SELF, POOL)
+    ]
+    for name in names:
+        # A run keeps these names in its files, so they must hold on every machine.
+        if (relative := with_relative_paths(name)) != name:
+            raise CasinoError(f"on a cluster, paths must be relative: {relative!r}, not {name!r}")
+    return pack(names)

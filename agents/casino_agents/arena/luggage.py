@@ -1,0 +1,130 @@
+"""The files that travel with work to another machine: weights, and users' own code.
+
+A worker lays them out in a scratch folder as they lay here, and goes to the place of our working
+folder. So a relative path means the same there.
+"""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.players.registry import BUILT_IN, split_options
+from casino_env.errors import CasinoError
+
+MAX_BYTES = 1 << 30
+
+_OWN_PACKAGES = ("casino_env", "casino_agents")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+
+class Luggage(NamedTuple):
+    files: dict[Path, bytes]
+    working_folder: Path
+    import_folders: list[Path]
+
+    def unpack(self, root: Path) -> None:
+        """Move this process in under `root`, for the rest of its life."""
+
+        def moved(path: Path) -> Path:
+            return root.joinpath(*path.parts[1:])
+
+        for file, content in self.files.items():
+            moved(file).parent.mkdir(parents=True, exist_ok=True)
+            moved(file).write_bytes(content)
+        moved(self.working_folder).mkdir(parents=True, exist_ok=True)
+        os.chdir(moved(self.working_folder))
+        sys.path += [str(moved(folder)) for folder in self.import_folders]
+
+
+def pack(names: Iterable[str], *, objects: bool = False) -> Luggage:
+    """What the agents or networks of these names need, and with `objects` what pickles may."""
+    files: set[Path] = set()
+    has_code = objects
+    for name in set(names):
+        source, options = split_options(name)
+        words = [value for value in options.values() if isinstance(value, str)]
+        if source not in BUILT_IN:
+            words.append(str(Path(source, WEIGHTS_FILE)) if _is_run(source) else source)
+        for word in words:
+            place, _, member = word.rpartition(":")
+            if _exists(word):
+                files.update([Path(word)], Path(word).rglob("*"))
+            elif place and member.isidentifier():
+                files.update(_code_for(place))
+                has_code = True
+    modules = dict(_users_modules()) if has_code else {}
+    folders = list(dict.fromkeys(modules.values()))
+    files.update(modules, *map(_code_in, folders))
+    return Luggage(_read(files), Path.cwd(), folders)
+
+
+def with_relative_paths(name: str) -> str:
+    """An agent's name as a worker must spell it."""
+    source, options = split_options(name)
+    moved = {key: _relative(value) for key, value in options.items() if isinstance(value, str)}
+    if _relative(source) == source and moved.items() <= options.items():
+        return name
+    spelt = ",".join(f"{key}={value!r}" for key, value in (options | moved).items())
+    return f"{_relative(source)}:{spelt}" if spelt else _relative(source)
+
+
+def _relative(word: str) -> str:
+    path = word if _exists(word) else word.rpartition(":")[0]
+    if not (_exists(path) and Path(path).is_absolute()):
+        return word
+    return f"./{os.path.relpath(path)}{word.removeprefix(path)}"
+
+
+def _exists(word: str) -> bool:
+    return os.path.exists(word)  # noqa: PTH110 (Path.exists raises on an overlong name)
+
+
+def _is_run(source: str) -> bool:
+    return _exists(f"{source}/{WEIGHTS_FILE}")
+
+
+def _code_for(place: str) -> list[Path]:
+    """For `file.py:Name` or `module:Name`. An installed module needs nothing."""
+    if place.endswith(".py"):
+        return [Path(place), *_code_in(Path(place).parent)]
+    top = place.partition(".")[0]
+    if top in _OWN_PACKAGES or not (top and (_exists(top) or _exists(f"{top}.py"))):
+        return []
+    return [*Path(top).rglob("*.py"), *_code_in(Path())]
+
+
+def _code_in(folder: Path) -> list[Path]:
+    packages = [file.parent for file in folder.glob("*/__init__.py")]
+    inner = [package.rglob("*.py") for package in packages if package.name not in _OWN_PACKAGES]
+    return [file for files in (folder.glob("*.py"), *inner) for file in files]
+
+
+def _users_modules() -> Iterator[tuple[Path, Path]]:
+    """Each loaded module that is not installed: its file, and the folder it is imported from."""
+    standard = sysconfig.get_path("stdlib")
+    for name, module in list(sys.modules.items()):
+        file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
+        installed = file.is_relative_to(standard) or _LIBRARY_FOLDERS.intersection(file.parts)
+        if installed or name.startswith((*_OWN_PACKAGES, "__")) or not file.is_absolute():
+            continue
+        depth = name.count(".") + (file.stem == "__init__")
+        if file.suffix == ".py" and depth < len(file.parents):
+            yield file, file.parents[depth]
+
+
+def _read(paths: Iterable[Path]) -> dict[Path, bytes]:
+    files = {Path(os.path.abspath(path)): path for path in paths if path.is_file()}  # noqa: PTH100
+    sizes = {path: path.stat().st_size for path in files.values()}
+    if sum(sizes.values()) > MAX_BYTES:
+        raise CasinoError(
+            f"the files to send to the cluster exceed {MAX_BYTES:,} bytes, and the largest is "
+            f"{str(max(sizes, key=sizes.__getitem__))!r}; name only the files that are needed"
+        )
+    try:
+        return {place: path.read_bytes() for place, path in files.items()}
+    except OSError as error:
+        raise CasinoError(f"can't read {error.filename!r}: {error.strerror}") from None
