@@ -109,5 +109,5 @@ def back() -> Group:
 @cache
 def chip(card: str) -> Group:
     """A card's name on a slip of 36 by 24, for a line of text."""
-    shapes = Box(0, 0, 36, 24, 4, PAPER), _rank(card, 11, 18, 17)
-    return Group((*shapes, placed(_suit(card[1]), 27, 12, 0.66)), name=f"chip-{card}")
+    shapes = Box(0, 0, 36, 24, 4, PAPER), _rank(card, 10.5, 18, 17)
+    return Group((*shapes, placed(_suit(card[1]), 27, 12, 0.62)), name=f"chip-{card}")

@@ -61,7 +61,7 @@ class _Table:
         game = self.game
         preset, changes = game.rules.as_preset()
         number = game.rounds_played + (not game.over)
-        words = f"{preset}{'*' * bool(changes)} · round {number} · stock {game.stock_size}"
+        words = f"{preset}{' variant' * bool(changes)} · round {number} · stock {game.stock_size}"
         yield Text(_MARGIN + 4, 25, words, 17, _PALE)
         yield Text(WIDTH - _MARGIN - 4, 25, self._status(), 17, GOLD, "end", bold=True)
 
@@ -90,8 +90,8 @@ class _Table:
         seat, scale = (self.near + place) % self.game.players, 0.62
         yield from self._panel(seat, width, 124)
         yield Text(width - 10, 23, _counted(self.game.scores[seat], "pt"), 18, PAPER, "end", True)
-        step = min(52, (width - 126) / 3)
         cards = self.hands.get(seat) or [""] * self.game.hand_sizes[seat]
+        step = min(52, (width - 126) / max(1, len(cards) - 1))
         for index, card in enumerate(cards):
             yield placed(self._card(card) if card else back(), 10 + index * step, 33, scale)
         yield placed(self._pile(seat), width - 10 - CARD_WIDTH * scale, 33, scale)
@@ -163,12 +163,13 @@ class _Table:
         verb = {"trail": "trails", "capture": "takes", "build": f"builds {move.value} on"}[
             move.kind
         ]
-        yield Text(0, 18, f"Seat {seat}", 17, _SEAT_COLOURS[seat], bold=True)
-        yield placed(chip(move.card), 70, 0)
+        yield Text(0, 18, "Last:", 17, _PALE)
+        yield Text(48, 18, f"Seat {seat}", 17, _SEAT_COLOURS[seat], bold=True)
+        yield placed(chip(move.card), 116, 0)
         width = 9 * len(verb) + 14
-        yield Text(106 + width / 2, 18, verb, 17, PAPER, "middle")
-        x, cards = 106 + width, spell(move.table).split()
-        room = (_INNER - x - (60 if this_round else 200)) // 39
+        yield Text(152 + width / 2, 18, verb, 17, PAPER, "middle")
+        x, cards = 152 + width, spell(move.table).split()
+        room = (_INNER - x - (50 if this_round else 190)) // 39
         for card in cards[:room]:
             yield placed(chip(card), x, 0)
             x += 39

@@ -1,0 +1,164 @@
+import html
+import re
+import socket
+
+import pytest
+
+from casino_agents.web.app import make_app
+from casino_agents.web.match import Match, agents_for
+from casino_agents.web.server import open_server
+from casino_env import Build, Game, Move, TooManyMovesError
+from tests.support.checks import refused
+
+ORIGIN = {"Origin": "http://localhost"}
+
+
+class Page:
+    """The requests that the page's script makes."""
+
+    def __init__(self, game, seat=0, opponent="greedy"):
+        self.game, self.match = game, Match(game, seat, opponent, "greedy")
+        self.client = make_app(self.match, "token").test_client()
+
+    def load(self):
+        return re.sub(r'nonce(-|=")[\w-]+', "", self.client.get("/token/").text)
+
+    def send(self, wish, **fields):
+        fields = {"step": len(self.game.history)} | fields
+        return self.client.post(f"/token/{wish}", data=fields, headers=ORIGIN).json
+
+    def move(self, kind, card, table="", **fields):
+        return self.send("move", kind=kind, card=card, table=table, **fields)
+
+
+def plain(markup):
+    return html.unescape(re.sub(r"<[^>]*>|&#xfe0e;", "", markup))
+
+
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("draw", 4)])
+def test_nothing_sent_depends_on_the_hidden_cards_or_the_seed(rules, players):
+    page = Page(Game(rules, players, seed=5))
+    for step in range(52):
+        if step % 5 < 2:
+            twin = Page(page.game.view(0).sample_game(step))
+            assert page.load() == twin.load()
+            for card in page.game.view(0).unseen[:3]:
+                assert page.move("trail", card) == twin.move("trail", card)
+        if page.match.agent_to_move:
+            reply = page.send("advance")
+        else:
+            move = page.match.hint()
+            reply = page.move(move.kind, move.card, " ".join(move.table), value=move.value)
+        assert len(page.game.history) == step + 1
+        assert reply["position"] in page.load()
+        assert ("<dialog>" in reply["position"]) == (step == 47)
+
+
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [
+        ("/wrong/move", ORIGIN),
+        ("/tökén/move", ORIGIN),
+        ("/move", ORIGIN),
+        ("/token/move", {}),
+        ("/token/move", {"Origin": "null"}),
+        ("/token/move", {"Origin": "http://other.example"}),
+        ("/token/move", {"Origin": "http://localhost:81"}),
+        ("/token/move", {"Origin": "http://other.example", "Host": "other.example"}),
+    ],
+)
+def test_only_the_page_itself_may_move(path, headers):
+    page = Page(Game(seed=0), seat=1)
+    fields = {"step": 0, "kind": "trail", "card": "AH", "table": ""}
+    assert page.client.post(path, data=fields, headers=headers).status_code == 403
+    assert page.game.history == ()
+    assert "position" in page.client.post("/token/move", data=fields, headers=ORIGIN).json
+
+
+def test_the_page_needs_the_token_and_its_own_host():
+    get = Page(Game()).client.get
+    replies = get("/"), get("/wrong/"), get("/token/", headers={"Host": "other.example"})
+    assert [reply.status_code for reply in replies] == [403] * 3
+    assert not any("token" in reply.text for reply in replies)
+
+
+def test_a_tab_that_is_behind_is_brought_up_to_date_and_makes_no_move():
+    page = Page(Game(seed=0))
+    page.send("advance")
+    assert 'data-step="1"' in page.move("trail", "3C", step=0)["position"]
+    assert len(page.game.history) == 1
+
+
+def three_on_three():
+    builds = [Build(7, "5H 2C", owner=1)]
+    return Page(Game.setup(["3S 3H 6D KC", "2S 7C QH JD"], "3C 4D", builds, rules="standard"))
+
+
+@pytest.mark.parametrize(
+    ("move", "reason"),
+    [
+        (("capture", "6D", "4D"), "4♦ can't be split into groups of 6"),
+        (("capture", "6D", ""), "a capture uses at least one table card"),
+        (("build", "3S", "4D"), "a build of 7 needs a card of that value"),
+        (("build", "3S", "5H 2C"), "a build of 10 needs a card of that value"),
+        (("build", "3S", "4D 5H 2C"), "a build of 7 needs a card of that value"),
+        (("build", "KC", "3C"), "face cards take part in no build"),
+        (("build", "6D", "3C 4D"), "a build's value is at most 10"),
+        (("trail", "<i>", ""), "unknown card '<i>'"),
+        (("fold", "6D", ""), "choose from trail, capture, build"),
+    ],
+)
+def test_an_illegal_try_is_told_why(move, reason):
+    page = three_on_three()
+    assert reason in plain(page.move(*move)["refusal"])
+    assert page.game.history == ()
+
+
+def test_a_builds_value_is_asked_for_only_when_there_is_a_choice():
+    page = three_on_three()
+    assert page.move("build", "3S", "3C")["values"] == [3, 6]
+    page.move("build", "3S", "3C", value=3)
+    assert page.game.history == ((0, Move.parse("3S builds 3 on 3C")),)
+    page = Page(Game.setup(["4H 9C", "2S 7C"], "5C"))
+    page.move("build", "4H", "5C")
+    assert page.game.history == ((0, Move.parse("4H builds 9 on 5C")),)
+
+
+def test_a_table_too_crowded_to_list_has_hints_and_moves():
+    game = Game("royal", seed=1)
+    for _ in range(40):
+        game.play(Move("trail", game.hands[game.turn][0]))
+    with pytest.raises(TooManyMovesError):
+        game.legal_moves()
+    page = Page(game, game.turn)
+    card, *table = page.send("hint")["cards"]
+    page.move("capture", card, " ".join(table))
+    assert len(game.history[-1][1].table) > 10
+
+
+def test_an_agents_failure_is_told_in_the_terminal_only(tmp_path, capsys):
+    bot = tmp_path / "<b>bot.py"
+    bot.write_text("class Bot:\n    def choose(self, view):\n        return '3C trails'\n")
+    page = Page(Game(seed=0), opponent=f"{bot}:Bot")
+    assert page.send("advance") == {"refusal": "The agent failed, and the terminal says why."}
+    assert "holds AH 7C TC KD" in capsys.readouterr().err
+    assert "&lt;b&gt;bot.py" in page.load()
+
+
+def test_agents_are_not_given_the_decks_seed(tmp_path):
+    bot = tmp_path / "bot.py"
+    bot.write_text(
+        "class Bot:\n    choose = id\n    def reset(self, seed):\n        self.seed = seed"
+    )
+    assert len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", 4, seed=7))}) == 5
+
+
+def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():
+    match = Page(Game()).match
+    server, address = open_server(match, 0)
+    with server:
+        host, port = server.socket.getsockname()
+        assert (host, server.socket.family) == ("127.0.0.1", socket.AF_INET)
+        assert re.fullmatch(rf"http://127\.0\.0\.1:{port}/[\w-]{{22}}/", address)
+        with refused(f"can't use port {port}"):
+            open_server(match, port)
