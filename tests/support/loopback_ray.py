@@ -14,6 +14,8 @@ import psutil
 
 LOOPBACK = "127.0.0.1"
 _TOKEN = secrets.token_hex(32)  # Ray wants the same on every node and client
+# Soon aware of a node that is gone, and patient with one that is slow.
+_HEALTH_CHECKS = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "60000"}
 
 
 def loopback_environment(home):
@@ -44,7 +46,9 @@ class Cluster:
     def add_node(self, cpus, holding=""):
         """The node's main process. The first is the head. `holding` names a file in its folder."""
         print(cpus, holding, file=self._host.stdin, flush=True)
-        self.address, pid = json.loads(self._host.stdout.readline())
+        answer = self._host.stdout.readline()
+        assert answer, "the node didn't start; Ray allows it only 30 s, even on a busy machine"
+        self.address, pid = json.loads(answer)
         return psutil.Process(pid)
 
     def listens_on(self):
@@ -59,7 +63,7 @@ def loopback_cluster():
         host = psutil.Popen(
             [sys.executable, "-P", __file__],
             cwd=folder,
-            env=os.environ | loopback_environment(folder) | {"RAY_TMPDIR": folder},
+            env=os.environ | loopback_environment(folder) | _HEALTH_CHECKS | {"RAY_TMPDIR": folder},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
