@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test test-bounds lint bench
+.PHONY: run test test-bounds test-heavy lint bench
 
 run: .venv/installed
 	$(BIN)/casino train $(ARGS)
@@ -14,6 +14,10 @@ test: .venv/installed
 # The same tests, with every index in compiled code checked.
 test-bounds: .venv/installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ARGS)
+
+# Other libraries, a Ray cluster, a browser and clean installs. It needs Chromium and Python 3.13.
+test-heavy: .venv/extras-installed
+	$(BIN)/pytest tests/heavy $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -28,6 +32,10 @@ bench: .venv/peers-installed
 	$(PYTHON) -m venv .venv
 	$(INSTALL) torch
 	$(INSTALL) --editable '.[train,dev]'
+	touch $@
+
+.venv/extras-installed: .venv/installed
+	$(INSTALL) --editable '.[browser,openspiel,ray,rllib,sb3,torchrl]'
 	touch $@
 
 .venv/peers-installed: .venv/installed
