@@ -3,6 +3,8 @@
 The names below are the package's public interface. Its submodules are not.
 """
 
+import pettingzoo
+
 from casino_env.encoding.draft import describe, encode
 from casino_env.encoding.layout import FULL_STATE, OBSERVATION
 from casino_env.envs.aec import CasinoEnv
@@ -15,6 +17,10 @@ from casino_env.game.move import Build, Move
 from casino_env.rules.options import Rules
 
 env = CasinoEnv
+
+if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
+    pettingzoo.register("aec", "casino-v0", "casino_env.casino_v0:env")
+    pettingzoo.register("parallel", "casino-v0", "casino_env.casino_v0:parallel_env")
 
 __all__ = [
     "FULL_STATE",

@@ -6,6 +6,8 @@ The names below are the package's public interface. Its submodules are not.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from casino_agents.registration import register_with_gymnasium
+
 if TYPE_CHECKING:
     from casino_agents.arena.tournament import evaluate
     from casino_agents.experiments.best_response import exploit
@@ -42,6 +44,8 @@ _HOMES = {
     "make_agent": "players.registry",
     "train": "ppo.training",
 }
+
+register_with_gymnasium()
 
 
 def __getattr__(name: str) -> Any:

@@ -24,12 +24,13 @@ MIXED_TABLES = [
     (Rules.preset("little", royal=True, spade_scoring=True, sweeps=True), 2),
     (Rules.preset("classic", two_item_builds=True, extend_multiple=True, spades_points=0), 3),
 ]
+TESTED_ELSEWHERE = ("pretrained-v1", "ismcts")
 SMALL_BUDGETS = {"search": "search:worlds=8", "champion": "champion:worlds=4"}
 
 cached_positions = cache(positions)
 
 
-@pytest.fixture(params=[name for name in BUILT_IN if name != "pretrained-v1"], scope="module")
+@pytest.fixture(params=[name for name in BUILT_IN if name not in TESTED_ELSEWHERE], scope="module")
 def agent(request):
     return make_agent(SMALL_BUDGETS.get(request.param, request.param))
 

@@ -23,6 +23,7 @@ BUILT_IN = {
     "pretrained": "casino_agents.players.pretrained:PretrainedAgent",
     "pretrained-v1": "casino_agents.players.pretrained:PretrainedAgent",
     "champion": "casino_agents.players.champion:ChampionAgent",
+    "ismcts": "casino_agents.integrations.openspiel.ismcts:ISMCTSAgent",
 }
 _FROM_WEIGHTS = "casino_agents.players.neural:load_agent"
 _OPTION = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")

@@ -6,12 +6,11 @@ import numpy as np
 
 from casino_agents.networks.base import Network
 from casino_agents.players.contracts import Agent
+from casino_agents.players.lineup import LEARNER
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.registry import make_agent
 from casino_agents.ppo.settings import POOL, SELF, TrainSettings
 from casino_env.rules.state import Array
-
-LEARNER = -1
 
 _MEMORY = 0.998
 """How much of a snapshot's record against the learner outlasts one more episode."""

@@ -1,19 +1,16 @@
 """The games that the learner plays in. Whenever it looks, it is to move in every one."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.players.seating import Seating
-from casino_agents.plugins import one_line
-from casino_agents.ppo.opponents import LEARNER, Opponents
+from casino_agents.players.lineup import LEARNER, Lineup
+from casino_agents.ppo.opponents import Opponents
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.ppo.shaping import card_leads
-from casino_env import BatchEnv, CasinoError
+from casino_env import BatchEnv
 from casino_env.envs.stepping import RICHEST
-from casino_env.rules.rng import MAX_SEED
 from casino_env.rules.state import MOVES_PER_ROUND, Array
 
 
@@ -23,14 +20,6 @@ class Outcome(NamedTuple):
     rewards: Array
     terminated: Array
     truncated: Array
-
-
-@contextmanager
-def _blamed_on(opponent: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise CasinoError(f"{opponent} failed to move: {one_line(error)}") from error
 
 
 class Tables:
@@ -51,9 +40,8 @@ class Tables:
         )
         self.now = self.batch.reset()
         self.generator = np.random.default_rng(seed)
-        self._seatings = [Seating(agent, self.batch) for agent in opponents.agents]
+        self._lineup = Lineup(opponents.agents, opponents.names, self.batch)
         self._rows = np.arange(games)
-        self._sitters = np.full((games, players), LEARNER)
         self._returns = np.zeros((games, players), np.float32)
         self._stagger()
         self._seat_opponents(self._rows)
@@ -71,7 +59,7 @@ class Tables:
     def step(self, actions: Array) -> Outcome:
         loans = self._loans()
         outcome = self._nothing()
-        self.batch.step(actions, out=self.now, observe=not self._seatings)
+        self.batch.step(actions, out=self.now, observe=not self._lineup.seatings)
         self._book(outcome)
         self._play_replies(outcome)
         going_on = ~(outcome.terminated | outcome.truncated)
@@ -99,14 +87,14 @@ class Tables:
         outcome.rewards[:] += rewards * ~(outcome.terminated | outcome.truncated)[:, np.newaxis]
         outcome.terminated[:] |= now.terminated
         outcome.truncated[:] |= now.truncated
-        if self._seatings:
+        if self._lineup.seatings:
             self._returns += rewards
             self._close_episodes(ended)
 
     def _close_episodes(self, ended: Array) -> None:
         if len(ended):
-            contested = ended[self._sitters[ended].max(axis=1) != LEARNER]
-            sitters = self._sitters[contested]
+            contested = ended[self._lineup.sitters[ended].max(axis=1) != LEARNER]
+            sitters = self._lineup.sitters[contested]
             returns = self._returns[contested, sitters.argmin(axis=1)]
             self._opponents.note_results(sitters.max(axis=1), returns)
             self._returns[ended] = 0
@@ -116,32 +104,20 @@ class Tables:
         drawn = self._opponents.draw(self.generator, len(rows))
         own_sides = self.generator.integers(self._sides, size=(len(rows), 1))
         own_seats = np.arange(self._settings.players) % self._sides == own_sides
-        self._sitters[rows] = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
-        self._seed_opponents(rows)
-
-    def _seed_opponents(self, rows: Array) -> None:
-        for number, seating in enumerate(self._seatings):
-            found, seats = np.nonzero(self._sitters[rows] == number)
-            seating.sit(rows[found], seats, self.generator.integers(MAX_SEED, size=len(seats)))
+        self._lineup.sitters[rows] = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
+        self._lineup.seed(rows, self.generator)
 
     def _play_replies(self, outcome: Outcome) -> None:
-        if not self._seatings:
+        if not self._lineup.seatings:
             return
-        while (movers := self._sitters[self._rows, self.now.seat]).max() != LEARNER:
-            openings, tables = np.zeros((2, len(self.batch)), np.int64)
-            for number in np.unique(movers[movers != LEARNER]):
-                rows = np.flatnonzero(movers == number)
-                with _blamed_on(repr(self._opponents.names[number])):
-                    openings[rows], tables[rows] = self._seatings[number].moves(rows)
-            active = movers != LEARNER
-            with _blamed_on("an opponent"):
-                self.batch.step(openings, tables=tables, active=active, out=self.now, observe=False)
+        while self._lineup.reply(self.now):
             self._book(outcome)
         self.batch.observe(out=self.now.observation)
 
     def _own_arrays(self) -> dict[str, Array]:
-        streams = {f"streams.{n}": seating.streams for n, seating in enumerate(self._seatings)}
-        return {"sitters": self._sitters, "returns": self._returns, **streams}
+        seatings = enumerate(self._lineup.seatings)
+        streams = {f"streams.{number}": seating.streams for number, seating in seatings}
+        return {"sitters": self._lineup.sitters, "returns": self._returns, **streams}
 
     def save(self) -> dict[str, Array]:
         games = {f"batch.{name}": array for name, array in self.batch.save().items()}
@@ -150,7 +126,8 @@ class Tables:
     def restore(self, arrays: Mapping[str, Array]) -> None:
         games = {name[6:]: array for name, array in arrays.items() if name.startswith("batch.")}
         self.now = self.batch.restore(games)
-        self._sitters[:] = arrays["sitters"]
-        self._seed_opponents(self._rows)  # a user's agent can't be saved, so it starts afresh
+        self._lineup.sitters[:] = arrays["sitters"]
+        # A user's agent can't be saved, so it starts afresh.
+        self._lineup.seed(self._rows, self.generator)
         for name, array in self._own_arrays().items():
             array[:] = arrays[name]

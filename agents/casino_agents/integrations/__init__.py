@@ -1,0 +1,1 @@
+"""Casino in the forms that other libraries expect. See docs/libraries.md."""

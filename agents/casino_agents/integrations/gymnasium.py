@@ -1,0 +1,142 @@
+"""`Casino-v0`: one seat against agents, as a Gymnasium environment and as a vector of them."""
+
+import warnings
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from casino_agents.integrations.one_seat import OneSeat, Opponent
+from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
+from casino_env.encoding.draft import action_id
+from casino_env.envs.spaces import action_space, observation_space
+from casino_env.errors import require_choice
+from casino_env.game.game import check_seed
+from casino_env.rules.rng import MAX_SEED
+from casino_env.rules.state import Array
+
+Info = dict[str, Any]
+
+_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal")
+_FIRST_TRAINING_SEED = 1 << 62
+
+
+def _check_keywords(settings: dict[str, Any], *others: str) -> None:
+    for name in settings:
+        require_choice("keyword", name, (*_SETTINGS, "opponent", *others))
+
+
+def _deals(generator: np.random.Generator, games: int) -> Array:
+    return generator.integers(_FIRST_TRAINING_SEED, MAX_SEED, games)
+
+
+class CasinoGymEnv(gymnasium.Env[Array, Any]):
+    """One game. `settings` are the keywords of `casino_env.env`. See docs/libraries.md."""
+
+    metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
+
+    def __init__(
+        self, opponent: Opponent = "greedy", render_mode: str | None = None, **settings: Any
+    ) -> None:
+        _check_keywords(settings, "render_mode")
+        if render_mode is not None:
+            require_choice("render mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self._table = OneSeat(BatchEnv(1, restart=False, **settings), opponent)
+        self.observation_space = observation_space()["observation"]
+        self.action_space = action_space()
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
+        super().reset(seed=None if seed is None else check_seed(seed))
+        self._table.reset(self.np_random, _deals(self.np_random, 1) if seed is None else [seed])
+        self._ended = False
+        return self._look()
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        """Take an action id or a whole `Move`, and let the others move until it is our turn."""
+        if self._table.batch.over.item() and self._ended:
+            raise CasinoError("the episode is over; call reset()")
+        number = None if isinstance(action, Move) else action_id(action)
+        try:
+            outcome = self._table.step([action if number is None else number])
+        except IllegalMoveError as error:
+            raise IllegalMoveError(str(error).removeprefix("game 0: ")) from None
+        self._ended = bool(outcome.last_observations)
+        observation, info = self._look()
+        reward, terminated, truncated = (array.item() for array in outcome[:3])
+        return observation, reward, terminated, truncated, info
+
+    def _look(self) -> tuple[Array, Info]:
+        if self.render_mode == "human":
+            self.render()
+        info = {"action_mask": self._table.masks()[0], "seat": self._table.seats.item()}
+        return self._table.observations()[0], info
+
+    def action_masks(self) -> Array:
+        """Which actions are legal, as booleans."""
+        legal: Array = self._table.masks()[0].view(np.bool_)
+        return legal
+
+    @property
+    def game(self) -> Game:
+        """A copy of the game, hidden cards included."""
+        return self._table.batch.game(0)
+
+    def view(self) -> View:
+        return self.game.view(self._table.seats.item())
+
+    def render(self) -> Any:
+        """The whole table, all hands showing: returned under "ansi", printed under "human"."""
+        if self.render_mode is None:
+            warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
+        elif self.render_mode == "human":
+            print(self.game, end="\n\n")
+        return str(self.game) if self.render_mode == "ansi" else None
+
+
+class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
+    """Many games on one `BatchEnv`. A game that ends restarts in the same step."""
+
+    autoreset_mode = AutoresetMode.SAME_STEP  # where TorchRL looks for it
+    metadata = {"autoreset_mode": autoreset_mode}  # noqa: RUF012
+
+    def __init__(self, num_envs: int = 1, opponent: Opponent = "greedy", **settings: Any) -> None:
+        _check_keywords(settings, "num_envs", "threads")
+        self._table = OneSeat(BatchEnv(num_envs, **settings), opponent)
+        self.num_envs = len(self._table.batch)
+        self.single_observation_space = observation_space()["observation"]
+        self.single_action_space = action_space()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        """Start every game anew. One seed decides them all, and all later episodes."""
+        if options and "reset_mask" in options:
+            raise CasinoError("games restart by themselves, and can't be reset one by one")
+        super().reset(seed=None if seed is None else check_seed(seed))
+        self._table.reset(self.np_random, _deals(self.np_random, self.num_envs))
+        return self._table.observations(), self._info()
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Info]:
+        rewards, terminated, truncated, last_observations = self._table.step(actions)
+        info = self._info()
+        if last_observations:
+            final = np.full(self.num_envs, None, object)
+            for game, observation in last_observations.items():
+                final[game] = observation
+            ended = terminated | truncated
+            info |= {"final_obs": final, "_final_obs": ended}
+            info |= {"final_info": {}, "_final_info": ended.copy()}
+        return self._table.observations(), rewards, terminated, truncated, info
+
+    def _info(self) -> Info:
+        """Gymnasium marks under `_key` which games have a `key`."""
+        info = {"action_mask": self._table.masks(), "seat": self._table.seats.copy()}
+        return info | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in info}
+
+    def action_masks(self) -> Array:
+        """Which actions are legal in each game, as booleans."""
+        return self._table.masks().view(np.bool_)

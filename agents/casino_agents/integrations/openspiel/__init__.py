@@ -1,0 +1,9 @@
+"""Importing this registers Casino with OpenSpiel: `pyspiel.load_game("python_casino")`."""
+
+from casino_agents.extras import require_extra
+
+require_extra("pyspiel", "openspiel")
+
+from casino_agents.integrations.openspiel.game import CasinoGame  # noqa: E402
+
+__all__ = ["CasinoGame"]

@@ -1,0 +1,158 @@
+"""Casino as an OpenSpiel game, and OpenSpiel's ISMCTS as an agent."""
+
+import numpy as np
+import pyspiel
+import pytest
+from open_spiel.python import rl_environment
+from open_spiel.python.algorithms import ismcts, mcts
+
+from casino_agents import evaluate, make_agent
+from casino_agents.integrations.openspiel.playouts import play_out
+from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
+from tests.support.agents import after_trails, positions
+
+TABLES = [("classic", 2), ("little", 3), ("draw", 2), ("royal partnerships=true sweeps=true", 4)]
+
+
+def load(rules="classic", players=2):
+    return pyspiel.load_game("python_casino", {"rules": rules, "players": players})
+
+
+def states_of(game, seed):
+    """One changing state, at each decision of a random round and at its end."""
+    generator, state = np.random.default_rng(seed), game.new_initial_state()
+    while True:
+        if not state.is_chance_node():
+            yield state
+        if state.is_terminal():
+            return
+        state.apply_action(generator.choice(state.legal_actions()))
+
+
+@pytest.mark.parametrize(("rules", "players"), TABLES)
+def test_passes_openspiels_random_simulation(rules, players):
+    pyspiel.random_sim_test(load(rules, players), num_sims=2, serialize=True, verbose=False)
+
+
+def test_chance_deals_the_cards_and_the_returns_are_margins():
+    *_, state = states_of(load(), seed=0)
+    dealer, *deck = state.history()[:53]
+    game = state.round.game()
+    played = [(seat, move.card) for seat, move in game.history]
+    names = [state.action_to_string(-1, card).removeprefix("stack ") for card in deck]
+    assert set(played[:8:2]) == {(1 - dealer, card) for card in names[:4]}
+    assert set(game.rounds[0].table) == set(names[8:12])
+    assert set(played[41::2]) == {(dealer, card) for card in names[48:]}
+    lead = game.scores[0] - game.scores[1]
+    assert state.returns() == [lead, -lead]
+
+
+def test_every_legal_move_has_exactly_one_path():
+    def moves_from(state):
+        for action in state.legal_actions():
+            child = state.child(action)
+            if child.round.under_way(child.round.mover):
+                yield from moves_from(child)
+            else:
+                yield child.round.game().history[-1][1]
+
+    with_picks = 0
+    for state in states_of(load(), seed=1):
+        if not state.is_terminal() and not state.round.under_way(state.current_player()):
+            game, moves = state.round.game(), list(moves_from(state))
+            assert sorted(map(str, moves)) == sorted(map(str, game.legal_moves()))
+            assert (
+                state.observation_tensor() == encode(game.view(game.turn))["observation"].tolist()
+            )
+            with_picks += len(moves) > len(state.legal_actions())
+    assert with_picks
+
+
+@pytest.mark.parametrize(("rules", "players"), TABLES)
+def test_resampling_changes_only_what_a_seat_cannot_see(rules, players):
+    sampler, changed, known = np.random.default_rng(0).random, 0, set()
+    for state in states_of(load(rules, players), seed=2):
+        twin = state.resample_from_infostate(0, sampler)
+        for read in ("information_state_string", "observation_string", "observation_tensor"):
+            assert getattr(twin, read)(0) == getattr(state, read)(0)
+        assert twin.legal_actions(0) == state.legal_actions(0)
+        if twin.current_player() == 1:
+            game = twin.round.game()
+            assert twin.legal_actions() == encode(game.view(1))["action_mask"].nonzero()[0].tolist()
+        assert twin.history() == []
+        changed += twin.information_state_string(1) != state.information_state_string(1)
+        if state.current_player() == 0:
+            assert state.information_state_string() not in known
+            known.add(state.information_state_string())
+    assert changed > 30
+
+
+def test_a_seat_recalls_its_own_draws():
+    states = states_of(load("draw"), seed=3)
+    state = next(states)
+    mover, card = state.current_player(), state.action_to_string(-1, state.history()[13])[-2:]
+    while state.current_player() == mover:
+        next(states)
+    assert f"drew {card}" in state.information_state_string(mover)
+    assert card not in state.information_state_string(1 - mover)
+
+
+def test_bad_input_is_explained():
+    with pytest.raises(CasinoError, match="did you mean 'classic'"):
+        load("clasic")
+    with pytest.raises(IllegalMoveError, match="chance can't give 2"):
+        load().new_initial_state().apply_action(2)
+    with pytest.raises(IllegalMoveError, match="no capture or build is under way"):
+        next(states_of(load(), seed=0)).apply_action(572)
+    with pytest.raises(CasinoError, match="simulations must be a whole number from 2"):
+        make_agent("ismcts:simulations=1")
+
+
+def test_openspiels_own_tools_run_on_it():
+    game = load()
+    bot = ismcts.ISMCTSBot(game, mcts.RandomRolloutEvaluator(), 4.0, 10)
+    state = next(states_of(game, seed=0))
+    assert bot.step(state) in state.legal_actions()
+    step = rl_environment.Environment(game).reset()
+    assert len(step.observations["info_state"][0]) == 790
+
+
+def test_playouts_have_the_mean_of_openspiels_own():
+    state = next(state for state in states_of(load(), seed=4) if len(state.history()) > 95)
+    theirs = mcts.RandomRolloutEvaluator(400, np.random.RandomState(0)).evaluate(state)
+    margins = np.empty((4000, 2))
+    play_out(
+        state.round.states.repeat(4000), state.round.turns.repeat(4000), np.array([1]), margins
+    )
+    assert margins.mean(axis=0) == pytest.approx(theirs, abs=4 * margins[:, 0].std() / 20)
+
+
+def test_ismcts_repeats_under_a_seed_and_ignores_hidden_cards():
+    def moves(seed, games):
+        agent = make_agent("ismcts:simulations=8", seed)
+        return [agent.choose(game.view(game.turn)) for game in games]
+
+    games = positions()
+    twins = [game.view(game.turn).sample_game(seed=5) for game in games]
+    assert moves(2**63 - 1, games) == moves(2**63 - 1, twins) != moves(2, games)
+
+
+@pytest.mark.parametrize(
+    "game",
+    [
+        Game(Rules.preset("draw", partnerships=True, max_rounds=2), 4),
+        Game("little", 3, episode="round"),
+        after_trails(36, seed=1),
+    ],
+    ids=["match", "little", "crowded"],
+)
+def test_ismcts_plays_to_the_end(game):
+    agent = make_agent("ismcts:simulations=4")
+    while not game.over:
+        game.play(agent.choose(game.view(game.turn)))
+    assert len(game.history) == 48 * game.rounds_played
+
+
+def test_ismcts_beats_random_in_the_arena():
+    results = evaluate("ismcts:simulations=20", "random", matches=12, episode="round")
+    assert results.pairs[0].margin_ci[0] > 2

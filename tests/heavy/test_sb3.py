@@ -1,0 +1,43 @@
+"""Stable-Baselines3 on `Casino-v0`."""
+
+import gymnasium
+import numpy as np
+import pytest
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.vec_env import VecMonitor
+
+from casino_agents.integrations.sb3 import CasinoVecEnv
+from casino_env import Rules
+
+ID = "casino_agents:Casino-v0"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_passes_sb3s_check():
+    check_env(gymnasium.make(ID, opponent="greedy", illegal="forfeit"))
+
+
+def test_the_stock_policy_finds_the_masks_of_one_game():
+    env = gymnasium.make(ID, episode="round")  # which raises at any illegal action
+    model = MaskablePPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(64)
+    assert model.ep_info_buffer
+
+
+@pytest.mark.parametrize("settings", [{"episode": "round"}, {"rules": Rules(max_rounds=1)}])
+def test_the_vec_env_plays_as_gymnasiums_vector(settings):
+    ours, theirs = VecMonitor(CasinoVecEnv(4, **settings)), gymnasium.make_vec(ID, 4, **settings)
+    ours.seed(3)
+    assert (ours.reset() == theirs.reset(seed=3)[0]).all()
+    endings = 0
+    for _ in range(60):
+        actions = get_action_masks(ours).argmax(axis=1)
+        observations, rewards, ended, infos = ours.step(actions)
+        *expected, terminated, truncated, info = theirs.step(actions)
+        np.testing.assert_equal([observations, rewards, ended], [*expected, terminated | truncated])
+        for game in np.flatnonzero(ended):
+            assert (infos[game]["terminal_observation"] == info["final_obs"][game]).all()
+            assert infos[game]["TimeLimit.truncated"] == ("rules" in settings)
+            endings += 1
+    assert endings == 8

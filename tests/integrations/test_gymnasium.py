@@ -1,0 +1,184 @@
+"""`Casino-v0`, alone and as a vector."""
+
+import copy
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import casino_env
+from casino_agents import make_agent
+from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
+
+ID = "casino_agents:Casino-v0"
+PARTNERS = Rules.preset("standard", partnerships=True)
+
+
+def any_legal(masks, generator):
+    return (masks * (1 + generator.random(masks.shape))).argmax(axis=-1)
+
+
+def play(env, seed):
+    """The rewards of an episode of random actions, and its last step."""
+    generator, rewards = np.random.default_rng(0), []
+    env.reset(seed=seed)
+    while True:
+        step = env.step(any_legal(env.action_masks(), generator))
+        rewards.append(step[1])
+        if step[2] or step[3]:
+            return rewards, step
+
+
+class Trailer:
+    def choose(self, view):
+        return f"{view.hand[0]} trails"
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["import gymnasium", "import casino_agents; find_spec('gymnasium'); import gymnasium"],
+)
+def test_is_registered_whichever_is_imported_first(imports):
+    script = (
+        f"import sys; from importlib.util import find_spec; {imports}; import casino_agents\n"
+        "assert gymnasium.spec('Casino-v0').vector_entry_point and 'numba' not in sys.modules\n"
+        "assert type(gymnasium.__loader__) is type(gymnasium.spaces.__loader__)"
+    )
+    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script], check=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*maximum and minimum values are equal")
+def test_passes_gymnasiums_check(capsys):
+    check_env(gymnasium.make(ID, opponent="greedy", illegal="forfeit"))
+    assert "seat 0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), (PARTNERS, 4)])
+@pytest.mark.parametrize("reward", ["win", "dense"])
+def test_an_episode_pays_what_pettingzoo_pays_that_seat(rules, players, reward):
+    settings = {"rules": rules, "players": players, "reward": reward, "episode": "round"}
+    env, referee, seats = gymnasium.make(ID, **settings), casino_env.env(**settings), set()
+    for seed in range(12):
+        rewards, (observation, _, terminated, _, info) = play(env, seed)
+        referee.reset(seed=seed)
+        agent, paid = f"player_{info['seat']}", 0
+        for _, move in env.game.history:
+            referee.step(move)
+            paid += referee.rewards[agent]
+        assert terminated
+        assert sum(rewards) == pytest.approx(paid, abs=1e-4)
+        assert (observation == referee.observe(agent)["observation"]).all()
+        seats.add(info["seat"])
+    assert seats == set(range(players))
+
+
+def test_shows_its_own_seat_and_takes_whole_moves():
+    env, bot = gymnasium.make(ID, episode="round", players=3), make_agent("heuristic")
+    (observation, info), over = env.reset(seed=3), False
+    while not over:
+        seen = encode(env.view())
+        assert (observation == seen["observation"]).all()
+        assert info["action_mask"].tolist() == seen["action_mask"].tolist()
+        assert env.action_masks().tolist() == (seen["action_mask"] == 1).tolist()
+        observation, _, over, _, info = env.step(bot.choose(env.view()))
+    with pytest.raises(CasinoError, match="the episode is over"):
+        env.step(0)
+
+
+@pytest.mark.parametrize(("rules", "direction"), [("standard", 1), ("little", -1)])
+def test_a_list_of_opponents_sits_in_the_order_of_play(rules, direction):
+    env = gymnasium.make(ID, opponent=[Trailer(), "greedy"], rules=rules, players=3)
+    for seed in range(3):
+        seat = play(env, seed)[1][4]["seat"]
+        capturers = {mover for mover, move in env.game.history if move.kind == "capture"}
+        assert capturers == {seat, (seat + 2 * direction) % 3}
+
+
+def test_a_seed_decides_this_episode_and_the_next():
+    env = gymnasium.make(ID, opponent="random", episode="round", reward="dense")
+    first, again = ([play(env, seed)[0] for seed in (5, None)] for _ in range(2))
+    assert first == again
+    assert first[0] != first[1]
+    assert env.game.seed >= 2**62
+    env.reset(seed=5)
+    assert env.game.rounds[0].table == Game(seed=5).loose
+
+
+def test_a_copy_plays_on_alike():
+    env = gymnasium.make(ID, opponent="random")
+    env.reset(seed=1)
+    twin = copy.deepcopy(env)
+    for _ in range(30):
+        action = env.action_masks().argmax()
+        assert (env.step(action)[0] == twin.step(action)[0]).all()
+
+
+def test_a_stopped_match_is_a_truncation():
+    _, step = play(gymnasium.make(ID, rules=Rules(max_rounds=1)), seed=0)
+    assert step[1:4] == (0, False, True)
+
+
+def test_an_illegal_action_changes_nothing_or_forfeits():
+    env = gymnasium.make(ID)
+    env.reset(seed=0)
+    before = env.game.record()
+    with pytest.raises(IllegalMoveError, match=r"^action 573 \(finish\) is illegal"):
+        env.step(573)
+    assert env.game.record() == before
+    env = gymnasium.make(ID, illegal="forfeit")
+    env.reset(seed=0)
+    assert env.step(573)[1:4] == (-2, True, False)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"opponent": "gredy"}, "did you mean 'greedy'"),
+        ({"opponent": ["greedy", "random"]}, r"each other seat \(1\), not 2"),
+        ({"opponent": lambda seen, masks: 0}, "wrap a policy in PolicyAgent"),
+        ({"oponent": "greedy"}, "did you mean 'opponent'"),
+        ({"restart": False}, "unknown keyword 'restart'"),
+    ],
+)
+def test_bad_settings_are_explained(make, settings, cause):
+    with pytest.raises(CasinoError, match=cause):
+        make(ID, **settings)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_asks_for_a_reset_first(make):
+    with pytest.raises(CasinoError, match=r"call reset\(\)"):
+        make(ID).step([0])
+
+
+def test_a_vector_pays_each_episode_its_margin_and_restarts_at_once():
+    envs = gymnasium.make_vec(ID, 16, episode="round", reward="dense")
+    observations, info = envs.reset(seed=0)
+    generator, returns, seats = np.random.default_rng(0), np.zeros(16), []
+    for _ in range(120):
+        assert observations in envs.observation_space
+        assert observations.view(casino_env.OBSERVATION)["turn"][..., 0].all()
+        assert (envs.action_masks() == info["action_mask"]).all()
+        before = info["seat"]
+        observations, rewards, ended, _, info = envs.step(any_legal(envs.action_masks(), generator))
+        returns += rewards
+        for game in np.flatnonzero(ended):
+            scores = 21 * info["final_obs"][game].view(casino_env.OBSERVATION)["scores"][0]
+            assert returns[game] == pytest.approx(scores[0] - scores[1], abs=1e-4)
+            returns[game] = 0
+            seats.append((before[game], info["seat"][game]))
+    assert len(seats) >= 48
+    assert len(set(seats)) == 4
+
+
+def test_a_vector_repeats_under_a_seed():
+    def trace(seed):
+        envs = gymnasium.make_vec(ID, 4, opponent="random", episode="round")
+        envs.reset(seed=seed)
+        return [envs.step(envs.action_masks().argmax(axis=1))[0].tobytes() for _ in range(40)]
+
+    assert trace(1) == trace(1) != trace(2)

@@ -1,0 +1,27 @@
+import importlib
+import sys
+
+import pytest
+
+from casino_agents import make_agent
+from casino_env import CasinoError
+
+
+@pytest.fixture
+def without_libraries(monkeypatch):
+    own = ("casino_agents.integrations.sb3", "casino_agents.integrations.openspiel")
+    for name in [name for name in sys.modules if name.startswith((*own, "stable_baselines3"))]:
+        monkeypatch.delitem(sys.modules, name)
+    for library in ("pyspiel", "stable_baselines3"):
+        monkeypatch.setitem(sys.modules, library, None)
+
+
+@pytest.mark.parametrize("extra", ["sb3", "openspiel"])
+def test_an_import_names_the_install_command(without_libraries, extra):
+    with pytest.raises(CasinoError, match=rf"pip install '\.\[{extra}\]'"):
+        importlib.import_module(f"casino_agents.integrations.{extra}")
+
+
+def test_ismcts_names_the_install_command(without_libraries):
+    with pytest.raises(CasinoError, match=r"^this needs pyspiel.*pip install '\.\[openspiel\]'"):
+        make_agent("ismcts")
