@@ -9,6 +9,7 @@ import sys
 from benchmarks.speed.isolation import measure
 
 GAMES = 1024
+TURNS = 3
 
 
 def print_table(header, rows):
@@ -22,31 +23,43 @@ def print_rates(title, rates, baseline):
     print_table((title, "steps a second", f"relative to {baseline}"), rows)
 
 
+def best_rates(loops):
+    """The loops take turns, so that a busy spell of the machine can't fall on only one of them."""
+    rates = dict.fromkeys(loops, 0.0)
+    for _ in range(TURNS):
+        for key, (cores, *call) in loops.items():
+            rates[key] = max(rates[key], measure(*call, cores=cores))
+    return rates
+
+
 def loop():
-    rates = {
-        "Casino, PettingZoo loop": measure("environments.pettingzoo"),
-        "PettingZoo Leduc": measure("peers.pettingzoo", "leduc_holdem_v4"),
-        "PettingZoo Texas hold'em": measure("peers.pettingzoo", "texas_holdem_v4"),
-        "OpenSpiel gin rummy": measure("peers.openspiel", "gin_rummy"),
+    loops = {
+        "Casino, PettingZoo loop": (1, "environments.pettingzoo"),
+        "PettingZoo Leduc": (1, "peers.pettingzoo", "leduc_holdem_v4"),
+        "PettingZoo Texas hold'em": (1, "peers.pettingzoo", "texas_holdem_v4"),
+        "OpenSpiel gin rummy": (1, "peers.openspiel", "gin_rummy"),
     }
-    print_rates("one game, one core", rates, "PettingZoo Leduc")
+    print_rates("one game, one core", best_rates(loops), "PettingZoo Leduc")
 
 
 def batch():
-    rates = {
-        "Casino, fresh arrays": measure("environments.batch", GAMES, False),
-        "Casino, reused arrays": measure("environments.batch", GAMES, True),
-        "Pgx Leduc": measure("peers.pgx", "leduc_holdem", GAMES),
-        "Pgx sparrow mahjong": measure("peers.pgx", "sparrow_mahjong", GAMES),
-        "the limit: only writing Casino's bytes": measure("environments.bare_writes", GAMES),
+    loops = {
+        "Casino, fresh arrays": (1, "environments.batch", GAMES, False),
+        "Casino, reused arrays": (1, "environments.batch", GAMES, True),
+        "Pgx Leduc": (1, "peers.pgx", "leduc_holdem", GAMES),
+        "Pgx sparrow mahjong": (1, "peers.pgx", "sparrow_mahjong", GAMES),
+        "the limit: only writing Casino's bytes": (1, "environments.bare_writes", GAMES),
     }
-    print_rates(f"{GAMES:,} games, one core", rates, "Pgx Leduc")
+    print_rates(f"{GAMES:,} games, one core", best_rates(loops), "Pgx Leduc")
 
 
 def scaling():
-    rows = []
-    for games in (GAMES, 10_000, 100_000):
-        one, two = (measure("environments.batch", games, True, n, cores=n) for n in (1, 2))
+    sizes, rows = (GAMES, 10_000, 100_000), []
+    rates = best_rates(
+        {(games, n): (n, "environments.batch", games, True, n) for games in sizes for n in (1, 2)}
+    )
+    for games in sizes:
+        one, two = rates[games, 1], rates[games, 2]
         memory = measure("environments.batch_memory", games)
         figures = f"{1e9 / one:.0f}", f"{1e9 / two:.0f}", f"{two / one:.2f}", f"{memory:.1f}"
         rows.append((f"{games:,}", *figures))
@@ -71,7 +84,7 @@ def training():
         run = measure("commands.training", seconds, cores=2)
         figures = f"{run['rate']:,.0f}", f"{run['win_rate']:.1%}", f"{run['megabytes']:.0f}"
         rows.append((str(seconds), *figures))
-    print_table(("seconds of PPO, two cores", "steps a second", "wins v greedy", "peak MB"), rows)
+    print_table(("seconds of PPO", "steps a second", "wins v greedy", "peak MB"), rows)
 
 
 SECTIONS = {section.__name__: section for section in (loop, batch, scaling, commands, training)}

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable
 
-SPELLS, SPELL_SECONDS = 5, 0.4
+SPELLS, SPELL_SECONDS = 5, 0.2
 
 
 def steps_per_second(play: Callable[[], int]) -> float:

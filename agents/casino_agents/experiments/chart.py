@@ -12,6 +12,8 @@ from casino_agents.arena.sheet import printable
 Curve = Sequence[tuple[float, tuple[float, float | None]]]
 """Steps, with a mean and the reach of its interval."""
 
+_ROOM = 0.6
+
 
 def draw_curves(curves: Mapping[str, Curve]) -> bytes:
     figure = Figure(figsize=(9, 4.4), layout="constrained")
@@ -20,6 +22,10 @@ def draw_curves(curves: Mapping[str, Curve]) -> bytes:
         steps, means, reaches = np.array([(at, mean, reach or 0) for at, (mean, reach) in curve]).T
         lines += axes.plot(steps, means, ".-")
         axes.fill_between(steps, means - reaches, means + reaches, alpha=0.15)
+    # An untrained network is so far behind that it would flatten all the rest.
+    trained = [mean for curve in curves.values() for _, (mean, _) in curve[1:]]
+    if trained:
+        axes.set_ylim(min(trained) - _ROOM, max(trained) + _ROOM)
     axes.set(title="Margin against greedy, with 95% intervals over seeds")
     axes.set(xlabel="Steps", ylabel="Points a round")
     axes.xaxis.set_major_formatter(EngFormatter())

@@ -19,8 +19,8 @@ from casino_env.rules.rng import MAX_SEED
 MAX_RUNS = 10_000
 
 _KEYS = ("seeds", "matches", "settings", "variants", "grid")
-# Runs go side by side, and are compared with each other when all are done.
-_DEFAULTS = TrainSettings(threads=1, final_matches=0)
+# Runs are compared with each other when all are done.
+_DEFAULTS = TrainSettings(final_matches=0)
 _LONGEST_FOLDER_NAME = 200
 
 

@@ -51,7 +51,8 @@ class Learner:
             with seeded(self._seed(_CRITIC)):
                 critic = InsightfulCritic(settings.width, settings.depth)
             self.trained["critic"] = critic.to(self.device)
-        self.optimizer = torch.optim.Adam(self.trained.parameters(), eps=1e-5, fused=True)
+        self._parameters = list(self.trained.parameters())
+        self.optimizer = torch.optim.Adam(self._parameters, eps=1e-5, fused=True)
         self.opponents = Opponents(settings, self.network)
         self.tables = Tables(settings, self.opponents, self._seed(_DEALS))
         self.streams = np.empty(settings.games, np.int64)
@@ -79,6 +80,7 @@ class Learner:
             advantages, known = estimate_advantages(trajectory, settings.gamma, settings.gae_lambda)
             returns = trajectory.values + advantages
             targets = self._targets(rollout, advantages, returns, known)
+            self.trained.train()
             terms = [
                 self._improve(rollout[step], targets[step], entropy_weight)
                 for _ in range(settings.epochs)
@@ -130,7 +132,6 @@ class Learner:
 
     def _improve(self, decisions: Decisions, targets: Targets, entropy_weight: float) -> Tensor:
         settings = self.settings
-        self.trained.train()
         with self._autocast():
             logits, values = self.network(decisions.inputs)
             informed = (
@@ -145,7 +146,7 @@ class Learner:
         )
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(self.trained.parameters(), settings.max_grad_norm, foreach=True)
+        nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm, foreach=True)
         self.optimizer.step()
         return torch.stack(terms).detach()
 

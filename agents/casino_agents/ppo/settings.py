@@ -85,8 +85,8 @@ class TrainSettings(RuleSettings):
 
     device: str = "cpu"
     """cpu, or a GPU such as cuda or mps."""
-    threads: int = 2
-    """CPU threads. Exactly repeating a run takes the same number."""
+    threads: int = 1
+    """CPU threads. More pay off only with more games or a wider network."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the products in training. auto is bfloat16 on processors that are faster with it."""
     evaluations: int = 10

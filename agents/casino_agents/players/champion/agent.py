@@ -8,7 +8,7 @@ from casino_agents.players.search.agent import MAX_WORLDS, SearchAgent
 from casino_agents.players.search.worlds import all_alike
 from casino_env.errors import require_flag, require_integer
 
-_DRAWS_PER_WORLD = 4
+_DRAWS_PER_WORLD = 3
 
 
 class ChampionAgent(SearchAgent):
@@ -19,7 +19,7 @@ class ChampionAgent(SearchAgent):
         inference: Weigh hidden hands by how well they explain their holders' moves.
     """
 
-    def __init__(self, worlds: int = 64, *, inference: bool = True) -> None:
+    def __init__(self, worlds: int = 48, *, inference: bool = True) -> None:
         require_flag("inference", inference)
         worlds = require_integer("worlds", worlds, 1, MAX_WORLDS // _DRAWS_PER_WORLD)
         super().__init__(

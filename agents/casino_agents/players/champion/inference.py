@@ -1,9 +1,9 @@
 """Reading hidden hands from the moves that their holders made.
 
-A player is taken to move as the network would, except for a share of moves made at random. That
-share is unknown, so it is inferred too, from the round's earlier deals, whose hands have all been
-played out. So no legal hand is ever ruled out, and a player who is nothing like the network soon
-stops being read at all.
+A player is taken to be one of a few kinds, from one who moves as the network would, through ever
+looser likenesses of it, to one who moves at random. The kind is inferred too, from the round's
+earlier deals, whose hands have all been played out. So no legal hand is ever ruled out, and a
+player who is nothing like the network soon stops being read at all.
 """
 
 import numpy as np
@@ -16,9 +16,9 @@ from casino_env.rules.cards import BIG_CASINO, DECK_SIZE, LITTLE_CASINO
 from casino_env.rules.groups import tally
 from casino_env.rules.state import HAND_SIZE, Array, States
 
-_RANDOM_SHARES = np.array([0.03, 0.2, 0.5, 1.0])
-_PRIOR = np.array([0.3, 0.35, 0.2, 0.15])
-_TEMPERATURE = 2.0  # good players differ from the network most where it is nearly undecided
+# Each kind of player: the network's temperature, and the share of moves made at random.
+_KINDS = ((1, 0.02), (4, 0.1), (12, 0.15), (12, 0.5), (1, 1.0))
+_PRIOR = np.array([0.2, 0.2, 0.3, 0.15, 0.15])
 
 
 def weigh_by_moves(worlds: States, pages: Array) -> Array:
@@ -58,10 +58,12 @@ def _likeness(hands: Array) -> Array:
 
 
 def _chances(cases: States, openings: Array) -> Array:
-    """[cases, random shares]: the chance of each case's opening."""
+    """[cases, kinds of player]: the chance of each case's opening."""
     opinions = opinions_of(cases, np.arange(len(cases)))
     made = opinions.openings == openings[:, np.newaxis]
-    as_network = (opinions.probabilities(_TEMPERATURE) * made).sum(axis=1, keepdims=True)
-    at_random = 1 / (opinions.openings != NO_OPENING).sum(axis=1, keepdims=True)
-    chances: Array = (1 - _RANDOM_SHARES) * as_network + _RANDOM_SHARES * at_random
-    return chances
+    at_random = 1 / (opinions.openings != NO_OPENING).sum(axis=1)
+    chances = [
+        (1 - share) * (opinions.probabilities(temperature) * made).sum(axis=1) + share * at_random
+        for temperature, share in _KINDS
+    ]
+    return np.stack(chances, axis=1)

@@ -1,4 +1,4 @@
-"""The champion's candidates: the moves that the network takes seriously."""
+"""The champion's candidates: the moves that the network likes best."""
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from casino_env.jit import entry
 from casino_env.rules.legality import richest_table
 from casino_env.rules.state import Array, States
 
+# However sure the network is: most of the search's gain is in moves that it all but rules out.
 _WIDTH = 4
-_FURTHEST_LOGIT = 10.0
 
 
 def propose(known: States) -> Moves:
@@ -19,8 +19,7 @@ def propose(known: States) -> Moves:
     rows = np.arange(len(known))
     opinions = opinions_of(known, rows)
     order = rows[:, np.newaxis], np.argsort(-opinions.logits, kind="stable")[:, :_WIDTH]
-    logits, openings = opinions.logits[order], opinions.openings[order].astype(np.int64)
-    openings[logits < logits[:, :1] - _FURTHEST_LOGIT] = NO_OPENING
+    openings = opinions.openings[order].astype(np.int64)
     tables, turns = np.zeros_like(openings), np.zeros(len(known), TURN)
     _prepare(known, openings, tables, turns)
     games = Games(known, np.empty(0), turns)
