@@ -104,6 +104,8 @@ def test_bad_input_is_explained():
         load().new_initial_state().apply_action(2)
     with pytest.raises(IllegalMoveError, match="no capture or build is under way"):
         next(states_of(load(), seed=0)).apply_action(572)
+    with pytest.raises(CasinoError, match="player must be a whole number from 0 to 1"):
+        next(states_of(load(), seed=0)).resample_from_infostate(2, lambda: 0.5)
     with pytest.raises(CasinoError, match="simulations must be a whole number from 2"):
         make_agent("ismcts:simulations=1")
 

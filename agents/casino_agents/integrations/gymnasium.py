@@ -47,6 +47,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         self._table = OneSeat(BatchEnv(1, restart=False, **settings), opponent)
         self.observation_space = observation_space()["observation"]
         self.action_space = action_space()
+        self._ended = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
@@ -57,7 +58,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
         """Take an action id or a whole `Move`, and let the others move until it is our turn."""
-        if self._table.batch.over.item() and self._ended:
+        if self._ended:
             raise CasinoError("the episode is over; call reset()")
         number = None if isinstance(action, Move) else action_id(action)
         try:

@@ -7,8 +7,9 @@ import numpy as np
 import pyspiel
 
 from casino_agents.integrations.openspiel.round import Round
-from casino_env import CasinoError, IllegalMoveError, describe
+from casino_env import CasinoError, IllegalMoveError, Rules, describe
 from casino_env.encoding.layout import OBSERVATION_SIZE
+from casino_env.errors import require_integer
 from casino_env.game.fields import read_rules
 from casino_env.game.notation import CARD_NAMES
 from casino_env.rules.actions import ACTION_COUNT
@@ -39,12 +40,22 @@ _TYPE = pyspiel.GameType(
 )
 
 
+def _rules_of(params: dict[str, Any]) -> Rules:
+    return read_rules(params["rules"].replace(":", "="))
+
+
+def _check_seat(state: "CasinoState", player: int) -> None:
+    require_integer("player", player, 0, state.num_players() - 1)
+
+
 class CasinoGame(pyspiel.Game):  # type: ignore[misc]
     """`rules` is a preset's name and then any options, as in "standard sweeps=true"."""
 
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         params = _DEFAULTS | (params or {})
-        rules = read_rules(params["rules"])
+        # OpenSpiel can't read back a game's name if a parameter in it has an equals sign.
+        params["rules"] = params["rules"].replace("=", ":")
+        rules = _rules_of(params)
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTION_COUNT,
             max_chance_outcomes=DECK_SIZE,
@@ -105,7 +116,7 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
             raise IllegalMoveError(f"chance can't give {action}; choose from chance_outcomes()")
         self.chances += bytes([action])
         if len(self.chances) > DECK_SIZE:
-            rules = read_rules(self.get_game().get_parameters()["rules"])
+            rules = _rules_of(self.get_game().get_parameters())
             self.round = Round.dealt(rules, self.num_players(), self.chances[0], self.chances[1:])
 
     def _action_to_string(self, player: int, action: int) -> str:
@@ -119,6 +130,7 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "CasinoState":
         """A state that `player` can't tell from this one. `sampler` draws from 0 up to 1."""
+        _check_seat(self, player)
         seed = int(sampler() * 2**53)
         return CasinoState(self.get_game(), self.round and self.round.resampled(player, seed))
 
@@ -137,10 +149,12 @@ class _Observer:
         self.dict = {} if perfect_recall else {"observation": self.tensor}
 
     def set_from(self, state: CasinoState, player: int) -> None:
+        _check_seat(state, player)
         if self.tensor is not None:
             self.tensor[:] = state.round.observation(player) if state.round else 0
 
     def string_from(self, state: CasinoState, player: int) -> str:
+        _check_seat(state, player)
         if state.round is None:
             return f"seat {player} waits for the deal"
         if self.tensor is None:
