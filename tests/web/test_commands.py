@@ -177,3 +177,6 @@ def test_a_networks_preferences_are_the_softmax_of_its_legal_logits():
     assert (str(choice), value) == ("KD takes KH", 0.5)
     assert list(preferences)[:2] == ["trail AH", "trail 7C"]
     assert list(preferences.values()) == pytest.approx([0.6, 0.1, 0.1, 0.1, 0.1])
+    Network.outputs = lambda *_: "neither logits nor values"
+    with refused("outputs(observations, masks) of 'network' failed"):
+        replay.opinion_of(Network(), "network", Game(seed=0))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from casino_agents.arena.sheet import printable
 from casino_agents.players.contracts import Agent
 from casino_agents.players.registry import make_agent
 from casino_agents.plugins import one_line
@@ -42,7 +43,7 @@ class Match:
 
     def __init__(self, game: Game, seat: int, opponent: str, coach: str) -> None:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
-        self.opponent, self._coach_name, self._game = opponent, coach, game
+        self.opponent, self._coach_name, self._game = printable(opponent), coach, game
         self._agents = agents_for(opponent, game.players, game.seed)
         self._coach = agents_for(coach, 1, game.seed)[0]
         self._hint: Move | None = None

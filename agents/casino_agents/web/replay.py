@@ -7,6 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from casino_agents.players.contracts import Agent
+from casino_agents.plugins import one_line
 from casino_agents.web.match import agents_for, checked_choice
 from casino_agents.web.pages import render
 from casino_agents.web.scoring import score_sheets
@@ -41,15 +42,20 @@ class Frame(NamedTuple):
 
 def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
     choice = checked_choice(agent, name, game)
-    if not hasattr(agent, "outputs"):
+    if not callable(outputs := getattr(agent, "outputs", None)):
         return Opinion(choice, {}, None)
     seen = encode(game.view(game.turn))
-    logits, values = agent.outputs(seen["observation"][np.newaxis], seen["action_mask"][np.newaxis])
     legal = np.flatnonzero(seen["action_mask"])
-    weights = np.exp(logits[0, legal] - logits[0, legal].max())
+    try:
+        logits, values = outputs(seen["observation"][np.newaxis], seen["action_mask"][np.newaxis])
+        logits, value = np.asarray(logits)[0, legal], np.asarray(values).item()
+    except Exception as error:
+        cause = f"outputs(observations, masks) of {name!r} failed: {one_line(error)}"
+        raise CasinoError(cause) from error
+    weights = np.exp(logits - logits.max())
     best = np.argsort(-weights, kind="stable")[:_MOST_PREFERENCES]
     preferences = {describe(legal[index]): float(weights[index] / weights.sum()) for index in best}
-    return Opinion(choice, preferences, float(values[0]))
+    return Opinion(choice, preferences, value)
 
 
 def replay_page(game: Game, title: str, agent: str | None = None) -> str:

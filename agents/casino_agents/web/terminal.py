@@ -12,7 +12,7 @@ _MOST_LISTED = 60
 
 def play_in_terminal(match: Match) -> None:
     """Until the game ends, or the person types quit, or the input ends."""
-    print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
+    print(f"You are seat {match.seat}, against {match.opponent}.")
     print("Type a move's number, a move such as '7H takes 3C 4D', hint or quit.")
     while not (before := match.view).over:
         if match.agent_to_move:
