@@ -1,0 +1,82 @@
+"""RLlib: PPO in self-play, with remote workers. Needs `pip install '.[rllib]'`."""
+
+import argparse
+import os
+
+# Ray reads these on import. They keep it on loopback, with its usage statistics off.
+os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+import network
+import ray
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
+from ray.tune.registry import register_env
+
+import casino_env
+from casino_agents import PolicyAgent, evaluate
+
+BATCH = 2400
+
+
+class Masked(TorchRLModule, ValueFunctionAPI):
+    def setup(self):
+        self.actor, self.critic = network.actor(), network.critic()
+
+    def _forward(self, batch, **kwargs):
+        seen = batch[Columns.OBS]
+        logits = self.actor(seen["observation"])
+        logits = logits.masked_fill(seen["action_mask"] == 0, network.FORBIDDEN)
+        return {Columns.ACTION_DIST_INPUTS: logits}
+
+    def compute_values(self, batch, embeddings=None):
+        return self.critic(batch[Columns.OBS]["observation"]).squeeze(-1)
+
+
+def make_env(config):
+    return PettingZooEnv(casino_env.env(episode="round", reward="dense", picks=False))
+
+
+def train(steps, seed, workers):
+    register_env("casino", make_env)
+    algorithm = (
+        PPOConfig()
+        .environment("casino", disable_env_checking=True)  # the check ignores the mask
+        .env_runners(num_env_runners=workers, num_envs_per_env_runner=25, sample_timeout_s=None)
+        .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
+        .rl_module(rl_module_spec=RLModuleSpec(Masked))
+        .training(
+            train_batch_size_per_learner=BATCH,
+            minibatch_size=240,
+            num_epochs=2,
+            lr=1e-3,
+            gamma=1,
+            lambda_=0.8,
+            entropy_coeff=0.02,
+            vf_clip_param=100,
+            use_kl_loss=False,
+        )
+        .debugging(seed=seed)  # without it, all the workers would deal the same cards
+        .build_algo()
+    )
+    for _ in range(0, steps, BATCH):
+        algorithm.train()
+    actor = algorithm.get_module("shared").actor
+    algorithm.stop()
+    return network.most_likely(actor)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=2)
+    flags = parser.parse_args()
+    ray.init("local", num_cpus=flags.workers + 1, include_dashboard=False)
+    agent = PolicyAgent(train(flags.steps, flags.seed, flags.workers), picks=False)
+    ray.shutdown()
+    print(evaluate({"RLlib": agent}, "greedy", "random", one_against_rest=True))

@@ -1,0 +1,26 @@
+"""Each example, run briefly against its real library, learns."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.loopback_ray import loopback_environment
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 24_000, "rllib_self_play.py": 7_200}
+
+
+@pytest.mark.parametrize(
+    "name", sorted({one.name for one in EXAMPLES.glob("*.py")} - {"network.py"})
+)
+def test_a_brief_run_beats_random(name, tmp_path):
+    command = [sys.executable, EXAMPLES / name, "--steps", str(BRIEF[name])]
+    environment = os.environ | loopback_environment(tmp_path) | {"COLUMNS": "100"}
+    ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    _against_greedy, against_random, *_ = re.findall(r"([\d.]+)% \(", ran.stdout)
+    assert float(against_random) > 90
