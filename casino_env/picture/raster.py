@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path as FilePath
+from typing import Any
 
 import numpy as np
 from matplotlib import get_data_path
@@ -22,7 +23,7 @@ _SHARE_LEFT_OF_ANCHOR = {"start": 0, "middle": 0.5, "end": 1}
 
 def to_pixels(scene: Shape) -> Array:
     """RGB bytes, [HEIGHT, WIDTH, 3]."""
-    renderer = RendererAgg(WIDTH, HEIGHT, dpi=72)
+    renderer: Any = RendererAgg(WIDTH, HEIGHT, dpi=72)  # type: ignore[no-untyped-call]
     pen = renderer.new_gc()
     pen.set_snap(False)
     for shape, matrix in _flattened(scene, np.array([[1, 0, 0], [0, -1, HEIGHT], [0, 0, 1.0]])):

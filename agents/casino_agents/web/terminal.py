@@ -61,5 +61,7 @@ def _listed_moves(view: View) -> list[Move]:
 
 
 def _sheet_text(sheet: ScoreSheet) -> str:
-    rows = [(f"\nRound {sheet.number}".ljust(17), sheet.sides), *sheet.rows.items()]
-    return "\n".join(name.ljust(16) + "".join(f"{one:>12}" for one in row) for name, row in rows)
+    rows = {f"Round {sheet.number}": sheet.sides} | sheet.rows
+    return "".join(
+        f"\n{name:<16}" + "".join(f"{one:>12}" for one in row) for name, row in rows.items()
+    )
