@@ -48,10 +48,12 @@ def test_names_mean_the_same_where_the_luggage_is_unpacked(tmp_path, monkeypatch
     name = f"{top}/top.py:Bot:data={top}/model,run=../runs/a,mood='7',depth=7"
     packed, (source, options) = pack([name]), split_options(with_relative_paths(name))
     top.rename(tmp_path / "gone")
-    packed.unpack(tmp_path / "worker")
-    assert Path(source.removesuffix(":Bot")).read_text() == "top.py"
-    assert Path(options["data"], "part", "1.bin").read_text() == "model/part/1.bin"
-    assert Path(options["run"], "weights.safetensors").exists()
+    monkeypatch.chdir(tmp_path)
+    with packed.unpacked(tmp_path / "worker"):
+        assert Path(source.removesuffix(":Bot")).read_text() == "top.py"
+        assert Path(options["data"], "part", "1.bin").read_text() == "model/part/1.bin"
+        assert Path(options["run"], "weights.safetensors").exists()
+    assert not (tmp_path / "worker").exists()
     assert (options["mood"], options["depth"]) == ("7", 7)
 
 

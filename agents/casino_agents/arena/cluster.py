@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any, TypeVar
 
 import ray
@@ -31,9 +32,6 @@ _QUEUED_AHEAD = 64  # beyond the cluster's CPUs; an autoscaler grows by what wai
 _SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"
 
 Result = TypeVar("Result")
-
-_home: TemporaryDirectory[str] | None = None
-"""In a worker, where its luggage lies."""
 
 
 @contextmanager
@@ -156,16 +154,19 @@ def _source_digest() -> str:
     return digest.hexdigest()
 
 
+@cache
+def _home(digest: str) -> Path:
+    """One for the life of a worker, since the modules that it has loaded remember their paths."""
+    if digest != _source_digest():
+        raise CasinoError(f"{socket.gethostname()} has other code than ours; {_SAME_RELEASE}")
+    return Path(mkdtemp(prefix="casino-"), "luggage")
+
+
 def _call(luggage: Luggage, digest: str, work: Callable[..., Result], arguments: Any) -> Result:
-    global _home
-    if _home is None:
-        if digest != _source_digest():
-            raise CasinoError(f"{socket.gethostname()} has other code than ours; {_SAME_RELEASE}")
-        home = TemporaryDirectory(prefix="casino-")
-        luggage.unpack(Path(home.name))
-        _home = home
-    return work(*arguments)
+    with luggage.unpacked(_home(digest)):
+        return work(*arguments)
 
 
-def _stream(*call: Any) -> Iterator[Any]:
-    yield from _call(*call)
+def _stream(luggage: Luggage, digest: str, work: Callable[..., Any], arguments: Any) -> Any:
+    with luggage.unpacked(_home(digest)):
+        yield from work(*arguments)

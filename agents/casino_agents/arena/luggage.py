@@ -5,9 +5,11 @@ folder. So a relative path means the same there.
 """
 
 import os
+import shutil
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +28,9 @@ class Luggage(NamedTuple):
     working_folder: Path
     import_folders: list[Path]
 
-    def unpack(self, root: Path) -> None:
-        """Move this process in under `root`, for the rest of its life."""
+    @contextmanager
+    def unpacked(self, root: Path) -> Iterator[None]:
+        """Work under `root`, and then clear it: Ray ends a worker with no time to tidy up."""
 
         def moved(path: Path) -> Path:
             return root.joinpath(*path.parts[1:])
@@ -36,8 +39,13 @@ class Luggage(NamedTuple):
             moved(file).parent.mkdir(parents=True, exist_ok=True)
             moved(file).write_bytes(content)
         moved(self.working_folder).mkdir(parents=True, exist_ok=True)
-        os.chdir(moved(self.working_folder))
-        sys.path += [str(moved(folder)) for folder in self.import_folders]
+        folders = [str(moved(folder)) for folder in self.import_folders]
+        sys.path += [folder for folder in folders if folder not in sys.path]
+        try:
+            with chdir(moved(self.working_folder)):
+                yield
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
 
 
 def pack(names: Iterable[str], *, objects: bool = False) -> Luggage:

@@ -1,0 +1,190 @@
+"""Work on a real Ray cluster, whose workers can't find the user's files by any path."""
+
+import json
+import shutil
+import signal
+import socket
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+from casino_agents import Run, experiment
+from casino_agents.cli import main
+from tests.support.commands import CASINO, output_of, started, wait_until
+from tests.support.loopback_ray import (
+    LOOPBACK,
+    kill_family,
+    listening_hosts,
+    loopback_cluster,
+    loopback_environment,
+)
+from tests.support.training import SAMPLES, TINY, UPDATE, same_weights
+
+BOT = "code/mine.py:Bot:notes=notes.txt"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The user's working folder, and ours."""
+    (folder := tmp_path / "project").joinpath("code").mkdir(parents=True)
+    shutil.copy(SAMPLES.parent / "support" / "travellers.py", folder / "code" / "mine.py")
+    shutil.copytree(SAMPLES / "run-v1", folder / "run")
+    (folder / "code" / "neighbour.py").write_text("PREFERENCE = -1\n")
+    (folder / "notes.txt").write_text("0.7")
+    monkeypatch.chdir(folder)
+    for name, value in loopback_environment(tmp_path / "home").items():
+        monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture
+def cluster():
+    """Its head does no work, so that nothing begins until a test adds a node."""
+    with loopback_cluster() as cluster:
+        cluster.add_node(cpus=0)
+        yield cluster
+        assert cluster.listens_on() <= {LOOPBACK, "::1"}
+
+
+@contextmanager
+def away_from_its_files(project, *command):
+    """Once the command has packed, its folder gets a name that no worker knows."""
+    log = project.with_name("log.txt")
+    with started(*command, log=log) as process:
+        wait_until(lambda: "waiting for a node" in log.read_text(), process)
+        assert listening_hosts(process) == {LOOPBACK}
+        project.rename(project.with_name("hidden"))
+        yield process
+    assert not project.exists()
+
+
+def stalled_node(cluster, process):
+    node = cluster.add_node(cpus=1, holding="stall")
+    wait_until(Path(node.cwd(), "stalled").exists, process)
+    return node
+
+
+def timeless(printed):
+    return {key: value for key, value in json.loads(printed).items() if key != "seconds_per_move"}
+
+
+def test_a_tournament_that_loses_a_node_equals_the_local_one(project, cluster, capfd):
+    weights = str(project / "run" / "weights.safetensors")
+    absolute = f"{project}/code/mine.py:Bot:notes={project}/notes.txt"
+    words = ["eval", "run", weights, BOT, absolute, "--matches", "20", "--json", "--records"]
+    assert main([*words, "--out", "here"]) == 0
+    local = capfd.readouterr().out
+    command = [*CASINO, *words, "--out", "there", "--ray", cluster.address]
+    with away_from_its_files(project, *command) as process:
+        doomed = stalled_node(cluster, process)
+        cluster.add_node(cpus=1)
+        kill_family(doomed)
+        assert timeless(output_of(process)) == timeless(local)
+    here, there = (
+        {file.name: file.read_text() for file in Path(out, "records").iterdir()}
+        for out in ("here", "there")
+    )
+    assert len(here) == 6 * 20
+    assert there == here
+
+
+def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster):
+    settings = TINY | {"steps": 8 * UPDATE, "checkpoint_seconds": 0}
+    variants = {
+        "own": {"network": "code/mine.py:Net"},
+        "heir": {"start_from": "first", "opponent": "run"},
+        "broken": {"opponent": "nobody"},
+    }
+    assert main(["train", "--out", "first", "--config", write("first.toml", settings)]) == 0
+    plan = write(
+        "plan.toml", {"seeds": [1], "matches": 4, "settings": settings, "variants": variants}
+    )
+    local = experiment(plan, out="here", progress=False)
+    command = [*CASINO, "experiment", plan, "--out", "there", "--json", "--ray", cluster.address]
+    with away_from_its_files(project, *command) as process:
+        doomed = stalled_node(cluster, process)
+        wait_until(Path("there/own/seed-1/run.json").exists, process)
+        before = Run("there/own/seed-1").metrics
+        kill_family(doomed)
+        cluster.add_node(cpus=1)
+        found = json.loads(output_of(process, status=2))
+    assert 0 < len(before) < 8
+    assert Run("there/own/seed-1").metrics[: len(before)] == before  # with the first node's times
+    assert all(same_weights(f"here/{n}/seed-1", f"there/{n}/seed-1") for n in ("own", "heir"))
+    assert found["cross_play"] == local.cross_play != []
+    assert [row["margin"] for row in found["summary"]] == [row["margin"] for row in local.summary]
+    assert list(found["failures"].values()) == list(local.failures.values()) != []
+
+
+def write(name, contents):
+    Path(name).write_text(tomli_w.dumps(contents))
+    return name
+
+
+SCRIPT = """
+import os, sys
+import pytest, ray
+from casino_agents import PolicyAgent, evaluate
+from casino_agents.arena.benchmark import benchmark
+from casino_env import CasinoError
+from helpers.bots import Fragile, Trailer
+
+class Deadly:
+    def choose(self, view):
+        os._exit(1)
+
+agents = [Trailer(), PolicyAgent(lambda observations, masks: masks.argmax(axis=1)), "random"]
+assert evaluate(agents, matches=4, ray=sys.argv[1]).pairs == evaluate(agents, matches=4).pairs
+assert not ray.is_initialized()
+
+ray.init(sys.argv[1])
+rated = benchmark("greedy", matches=2, ray="auto")
+assert rated.ratings == benchmark("greedy", matches=2).ratings
+assert ray.is_initialized()
+with pytest.raises(CasinoError, match="big casino") as caught:
+    evaluate(Fragile(), "random", matches=16, ray="auto")
+assert caught.value.fault.agent == "Fragile"
+with pytest.raises(CasinoError, match="died again and again"):
+    evaluate(Deadly(), "random", matches=2, ray="auto")
+print("all held")
+"""
+
+
+def test_python_sends_objects_rates_agents_and_reports_faults(project, cluster):
+    Path("helpers").mkdir()
+    shutil.copy(SAMPLES.parent / "support" / "arena_agents.py", "helpers/bots.py")
+    with away_from_its_files(project, sys.executable, "-c", SCRIPT, cluster.address) as process:
+        cluster.add_node(cpus=1)
+        assert output_of(process).endswith("all held\n")
+
+
+def test_sigterm_ends_the_work_on_the_cluster_and_keeps_the_checkpoint(project, cluster):
+    settings = TINY | {"steps": 10**9, "checkpoint_seconds": 0}
+    plan = write("plan.toml", {"seeds": [1], "settings": settings})
+    command = [*CASINO, "experiment", plan, "--out", "there", "--ray", cluster.address]
+    with away_from_its_files(project, *command) as process:
+        node = cluster.add_node(cpus=1)
+        wait_until(Path("there/base/seed-1/run.json").exists, process)
+        workers = [child for child in node.children() if child.name().startswith("ray::_stream")]
+        process.send_signal(signal.SIGTERM)
+        output_of(process, status=130)
+    (worker,) = workers
+    worker.wait(60)
+    assert Run("there/base/seed-1").summary["steps"] > 0
+
+
+def test_an_address_with_no_cluster_and_an_absolute_path_get_one_line(project, capfd):
+    plan = write("plan.toml", {"settings": {"start_from": str(project / "run")}})
+    with socket.socket() as deaf:
+        deaf.bind((LOOPBACK, 0))
+        flag = f"--ray={LOOPBACK}:{deaf.getsockname()[1]}"
+        with started(*CASINO, "eval", "random", "greedy", flag, log=Path("log.txt")) as process:
+            output_of(process, status=2)
+        assert main(["experiment", plan, flag]) == 2
+    (line,) = Path("log.txt").read_text().splitlines()
+    assert "can't join a Ray cluster" in line
+    assert "paths must be relative: './run'" in capfd.readouterr().err
+    assert not Path("runs").exists()
