@@ -14,7 +14,7 @@ MODULES = {
 # "*" stands for a package's loose modules, which serve all its layers.
 LAYERS = [
     *(f"casino_env.{name}" for name in ("*", "rules", "game", "picture", "encoding")),
-    *(f"casino_env.{name}" for name in ("envs", "__init__")),
+    *(f"casino_env.{name}" for name in ("envs", "casino_v0", "__init__")),
     *(f"casino_agents.{name}" for name in ("*", "networks", "players", "arena", "ppo")),
     "casino_agents.integrations",
     *(f"casino_agents.{name}" for name in ("experiments", "web", "cli", "__init__", "__main__")),
