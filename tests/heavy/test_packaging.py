@@ -1,0 +1,124 @@
+"""Installing the project as users do, into environments that hold nothing else."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.training import TINY_FLAGS, UPDATE
+
+ROOT = Path(__file__).parents[2]
+CONSTRAINTS = ROOT / "constraints.txt"
+SHIPPED = {
+    "casino_env/py.typed",
+    "casino_agents/py.typed",
+    "casino_agents/arena/ladder.json",
+    *(
+        f"casino_agents/players/weights/v1/{game}.safetensors"
+        for game in ("classic-2", "classic-4", "little-2")
+    ),
+}
+ENVIRONMENT_TESTS = ("tests/rules", "tests/game", "tests/envs", "tests/integrations")
+
+
+def run(*command, cwd=None, **variables):
+    environment = {name: value for name, value in os.environ.items() if name[:6] != "PYTHON"}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment | variables, capture_output=True, text=True, timeout=1800
+    )
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+    return done.stdout
+
+
+def find_python(version):
+    """On PATH, or else among pyenv's versions. A shim that can't run counts for nothing."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]
+    for python in filter(None, found):
+        if subprocess.run([python, "--version"], capture_output=True).returncode == 0:
+            return python
+    pytest.fail(f"this needs Python {version}: put python{version} on PATH, or add it to pyenv")
+
+
+def clean_install(python, folder, *requirements):
+    """The Python of a new environment. Ours does the installing, so that it needs no pip."""
+    run(python, "-m", "venv", "--clear", "--without-pip", folder)
+    own = folder / "bin" / "python"
+    run(sys.executable, "-m", "pip", "--python", own, "install", "--no-compile", *requirements)
+    return own
+
+
+def files_in_git(*flags):
+    return run("git", "ls-files", "-z", *flags, cwd=ROOT).split("\0")[:-1]
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    yield (folder := tmp_path_factory.mktemp("packaging"))
+    shutil.rmtree(folder)  # torch is large
+
+
+@pytest.fixture(scope="module")
+def wheel(scratch):
+    """Built from a copy, so that no leftover of an earlier build gets in."""
+    for name in files_in_git("--cached", "--others", "--exclude-standard"):
+        if (ROOT / name).is_file():
+            (copy := scratch / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", scratch, scratch / "source")
+    (built,) = scratch.glob("*.whl")
+    return built
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_is_whole_and_trains_and_plays_outside_the_checkout(
+    source, wheel, scratch, tmp_path
+):
+    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    # Both are made in one place, so that the second finds the code that the first compiled.
+    python = clean_install(
+        sys.executable, scratch / "user", "-c", CONSTRAINTS, f"casino-env[train] @ {url}"
+    )
+    listing = "from importlib.metadata import files; print(*files('casino-env'), sep='\\n')"
+    files = set(run(python, "-c", listing, cwd=tmp_path).splitlines())
+    tops = {file.partition("/")[0] for file in files if ".dist-info/" not in file}
+    assert tops == {"casino_env", "casino_agents", ".."}
+    assert {file for file in files if file.startswith("..")} == {"../../../bin/casino"}
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=ROOT).splitlines()
+    packaged = [name for name in committed if name.startswith(("casino_env/", "agents/casino_"))]
+    assert SHIPPED | {name.removeprefix("agents/") for name in packaged} <= files
+
+    def casino(*words):
+        cache = str(scratch / "kernels")
+        return run(python.with_name("casino"), *words, cwd=tmp_path, NUMBA_CACHE_DIR=cache)
+
+    casino("train", "--out", "mine", "--steps", str(2 * UPDATE), *TINY_FLAGS)
+    printed = casino("eval", "pretrained", "mine", "--matches", "20", "--json")
+    (pair,) = json.loads(printed)["pairs"]
+    assert (pair["a"], pair["matches"]) == ("pretrained", 20)
+    assert pair["margin_ci"][0] > 0
+
+
+@pytest.mark.parametrize(
+    ("version", "pins"),
+    [
+        ("3.11", {"pettingzoo": "1.24.3", "gymnasium": "1.1.0"}),
+        ("3.13", {"gymnasium": "1.4.0"}),  # constraints.txt holds it back for RLlib
+    ],
+    ids=["oldest", "newest"],
+)
+def test_the_environments_tests_pass_without_torch(version, pins, wheel, scratch):
+    usual = CONSTRAINTS.read_text().splitlines()
+    lines = [line for line in usual if line.partition("==")[0] not in pins]
+    lines += [f"{name}=={pin}" for name, pin in pins.items()]
+    (constraints := scratch / "constraints.txt").write_text("\n".join(lines))
+    requirements = ("-c", constraints, wheel, "pytest", "hypothesis")
+    python = clean_install(find_python(version), scratch / version, *requirements)
+    probe = "import importlib.util, sys; print(importlib.util.find_spec('torch'), sys.version)"
+    assert run(python, "-c", probe).startswith(f"None {version}.")
+    # In the checkout, whose compiled code is kept from one run to the next.
+    run(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *ENVIRONMENT_TESTS, cwd=ROOT)
