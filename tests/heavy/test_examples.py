@@ -11,7 +11,7 @@ import pytest
 from tests.support.loopback_ray import loopback_environment
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 24_000, "rllib_self_play.py": 7_200}
+BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 12_000, "rllib_self_play.py": 24_000}
 
 
 @pytest.mark.parametrize(
