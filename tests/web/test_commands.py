@@ -55,6 +55,35 @@ def test_typed_moves_hints_and_mistakes(play, capsys):
     assert not any(card in printed for card in game.hands[0])
 
 
+def test_bytes_that_are_no_text_cost_one_try(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xe9\nhelp\n1\n"), "utf-8"))
+    game = Game(seed=0)
+    play_in_terminal(Match(game, 1, "greedy", "greedy"))
+    printed = capsys.readouterr().out
+    assert printed.count("can't read the move") == 1
+    assert printed.count("hint or quit") == 2
+    assert game.history[0] == (1, Move.parse("AH trails"))
+
+
+@pytest.mark.parametrize("error", ["SystemExit", "ValueError"])
+@pytest.mark.parametrize(
+    ("method", "command"),
+    [
+        ("choose", "play --coach greedy --seed 0 --terminal"),
+        ("choose", "replay game.txt --agent"),
+        ("outputs", "replay game.txt --agent"),
+    ],
+)
+def test_an_agents_failure_is_one_plain_line(capsys, error, method, command):
+    Game().save("game.txt")
+    Path("bot.py").write_text(
+        "class Bot:\n    def choose(self, view): return view.legal_moves()[0]\n"
+        f"    def {method}(self, *_): raise {error}('\\x1b[2J')"
+    )
+    assert main([*command.split(), "bot.py:Bot"]) == 2
+    assert capsys.readouterr().err.endswith(f"{error}: \\x1b[2J\n")
+
+
 def test_a_crowded_table_takes_typed_moves(monkeypatch, capsys):
     game = Game("royal", seed=1)
     for _ in range(40):
@@ -75,6 +104,7 @@ def test_each_match_gets_new_cards_and_a_new_file(play):
     [
         ("--out mine.txt", "'mine.txt' exists already"),
         ("--out mine.txt/game.txt", "can't write the record"),
+        ("--out games/", "needs a file's name, and 'games/' has none"),
         ("--seat 2", "seat must be a whole number from 0 to 1"),
         ("--seed -1", "seed must be a whole number"),
         ("--partnerships", "partnerships need 4 players"),

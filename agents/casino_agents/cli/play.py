@@ -35,7 +35,6 @@ class Command(RuleSettings):
 
         from casino_agents.arena.sheet import printable
         from casino_agents.web.match import Match
-        from casino_agents.web.server import open_server
         from casino_agents.web.terminal import play_in_terminal
         from casino_env import Game
 
@@ -44,6 +43,8 @@ class Command(RuleSettings):
         match = Match(game, self.seat, self.agent, self.coach)
         with ExitStack() as stack:
             if not self.terminal:
+                from casino_agents.web.server import open_server
+
                 server, address = open_server(match, self.port)
                 stack.enter_context(server)
             record = printable(shlex.quote(str(match.start_record(self.out))))

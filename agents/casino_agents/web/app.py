@@ -8,7 +8,6 @@ from typing import Any
 from flask import Flask, Response, abort, request
 from markupsafe import Markup
 
-from casino_agents.arena.sheet import printable
 from casino_agents.web.building import builds_meant
 from casino_agents.web.match import AgentFailedError, Match
 from casino_agents.web.pages import render, with_suits
@@ -59,7 +58,7 @@ def make_app(match: Match, token: str) -> Flask:
             try:
                 return {"move": _move, "advance": _advance, "hint": _hint}[wish](match)
             except AgentFailedError as error:
-                print(f"casino: error: {printable(str(error))}", file=sys.stderr)
+                print(f"casino: error: {error}", file=sys.stderr)
                 return {"refusal": "The agent failed, and the terminal says why."}
             except CasinoError as error:
                 return {"refusal": with_suits(error)}

@@ -1,5 +1,6 @@
 """A match between a person and agents, which keeps its record up to date."""
 
+import os
 import sys
 from itertools import count
 from pathlib import Path
@@ -32,9 +33,9 @@ def checked_choice(agent: Agent, name: str, game: Game) -> Move:
     try:
         move = as_move(agent.choose(game.view(game.turn)))
         game.copy().play(move)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"the agent {name!r} failed in seat {game.turn}: {one_line(error)}"
-        raise AgentFailedError(cause) from error
+        raise AgentFailedError(printable(cause)) from error
     return move
 
 
@@ -91,6 +92,8 @@ class Match:
 
     def start_record(self, out: FilePath | None) -> Path:
         """Keep the record in a new file: `out`, or the first free one of runs/play-N.txt."""
+        if out is not None and os.path.basename(out) in ("", "."):  # noqa: PTH119 (Path drops a "/")
+            raise CasinoError(f"the record needs a file's name, and {str(out)!r} has none")
         numbered = (RUNS / f"play-{number}.txt" for number in count(1))
         for path in numbered if out is None else [as_path(out, "record")]:
             try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from casino_agents.arena.sheet import printable
 from casino_agents.players.contracts import Agent
 from casino_agents.plugins import one_line
 from casino_agents.web.match import agents_for, checked_choice
@@ -49,9 +50,9 @@ def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
     try:
         logits, values = outputs(seen["observation"][np.newaxis], seen["action_mask"][np.newaxis])
         logits, value = np.asarray(logits)[0, legal], np.asarray(values).item()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"outputs(observations, masks) of {name!r} failed: {one_line(error)}"
-        raise CasinoError(cause) from error
+        raise CasinoError(printable(cause)) from error
     weights = np.exp(logits - logits.max())
     best = np.argsort(-weights, kind="stable")[:_MOST_PREFERENCES]
     preferences = {describe(legal[index]): float(weights[index] / weights.sum()) for index in best}

@@ -1,5 +1,9 @@
 """Playing a match in the terminal."""
 
+import io
+import sys
+from contextlib import suppress
+
 from casino_agents.arena.sheet import printable
 from casino_agents.web.match import Match
 from casino_agents.web.scoring import ScoreSheet, outcome, score_sheets
@@ -8,12 +12,16 @@ from casino_env.game.game import View
 from casino_env.game.move import Move
 
 _MOST_LISTED = 60
+_HELP = "Type a move's number, a move such as '7H takes 3C 4D', hint or quit."
 
 
 def play_in_terminal(match: Match) -> None:
     """Until the game ends, or the person types quit, or the input ends."""
     print(f"You are seat {match.seat}, against {match.opponent}.")
-    print("Type a move's number, a move such as '7H takes 3C 4D', hint or quit.")
+    print(_HELP)
+    if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
+        with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late
+            sys.stdin.reconfigure(errors="replace")
     while not (before := match.view).over:
         if match.agent_to_move:
             match.advance()
@@ -43,6 +51,8 @@ def _take_turn(match: Match) -> bool:
         try:
             if typed.lower() in ("h", "hint", "?"):
                 print(f"hint: {match.hint()}")
+            elif typed.lower() == "help":
+                print(_HELP)
             elif typed.isdigit() and moves and typed not in numbered:
                 print(f"choose a number from 1 to {len(moves)}")
             elif typed:
