@@ -78,7 +78,9 @@ def wheel(scratch):
 def test_an_install_is_whole_and_trains_and_plays_outside_the_checkout(
     source, wheel, scratch, tmp_path
 ):
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    # Older releases of pip refuse a git URL that has no host.
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
+    url = wheel.as_uri() if source == "wheel" else repository
     # Both are made in one place, so that the second finds the code that the first compiled.
     python = clean_install(
         sys.executable, scratch / "user", "-c", CONSTRAINTS, f"casino-env[train] @ {url}"
