@@ -134,6 +134,34 @@ def test_an_illegal_action_changes_nothing_or_forfeits():
 
 
 @pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize("illegal", ["raise", "forfeit"])
+def test_an_opponents_illegal_move_is_an_error_and_no_win(make, illegal):
+    class Faulty:
+        def choose(self, view):
+            return f"{view.unseen[0]} trails"
+
+    def first_turn(env):
+        env.reset(seed=0)
+        env.step(env.action_masks().argmax(axis=-1))
+
+    with pytest.raises(CasinoError, match="an opponent failed to move"):
+        first_turn(make(ID, opponent=Faulty(), illegal=illegal))
+
+
+@pytest.mark.parametrize("mode", ["ansi", "rgb_array"])
+def test_renders_as_pettingzoo_does(mode):
+    settings = {"render_mode": mode, "illegal": "forfeit"}
+    env, referee = gymnasium.make(ID, **settings), casino_env.env(**settings)
+    for one in env, referee:
+        one.reset(seed=0)
+    for action in 101, 0:  # begins a capture, and then forfeits
+        for one in env, referee:
+            one.step(action)
+        assert np.array_equal(env.render(), referee.render())
+    assert referee.terminations["player_1"]
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 from casino_agents.integrations.one_seat import OneSeat, Opponent
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.encoding.draft import action_id
+from casino_env.envs.rendering import Renderer
 from casino_env.envs.spaces import action_space, observation_space
 from casino_env.errors import require_choice
 from casino_env.game.game import check_seed
@@ -35,7 +36,7 @@ def _deals(generator: np.random.Generator, games: int) -> Array:
 class CasinoGymEnv(gymnasium.Env[Array, Any]):
     """One game. `settings` are the keywords of `casino_env.env`. See docs/libraries.md."""
 
-    metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 2}  # noqa: RUF012
 
     def __init__(
         self, opponent: Opponent = "greedy", render_mode: str | None = None, **settings: Any
@@ -43,7 +44,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         _check_keywords(settings, "render_mode")
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
-        self.render_mode = render_mode
+        self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
         self._table = OneSeat(BatchEnv(1, restart=False, **settings), opponent)
         self.observation_space = observation_space()["observation"]
         self.action_space = action_space()
@@ -90,12 +91,17 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         return self.game.view(self._table.seats.item())
 
     def render(self) -> Any:
-        """The whole table, all hands showing: returned under "ansi", printed under "human"."""
+        """The whole table, all hands showing: as text, as RGB pixels, or on the screen."""
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
-        elif self.render_mode == "human":
-            print(self.game, end="\n\n")
-        return str(self.game) if self.render_mode == "ansi" else None
+            return None
+        batch, game = self._table.batch, self.game
+        forfeited = batch.over.item() and not game.over
+        return self._renderer.render(self.render_mode, game, batch.core.turns, forfeited)
+
+    def close(self) -> None:
+        """Close the window, if there is one."""
+        self._renderer.close()
 
 
 class CasinoVectorEnv(VectorEnv[Array, Any, Array]):

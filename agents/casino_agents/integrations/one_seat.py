@@ -1,6 +1,7 @@
 """A batch of games as one seat meets them: the other seats' moves are part of each step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class OneSeat:
         self._by_place = np.array([LEARNER, *np.arange(others) % len(entrants)])
         agents, names = [one.agent for one in entrants], [one.label for one in entrants]
         self._lineup = Lineup(agents, names, batch)
+        self._strict = replace(batch.settings, illegal="raise")
         self.seats = np.zeros(len(batch), np.int64)
 
     def reset(self, generator: np.random.Generator, seeds: Any) -> None:
@@ -75,8 +77,13 @@ class OneSeat:
         self._lineup.seed(rows, self._generator)
 
     def _play_replies(self) -> None:
-        while self._lineup.reply(self._now):
-            self._book()
+        """Only the learner may forfeit: a faulty opponent would pay it for nothing."""
+        settings, self.batch.settings = self.batch.settings, self._strict
+        try:
+            while self._lineup.reply(self._now):
+                self._book()
+        finally:
+            self.batch.settings = settings
 
     def _book(self) -> None:
         """Add the batch's last step to the outcome, and take new seats in restarted games."""
