@@ -84,6 +84,11 @@ def test_a_temperature_draws_by_the_softmax():
     assert (sample(logits, games, 0, np.arange(draws))[0] % 3 == 2).all()
 
 
+def test_rounding_never_decides_between_equal_actions():
+    logits = np.array([1, 5, 5 + 1e-5, 1, 5 + 1e-5, 5], np.float32)
+    assert sample(logits, np.arange(2).repeat(3), 0, np.arange(2))[0].tolist() == [1, 4]
+
+
 def test_a_game_with_no_legal_action_gets_no_choice():
     chosen, _ = sample(np.array([1e30, -1e30], np.float32), np.array([1, 1]), 1, np.arange(3))
     assert chosen.tolist() == [NO_CHOICE, 0, NO_CHOICE]

@@ -64,7 +64,8 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
     arrays = [np.array([one[key] for one in seen]) for key in ("observation", "action_mask")]
     policy = make_agent("pretrained-v1")
     logits, _ = policy.outputs(*arrays)
-    assert np.array_equal(policy(*arrays), logits.argmax(axis=1))
+    chosen = logits[np.arange(len(games)), policy(*arrays)]
+    assert chosen == pytest.approx(logits.max(axis=1), abs=1e-3)
     for row in range(len(games)):
         alone, _ = pretrained.shipped_agent(row).outputs(*(one[row : row + 1] for one in arrays))
         assert np.array_equal(alone[0], logits[row])

@@ -9,12 +9,14 @@ from casino_env.rules.rng import uniform
 from casino_env.rules.state import Array
 
 NO_CHOICE = -1
+TIE = 1e-4
+"""Logits this close are equal: rounding differs with a row's place in its batch."""
 
 
 def sample(logits: Array, games: Array, temperature: float, streams: Array) -> tuple[Array, Array]:
     """For each game, the index of the chosen logit and the log of its probability.
 
-    Temperature 0 takes the highest logit. A game with no legal action gets NO_CHOICE.
+    Temperature 0 takes the first of the highest logits. A game with no legal action gets NO_CHOICE.
     """
     chosen, log_probs = np.full(len(streams), NO_CHOICE), np.zeros(len(streams), np.float32)
     _sample(logits, games, float(temperature), streams, chosen, log_probs)
@@ -33,6 +35,8 @@ def _sample(
             end += 1
         chosen[game] = best
         if temperature == 0:
+            for index in range(best - 1, first - 1, -1):
+                chosen[game] = index if logits[best] - logits[index] <= TIE else chosen[game]
             continue
         total = 0.0
         for index in range(first, end):

@@ -19,7 +19,7 @@ LEARNER = -1
 def _blamed_on(opponent: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CasinoError(f"{opponent} failed to move: {one_line(error)}") from error
 
 

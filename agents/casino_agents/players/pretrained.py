@@ -26,7 +26,8 @@ def _columns(first: str, end: str) -> range:
 # What tells games apart: the table size, and the rules of a round.
 _SEATS, _RULES = _columns("seated", "turn"), _columns("duty", "target")
 _TELLING = [*_SEATS, *_RULES]
-_IMPORTANCE = np.array([4 if column == _SEATS[2] else 1 for column in _TELLING])
+# Whether a third seat is filled outweighs all the rest.
+_IMPORTANCE = np.array([100 if column == _SEATS[2] else 1 for column in _TELLING])
 
 
 @cache

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from casino_agents.networks.sampling import TIE
 from casino_agents.players.pretrained import nearest_networks, shipped_agent
 from casino_env.encoding.layout import OBSERVATION_SIZE
 from casino_env.encoding.observation import write_observation
@@ -21,6 +22,11 @@ class Opinions(NamedTuple):
     openings: Array
     logits: Array
     values: Array
+
+    def best(self) -> Array:
+        """Each row's likeliest opening, with ties broken as `pretrained` breaks them."""
+        on_top = self.logits >= self.logits.max(axis=1, keepdims=True) - TIE
+        return self.openings[np.arange(len(on_top)), on_top.argmax(axis=1)].astype(np.int64)
 
     def probabilities(self, temperature: float) -> Array:
         odds = np.exp((self.logits - self.logits.max(axis=1, keepdims=True)) / temperature)

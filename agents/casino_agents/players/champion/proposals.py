@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from casino_agents.players.champion.opinions import opinions_of
+from casino_agents.networks.sampling import TIE
+from casino_agents.players.champion.opinions import Opinions, opinions_of
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.pretrained import PretrainedAgent
 from casino_env.encoding.turn import NO_OPENING, TURN, begin_turn
@@ -17,14 +18,22 @@ _WIDTH = 4
 def propose(known: States) -> Moves:
     """The network's own move, picks and all, and then the richest of its next best openings."""
     rows = np.arange(len(known))
-    opinions = opinions_of(known, rows)
-    order = rows[:, np.newaxis], np.argsort(-opinions.logits, kind="stable")[:, :_WIDTH]
-    openings = opinions.openings[order].astype(np.int64)
+    openings = _likeliest(opinions_of(known, rows))
     tables, turns = np.zeros_like(openings), np.zeros(len(known), TURN)
     _prepare(known, openings, tables, turns)
     games = Games(known, np.empty(0), turns)
     openings[:, 0], tables[:, 0] = PretrainedAgent().moves(games, rows, np.zeros_like(rows))
     return Moves(openings, tables)
+
+
+def _likeliest(opinions: Opinions) -> Array:
+    """Openings that tie differ only in suits that don't matter, so the first stands for all."""
+    logits, rows = opinions.logits, np.arange(len(opinions.logits))[:, np.newaxis]
+    tied = np.isclose(logits[:, :, np.newaxis], logits[:, np.newaxis, :], rtol=0, atol=TIE)
+    first_twin = tied.argmax(axis=2)
+    openings = np.where(first_twin == np.arange(logits.shape[1]), opinions.openings, NO_OPENING)
+    order = np.argsort(-logits[rows, first_twin], kind="stable")[:, :_WIDTH]
+    return openings[rows, order].astype(np.int64)
 
 
 @entry

@@ -27,8 +27,7 @@ def roll_out(afterstates: States, seats: Array) -> Array:
     moves_left, stages = np.empty_like(rows), np.empty_like(rows)
     _begin(afterstates, seats, moves_left, stages)
     while len(asking := rows[stages == _ASK]):
-        openings, logits, _ = opinions_of(afterstates, asking)
-        best = openings[np.arange(len(asking)), logits.argmax(axis=1)].astype(np.int64)
+        best = opinions_of(afterstates, asking).best()
         _play(afterstates, seats, asking, best, moves_left, stages)
     margins = np.empty(len(seats))
     _banked_margins(afterstates, seats, stages, margins)
