@@ -158,7 +158,7 @@ def test_python_sends_objects_rates_agents_and_reports_faults(project, cluster):
     shutil.copy(SAMPLES.parent / "support" / "arena_agents.py", "helpers/bots.py")
     with away_from_its_files(project, sys.executable, "-c", SCRIPT, cluster.address) as process:
         cluster.add_node(cpus=1)
-        assert output_of(process).endswith("all held\n")
+        assert "all held\n" in output_of(process)  # Ray may print of the dead worker after it
 
 
 def test_sigterm_ends_the_work_on_the_cluster_and_keeps_the_checkpoint(project, cluster):
