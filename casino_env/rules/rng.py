@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from casino_env.jit import entry, kernel
-from casino_env.rules.cards import Card, Cards, count, lowest, without_lowest
 
 Stream: TypeAlias = Any
 
@@ -51,13 +50,6 @@ def uniform(stream: Stream) -> float:
     """A number from 0 up to, but not including, 1."""
     stream[0] += _GOLDEN_GAMMA
     return (scramble(stream[0]) & (1 << 53) - 1) / (1 << 53)
-
-
-@kernel
-def random_card(stream: Stream, cards: Cards) -> Card:
-    for _ in range(below(stream, count(cards))):
-        cards = without_lowest(cards)
-    return lowest(cards)
 
 
 @kernel
