@@ -26,7 +26,7 @@ class Opinions(NamedTuple):
     def best(self) -> Array:
         """Each row's likeliest opening, with ties broken as `pretrained` breaks them."""
         on_top = self.logits >= self.logits.max(axis=1, keepdims=True) - TIE
-        return self.openings[np.arange(len(on_top)), on_top.argmax(axis=1)].astype(np.int64)
+        return np.array(self.openings[np.arange(len(on_top)), on_top.argmax(axis=1)], np.int64)
 
     def probabilities(self, temperature: float) -> Array:
         odds = np.exp((self.logits - self.logits.max(axis=1, keepdims=True)) / temperature)
