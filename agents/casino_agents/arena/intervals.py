@@ -22,7 +22,7 @@ def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
     rate = float(wins.sum()) / matches
     # The 1s make matches count as independent where too few went the other way to tell.
     design_effect = (deals * float(wins.var()) + 1) / (matches * rate * (1 - rate) + 1)
-    slack = _quantile(deals) ** 2 * design_effect / matches
+    slack = student_quantile(deals) ** 2 * design_effect / matches
     centre = (rate + slack / 2) / (1 + slack)
     reach = math.sqrt(slack * rate * (1 - rate) + slack**2 / 4) / (1 + slack)
     return Interval(min(rate, max(0.0, centre - reach)), max(rate, min(1.0, centre + reach)))
@@ -35,9 +35,9 @@ def mean_a_round(points: Array, rounds: Array, limit: float) -> tuple[float, Int
     if (rounds > 0).sum() < 2:
         return mean, Interval(-limit, limit)
     error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(deals) / total
-    reach = _quantile(deals) * error
+    reach = student_quantile(deals) * error
     return mean, Interval(max(-limit, mean - reach), min(limit, mean + reach))
 
 
-def _quantile(deals: int) -> float:
-    return float(stdtrit(max(deals - 1, 1), (1 + CONFIDENCE) / 2))
+def student_quantile(samples: int) -> float:
+    return float(stdtrit(max(samples - 1, 1), (1 + CONFIDENCE) / 2))

@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.arena.results import Pair
 from casino_agents.arena.sheet import Sheet
 from casino_agents.arena.tournament import evaluate
@@ -75,7 +76,7 @@ def exploit(
         raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
     if "opponent" in changes:
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
-    require_integer("matches", matches, 1, 10**7)
+    require_integer("matches", matches, 1, MAX_MATCHES)
     name = agent.agent_name if isinstance(agent, Run) else os.fspath(agent)
     folder = None if out is None else as_path(out, "run folder")
     changes |= {"opponent": name, "opponent_weights": ()}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from casino_agents.arena.tournament import evaluate
 from casino_agents.experiments.plan import Job
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.ppo.run import name_for_weights
 from casino_agents.storage import write_atomically
 
 _KEPT_VERSION = 1
@@ -67,8 +68,7 @@ def _file_name(pairing: _Pairing, networks: list[bytes], matches: int) -> str:
 
 def _agent_name(job: Job, weights: bytes, file: Path) -> str:
     file.write_bytes(weights)
-    users_own = ":" in job.settings.network
-    return f"{file}:network={job.settings.network}" if users_own else str(file)
+    return name_for_weights(str(file), job.settings)
 
 
 def _meet(unit: tuple[_Pairing, list[bytes]], matches: int) -> list[Meeting]:

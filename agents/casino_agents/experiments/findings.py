@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from rich.console import Group
-from scipy.special import stdtrit
 
-from casino_agents.arena.intervals import CONFIDENCE
+from casino_agents.arena.intervals import student_quantile
 from casino_agents.arena.sheet import Row, Sheet
 from casino_agents.arena.tables import to_csv
 from casino_agents.experiments.cross_play import Meeting
@@ -36,7 +35,7 @@ class Estimate(NamedTuple):
 def over_seeds(values: Sequence[float]) -> Estimate:
     if len(values) == 1:
         return Estimate(values[0], None)
-    quantile = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2))
+    quantile = student_quantile(len(values))
     return Estimate(fmean(values), quantile * stdev(values) / len(values) ** 0.5)
 
 

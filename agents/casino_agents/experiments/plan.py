@@ -9,6 +9,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.ppo.checks import checked
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.settings_file import plain_keys, read_toml, with_changes
@@ -81,7 +82,7 @@ def _plan(contents: Mapping[str, Any]) -> Plan:
             conditions[name] = checked(with_changes(base, changes))
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
-    matches = require_integer("matches", contents.get("matches", 1000), 1, 10**7)
+    matches = require_integer("matches", contents.get("matches", 1000), 1, MAX_MATCHES)
     return Plan(conditions, tuple(seeds), matches)
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.ppo.settings import DEFAULT_SECONDS, TrainSettings
 from casino_env.errors import CasinoError, require_integer
 from casino_env.rules.rng import MAX_SEED
@@ -24,7 +25,7 @@ _WHOLE_NUMBERS = {
     "threads": (1, 256),
     "evaluations": (0, 10_000),
     "curve_matches": (1, 10**6),
-    "final_matches": (0, 10**7),
+    "final_matches": (0, MAX_MATCHES),
 }
 _SHARES = ("averaging", "gamma", "gae_lambda")
 _POSITIVE = ("seconds", "learning_rate", "clip", "max_grad_norm")

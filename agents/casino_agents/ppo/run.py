@@ -73,8 +73,7 @@ class Run:
     def agent_name(self) -> str:
         """What `make_agent` and `casino eval` know this run's network by."""
         folder = str(self.folder) if len(self.folder.parts) > 1 else f"./{self.folder}"
-        users_own = ":" in self.settings.network
-        return f"{folder}:network={self.settings.network}" if users_own else folder
+        return name_for_weights(folder, self.settings)
 
     def agent(self) -> Agent:
         return make_agent(self.agent_name)
@@ -93,6 +92,11 @@ class Run:
     def _repr_html_(self) -> str:
         table = self.results._repr_html_() if self.results else ""
         return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
+
+
+def name_for_weights(path: str, settings: TrainSettings) -> str:
+    """The agent's name for weights trained under `settings`. A user's class must be named."""
+    return f"{path}:network={settings.network}" if ":" in settings.network else path
 
 
 def picture_html(path: Path) -> str:
