@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test test-bounds test-heavy lint bench
+.PHONY: run test test-bounds test-heavy fuzz lint bench store-release
 
 run: .venv/installed
 	$(BIN)/casino train $(ARGS)
@@ -18,6 +18,14 @@ test-bounds: .venv/installed
 # Other libraries, a Ray cluster, a browser and clean installs. It needs Chromium and Python 3.13.
 test-heavy: .venv/extras-installed
 	$(BIN)/pytest tests/heavy $(ARGS)
+
+# Five minutes for each target, or for one: make fuzz ARGS=record
+fuzz: .venv/extras-installed
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz $(ARGS) -max_total_time=300
+
+# Holds all later code to what a commit offers and writes: make store-release COMMIT=593cb3d
+store-release: .venv/extras-installed
+	$(BIN)/python -m tests.releases $(COMMIT)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -35,7 +43,7 @@ bench: .venv/peers-installed
 	touch $@
 
 .venv/extras-installed: .venv/installed
-	$(INSTALL) --editable '.[browser,openspiel,ray,rllib,sb3,torchrl]'
+	$(INSTALL) --editable '.[browser,fuzz,openspiel,ray,rllib,sb3,torchrl]'
 	touch $@
 
 .venv/peers-installed: .venv/installed

@@ -1,8 +1,14 @@
 """The errors that users can cause, and the checks that raise them."""
 
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import takewhile
 from numbers import Integral
+
+_PACKAGES = ("casino_env", "casino_agents")
 
 
 class CasinoError(ValueError):
@@ -17,9 +23,24 @@ class TooManyMovesError(CasinoError):
     """The table is too crowded for every legal move to be listed."""
 
 
+class CasinoWarning(UserWarning):
+    """The work goes on, but perhaps not as its user means it to."""
+
+
+def warn(message: str) -> None:
+    """The warning points at the user's own line, however deep in this project it arises."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(_PACKAGES), frames)
+    warnings.warn(message, CasinoWarning, stacklevel=len(list(own)) + 1)
+
+
 def shown(given: object) -> str:
     """Wrong input, for a message of one line: an array or a game prints on many."""
-    return repr(given) if "\n" not in repr(given) else f"this {type(given).__name__}"
+    try:
+        text = repr(given)
+    except (ValueError, RecursionError):  # a number with too many digits, or a list too deep
+        text = "\n"
+    return text if "\n" not in text else f"this {type(given).__name__}"
 
 
 def unknown(what: str, given: object, choices: Iterable[object]) -> CasinoError:

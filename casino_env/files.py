@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -13,10 +14,30 @@ MAX_FILE_BYTES = 16 << 20
 FilePath = str | os.PathLike[str]
 
 
+BACKSLASH_ADVICE = (
+    "a backslash in double quotes begins an escape, so write / or, in TOML, single quotes"
+)
+
+_ESCAPED = re.compile(r"[\a\b\t\n\v\f\r]")
+
+
 def as_path(path: FilePath, what: str) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+    """Every path that a user gives comes through here. A leading ~ is the home folder."""
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(text, str) or not _is_spellable(text):
         raise CasinoError(f"expected the path of a {what}, not {shown(path)}")
-    return Path(path)
+    file = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on an unknown ~user)
+    if _ESCAPED.search(text) and not os.path.exists(file):  # noqa: PTH110
+        raise CasinoError(f"the {what} {text!r} has a control character; {BACKSLASH_ADVICE}")
+    # Path drops the dot of ./~, which a second call would take for the home folder.
+    return file.absolute() if file.parts[:1] == ("~",) else file
+
+
+def _is_spellable(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeError:
+        return False
 
 
 def read_text(path: FilePath, what: str) -> str:

@@ -1,29 +1,25 @@
-"""How this project compiles code with Numba, and caches the result.
+"""How this project compiles code with Numba.
 
 `@kernel` marks a function that compiled code calls, and `@entry` one that Python calls. Neither
 may allocate: that spares all reference counting, and `scratch` lends memory from the stack.
 """
 
-import hashlib
-import os
-import re
 import sys
-import tempfile
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import make_array, populate_array
 
+from casino_env.errors import CasinoError
+from casino_env.kernel_cache import keep_on_disk
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NumPy's error model leaves out the zero check before every division.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_OWN_IMPORT = re.compile(rb"^from (casino_\w+[\w.]*) import", re.MULTILINE)
 _entries: set[Callable[..., Any]] = set()
 
 
@@ -34,53 +30,25 @@ def kernel(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile `function` at its first call, to run without the GIL, and cache it on disk."""
+    return _compiled(function, nogil=True)
+
+
+def atomic_entry(function: Function) -> Function:
+    """An entry that keeps the GIL, so that no other thread sees its one game half changed."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Function, nogil: bool) -> Function:
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse)
     _entries.add(function)
-    folder = _cache_folder(function.__module__)
-    # Numba reads CACHE_DIR as it decorates, so the setting need not outlive this call.
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
-    try:
-        return cast(Function, numba.njit(cache=bool(folder), nogil=True, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    keep_on_disk(dispatcher)
+    return cast(Function, dispatcher)
 
 
-@cache
-def _source(module: str) -> bytes:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return Path(file).read_bytes() if file else b""
-
-
-def _fingerprint(module: str) -> str:
-    """A hash of `module` and of every module of this project that it imports, however deep.
-
-    Numba itself checks only the file of the cached function, and so misses a changed callee.
-    """
-    found = [module]
-    for importer in found:
-        names = dict.fromkeys(name.decode() for name in _OWN_IMPORT.findall(_source(importer)))
-        found += [name for name in names if name not in found]
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for name in found:
-        digest.update(_source(name))
-    return digest.hexdigest()[:16]
-
-
-@cache
-def _cache_folder(module: str) -> Path | None:
-    """The first place that can be written to, or None if the code can't be cached at all."""
-    roots = [
-        numba.config.CACHE_DIR or Path(__file__).parent / "__pycache__",
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),  # noqa: PTH111
-    ]
-    for root in roots:
-        folder = Path(root, "casino-kernels", _fingerprint(module))
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError:
-            continue
-        return folder
-    return None
+def _refuse(*_arguments: object) -> NoReturn:
+    raise CasinoError("the rules run only as compiled code; unset NUMBA_DISABLE_JIT")
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

@@ -2,10 +2,15 @@
 
 import argparse
 import os
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 # Ray reads these on import. They keep it on loopback, with its usage statistics off.
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "")
 
 import network
 import ray
@@ -70,13 +75,21 @@ def train(steps, seed, workers):
     return network.most_likely(actor)
 
 
+@contextmanager
+def local_ray(cpus):
+    with TemporaryDirectory() as home, patch.dict(os.environ, HOME=home, USERPROFILE=home):
+        # Without this file in its home folder, Ray asks three clouds' metadata addresses.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        with ray.init("local", num_cpus=cpus, include_dashboard=False):
+            yield
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=24_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=2)
     flags = parser.parse_args()
-    ray.init("local", num_cpus=flags.workers + 1, include_dashboard=False)
-    agent = PolicyAgent(train(flags.steps, flags.seed, flags.workers), picks=False)
-    ray.shutdown()
+    with local_ray(flags.workers + 1):
+        agent = PolicyAgent(train(flags.steps, flags.seed, flags.workers), picks=False)
     print(evaluate({"RLlib": agent}, "greedy", "random", one_against_rest=True))

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +39,9 @@ def outer():
 def package(tmp_path):
     folder = tmp_path / "casino_tiny"
     folder.mkdir()
-    shutil.copy(jit.__file__, folder)
+    for name in ("jit.py", "kernel_cache.py", "errors.py"):
+        source = Path(jit.__file__).with_name(name).read_text()
+        (folder / name).write_text(source.replace("casino_env", "casino_tiny"))
     for name, source in {"__init__": "", "inner": INNER, "middle": MIDDLE, "outer": OUTER}.items():
         (folder / f"{name}.py").write_text(source)
     return folder
@@ -81,3 +84,40 @@ def test_with_nowhere_to_write_the_code_still_runs(package):
     block(package / "__pycache__")
     block(package.parent / "user_cache")
     assert run(package) == (10, True)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda old: old[:100], lambda old: old[:200] + bytes(4096) + old[4296:]],
+    ids=["emptied", "cut", "zeroed"],
+)
+def test_a_damaged_cache_is_compiled_again_and_replaced(package, suffix, damage):
+    run(package)
+    (file,) = package.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert run(package) == (10, True)
+    assert run(package) == (10, False)
+
+
+def last_words(folder, script, **variables):
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    return done.stderr.splitlines()[-1]
+
+
+def test_a_zipped_package_is_refused_plainly(package):
+    archive = shutil.make_archive(package.parent / "zipped", "zip", package.parent, package.name)
+    shutil.rmtree(package)
+    words = last_words(package.parent, "import casino_tiny.outer", PYTHONPATH=archive)
+    assert words.startswith("ImportError: casino-env can't run from a zip file")
+
+
+def test_disabling_numba_is_refused_by_name(tmp_path):
+    words = last_words(tmp_path, "import casino_env; casino_env.Game()", NUMBA_DISABLE_JIT="1")
+    assert words.endswith(
+        "CasinoError: the rules run only as compiled code; unset NUMBA_DISABLE_JIT"
+    )

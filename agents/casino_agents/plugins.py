@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from casino_env.errors import CasinoError, unknown
+from casino_env.files import as_path
 
 _neighbour_folders: dict[str, Path] = {}
 """By name, where each module lies that a user's file imported from beside itself."""
@@ -21,16 +22,24 @@ def load_object(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     if not place or not name.isidentifier():
         raise CasinoError(f"expected module:Name or file.py:Name, not {reference!r}")
-    try:
-        module = _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
-    except CasinoError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise CasinoError(f"can't import {place!r}: {one_line(error)}") from error
+    with users_code(f"can't import {place!r}", passing=CasinoError):
+        is_file = place.endswith(".py")
+        module = _load_file(as_path(place, "file")) if is_file else _load_module(place)
     if not hasattr(module, name):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise unknown(f"name in {place!r}:", name, public)
     return getattr(module, name)
+
+
+@contextmanager
+def users_code(failure: str, passing: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    """Turn what the block raises, and its `sys.exit`, into one line that begins with `failure`."""
+    try:
+        yield
+    except passing:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CasinoError(f"{failure}: {one_line(error)}") from error
 
 
 def one_line(error: BaseException) -> str:

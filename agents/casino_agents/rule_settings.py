@@ -48,8 +48,14 @@ class RuleSettings:
         """The rules, checked against each other and against the table size."""
         from casino_env import Rules
 
-        _preset, _players, *options = (field.name for field in fields(RuleSettings))
-        changes = {name: getattr(self, name) for name in options if getattr(self, name) is not None}
+        changes = {
+            name: value for name in rule_flags() if (value := getattr(self, name)) is not None
+        }
         rules = Rules.preset(self.rules, **changes)
         rules.check_players(self.players)
         return rules
+
+
+def rule_flags() -> list[str]:
+    _preset, _players, *options = (field.name for field in fields(RuleSettings))
+    return options

@@ -1,5 +1,6 @@
 """Settings files: TOML whose keys are the fields of a dataclass."""
 
+import json
 import math
 import os
 import re
@@ -8,45 +9,70 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from numbers import Real
+from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import tomli_w
 
-from casino_env.errors import CasinoError, unknown
-from casino_env.files import FilePath, read_text
+from casino_env.errors import CasinoError, shown, unknown
+from casino_env.files import BACKSLASH_ADVICE, FilePath, as_path, read_text
 
-SETTINGS_VERSION = 1
+SETTINGS_VERSION = 2
 
 Settings = TypeVar("Settings")
 
 # A string or a comment, to be left alone, or else something that TOML spells differently.
 _LOOSE_SPELLING = re.compile(
-    r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*)|\b(?:true|false)\b|[\u00a0\u202f]""", re.IGNORECASE
+    r"""(?P<kept>"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*)"""
+    r"|[\u201c\u201d\u201e\u2018\u2019](?P<curly>[^\u201c-\u201e\u2018\u2019\n]*+)[\u201c\u201d\u2018\u2019]"
+    r"|\b(?:true|false)\b|[\u00a0\u202f]",
+    re.IGNORECASE,
 )
 _NAMES_IN_ANY_CASE = ("rules", "network", "device", "opponent", "agent", "agents")
 _IN_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-def read_toml(path: FilePath, what: str = "settings file") -> dict[str, Any]:
-    """A file's contents, less its version, with keys spelt as fields are."""
-    text = read_text(path, what)
-    text = _LOOSE_SPELLING.sub(lambda found: found[1] or found[0].lower().strip() or " ", text)
+class TomlFile(NamedTuple):
+    name: str
+    version: int
+    values: dict[str, Any]
+    """Less the version, and with keys spelt as fields are."""
+
+    def implied(self, settings: object) -> dict[str, Any]:
+        """What a file of an older version means without saying it."""
+        by_version: dict[int, dict[str, Any]] = getattr(settings, "implied_by_version", {})
+        return by_version.get(self.version, {})
+
+    def over(self, settings: Settings) -> Settings:
+        try:
+            return with_changes(settings, self.implied(settings) | self.values)
+        except CasinoError as error:
+            raise CasinoError(f"in {self.name}: {error}") from None
+
+
+def read_toml(path: FilePath, what: str = "settings file") -> TomlFile:
+    text, name = _LOOSE_SPELLING.sub(_as_toml, read_text(path, what)), repr(os.fspath(path))
     try:
         values = plain_keys(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
-        raise CasinoError(f"can't read the {what} {os.fspath(path)!r}: {error}") from None
+        advice = f"; {BACKSLASH_ADVICE}" if re.search(r"hex|Unescaped|Escaped", str(error)) else ""
+        raise CasinoError(f"can't read the {what} {name}: {error}{advice}") from None
     version = values.pop("version", SETTINGS_VERSION)
     if type(version) is not int:
-        raise CasinoError(
-            f"in {os.fspath(path)!r}: version must be a whole number, not {version!r}"
-        )
+        raise CasinoError(f"in {name}: version must be a whole number, not {shown(version)}")
     if not 1 <= version <= SETTINGS_VERSION:
         raise CasinoError(
-            f"the {what} {os.fspath(path)!r} has version {version!r}, "
+            f"the {what} {name} has version {shown(version)}, "
             f"and this release reads up to {SETTINGS_VERSION}"
         )
-    return values
+    return TomlFile(name, version, values)
+
+
+def _as_toml(found: re.Match[str]) -> str:
+    if found["curly"] is not None:
+        return json.dumps(found["curly"], ensure_ascii=False)
+    return found["kept"] or found[0].lower().strip() or " "
 
 
 def plain_keys(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,7 +80,7 @@ def plain_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     for given, value in values.items():
         key = given.strip().lower().replace("-", "_")
         if key in plain:
-            raise CasinoError(f"{key} is set twice")
+            raise CasinoError(f"{repr(key)[1:-1]} is set twice")
         plain[key] = value
     return plain
 
@@ -65,11 +91,28 @@ def to_toml(settings: Any) -> str:
 
 
 def with_file(settings: Settings, path: FilePath) -> Settings:
-    values = read_toml(path)
-    try:
-        return with_changes(settings, values)
-    except CasinoError as error:
-        raise CasinoError(f"in {os.fspath(path)!r}: {error}") from None
+    return read_toml(path).over(settings)
+
+
+def resolve_settings(
+    defaults: Settings, config: FilePath | None, changes: Mapping[str, Any]
+) -> Settings:
+    """The defaults, then a resumed run's own settings, then the file `config`, then `changes`."""
+    file = None if config is None else read_toml(config)
+
+    def laid_over(settings: Settings) -> Settings:
+        return with_changes(file.over(settings) if file else settings, changes)
+
+    wanted = laid_over(defaults)
+    stored = wanted.settings_on_disk() if hasattr(wanted, "settings_on_disk") else None
+    if stored and os.path.exists(as_path(stored, "settings file")):  # noqa: PTH110
+        return laid_over(with_file(defaults, stored))
+    return wanted
+
+
+def whole(value: Any) -> Any:
+    """A number such as 1e3 as an int, as every setting takes it. Anything else stays as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -105,8 +148,8 @@ def _typed(key: str, value: Any, kind: Any) -> Any:
             if math.isfinite(value) and (kind is float or float(value).is_integer()):
                 return kind(value)
     if kind not in (bool, int, float) and isinstance(value, str | os.PathLike):
-        return kind(_plain_name(key, os.fspath(value)))
-    raise CasinoError(f"{key} must be {_IN_WORDS.get(kind, 'a path')}, not {value!r}")
+        return as_path(value, key) if kind is Path else _plain_name(key, os.fsdecode(value))
+    raise CasinoError(f"{key} must be {_IN_WORDS.get(kind, 'a path')}, not {shown(value)}")
 
 
 def _plain_name(key: str, text: str) -> str:

@@ -11,13 +11,38 @@ from casino_env.encoding.layout import (
     SWEEP_SCALE,
     TARGET_SCALE,
 )
-from casino_env.encoding.turn import NO_OPENING, Turn
+from casino_env.encoding.turn import (
+    NO_OPENING,
+    UNFINISHED,
+    Turn,
+    begin_turn,
+    is_offered,
+    items_after,
+    offer_picks,
+)
 from casino_env.jit import kernel
 from casino_env.rules.actions import FIRST_CAPTURE, build_action
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, lowest, pips, without_lowest
-from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS
+from casino_env.rules.legality import can_complete, terms_of, usable_cards
+from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS, Rules
 from casino_env.rules.play import add_build
-from casino_env.rules.state import HAND_SIZE, MAX_BUILDS, NOBODY, Array, State, unseen_cards
+from casino_env.rules.state import (
+    HAND_SIZE,
+    MAX_BUILDS,
+    NOBODY,
+    Array,
+    State,
+    States,
+    blank_states,
+    unseen_cards,
+)
+
+_DEFAULT_RULES = Rules()
+
+
+def states_for_reading() -> States:
+    """One state to read observations into. A rule option that they lack keeps its default."""
+    return blank_states(1, _DEFAULT_RULES, MIN_PLAYERS, single_round=False)
 
 
 @kernel
@@ -71,6 +96,25 @@ def read_observation(vector: Array, state: State, turn: Turn) -> None:
     _read_builds(seen, state)
     _read_hands(seen, state)
     _read_move(seen, state, turn)
+
+
+@kernel
+def offer_actions(state: State, turn: Turn) -> bool:
+    """List the actions of a turn that was read. False if its move under way is impossible."""
+    opening, picked = turn.opening, turn.picked
+    begin_turn(state, turn)
+    if opening == NO_OPENING:
+        return True
+    is_open = is_offered(turn, opening)
+    turn.opening, turn.picked, turn.legal_count = opening, picked, 0
+    for index in range(state.build_count):
+        cards = state.builds[index].cards
+        is_open &= cards & picked == 0 or cards & ~picked == 0
+    if not is_open:
+        return False
+    terms = terms_of(state, opening)
+    later = items_after(state, picked, usable_cards(terms))
+    return can_complete(state, terms, picked, later) and offer_picks(state, turn) == UNFINISHED
 
 
 @kernel

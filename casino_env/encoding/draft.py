@@ -23,7 +23,7 @@ from casino_env.game.game import View
 from casino_env.game.move import KINDS, Move, decode_move, encode_move
 from casino_env.game.notation import CARD_NAMES
 from casino_env.game.situation import Situation
-from casino_env.jit import entry
+from casino_env.jit import atomic_entry
 from casino_env.rules.actions import (
     ACTION_COUNT,
     FINISH,
@@ -42,22 +42,22 @@ class Observation(TypedDict):
     action_mask: Array
 
 
-@entry
+@atomic_entry
 def begin(states: States, turns: Array) -> None:
     begin_turn(states[0], turns[0])
 
 
-@entry
+@atomic_entry
 def _take(states: States, turns: Array, action: int, picks: bool) -> Cards:
     return take_action(states[0], turns[0], action, picks)
 
 
-@entry
+@atomic_entry
 def _finished_table(states: States, turns: Array) -> Cards:
     return richest_after(states[0], turns[0], FINISH)
 
 
-@entry
+@atomic_entry
 def _observe(states: States, turns: Array, seat: int, vector: Array, mask: Array) -> None:
     write_observation(states[0], turns[0], seat, vector)
     if seat == states[0].turn:

@@ -1,7 +1,7 @@
 """Casino as a PettingZoo environment."""
 
 import warnings
-from collections.abc import Mapping
+from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
@@ -13,24 +13,32 @@ from casino_env.encoding.layout import FULL_STATE_SIZE
 from casino_env.encoding.turn import TURN
 from casino_env.envs import aec_kernels as kernels
 from casino_env.envs.aec_kernels import QUIET, REFUSED
-from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings, Illegal, Reward
+from casino_env.envs.settings import (
+    ENVIRONMENT_VERSION,
+    EnvSettings,
+    Illegal,
+    Reward,
+    reset_options,
+)
 from casino_env.envs.spaces import action_space, observation_space, state_space
 from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, warn
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed, game_around
 from casino_env.game.move import Move, as_move, encode_move
 from casino_env.game.situation import Episode
+from casino_env.locks import Guarded, exclusive
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
-from casino_env.rules.state import Array
+from casino_env.rules.state import NOBODY, Array
 
 if TYPE_CHECKING:
     from casino_env.envs.rendering import Renderer
 
 _NO_ACTION = -1
+_unseeded_environments = count()
 
 
 class _SeatedGame(Game):
@@ -47,7 +55,7 @@ class _SeatedGame(Game):
         return game_around, (self.rules, self.core, self.origin)
 
 
-class CasinoEnv(AECEnv):  # type: ignore[misc]
+class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
     """Casino for two to four agents, who act in turn. See docs/environment.md.
 
     It checks actions and the order of calls itself, so it needs none of PettingZoo's wrappers.
@@ -84,7 +92,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         self._follow_up = WITH_PICKS if picks else RICHEST
         self._turns, self._ledgers = np.zeros(1, TURN), np.zeros(1, LEDGER)
         self._payout = np.zeros(self.settings.players)
-        self._next_seed = 0
+        self._next_seed: int | None = None
         self._renderer: Renderer | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -105,20 +113,23 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
         require_choice("agent", agent, self._seats)
         return self.action_spaces[agent]
 
+    @exclusive
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal the cards of `Game(seed=seed)`, or go on from a copy of `options["game"]`.
 
         With no seed, each reset derives one from the one before, starting from seed 0.
         """
-        seed = self._next_seed if seed is None else check_seed(seed)
-        settings = self.settings
-        if not isinstance(options, Mapping | None):
-            raise CasinoError(
-                f"options must be a dict, such as {{'game': game}}, not {type(options).__name__}"
-            )
-        if options and "game" in options:
-            game = self._checked(options["game"]).copy()
+        is_unseeded = seed is None and self._next_seed is None
+        seed = (self._next_seed or 0) if seed is None else check_seed(seed)
+        settings, given = self.settings, reset_options(options, known=("game",))
+        if "game" in given:
+            game = self._checked(given["game"]).copy()
         else:
+            if is_unseeded and next(_unseeded_environments):
+                warn(
+                    "this environment deals the same cards as another that got no seed; "
+                    "give each its own, with reset(seed=...)"
+                )
             game = Game(settings.rules, settings.players, seed, settings.episode)
         self.game = _SeatedGame(game)
         self._next_seed = kernels.begin(game.core.states, self._turns, self._ledgers, seed)
@@ -158,6 +169,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
     def observe(self, agent: str) -> Observation:
         return observe_seat(self.game.core.states, self._turns, self._seat(agent))
 
+    @exclusive
     def view(self, agent: str | None = None) -> View:
         """What `agent`, by default the one to act, may know: `env.step(bot.choose(env.view()))`."""
         return self.game.view(self._seat(self.agent_selection if agent is None else agent))
@@ -170,27 +182,36 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
 
     def step(self, action: Any) -> None:
         """Take an action id, or a whole `Move`, which replaces any move that is under way."""
-        if self._ended:
-            self._step_after_end(action)
-            return
-        if type(action) in _PLAIN_INTEGERS and 0 <= action < ACTION_COUNT:
-            number, table = int(action), self._follow_up
-        else:
-            number, table = self._encode(action)
-        states, journal = self.game.core
-        outcome, seat = kernels.step(
-            states, journal, self._turns, self._ledgers, number, table, self._scheme, self._payout
-        )
-        if outcome == REFUSED:
-            if self.settings.illegal == "raise":
-                raise self._refusal(action)
-            kernels.concede(states, self._turns, self._ledgers, self._scheme, self._payout)
-        self._cumulative_rewards[self.agent_selection] = 0.0
-        self.agent_selection = self.possible_agents[seat]
-        if outcome != QUIET:
-            self._settle(forfeited=outcome == REFUSED)
-        elif self._just_paid:
-            self.rewards, self._just_paid = dict.fromkeys(self.agents, 0.0), False
+        with self._lock:
+            agent = self.agent_selection
+            if self._ended or self.truncations[agent] or self.terminations[agent]:
+                self._step_after_end(action)
+                return
+            if type(action) in _PLAIN_INTEGERS and 0 <= action < ACTION_COUNT:
+                number, table = int(action), self._follow_up
+            else:
+                number, table = self._encode(action)
+            states, journal = self.game.core
+            outcome, seat = kernels.step(
+                states,
+                journal,
+                self._turns,
+                self._ledgers,
+                number,
+                table,
+                self._scheme,
+                self._payout,
+            )
+            if outcome == REFUSED:
+                if self.settings.illegal == "raise":
+                    raise self._refusal(action)
+                kernels.concede(states, self._turns, self._ledgers, self._scheme, self._payout)
+            self._cumulative_rewards[agent] = 0.0
+            self.agent_selection = self.possible_agents[seat]
+            if outcome != QUIET:
+                self._settle(forfeited=outcome == REFUSED)
+            elif self._just_paid:
+                self.rewards, self._just_paid = dict.fromkeys(self.agents, 0.0), False
         if self.render_mode == "human":
             self.render()
 
@@ -231,6 +252,11 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
             raise IllegalMoveError(
                 f"the episode is over, so the action must be None, not {shown(action)}"
             )
+        if not self._ended:
+            # A caller has stopped this agent, and the game can't go on with an empty seat.
+            self._ended = True
+            for agent in self.agents:
+                self.truncations[agent] = self.truncations[agent] or not self.terminations[agent]
         self._was_dead_step(None)
 
     def _draft(self) -> Draft:
@@ -253,7 +279,7 @@ class CasinoEnv(AECEnv):  # type: ignore[misc]
 
         if self._renderer is None:
             self._renderer = Renderer(self.metadata["render_fps"])
-        forfeited = self._ended and not self.game.over
+        forfeited = self._ledgers["forfeiter"].item() != NOBODY
         return self._renderer.render(self.render_mode, self.game, self._turns, forfeited)
 
     def close(self) -> None:

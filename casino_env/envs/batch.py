@@ -29,6 +29,8 @@ from casino_env.game.explain import refusal
 from casino_env.game.game import Game, check_seed, game_around
 from casino_env.game.move import Move, decode_move
 from casino_env.game.situation import Episode
+from casino_env.locks import Guarded, exclusive
+from casino_env.memory import check_memory
 from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
 from casino_env.rules.cards import DECK
 from casino_env.rules.journal import with_room
@@ -39,12 +41,14 @@ from casino_env.rules.state import NOBODY, Array
 MAX_GAMES = 1_000_000
 MAX_THREADS = 256
 
+_BYTES_A_GAME = 8000  # its records, two journal pages and one step's arrays
 
-class BatchEnv:
+
+class BatchEnv(Guarded):
     """`games` games under the same settings. See docs/environment.md.
 
     A finished game restarts in the same step, or with `restart=False` stays as it ended. The
-    results don't depend on `threads`.
+    results don't depend on `threads`. Calls from several threads take turns.
     """
 
     def __init__(
@@ -67,6 +71,7 @@ class BatchEnv:
         self._restart = restart
         self._threads = require_integer("threads", threads, 1, MAX_THREADS)
         self._first_seed = check_seed(seed)
+        check_memory(games * _BYTES_A_GAME, f"a batch of {games:,} games", "use fewer games")
         self._follow_ups = np.full(games, WITH_PICKS if picks else RICHEST, np.int64)
         self._everyone = np.ones(games, np.bool_)
         self._acceptable = np.empty(games, np.bool_)
@@ -93,6 +98,7 @@ class BatchEnv:
         over: Array = self.core.states["over"] | (self.core.ledgers["forfeiter"] != NOBODY)
         return over
 
+    @exclusive
     def reset(
         self,
         seed: int | None = None,
@@ -121,6 +127,7 @@ class BatchEnv:
         kernels.start_games(core.states, core.journals, core.turns, core.ledgers, seeds)
         return self._look(out)
 
+    @exclusive
     def step(
         self,
         actions: Any,
@@ -195,9 +202,10 @@ class BatchEnv:
 
     def _indices(self, games: Any) -> Array:
         if games is None:
-            return np.arange(len(self))
+            return np.arange(len(self), dtype=np.int64)
         return numbers_between("games", games, None, 0, len(self) - 1)
 
+    @exclusive
     def observe(self, seat: Any = None, *, games: Any = None, out: Array | None = None) -> Array:
         """The observations of one seat, of a seat for each game, or by default of the movers."""
         core, games = self.core, self._indices(games)
@@ -209,6 +217,7 @@ class BatchEnv:
         kernels.observe_games(core.states, core.turns, games, seats, out)
         return out
 
+    @exclusive
     def action_mask(self, *, games: Any = None) -> Array:
         """The movers' masks."""
         games = self._indices(games)
@@ -216,12 +225,14 @@ class BatchEnv:
         kernels.mask_games(self.core.turns, games, masks)
         return masks
 
+    @exclusive
     def state(self, *, out: Array | None = None) -> Array:
         """For each game, the mover's observation followed by everything that it hides."""
         out = output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
         kernels.reveal_games(self.core.states, self.core.turns, out)
         return out
 
+    @exclusive
     def finished(self) -> Finished:
         """How the episodes that ended in the last step came out."""
         core, players = self.core, self.settings.players
@@ -230,12 +241,13 @@ class BatchEnv:
         kernels.find_winners(core.final_states, core.endings, games, winners)
         states, no_moves = core.final_states[games], np.zeros(len(games), TURN)
         no_moves["opening"] = NO_OPENING
-        rows, seats = np.divmod(np.arange(len(games) * players), players)
+        rows, seats = np.divmod(np.arange(len(games) * players, dtype=np.int64), players)
         vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
         kernels.observe_games(states, no_moves, rows, seats, vectors)
         observations = vectors.reshape(len(games), players, OBSERVATION_SIZE)
         return Finished(games, states["seed"], states["scores"][:, :players], winners, observations)
 
+    @exclusive
     def game(self, index: int) -> Game:
         """A copy of one game, with its history, as it stands before any move under way."""
         index = require_integer("the game's index", index, 0, len(self) - 1)
@@ -243,10 +255,12 @@ class BatchEnv:
         journal = self.core.journals[index, : states["page"].item() + 2]
         return game_around(self.settings.rules, Core(states, journal).copy())
 
+    @exclusive
     def save(self) -> dict[str, Array]:
         """Every game as plain arrays, fit for `numpy.savez` or safetensors."""
         return save_core(self.core, self.settings)
 
+    @exclusive
     def restore(self, arrays: Mapping[str, Array]) -> Step:
         """Go on from what a batch of the same size and settings saved."""
         self._core = restore_core(arrays, len(self), self.settings)

@@ -1,10 +1,11 @@
 """The arrays that go into and come out of a `BatchEnv`, and the checks on them.
 
-Compiled code trusts every shape and index, so nothing reaches it unchecked.
+Compiled code trusts every shape and index, so nothing reaches it unchecked. It gets copies of the
+inputs, which neither another thread nor the writing of the outputs can change after the check.
 """
 
 import operator
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,6 @@ from casino_env.errors import CasinoError, IllegalMoveError, shown
 from casino_env.game.move import Move, encode_move
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
-
-USABLE: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE")
-"""What compiled code asks of an array."""
 
 _NO_ACTION = -1
 _INT64 = np.iinfo(np.int64)
@@ -98,8 +96,8 @@ def whole_numbers(
             if not _is_whole(value):
                 raise error(f"game {game}: {name} must be whole numbers, not {shown(value)}")
             if not _INT64.min <= int(value) <= _INT64.max:
-                raise error(f"game {game}: {value} is too large for {name}")
-    return np.require(array, np.int64, USABLE)
+                raise error(f"game {game}: {shown(value)} is too large for {name}")
+    return array.astype(np.int64)
 
 
 def _is_whole(value: Any) -> bool:
@@ -123,7 +121,7 @@ def flags(name: str, values: Any, length: int) -> Array:
     array = _one_each(name, values, length)
     if array.dtype != np.bool_:
         raise CasinoError(f"{name} must be booleans, not {array.dtype}")
-    return np.require(array, requirements=USABLE)
+    return array.copy()
 
 
 def split_moves(actions: Any, tables: Array, active: Array) -> tuple[Any, Array]:

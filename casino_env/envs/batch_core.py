@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.envs.stepping import LEDGER
 from casino_env.errors import CasinoError
 from casino_env.rules.journal import PAGE
+from casino_env.rules.options import Rules
 from casino_env.rules.state import MOVES_PER_ROUND, STATE, Array, States, blank_states
 
 SAVE_VERSION = 1
@@ -103,7 +103,8 @@ def save_core(core: BatchCore, settings: EnvSettings) -> dict[str, Array]:
 
 def restore_core(arrays: Mapping[str, Array], games: int, settings: EnvSettings) -> BatchCore:
     saved = _intact(arrays, names=save_core(new_core(1, settings), settings))
-    theirs = json.loads(saved["settings"].tobytes())
+    # A rule option that came after the batch was saved has its default.
+    theirs = asdict(Rules()) | json.loads(saved["settings"].tobytes())
     for name, own in _facts(games, settings).items():
         if theirs[name] != own:
             raise CasinoError(f"the saved batch has {name} {theirs[name]}, but this one has {own}")
@@ -136,5 +137,5 @@ def _read(arrays: Mapping[str, Array], name: str) -> Array:
         raise CasinoError(f"this is no whole saved batch: it has no array {name!r}")
     try:
         return np.asarray(arrays[name])
-    except (BadZipFile, EOFError, OSError, ValueError, zlib.error):  # np.load reads only now
+    except Exception:  # np.load reads only now, and a damaged archive fails in many ways
         raise CasinoError(f"the saved batch is damaged: can't read its array {name!r}") from None

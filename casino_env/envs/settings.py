@@ -1,9 +1,10 @@
-"""The keywords that both environments take."""
+"""The keywords and the options that the environments take."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from casino_env.errors import require_choice, require_flag
+from casino_env.errors import CasinoError, require_choice, require_flag, shown, warn
 from casino_env.game.situation import EPISODES, Episode
 from casino_env.rules.options import Rules
 
@@ -35,3 +36,15 @@ class EnvSettings:
     def scheme(self) -> int:
         """The reward, as compiled code numbers it."""
         return REWARDS.index(self.reward)
+
+
+def reset_options(options: object, known: Collection[str]) -> Mapping[str, Any]:
+    """Wrappers pass options of their own, so an unknown one is only warned of."""
+    if not isinstance(options, Mapping | None):
+        raise CasinoError(
+            f"options must be a dict, such as {{'game': game}}, not {type(options).__name__}"
+        )
+    for name in options or ():
+        if name not in (*known, "options"):  # which PettingZoo's own tests pass
+            warn(f"reset ignores the unknown option {shown(name)}")
+    return options or {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casino_env.jit import entry, scratch
+from casino_env.jit import atomic_entry, scratch
 from casino_env.rules.cards import Cards
 from casino_env.rules.groups import can_group
 from casino_env.rules.hidden import allows_move, conceal, sample_hidden
@@ -34,12 +34,12 @@ class Core(NamedTuple):
         return Core(copy_records(self.states), copy_records(self.journal))
 
 
-@entry
+@atomic_entry
 def start(states: States, journal: Journal, seed: int) -> None:
     start_match(states[0], journal, seed)
 
 
-@entry
+@atomic_entry
 def begin_here(states: States, journal: Journal) -> None:
     """Start the journal of a game that was set up, which may be one that has ended."""
     start_page(states[0], journal)
@@ -48,14 +48,14 @@ def begin_here(states: States, journal: Journal) -> None:
             journal[0].points[seat, source] = points
 
 
-@entry
+@atomic_entry
 def deal_again(states: States, journal: Journal) -> None:
     """Open the round anew, after a change to the deck or the dealer."""
     open_round(states[0])
     start_page(states[0], journal)
 
 
-@entry
+@atomic_entry
 def _shuffle(states: States) -> None:
     shuffle_deck(states[0])
 
@@ -67,7 +67,7 @@ def shuffled_deck(seed: int, rounds_played: int) -> list[int]:
     return list(states["deck"].tobytes())
 
 
-@entry
+@atomic_entry
 def play_if_legal(states: States, journal: Journal, opening: int, table: Cards) -> bool:
     legal = is_legal(states[0], opening, table)
     if legal:
@@ -75,27 +75,27 @@ def play_if_legal(states: States, journal: Journal, opening: int, table: Cards) 
     return legal
 
 
-@entry
+@atomic_entry
 def allows(states: States, opening: int, table: Cards) -> bool:
     return is_legal(states[0], opening, table)
 
 
-@entry
+@atomic_entry
 def moves(states: States, openings: Array, tables: Array) -> int:
     return list_moves(states[0], openings, tables)
 
 
-@entry
+@atomic_entry
 def has_won(states: States, seat: int) -> bool:
     return is_winner(states[0], seat)
 
 
-@entry
+@atomic_entry
 def hide_from(states: States, seat: int) -> None:
     conceal(states[0], seat)
 
 
-@entry
+@atomic_entry
 def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: int) -> None:
     stream = scratch(1)
     stream[0] = derive_seed(seed, _SAMPLING - attempt)
@@ -103,25 +103,25 @@ def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: i
     states[0].seed = seed
 
 
-@entry
+@atomic_entry
 def could_keep(states: States, journal: Journal, page: int, move: int, hand: Cards) -> bool:
     """Whether a move in the journal was legal for a player whom it left with `hand`."""
     return allows_move(states[0], journal[page].moves[move], hand)
 
 
-@entry
+@atomic_entry
 def falls_into_groups(cards: Cards, value: int) -> bool:
     """For cards of which none has more pips than `value`."""
     return can_group(cards, 0, value)
 
 
-@entry
+@atomic_entry
 def backing(states: States, hand: Cards, value: int) -> tuple[bool, bool]:
     """Whether `hand` holds `value`, and whether it could stage a build of it."""
     return held_values(states[0], hand) >> value & 1 == 1, can_stage(states[0], hand, value)
 
 
-@entry
+@atomic_entry
 def owed_by_mover(states: States, hand: Cards) -> Cards:
     """The builds that the mover must use in a move that leaves `hand`."""
     return owed_builds(states[0], held_values(states[0], hand))

@@ -22,6 +22,7 @@ from casino_env.game.retrace import fits_its_start, retrace
 from casino_env.game.setup import CardNames, Setup
 from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation
 from casino_env.game.text import draw_text
+from casino_env.locks import Guarded
 from casino_env.rules.journal import PAGE, with_room
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.rng import MAX_SEED
@@ -38,7 +39,7 @@ def _svg(game: Situation) -> str:
     return svg
 
 
-class Game(Situation):
+class Game(Situation, Guarded):
     """A match, or a single round, with every card in it. Agents get a `View` instead.
 
     For given rules and players, the seed alone decides the cut and every deal.
@@ -130,9 +131,10 @@ class Game(Situation):
     def play(self, move: Move | str) -> None:
         """Make a move, or raise an `IllegalMoveError` that says which rule forbids it."""
         move = as_move(move)
-        if not engine.play_if_legal(*self.core, *encode_move(move)):
-            raise refusal(self, move)
-        self.core = Core(self.core.states, with_room(self.core.journal, self._number("page")))
+        with self._lock:
+            if not engine.play_if_legal(*self.core, *encode_move(move)):
+                raise refusal(self, move)
+            self.core = Core(self.core.states, with_room(self.core.journal, self._number("page")))
 
     def view(self, seat: int) -> "View":
         """All that `seat` may know now, and nothing else."""
@@ -156,7 +158,8 @@ class Game(Situation):
             yield game_around(self.rules, past.core.copy(), past.origin)
 
     def copy(self) -> "Game":
-        return game_around(self.rules, self.core.copy(), self.origin)
+        with self._lock:
+            return game_around(self.rules, self.core.copy(), self.origin)
 
     __copy__ = copy
 
@@ -177,8 +180,11 @@ class View(Situation):
     """A snapshot of a game from one seat, with no way back to the hidden cards or the seed."""
 
     def __init__(self, game: Game, seat: int) -> None:
+        if not isinstance(game, Game):
+            raise CasinoError(f"a view is taken of a Game, not of a {type(game).__name__}")
         self._seat = require_integer("seat", seat, 0, game.players - 1)
-        super().__init__(game.rules, game.core.copy(), Origin(game.origin.start, {}))
+        with game._lock:
+            super().__init__(game.rules, game.core.copy(), Origin(game.origin.start, {}))
         engine.hide_from(self.core.states, self._seat)
 
     @property

@@ -57,8 +57,8 @@ def _shapes(total: int, top: int = RANKS) -> Iterator[Tally]:
 _LONE_ACE = 1
 _SHAPES_BY_VALUE = [[], *(list(_shapes(value)) for value in range(1, HIGH_ACE + 1))]
 _SHAPES_BY_VALUE[HIGH_ACE].append(_LONE_ACE)
-_SHAPES = np.array([shape for shapes in _SHAPES_BY_VALUE for shape in shapes])
-_FIRST_SHAPE = np.cumsum([0, *map(len, _SHAPES_BY_VALUE)])
+_SHAPES = np.array([shape for shapes in _SHAPES_BY_VALUE for shape in shapes], np.int64)
+_FIRST_SHAPE = np.cumsum([0, *map(len, _SHAPES_BY_VALUE)], dtype=np.int64)
 _MAX_SHAPES = max(map(len, _SHAPES_BY_VALUE))
 
 

@@ -19,6 +19,8 @@ from casino_env.rules.state import (
 
 _MAX_BRANCHES = HAND_SIZE * MOVES_PER_ROUND
 _VISITED = 4096
+_ENDLESS, _PATIENCE = 1 << 62, 1 << 24  # hands to draw before giving up
+_NO_FIT = -1
 
 
 @kernel
@@ -67,21 +69,8 @@ def sample_hidden(state: State, page: Any, seat: int, stream: Stream) -> None:
     whole_row = scratch(DECK_SIZE)
     row = whole_row[: count(unseen)]
     _lay_out(unseen, row)
-    bound = 0
-    for other in range(state.players):
-        if other != seat and _has_shown_anything(state, page, other):
-            bound |= 1 << other
-    hands = scratch(MAX_PLAYERS)
-    taken, waiting = 0, bound
-    while waiting:
-        other = lowest(waiting)
-        hands[other] = _random_hand(stream, row, count(state.hands[other]))
-        if not could_hold(state, page, other, hands[other]):
-            continue
-        if hands[other] & taken:
-            taken, waiting = 0, bound
-        else:
-            taken, waiting = taken | hands[other], without_lowest(waiting)
+    bound, hands = _bound_seats(state, page, seat), scratch(MAX_PLAYERS)
+    taken = _draw_hands(state, page, bound, stream, row, hands, _ENDLESS)
     for other in range(state.players):
         if has(bound, other):
             state.hands[other] = hands[other]
@@ -89,6 +78,46 @@ def sample_hidden(state: State, page: Any, seat: int, stream: Stream) -> None:
     _lay_out(unseen & ~taken, row)
     shuffle(stream, row)
     _deal_unseen(state, ~(bound | 1 << seat), row)
+
+
+@kernel
+def can_sample(state: State, page: Any, seat: int) -> bool:
+    """Whether `sample_hidden` ends, for a state that may not come from play."""
+    unseen, row, stream = unseen_cards(state, seat), scratch(DECK_SIZE), scratch(1)
+    _lay_out(unseen, row)
+    stream[0] = 0
+    bound, hands = _bound_seats(state, page, seat), scratch(MAX_PLAYERS)
+    return (
+        _draw_hands(state, page, bound, stream, row[: count(unseen)], hands, _PATIENCE) != _NO_FIT
+    )
+
+
+@kernel
+def _bound_seats(state: State, page: Any, seat: int) -> int:
+    """As a bit set, the other seats whose moves or builds say something of their hands."""
+    bound = 0
+    for other in range(state.players):
+        if other != seat and _has_shown_anything(state, page, other):
+            bound |= 1 << other
+    return bound
+
+
+@kernel
+def _draw_hands(
+    state: State, page: Any, seats: int, stream: Stream, row: Array, hands: Array, tries: int
+) -> Cards:
+    """Fill `hands` for `seats` from a row of cards. Returns all the cards taken, or _NO_FIT."""
+    taken, waiting = 0, seats
+    while waiting and tries:
+        other, tries = lowest(waiting), tries - 1
+        hands[other] = _random_hand(stream, row, count(state.hands[other]))
+        if not could_hold(state, page, other, hands[other]):
+            continue
+        if hands[other] & taken:
+            taken, waiting = 0, seats
+        else:
+            taken, waiting = taken | hands[other], without_lowest(waiting)
+    return _NO_FIT if waiting else taken
 
 
 @kernel

@@ -82,11 +82,17 @@ class Rules:
         return replace(PRESETS[name], **options)
 
     def as_preset(self) -> tuple[str, dict[str, Any]]:
-        """The nearest preset's name, and the options that differ from it."""
+        """The nearest preset's name, and the options that differ from it.
+
+        Files store this spelling, so a later preset names only rules that use a later option.
+        """
         own = asdict(self).items()
+        is_later = any(getattr(self, name) != getattr(Rules, name) for name in _LATER_OPTIONS)
         changes = {
-            name: {option: value for option, value in own if getattr(preset, option) != value}
-            for name, preset in PRESETS.items()
+            name: {
+                option: value for option, value in own if getattr(PRESETS[name], option) != value
+            }
+            for name in (PRESETS if is_later else _FIRST_PRESETS)
         }
         return min(changes.items(), key=lambda named: len(named[1]))
 
@@ -108,6 +114,8 @@ class Rules:
 
 
 OPTIONS = tuple(option.name for option in fields(Rules))
+_LATER_OPTIONS = OPTIONS[OPTIONS.index("max_rounds") + 1 :]
+_FIRST_PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")
 
 _STANDARD = Rules(duty="keep", staged_builds=False, extend_multiple=True)
 PRESETS = {

@@ -122,7 +122,7 @@ def test_kept_forfeits_do_not_pass_when_errors_must_stop(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (folder.LOG, '{"version": 2}', "version 2; upgrade"),
+        (folder.LOG, '{"version": 3}', "version 3; upgrade"),
         (folder.LOG, "[]", "not a tournament's log"),
         ("results.json", "mine", "would be overwritten"),
     ],

@@ -55,7 +55,7 @@ def test_margin_intervals_cover_the_truth(deals):
 
 def test_one_deal_says_nothing_of_the_margin():
     assert mean_a_round(np.array([9]), np.array([3]), 11) == (3, (-11, 11))
-    assert mean_a_round(np.zeros(5), np.zeros(5), 11) == (0, (-11, 11))
+    assert mean_a_round(np.zeros(5), np.zeros(5), 11) == (None, None)
 
 
 TRUTH = {"weak": -350, "anchor": 0, "good": 120, "best": 400}

@@ -74,7 +74,7 @@ def test_a_file_as_people_save_it_reads_the_same(config, tmp_path, content):
         ("seed = 1\nSeed = 2", "seed is set twice"),
         ("seed = 1\nrules = little", "line 2"),
         ("version = '1'", "version must be a whole number, not '1'"),
-        ("version = 2", "has version 2, and this release reads up to 1"),
+        ("version = 3", "has version 3, and this release reads up to 2"),
         pytest.param("#" * (17 << 20), "the limit is 16 MiB", id="huge"),
     ],
 )
@@ -98,7 +98,10 @@ def test_a_resumed_run_needs_no_flags_again():
         ("train --steps 1.25e1", "--steps must be a whole number, not '1.25e1'"),
         ("train --lr 1", "unknown flag '--lr'; casino train --help"),
         ("train --opponent self --opponent greedy", "--opponent is given twice"),
-        ("train --opponent self pool --opponent-weights 1e308 1e308", "a positive number for each"),
+        (
+            "train --opponent self pool --opponent-weights 1e308 1e308",
+            "a positive number for each",
+        ),
         ("train --clip wide", "--clip must be a number, not 'wide'"),
         ("train --steps", "Missing value for argument '--steps'"),
         ("train --reward points", "'dense'"),

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entries, enter
-from casino_agents.arena.folder import style_of_play
+from casino_agents.arena.entrants import Entrant, Entries, enter
+from casino_agents.arena.folder import pins_in
 from casino_agents.arena.intervals import Interval
+from casino_agents.arena.log import checksum
+from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.ratings import Rating
-from casino_agents.arena.results import Results
+from casino_agents.arena.results import Provenance, Results
 from casino_agents.arena.sheet import Row, Sheet
 from casino_agents.arena.tables import rating_cells
 from casino_agents.arena.tournament import evaluate, play_tournament
+from casino_agents.versions import package_version
 from casino_env.files import FilePath
 from casino_env.rules.options import as_rules
 
@@ -64,8 +67,8 @@ class Leaderboard:
         cells = {}
         for pair in self._pairs():
             losses = (pair["matches"] - pair["wins"] - pair["draws"]) / pair["matches"]
-            cells[pair["a"], pair["b"]] = f"{pair['win_rate']:.1%} ({pair['margin']:+z.2f})"
-            cells[pair["b"], pair["a"]] = f"{losses:.1%} ({-pair['margin']:+z.2f})"
+            cells[pair["a"], pair["b"]] = _cell(pair["win_rate"], pair["margin"], 1)
+            cells[pair["b"], pair["a"]] = _cell(losses, pair["margin"], -1)
         rows: list[Row] = [
             [*rating_cells(rating), *(cells.get((rating.agent, rung), "") for rung in LADDER)]
             for rating in self.ratings
@@ -83,6 +86,8 @@ class Leaderboard:
         summary = {
             "version": BENCHMARK_VERSION,
             "official": self.official,
+            "package_version": package_version(),
+            "pinned_agents": self.results.provenance.pinned_agents if self.results else (),
             "ladder": LADDER,
             "ratings": [rating._asdict() for rating in self.ratings],
             "pairs": self._pairs(),
@@ -94,6 +99,10 @@ class Leaderboard:
 
     def _repr_html_(self) -> str:
         return self._sheet().html()
+
+
+def _cell(win_rate: float, margin: float | None, sign: int) -> str:
+    return f"{win_rate:.1%}" + ("" if margin is None else f" ({sign * margin:+z.2f})")
 
 
 def benchmark(
@@ -111,15 +120,18 @@ def benchmark(
     """
     conditions = replace(CONDITIONS, matches=matches, on_error=on_error)
     ladder = json.loads(_MEASURED.read_text(encoding="utf-8"))
-    entrants = enter(agents, taken=LADDER)
+    pins = pins_in(out)
+    entrants = enter(agents, taken=LADDER, pins=pins)
     if not entrants:
         return Leaderboard(ladder, None)
     rungs = enter([LADDER])
+    mark = {"version": BENCHMARK_VERSION, "official": conditions.matches == CONDITIONS.matches}
     results = play_tournament(
         conditions,
         [*entrants, *rungs],
         [(entrant, rung) for entrant in entrants for rung in rungs],
         {rung["agent"]: rung["elo"] for rung in ladder["ratings"]},
+        Provenance(package_version(), pins, mark),
         workers=workers,
         ray=ray,
         out=out,
@@ -148,4 +160,11 @@ def measure_ladder(matches: int = CONDITIONS.matches, **options: Any) -> dict[st
 
 def ladder_styles() -> dict[str, str]:
     """A hash of how each rung plays, by which a test notices that it has changed."""
-    return {rung.label: style_of_play(rung, CONDITIONS) for rung in enter([LADDER])}
+    return {rung.label: _style_of_play(rung) for rung in enter([LADDER])}
+
+
+def _style_of_play(rung: Entrant) -> str:
+    """A hash of how a few rounds go when it plays against itself."""
+    outcome = play_unit(Unit(replace(CONDITIONS, episode="round"), rung, rung, range(4)))
+    habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
+    return checksum([outcome.by_deal, habits])

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import socket
 import sys
 import uuid
@@ -30,6 +31,7 @@ RETRIES = 3
 _CONNECT_SECONDS = 10
 _QUEUED_AHEAD = 64  # beyond the cluster's CPUs; an autoscaler grows by what waits
 _SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"
+_MISSING_CODE = "ImportError|ModuleNotFoundError|Can't get attribute"
 
 Result = TypeVar("Result")
 
@@ -57,9 +59,17 @@ def _connect(address: str) -> None:
         ray.init(address, logging_level=logging.ERROR)
     except Exception as error:
         raise CasinoError(
-            f"can't join a Ray cluster at {address!r} ({one_line(error)}); start one with "
-            "`ray start --head`, and run this on one of its machines"
+            f"can't join a Ray cluster at {address!r} ({one_line(error)}); {_how_to_join(error)}"
         ) from error
+
+
+def _how_to_join(error: Exception) -> str:
+    cause = one_line(error).lower()
+    if "version mismatch" in cause:
+        return "install the cluster's versions of Python and Ray here"
+    if "token" in cause or "authentication" in cause:
+        return "copy the head's ~/.ray/auth_token to this machine"
+    return "start one with `ray start --head`, and run this on one of its machines"
 
 
 class Cluster(Executor):
@@ -70,6 +80,8 @@ class Cluster(Executor):
         self._under_way: set[Any] = set()
         self._needs_seen: set[tuple[int, int]] = set()
         self._call, self._stream = ray.remote(_call), ray.remote(_stream)
+        # A worker that lived on would keep its GPU's memory. `options` can't set this.
+        self._gpu_stream = ray.remote(max_calls=1)(_stream)
 
     def map(self, fn: Callable[..., Result], *inputs: Iterable[Any], **_: Any) -> Iterator[Result]:
         """Inputs are drawn only as the cluster has room, since each may hold a network."""
@@ -89,7 +101,9 @@ class Cluster(Executor):
         self, work: Callable[..., Iterator[Any]], *arguments: Any, cpus: int, gpus: int
     ) -> Any:
         """Begin a generator's work. It is not tried again."""
-        return self._begin(self._stream, work, arguments, cpus, gpus, 0)
+        return self._begin(
+            self._gpu_stream if gpus else self._stream, work, arguments, cpus, gpus, 0
+        )
 
     def wait(self) -> Any:
         """A task that has ended, or a stream that has more."""
@@ -131,7 +145,8 @@ def _result(task: Any) -> Any:
         if isinstance(error.cause, CasinoError):
             raise error.cause from None
         cause = str(error).strip().splitlines()[-1]
-        raise CasinoError(f"a Ray worker failed ({cause}); {_SAME_RELEASE}") from error
+        advice = f"; {_SAME_RELEASE}" if re.search(_MISSING_CODE, cause) else ""
+        raise CasinoError(f"a Ray worker failed ({cause}){advice}") from error
     except RayError as error:
         raise WorkerLostError(
             f"a Ray worker died again and again ({type(error).__name__}): it was killed, "

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from casino_agents.settings_file import whole
 from casino_env.envs.settings import ENVIRONMENT_VERSION
 from casino_env.errors import require_choice, require_integer
 from casino_env.game.game import check_seed
@@ -30,9 +31,9 @@ class Conditions:
     on_error: OnError = "stop"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "players", self.rules.check_players(self.players))
-        object.__setattr__(self, "seed", check_seed(self.seed))
-        matches = require_integer("matches", self.matches, 1, MAX_MATCHES)
+        object.__setattr__(self, "players", self.rules.check_players(whole(self.players)))
+        object.__setattr__(self, "seed", check_seed(whole(self.seed)))
+        matches = require_integer("matches", whole(self.matches), 1, MAX_MATCHES)
         object.__setattr__(self, "matches", matches + -matches % self.sides)
         require_choice("episode", self.episode, EPISODES)
         require_choice("way to treat an agent's error", self.on_error, get_args(OnError))
@@ -52,7 +53,10 @@ class Conditions:
         return (first + np.array(deals, np.int64)) % 2**32
 
     def agent_seeds(self, deals: range) -> Array:
-        """A seed for each match and seat. It is a hash, so it tells nothing of the deck's seed."""
+        """A seed for each match and seat. It identifies the deal to whoever knows `seed`.
+
+        So does the first view, whatever these are. Only a secret `seed` stands in the way.
+        """
         size = 4 * self.sides * self.players
         hashes = (hashlib.shake_128(b"%d %d" % (self.seed, deal)).digest(size) for deal in deals)
         return np.frombuffer(b"".join(hashes), "<u4").astype(np.int64).reshape(-1, self.players)

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -12,6 +12,7 @@ from casino_agents.arena.luggage import with_relative_paths
 from casino_agents.players.contracts import Agent, moves_in_batches
 from casino_agents.players.registry import make_agent
 from casino_agents.plugins import one_line
+from casino_agents.versions import lasting_name
 from casino_env.errors import CasinoError, shown
 
 Entry = str | os.PathLike[str] | Agent
@@ -23,7 +24,7 @@ _WITHOUT_PICKLE = "enter it by name, or use one worker"
 class Entrant(NamedTuple):
     label: str
     name: str | None
-    """What `make_agent` made it from, or None if it came as an object."""
+    """The lasting name that `make_agent` made it from, or None if it came as an object."""
     source: Agent | str | bytes
     """The agent itself, or once packed its name or its pickle."""
 
@@ -39,10 +40,15 @@ class Entrant(NamedTuple):
             )
         try:
             return self._replace(source=cloudpickle.dumps(self.source))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise CasinoError(
                 f"can't send {self.label!r} to a worker ({one_line(error)}); {_WITHOUT_PICKLE}"
             ) from error
+
+
+def is_quick(entrant: Entrant) -> bool:
+    """Whether it moves in batches, and without searching sampled worlds."""
+    return moves_in_batches(entrant.agent) and not hasattr(entrant.agent, "worlds")
 
 
 @lru_cache(maxsize=16)
@@ -51,13 +57,15 @@ def _unpack(source: str | bytes) -> Agent:
         return make_agent(source)
     try:
         return cast(Agent, cloudpickle.loads(source))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CasinoError(
             f"a worker can't rebuild an agent ({one_line(error)}); {_WITHOUT_PICKLE}"
         ) from error
 
 
-def enter(groups: Iterable[Entries], taken: Iterable[str] = ()) -> list[Entrant]:
+def enter(
+    groups: Iterable[Entries], taken: Iterable[str] = (), pins: Sequence[str] = ()
+) -> list[Entrant]:
     """An entrant for each agent, with a label that differs from the others and from `taken`."""
     entrants, labels = [], set(taken)
     for group in groups:
@@ -69,7 +77,7 @@ def enter(groups: Iterable[Entries], taken: Iterable[str] = ()) -> list[Entrant]
                 number += 1
                 label = f"{wish} #{number}"
             labels.add(label)
-            entrants.append(_entrant(label, entry))
+            entrants.append(_entrant(label, entry, pins))
     return entrants
 
 
@@ -89,8 +97,9 @@ def _name(entry: Any) -> str | None:
     return os.fspath(entry) if isinstance(entry, str | os.PathLike) else None
 
 
-def _entrant(label: str, entry: Any) -> Entrant:
-    name = _name(entry)
+def _entrant(label: str, entry: Any, pins: Sequence[str]) -> Entrant:
+    if name := _name(entry):
+        name = lasting_name(name, pins)
     agent = entry if name is None else make_agent(name)
     if isinstance(agent, type):
         raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
@@ -100,7 +109,7 @@ def _entrant(label: str, entry: Any) -> Entrant:
     if not moves_in_batches(agent):
         try:
             copy.deepcopy(agent)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise CasinoError(
                 f"each seat needs its own copy of {label!r}, but copying fails "
                 f"({one_line(error)}); give it a __deepcopy__ that shares what can't be copied"

@@ -4,6 +4,7 @@ A unit is a module-level function with picklable arguments, and it returns plain
 one thread in every place, so that the number of workers changes no sum.
 """
 
+import _thread
 import multiprocessing
 import os
 import re
@@ -12,11 +13,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
+from multiprocessing.synchronize import Semaphore
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from casino_agents.arena.luggage import Luggage
 from casino_agents.extras import require_extra
+from casino_agents.settings_file import whole
 from casino_env.errors import CasinoError, require_integer, shown
 
 if TYPE_CHECKING:
@@ -25,13 +28,14 @@ if TYPE_CHECKING:
 MAX_WORKERS = 1024
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
+_MOST_ON_WINDOWS = 61  # Python refuses a larger pool there
 _RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\w:.]+\]):[0-9]{1,5}")
 
 Result = TypeVar("Result")
 
 
 def check_workers(workers: object, ray: object = None) -> int:
-    count = require_integer("workers", workers, 1, MAX_WORKERS)
+    count = require_integer("workers", whole(workers), 1, MAX_WORKERS)
     if ray is not None:
         if not isinstance(ray, str) or not _RAY_ADDRESS.fullmatch(ray):
             raise CasinoError(f"ray must be 'auto' or the head's HOST:PORT, not {shown(ray)}")
@@ -50,7 +54,7 @@ def join_cluster(address: str, luggage: Luggage) -> AbstractContextManager["Clus
 @contextmanager
 def open_executor(workers: int) -> Iterator[Executor]:
     """An executor for the length of a `with` block. Leaving it drops the work not yet begun."""
-    if check_workers(workers) == 1:
+    if (workers := check_workers(workers)) == 1:
         with _one_torch_thread():
             yield _InlineExecutor()
         return
@@ -63,7 +67,7 @@ def open_executor(workers: int) -> Iterator[Executor]:
                 "asks for workers lacks the guard `if __name__ == '__main__':`"
             ) from error
         except KeyboardInterrupt:
-            pool.send(signal.SIGTERM)
+            pool.kill()
             raise
         finally:
             pool.shutdown(cancel_futures=True)
@@ -85,16 +89,21 @@ def sigterm_as_interrupt() -> Iterator[Callable[[], object]]:
 
 
 class Pool(ProcessPoolExecutor):
-    """Its workers pass over SIGINT, unless their work listens for it, as training does."""
+    """Its workers pass over Ctrl-C, unless their work listens for it, as training does."""
 
     def __init__(self, workers: int) -> None:
-        super().__init__(workers, multiprocessing.get_context("spawn"), _prepare_worker)
+        context = multiprocessing.get_context("spawn")
+        self._interrupts = context.Semaphore(0)
+        workers = min(workers, _MOST_ON_WINDOWS) if sys.platform == "win32" else workers
+        super().__init__(workers, context, _prepare_worker, (self._interrupts,))
 
-    def send(self, number: signal.Signals) -> None:
-        for pid, process in list((self._processes or {}).items()):
-            with suppress(ProcessLookupError):
-                if process.is_alive():
-                    os.kill(pid, number)
+    def interrupt(self) -> None:
+        """As if one worker got Ctrl-C. On Windows a real signal would end it at once."""
+        self._interrupts.release()
+
+    def kill(self) -> None:
+        for process in list((self._processes or {}).values()):
+            process.kill()
 
 
 class _InlineExecutor(Executor):
@@ -126,13 +135,19 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _prepare_worker() -> None:
+def _prepare_worker(interrupts: Semaphore) -> None:
     os.environ.update(ONE_THREAD)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     os.dup2(2, 1)  # the parent's standard output may be meant for JSON alone
     signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to an agent's children
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_pass_on, args=(interrupts,), daemon=True).start()
+
+
+def _pass_on(interrupts: Semaphore) -> None:
+    while interrupts.acquire():
+        _thread.interrupt_main()
 
 
 def _exit_with_parent() -> None:

@@ -1,168 +1,155 @@
 """A tournament's folder: the matches finished so far, their records, and the reports."""
 
-import hashlib
-import inspect
-import json
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
-from typing import Any
 
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
-from casino_agents.arena.faults import Fault
-from casino_agents.arena.matches import Outcome, Unit, play_unit
+from casino_agents.arena.log import (
+    LOG,
+    Header,
+    Line,
+    header_of,
+    line_of,
+    pairing_of,
+    read_header,
+    read_lines,
+)
+from casino_agents.arena.matches import Outcome, Unit
+from casino_agents.arena.recognition import Stored, changed_agents, identity_of
 from casino_agents.arena.results import Results
-from casino_agents.players.registry import BUILT_IN, split_options
 from casino_agents.storage import write_atomically
+from casino_agents.versions import newest_pins
 from casino_env.errors import CasinoError
 from casino_env.files import FilePath, as_path
 
-LOG_VERSION = 1
-LOG = "finished.jsonl"
 _REPORTS = {
     "results.json": Results.to_json,
     "pairs.csv": Results.to_csv,
     "report.html": Results.to_html,
 }
-_PROBE_DEALS = range(4)
+
+
+def pins_in(out: FilePath | None) -> tuple[str, ...]:
+    """What `pretrained` and `champion` meant when the folder was begun, or else the newest."""
+    if out is not None:
+        with suppress(OSError, CasinoError):  # `Folder` says what is wrong
+            return read_header(as_path(out, "folder") / LOG).pins
+    return newest_pins()
 
 
 class Folder:
-    """Its log has a line that describes the tournament, then one for each finished unit."""
+    """Opening it refuses another tournament's, and upgrades an older log. Hold its lock first."""
 
     def __init__(
-        self, path: FilePath, conditions: Conditions, entrants: Sequence[Entrant], records: bool
+        self,
+        path: Path,
+        conditions: Conditions,
+        entrants: Sequence[Entrant],
+        pins: Sequence[str],
+        records: bool,
     ) -> None:
-        self.path = as_path(path, "folder")
-        self._log = self.path / LOG
-        self._numbers = {entrant.label: number for number, entrant in enumerate(entrants, 1)}
-        self._finished: dict[str, Outcome] = {}
-        header = {"version": LOG_VERSION, **conditions.as_dict(), "records": records}
-        del header["matches"]  # a longer tournament can go on from a shorter one
-        header["agents"] = {entrant.label: fingerprint(entrant, conditions) for entrant in entrants}
+        self.path, self._log = path, path / LOG
+        self._conditions, self._entrants = conditions, {one.label: one for one in entrants}
+        self._finished: dict[tuple[str, range], Line] = {}
+        header = header_of(
+            conditions, records, pins, {one.label: identity_of(one) for one in entrants}
+        )
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            kept = self._read(header) if self._log.exists() else self._claim()
+            if self._log.exists():
+                self._take_over(header)
+            else:
+                self._claim()
             if records:
-                (self.path / "records").mkdir(exist_ok=True)
+                (path / "records").mkdir(exist_ok=True)
         except OSError as error:
             raise CasinoError(f"can't use the folder {str(path)!r}: {error.strerror}") from None
-        write_atomically(self._log, b"\n".join([json.dumps(header).encode(), *kept, b""]))
+        kept = (line.text for line in self._finished.values())
+        write_atomically(self._log, b"\n".join([header.line(), *kept, b""]))
 
-    def _claim(self) -> list[bytes]:
+    def _claim(self) -> None:
         for name in _REPORTS:
             if (self.path / name).exists():
                 raise CasinoError(
                     f"{str(self.path / name)!r} would be overwritten; choose another folder"
                 )
-        return []
 
-    def _read(self, header: dict[str, Any]) -> list[bytes]:
-        """Take in the log's whole lines, and return them. A damaged one is played again."""
-        first, *lines = self._log.read_bytes().split(b"\n")
-        name = repr(str(self._log))
-        try:
-            saved = json.loads(first)
-            newer = saved["version"] > LOG_VERSION
-        except (ValueError, LookupError, TypeError):
-            raise CasinoError(f"{name} is not a tournament's log; choose another folder") from None
-        if newer:
-            raise CasinoError(
-                f"{name} has version {saved['version']}; upgrade casino-env to read it"
-            )
-        kept = [line for line in lines if self._take(line)]
-        if kept and (difference := _difference(saved, header)):
+    def _take_over(self, header: Header) -> None:
+        saved = read_header(self._log)
+        self._finished = {(line.pairing, line.deals): line for line in read_lines(self._log)}
+        if self._finished and (
+            difference := _other_game(saved, header) or self._other_agent(saved, header)
+        ):
             raise CasinoError(
                 f"{str(self.path)!r} holds another tournament ({difference}); choose another folder"
             )
-        return kept
 
-    def _take(self, line: bytes) -> bool:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            entry = json.loads(line)
-            if entry.pop("check") == _checksum(entry):
-                faults = [Fault(*fault) for fault in entry["faults"]]
-                outcome = Outcome(entry["by_deal"], tuple(entry["tallies"]), faults, [])
-                self._finished[entry["unit"]] = outcome
-                return True
-        return False
+    def _other_agent(self, saved: Header, header: Header) -> str | None:
+        """Only an agent with finished matches matters, so others can join, change or leave."""
+        # Of each pairing, the longest unit among those without a forfeit.
+        lines = sorted(
+            self._finished.values(),
+            key=lambda one: (not one.outcome.faults, len(one.deals), -one.deals[0]),
+        )
+        best = {line.pairing: line for line in lines}
+        met = {
+            pair: best[key]
+            for pair in permutations(saved.agents, 2)
+            if (key := pairing_of(*pair)) in best
+        }
+        if len(met) < len(best):
+            return "its log has matches of agents that it doesn't name"
+        doubted = set()
+        for label in dict.fromkeys(label for pair in met for label in pair):
+            if (now := header.agents.get(label)) is None:
+                return f"its agent {label!r} is left out"
+            if saved.agents[label] not in (None, now):
+                return f"its agent {label!r} has changed"
+            if saved.agents[label] is None or now.get("replay"):
+                doubted.add(label)
+        conditions = replace(self._conditions, on_error="forfeit")
+        stored = [
+            Stored(Unit(conditions, self._entrants[a], self._entrants[b], line.deals), line.outcome)
+            for (a, b), line in met.items()
+        ]
+        changed = " or ".join(map(repr, sorted(changed_agents(doubted, stored))))
+        return f"its agent {changed} has changed" if changed else None
 
     def finished(self, unit: Unit) -> Outcome | None:
-        outcome = self._finished.get(_key(unit))
-        must_stop = outcome and outcome.faults and unit.conditions.on_error == "stop"
-        return None if must_stop else outcome
+        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.deals))
+        if line is None or (line.outcome.faults and unit.conditions.on_error == "stop"):
+            return None
+        return line.outcome
 
     def keep(self, unit: Unit, outcome: Outcome) -> None:
         a, b = (self._file_name(entrant.label) for entrant in (unit.a, unit.b))
-        entry = {"unit": _key(unit), **outcome._asdict()}
-        del entry["records"]
         try:
             for index, record in enumerate(outcome.records):
                 deal, seat = divmod(index, unit.conditions.sides)
                 name = f"{a}-v-{b}-deal{unit.deals[deal]}-seat{seat}.txt"
                 (self.path / "records" / name).write_text(record, encoding="utf-8")
-            with self._log.open("a", encoding="utf-8") as log:
-                log.write(json.dumps(entry | {"check": _checksum(entry)}) + "\n")
+            with self._log.open("ab") as log:
+                log.write(line_of(unit, outcome) + b"\n")
         except OSError as error:
             raise CasinoError(f"can't write in {str(self.path)!r}: {error.strerror}") from None
 
     def _file_name(self, label: str) -> str:
-        return f"{self._numbers[label]}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:40]}"
+        number = list(self._entrants).index(label) + 1
+        return f"{number}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:40]}"
 
     def write_reports(self, results: Results) -> None:
         for name, content in _REPORTS.items():
             write_atomically(self.path / name, content(results))
 
 
-def _key(unit: Unit) -> str:
-    return f"{unit.a.label!r} v {unit.b.label!r}, deals {unit.deals[0]} to {unit.deals[-1]}"
-
-
-def _checksum(data: object) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
-
-
-def _difference(saved: dict[str, Any], header: dict[str, Any]) -> str | None:
-    for key, value in header.items():
-        old = saved.get(key)
-        if key == "agents" and isinstance(old, dict) and old != value:
-            changed = [label for label in old if old[label] != value.get(label)]
-            if not changed:
-                continue  # more agents can join
-            how = "has changed" if changed[0] in value else "is left out"
-            return f"its agent {changed[0]!r} {how}"
-        if old != value:
-            return f"with {key} {old!r}, not {value!r}"
+def _other_game(saved: Header, header: Header) -> str | None:
+    if saved.rules != header.rules:
+        return f"with rules {str(saved.rules)!r}, not {str(header.rules)!r}"
+    for key, value in header.settings.items():
+        if saved.settings[key] != value:
+            return f"with {key} {saved.settings[key]!r}, not {value!r}"
     return None
-
-
-def fingerprint(entrant: Entrant, conditions: Conditions) -> str:
-    """Tells whether an agent has changed: by its files if named, and a user's by how it plays."""
-    if entrant.name is None:
-        return style_of_play(entrant, conditions)
-    source = split_options(entrant.name)[0]
-    files = [Path(source), Path(source.rpartition(":")[0])]
-    files += sorted(Path(source).glob("*.safetensors"))
-    with suppress(TypeError, OSError):
-        files.append(Path(inspect.getfile(type(entrant.agent))))
-    digest = hashlib.sha256(os.fsencode(entrant.name))
-    for file in filter(os.path.isfile, files):
-        digest.update(file.read_bytes())
-    if source not in BUILT_IN and not Path(source).exists():
-        # A user's code may load a model that has been trained again since.
-        style, again = (style_of_play(entrant, conditions) for _ in range(2))
-        if style == again:  # unseeded play tells nothing
-            digest.update(style.encode())
-    return digest.hexdigest()[:16]
-
-
-def style_of_play(entrant: Entrant, conditions: Conditions) -> str:
-    """A hash of how a few rounds go when the agent plays against itself."""
-    rounds = replace(conditions, episode="round", on_error="forfeit")
-    outcome = play_unit(Unit(rounds, entrant, entrant, _PROBE_DEALS))
-    habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
-    return _checksum([outcome.by_deal, habits])

@@ -15,6 +15,10 @@ class Interval(NamedTuple):
     high: float
 
 
+Margin = tuple[float, Interval] | tuple[None, None]
+"""None where no round was finished."""
+
+
 def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
     """Wilson's interval, for as many independent matches as would give the spread of `wins`."""
     deals = len(wins)
@@ -28,10 +32,12 @@ def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
     return Interval(min(rate, max(0.0, centre - reach)), max(rate, min(1.0, centre + reach)))
 
 
-def mean_a_round(points: Array, rounds: Array, limit: float) -> tuple[float, Interval]:
+def mean_a_round(points: Array, rounds: Array, limit: float) -> Margin:
     """Points a round, which can't pass ±`limit`, and Student's interval by the delta method."""
     deals, total = len(rounds), float(rounds.sum())
-    mean = float(points.sum()) / total if total else 0.0
+    if not total:
+        return None, None
+    mean = float(points.sum()) / total
     if (rounds > 0).sum() < 2:
         return mean, Interval(-limit, limit)
     error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(deals) / total

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.players.registry import BUILT_IN, split_options
+from casino_agents.players.registry import built_in, split_options
 from casino_env.errors import CasinoError
 
 MAX_BYTES = 1 << 30
@@ -55,9 +55,9 @@ def pack(names: Iterable[str], *, objects: bool = False) -> Luggage:
     for name in set(names):
         source, options = split_options(name)
         words = [value for value in options.values() if isinstance(value, str)]
-        if source not in BUILT_IN:
+        if not built_in(source):
             words.append(str(Path(source, WEIGHTS_FILE)) if _is_run(source) else source)
-        for word in words:
+        for word in map(os.path.expanduser, words):
             place, _, member = word.rpartition(":")
             if _exists(word):
                 files.update([Path(word)], Path(word).rglob("*"))
@@ -80,10 +80,11 @@ def with_relative_paths(name: str) -> str:
     return f"{_relative(source)}:{spelt}" if spelt else _relative(source)
 
 
-def _relative(word: str) -> str:
+def _relative(given: str) -> str:
+    word = os.path.expanduser(given)  # noqa: PTH111
     path = word if _exists(word) else word.rpartition(":")[0]
     if not (_exists(path) and Path(path).is_absolute()):
-        return word
+        return given
     return f"./{os.path.relpath(path)}{word.removeprefix(path)}"
 
 

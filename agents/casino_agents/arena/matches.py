@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.faults import AgentError, Fault
-from casino_agents.arena.tally import ByDeal, Tally, count_by_agent, count_by_deal
+from casino_agents.arena.tally import ByDeal, Tally, count_by_agent, count_by_deal, digest_by_deal
 from casino_agents.players.contracts import Moves
 from casino_agents.players.seating import Seating
 from casino_agents.plugins import one_line
@@ -37,6 +38,8 @@ class Outcome(NamedTuple):
     """The first of each agent."""
     records: list[str]
     """If asked for: by deal, and then by the side of `a`."""
+    digests: Sequence[int] = ()
+    """Of each deal's moves. A log of version 1 has none."""
 
 
 def play_unit(unit: Unit) -> Outcome:
@@ -163,4 +166,5 @@ class _Matches:
             tallies,
             list(self.faults.values()),
             [self.batch.game(row).record() for row in rows],
+            digest_by_deal(core, self.sides),
         )

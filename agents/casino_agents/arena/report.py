@@ -35,6 +35,7 @@ def report(results: "Results") -> str:
     pictures = {"Heat map of win rates": heat_map, "Plot of ratings": ratings_plot}
     parts = [
         _HEAD,
+        f"<p>{html.escape(str(results.provenance))}</p>",
         *(_image(caption, draw(results)) for caption, draw in pictures.items()),
         *(table.html() for table in all_tables(results)),
         *map(_fault, results.faults),

@@ -10,7 +10,7 @@ import numpy as np
 
 from casino_agents.arena import tables
 from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.intervals import Interval, mean_a_round, rate_interval
+from casino_agents.arena.intervals import Interval, Margin, mean_a_round, rate_interval
 from casino_agents.arena.matches import Outcome
 from casino_agents.arena.ratings import Rating, rate
 from casino_agents.arena.tally import DEAL_COUNTS
@@ -41,23 +41,42 @@ class Pair(NamedTuple):
     win_rate: float
     """`wins / matches`."""
     win_rate_ci: Interval
-    margin: float
-    """The points a round by which `a` leads the mean of the other sides."""
-    margin_ci: Interval
+    margin: float | None
+    """The points a round by which `a` leads the mean of the other sides, if any was finished."""
+    margin_ci: Interval | None
 
 
 class Habits(NamedTuple):
-    """What a side played by this agent does in a mean round, over all its pairings."""
+    """What a side played by this agent does in a mean round, over all its pairings.
+
+    The figures are None for an agent that finished no round.
+    """
 
     agent: str
-    points: dict[str, float]
+    points: dict[str, float | None]
     """By source."""
-    captures: float
-    builds: float
-    steals: float
+    captures: float | None
+    builds: float | None
+    steals: float | None
     """Its moves that capture or take over another side's build."""
-    robbed: float
+    robbed: float | None
     """Other sides' moves that capture or take over its build."""
+
+
+class Provenance(NamedTuple):
+    """What a reader needs to know to get the same results, beside the conditions."""
+
+    package_version: str | None
+    pinned_agents: tuple[str, ...]
+    benchmark: dict[str, Any] | None
+    """Its `version`, and whether the results are `official`. None for any other tournament."""
+
+    def __str__(self) -> str:
+        words = f"casino-env {self.package_version or '(not installed)'}"
+        if self.benchmark:
+            mark = "official" if self.benchmark["official"] else "unofficial"
+            words = f"Casino benchmark, version {self.benchmark['version']}: {mark}; {words}"
+        return f"{words}, with {' and '.join(self.pinned_agents)}"
 
 
 class Results:
@@ -69,7 +88,9 @@ class Results:
         agents: Sequence[str],
         outcomes: Mapping[Pairing, Sequence[Outcome]],
         anchors: Mapping[str, float],
+        provenance: Provenance,
     ) -> None:
+        self.provenance = provenance
         self.conditions, self.agents, self.anchors = conditions, tuple(agents), dict(anchors)
         self._counts = {pairing: _joined(parts) for pairing, parts in outcomes.items()}
         self._tallies: dict[str, Counter[str]] = {agent: Counter() for agent in agents}
@@ -108,7 +129,7 @@ class Results:
             *self._margin(-counts["lead"] if mirrored else counts["lead"], counts["rounds"]),
         )
 
-    def _margin(self, lead: Array, rounds: Array) -> tuple[float, Interval]:
+    def _margin(self, lead: Array, rounds: Array) -> Margin:
         rules = self.conditions.rules
         # Ten points for cards, aces and casinos; a sweep takes at least two of the 52 cards.
         most = 10.0 + (14 if rules.spade_scoring else rules.spades_points) + 26 * rules.sweeps
@@ -122,7 +143,7 @@ class Results:
         return rate(list(self._counts), wins + (sides - wins - losses) / sides, sides, self.anchors)
 
     @property
-    def dealer_edge(self) -> tuple[float, Interval]:
+    def dealer_edge(self) -> Margin:
         """The points a round by which the dealer's side leads, and their interval."""
         return self._margin(self._stacked("dealer_lead").sum(0), self._stacked("rounds").sum(0))
 
@@ -133,16 +154,16 @@ class Results:
     def habits(self) -> list[Habits]:
         habits = []
         for agent, tally in self._tallies.items():
-            rounds = max(tally["rounds"], 1)
-            points = {source: tally[source] / rounds for source in SOURCES}
-            habits.append(Habits(agent, points, *(tally[n] / rounds for n in Habits._fields[2:])))
+            points = {source: _mean(tally[source], tally["rounds"]) for source in SOURCES}
+            moves = (_mean(tally[name], tally["rounds"]) for name in Habits._fields[2:])
+            habits.append(Habits(agent, points, *moves))
         return habits
 
     @property
-    def seconds_per_move(self) -> dict[str, float]:
+    def seconds_per_move(self) -> dict[str, float | None]:
         """By agent. These are the only figures that differ from run to run."""
         return {
-            agent: tally["seconds"] / max(tally["timed_moves"], 1)
+            agent: _mean(tally["seconds"], tally["timed_moves"])
             for agent, tally in self._tallies.items()
         }
 
@@ -151,6 +172,7 @@ class Results:
         edge, edge_ci = self.dealer_edge
         return {
             "version": RESULTS_VERSION,
+            **self.provenance._asdict(),
             **self.conditions.as_dict(),
             "agents": list(self.agents),
             "pairs": [pair._asdict() for pair in self.pairs],
@@ -184,6 +206,10 @@ class Results:
 
     def __repr__(self) -> str:
         return tables.cross_table(self).text()
+
+
+def _mean(total: float, count: float) -> float | None:
+    return total / count if count else None
 
 
 def _joined(outcomes: Sequence[Outcome]) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from casino_agents.arena.intervals import Interval
@@ -52,7 +52,9 @@ def _cell(pair: "Pair") -> tuple[str, str]:
     )
 
 
-def _with_reach(margin: float, interval: Interval) -> str:
+def _with_reach(margin: float | None, interval: Interval | None) -> str:
+    if margin is None or interval is None:
+        return ""
     return f"{margin:+z.2f} ±{max(interval.high - margin, margin - interval.low):.2f}"
 
 
@@ -73,24 +75,36 @@ def ratings_table(results: "Results") -> Sheet:
 
 def points_table(results: "Results") -> Sheet:
     rows: list[Row] = [
-        [agent, *(f"{value:.2f}" for value in (*points.values(), sum(points.values())))]
+        [agent, *map(_figure, [*points.values(), _total(points.values())])]
         for agent, points, *_ in results.habits
     ]
-    note = f"The dealer's edge is {_with_reach(*results.dealer_edge)} points a round."
+    edge = _with_reach(*results.dealer_edge)
+    note = f"The dealer's edge is {edge} points a round." if edge else "No round was finished."
     return Sheet("Points a round", ["", *_SOURCE_HEADINGS, "total"], rows, note)
 
 
 def habits_table(results: "Results") -> Sheet:
     seconds = results.seconds_per_move
     rows: list[Row] = [
-        [agent, *(f"{count:.2f}" for count in counts), _duration(seconds[agent])]
+        [agent, *map(_figure, counts), _duration(seconds[agent])]
         for agent, _, *counts in results.habits
     ]
     header = ["", "captures", "builds", "steals", "robbed", "time a move"]
     return Sheet("Moves a round", header, rows)
 
 
-def _duration(seconds: float) -> str:
+def _total(figures: Iterable[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
+
+
+def _figure(figure: float | None) -> str:
+    return "" if figure is None else f"{figure:.2f}"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
     return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
 
 
@@ -107,8 +121,8 @@ def pairs_csv(pairs: Sequence["Pair"]) -> str:
     for pair in pairs:
         row: dict[str, object] = {}
         for name, value in pair._asdict().items():
-            if isinstance(value, Interval):
-                row |= {f"{name}_low": value.low, f"{name}_high": value.high}
+            if name.endswith("_ci"):
+                row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
             else:
                 row[name] = value
         rows.append(row)

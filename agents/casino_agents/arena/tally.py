@@ -1,9 +1,11 @@
 """Counting what happened in finished matches, from their journals."""
 
+import zlib
+
 import numpy as np
 
 from casino_env.envs.batch_core import BatchCore
-from casino_env.rules.actions import FIRST_BUILD, FIRST_CAPTURE
+from casino_env.rules.actions import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE
 from casino_env.rules.scoring import SOURCES
 from casino_env.rules.state import Array
 
@@ -40,10 +42,20 @@ def count_by_deal(
     }
 
 
+def digest_by_deal(core: BatchCore, sides: int) -> list[int]:
+    """A number for each deal, which any other move in one of its matches would change."""
+    entries, pages = core.journals["moves"], core.states["page"].reshape(-1, sides).max(axis=1) + 1
+    moves = (entries["table"] * ACTION_COUNT + entries["opening"]).astype("<i8")
+    by_deal = moves.reshape(len(pages), sides, *moves.shape[1:])
+    return [zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_deal, pages, strict=True)]
+
+
 def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, Tally]:
     """The totals of `a` and of `b`. A round counts once for each side that an agent fills."""
     entries = core.journals["moves"]
-    openings, robbed = entries["opening"].copy(), entries["robbed"].copy()
+    # A round that a forfeit cut short is not counted, and so neither are its moves.
+    finished = (np.arange(entries.shape[1]) < core.states["rounds_played"][:, None])[..., None]
+    openings, robbed = entries["opening"] * finished, entries["robbed"] * finished
     movers = entries["seat"] % sides
     partnerships = core.states["players"][0] > sides
     points = core.journals["points"].sum(axis=1)

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from itertools import combinations
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, enter
+from casino_agents.arena.entrants import Entrant, Entries, enter, is_quick
 from casino_agents.arena.executors import check_workers, join_cluster, open_executor
-from casino_agents.arena.folder import Folder
+from casino_agents.arena.folder import Folder, pins_in
 from casino_agents.arena.luggage import pack
 from casino_agents.arena.matches import Outcome, Unit, play_unit
-from casino_agents.arena.results import Pairing, Results
+from casino_agents.arena.results import Pairing, Provenance, Results
 from casino_agents.players.baselines import GreedyAgent
-from casino_agents.players.contracts import moves_in_batches
+from casino_agents.storage import sole_writer
+from casino_agents.versions import package_version
 from casino_env.errors import CasinoError, require_flag
-from casino_env.files import FilePath
+from casino_env.files import FilePath, as_path
 from casino_env.game.situation import Episode
 from casino_env.rules.options import Rules, as_rules
 
@@ -61,7 +62,8 @@ def evaluate(
     """
     conditions = Conditions(as_rules(rules), players, episode, seed, matches, on_error)
     require_flag("one_against_rest", one_against_rest)
-    entrants = enter([agents, *more])
+    pins = pins_in(out)
+    entrants = enter([agents, *more], pins=pins)
     if len(entrants) < 2:
         raise CasinoError("a tournament needs two agents or more; add one, such as 'greedy'")
     first, *rest = entrants
@@ -74,6 +76,7 @@ def evaluate(
         entrants,
         pairings,
         {anchor.label: 0.0},
+        Provenance(package_version(), pins, benchmark=None),
         workers=workers,
         ray=ray,
         out=out,
@@ -87,6 +90,7 @@ def play_tournament(
     entrants: Sequence[Entrant],
     pairings: Sequence[tuple[Entrant, Entrant]],
     anchors: Mapping[str, float],
+    provenance: Provenance,
     *,
     workers: int,
     ray: str | None = None,
@@ -106,13 +110,17 @@ def play_tournament(
         for deals in _split(conditions, a, b)
     ]
     place = _place(entrants, workers, ray)
-    folder = None if out is None else Folder(out, conditions, entrants, records)
-    outcomes: dict[Pairing, list[Outcome]] = {}
-    for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
-        outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
-    results = Results(conditions, list(sent), outcomes, anchors)
-    if folder:
-        folder.write_reports(results)
+    with ExitStack() as stack:
+        folder = None
+        if out is not None:
+            stack.enter_context(sole_writer(path := as_path(out, "folder")))
+            folder = Folder(path, conditions, entrants, provenance.pinned_agents, records)
+        outcomes: dict[Pairing, list[Outcome]] = {}
+        for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
+            outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
+        results = Results(conditions, list(sent), outcomes, anchors, provenance)
+        if folder:
+            folder.write_reports(results)
     return results
 
 
@@ -127,14 +135,9 @@ def _place(
 
 def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
     """The deals of each unit. They depend on the agents, and never on the number of workers."""
-    size = (_QUICK_UNIT if all(map(_is_quick, pairing)) else _SLOW_UNIT) // conditions.sides
+    size = (_QUICK_UNIT if all(map(is_quick, pairing)) else _SLOW_UNIT) // conditions.sides
     deals = range(conditions.deals)
     return [deals[first : first + size] for first in deals[::size]]
-
-
-def _is_quick(entrant: Entrant) -> bool:
-    """Whether it moves in batches, and without searching sampled worlds."""
-    return moves_in_batches(entrant.agent) and not hasattr(entrant.agent, "worlds")
 
 
 def _play(

@@ -2,9 +2,14 @@
 
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
+from typing import Any
+
+from casino_agents.versions import package_version
 
 COMMANDS = {
     "train": "Train a network with PPO",
@@ -26,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("usage: casino COMMAND [--help] ...\n\ncommands:", *lines, sep="\n")
         return 0
     if name == "--version":
-        print(import_module("importlib.metadata").version("casino-env"))
+        print(package_version() or "not installed")
         return 0
     if name not in COMMANDS:
         hint = "".join(
@@ -47,12 +52,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(name: str, words: list[str]) -> int:
     from casino_agents.cli.flags import UsageError, parse
 
+    command = None
     try:
-        parse(import_module(f"{__name__}.{name}").Command, f"casino {name}", words).run()
+        command = parse(import_module(f"{__name__}.{name}").Command, f"casino {name}", words)
+        with _warnings_in_one_line():
+            command.run()
     except UsageError as error:
         return _fail(error)
-    except SystemExit as stop:
-        return stop.code if isinstance(stop.code, int) else 1
+    except SystemExit as stop:  # after --help, or else in a user's code
+        return 0 if command is None else _fail(f"code that it ran called sys.exit({stop.code!r})")
     except BrokenPipeError:
         raise
     except (ValueError, OSError, MemoryError) as error:
@@ -62,6 +70,24 @@ def _run(name: str, words: list[str]) -> int:
             raise
         return _fail(str(error) or "out of memory")
     return 0
+
+
+@contextmanager
+def _warnings_in_one_line() -> Iterator[None]:
+    from casino_env.errors import CasinoWarning
+
+    def show(message: object, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, CasinoWarning):
+            print(f"casino: warning: {message}", file=sys.stderr)
+        else:
+            usual(message, category, *where, **more)
+
+    usual: Any = warnings.showwarning
+    warnings.showwarning = show
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
 
 
 def _fail(cause: object) -> int:

@@ -1,12 +1,13 @@
 """What `casino eval` and `casino benchmark` share."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from casino_agents.cli.output import output_to_stderr
 
 if TYPE_CHECKING:
     from casino_agents.arena.results import Results
@@ -32,7 +33,7 @@ class ArenaOptions:
         from casino_agents.arena.faults import AgentError
 
         try:
-            with _output_to_stderr():
+            with output_to_stderr():
                 yield
         except AgentError as error:
             saved = error.fault.save(self.out or Path())
@@ -48,18 +49,3 @@ class ArenaOptions:
             if fault := next((fault for fault in results.faults if fault.agent == agent), None):
                 saved = fault.save(self.out or Path())
                 print(f"casino: first forfeit: {fault}; {saved}", file=sys.stderr)
-
-
-@contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """The descriptor moves too, for an agent's child processes and native libraries."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)

@@ -51,9 +51,10 @@ class Command(ArenaOptions):
             raise CasinoError(
                 f"--measure-ladder needs a file in an existing folder, not {str(file)!r}"
             )
-        ladder = measure_ladder(
-            self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True
-        )
+        with self.playing():
+            ladder = measure_ladder(
+                self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True
+            )
         write_atomically(file, json.dumps(ladder, indent=2) + "\n")
         board = Leaderboard(ladder, None)
         print(board.to_json() if self.json else board)

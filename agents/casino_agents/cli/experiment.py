@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import tyro
 
+from casino_agents.cli.output import output_to_stderr
+
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
@@ -21,16 +23,13 @@ class Command:
     """Print one JSON object and nothing else."""
 
     def run(self) -> None:
-        import sys
-        from contextlib import redirect_stdout
-
         from casino_agents.experiments.grid import experiment
         from casino_env import CasinoError
 
         if not self.file:
             raise CasinoError("name the experiment's file, as in: casino experiment pool.toml")
         try:
-            with redirect_stdout(sys.stderr):
+            with output_to_stderr():
                 findings = experiment(self.file, out=self.out, workers=self.workers, ray=self.ray)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command goes on from the checkpoints") from None

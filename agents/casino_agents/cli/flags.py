@@ -1,7 +1,6 @@
 """From the words of a command line to a command's dataclass, by way of tyro."""
 
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import redirect_stderr
@@ -41,19 +40,9 @@ def parse(command: type, program: str, words: list[str]) -> Any:
         for field in fields(command)
         if field.name in named or getattr(parsed, field.name) != field.default
     }
-    return _laid_over_files(command, flags, parsed)
+    from casino_agents.settings_file import resolve_settings
 
-
-def _laid_over_files(command: type, flags: dict[str, Any], parsed: Any) -> Any:
-    from casino_agents.settings_file import with_changes, with_file
-
-    settings = command()
-    saved = parsed.settings_on_disk() if hasattr(parsed, "settings_on_disk") else None
-    if saved and os.path.exists(saved):  # noqa: PTH110
-        settings = with_file(settings, saved)
-    if parsed.config is not None:
-        settings = with_file(settings, parsed.config)
-    return with_changes(settings, flags)
+    return resolve_settings(command(), parsed.config, flags)
 
 
 def _name(flag: str) -> str:

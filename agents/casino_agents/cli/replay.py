@@ -5,6 +5,8 @@ from pathlib import Path
 
 import tyro
 
+from casino_agents.cli.output import output_to_stderr
+
 _SIGNATURE = b'<meta name="generator" content="casino-env">'
 
 
@@ -27,11 +29,12 @@ class Command:
 
         if not self.record:
             raise CasinoError("name the record, as in: casino replay runs/play-1.txt")
-        game, record = Game.load(self.record), Path(self.record)
+        game, record = Game.load(self.record), as_path(self.record, "record")
         out = record.with_suffix(".html") if self.out is None else as_path(self.out, "page")
         if out.exists() and not _is_replay(out):
             raise CasinoError(f"{str(out)!r} exists and is no replay; name another file with --out")
-        write_text(out, replay_page(game, printable(record.name), self.agent), "page")
+        with output_to_stderr():
+            write_text(out, replay_page(game, printable(record.name), self.agent), "page")
         print(out.absolute().as_uri())
 
 

@@ -9,16 +9,18 @@ from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.arena.results import Pair
 from casino_agents.arena.sheet import Sheet
 from casino_agents.arena.tournament import evaluate
+from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.ppo.run import Run
-from casino_agents.ppo.settings import EXPLOIT_STEPS, POOL, SELF, TrainSettings
-from casino_agents.ppo.training import laid_over, train
+from casino_agents.ppo.settings import POOL, SELF
+from casino_agents.ppo.training import as_changes, train
+from casino_agents.settings_file import resolve_settings
 from casino_agents.storage import write_atomically
+from casino_agents.versions import lasting_name
 from casino_env.errors import CasinoError, require_integer
-from casino_env.files import FilePath, as_path
+from casino_env.files import FilePath
 
 EXPLOIT_VERSION = 1
 _RESPONSE = "best response"
-_DEFAULTS = TrainSettings(steps=EXPLOIT_STEPS, evaluations=0, final_matches=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,10 +37,12 @@ class Exploit:
         figures = self.result._asdict()
         names = {"agent": self.run.settings.opponent[0], "run": str(self.run.folder)}
         del figures["a"], figures["b"]
+        figures["pinned_agents"] = self.run.settings.pinned_agents
         return json.dumps({"version": EXPLOIT_VERSION, **names, **budget, **figures}, indent=2)
 
     def _sheet(self) -> Sheet:
         result, summary = self.result, self.run.summary
+        assert result.margin_ci, "no match is forfeited, so every one has rounds"
         low, high = result.margin_ci
         return Sheet(
             f"Best response to {self.run.settings.opponent[0]}",
@@ -61,7 +65,7 @@ class Exploit:
 def exploit(
     agent: FilePath,
     *,
-    matches: int = 2000,
+    matches: int = ExploitRequest.matches,
     out: FilePath | None = None,
     resume: bool = False,
     config: FilePath | None = None,
@@ -76,18 +80,20 @@ def exploit(
         raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
     if "opponent" in changes:
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
-    require_integer("matches", matches, 1, MAX_MATCHES)
     name = agent.agent_name if isinstance(agent, Run) else os.fspath(agent)
-    folder = None if out is None else as_path(out, "run folder")
     changes |= {"opponent": name, "opponent_weights": ()}
-    settings = laid_over(_DEFAULTS, folder, resume, config, changes)
-    (name,) = settings.opponent
+    if matches != ExploitRequest.matches:  # the default leaves a settings file its say
+        changes["matches"] = matches
+    request = resolve_settings(ExploitRequest(), config, as_changes(out, resume, changes))
+    require_integer("matches", request.matches, 1, MAX_MATCHES)
+    (name,) = request.opponent
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
-    run = train(out=folder, resume=resume, progress=progress, **asdict(settings))
+    settings = asdict(request.run_settings())
+    run = train(out=request.out, resume=request.resume, progress=progress, **settings)
     results = evaluate(
-        {_RESPONSE: run.agent_name, "agent": name},
-        matches=matches,
+        {_RESPONSE: run.agent_name, "agent": lasting_name(name, run.settings.pinned_agents)},
+        matches=request.matches,
         rules=run.settings.game_rules(),
         players=run.settings.players,
         progress=progress,

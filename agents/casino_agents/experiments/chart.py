@@ -23,9 +23,9 @@ def draw_curves(curves: Mapping[str, Curve]) -> bytes:
         lines += axes.plot(steps, means, ".-")
         axes.fill_between(steps, means - reaches, means + reaches, alpha=0.15)
     # An untrained network is so far behind that it would flatten all the rest.
-    trained = [mean for curve in curves.values() for _, (mean, _) in curve[1:]]
-    if trained:
-        axes.set_ylim(min(trained) - _ROOM, max(trained) + _ROOM)
+    trained = [estimate for curve in curves.values() for _, estimate in curve[1:]]
+    if ends := [mean + side * (reach or 0) for mean, reach in trained for side in (-1, 1)]:
+        axes.set_ylim(min(ends) - _ROOM, max(ends) + _ROOM)
     axes.set(title="Margin against greedy, with 95% intervals over seeds")
     axes.set(xlabel="Steps", ylabel="Points a round")
     axes.xaxis.set_major_formatter(EngFormatter())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from itertools import combinations, repeat
@@ -35,22 +36,37 @@ _Pairing = tuple[Job, Job | None]
 def cross_play(jobs: Sequence[Job], matches: int, out: Path, executor: Executor) -> list[Meeting]:
     """Networks meet only if they were trained for the same game."""
     pairings: list[_Pairing] = [(job, None) for job in jobs]
-    pairings += [(a, b) for a, b in combinations(jobs, 2) if _table_of(a) == _table_of(b)]
+    tables: dict[object, list[Job]] = {}
+    for job in jobs:
+        tables.setdefault(_table_of(job), []).append(job)
+    pairings += [pairing for table in tables.values() for pairing in combinations(table, 2)]
     (kept := out / "cross-play").mkdir(exist_ok=True)
     weights = {job: (job.folder / WEIGHTS_FILE).read_bytes() for job in jobs}
     files, found, waiting = [], {}, {}
     for pairing in pairings:
         networks = [weights[job] for job in pairing if job]
         files.append(file := kept / _file_name(pairing, networks, matches))
-        try:
-            found[file] = [Meeting(*fields) for fields in json.loads(file.read_bytes())]
-        except (OSError, ValueError, TypeError):
+        if meetings := _kept(file, pairing):
+            found[file] = meetings
+        else:
             waiting[file] = pairing, networks
     played = executor.map(_meet, waiting.values(), repeat(matches))
     for file, meetings in zip(waiting, played, strict=True):
         write_atomically(file, json.dumps(meetings))
         found[file] = meetings
     return [meeting for file in files for meeting in found[file]]
+
+
+def _kept(file: Path, pairing: _Pairing) -> list[Meeting]:
+    """Nothing if the file is missing or damaged, so that the pairing is played again."""
+    a, b = (job and job.condition for job in pairing)
+    try:
+        meetings = [Meeting(*fields) for fields in json.loads(file.read_bytes())]
+        are_figures = all(0 <= one.win_rate <= 1 and math.isfinite(one.margin) for one in meetings)
+    except (OSError, ValueError, TypeError, OverflowError, RecursionError):
+        return []
+    sides = [(one.a, one.b) for one in meetings]
+    return meetings if are_figures and sides == [(a, b), (b, a)][: 1 + bool(b)] else []
 
 
 def _table_of(job: Job) -> object:
@@ -87,6 +103,8 @@ def _meet(unit: tuple[_Pairing, list[bytes]], matches: int) -> list[Meeting]:
             seed=_FIRST_SEED + a.settings.seed % 1000,
         )
     seed, there, back = a.settings.seed, results.pair("a", "b"), results.pair("b", "a")
+    assert there.margin is not None, "no match is forfeited, so every one has rounds"
+    assert back.margin is not None
     meetings = [
         Meeting(a.condition, b.condition if b else None, seed, there.win_rate, there.margin)
     ]

@@ -49,14 +49,17 @@ class Findings:
         meetings: Sequence[Meeting],
         failures: Mapping[str, str],
     ) -> None:
-        self.folder, self._meetings = folder, meetings
+        self.folder = folder
+        self._meetings: dict[tuple[str, str | None], list[Meeting]] = {}
+        for meeting in meetings:
+            self._meetings.setdefault((meeting.a, meeting.b), []).append(meeting)
         self.runs = {condition: list(own) for condition, own in runs.items() if own}
         """The finished runs of each condition."""
         self.failures = dict(failures)
         """The cause, by run folder."""
 
     def _result(self, a: str, b: str | None) -> dict[str, Estimate]:
-        met = [meeting for meeting in self._meetings if (meeting.a, meeting.b) == (a, b)]
+        met = self._meetings.get((a, b), [])
         keys = ("win_rate", "margin") if met else ()
         return {key: over_seeds([getattr(meeting, key) for meeting in met]) for key in keys}
 

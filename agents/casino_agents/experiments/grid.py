@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -14,8 +15,9 @@ from casino_agents.experiments.findings import Findings, check_folder
 from casino_agents.experiments.jobs import Failure, is_finished, train_all
 from casino_agents.experiments.plan import Job, Plan, read_plan
 from casino_agents.extras import require_extra
-from casino_agents.ppo.run import RUNS, Run
+from casino_agents.ppo.run import RUNS, Run, pins_of
 from casino_agents.ppo.settings import POOL, SELF
+from casino_agents.storage import sole_writer
 from casino_env.errors import CasinoError
 from casino_env.files import FilePath, as_path
 
@@ -41,14 +43,15 @@ def experiment(
     """
     plan, workers = read_plan(file), check_workers(workers, ray)
     require_extra("torch", "train")
-    folder = RUNS / Path(file).stem if out is None else as_path(out, "folder")
+    stem = as_path(file, "experiment file").stem
+    folder = RUNS / stem if out is None else as_path(out, "folder")
     check_folder(folder)
-    jobs = plan.jobs(folder)
-    waiting = [job for job in jobs if not is_finished(job)]
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:
         cluster = stack.enter_context(join_cluster(ray, _luggage(plan))) if ray else None
-        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(sole_writer(folder))
+        jobs = _with_pins_of(folder, plan.jobs(folder))
+        waiting = [job for job in jobs if not is_finished(job)]
         console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
         if cluster:
             from casino_agents.experiments.remote_jobs import train_on
@@ -60,12 +63,18 @@ def experiment(
         done = [job for job in jobs if str(job.folder) not in failures]
         executor = cluster or stack.enter_context(open_executor(workers))
         meetings = cross_play(done, plan.matches, folder, executor)
-    runs = {
-        name: [Run(job.folder) for job in done if job.condition == name] for name in plan.conditions
-    }
-    findings = Findings(folder, runs, meetings, failures)
-    findings.write()
+        runs: dict[str, list[Run]] = {name: [] for name in plan.conditions}
+        for job in done:
+            runs[job.condition].append(Run(job.folder))
+        findings = Findings(folder, runs, meetings, failures)
+        findings.write()
     return findings
+
+
+def _with_pins_of(folder: Path, jobs: list[Job]) -> list[Job]:
+    """A seed or a condition that is added later meets the same agents as the first runs did."""
+    pins = pins_of(sorted(folder.glob("*/seed-*")), jobs[0].settings)
+    return [job._replace(settings=replace(job.settings, pinned_agents=pins)) for job in jobs]
 
 
 def _report(ended: Iterable[tuple[Job, Failure]], total: int, console: Console) -> dict[str, str]:

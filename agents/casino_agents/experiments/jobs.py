@@ -1,6 +1,5 @@
 """Training an experiment's runs side by side, so that one failure spoils no other."""
 
-import signal
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, suppress
@@ -68,8 +67,8 @@ def _stop(pools: Mapping[Future[Failure], Pool]) -> None:
     try:
         while busy := wait(pools, _REPEAT_SECONDS).not_done:
             for future in busy:
-                pools[future].send(signal.SIGINT)
+                pools[future].interrupt()
     except KeyboardInterrupt:
         for pool in pools.values():
-            pool.send(signal.SIGKILL)
+            pool.kill()
         raise

@@ -1,6 +1,5 @@
 """An experiment file: the conditions to compare, and the seeds to train each with."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,8 +11,8 @@ from typing import Any, NamedTuple
 from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.ppo.checks import checked
 from casino_agents.ppo.settings import TrainSettings
-from casino_agents.settings_file import plain_keys, read_toml, with_changes
-from casino_env.errors import CasinoError, require_choice, require_integer
+from casino_agents.settings_file import plain_keys, read_toml, whole, with_changes
+from casino_env.errors import CasinoError, require_choice, require_integer, shown
 from casino_env.files import FilePath
 from casino_env.rules.rng import MAX_SEED
 
@@ -48,28 +47,30 @@ class Plan:
 
 
 def read_plan(path: FilePath) -> Plan:
-    contents = read_toml(path, "experiment file")
+    file = read_toml(path, "experiment file")
     try:
-        return _plan(contents)
+        return _plan(file.values, with_changes(_DEFAULTS, file.implied(_DEFAULTS)))
     except CasinoError as error:
-        raise CasinoError(f"in {os.fspath(path)!r}: {error}") from None
+        raise CasinoError(f"in {file.name}: {error}") from None
 
 
-def _plan(contents: Mapping[str, Any]) -> Plan:
+def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
     for key in contents:
         require_choice("key", key, _KEYS)
     seeds = contents.get("seeds", [0, 1, 2])
     if not isinstance(seeds, list) or not seeds:
-        raise CasinoError(f"seeds must be a list, such as [0, 1, 2], not {seeds!r}")
-    seeds = [require_integer("a seed", seed, 0, MAX_SEED) for seed in seeds]
+        raise CasinoError(f"seeds must be a list, such as [0, 1, 2], not {shown(seeds)}")
+    seeds = [require_integer("a seed", whole(seed), 0, MAX_SEED) for seed in seeds]
     if len(set(seeds)) < len(seeds):
         raise CasinoError(f"seeds must differ, and {seeds} don't")
-    base = with_changes(_DEFAULTS, _changes("settings", contents.get("settings", {})))
+    base = with_changes(defaults, _changes("settings", contents.get("settings", {})))
     variants = _table("variants", contents.get("variants", {})) or {"": {}}
     grid = _changes("grid", contents.get("grid", {}))
     for key, values in grid.items():
         if not isinstance(values, list) or not values:
-            raise CasinoError(f"grid.{key} must be a list of the values to try, not {values!r}")
+            raise CasinoError(
+                f"grid.{key} must be a list of the values to try, not {shown(values)}"
+            )
     if (runs := len(seeds) * len(variants) * prod(map(len, grid.values()))) > MAX_RUNS:
         raise CasinoError(f"that makes {runs:,} runs, and the limit is {MAX_RUNS:,}")
     conditions: dict[str, TrainSettings] = {}
@@ -82,7 +83,7 @@ def _plan(contents: Mapping[str, Any]) -> Plan:
             conditions[name] = checked(with_changes(base, changes))
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
-    matches = require_integer("matches", contents.get("matches", 1000), 1, MAX_MATCHES)
+    matches = require_integer("matches", whole(contents.get("matches", 1000)), 1, MAX_MATCHES)
     return Plan(conditions, tuple(seeds), matches)
 
 
@@ -102,12 +103,14 @@ def _conditions(
 
 def _table(name: str, table: Any) -> dict[str, Any]:
     if not isinstance(table, dict):
-        raise CasinoError(f"{name} must be a table, begun by a line [{name}], not {table!r}")
+        raise CasinoError(f"{name} must be a table, begun by a line [{name}], not {shown(table)}")
     return table
 
 
 def _changes(name: str, table: Any) -> dict[str, Any]:
     changes = plain_keys(_table(name, table))
+    if "pinned_agents" in changes:
+        raise CasinoError(f"{name} can't set pinned_agents; name a version, such as champion-v1")
     if "seed" in changes:
         raise CasinoError(f"{name} can't set seed; list the seeds at the top, as seeds = [0, 1, 2]")
     return changes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -58,6 +59,8 @@ def train_on(cluster: Cluster, jobs: Sequence[Job]) -> Iterator[tuple[Job, Failu
 def _begin(cluster: Cluster, job: Job) -> Any:
     check_folder(job.folder, job.settings, resume=True)
     cpus, gpus = job.settings.threads, int(job.settings.device.startswith("cuda"))
+    if gpus:  # whichever GPU Ray reserves, the task sees it as the only one
+        job = job._replace(settings=replace(job.settings, device="cuda"))
     return cluster.stream(_train_and_report, job, _read(job.folder), cpus=cpus, gpus=gpus)
 
 

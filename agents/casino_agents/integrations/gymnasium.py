@@ -12,8 +12,9 @@ from casino_agents.integrations.one_seat import OneSeat, Opponent
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.encoding.draft import action_id
 from casino_env.envs.rendering import Renderer
+from casino_env.envs.settings import reset_options
 from casino_env.envs.spaces import action_space, observation_space
-from casino_env.errors import require_choice
+from casino_env.errors import require_choice, unknown
 from casino_env.game.game import check_seed
 from casino_env.rules.rng import MAX_SEED
 from casino_env.rules.state import Array
@@ -24,9 +25,24 @@ _SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal")
 _FIRST_TRAINING_SEED = 1 << 62
 
 
+class _KeywordError(CasinoError, TypeError):
+    """TorchRL tries keywords of its own, and drops those that are refused in Python's words."""
+
+
 def _check_keywords(settings: dict[str, Any], *others: str) -> None:
+    known = (*_SETTINGS, "opponent", *others)
     for name in settings:
-        require_choice("keyword", name, (*_SETTINGS, "opponent", *others))
+        if name not in known:
+            cause = unknown("keyword", name, known)
+            raise _KeywordError(f"got an unexpected keyword argument {name!r}: {cause}")
+
+
+def _check_options(options: Info | None) -> None:
+    given = reset_options(options, known=("game", "reset_mask"))
+    if "game" in given:
+        raise CasinoError("Casino-v0 always deals anew; only casino_env.env goes on from a game")
+    if "reset_mask" in given:
+        raise CasinoError("games restart by themselves, and can't be reset one by one")
 
 
 def _deals(generator: np.random.Generator, games: int) -> Array:
@@ -52,6 +68,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
+        _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
         self._table.reset(self.np_random, _deals(self.np_random, 1) if seed is None else [seed])
         self._ended = False
@@ -111,6 +128,8 @@ class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
     metadata = {"autoreset_mode": autoreset_mode}  # noqa: RUF012
 
     def __init__(self, num_envs: int = 1, opponent: Opponent = "greedy", **settings: Any) -> None:
+        if settings.pop("render_mode", None) is not None:
+            raise CasinoError("a vector of games can't be rendered, so render_mode must be None")
         _check_keywords(settings, "num_envs", "threads")
         self._table = OneSeat(BatchEnv(num_envs, **settings), opponent)
         self.num_envs = len(self._table.batch)
@@ -121,8 +140,7 @@ class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Start every game anew. One seed decides them all, and all later episodes."""
-        if options and "reset_mask" in options:
-            raise CasinoError("games restart by themselves, and can't be reset one by one")
+        _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
         self._table.reset(self.np_random, _deals(self.np_random, self.num_envs))
         return self._table.observations(), self._info()

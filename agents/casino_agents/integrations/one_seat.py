@@ -9,6 +9,7 @@ import numpy as np
 from casino_agents.arena.entrants import Entry, enter
 from casino_agents.players.lineup import LEARNER, Lineup
 from casino_env import BatchEnv, CasinoError
+from casino_env.locks import Guarded, exclusive
 from casino_env.rules.state import Array
 
 Opponent = Entry | Sequence[Entry]
@@ -24,7 +25,7 @@ class Outcome(NamedTuple):
     """By game, for the episodes that ended."""
 
 
-class OneSeat:
+class OneSeat(Guarded):
     """The learner has a random seat in each episode, and is to move whenever it looks."""
 
     def __init__(self, batch: BatchEnv, opponent: Opponent) -> None:
@@ -40,6 +41,7 @@ class OneSeat:
         self._strict = replace(batch.settings, illegal="raise")
         self.seats = np.zeros(len(batch), np.int64)
 
+    @exclusive
     def reset(self, generator: np.random.Generator, seeds: Any) -> None:
         """Deal from `seeds`. `generator` draws the seats and seeds the opponents from now on."""
         self._now, self._generator = self.batch.reset(seeds=seeds, observe=False), generator
@@ -48,6 +50,7 @@ class OneSeat:
         self._take_seats(self._rows)
         self._play_replies()
 
+    @exclusive
     def step(self, actions: Any) -> Outcome:
         self._now = self.batch.step(actions, observe=False)
         self._book()

@@ -22,8 +22,11 @@ class CasinoVecEnv(VecEnv):  # type: ignore[misc]
         super().__init__(games.num_envs, games.single_observation_space, games.single_action_space)
 
     def reset(self) -> Array:
-        observations, _ = self._games.reset(seed=self._seeds[0])
+        observations, _ = self._games.reset(
+            seed=self._seeds[0], options=next(filter(None, self._options), None)
+        )
         self._reset_seeds()
+        self._reset_options()
         return observations
 
     def step_async(self, actions: Array) -> None:

@@ -5,20 +5,30 @@ from typing import Any
 import numpy as np
 
 from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.envs.batch_arrays import USABLE
+from casino_env.encoding.validation import field_at
 from casino_env.errors import CasinoError
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
 
 def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:
-    """Observations as float32 and masks as int8, with a row for each game."""
-    observations = np.require(observations, np.float32, USABLE)
-    masks = np.require(masks, np.int8, USABLE)
+    """Copies: finite observations as float32 and masks as int8, with a row for each game."""
+    try:
+        observations, masks = np.asarray(observations).astype(np.float32, "C"), np.asarray(masks)
+        is_mask = (masks >= 0).all()
+    except (TypeError, ValueError) as error:
+        raise CasinoError(f"a policy takes two arrays of numbers: {error}") from None
     games = len(masks) if masks.ndim == 2 else None
     if observations.shape != (games, OBSERVATION_SIZE) or masks.shape != (games, ACTION_COUNT):
         raise CasinoError(
             f"a policy takes observations of shape (games, {OBSERVATION_SIZE}) and masks of shape "
             f"(games, {ACTION_COUNT}), not {observations.shape} and {masks.shape}"
         )
-    return observations, masks
+    if not np.isfinite(observations).all():
+        row, column = np.argwhere(~np.isfinite(observations))[0]
+        raise CasinoError(
+            f"observation {row} has {observations[row, column]} in {field_at(column)}"
+        )
+    if not is_mask:
+        raise CasinoError("a mask holds 1 for each legal action and 0 for each other one")
+    return observations, (masks != 0).astype(np.int8, "C")

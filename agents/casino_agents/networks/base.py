@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from casino_agents.networks.arrays import observed_batch
 from casino_agents.networks.features import Features
+from casino_env.errors import CasinoError
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
@@ -58,6 +59,10 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs) -> Verdict:
         raise NotImplementedError
 
+    def checked(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+        """A user's arrays, fit for `features`."""
+        return observed_batch(observations, masks)
+
     def inputs(self, features: Features) -> Inputs:
         device = next(self.parameters()).device
         return Inputs(*(torch.from_numpy(array).to(device) for array in features))
@@ -66,11 +71,13 @@ class Network(nn.Module):
     def judge(self, features: Features) -> tuple[Array, Array]:
         """The logits and the values, as arrays."""
         logits, values = self(self.inputs(features))
+        if logits.isnan().any():
+            raise CasinoError(f"the network {self.blueprint.kind!r} gave NaN for a legal action")
         return logits.float().cpu().numpy(), values.float().cpu().numpy()
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        features = self.features(*observed_batch(observations, masks))
+        features = self.features(*self.checked(observations, masks))
         legal_logits, values = self.judge(features)
         logits = np.full((len(values), ACTION_COUNT), -np.inf, np.float32)
         logits[features.games, features.ids] = legal_logits

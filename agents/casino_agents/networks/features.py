@@ -6,12 +6,12 @@ import numpy as np
 
 from casino_agents.networks.action_features import ACTION, ACTION_SIZE, write_action, write_risks
 from casino_agents.networks.position_features import POSITION, POSITION_SIZE, write_position
-from casino_env.encoding.decoding import read_observation
-from casino_env.encoding.turn import NO_OPENING, TURN, Turn, read_mask
-from casino_env.jit import entry, kernel
-from casino_env.rules.actions import FIRST_PICK, MAX_LEGAL_ACTIONS
+from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
+from casino_env.encoding.turn import TURN, is_offered, read_mask
+from casino_env.jit import entry
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.cards import RANKS
-from casino_env.rules.state import STATE, Array, State, States
+from casino_env.rules.state import Array, States
 
 FEATURES_VERSION = 1
 
@@ -36,7 +36,8 @@ def features_of(observations: Array, masks: Array) -> Features:
         np.empty(legal, np.int64),
         np.empty(legal, np.int64),
     )
-    _write_features(observations, np.zeros(1, STATE), turns, np.empty(RANKS), *features)
+    room = states_for_reading(), np.empty(1, TURN), np.empty(RANKS)
+    _write_features(observations, turns, *room, *features)
     return features
 
 
@@ -52,6 +53,7 @@ def _read_masks(masks: Array, turns: Array) -> int:
 @entry
 def _write_features(
     observations: Array,
+    masked: Array,
     states: States,
     turns: Array,
     risks: Array,
@@ -60,22 +62,16 @@ def _write_features(
     games: Array,
     ids: Array,
 ) -> None:
-    state, row = states[0], 0
+    state, turn, row = states[0], turns[0], 0
     for game in range(len(observations)):
-        turn, legal = turns[game], turns[game].legal_count
+        allowed = masked[game].legal_count
         read_observation(observations[game], state, turn)
         write_position(state, turn, positions[game].view(POSITION)[0])
         write_risks(state, risks)
-        for action in turn.legal[:legal]:
+        if allowed:
+            offer_actions(state, turn)
+        for action in masked[game].legal[:allowed]:
             games[row], ids[row] = game, action
-            if _fits(state, turn, action):
+            if is_offered(turn, action):  # the rules can't be asked about any other
                 write_action(state, turn, action, risks, actions[row].view(ACTION)[0])
             row += 1
-
-
-@kernel
-def _fits(state: State, turn: Turn, action: int) -> bool:
-    """False for a mask from another observation, which the rules can't be asked about."""
-    if action >= FIRST_PICK:
-        return bool(turn.opening != NO_OPENING)
-    return bool(turn.opening == NO_OPENING and state.turn == 0)

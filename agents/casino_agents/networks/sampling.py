@@ -18,7 +18,10 @@ def sample(logits: Array, games: Array, temperature: float, streams: Array) -> t
 
     Temperature 0 takes the first of the highest logits. A game with no legal action gets NO_CHOICE.
     """
-    chosen, log_probs = np.full(len(streams), NO_CHOICE), np.zeros(len(streams), np.float32)
+    chosen, log_probs = (
+        np.full(len(streams), NO_CHOICE, np.int64),
+        np.zeros(len(streams), np.float32),
+    )
     _sample(logits, games, float(temperature), streams, chosen, log_probs)
     return chosen, log_probs
 

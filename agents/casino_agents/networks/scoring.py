@@ -7,6 +7,7 @@ from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Blueprint, Inputs, Network, Verdict, linear, perceptron
 from casino_agents.networks.features import Features, features_of
 from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
+from casino_env.encoding.validation import require_readable
 from casino_env.rules.state import Array
 
 _ROWS_STEP = 256
@@ -27,6 +28,11 @@ class ScoringNetwork(Network):
         with torch.no_grad():
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
+
+    def checked(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+        observations, masks = super().checked(observations, masks)
+        require_readable(observations, masks)
+        return observations, masks
 
     def features(self, observations: Array, masks: Array) -> Features:
         features = features_of(observations, masks)

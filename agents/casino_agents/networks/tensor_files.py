@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from casino_agents.plugins import one_line
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError
 from casino_env.rules.state import Array
@@ -28,7 +29,7 @@ class TensorFormat(NamedTuple):
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         metadata = {key: json.dumps(fact) for key, fact in facts.items()}
         metadata |= {"format": self.name, "format_version": str(self.version)}
-        metadata["sha256"] = _checksum(arrays, metadata)
+        metadata["sha256"] = checksum(arrays, metadata)
         write_atomically(path, _with_sorted_header(safetensors.numpy.save(arrays, metadata)))
 
     def load(self, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -38,11 +39,20 @@ class TensorFormat(NamedTuple):
                 metadata = dict(file.metadata() or {})
                 self._check_label(name, metadata)
                 arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        except (SafetensorError, TypeError) as error:
-            raise CasinoError(f"{name} is damaged, or is no {self.name} file: {error}") from None
+        except CasinoError:
+            raise
+        except (
+            SafetensorError,
+            TypeError,
+            ValueError,
+            AttributeError,
+        ) as error:  # a type that NumPy lacks
+            raise CasinoError(
+                f"{name} is damaged, or is no {self.name} file: {one_line(error)}"
+            ) from None
         except OSError as error:
             raise CasinoError(f"can't read {name}: {error.strerror or error}") from None
-        if metadata.pop("sha256", None) != _checksum(arrays, metadata):
+        if metadata.pop("sha256", None) != checksum(arrays, metadata):
             raise CasinoError(f"{name} is damaged: its checksum doesn't match its contents")
         del metadata["format"]
         return arrays, {key: json.loads(text) for key, text in metadata.items()}
@@ -58,7 +68,7 @@ class TensorFormat(NamedTuple):
             )
 
 
-def _checksum(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
+def checksum(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
     digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
@@ -71,4 +81,5 @@ def _with_sorted_header(content: bytes) -> bytes:
     end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
     header = json.loads(content[_LENGTH_BYTES:end])
     text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
-    return content[:_LENGTH_BYTES] + text.ljust(end - _LENGTH_BYTES) + content[end:]
+    text += b" " * (-len(text) % _LENGTH_BYTES)  # the arrays stay aligned
+    return len(text).to_bytes(_LENGTH_BYTES, "little") + text + content[end:]

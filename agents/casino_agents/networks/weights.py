@@ -1,7 +1,7 @@
 """Building a network, and the file that holds its weights."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from casino_agents.networks.base import Blueprint, Network
 from casino_agents.networks.dense import DenseNetwork, PlainModule
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.scoring import ScoringNetwork
-from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat
-from casino_agents.plugins import load_object, one_line
+from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
+from casino_agents.plugins import load_object, users_code
 from casino_env.encoding.layout import OBSERVATION_VERSION
 from casino_env.errors import CasinoError, unknown
 from casino_env.rules.state import Array
@@ -29,10 +29,15 @@ _SHAPE_SETTINGS = {"kind": "network"} | {
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's global generator, which layers draw from, and then put it back as it was."""
-    with torch.random.fork_rng(devices=[]):
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the generators that layers draw from, the CPU's and `device`'s, for the block."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
         torch.default_generator.manual_seed(seed)
+        if device is not None and device.type != "cpu":
+            backend = getattr(torch, device.type)
+            stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+            backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         yield
 
 
@@ -49,10 +54,8 @@ def _users_module(reference: str) -> nn.Module:
     if ":" not in reference:
         raise unknown("network", reference, (*_OWN_KINDS, "module:Class", "file.py:Class"))
     factory = load_object(reference)
-    try:
+    with users_code(f"can't make the network {reference!r}"):
         module = factory()
-    except Exception as error:
-        raise CasinoError(f"can't make the network {reference!r}: {one_line(error)}") from error
     if not isinstance(module, nn.Module) or not list(module.parameters()):
         raise CasinoError(f"the network {reference!r} must be a torch.nn.Module with parameters")
     return module
@@ -83,6 +86,14 @@ def _read_weights(path: Path) -> tuple[dict[str, Array], Blueprint]:
     arrays, facts = WEIGHTS.load(file)
     check_input_versions(file, facts)
     return arrays, Blueprint(**facts["blueprint"])
+
+
+def weights_digest(path: Path) -> str:
+    """Tells networks apart by what decides their play, and by nothing else in the file."""
+    arrays, blueprint = _read_weights(path)
+    return checksum(
+        arrays, {"picks": str(blueprint.picks), "sees_score": str(blueprint.sees_score)}
+    )[:16]
 
 
 def load_network(path: Path, kind: str | None = None) -> Network:

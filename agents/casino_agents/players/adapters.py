@@ -6,7 +6,7 @@ import numpy as np
 
 from casino_agents.networks.arrays import observed_batch
 from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy, pick_records
-from casino_env.encoding.decoding import read_observation
+from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.layout import OBSERVATION_SIZE
 from casino_env.encoding.turn import (
@@ -14,9 +14,9 @@ from casino_env.encoding.turn import (
     TURN,
     UNFINISHED,
     is_offered,
-    offer_picks,
     take_action,
 )
+from casino_env.encoding.validation import require_readable
 from casino_env.envs.batch_arrays import whole_numbers
 from casino_env.envs.batch_kernels import mask_games, observe_games
 from casino_env.errors import CasinoError, IllegalMoveError, require_flag, shown
@@ -27,7 +27,7 @@ from casino_env.jit import entry
 from casino_env.rules.actions import ACTION_COUNT, FINISH
 from casino_env.rules.journal import PAGE, start_page
 from casino_env.rules.options import DUTIES, OPTIONS, Rules
-from casino_env.rules.state import STATE, Array, States
+from casino_env.rules.state import Array, States
 
 _ALL_TAKEN = -1
 _MAX_PLANS = 1 << 16
@@ -44,8 +44,8 @@ class Stepwise(Player):
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
-        tables = np.full(len(rows), UNFINISHED)
-        waiting = np.arange(len(rows))
+        tables = np.full(len(rows), UNFINISHED, np.int64)
+        waiting = np.arange(len(rows), dtype=np.int64)
         while len(waiting):
             observations = np.empty((len(waiting), OBSERVATION_SIZE), np.float32)
             masks = np.empty((len(waiting), ACTION_COUNT), np.int8)
@@ -103,6 +103,7 @@ class AgentPolicy:
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         observations, masks = observed_batch(observations, masks)
+        require_readable(observations, masks, playable=True)
         actions = [
             self._action(observation) if mask.any() else 0
             for observation, mask in zip(observations, masks, strict=True)
@@ -110,7 +111,7 @@ class AgentPolicy:
         return np.array(actions, np.int64)
 
     def _action(self, observation: Array) -> int:
-        states, turns = np.zeros(1, STATE), np.zeros(1, TURN)
+        states, turns = states_for_reading(), np.zeros(1, TURN)
         _read(observation, states, turns)
         game, opening = _game_of(states), turns["opening"].item()
         if opening == NO_OPENING:
@@ -152,7 +153,7 @@ def _begin_journal(states: States, journal: Array) -> None:
 def _read(observation: Array, states: States, turns: Array) -> None:
     read_observation(observation, states[0], turns[0])
     if turns[0].opening != NO_OPENING:
-        offer_picks(states[0], turns[0])
+        offer_actions(states[0], turns[0])
 
 
 @entry

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from casino_agents.extras import require_extra
-from casino_agents.networks.arrays import observed_batch
 from casino_agents.networks.sampling import sample
 from casino_agents.players.adapters import Stepwise
 from casino_env.envs.batch_kernels import derive_seeds
@@ -37,7 +36,7 @@ class NetworkAgent(Stepwise):
         return np.append(features.ids, 0)[chosen]
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        observations, masks = observed_batch(observations, masks)
+        observations, masks = self.network.checked(observations, masks)
         streams = np.empty(len(masks), np.int64)
         derive_seeds(self._stream.item(), streams)
         self._stream[0] = derived_seed(self._stream.item(), len(masks))
@@ -53,4 +52,6 @@ def load_agent(path: Path, *, temperature: float = 0, network: str | None = None
     require_extra("torch", "train")
     from casino_agents.networks.weights import load_network
 
+    if not isinstance(network, str | None):
+        raise CasinoError(f"network must be module:Class or file.py:Class, not {shown(network)}")
     return NetworkAgent(load_network(path, network), temperature)

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from casino_agents.networks.arrays import observed_batch
 from casino_agents.players.neural import NetworkAgent, load_agent
 from casino_env import OBSERVATION, Game, Rules, encode
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
-NAMES = ("pretrained", "pretrained-v1")
+NAME = "pretrained-v1"
 FOLDER = Path(__file__).with_name("weights") / "v1"
 GAMES = (("classic", 2), ("classic", 4), ("little", 2))
 """The preset and table size of each network. Of two that are equally near, the first is used."""
@@ -88,7 +87,7 @@ class PretrainedAgent(NetworkAgent):
         return actions
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        observations, masks = observed_batch(observations, masks)
+        observations, masks = self.network.checked(observations, masks)
         nearest = nearest_networks(observations)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)

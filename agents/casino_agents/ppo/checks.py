@@ -60,11 +60,11 @@ def checked(settings: TrainSettings) -> TrainSettings:
     if not settings.opponent:
         raise CasinoError("name at least one opponent: self, pool, or any agent")
     weights = settings.opponent_weights
-    are_shares = all(weight > 0 for weight in weights) and math.isfinite(sum(weights))
+    are_shares = all(weight >= 0 for weight in weights) and 0 < sum(weights) < math.inf
     if weights and not (are_shares and len(weights) == len(settings.opponent)):
         raise CasinoError(
             f"opponent_weights must have a positive number for each of the "
-            f"{len(settings.opponent)} opponents, not {list(weights)}"
+            f"{len(settings.opponent)} opponents, or 0 for some, not {list(weights)}"
         )
     has_length = settings.steps is not None or settings.seconds is not None
     return settings if has_length else replace(settings, seconds=DEFAULT_SECONDS)

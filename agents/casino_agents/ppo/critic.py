@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from casino_agents.networks.action_features import rough_points, within_reach
 from casino_agents.networks.base import linear, perceptron
 from casino_agents.networks.position_features import CENSUS, POSITION, take_census, write_position
-from casino_env.encoding.decoding import read_observation
+from casino_env.encoding.decoding import read_observation, states_for_reading
 from casino_env.encoding.turn import TURN
 from casino_env.envs.batch import BatchEnv
 from casino_env.jit import entry, kernel
 from casino_env.rules.cards import HIGH_ACE, RANKS, Cards, has, lowest, pips, without_lowest
 from casino_env.rules.holding import capture_value, held_values
-from casino_env.rules.state import STATE, Array, State, States, seat_after, side_of
+from casino_env.rules.state import Array, State, States, seat_after, side_of
 
 HAND = np.dtype(
     [
@@ -45,7 +45,7 @@ class InsightfulCritic(nn.Module):
 def insights_of(batch: BatchEnv, observations: Array) -> Array:
     """The critic's input for each game: the mover's observation, and what every hand can do."""
     insights = np.zeros((len(batch), INSIGHT_SIZE), np.float32)
-    _write(batch.core.states, observations, np.zeros(1, STATE), np.zeros(1, TURN), insights)
+    _write(batch.core.states, observations, states_for_reading(), np.zeros(1, TURN), insights)
     return insights
 
 

@@ -6,15 +6,11 @@ from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from casino_agents.ppo.run import RUNS, SETTINGS_FILE, Run, differences, require_same_run
-from casino_agents.ppo.settings import TrainSettings
+from casino_agents.ppo.run import RUNS, Run, differences, require_same_run
+from casino_agents.ppo.settings import SETTINGS_FILE, TrainSettings
 from casino_agents.settings_file import to_toml
-from casino_agents.storage import write_atomically
+from casino_agents.storage import sole_writer, write_atomically
 from casino_env.errors import CasinoError
-
-_LOCK = ".lock"
 
 
 def new_folder() -> Path:
@@ -49,13 +45,8 @@ def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
 
 @contextmanager
 def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[None]:
-    """Hold the folder against other processes. The system frees it if this one is killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise CasinoError(f"another process is training in {str(folder)!r}") from None
-    with lock:
+    """Hold the folder against other processes, with the run's settings in it."""
+    with sole_writer(folder):
         check_folder(folder, settings, resume)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()

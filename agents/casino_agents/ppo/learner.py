@@ -1,7 +1,6 @@
 """PPO from top to bottom: play a rollout, estimate advantages, and improve the network."""
 
 import copy
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from casino_agents.networks.base import Blueprint, Inputs, Network
 from casino_agents.networks.sampling import sample
+from casino_agents.networks.trial import try_out
 from casino_agents.networks.weights import build_network, copy_weights, seeded
 from casino_agents.players import pretrained
 from casino_agents.ppo.advantages import Trajectory, estimate_advantages
@@ -19,8 +19,10 @@ from casino_agents.ppo.loss import Targets, Terms, ppo_terms, value_loss
 from casino_agents.ppo.opponents import Opponents
 from casino_agents.ppo.settings import TrainSettings
 from casino_agents.ppo.tables import Tables
+from casino_agents.versions import lasting_name
 from casino_env.envs.batch_kernels import derive_seeds
 from casino_env.errors import CasinoError
+from casino_env.files import as_path
 from casino_env.rules.actions import FINISH
 from casino_env.rules.rng import derived_seed
 from casino_env.rules.state import Array
@@ -58,7 +60,7 @@ class Learner:
         self.streams = np.empty(settings.games, np.int64)
         derive_seeds(self._seed(_ACTIONS), self.streams)
         # A faulty network fails here, and the features compile before the run's clock starts.
-        self.network.eval().outputs(self.tables.now.observation, self.tables.now.action_mask)
+        try_out(self.network, self.tables.now.observation, self.tables.now.action_mask)
 
     @property
     def steps(self) -> int:
@@ -75,7 +77,7 @@ class Learner:
         self.optimizer.param_groups[0]["lr"] = learning_rate
         # Drawing from the update's number leaves no generator for a checkpoint to save.
         generator = self.tables.generator = np.random.default_rng(self._seed(self.updates))
-        with seeded(self._seed(self.updates)):
+        with seeded(self._seed(self.updates), self.device):
             rollout, trajectory = self._play()
             advantages, known = estimate_advantages(trajectory, settings.gamma, settings.gae_lambda)
             returns = trajectory.values + advantages
@@ -146,7 +148,7 @@ class Learner:
         )
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm, foreach=True)
+        nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm)
         self.optimizer.step()
         return torch.stack(terms).detach()
 
@@ -175,8 +177,10 @@ def first_network(settings: TrainSettings, load: bool = True) -> Network:
     shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
     blueprint = Blueprint(settings.network, *shape, settings.picks, settings.episode == "match")
     network = build_network(blueprint, derived_seed(settings.seed, _WEIGHTS))
-    if settings.start_from in pretrained.NAMES and load:
+    if settings.start_from is None or not load:
+        return network
+    if lasting_name(settings.start_from, settings.pinned_agents) == pretrained.NAME:
         copy_weights(pretrained.nearest_file(settings.game_rules(), settings.players), network)
-    elif settings.start_from is not None and load:
-        copy_weights(Path(settings.start_from), network)
+    else:
+        copy_weights(as_path(settings.start_from, "run or weights file"), network)
     return network

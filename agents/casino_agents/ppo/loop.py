@@ -4,7 +4,6 @@ import json
 import platform
 import time
 from contextlib import closing
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from rich.console import Console
@@ -22,6 +21,7 @@ from casino_agents.ppo.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, S
 from casino_agents.ppo.settings import DEFAULT_SECONDS
 from casino_agents.ppo.stopping import stop_requests
 from casino_agents.storage import write_atomically
+from casino_agents.versions import package_version
 from casino_env.envs.settings import ENVIRONMENT_VERSION
 
 _PACKAGES = ("casino-env", "torch", "numpy", "numba")
@@ -143,9 +143,5 @@ def _progress_bar(console: Console) -> Progress:
 
 def _versions() -> dict[str, object]:
     versions: dict[str, object] = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        try:
-            versions[package] = version(package)
-        except PackageNotFoundError:
-            versions[package] = None
+    versions |= {package: package_version(package) for package in _PACKAGES}
     return versions | {"environment_version": ENVIRONMENT_VERSION} | INPUT_VERSIONS

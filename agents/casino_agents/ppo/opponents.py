@@ -10,6 +10,7 @@ from casino_agents.players.lineup import LEARNER
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.registry import make_agent
 from casino_agents.ppo.settings import POOL, SELF, TrainSettings
+from casino_agents.versions import lasting_name
 from casino_env.rules.state import Array
 
 _MEMORY = 0.998
@@ -30,7 +31,9 @@ class Opponents:
         places = settings.pool_size if self._pool_share else 0
         self.pool = [copy.deepcopy(network).eval() for _ in range(places)]
         self.names = [*shares, *[POOL] * places]
-        self.agents: list[Agent] = [make_agent(name) for name in shares]
+        self.agents: list[Agent] = [
+            make_agent(lasting_name(name, settings.pinned_agents)) for name in shares
+        ]
         self.agents += [NetworkAgent(snapshot, temperature=1) for snapshot in self.pool]
         self.strengths = np.full(len(self.agents), 0.5)
         """The share of recent episodes in which each did better than the learner."""

@@ -3,16 +3,18 @@
 import base64
 import csv
 import html
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.players.contracts import Agent
 from casino_agents.players.registry import make_agent
-from casino_agents.ppo.settings import TrainSettings
+from casino_agents.ppo.settings import SETTINGS_FILE, TrainSettings
 from casino_agents.settings_file import with_changes, with_file
+from casino_agents.storage import json_object
+from casino_agents.versions import FIRST_PINS, newest_pins
 from casino_env.errors import CasinoError
 from casino_env.files import FilePath, as_path, read_text
 
@@ -22,15 +24,28 @@ if TYPE_CHECKING:
 RUN_VERSION = 1
 
 RUNS = Path("runs")
-SETTINGS_FILE = "settings.toml"
 SUMMARY_FILE = "run.json"
 METRICS_FILE = "metrics.csv"
 CURVE_PICTURE = "learning_curve.png"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RESULTS_FILE = "results.json"
 
-# What may change when a run is resumed, perhaps on another machine.
-_INCIDENTAL = ("device", "threads", "precision", "checkpoint_seconds", "final_matches")
+# What may change when a run is resumed, perhaps on another machine. A folder keeps its own pins.
+_INCIDENTAL = (
+    "device",
+    "threads",
+    "precision",
+    "checkpoint_seconds",
+    "final_matches",
+    "pinned_agents",
+)
+_SUMMARY_TYPES = {
+    "steps": int,
+    "updates": int,
+    "seconds": int | float,
+    "finished": bool,
+    "curve": list,
+}
 
 
 class Run:
@@ -46,16 +61,17 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """Steps, seconds, whether it finished, its learning curve and the versions in use."""
         path = self.folder / SUMMARY_FILE
-        try:
-            summary: dict[str, Any] = json.loads(read_text(path, "run summary"))
-            newer = summary["version"] > RUN_VERSION
-        except (json.JSONDecodeError, KeyError, TypeError):
-            raise CasinoError(f"the run summary {str(path)!r} is damaged") from None
-        if newer:
+        summary = json_object(read_text(path, "run summary"))
+        version = summary.get("version")
+        if isinstance(version, int) and version > RUN_VERSION:
             raise CasinoError(
-                f"{str(path)!r} has version {summary['version']}, and this release reads up to "
+                f"{str(path)!r} has version {version}, and this release reads up to "
                 f"{RUN_VERSION}; upgrade casino-env"
             )
+        if version != RUN_VERSION or not all(
+            isinstance(summary.get(key), kind) for key, kind in _SUMMARY_TYPES.items()
+        ):
+            raise CasinoError(f"the run summary {str(path)!r} is damaged")
         return summary
 
     @property
@@ -66,7 +82,7 @@ class Run:
             with path.open(newline="", encoding="utf-8-sig") as stream:
                 rows = zip(range(updates), csv.DictReader(stream), strict=False)
                 return [{key: float(text) for key, text in row.items()} for _, row in rows]
-        except (OSError, ValueError, TypeError) as error:
+        except (OSError, ValueError, TypeError, csv.Error) as error:
             raise CasinoError(f"can't read the metrics {str(path)!r}: {error}") from None
 
     @property
@@ -104,6 +120,14 @@ def picture_html(path: Path) -> str:
         return ""
     source = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
     return f'<img alt="Learning curves" width="720" src="{source}">'
+
+
+def pins_of(folders: Iterable[Path], settings: TrainSettings) -> tuple[str, ...]:
+    """The pins of the first run among `folders`, or else those wanted, or else the newest."""
+    for folder in folders:
+        with suppress(CasinoError):
+            return Run(folder).settings.pinned_agents or FIRST_PINS
+    return settings.pinned_agents or newest_pins()
 
 
 def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:

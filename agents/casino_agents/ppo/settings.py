@@ -1,13 +1,14 @@
 """Everything that decides a training run. This module must stay quick to import."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal
 
 from casino_agents.rule_settings import RuleSettings
+from casino_agents.versions import FIRST_PINS
 
 DEFAULT_SECONDS = 120.0
-EXPLOIT_STEPS = 3_000_000
 SELF, POOL = "self", "pool"
+SETTINGS_FILE = "settings.toml"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +98,26 @@ class TrainSettings(RuleSettings):
     """Matches for each pairing of the closing cross-table, or 0 for no table."""
     checkpoint_seconds: float = 30.0
     """Time between checkpoints."""
+    pinned_agents: tuple[str, ...] = ()
+    """What pretrained and champion stand for, as in champion-v1. A new run stores the newest."""
 
     alternatives: ClassVar[tuple[str, ...]] = ("seconds", "steps")
     """Giving one of these sets the other aside, where settings are laid over one another."""
+    implied_by_version: ClassVar[dict[int, dict[str, Any]]] = {1: {"pinned_agents": FIRST_PINS}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest(TrainSettings):
+    """A run's settings and its place: all that the flags, a settings file or `train` can say."""
+
+    out: str | None = None
+    """A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on."""
+    resume: bool = False
+    """Go on from the last checkpoint of the run in out, or of the latest with these settings."""
+
+    def settings_on_disk(self) -> str | None:
+        """A resumed run's own settings stand in for the defaults."""
+        return f"{self.out}/{SETTINGS_FILE}" if self.resume and self.out else None
+
+    def run_settings(self) -> TrainSettings:
+        return TrainSettings(**{one.name: getattr(self, one.name) for one in fields(TrainSettings)})

@@ -50,7 +50,9 @@ class Tables:
     def _stagger(self) -> None:
         """Play each game some way at random, so that a minibatch has every phase of a round."""
         head_starts = self.generator.integers(MOVES_PER_ROUND, size=len(self.batch))
-        whole_moves = np.full(len(self.batch), RICHEST)  # an opponent can't take over half a move
+        whole_moves = np.full(
+            len(self.batch), RICHEST, np.int64
+        )  # an opponent can't take over half a move
         for step in range(MOVES_PER_ROUND):
             draws = self.generator.integers(1, 128, self.now.action_mask.shape, np.int8)
             actions = (draws * self.now.action_mask).argmax(axis=1)

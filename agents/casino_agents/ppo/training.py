@@ -1,6 +1,6 @@
 """`train`: from settings to a finished run folder."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,11 @@ from casino_agents.extras import require_extra
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.ppo.checks import checked
 from casino_agents.ppo.curve import BASELINES
-from casino_agents.ppo.run import CHECKPOINT_FILE, RESULTS_FILE, SETTINGS_FILE, Run
-from casino_agents.ppo.settings import TrainSettings
-from casino_agents.settings_file import with_changes, with_file
+from casino_agents.ppo.memory import check_training_memory, out_of_memory_in_one_line
+from casino_agents.ppo.run import CHECKPOINT_FILE, RESULTS_FILE, Run, pins_of
+from casino_agents.ppo.settings import TrainRequest, TrainSettings
+from casino_agents.rule_settings import rule_flags
+from casino_agents.settings_file import resolve_settings
 from casino_agents.storage import write_atomically
 from casino_env.errors import CasinoError, require_flag
 from casino_env.files import FilePath, as_path
@@ -31,15 +33,17 @@ def train(
     Args:
         out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
         resume: Go on from the last checkpoint in `out`, under its settings, if it has a run.
-        config: A settings file.
+        config: A settings file, which may set `out` and `resume` too.
         progress: Show a progress bar and the learning curve's points on standard error.
         changes: Any flags of `casino train`, such as `seconds=30, opponent="greedy"`. They take
             precedence over `config`. `rules` may be a `Rules`, and `network` a class.
     """
-    folder = None if out is None else as_path(out, "run folder")
-    settings = laid_over(TrainSettings(), folder, resume, config, changes)
+    request = resolve_settings(TrainRequest(), config, as_changes(out, resume, changes))
+    settings = checked(request.run_settings())
+    folder = None if request.out is None else as_path(request.out, "run folder")
     try:
-        run = _learn(settings, folder, resume, progress)
+        with out_of_memory_in_one_line():
+            run = _learn(settings, folder, request.resume, progress)
     except OSError as error:
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
@@ -55,28 +59,16 @@ def train(
     return run
 
 
-def laid_over(
-    defaults: TrainSettings,
-    folder: Path | None,
-    resume: bool,
-    config: FilePath | None,
-    changes: dict[str, Any],
-) -> TrainSettings:
-    """The defaults or a resumed run's own settings, then the settings file, then `changes`."""
+def as_changes(out: FilePath | None, resume: bool, changes: dict[str, Any]) -> dict[str, Any]:
+    """Python's arguments as a settings file would spell them. Defaults leave the file its say."""
     require_flag("resume", resume)
-    settings = defaults
-    if resume and folder and (folder / SETTINGS_FILE).exists():
-        settings = Run(folder).settings
-    if config is not None:
-        settings = with_file(settings, config)
-    return checked(with_changes(settings, _as_settings(changes)))
-
-
-def _as_settings(changes: dict[str, Any]) -> dict[str, Any]:
-    """Spell objects as a settings file would."""
+    if out is not None:
+        changes = changes | {"out": as_path(out, "run folder")}
+    if resume:
+        changes = changes | {"resume": True}
     if isinstance(rules := changes.get("rules"), Rules):
         preset, options = rules.as_preset()
-        changes = dict.fromkeys(asdict(rules)) | options | changes | {"rules": preset}
+        changes = dict.fromkeys(rule_flags()) | options | changes | {"rules": preset}
     if isinstance(network := changes.get("network"), type):
         changes = changes | {"network": f"{network.__module__}:{network.__qualname__}"}
     return changes
@@ -93,6 +85,8 @@ def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress:
         folders.check_folder(folder, settings, resume)
         if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
             return _finished_run(folder)
+    settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
+    check_training_memory(settings)
     from casino_agents.ppo.hardware import torch_threads
     from casino_agents.ppo.learner import Learner, first_network
     from casino_agents.ppo.loop import Loop

@@ -1,7 +1,7 @@
 """One round of Casino as an OpenSpiel game. Chance picks the dealer and stacks the deck first."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyspiel
@@ -48,6 +48,11 @@ def _check_seat(state: "CasinoState", player: int) -> None:
     require_integer("player", player, 0, state.num_players() - 1)
 
 
+def _no_tensor(*_arguments: object, **_keywords: object) -> NoReturn:
+    """OpenSpiel would give an empty one, on which a network trains without complaint."""
+    raise CasinoError("there is no information state tensor; use the string, or observation_tensor")
+
+
 class CasinoGame(pyspiel.Game):  # type: ignore[misc]
     """`rules` is a preset's name and then any options, as in "standard sweeps=true"."""
 
@@ -66,6 +71,8 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
             max_game_length=_MOST_ACTIONS,
         )
         super().__init__(_TYPE, info, params)
+
+    information_state_tensor_shape = information_state_tensor_size = _no_tensor
 
     def new_initial_state(self) -> "CasinoState":
         return CasinoState(self)
@@ -87,6 +94,8 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
         self.chances = b""
         """The dealer, and then the deck from the top."""
         self.round = round
+
+    information_state_tensor = _no_tensor
 
     def current_player(self) -> int:
         if self.round is None:

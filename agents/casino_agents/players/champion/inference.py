@@ -59,7 +59,7 @@ def _likeness(hands: Array) -> Array:
 
 def _chances(cases: States, openings: Array) -> Array:
     """[cases, kinds of player]: the chance of each case's opening."""
-    opinions = opinions_of(cases, np.arange(len(cases)))
+    opinions = opinions_of(cases, np.arange(len(cases), dtype=np.int64))
     made = opinions.openings == openings[:, np.newaxis]
     at_random = 1 / (opinions.openings != NO_OPENING).sum(axis=1)
     chances = [

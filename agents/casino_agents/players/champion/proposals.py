@@ -17,7 +17,7 @@ _WIDTH = 4
 
 def propose(known: States) -> Moves:
     """The network's own move, picks and all, and then the richest of its next best openings."""
-    rows = np.arange(len(known))
+    rows = np.arange(len(known), dtype=np.int64)
     openings = _likeliest(opinions_of(known, rows))
     tables, turns = np.zeros_like(openings), np.zeros(len(known), TURN)
     _prepare(known, openings, tables, turns)

@@ -23,7 +23,7 @@ def roll_out(afterstates: States, seats: Array) -> Array:
 
     Under `draw`, a deal is a turn for each card now in hand.
     """
-    rows = np.arange(len(seats))
+    rows = np.arange(len(seats), dtype=np.int64)
     moves_left, stages = np.empty_like(rows), np.empty_like(rows)
     _begin(afterstates, seats, moves_left, stages)
     while len(asking := rows[stages == _ASK]):

@@ -3,6 +3,11 @@
 import numpy as np
 
 from casino_agents.players.contracts import Games, Moves, Player
+from casino_agents.players.search.checks import (
+    checked_candidates,
+    checked_likelihoods,
+    checked_values,
+)
 from casino_agents.players.search.endgame import UNSOLVED, solve
 from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
 from casino_agents.players.search.rollouts import roll_out
@@ -67,14 +72,16 @@ class SearchAgent(Player):
         return moves
 
     def _search(self, known: States, pages: Array, streams: Array) -> Moves:
-        openings, tables = self.proposer(known)
+        openings, tables = checked_candidates(self.proposer, known)
         best = np.zeros(len(known), np.int64)
         choosing = np.flatnonzero((openings != NO_OPENING).sum(axis=1) > 1)
         if len(choosing):
             own_streams = streams[choosing]
             worlds = draw_worlds(known[choosing], pages[choosing], self.draws, own_streams)
             streams[choosing] = own_streams
-            weights = resample(self.weighting(worlds, pages[choosing]), self.worlds)
+            weights = resample(
+                checked_likelihoods(self.weighting, worlds, pages[choosing]), self.worlds
+            )
             candidates = Moves(openings[choosing], tables[choosing])
             best[choosing] = self._totals(candidates, worlds, weights).argmax(axis=1)
         games = np.arange(len(known))
@@ -86,7 +93,7 @@ class SearchAgent(Player):
         game, move, world = np.nonzero(offered[:, :, None] & (weights > 0)[:, None, :])
         tried = Moves(candidates.openings[game, move], candidates.tables[game, move])
         afterstates = afterstates_of(worlds.ravel(), game * self.draws + world, tried)
-        values = self.evaluator(afterstates, worlds["turn"][game, world])
+        values = checked_values(self.evaluator, afterstates, worlds["turn"][game, world])
         totals = np.where(offered, 0.0, -np.inf)
         np.add.at(totals, (game, move), weights[game, world] * values)
         return totals

@@ -1,0 +1,107 @@
+"""A tournament's log: a line that describes the tournament, then one for each finished unit."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.faults import Fault
+from casino_agents.arena.matches import Outcome, Unit
+from casino_agents.storage import json_object
+from casino_agents.versions import FIRST_PINS
+from casino_env.errors import CasinoError
+from casino_env.rules.options import Rules
+
+LOG_VERSION = 2
+LOG = "finished.jsonl"
+
+Identity = dict[str, Any]
+"""What an agent is known by."""
+
+_SETTINGS = ("environment_version", "players", "episode", "seed", "records")
+_KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
+
+
+class Header(NamedTuple):
+    rules: Rules
+    settings: dict[str, Any]
+    """Not the number of matches: a longer tournament can go on from a shorter one."""
+    pins: tuple[str, ...]
+    agents: dict[str, Identity | None]
+    """By label. None in version 1, whose digests covered source text that has since changed."""
+
+    def line(self) -> bytes:
+        preset, options = self.rules.as_preset()
+        rules = {"rules": preset, "rule_options": options}
+        agents = {"pinned_agents": self.pins, "agents": self.agents}
+        return json.dumps({"version": LOG_VERSION, **rules, **self.settings, **agents}).encode()
+
+
+def header_of(
+    conditions: Conditions, records: bool, pins: Sequence[str], agents: dict[str, Identity | None]
+) -> Header:
+    facts = conditions.as_dict() | {"records": records}
+    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, tuple(pins), agents)
+
+
+def read_header(path: Path) -> Header:
+    with path.open("rb") as log:
+        saved, name = json_object(log.readline()), repr(str(path))
+    version = saved.get("version")
+    if isinstance(version, int) and version > LOG_VERSION:
+        raise CasinoError(f"{name} has version {version}; upgrade casino-env to read it")
+    with suppress(KeyError, TypeError):
+        if version == 1:
+            saved |= {"pinned_agents": FIRST_PINS, "agents": dict.fromkeys(saved["agents"])}
+        pins, agents = tuple(saved["pinned_agents"]), saved["agents"]
+        is_whole = isinstance(agents, dict) and all(isinstance(pin, str) for pin in pins)
+        if is_whole and version in (1, LOG_VERSION):
+            return Header(_rules(saved, name), {key: saved[key] for key in _SETTINGS}, pins, agents)
+    raise CasinoError(f"{name} is not a tournament's log; choose another folder")
+
+
+def _rules(saved: dict[str, Any], name: str) -> Rules:
+    try:
+        return Rules.preset(saved["rules"], **saved["rule_options"])
+    except CasinoError as error:
+        raise CasinoError(f"in {name}: {error}") from None
+
+
+class Line(NamedTuple):
+    text: bytes
+    pairing: str
+    """As `pairing_of` spells it."""
+    deals: range
+    outcome: Outcome
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The whole ones. A unit whose line is cut or damaged is played again."""
+    for text in path.read_bytes().split(b"\n")[1:]:
+        entry = json_object(text)
+        if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
+            faults = [Fault(*fault) for fault in entry["faults"]]
+            digests = entry.get("digests", ())
+            outcome = Outcome(entry["by_deal"], tuple(entry["tallies"]), faults, [], digests)
+            yield Line(
+                text, key["pairing"], range(int(key["first"]), int(key["last"]) + 1), outcome
+            )
+
+
+def line_of(unit: Unit, outcome: Outcome) -> bytes:
+    key = f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.deals[0]} to {unit.deals[-1]}"
+    entry = {"unit": key, **outcome._asdict()}
+    del entry["records"]
+    return json.dumps(entry | {"check": checksum(entry)}).encode()
+
+
+def pairing_of(a: str, b: str) -> str:
+    return f"{a!r} v {b!r}"
+
+
+def checksum(data: object) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]

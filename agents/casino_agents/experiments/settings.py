@@ -1,0 +1,19 @@
+"""The settings of a best response. This module must stay quick to import."""
+
+from dataclasses import dataclass
+
+from casino_agents.ppo.settings import TrainRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploitRequest(TrainRequest):
+    agent: str = ""
+    matches: int = 2000
+    """Played against the agent after training."""
+    seconds: float | None = None
+    """The budget in seconds, in place of steps."""
+    steps: int | None = 3_000_000
+    """The budget: how many decisions to train on."""
+    evaluations: int = 0
+    """Points on the learning curve against greedy and random."""
+    final_matches: int = 0

@@ -1,0 +1,70 @@
+"""Asking the parts of a search, and refusing answers that it could only turn into nonsense."""
+
+from typing import Any
+
+import numpy as np
+
+from casino_agents.players.contracts import Moves
+from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
+from casino_env.encoding.turn import NO_OPENING
+from casino_env.errors import CasinoError
+from casino_env.jit import entry
+from casino_env.rules.actions import FIRST_PICK
+from casino_env.rules.legality import is_legal
+from casino_env.rules.state import Array, States
+
+
+def checked_candidates(proposer: Proposer, known: States) -> Moves:
+    openings, tables = map(np.asarray, proposer(known))
+    is_table = openings.ndim == 2 and openings.shape == tables.shape and openings.size > 0
+    if not (
+        is_table
+        and len(openings) == len(known)
+        and {openings.dtype.kind, tables.dtype.kind} <= {"i", "u"}
+    ):
+        raise _fault("proposer", proposer, f"two arrays of whole numbers, with {len(known)} rows")
+    candidates = Moves(openings.astype(np.int64, "C"), tables.astype(np.int64, "C"))
+    if not _are_legal(known, *candidates):
+        raise _fault("proposer", proposer, "legal moves, and at least one for each game")
+    return candidates
+
+
+def checked_likelihoods(weighting: Weighting, worlds: States, pages: Array) -> Array:
+    likelihoods = _numbers(weighting(worlds, pages), worlds.shape)
+    if not ((likelihoods >= 0).all() and np.isfinite(likelihoods.sum(axis=1)).all()):
+        raise _fault("weighting", weighting, "a finite number from 0 up for each world")
+    return likelihoods
+
+
+def checked_values(evaluator: Evaluator, afterstates: States, seats: Array) -> Array:
+    """An infinity may force or forbid a move, but one of each sign would add up to NaN."""
+    values = _numbers(evaluator(afterstates, seats), seats.shape)
+    if np.isnan(values).any() or (np.inf in values and -np.inf in values):
+        raise _fault("evaluator", evaluator, "a number for each afterstate, and no NaN")
+    return values
+
+
+def _numbers(answer: Any, shape: tuple[int, ...]) -> Array:
+    """NaN throughout if the answer is not numbers of this shape."""
+    try:
+        return np.broadcast_to(np.asarray(answer, np.float64), shape)
+    except (TypeError, ValueError):
+        return np.full(shape, np.nan)
+
+
+def _fault(role: str, part: object, duty: str) -> CasinoError:
+    name = getattr(part, "__name__", type(part).__name__)
+    return CasinoError(f"the search's {role} {name!r} must return {duty}")
+
+
+@entry
+def _are_legal(known: States, openings: Array, tables: Array) -> bool:
+    for game in range(len(known)):
+        for place, opening in enumerate(openings[game]):
+            if opening == NO_OPENING and place > 0:
+                continue
+            if not (
+                0 <= opening < FIRST_PICK and is_legal(known[game], opening, tables[game, place])
+            ):
+                return False
+    return True

@@ -1,0 +1,117 @@
+"""Targets for the arrays that reach compiled code. NUMBA_BOUNDSCHECK=1 shows a stray index."""
+
+import random
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from casino_agents import AgentPolicy, make_agent
+from casino_env import OBSERVATION, BatchEnv, CasinoError, Game, Rules
+from tests.support.games import random_actions
+
+_TABLES = [
+    (Rules.preset("classic"), 2),
+    (Rules.preset("classic", royal=True, partnerships=True, sweeps=True), 4),
+    (Rules.preset("little"), 3),
+    (Rules.preset("draw"), 2),
+    (Rules.preset("royal", draw=True), 4),
+]
+_COLUMNS = [
+    range(start // 4, (start + kind.itemsize) // 4) for kind, start in OBSERVATION.fields.values()
+]
+_LEVELS = [0, 0, 0, 1, 1, 1, 0.25, 0.5, 0.75, 2, 40, -1, 1e30, np.nan]
+_LEVELS += [*(np.arange(1, 15) / 14), *(np.arange(1, 52, 4) / 52)]
+
+_agent = cache(make_agent)
+
+
+@cache
+def _real_observations():
+    generator, found = np.random.default_rng(0), []
+    for rules, players in _TABLES:
+        batch = BatchEnv(8, rules=rules, players=players)
+        step = batch.reset()
+        for _ in range(70):
+            found += zip(step.observation, step.action_mask, strict=True)
+            step = batch.step(random_actions(step.action_mask, generator))
+    return found
+
+
+def observation(data):
+    """A real observation and mask, with one change for every two bytes."""
+    dice = random.Random(data)
+    seen, mask = (array.copy() for array in dice.choice(_real_observations()))
+    for _ in range(min(len(data) // 2 - 1, dice.choice([1, 1, 2, 3, 30]))):
+        field, other = dice.choice(_COLUMNS), dice.choice(_COLUMNS)
+        match dice.randrange(6):
+            case 0:
+                seen[field] = dice.choice(_LEVELS)
+            case 1:
+                mask[dice.sample(range(len(mask)), 40)] = 1
+            case 2:  # two cards change places in every field but one, so that most checks pass
+                one, two = dice.sample(range(52), 2)
+                for plane in seen[: 52 * 14].reshape(14, 52)[dice.randrange(2) :]:
+                    plane[[one, two]] = plane[[two, one]]
+            case 3:
+                seen[dice.choice(field)] = seen[dice.choice(other)]
+            case _:
+                seen[dice.choice(field)] = dice.choice(_LEVELS)
+    seen, mask = seen[np.newaxis], mask[np.newaxis]
+    with suppress(CasinoError):
+        _agent("pretrained").outputs(seen, mask)
+    AgentPolicy(_PlaysOn())(seen, mask)
+
+
+class _PlaysOn:
+    def choose(self, view):
+        play_on(view.sample_game(0))
+        return _agent("champion:worlds=1").choose(view)
+
+
+def play_on(game):
+    """Whatever position is accepted, every agent must be able to play on from it."""
+    names = ["random", "greedy", "heuristic", "search:worlds=1", "champion:worlds=1"]
+    try:
+        for name in names + names[:3]:
+            if not game.over:
+                game.play(_agent(name).choose(game.view(game.turn)))
+    except CasinoError as error:
+        raise AssertionError(game.position()) from error
+
+
+def steps(data):
+    """Wild actions, tables and outputs for a batch, some sharing memory, among legal ones."""
+    dice = random.Random(data)
+    rules, players = dice.choice(_TABLES)
+    illegal, restart = dice.choice(["raise", "forfeit"]), dice.random() < 0.5
+    batch = BatchEnv(
+        4, dice.randrange(99), rules=rules, players=players, illegal=illegal, restart=restart
+    )
+    step, generator = batch.reset(), np.random.default_rng(dice.randrange(99))
+    for byte in data[:200]:
+        actions = random_actions(step.action_mask, generator)
+        wild = [
+            dice.choice([-3, -2, -1, 0, dice.randrange(600), dice.getrandbits(64) - 2**63])
+            for _ in range(4)
+        ]
+        loose = batch.core.states["loose"] & dice.getrandbits(52)
+        shared = step.observation.reshape(-1).view(np.int64)[dice.randrange(400) :][:4]
+        with suppress(CasinoError):
+            match byte % 16:
+                case 0:
+                    batch.step(wild, out=step)
+                case 1:
+                    batch.step(actions, tables=wild, out=step)
+                case 2:
+                    batch.step(actions, tables=loose, out=step)
+                case 3:
+                    shared[:] = actions
+                    batch.step(shared, out=step)
+                case 4:
+                    batch.observe(wild[0], games=wild[1:]), batch.action_mask(games=wild)
+                case _:
+                    batch.step(actions, out=step)
+        batch.finished()
+    for index in range(len(batch)):
+        assert Game.from_record(batch.game(index).record()).history == batch.game(index).history

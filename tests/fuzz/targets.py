@@ -1,0 +1,214 @@
+"""What is fuzzed: how each target reads some bytes, and good examples to start from.
+
+A target writes its files in the working folder.
+"""
+
+import io
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from casino_agents import Run, make_agent
+from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.entrants import enter
+from casino_agents.arena.folder import Folder, pins_in
+from casino_agents.arena.log import LOG
+from casino_agents.arena.luggage import with_relative_paths
+from casino_agents.experiments.plan import read_plan
+from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.players import registry
+from casino_agents.ppo.checks import checked
+from casino_agents.ppo.settings import TrainRequest
+from casino_agents.settings_file import resolve_settings, to_toml
+from casino_agents.versions import FIRST_PINS, lasting_name
+from casino_env import BatchEnv, CasinoError, Game, Move, Rules
+from tests.fuzz import arrays
+from tests.releases import RELEASES
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+STORED = RELEASES[0] / "stored"
+
+
+class Target(NamedTuple):
+    read: Callable[[bytes], object]
+    examples: Callable[[], list[bytes]]
+
+
+def attempt(target, data):
+    try:
+        target.read(data)
+    except CasinoError as error:
+        message = str(error)
+    else:
+        return
+    assert "\n" not in message, message
+
+
+def _text(data):
+    return data.decode(errors="surrogateescape")
+
+
+def _file(name, data):
+    (path := Path(name)).parent.mkdir(exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def _contents(*paths):
+    return lambda: [path.read_bytes() for path in paths]
+
+
+def _spelt(*texts):
+    return lambda: [text.encode() for text in texts]
+
+
+def _move(data):
+    move = Move.parse(_text(data))
+    assert Move.parse(str(move)) == move
+    with suppress(CasinoError):
+        Game.from_position(_POSITION).play(move)
+
+
+_POSITION = (
+    "casino-position 1; rules standard sweeps=true; hands 7H 9C / 2D 5S; loose 3C 4D 10\u2666; "
+    "builds 9 [3D 6C] of seat 0; scores 12 / 10"
+)
+
+
+def _position(data):
+    game = Game.from_position(_text(data))
+    assert Game.from_position(game.position()).position() == game.position()
+    arrays.play_on(game)
+
+
+def _record(data):
+    game = Game.load(_file("record.txt", data))
+    assert Game.from_record(game.record()).history == game.history
+
+
+class _Stub:
+    """Stands for whatever a name would load, since that may be any function."""
+
+    def __init__(self, path=None, *, worlds=1, temperature=0, network=None):
+        pass
+
+    def choose(self, view):
+        pass
+
+
+def _name(data):
+    name = lasting_name(_text(data), FIRST_PINS)
+    with patch.object(registry, "load_object", lambda _reference: _Stub):
+        make_agent(name)
+    with_relative_paths(name)
+
+
+def _settings(data):
+    file = _file("settings.toml", data)
+    # Resuming would read whichever path the fuzzer has made up.
+    settings = checked(resolve_settings(TrainRequest(), file, {"resume": False}).run_settings())
+    file.write_text(to_toml(settings), encoding="utf-8")
+    assert Run(".").settings == settings
+
+
+def _experiment(data):
+    read_plan(_file("experiment.toml", data)).jobs(Path("out"))
+
+
+def _weights(data):
+    TensorFormat("casino-weights", 1).load(_file("weights.safetensors", data))
+
+
+def _run(data):
+    """The summary, and after a null byte the metrics."""
+    summary, _, metrics = data.partition(b"\0")
+    _file("run/run.json", summary), _file("run/metrics.csv", metrics)
+    shutil.copy(STORED / "run" / "settings.toml", "run")
+    run = Run("run")
+    return (
+        str(run),
+        run.metrics,
+        [point["margin"] + point["steps"] for point in run.summary["curve"]],
+    )
+
+
+def _run_examples():
+    run = STORED / "experiment" / "alone" / "seed-0"
+    return [(run / "run.json").read_bytes() + b"\0" + (run / "metrics.csv").read_bytes()]
+
+
+_CONDITIONS = Conditions(Rules(), 2, "round", 0, 2)
+
+
+def _log(data):
+    folder = _file(f"tournament/{LOG}", data).parent
+    pins = pins_in(folder)
+    Folder(folder, _CONDITIONS, enter(["greedy", "random"], pins=pins), pins, records=False)
+
+
+def _log_examples():
+    from casino_agents import evaluate
+
+    evaluate("greedy", "random", matches=2, episode="round", out="example")
+    header, line = Path("example", LOG).read_bytes().splitlines()
+    older = json.loads(header) | {"version": 1, "agents": {"greedy": "0", "random": "1"}}
+    return [header + b"\n" + line, json.dumps(older).encode() + b"\n" + line]
+
+
+def _batch(data):
+    """NumPy opens the archive, and its arrays are read only as `restore` asks for them."""
+    try:
+        archive = np.load(io.BytesIO(data))
+    except Exception:
+        return
+    BatchEnv(2, rules="standard").restore(archive)
+
+
+def _batch_examples():
+    np.savez(archive := io.BytesIO(), **load_file(SAMPLES / "batch-v1.safetensors"))
+    return [archive.getvalue()]
+
+
+TARGETS = {
+    "move": Target(_move, _spelt("7H trails", "7H takes 3C 4D", "7h builds 9 on 2\u2666 10s")),
+    "position": Target(
+        _position,
+        lambda: [
+            _POSITION.encode(),
+            *_contents(SAMPLES / "position-v1.txt", STORED / "position.txt")(),
+        ],
+    ),
+    "record": Target(_record, _contents(*sorted(SAMPLES.glob("record-*")), STORED / "record.txt")),
+    "name": Target(
+        _name,
+        _spelt(
+            "greedy",
+            "champion:worlds=1e2",
+            ".:temperature=0.5,network=a.py:N",
+            "~/b.py:A:worlds=[{1:'a'}]",
+        ),
+    ),
+    "settings": Target(
+        _settings,
+        lambda: [
+            (STORED / "stopped" / "settings.toml").read_bytes(),
+            "Rules = \u201clittle\u201d\nsteps = 1e3 # x\nout = 'a\\b'\nsweeps = TRUE".encode(),
+        ],
+    ),
+    "experiment": Target(
+        _experiment, _contents(SAMPLES / "experiment-v1.toml", STORED / "experiment.toml")
+    ),
+    "weights": Target(_weights, _contents(STORED / "run" / "weights.safetensors")),
+    "run": Target(_run, _run_examples),
+    "log": Target(_log, _log_examples),
+    "batch": Target(_batch, _batch_examples),
+    "observation": Target(arrays.observation, lambda: [bytes([number, 7]) for number in range(8)]),
+    "steps": Target(arrays.steps, lambda: [bytes(range(number, 200)) for number in range(8)]),
+}
