@@ -26,11 +26,16 @@ def as_path(path: FilePath, what: str) -> Path:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(text, str) or not _is_spellable(text):
         raise CasinoError(f"expected the path of a {what}, not {shown(path)}")
-    file = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on an unknown ~user)
+    file = Path(with_home(text))
     if _ESCAPED.search(text) and not os.path.exists(file):  # noqa: PTH110
         raise CasinoError(f"the {what} {text!r} has a control character; {BACKSLASH_ADVICE}")
     # Path drops the dot of ./~, which a second call would take for the home folder.
     return file.absolute() if file.parts[:1] == ("~",) else file
+
+
+def with_home(text: str) -> str:
+    """`text` with the home folder for a leading ~, if it can be a path at all."""
+    return os.path.expanduser(text) if _is_spellable(text) else text  # noqa: PTH111 (Path's raises)
 
 
 def _is_spellable(text: str) -> bool:

@@ -1,6 +1,9 @@
 """Imports run one way."""
 
 import ast
+import re
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -55,3 +58,15 @@ def test_the_environment_never_imports_torch():
     libraries = {name.partition(".")[0] for module in own for name in imported_by(module)}
     assert "numba" in libraries
     assert "torch" not in libraries
+
+
+def test_every_library_that_the_code_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = [
+        *project["dependencies"],
+        *(one for extra in project["optional-dependencies"].values() for one in extra),
+    ]
+    declared = {re.match(r"[\w-]+", one)[0].replace("-", "_") for one in listed}
+    imported = {name.partition(".")[0] for module in MODULES for name in imported_by(module)}
+    others = imported - declared - sys.stdlib_module_names
+    assert others == {"casino_env", "casino_agents", "pyspiel"}  # the last is open_spiel's

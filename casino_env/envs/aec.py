@@ -22,7 +22,7 @@ from casino_env.envs.settings import (
 )
 from casino_env.envs.spaces import action_space, observation_space, state_space
 from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, warn
+from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, unknown, warn
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed, game_around
@@ -38,7 +38,21 @@ if TYPE_CHECKING:
     from casino_env.envs.rendering import Renderer
 
 _NO_ACTION = -1
+_PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
 _unseeded_environments = count()
+
+
+class _NotResetError(CasinoError, AttributeError):
+    """An AttributeError too, so that `hasattr` keeps working before the first reset."""
+
+
+class _SetByReset:
+    """Stands in for an attribute until `reset` sets it. A `__getattr__` would slow every other."""
+
+    def __get__(self, env: object, _kind: type) -> Any:
+        if env is None:
+            return self
+        raise _NotResetError("call reset() before using the environment")
 
 
 class _SeatedGame(Game):
@@ -67,6 +81,9 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         "render_fps": 2,
         "is_parallelizable": False,
     }
+    if not TYPE_CHECKING:
+        game = agents = agent_selection = infos = _ended = _SetByReset()
+        rewards = _cumulative_rewards = terminations = truncations = _SetByReset()
 
     def __init__(
         self,
@@ -94,11 +111,6 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         self._payout = np.zeros(self.settings.players)
         self._next_seed: int | None = None
         self._renderer: Renderer | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _SET_BY_RESET:
-            raise _NotResetError("call reset() before using the environment")
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -163,8 +175,10 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         }
 
     def _seat(self, agent: str) -> int:
-        require_choice("agent", agent, self._seats)
-        return self._seats[agent]
+        try:
+            return self._seats[agent]
+        except (KeyError, TypeError):
+            raise unknown("agent", agent, self._seats) from None
 
     def observe(self, agent: str) -> Observation:
         return observe_seat(self.game.core.states, self._turns, self._seat(agent))
@@ -286,14 +300,3 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         """Close the window, if there is one."""
         if self._renderer is not None:
             self._renderer.close()
-
-
-class _NotResetError(CasinoError, AttributeError):
-    """An AttributeError too, so that `hasattr` keeps working before the first reset."""
-
-
-_PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
-_SET_BY_RESET = frozenset(
-    {"game", "agents", "agent_selection", "rewards", "terminations", "truncations", "infos"}
-    | {"num_agents", "_cumulative_rewards", "_ended"}
-)

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 
@@ -58,3 +59,13 @@ def test_the_command_prints_markdown_or_json_and_marks_other_sizes(capsys):
     assert cells.keys() == {"random", "greedy", "greedy #2"}
     stored = data["pairs"][-1]
     assert cells["greedy"]["v random"] == f"{1 - stored['win_rate']:.1%} ({-stored['margin']:+.2f})"
+
+
+@pytest.mark.usefixtures("short_ladder")
+@pytest.mark.parametrize(("matches", "mark"), [(2, "unofficial"), (400, "official")])
+def test_the_folder_says_which_benchmark_and_release_it_holds(tmp_path, matches, mark):
+    benchmark("heuristic", matches=matches, out=tmp_path / "out")
+    stored, release = json.loads((tmp_path / "out/results.json").read_text()), version("casino-env")
+    assert stored["benchmark"] == {"version": 1, "official": mark == "official"}
+    assert stored["package_version"] == release
+    assert f"version 1: {mark}; casino-env {release}" in (tmp_path / "out/report.html").read_text()

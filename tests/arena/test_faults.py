@@ -1,9 +1,12 @@
+import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from casino_agents import PolicyAgent
+from casino_agents.arena.benchmark import CONDITIONS, benchmark
 from casino_agents.arena.faults import AgentError
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game
@@ -75,3 +78,35 @@ def test_a_policy_forfeits_only_the_matches_in_which_it_errs():
 def test_a_policy_that_fails_only_on_batches_is_still_named():
     with pytest.raises(AgentError, match=r"'PolicyAgent' .* one for each game"):
         evaluate(PolicyAgent(lambda _, masks: [masks[0].argmax()]), "greedy", matches=8)
+
+
+def test_matches_without_a_finished_round_have_no_margin_and_no_habits(tmp_path):
+    results = evaluate(
+        PolicyAgent(lambda *_: 1 / 0), "greedy", matches=10, on_error="forfeit", out=tmp_path
+    )
+    stored = json.loads((tmp_path / "results.json").read_text())
+    (pair,) = stored["pairs"]
+    assert (pair["forfeits"], pair["margin"], pair["margin_ci"]) == (10, None, None)
+    assert stored["dealer_edge"] is stored["habits"][1]["captures"] is None
+    assert stored["seconds_per_move"]["PolicyAgent"] is not None  # failing takes time too
+    assert results.to_csv().splitlines()[1].endswith(",,,")
+    assert "±" not in repr(results) + results.to_html()
+
+
+def test_the_benchmark_shows_no_margin_for_them_either():
+    board = benchmark(PolicyAgent(lambda *_: 1 / 0), matches=2, on_error="forfeit")
+    (row,) = (line for line in repr(board).splitlines() if "PolicyAgent" in line)
+    assert (row.count("0.0%"), row.count("(")) == (4, 0)
+
+
+def test_the_moves_of_a_forfeited_round_are_not_counted_into_the_finished_ones():
+    options = {"episode": "round", "on_error": "forfeit", "matches": 40}
+    _, greedy = evaluate(Fragile(), "greedy", **options).habits
+    assert 0 < greedy.captures <= 24  # a seat has 24 moves in a round
+
+
+def test_a_secret_seed_keeps_an_agent_from_looking_its_deal_up():
+    public, deals = CONDITIONS, range(500)
+    secret = replace(public, seed=0x5EC2E7_0BADC0DE)
+    assert not set(public.agent_seeds(deals).flat) & set(secret.agent_seeds(deals).flat)
+    assert not set(public.deal_seeds(deals)) & set(secret.deal_seeds(deals))

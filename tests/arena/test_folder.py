@@ -9,7 +9,7 @@ from casino_agents.arena.faults import AgentError
 from casino_agents.arena.matches import play_unit
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, CasinoWarning
 from tests.support.arena_agents import Dice, Fragile, Trailer
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "tournament"
@@ -108,7 +108,8 @@ def test_a_named_agent_with_unseeded_play_can_still_resume(tmp_path, played):
         "import random\ndice = random.Random(0)\n"
         "class Bot:\n    def choose(self, view): return dice.choice(view.legal_moves())\n"
     )
-    for _ in range(2):
+    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
+    with pytest.warns(CasinoWarning, match="can't tell whether .*Bot' has changed"):
         evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
     assert played == [0]
 

@@ -1,12 +1,18 @@
 """PettingZoo's own checks, and what else it asks of an environment."""
 
+import itertools
+import warnings
+
 import matplotlib
 import numpy as np
 import pettingzoo.test as checks
 import pytest
 from pettingzoo.utils import turn_based_aec_to_parallel
 
+import casino_env
 from casino_env import Game, Rules, env
+from casino_env.envs import aec
+from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
 from tests.support.games import TABLES, actions_of, arrange, env_at, played_out
 
@@ -118,3 +124,32 @@ WRONG_USE = {
 def test_wrong_use_gets_one_line(words):
     with refused(words):
         WRONG_USE[words]()
+
+
+@pytest.mark.parametrize("illegal", ["raise", "forfeit"])
+@pytest.mark.parametrize("flags", ["truncations", "terminations"])
+def test_an_agent_that_a_wrapper_stops_leaves_and_the_others_follow(flags, illegal):
+    (table := casino_env.env(players=3, illegal=illegal, render_mode="ansi")).reset(seed=0)
+    getattr(table, flags)[first := table.agent_selection] = True
+    table.step(None)
+    assert first not in table.agents
+    assert "forfeits" not in table.render()
+    for _ in table.agent_iter():
+        assert table.last()[1:4] == (0, False, True)
+        table.step(None)
+    assert table.agents == []
+
+
+def test_a_second_environment_without_a_seed_is_warned_of(monkeypatch):
+    monkeypatch.setattr(aec, "_unseeded_environments", itertools.count())
+    first, seeded, second = (casino_env.env() for _ in range(3))
+    with warnings.catch_warnings(action="error"):
+        first.reset(), first.reset(), seeded.reset(seed=1), seeded.reset()
+    with pytest.warns(CasinoWarning, match="deals the same cards") as caught:
+        second.reset()
+    assert (second.game.seed, caught[0].filename) == (0, __file__)
+
+
+def test_a_misspelt_option_is_warned_of():
+    with pytest.warns(CasinoWarning, match="unknown option 'Game'"):
+        casino_env.env().reset(seed=0, options={"Game": casino_env.Game()})

@@ -4,11 +4,14 @@ from statistics import fmean
 
 import pytest
 import tomli_w
+from matplotlib.figure import Figure
 from scipy import stats
 
 from casino_agents import experiment
 from casino_agents.cli import main
-from casino_agents.experiments.findings import over_seeds
+from casino_agents.experiments.chart import draw_curves
+from casino_agents.experiments.cross_play import Meeting
+from casino_agents.experiments.findings import Findings, over_seeds
 from casino_agents.experiments.plan import read_plan
 from casino_env import CasinoError
 from tests.support import own_networks
@@ -125,3 +128,38 @@ def test_workers_change_no_result_and_outlive_a_run_that_kills_its_process(tmp_p
     local = experiment(file, out=tmp_path / "one", progress=False)
     assert same_weights(*spread.runs["fine"], *local.runs["fine"])
     assert spread.summary[0]["margin"] == local.summary[0]["margin"]
+
+
+def test_the_chart_has_room_for_the_intervals_of_the_trained_points(monkeypatch):
+    limits = []
+    monkeypatch.setattr(
+        Figure, "savefig", lambda figure, *_, **__: limits.extend(figure.axes[0].get_ylim())
+    )
+    draw_curves({"a": [(0, (-6, 0.1)), (1, (1, 2)), (2, (2, 2))]})
+    assert limits == pytest.approx([-1.6, 4.6])
+
+
+def test_the_meetings_are_gone_through_once_however_many_pairs_there_are(tmp_path):
+    class Counted(list):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    names = list("abcde")
+    meetings = Counted(Meeting(a, b, 0, 0.5, 0.0) for a in names for b in names if a != b)
+    findings = Findings(tmp_path, {name: [None] for name in names}, meetings, {})
+    assert (len(findings.cross_play), meetings.passes) == (20, 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["[]", '[["base", null, 1, "x", 0]]', '[["other", null, 1, 1, 9]]', "[" * 9999],
+    ids=len,
+)
+def test_a_damaged_cross_play_file_is_played_again(tmp_path, damage):
+    file = plan_file(tmp_path, seeds=[1], settings=BASE | {"evaluations": 0})
+    first = experiment(file, out=tmp_path, progress=False).summary
+    next(tmp_path.glob("cross-play/*")).write_text(damage)
+    assert experiment(file, out=tmp_path, progress=False).summary == first

@@ -188,3 +188,58 @@ def test_an_address_with_no_cluster_and_an_absolute_path_get_one_line(project, c
     assert "can't join a Ray cluster" in line
     assert "paths must be relative: './run'" in capfd.readouterr().err
     assert not Path("runs").exists()
+
+
+GPU_SCRIPT = """
+import os, sys
+from pathlib import Path
+import psutil, pytest
+from casino_agents.arena.executors import join_cluster
+from casino_agents.arena.luggage import pack
+from casino_agents.experiments import remote_jobs
+from casino_agents.experiments.plan import Job
+from casino_agents.ppo.settings import TrainSettings
+from casino_env import CasinoError
+
+def report(job, files):
+    yield os.getpid(), job.settings.device
+
+remote_jobs._train_and_report = report
+with join_cluster(sys.argv[1], pack([])) as cluster:
+    stream = remote_jobs._begin(cluster, Job("a", TrainSettings(device="cuda:1"), Path("new")))
+    worker, device = cluster.next_of(stream)
+    assert device == "cuda"
+    list(stream)
+    if psutil.pid_exists(worker):
+        psutil.Process(worker).wait(120)  # with it goes the GPU's memory
+    with pytest.raises(CasinoError, match=r"division by zero\\)$"):
+        list(cluster.map(lambda _: 1 / 0, [0]))
+    with pytest.raises(CasinoError, match="install the same release"):
+        list(cluster.map(lambda _: __import__("not_installed"), [0]))
+print("all held")
+"""
+
+
+def test_gpu_work_gets_the_reserved_gpu_and_frees_it_and_advice_fits_the_error(project, cluster):
+    """The node only claims a GPU, which is all that Ray goes by."""
+    cluster.add_node(cpus=1, gpus=1)
+    with started(sys.executable, "-c", GPU_SCRIPT, cluster.address, log=Path("log.txt")) as process:
+        assert "all held\n" in output_of(process)
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        ("RuntimeError('Version mismatch: The cluster was started with')", "cluster's versions"),
+        ("ray.exceptions.AuthenticationError('refused')", "copy the head's ~/.ray/auth_token"),
+        ("ConnectionError('Could not find any running Ray instance')", "`ray start --head`"),
+    ],
+)
+def test_advice_on_joining_fits_the_cause(project, error, advice):
+    script = (
+        f"import ray; from casino_agents.cli import main\ndef init(*_, **__): raise {error}\n"
+        "ray.init = init; raise SystemExit(main(['eval', 'greedy', 'random', '--ray', 'auto']))"
+    )
+    with started(sys.executable, "-c", script, log=Path("log.txt")) as process:
+        output_of(process, status=2)
+    assert advice in Path("log.txt").read_text().rpartition("); ")[2]

@@ -24,3 +24,27 @@ def test_a_brief_run_beats_random(name, tmp_path):
     assert ran.returncode == 0, ran.stderr
     _against_greedy, against_random, *_ = re.findall(r"([\d.]+)% \(", ran.stdout)
     assert float(against_random) > 90
+
+
+def test_torchrl_makes_the_environment_by_its_name():
+    from torchrl.envs import GymEnv
+
+    import casino_agents  # noqa: F401 (registers it)
+
+    assert GymEnv("Casino-v0").reset()["observation"].shape == (790,)
+
+
+def test_the_rllib_example_keeps_ray_from_asking_where_it_runs(tmp_path):
+    """Ray is not started, since this looks at a home folder that lacks the tests' own guard."""
+    script = """
+import contextlib, pathlib, rllib_self_play as example
+example.ray.init = lambda *_, **__: contextlib.nullcontext(
+    print(pathlib.Path("~/ray_bootstrap_config.yaml").expanduser().read_text())
+)
+with example.local_ray(1):
+    pass
+"""
+    environment = os.environ | loopback_environment(tmp_path / "guarded") | {"HOME": str(tmp_path)}
+    command = [sys.executable, "-B", "-c", script]
+    ran = subprocess.run(command, cwd=EXAMPLES, env=environment, capture_output=True, text=True)
+    assert ran.stdout.split() == ["{}"], ran.stderr

@@ -158,3 +158,13 @@ def test_ismcts_plays_to_the_end(game):
 def test_ismcts_beats_random_in_the_arena():
     results = evaluate("ismcts:simulations=20", "random", matches=12, episode="round")
     assert results.pairs[0].margin_ci[0] > 2
+
+
+def test_there_is_no_information_state_tensor_to_mistake_for_one():
+    game = pyspiel.load_game("python_casino")
+    state = game.new_initial_state()
+    while state.is_chance_node():
+        state.apply_action(state.chance_outcomes()[0][0])
+    for ask in (state.clone().information_state_tensor, game.information_state_tensor_size):
+        with pytest.raises(CasinoError, match="no information state tensor"):
+            ask()

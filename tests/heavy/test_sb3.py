@@ -9,7 +9,7 @@ from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.vec_env import VecMonitor
 
 from casino_agents.integrations.sb3 import CasinoVecEnv
-from casino_env import Rules
+from casino_env import CasinoError, Game, Rules
 
 ID = "casino_agents:Casino-v0"
 
@@ -41,3 +41,10 @@ def test_the_vec_env_plays_as_gymnasiums_vector(settings):
             assert infos[game]["TimeLimit.truncated"] == ("rules" in settings)
             endings += 1
     assert endings == 8
+
+
+def test_the_render_mode_none_is_taken_and_options_are_not_ignored():
+    games = CasinoVecEnv(2, render_mode=None)
+    games.set_options({"game": Game()})
+    with pytest.raises(CasinoError, match="always deals anew"):
+        games.reset()

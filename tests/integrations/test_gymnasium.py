@@ -210,3 +210,32 @@ def test_a_vector_repeats_under_a_seed():
         return [envs.step(envs.action_masks().argmax(axis=1))[0].tobytes() for _ in range(40)]
 
     assert trace(1) == trace(1) != trace(2)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_a_game_to_go_on_from_is_refused_and_not_ignored(make):
+    with pytest.raises(CasinoError, match="always deals anew"):
+        make("casino_agents:Casino-v0").reset(seed=1, options={"game": Game(seed=5)})
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_an_unknown_keyword_is_refused_as_python_would(make):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'frameskip'"):
+        make("casino_agents:Casino-v0", frameskip=1)
+
+
+def test_a_vector_takes_the_render_mode_none_and_no_other():
+    assert gymnasium.make_vec("casino_agents:Casino-v0", 2, render_mode=None).render_mode is None
+    with pytest.raises(CasinoError, match="render_mode must be None"):
+        gymnasium.make_vec("casino_agents:Casino-v0", 2, render_mode="ansi")
+
+
+def test_observation_wrappers_work_on_the_sync_vector():
+    games = gymnasium.make_vec("casino_agents:Casino-v0", 2, "sync", episode="round")
+    games = gymnasium.wrappers.vector.NormalizeObservation(games)
+    _, infos = games.reset(seed=0)
+    endings = 0
+    for _ in range(60):
+        _, _, terminated, _, infos = games.step(infos["action_mask"].argmax(axis=1))
+        endings += terminated.sum()
+    assert endings == 4

@@ -164,3 +164,19 @@ def test_agents_without_a_network_do_not_import_torch():
         "[make_agent(name) for name in ('greedy', 'search')]; print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "~\0/a",
+        "a\ud800",
+        "search:worlds=" + "-" * 9000 + "1",
+        "search:worlds=0x" + "f" * 9000,
+        "a" * 10_001,
+    ],
+    ids=len,
+)
+def test_a_name_that_upsets_pythons_own_parsers_is_refused_like_any_other(name):
+    with pytest.raises(CasinoError):
+        make_agent(name)

@@ -172,3 +172,15 @@ def test_a_version_1_run_folder_opens_and_resumes(tmp_path):
     assert finished.summary["finished"]
     assert finished.metrics[: len(rows)] == rows
     assert len(finished.metrics) > len(rows) > 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"margin"', '"margim"'), ('"steps": 192', '"steps": "many"'), ("{", "[" * 9999)],
+    ids=len,
+)
+def test_a_damaged_summary_is_named(tmp_path, old, new):
+    summary = shutil.copytree(SAMPLES / "run-v1", tmp_path / "run") / "run.json"
+    summary.write_text(summary.read_text().replace(old, new))
+    with pytest.raises(CasinoError, match=r"run\.json' is damaged"):
+        str(Run(summary.parent))

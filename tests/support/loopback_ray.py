@@ -43,9 +43,9 @@ class Cluster:
     def __init__(self, host):
         self._host, self.address = host, None
 
-    def add_node(self, cpus, holding=""):
+    def add_node(self, cpus, holding="", gpus=0):
         """The node's main process. The first is the head. `holding` names a file in its folder."""
-        print(cpus, holding, file=self._host.stdin, flush=True)
+        print(cpus, gpus, holding, file=self._host.stdin, flush=True)
         answer = self._host.stdout.readline()
         assert answer, "the node didn't start; Ray allows it only 30 s, even on a busy machine"
         self.address, pid = json.loads(answer)
@@ -113,12 +113,16 @@ def _add_nodes_on_request():
     for number, line in enumerate(sys.stdin):
         (folder := top / f"node-{number}").mkdir()
         os.chdir(folder)
-        cpus, *files = line.split()
+        cpus, gpus, *files = line.split()
         for name in files:
             Path(name).touch()
         os.environ["TMPDIR"] = str(folder)
         node = cluster.add_node(
-            num_cpus=int(cpus), node_ip_address=LOOPBACK, include_dashboard=False, no_monitor=True
+            num_cpus=int(cpus),
+            num_gpus=int(gpus),
+            node_ip_address=LOOPBACK,
+            include_dashboard=False,
+            no_monitor=True,
         )
         (raylet,) = node.all_processes["raylet"]
         print(json.dumps([cluster.address, raylet.process.pid]), file=answers, flush=True)

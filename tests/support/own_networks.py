@@ -27,3 +27,36 @@ class WithoutValue(Small):
 class Deadly(Small):
     def forward(self, observations, masks):
         os._exit(1)
+
+
+class Accented(Small):
+    def __init__(self):
+        super().__init__()
+        self.tête = nn.Linear(1, 1)
+
+
+class Remembering(Small):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.memory = nn.GRUCell(8, 8), None
+
+    def forward(self, observations, masks):
+        hidden = self.cell(self.body(observations), self.memory)
+        self.memory = hidden.detach()
+        return self.logits(hidden), self.value(hidden)
+
+
+class Noisy(Small):
+    def forward(self, observations, masks):
+        return super().forward(observations + torch.rand_like(observations), masks)
+
+
+class Unsavable(Small):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.ones(1, dtype=torch.bfloat16))
+
+
+class Insatiable(Small):
+    def forward(self, observations, masks):
+        return torch.empty(1 << 60, dtype=torch.int8)

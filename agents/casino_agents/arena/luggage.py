@@ -16,6 +16,7 @@ from typing import NamedTuple
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.players.registry import built_in, split_options
 from casino_env.errors import CasinoError
+from casino_env.files import with_home
 
 MAX_BYTES = 1 << 30
 
@@ -57,7 +58,7 @@ def pack(names: Iterable[str], *, objects: bool = False) -> Luggage:
         words = [value for value in options.values() if isinstance(value, str)]
         if not built_in(source):
             words.append(str(Path(source, WEIGHTS_FILE)) if _is_run(source) else source)
-        for word in map(os.path.expanduser, words):
+        for word in map(with_home, words):
             place, _, member = word.rpartition(":")
             if _exists(word):
                 files.update([Path(word)], Path(word).rglob("*"))
@@ -81,7 +82,7 @@ def with_relative_paths(name: str) -> str:
 
 
 def _relative(given: str) -> str:
-    word = os.path.expanduser(given)  # noqa: PTH111
+    word = with_home(given)
     path = word if _exists(word) else word.rpartition(":")[0]
     if not (_exists(path) and Path(path).is_absolute()):
         return given

@@ -6,7 +6,6 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -16,7 +15,7 @@ from casino_agents.players.contracts import Agent, reset_agent
 from casino_agents.plugins import load_object, users_code
 from casino_agents.versions import NEWEST
 from casino_env.errors import CasinoError, shown, unknown, warn
-from casino_env.files import as_path
+from casino_env.files import as_path, with_home
 from casino_env.game.game import check_seed
 
 MAX_NAME_LENGTH = 10_000
@@ -75,8 +74,7 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
     """An agent's name without its options, and those options as Python values."""
     if len(name) > MAX_NAME_LENGTH:
         raise CasinoError(f"an agent's name has at most {MAX_NAME_LENGTH:,} characters")
-    with suppress(ValueError):  # a name that no path could have
-        name = os.path.expanduser(name)  # noqa: PTH111
+    name = with_home(name)
     if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on an overlong name)
         return name, {}
     first = next((found for found in _OPTION.finditer(name) if found[0][0] == ":"), None)

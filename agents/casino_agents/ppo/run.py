@@ -3,6 +3,7 @@
 import base64
 import csv
 import html
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -39,13 +40,6 @@ _INCIDENTAL = (
     "final_matches",
     "pinned_agents",
 )
-_SUMMARY_TYPES = {
-    "steps": int,
-    "updates": int,
-    "seconds": int | float,
-    "finished": bool,
-    "curve": list,
-}
 
 
 class Run:
@@ -68,9 +62,7 @@ class Run:
                 f"{str(path)!r} has version {version}, and this release reads up to "
                 f"{RUN_VERSION}; upgrade casino-env"
             )
-        if version != RUN_VERSION or not all(
-            isinstance(summary.get(key), kind) for key, kind in _SUMMARY_TYPES.items()
-        ):
+        if version != RUN_VERSION or not _is_whole(summary):
             raise CasinoError(f"the run summary {str(path)!r} is damaged")
         return summary
 
@@ -108,6 +100,18 @@ class Run:
     def _repr_html_(self) -> str:
         table = self.results._repr_html_() if self.results else ""
         return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
+
+
+def _is_whole(summary: dict[str, Any]) -> bool:
+    """Whether it has all that this package reads from it."""
+    try:
+        curve = summary["curve"]
+        figures = [summary["steps"], summary["seconds"], summary["updates"]]
+        figures += [point[key] for point in curve for key in ("steps", "margin")]
+        are_numbers = all(map(math.isfinite, figures)) and isinstance(summary["updates"], int)
+        return are_numbers and "finished" in summary and all("opponent" in one for one in curve)
+    except (KeyError, TypeError, OverflowError):
+        return False
 
 
 def name_for_weights(path: str, settings: TrainSettings) -> str:

@@ -1,0 +1,130 @@
+"""What no game gives, and what a part of the search gets wrong, is an error and never a move."""
+
+import numpy as np
+import pytest
+import torch
+
+from casino_agents import AgentPolicy, evaluate, make_agent
+from casino_agents.players.search import SearchAgent
+from casino_agents.players.search.shortlist import shortlist
+from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
+from tests.support.checks import refused
+from tests.support.games import TABLES, random_actions
+from tests.support.training import SAMPLES
+
+RUN = SAMPLES / "run-v1"
+
+
+def observed(game, **fields):
+    seen = encode(game.view(game.turn))
+    observations = seen["observation"][np.newaxis]
+    for name, value in fields.items():
+        observations.view(OBSERVATION)[name] = value
+    return observations, seen["action_mask"][np.newaxis]
+
+
+@pytest.fixture(params=["heuristic", "pretrained", "pretrained outputs", RUN], ids=str)
+def policy(request):
+    if request.param == "heuristic":
+        return AgentPolicy(make_agent("heuristic"))
+    return (
+        make_agent("pretrained").outputs
+        if " outputs" in str(request.param)
+        else make_agent(request.param)
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"scores": np.nan}, "has nan in column 767 (scores)"),
+        ({"stock_size": 40}, "has 40 in column 771 (stock_size), which runs from 0 to 1"),
+        ({"hand": 1}, "a hand has 1 to 4 cards"),
+        ({"hand": 0}, "a hand has 1 to 4 cards"),
+        ({"loose": 1}, "a card is in two places"),
+        ({"turn": [0, 1, 0, 0]}, "not the one to move"),
+        ({"duty": 0}, "the rule options don't fit"),
+        ({"partnerships": 1}, "the rule options don't fit"),
+        ({"move_cards": 1}, "the move under way"),
+    ],
+)
+def test_an_observation_that_no_game_gives_is_refused(policy, fields, words):
+    with refused(words):
+        policy(*observed(Game(), **fields))
+
+
+def test_an_additive_mask_is_refused(policy):
+    observations, masks = observed(Game())
+    with refused("a mask holds 1 for each legal action"):
+        policy(observations, np.where(masks, 0, -np.inf))
+
+
+@pytest.mark.parametrize("fields", [{"stock_size": 1}, {"stock_size": 0}, {"hand_sizes": 0}])
+def test_an_agent_needs_a_whole_position_where_a_network_does_not(fields):
+    arrays = observed(Game(), **fields)
+    assert np.isfinite(make_agent("pretrained").outputs(*arrays)[1]).all()
+    with refused("the sizes of the hands and the stock"):
+        AgentPolicy(make_agent("search"))(*arrays)
+
+
+def test_a_build_that_no_hidden_hand_could_back_is_refused_and_never_sampled_for_ever():
+    rules = Rules.preset("standard", duty="none")
+    game = Game.setup(["9C 9D", "2D 5S"], "9H 9S", [Build(9, "6C 3D", 1)], rules=rules, turn=0)
+    with refused("no hands fit the builds"):
+        AgentPolicy(make_agent("search"))(*observed(game, duty=[0, 1, 0]))
+
+
+@pytest.mark.parametrize(("rules", "players"), TABLES)
+def test_every_real_observation_passes_even_as_half_floats(rules, players):
+    batch, generator = BatchEnv(6, rules=rules, players=players), np.random.default_rng(0)
+    step, policy = batch.reset(), AgentPolicy(make_agent("random"))
+    for _ in range(70):
+        actions = policy(step.observation.astype(np.float16), step.action_mask)
+        assert step.action_mask[np.arange(6), actions].all()
+        step = batch.step(random_actions(step.action_mask, generator))
+
+
+def test_a_row_of_padding_gets_action_0(policy):
+    answer = policy(np.zeros((1, 790)), np.zeros((1, 574)))
+    assert np.isneginf(answer[0]).all() if isinstance(answer, tuple) else answer.tolist() == [0]
+
+
+def test_a_network_that_gives_nan_makes_no_move():
+    agent = make_agent(RUN)
+    with torch.no_grad():
+        agent.network.logit.bias.fill_(np.nan)
+    with refused("gave NaN for a legal action"):
+        evaluate(agent, "greedy", matches=2)
+
+
+def test_a_view_is_taken_only_of_a_game():
+    with refused("a view is taken of a Game, not of a View"):
+        View(Game().view(0), 1)
+
+
+def shifted(openings=0, tables=0):
+    def proposer(known):
+        moves = shortlist(known)
+        return moves.openings + openings, moves.tables + tables
+
+    return proposer
+
+
+@pytest.mark.parametrize(
+    ("role", "part"),
+    [
+        ("evaluator", lambda states, seats: seats * np.nan),
+        ("evaluator", lambda states, seats: None),
+        ("evaluator", lambda states, seats: seats[:, None]),
+        ("evaluator", lambda states, seats: np.resize([np.inf, -np.inf], len(seats))),
+        ("weighting", lambda worlds, pages: np.full(worlds.shape, np.nan)),
+        ("weighting", lambda worlds, pages: -np.ones(worlds.shape)),
+        ("proposer", shifted(openings=10**9)),
+        ("proposer", shifted(tables=-1)),
+        ("proposer", shifted(openings=0.5)),
+        ("proposer", lambda known: np.full((2, len(known), 3), -1)),
+    ],
+)
+def test_a_part_of_the_search_that_answers_nonsense_is_named(role, part):
+    with refused(f"the search's {role} {part.__name__!r} must return"):
+        evaluate(SearchAgent(2, **{role: part}), "greedy", matches=2)
