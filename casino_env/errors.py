@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import takewhile
 from numbers import Integral
+from typing import Any
 
 _PACKAGES = ("casino_env", "casino_agents")
 
@@ -62,6 +63,11 @@ def require_integer(what: str, given: object, low: int, high: int) -> int:
             f"{what} must be a whole number from {low:,} to {high:,}, not {shown(given)}"
         )
     return int(given)
+
+
+def int_if_whole(value: Any) -> Any:
+    """A number such as 1e3 as an int, as every setting takes it. Anything else stays as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def require_flag(what: str, given: object) -> None:

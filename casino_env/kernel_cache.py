@@ -50,13 +50,13 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
             file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
 
     def _load_index(self) -> Any:
-        return super()._load_index() if _is_whole(self._index_path) else {}
+        return super()._load_index() if _is_intact(self._index_path) else {}
 
     def _load_data(self, name: str) -> Any:
-        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+        return super()._load_data(name) if _is_intact(self._data_path(name)) else None
 
 
-def _is_whole(path: str) -> bool:
+def _is_intact(path: str) -> bool:
     try:
         content = Path(path).read_bytes()
     except OSError:

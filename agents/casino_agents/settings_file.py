@@ -110,11 +110,6 @@ def resolve_settings(
     return wanted
 
 
-def whole(value: Any) -> Any:
-    """A number such as 1e3 as an int, as every setting takes it. Anything else stays as it is."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """A copy of a dataclass with some fields changed, each to a value of its declared type."""
     dataclass: Any = settings

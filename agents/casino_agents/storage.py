@@ -13,7 +13,6 @@ from filelock import FileLock, Timeout
 
 from casino_env.errors import CasinoError, warn
 
-_LOCK = ".lock"
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
@@ -35,14 +34,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, lock: str = ".casino-lock") -> Iterator[None]:
     """Make the folder, and hold it against others. The system frees it if this process dies."""
     name = repr(str(folder))
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / _LOCK).acquire(timeout=0))
-            stack.callback(_remove, folder / _LOCK)  # while it is still held
+            stack.enter_context(FileLock(folder / lock).acquire(timeout=0))
+            stack.callback(_remove, folder / lock)  # while it is still held
         except Timeout:
             raise CasinoError(
                 f"another process is writing in {name}; wait for it, or choose another folder"

@@ -100,9 +100,11 @@ def read_observation(vector: Array, state: State, turn: Turn) -> None:
 
 @kernel
 def offer_actions(state: State, turn: Turn) -> bool:
-    """List the actions of a turn that was read. False if its move under way is impossible."""
+    """List the observer's actions. False if the move that it has under way is impossible."""
     opening, picked = turn.opening, turn.picked
     begin_turn(state, turn)
+    if state.over or state.turn != 0:
+        turn.legal_count = 0
     if opening == NO_OPENING:
         return True
     is_open = is_offered(turn, opening)

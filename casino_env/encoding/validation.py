@@ -27,26 +27,26 @@ from casino_env.rules.state import (
     unseen_cards,
 )
 
+VALUING, CHOOSING, PLAYING_ON = range(3)
+"""What an observation is wanted for. Each asks more of it than the one before."""
+
 _FAULTS = (
     "",
-    "its seat is not the one to move",
-    f"a hand has 1 to {HAND_SIZE} cards",
+    f"a hand has at most {HAND_SIZE} cards",
     "a card is in two places",
     "the rule options don't fit each other or the table",
     "the move under way is not one that has picks left to make",
+    "its mask allows an action that its seat can't take now",
     "the sizes of the hands and the stock don't fit each other or the unseen cards",
     "no hands fit the builds on the table",
 )
-_SOUND, _TURN, _HAND, _PLACES, _RULES, _MOVE, _SIZES, _BUILDS = range(len(_FAULTS))
+_SOUND, _HAND, _PLACES, _RULES, _MOVE, _MASK, _SIZES, _BUILDS = range(len(_FAULTS))
 _HIGHEST = OBSERVATION_HIGH * 1.01  # a buffer of half floats rounds
 
 
-def require_readable(observations: Array, masks: Array, *, playable: bool = False) -> None:
-    """Each observation whose mask allows anything must be one that the rules can be asked about.
-
-    With `playable` it must be a whole position, from which a game can go on.
-    """
-    rows = np.flatnonzero(masks.any(axis=1))
+def require_readable(observations: Array, masks: Array, purpose: int) -> None:
+    """Rows of padding pass: those with no action to choose or, for a value, with only zeros."""
+    rows = np.flatnonzero(masks.any(axis=1) | (purpose == VALUING and observations.any(axis=1)))
     outside = ((observations < 0) | (observations > _HIGHEST))[rows]
     if outside.any():
         place, column = np.argwhere(outside)[0]
@@ -55,9 +55,9 @@ def require_readable(observations: Array, masks: Array, *, playable: bool = Fals
             f"{field_at(column)}, which runs from 0 to {OBSERVATION_HIGH[column]:g}"
         )
     room = states_for_reading(), np.zeros(1, TURN), np.zeros(1, PAGE)
-    row, fault = _first_fault(observations, rows, playable, *room)
+    row, fault = _first_fault(observations, masks, rows, purpose, *room)
     if fault != _SOUND:
-        raise CasinoError(f"observation {row} comes from no game: {_FAULTS[fault]}")
+        raise CasinoError(f"observation {row} is impossible: {_FAULTS[fault]}")
 
 
 def field_at(column: int) -> str:
@@ -67,12 +67,20 @@ def field_at(column: int) -> str:
 
 @entry
 def _first_fault(
-    observations: Array, rows: Array, playable: bool, states: States, turns: Array, pages: Array
+    observations: Array,
+    masks: Array,
+    rows: Array,
+    purpose: int,
+    states: States,
+    turns: Array,
+    pages: Array,
 ) -> tuple[int, int]:
     for row in rows:
         read_observation(observations[row], states[0], turns[0])
         fault = _fault_of_turn(states[0], turns[0])
-        if playable and fault == _SOUND:
+        if fault == _SOUND and purpose >= CHOOSING and not _mask_fits(turns[0], masks[row]):
+            fault = _MASK
+        if fault == _SOUND and purpose == PLAYING_ON:
             fault = _fault_of_position(states[0], pages[0])
         if fault != _SOUND:
             return row, fault
@@ -80,11 +88,18 @@ def _first_fault(
 
 
 @kernel
+def _mask_fits(turn: Turn, mask: Array) -> bool:
+    """A mask may leave legal actions out."""
+    allowed = 0
+    for index in range(turn.legal_count):
+        allowed += mask[turn.legal[index]]
+    return bool(allowed == mask.sum())
+
+
+@kernel
 def _fault_of_turn(state: State, turn: Turn) -> int:
     hand, rules = state.hands[0], state.rules
-    if state.over or state.turn != 0:
-        return _TURN
-    if not 1 <= count(hand) <= HAND_SIZE:
+    if count(hand) > HAND_SIZE:
         return _HAND
     if hand & (state.loose | state.built) or state.loose & state.built:
         return _PLACES

@@ -13,7 +13,7 @@ from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.envs.stepping import LEDGER
 from casino_env.errors import CasinoError
 from casino_env.rules.journal import PAGE
-from casino_env.rules.options import Rules
+from casino_env.rules.options import Rules, stored_options
 from casino_env.rules.state import MOVES_PER_ROUND, STATE, Array, States, blank_states
 
 SAVE_VERSION = 1
@@ -80,7 +80,8 @@ def _first(counts: Array, length: int) -> Array:
 
 def _facts(games: int, settings: EnvSettings) -> dict[str, object]:
     facts = asdict(settings)
-    rules = facts.pop("rules")
+    del facts["rules"]
+    rules = stored_options(settings.rules)
     return {"environment version": ENVIRONMENT_VERSION, "games": games, **rules, **facts}
 
 
@@ -103,11 +104,16 @@ def save_core(core: BatchCore, settings: EnvSettings) -> dict[str, Array]:
 
 def restore_core(arrays: Mapping[str, Array], games: int, settings: EnvSettings) -> BatchCore:
     saved = _intact(arrays, names=save_core(new_core(1, settings), settings))
-    # A rule option that came after the batch was saved has its default.
-    theirs = asdict(Rules()) | json.loads(saved["settings"].tobytes())
-    for name, own in _facts(games, settings).items():
-        if theirs[name] != own:
-            raise CasinoError(f"the saved batch has {name} {theirs[name]}, but this one has {own}")
+    defaults = asdict(Rules())  # a rule option that is not stored has its default
+    theirs = defaults | json.loads(saved["settings"].tobytes())
+    ours = defaults | _facts(games, settings)
+    for name, value in theirs.items():
+        if name not in ours:
+            raise CasinoError(
+                f"the saved batch has the option {name}; upgrade casino-env to read it"
+            )
+        if value != ours[name]:
+            raise CasinoError(f"the saved batch has {name} {value}, but this one has {ours[name]}")
     journals = np.zeros((games, saved["states.page"].max() + 2), PAGE)
     core = new_core(games, settings)._replace(journals=journals)
     for fields in (_game_fields, _journal_fields):

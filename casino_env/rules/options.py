@@ -87,7 +87,7 @@ class Rules:
         Files store this spelling, so a later preset names only rules that use a later option.
         """
         own = asdict(self).items()
-        is_later = any(getattr(self, name) != getattr(Rules, name) for name in _LATER_OPTIONS)
+        is_later = not _LATER_OPTIONS.isdisjoint(stored_options(self))
         changes = {
             name: {
                 option: value for option, value in own if getattr(PRESETS[name], option) != value
@@ -114,7 +114,7 @@ class Rules:
 
 
 OPTIONS = tuple(option.name for option in fields(Rules))
-_LATER_OPTIONS = OPTIONS[OPTIONS.index("max_rounds") + 1 :]
+_LATER_OPTIONS = set(OPTIONS[OPTIONS.index("max_rounds") + 1 :])
 _FIRST_PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")
 
 _STANDARD = Rules(duty="keep", staged_builds=False, extend_multiple=True)
@@ -128,6 +128,15 @@ PRESETS = {
     "spade": replace(_STANDARD, spade_scoring=True, target=61),
     "draw": replace(_STANDARD, draw=True),
 }
+
+
+def stored_options(rules: Rules) -> dict[str, Any]:
+    """The options of the first release, and those later ones that are not at their defaults."""
+    return {
+        name: value
+        for name, value in asdict(rules).items()
+        if name not in _LATER_OPTIONS or value != getattr(Rules, name)
+    }
 
 
 def as_rules(rules: Rules | str) -> Rules:

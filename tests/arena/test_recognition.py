@@ -1,5 +1,6 @@
 """A folder is refused exactly when its results would differ, and finds that out cheaply."""
 
+import json
 import random
 import shutil
 import time
@@ -9,13 +10,22 @@ import numpy as np
 import pytest
 
 from casino_agents import PolicyAgent, evaluate
-from casino_agents.arena import recognition, tournament
+from casino_agents.arena import replays, tournament
+from casino_agents.arena.log import LOG
 from casino_agents.networks.weights import WEIGHTS
+from casino_agents.players import pretrained
 from casino_agents.players.registry import BUILT_IN
 from casino_env.errors import CasinoWarning
 from tests.support.arena_agents import Dice, Trailer
 from tests.support.checks import refused
 from tests.support.training import SAMPLES
+
+DICE = random.Random(0)
+
+
+class Unseeded:
+    def choose(self, view):
+        return DICE.choice(view.legal_moves())
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +63,7 @@ def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling(monk
 
 @pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1"])
 def test_a_shipped_network_is_known_by_its_weights(name, monkeypatch):
+    assert BUILT_IN[name].weights == pretrained.FOLDER
     folder = shutil.copytree(BUILT_IN[name].weights, Path("weights"))
     monkeypatch.setitem(BUILT_IN, name, BUILT_IN[name]._replace(weights=folder))
     play(name)
@@ -74,7 +85,7 @@ def test_a_comment_in_a_users_file_changes_nothing_and_a_rare_branch_does(monkey
     source = "class Bot:\n    def choose(self, view):\n        return view.legal_moves()[{}]\n"
     Path("bot.py").write_text(source.format(-1))
     play("bot.py:Bot")
-    Path("bot.py").write_text("# mine\n" + source.format(-1), newline="\r\n")
+    Path("bot.py").write_text('"""Mine."""  # too\n' + source.format(-1), newline="\r\n")
     assert_goes_on("bot.py:Bot", monkeypatch)
     Path("bot.py").write_text(source.format("0 if view.scores[0] > 19 else -1"))
     with refused("its agent 'a' has changed"):
@@ -82,7 +93,7 @@ def test_a_comment_in_a_users_file_changes_nothing_and_a_rare_branch_does(monkey
 
 
 @pytest.mark.parametrize(("matches", "again"), [(2, 48), (40, 192)])
-def test_a_users_agent_is_asked_only_for_its_matches_and_on_resuming_for_a_few(matches, again):
+def test_a_users_agent_is_asked_for_few_moves_beside_its_matches(matches, again):
     calls = []
 
     class Counting(Trailer):
@@ -91,28 +102,22 @@ def test_a_users_agent_is_asked_only_for_its_matches_and_on_resuming_for_a_few(m
             return super().choose(view)
 
     play(Counting(), matches)
-    assert len(calls) == 24 * matches
+    assert len(calls) == 24 * matches + 32
     play(Counting(), matches)
-    assert len(calls) == 24 * matches + again
+    assert len(calls) == 24 * matches + 2 * 32 + again
 
 
 def test_a_slow_check_is_announced(monkeypatch, capsys):
     class Slow(Trailer):
         def reset(self, seed):
-            time.sleep(0.2)
+            time.sleep(0.02)
 
-    monkeypatch.setattr(recognition, "_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(replays, "_NOTICE_SECONDS", 0)
     play(Slow()), play(Slow())
     assert capsys.readouterr().err.count("playing a few stored matches again") == 1
 
 
 def test_an_object_with_unseeded_play_goes_on_with_a_warning(monkeypatch):
-    dice = random.Random(0)
-
-    class Unseeded:
-        def choose(self, view):
-            return dice.choice(view.legal_moves())
-
     play(Unseeded())
     with pytest.warns(CasinoWarning, match="can't tell whether 'a' has changed"):
         assert_goes_on(Unseeded(), monkeypatch)
@@ -122,7 +127,7 @@ def test_a_policy_whose_play_depends_on_the_size_of_its_batch_goes_on(monkeypatc
     def policy(_, masks):
         return masks.argmax(axis=1) if len(masks) < 4 else np.cumsum(masks, axis=1).argmax(axis=1)
 
-    monkeypatch.setattr(recognition, "_QUICK_ROUNDS", 2)
+    monkeypatch.setattr(replays, "_QUICK_ROUNDS", 2)
     assert play(PolicyAgent(policy), 40).pairs == play(PolicyAgent(policy), 40).pairs
 
 
@@ -135,3 +140,38 @@ def test_an_agent_without_a_finished_match_may_change(monkeypatch):
     assert (
         len(evaluate({"a": "greedy", "b": "random", "c": Dice()}, matches=2, out="out").pairs) == 3
     )
+
+
+def test_an_agent_that_seeds_the_global_generator_goes_on():
+    class Global(Unseeded):
+        def reset(self, seed):
+            DICE.seed(seed)
+
+    assert play(Global(), 16).pairs == play(Global(), 16).pairs
+
+
+def test_a_repeatable_agent_is_not_taken_for_an_unseeded_one():
+    play(Dice())
+    with refused("its agent 'a' has changed"):
+        play(Unseeded())
+
+
+def test_an_unseeded_opponent_does_not_hide_a_change():
+    options = {"matches": 2, "episode": "round", "out": "out"}
+    evaluate({"a": Dice(), "b": Unseeded()}, **options)
+    with pytest.warns(CasinoWarning, match="can't tell"):
+        evaluate({"a": Dice(), "b": Unseeded()}, **options)
+    with refused("its agent 'a' has changed"):
+        evaluate({"a": Trailer(), "b": Unseeded()}, **options)
+
+
+def test_an_upgrade_that_cannot_check_a_run_keeps_saying_so():
+    agents = {"run": SAMPLES / "run-v1", "b": Unseeded()}
+    evaluate(agents, matches=2, episode="round", out="out")
+    header, line = Path("out", LOG).read_text().splitlines()
+    older = json.loads(header) | {"version": 1, "agents": dict.fromkeys(agents, "a digest")}
+    Path("out", LOG).write_text(f"{json.dumps(older)}\n{line}\n")
+    for _ in range(2):
+        with pytest.warns(CasinoWarning, match="can't tell") as caught:
+            evaluate(agents, matches=2, episode="round", out="out")
+        assert "whether 'run' has changed" in str(caught[-1].message)

@@ -99,7 +99,7 @@ def test_a_file_that_names_the_folder_resumes_it():
 def test_exploit_takes_the_file_of_its_command():
     file = config(tomli_w.dumps(TINY | {"out": "r", "matches": 4, "steps": UPDATE}))
     assert exploit("random", config=file).result.matches == 4
-    assert exploit("random", config=file, matches=6, resume=True).result.matches == 6
+    assert exploit("random", config=file, matches=2000, resume=True).result.matches == 2000
     assert Run("r").settings.opponent == ("random",)
 
 

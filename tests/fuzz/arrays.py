@@ -39,10 +39,10 @@ def _real_observations():
 
 
 def observation(data):
-    """A real observation and mask, with one change for every two bytes."""
+    """A real observation and mask, with some changes unless there are only two bytes."""
     dice = random.Random(data)
     seen, mask = (array.copy() for array in dice.choice(_real_observations()))
-    for _ in range(min(len(data) // 2 - 1, dice.choice([1, 1, 2, 3, 30]))):
+    for _ in range(dice.choice([1, 1, 2, 3, 30]) * (len(data) != 2)):
         field, other = dice.choice(_COLUMNS), dice.choice(_COLUMNS)
         match dice.randrange(6):
             case 0:
@@ -58,8 +58,9 @@ def observation(data):
             case _:
                 seen[dice.choice(field)] = dice.choice(_LEVELS)
     seen, mask = seen[np.newaxis], mask[np.newaxis]
-    with suppress(CasinoError):
-        _agent("pretrained").outputs(seen, mask)
+    for ask in (_agent("pretrained"), _agent("pretrained").outputs):
+        with suppress(CasinoError):
+            ask(seen, mask)
     AgentPolicy(_PlaysOn())(seen, mask)
 
 

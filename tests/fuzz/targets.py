@@ -209,6 +209,6 @@ TARGETS = {
     "run": Target(_run, _run_examples),
     "log": Target(_log, _log_examples),
     "batch": Target(_batch, _batch_examples),
-    "observation": Target(arrays.observation, lambda: [bytes([number, 7]) for number in range(8)]),
+    "observation": Target(arrays.observation, lambda: [bytes([number, 7]) for number in range(40)]),
     "steps": Target(arrays.steps, lambda: [bytes(range(number, 200)) for number in range(8)]),
 }

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load, load_file, save
 
 from casino_env import BatchEnv, Game, Rules
+from casino_env.envs import batch_core
 from tests.support.checks import FINISH, refused
 from tests.support.games import PRESETS, random_actions
 
@@ -129,3 +130,12 @@ def test_npz_files_whole_and_damaged(tmp_path):
     path.write_bytes(path.read_bytes().replace(deck, deck[::-1]))
     with np.load(path) as arrays, refused("can't read its array 'states.deck'"):
         batch.restore(arrays)
+
+
+def test_a_batch_with_a_later_releases_rule_option_is_refused(monkeypatch):
+    (batch := BatchEnv(2)).reset()
+    with monkeypatch.context() as later:
+        later.setattr(batch_core, "stored_options", lambda rules: vars(rules) | {"jokers": True})
+        saved = batch.save()
+    with refused("has the option jokers; upgrade casino-env"):
+        batch.restore(saved)

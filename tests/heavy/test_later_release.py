@@ -26,9 +26,10 @@ def insert(file, before, text):
 
 
 def test_every_sample_outlives_new_comments_rule_options_and_presets(tmp_path):
-    for name in ("casino_env", "agents", "tests", "experiments"):
+    for name in ("casino_env", "agents", "tests", "experiments", "docs"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
     for file in [*tmp_path.glob("casino_env/**/*.py"), *tmp_path.glob("agents/**/*.py")]:
         file.write_text(f"# A later release.\n{file.read_text()}")
     options = tmp_path / "casino_env/rules/options.py"

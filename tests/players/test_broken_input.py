@@ -5,9 +5,11 @@ import pytest
 import torch
 
 from casino_agents import AgentPolicy, evaluate, make_agent
+from casino_agents.players.contracts import Moves
 from casino_agents.players.search import SearchAgent
 from casino_agents.players.search.shortlist import shortlist
 from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
+from tests.support.agents import decoded
 from tests.support.checks import refused
 from tests.support.games import TABLES, random_actions
 from tests.support.training import SAMPLES
@@ -39,10 +41,8 @@ def policy(request):
     [
         ({"scores": np.nan}, "has nan in column 767 (scores)"),
         ({"stock_size": 40}, "has 40 in column 771 (stock_size), which runs from 0 to 1"),
-        ({"hand": 1}, "a hand has 1 to 4 cards"),
-        ({"hand": 0}, "a hand has 1 to 4 cards"),
+        ({"hand": 1}, "a hand has at most 4 cards"),
         ({"loose": 1}, "a card is in two places"),
-        ({"turn": [0, 1, 0, 0]}, "not the one to move"),
         ({"duty": 0}, "the rule options don't fit"),
         ({"partnerships": 1}, "the rule options don't fit"),
         ({"move_cards": 1}, "the move under way"),
@@ -51,6 +51,38 @@ def policy(request):
 def test_an_observation_that_no_game_gives_is_refused(policy, fields, words):
     with refused(words):
         policy(*observed(Game(), **fields))
+
+
+@pytest.mark.parametrize("fields", [{"hand": 0}, {"turn": [0, 1, 0, 0]}, {"loose": 0}])
+def test_a_mask_from_another_position_gives_a_value_and_no_action(fields):
+    arrays, network = observed(Game(), **fields), make_agent("pretrained")
+    assert network.outputs(*arrays)[1] == network.outputs(arrays[0], 0 * arrays[1])[1]
+    for policy in (network, AgentPolicy(make_agent("greedy"))):
+        with refused("its mask allows an action that its seat can't take"):
+            policy(*arrays)
+
+
+def test_an_empty_mask_does_not_get_nonsense_a_value():
+    observations, masks = observed(Game(), hand=1)
+    with refused("a hand has at most 4 cards"):
+        make_agent("pretrained").outputs(observations, 0 * masks)
+
+
+def test_a_narrowed_mask_is_obeyed_or_else_refused():
+    observations, masks = observed(Game())
+    masks[:, 52:] = 0
+    assert make_agent("pretrained")(observations, masks) < 52
+    with refused("chose to capture with KD, which mask 0 forbids"):
+        AgentPolicy(make_agent("greedy"))(observations, masks)
+
+
+def test_infinities_may_force_one_move_and_forbid_the_others():
+    def evaluator(afterstates, seats):
+        return np.where(np.arange(len(seats)) == 2, np.inf, -np.inf)
+
+    game = Game()
+    third = decoded(Moves(*(array[:, 2] for array in shortlist(game.view(1).core.states))))
+    assert [SearchAgent(1, evaluator=evaluator).choose(game.view(1))] == third
 
 
 def test_an_additive_mask_is_refused(policy):
@@ -117,6 +149,8 @@ def shifted(openings=0, tables=0):
         ("evaluator", lambda states, seats: None),
         ("evaluator", lambda states, seats: seats[:, None]),
         ("evaluator", lambda states, seats: np.resize([np.inf, -np.inf], len(seats))),
+        ("evaluator", lambda states, seats: 0.5),
+        ("proposer", lambda known: None),
         ("weighting", lambda worlds, pages: np.full(worlds.shape, np.nan)),
         ("weighting", lambda worlds, pages: -np.ones(worlds.shape)),
         ("proposer", shifted(openings=10**9)),

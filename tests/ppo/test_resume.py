@@ -132,3 +132,15 @@ def test_two_processes_cannot_train_in_one_folder(tmp_path):
     tiny_run(tmp_path)
     with FileLock(tmp_path / ".lock"), pytest.raises(CasinoError, match="another process"):
         tiny_run(tmp_path, resume=True)
+
+
+def test_the_same_rules_resume_however_they_are_spelt(tmp_path):
+    tiny_run(tmp_path, rules="royal")
+    assert tiny_run(tmp_path, resume=True, rules="standard", royal=True, sweeps=False).metrics
+    with pytest.raises(CasinoError, match="sweeps None, not True"):
+        tiny_run(tmp_path, resume=True, sweeps=True)
+
+
+def test_a_pin_that_this_release_lacks_is_refused(tmp_path):
+    with pytest.raises(CasinoError, match="'champion-v9', which this release lacks; upgrade"):
+        tiny_run(tmp_path, pinned_agents=["champion-v9"])

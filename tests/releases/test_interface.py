@@ -6,6 +6,7 @@ import pytest
 
 from casino_agents import make_agent
 from casino_agents.versions import NEWEST
+from casino_env import Game
 from tests.releases import RELEASES, interface
 from tests.releases.playthroughs import moves_from
 from tests.releases.signatures import facts_of, lost
@@ -31,7 +32,8 @@ def test_a_lasting_name_plays_the_moves_that_it_always_did(name, start, moves):
 
 @pytest.mark.parametrize(("name", "lasting"), NEWEST.items())
 def test_a_name_that_moves_on_is_its_newest_version(name, lasting):
-    assert type(make_agent(name)) is type(make_agent(lasting))
+    start = Game(episode="round").record()
+    assert moves_from(make_agent(name), start) == moves_from(make_agent(lasting), start)
 
 
 def released(a, b=1, *, c=2):

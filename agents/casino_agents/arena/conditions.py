@@ -6,9 +6,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from casino_agents.settings_file import whole
 from casino_env.envs.settings import ENVIRONMENT_VERSION
-from casino_env.errors import require_choice, require_integer
+from casino_env.errors import int_if_whole, require_choice, require_integer
 from casino_env.game.game import check_seed
 from casino_env.game.situation import EPISODES, Episode
 from casino_env.rules.options import Rules
@@ -31,9 +30,9 @@ class Conditions:
     on_error: OnError = "stop"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "players", self.rules.check_players(whole(self.players)))
-        object.__setattr__(self, "seed", check_seed(whole(self.seed)))
-        matches = require_integer("matches", whole(self.matches), 1, MAX_MATCHES)
+        object.__setattr__(self, "players", self.rules.check_players(int_if_whole(self.players)))
+        object.__setattr__(self, "seed", check_seed(int_if_whole(self.seed)))
+        matches = require_integer("matches", int_if_whole(self.matches), 1, MAX_MATCHES)
         object.__setattr__(self, "matches", matches + -matches % self.sides)
         require_choice("episode", self.episode, EPISODES)
         require_choice("way to treat an agent's error", self.on_error, get_args(OnError))

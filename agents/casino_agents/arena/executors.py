@@ -19,8 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from casino_agents.arena.luggage import Luggage
 from casino_agents.extras import require_extra
-from casino_agents.settings_file import whole
-from casino_env.errors import CasinoError, require_integer, shown
+from casino_env.errors import CasinoError, int_if_whole, require_integer, shown
 
 if TYPE_CHECKING:
     from casino_agents.arena.cluster import Cluster
@@ -35,7 +34,7 @@ Result = TypeVar("Result")
 
 
 def check_workers(workers: object, ray: object = None) -> int:
-    count = require_integer("workers", whole(workers), 1, MAX_WORKERS)
+    count = require_integer("workers", int_if_whole(workers), 1, MAX_WORKERS)
     if ray is not None:
         if not isinstance(ray, str) or not _RAY_ADDRESS.fullmatch(ray):
             raise CasinoError(f"ray must be 'auto' or the head's HOST:PORT, not {shown(ray)}")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
+from casino_agents.arena.identity import identity_of, sample_of
 from casino_agents.arena.log import (
     LOG,
     Header,
@@ -20,11 +21,11 @@ from casino_agents.arena.log import (
     read_lines,
 )
 from casino_agents.arena.matches import Outcome, Unit
-from casino_agents.arena.recognition import Stored, changed_agents, identity_of
+from casino_agents.arena.replays import Stored, replay
 from casino_agents.arena.results import Results
 from casino_agents.storage import write_atomically
 from casino_agents.versions import newest_pins
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, warn
 from casino_env.files import FilePath, as_path
 
 _REPORTS = {
@@ -32,6 +33,7 @@ _REPORTS = {
     "pairs.csv": Results.to_csv,
     "report.html": Results.to_html,
 }
+_SAMPLE_TRIES = 50  # an agent that seldom draws may have repeated its sample by chance
 
 
 def pins_in(out: FilePath | None) -> tuple[str, ...]:
@@ -57,7 +59,7 @@ class Folder:
         self._conditions, self._entrants = conditions, {one.label: one for one in entrants}
         self._finished: dict[tuple[str, range], Line] = {}
         header = header_of(
-            conditions, records, pins, {one.label: identity_of(one) for one in entrants}
+            conditions, records, pins, {one.label: identity_of(one, conditions) for one in entrants}
         )
         try:
             if self._log.exists():
@@ -90,34 +92,45 @@ class Folder:
 
     def _other_agent(self, saved: Header, header: Header) -> str | None:
         """Only an agent with finished matches matters, so others can join, change or leave."""
-        # Of each pairing, the longest unit among those without a forfeit.
-        lines = sorted(
-            self._finished.values(),
-            key=lambda one: (not one.outcome.faults, len(one.deals), -one.deals[0]),
-        )
-        best = {line.pairing: line for line in lines}
-        met = {
-            pair: best[key]
-            for pair in permutations(saved.agents, 2)
-            if (key := pairing_of(*pair)) in best
-        }
-        if len(met) < len(best):
+        met = self._line_of_each_pairing(saved)
+        if len(met) < len({line.pairing for line in self._finished.values()}):
             return "its log has matches of agents that it doesn't name"
-        doubted = set()
-        for label in dict.fromkeys(label for pair in met for label in pair):
-            if (now := header.agents.get(label)) is None:
+        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
+        for label in labels:
+            if label not in header.agents:
                 return f"its agent {label!r} is left out"
-            if saved.agents[label] not in (None, now):
+            if saved.agents[label].facts not in (None, header.agents[label].facts):
                 return f"its agent {label!r} has changed"
-            if saved.agents[label] is None or now.get("replay"):
-                doubted.add(label)
         conditions = replace(self._conditions, on_error="forfeit")
         stored = [
             Stored(Unit(conditions, self._entrants[a], self._entrants[b], line.deals), line.outcome)
             for (a, b), line in met.items()
         ]
-        changed = " or ".join(map(repr, sorted(changed_agents(doubted, stored))))
-        return f"its agent {changed} has changed" if changed else None
+        changed, unchecked = replay({one for one in labels if saved.agents[one].replay}, stored)
+        if changed:
+            return f"its agent {' or '.join(map(repr, sorted(changed)))} has changed"
+        for label in sorted(unchecked):
+            sample = saved.agents[label].sample
+            tries = (sample_of(self._entrants[label], conditions) for _ in range(_SAMPLE_TRIES))
+            if sample and sample not in tries:
+                return f"its agent {label!r} has changed"
+            # The doubt stays with the matches.
+            header.agents[label] = header.agents[label]._replace(replay=True, sample=sample)
+            warn(
+                f"can't tell whether {label!r} has changed: it, or each of its opponents, "
+                "doesn't repeat its play under a seed"
+            )
+        return None
+
+    def _line_of_each_pairing(self, saved: Header) -> dict[tuple[str, str], Line]:
+        """The first of its longest units, and if possible one without a forfeit."""
+        lines = sorted(
+            self._finished.values(),
+            key=lambda line: (not line.outcome.faults, len(line.deals), -line.deals[0]),
+        )
+        best = {line.pairing: line for line in lines}
+        pairings = permutations(saved.agents, 2)
+        return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
 
     def finished(self, unit: Unit) -> Outcome | None:
         line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.deals))

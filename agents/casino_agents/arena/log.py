@@ -19,11 +19,19 @@ from casino_env.rules.options import Rules
 LOG_VERSION = 2
 LOG = "finished.jsonl"
 
-Identity = dict[str, Any]
-"""What an agent is known by."""
-
 _SETTINGS = ("environment_version", "players", "episode", "seed", "records")
 _KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
+
+
+class Identity(NamedTuple):
+    """What a folder knows of an agent. The defaults are all that version 1 has that is of use."""
+
+    facts: dict[str, Any] | None = None
+    """If these differ, it is another agent."""
+    replay: bool = True
+    """Equal facts don't settle it, so some of its matches must be played again."""
+    sample: str | None = None
+    """A digest of a few of its moves, if they repeat: the last resort if its matches don't."""
 
 
 class Header(NamedTuple):
@@ -31,18 +39,18 @@ class Header(NamedTuple):
     settings: dict[str, Any]
     """Not the number of matches: a longer tournament can go on from a shorter one."""
     pins: tuple[str, ...]
-    agents: dict[str, Identity | None]
-    """By label. None in version 1, whose digests covered source text that has since changed."""
+    agents: dict[str, Identity]
 
     def line(self) -> bytes:
         preset, options = self.rules.as_preset()
         rules = {"rules": preset, "rule_options": options}
-        agents = {"pinned_agents": self.pins, "agents": self.agents}
+        identities = {label: identity._asdict() for label, identity in self.agents.items()}
+        agents = {"pinned_agents": self.pins, "agents": identities}
         return json.dumps({"version": LOG_VERSION, **rules, **self.settings, **agents}).encode()
 
 
 def header_of(
-    conditions: Conditions, records: bool, pins: Sequence[str], agents: dict[str, Identity | None]
+    conditions: Conditions, records: bool, pins: Sequence[str], agents: dict[str, Identity]
 ) -> Header:
     facts = conditions.as_dict() | {"records": records}
     return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, tuple(pins), agents)
@@ -54,12 +62,15 @@ def read_header(path: Path) -> Header:
     version = saved.get("version")
     if isinstance(version, int) and version > LOG_VERSION:
         raise CasinoError(f"{name} has version {version}; upgrade casino-env to read it")
-    with suppress(KeyError, TypeError):
-        if version == 1:
-            saved |= {"pinned_agents": FIRST_PINS, "agents": dict.fromkeys(saved["agents"])}
-        pins, agents = tuple(saved["pinned_agents"]), saved["agents"]
-        is_whole = isinstance(agents, dict) and all(isinstance(pin, str) for pin in pins)
-        if is_whole and version in (1, LOG_VERSION):
+    with suppress(KeyError, TypeError, AttributeError):
+        if version == 1:  # its digests of agents cover source text that has since changed
+            saved |= {
+                "pinned_agents": FIRST_PINS,
+                "agents": {label: {} for label in saved["agents"]},
+            }
+        pins = tuple(saved["pinned_agents"])
+        agents = {label: Identity(**fields) for label, fields in saved["agents"].items()}
+        if version in (1, LOG_VERSION) and all(isinstance(pin, str) for pin in pins):
             return Header(_rules(saved, name), {key: saved[key] for key in _SETTINGS}, pins, agents)
     raise CasinoError(f"{name} is not a tournament's log; choose another folder")
 

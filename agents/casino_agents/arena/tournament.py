@@ -114,7 +114,8 @@ def play_tournament(
         folder = None
         if out is not None:
             stack.enter_context(sole_writer(path := as_path(out, "folder")))
-            folder = Folder(path, conditions, entrants, provenance.pinned_agents, records)
+            with open_executor(1):  # it may replay matches, which had one torch thread
+                folder = Folder(path, conditions, entrants, provenance.pinned_agents, records)
         outcomes: dict[Pairing, list[Outcome]] = {}
         for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)

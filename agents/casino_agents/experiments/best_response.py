@@ -23,6 +23,13 @@ EXPLOIT_VERSION = 1
 _RESPONSE = "best response"
 
 
+class _Default(int):
+    """Leaves a settings file its say, as the same number given by a caller would not."""
+
+
+_USUAL_MATCHES = _Default(ExploitRequest.matches)
+
+
 @dataclass(frozen=True, repr=False)
 class Exploit:
     """The margin is a lower bound on exploitability: a larger budget may find more."""
@@ -65,7 +72,7 @@ class Exploit:
 def exploit(
     agent: FilePath,
     *,
-    matches: int = ExploitRequest.matches,
+    matches: int = _USUAL_MATCHES,
     out: FilePath | None = None,
     resume: bool = False,
     config: FilePath | None = None,
@@ -82,7 +89,7 @@ def exploit(
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
     name = agent.agent_name if isinstance(agent, Run) else os.fspath(agent)
     changes |= {"opponent": name, "opponent_weights": ()}
-    if matches != ExploitRequest.matches:  # the default leaves a settings file its say
+    if matches is not _USUAL_MATCHES:
         changes["matches"] = matches
     request = resolve_settings(ExploitRequest(), config, as_changes(out, resume, changes))
     require_integer("matches", request.matches, 1, MAX_MATCHES)

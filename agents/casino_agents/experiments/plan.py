@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.ppo.checks import checked
 from casino_agents.ppo.settings import TrainSettings
-from casino_agents.settings_file import plain_keys, read_toml, whole, with_changes
-from casino_env.errors import CasinoError, require_choice, require_integer, shown
+from casino_agents.settings_file import plain_keys, read_toml, with_changes
+from casino_env.errors import CasinoError, int_if_whole, require_choice, require_integer, shown
 from casino_env.files import FilePath
 from casino_env.rules.rng import MAX_SEED
 
@@ -60,7 +60,7 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
     seeds = contents.get("seeds", [0, 1, 2])
     if not isinstance(seeds, list) or not seeds:
         raise CasinoError(f"seeds must be a list, such as [0, 1, 2], not {shown(seeds)}")
-    seeds = [require_integer("a seed", whole(seed), 0, MAX_SEED) for seed in seeds]
+    seeds = [require_integer("a seed", int_if_whole(seed), 0, MAX_SEED) for seed in seeds]
     if len(set(seeds)) < len(seeds):
         raise CasinoError(f"seeds must differ, and {seeds} don't")
     base = with_changes(defaults, _changes("settings", contents.get("settings", {})))
@@ -83,7 +83,9 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
             conditions[name] = checked(with_changes(base, changes))
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
-    matches = require_integer("matches", whole(contents.get("matches", 1000)), 1, MAX_MATCHES)
+    matches = require_integer(
+        "matches", int_if_whole(contents.get("matches", 1000)), 1, MAX_MATCHES
+    )
     return Plan(conditions, tuple(seeds), matches)
 
 

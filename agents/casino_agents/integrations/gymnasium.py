@@ -34,7 +34,7 @@ def _check_keywords(settings: dict[str, Any], *others: str) -> None:
     for name in settings:
         if name not in known:
             cause = unknown("keyword", name, known)
-            raise _KeywordError(f"got an unexpected keyword argument {name!r}: {cause}")
+            raise _KeywordError(f"{cause} (unexpected keyword argument {name!r})")
 
 
 def _check_options(options: Info | None) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from casino_agents.networks.arrays import observed_batch
 from casino_agents.networks.features import Features
+from casino_env.encoding.validation import VALUING
 from casino_env.errors import CasinoError
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
@@ -59,8 +60,8 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs) -> Verdict:
         raise NotImplementedError
 
-    def checked(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        """A user's arrays, fit for `features`."""
+    def checked(self, observations: Array, masks: Array, purpose: int) -> tuple[Array, Array]:
+        """A user's arrays, fit for `features`. `purpose` is VALUING or CHOOSING."""
         return observed_batch(observations, masks)
 
     def inputs(self, features: Features) -> Inputs:
@@ -77,7 +78,7 @@ class Network(nn.Module):
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        features = self.features(*self.checked(observations, masks))
+        features = self.features(*self.checked(observations, masks, VALUING))
         legal_logits, values = self.judge(features)
         logits = np.full((len(values), ACTION_COUNT), -np.inf, np.float32)
         logits[features.games, features.ids] = legal_logits

@@ -29,9 +29,9 @@ class ScoringNetwork(Network):
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
 
-    def checked(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        observations, masks = super().checked(observations, masks)
-        require_readable(observations, masks)
+    def checked(self, observations: Array, masks: Array, purpose: int) -> tuple[Array, Array]:
+        observations, masks = super().checked(observations, masks, purpose)
+        require_readable(observations, masks, purpose)
         return observations, masks
 
     def features(self, observations: Array, masks: Array) -> Features:

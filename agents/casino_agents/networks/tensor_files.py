@@ -41,12 +41,8 @@ class TensorFormat(NamedTuple):
                 arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         except CasinoError:
             raise
-        except (
-            SafetensorError,
-            TypeError,
-            ValueError,
-            AttributeError,
-        ) as error:  # a type that NumPy lacks
+        # The others come from an array of a type that NumPy lacks.
+        except (SafetensorError, TypeError, ValueError, AttributeError) as error:
             raise CasinoError(
                 f"{name} is damaged, or is no {self.name} file: {one_line(error)}"
             ) from None

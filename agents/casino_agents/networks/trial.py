@@ -17,7 +17,8 @@ def try_out(network: Network, observations: Array, masks: Array) -> None:
         with seeded(0, device):
             answers.append(network.eval().judge(network.features(observations, masks)))
     if not all(
-        np.allclose(one, other, rtol=1e-3, atol=1e-6) for one, other in zip(*answers, strict=True)
+        np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
+        for one, other in zip(*answers, strict=True)
     ):
         warn(
             f"the network {name} gave two answers for one position. Its forward must keep no "

@@ -7,7 +7,7 @@ import numpy as np
 from casino_agents.networks.arrays import observed_batch
 from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy, pick_records
 from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
-from casino_env.encoding.draft import Draft
+from casino_env.encoding.draft import Draft, describe
 from casino_env.encoding.layout import OBSERVATION_SIZE
 from casino_env.encoding.turn import (
     NO_OPENING,
@@ -16,7 +16,7 @@ from casino_env.encoding.turn import (
     is_offered,
     take_action,
 )
-from casino_env.encoding.validation import require_readable
+from casino_env.encoding.validation import PLAYING_ON, require_readable
 from casino_env.envs.batch_arrays import whole_numbers
 from casino_env.envs.batch_kernels import mask_games, observe_games
 from casino_env.errors import CasinoError, IllegalMoveError, require_flag, shown
@@ -103,11 +103,16 @@ class AgentPolicy:
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         observations, masks = observed_batch(observations, masks)
-        require_readable(observations, masks, playable=True)
+        require_readable(observations, masks, PLAYING_ON)
         actions = [
             self._action(observation) if mask.any() else 0
             for observation, mask in zip(observations, masks, strict=True)
         ]
+        for row, action in enumerate(actions):
+            if masks[row].any() and not masks[row, action]:
+                raise CasinoError(
+                    f"the agent chose to {describe(action)}, which mask {row} forbids"
+                )
         return np.array(actions, np.int64)
 
     def _action(self, observation: Array) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from casino_agents.extras import require_extra
 from casino_agents.networks.sampling import sample
 from casino_agents.players.adapters import Stepwise
+from casino_env.encoding.validation import CHOOSING
 from casino_env.envs.batch_kernels import derive_seeds
 from casino_env.errors import CasinoError, shown
 from casino_env.rules.rng import derived_seed
@@ -36,7 +37,7 @@ class NetworkAgent(Stepwise):
         return np.append(features.ids, 0)[chosen]
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        observations, masks = self.network.checked(observations, masks)
+        observations, masks = self.network.checked(observations, masks, CHOOSING)
         streams = np.empty(len(masks), np.int64)
         derive_seeds(self._stream.item(), streams)
         self._stream[0] = derived_seed(self._stream.item(), len(masks))

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from casino_agents.players.neural import NetworkAgent, load_agent
+from casino_agents.players.registry import WEIGHTS_V1
 from casino_env import OBSERVATION, Game, Rules, encode
+from casino_env.encoding.validation import VALUING
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.state import Array
 
 NAME = "pretrained-v1"
-FOLDER = Path(__file__).with_name("weights") / "v1"
+FOLDER = WEIGHTS_V1
 GAMES = (("classic", 2), ("classic", 4), ("little", 2))
 """The preset and table size of each network. Of two that are equally near, the first is used."""
 
@@ -87,7 +89,7 @@ class PretrainedAgent(NetworkAgent):
         return actions
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        observations, masks = self.network.checked(observations, masks)
+        observations, masks = self.network.checked(observations, masks, VALUING)
         nearest = nearest_networks(observations)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)

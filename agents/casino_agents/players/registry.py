@@ -25,19 +25,20 @@ class BuiltIn(NamedTuple):
     reference: str
     """Named, not imported, so that only the agents in use are loaded."""
     version: int
-    """Of how it plays. Folders know it by this, so it goes up if a fix changes any move."""
+    """Of how it plays. Folders know it by this, so it goes up if mending a bug changes a move."""
     weights: Path | None = None
     """The folder of the networks that it plays with."""
 
 
-_PLAYERS, _WEIGHTS = "casino_agents.players", Path(__file__).with_name("weights")
+WEIGHTS_V1 = Path(__file__).with_name("weights") / "v1"
+_PLAYERS = "casino_agents.players"
 BUILT_IN = {
     "random": BuiltIn(f"{_PLAYERS}.baselines:RandomAgent", 1),
     "greedy": BuiltIn(f"{_PLAYERS}.baselines:GreedyAgent", 1),
     "heuristic": BuiltIn(f"{_PLAYERS}.heuristic:HeuristicAgent", 1),
     "search": BuiltIn(f"{_PLAYERS}.search:SearchAgent", 1),
-    "pretrained-v1": BuiltIn(f"{_PLAYERS}.pretrained:PretrainedAgent", 1, _WEIGHTS / "v1"),
-    "champion-v1": BuiltIn(f"{_PLAYERS}.champion:ChampionAgent", 1, _WEIGHTS / "v1"),
+    "pretrained-v1": BuiltIn(f"{_PLAYERS}.pretrained:PretrainedAgent", 1, WEIGHTS_V1),
+    "champion-v1": BuiltIn(f"{_PLAYERS}.champion:ChampionAgent", 1, WEIGHTS_V1),
     "ismcts": BuiltIn("casino_agents.integrations.openspiel.ismcts:ISMCTSAgent", 1),
 }
 FROM_WEIGHTS = BuiltIn(f"{_PLAYERS}.neural:load_agent", 1)

@@ -4,7 +4,9 @@ import math
 from dataclasses import replace
 
 from casino_agents.arena.conditions import MAX_MATCHES
+from casino_agents.players.registry import BUILT_IN
 from casino_agents.ppo.settings import DEFAULT_SECONDS, TrainSettings
+from casino_agents.versions import NEWEST
 from casino_env.errors import CasinoError, require_integer
 from casino_env.rules.rng import MAX_SEED
 
@@ -57,6 +59,12 @@ def checked(settings: TrainSettings) -> TrainSettings:
         raise CasinoError("give either seconds or steps, not both")
     if settings.games * settings.rollout > MAX_ROLLOUT_STEPS:
         raise CasinoError(f"games times rollout must be at most {MAX_ROLLOUT_STEPS:,}")
+    for pin in settings.pinned_agents:
+        if pin not in BUILT_IN or pin.rpartition("-v")[0] not in NEWEST:
+            raise CasinoError(
+                f"pinned_agents names {pin!r}, which this release lacks; upgrade casino-env, "
+                f"or name a version such as {NEWEST['champion']}"
+            )
     if not settings.opponent:
         raise CasinoError("name at least one opponent: self, pool, or any agent")
     weights = settings.opponent_weights

@@ -46,7 +46,7 @@ def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
 @contextmanager
 def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[None]:
     """Hold the folder against other processes, with the run's settings in it."""
-    with sole_writer(folder):
+    with sole_writer(folder, lock=".lock"):  # the name that every release uses for a run
         check_folder(folder, settings, resume)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()

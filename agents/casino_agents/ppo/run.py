@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from casino_agents.players.contracts import Agent
 from casino_agents.players.registry import make_agent
 from casino_agents.ppo.settings import SETTINGS_FILE, TrainSettings
+from casino_agents.rule_settings import rule_flags
 from casino_agents.settings_file import with_changes, with_file
 from casino_agents.storage import json_object
 from casino_agents.versions import FIRST_PINS, newest_pins
@@ -62,7 +63,7 @@ class Run:
                 f"{str(path)!r} has version {version}, and this release reads up to "
                 f"{RUN_VERSION}; upgrade casino-env"
             )
-        if version != RUN_VERSION or not _is_whole(summary):
+        if version != RUN_VERSION or not _is_intact(summary):
             raise CasinoError(f"the run summary {str(path)!r} is damaged")
         return summary
 
@@ -102,7 +103,7 @@ class Run:
         return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
 
 
-def _is_whole(summary: dict[str, Any]) -> bool:
+def _is_intact(summary: dict[str, Any]) -> bool:
     """Whether it has all that this package reads from it."""
     try:
         curve = summary["curve"]
@@ -136,10 +137,11 @@ def pins_of(folders: Iterable[Path], settings: TrainSettings) -> tuple[str, ...]
 
 def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:
     """The settings that make two runs different runs, in words."""
+    same_rules = ["rules", *rule_flags()] if saved.game_rules() == wanted.game_rules() else []
     return [
         f"{name} {value!r}, not {getattr(wanted, name)!r}"
         for name, value in asdict(saved).items()
-        if name not in _INCIDENTAL and value != getattr(wanted, name)
+        if name not in (*_INCIDENTAL, *same_rules) and value != getattr(wanted, name)
     ]
 
 

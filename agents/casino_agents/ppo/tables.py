@@ -50,9 +50,8 @@ class Tables:
     def _stagger(self) -> None:
         """Play each game some way at random, so that a minibatch has every phase of a round."""
         head_starts = self.generator.integers(MOVES_PER_ROUND, size=len(self.batch))
-        whole_moves = np.full(
-            len(self.batch), RICHEST, np.int64
-        )  # an opponent can't take over half a move
+        # An opponent can't take over half a move.
+        whole_moves = np.full(len(self.batch), RICHEST, np.int64)
         for step in range(MOVES_PER_ROUND):
             draws = self.generator.integers(1, 128, self.now.action_mask.shape, np.int8)
             actions = (draws * self.now.action_mask).argmax(axis=1)

@@ -33,7 +33,7 @@ def train(
     Args:
         out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
         resume: Go on from the last checkpoint in `out`, under its settings, if it has a run.
-        config: A settings file, which may set `out` and `resume` too.
+        config: A settings file, which may also give `out`, or turn `resume` on.
         progress: Show a progress bar and the learning curve's points on standard error.
         changes: Any flags of `casino train`, such as `seconds=30, opponent="greedy"`. They take
             precedence over `config`. `rules` may be a `Rules`, and `network` a class.

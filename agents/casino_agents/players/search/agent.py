@@ -7,6 +7,7 @@ from casino_agents.players.search.checks import (
     checked_candidates,
     checked_likelihoods,
     checked_values,
+    require_totals,
 )
 from casino_agents.players.search.endgame import UNSOLVED, solve
 from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
@@ -95,5 +96,7 @@ class SearchAgent(Player):
         afterstates = afterstates_of(worlds.ravel(), game * self.draws + world, tried)
         values = checked_values(self.evaluator, afterstates, worlds["turn"][game, world])
         totals = np.where(offered, 0.0, -np.inf)
-        np.add.at(totals, (game, move), weights[game, world] * values)
+        with np.errstate(invalid="ignore"):
+            np.add.at(totals, (game, move), weights[game, world] * values)
+        require_totals(self.evaluator, totals)
         return totals

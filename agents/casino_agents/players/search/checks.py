@@ -1,5 +1,6 @@
 """Asking the parts of a search, and refusing answers that it could only turn into nonsense."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ from casino_env.rules.state import Array, States
 
 
 def checked_candidates(proposer: Proposer, known: States) -> Moves:
-    openings, tables = map(np.asarray, proposer(known))
+    answer = proposer(known)
+    try:
+        openings, tables = map(np.asarray, answer)
+    except (TypeError, ValueError):
+        openings = tables = np.empty(0)
     is_table = openings.ndim == 2 and openings.shape == tables.shape and openings.size > 0
     if not (
         is_table
@@ -37,19 +42,24 @@ def checked_likelihoods(weighting: Weighting, worlds: States, pages: Array) -> A
 
 
 def checked_values(evaluator: Evaluator, afterstates: States, seats: Array) -> Array:
-    """An infinity may force or forbid a move, but one of each sign would add up to NaN."""
     values = _numbers(evaluator(afterstates, seats), seats.shape)
-    if np.isnan(values).any() or (np.inf in values and -np.inf in values):
+    if np.isnan(values).any():
         raise _fault("evaluator", evaluator, "a number for each afterstate, and no NaN")
     return values
 
 
+def require_totals(evaluator: Evaluator, totals: Array) -> None:
+    """An infinity may force or forbid a move, but one of each sign adds up to NaN."""
+    if np.isnan(totals).any():
+        raise _fault("evaluator", evaluator, "no infinities of both signs for one move")
+
+
 def _numbers(answer: Any, shape: tuple[int, ...]) -> Array:
     """NaN throughout if the answer is not numbers of this shape."""
-    try:
-        return np.broadcast_to(np.asarray(answer, np.float64), shape)
-    except (TypeError, ValueError):
-        return np.full(shape, np.nan)
+    with suppress(TypeError, ValueError):
+        if (numbers := np.asarray(answer, np.float64)).shape == shape:
+            return numbers
+    return np.full(shape, np.nan)
 
 
 def _fault(role: str, part: object, duty: str) -> CasinoError:
