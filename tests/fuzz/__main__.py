@@ -4,6 +4,7 @@ With no target it runs each in turn. An input that fails is saved in the working
 tried again by giving its path as the flag.
 """
 
+import os
 import subprocess
 import sys
 import warnings
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import atheris
 
+from casino_agents.arena.executors import ONE_THREAD
 from tests.fuzz.targets import TARGETS, attempt
 
 # The parsers. Numba can't compile instrumented code, so none of these may hold a kernel.
@@ -46,6 +48,7 @@ def fuzz(name, flags, scratch):
     flags = [flag for flag in flags if flag.startswith("-")]
     (corpus := scratch / "corpus").mkdir()
     warnings.simplefilter("ignore")
+    os.environ.update(ONE_THREAD)  # before torch loads: its threads stall on a busy machine
     with chdir(scratch):
         for number, example in enumerate(target.examples()):
             (corpus / str(number)).write_bytes(example)
