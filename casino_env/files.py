@@ -27,7 +27,8 @@ def as_path(path: FilePath, what: str) -> Path:
     if not isinstance(text, str) or not _is_spellable(text):
         raise CasinoError(f"expected the path of a {what}, not {shown(path)}")
     file = Path(with_home(text))
-    if _ESCAPED.search(text) and not os.path.exists(file):  # noqa: PTH110
+    spoilt = (part for part in (file, *file.parents) if _ESCAPED.search(part.name))
+    if _ESCAPED.search(text) and not all(map(os.path.exists, spoilt)):
         raise CasinoError(f"the {what} {text!r} has a control character; {BACKSLASH_ADVICE}")
     # Path drops the dot of ./~, which a second call would take for the home folder.
     return file.absolute() if file.parts[:1] == ("~",) else file

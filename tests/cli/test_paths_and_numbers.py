@@ -116,3 +116,9 @@ def test_a_run_that_a_built_in_name_hides_is_pointed_out():
     shutil.copytree(SAMPLES / "run-v1", "champion-v1")
     with pytest.warns(CasinoWarning, match=r"the run of that name is './champion-v1'"):
         make_agent("champion-v1")
+
+
+def test_a_folder_that_already_has_a_tab_in_its_name_can_be_used():
+    Path("a\tb").mkdir()
+    Game().save("a\tb/game.txt")
+    assert Game.load("a\tb/game.txt").hands == Game().hands

@@ -12,7 +12,7 @@ _ADVICE = "lower games, rollout, width, depth or pool_size"
 
 # In bytes, from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
 _LIBRARIES, _A_GAME = 4e8, 12_000
-_A_SCORING_STEP, _A_DENSE_STEP = 1400, 3700
+_A_SCORING_STEP, _A_DENSE_STEP = 1700, 4000
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 
 
