@@ -16,8 +16,9 @@ test-bounds: .venv/installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ARGS)
 
 # Other libraries, a Ray cluster, a browser and clean installs. It needs Chromium and Python 3.13.
+# Two files run at a time, in the order of their names.
 test-heavy: .venv/extras-installed
-	$(BIN)/pytest tests/heavy $(ARGS)
+	$(BIN)/pytest tests/heavy --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # Five minutes for each target, or for one: make fuzz ARGS=record
 fuzz: .venv/extras-installed
