@@ -18,9 +18,11 @@ from casino_env.rules.options import Rules
 
 env = CasinoEnv
 
+_ENTRY_POINTS = {"aec": "casino_env.casino_v0:env", "parallel": "casino_env.casino_v0:parallel_env"}
+
 if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
-    pettingzoo.register("aec", "casino-v0", "casino_env.casino_v0:env")
-    pettingzoo.register("parallel", "casino-v0", "casino_env.casino_v0:parallel_env")
+    for _kind, _entry_point in _ENTRY_POINTS.items():
+        pettingzoo.register(_kind, "casino-v0", _entry_point)
 
 __all__ = [
     "FULL_STATE",

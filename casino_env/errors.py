@@ -73,3 +73,15 @@ def int_if_whole(value: Any) -> Any:
 def require_flag(what: str, given: object) -> None:
     if not isinstance(given, bool):
         raise CasinoError(f"{what} must be true or false, not {shown(given)}")
+
+
+def require_version(name: str, found: object, newest: int) -> int:
+    """The version of a stored format, if this release reads it. `name` says whose it is."""
+    if type(found) is not int or found < 1:
+        raise CasinoError(f"the version of {name} must be from 1 to {newest}, not {shown(found)}")
+    if found > newest:
+        raise CasinoError(
+            f"{name} has version {shown(found)}; upgrade casino-env to read it, since this "
+            f"release reads up to {newest}"
+        )
+    return found

@@ -68,18 +68,31 @@ def read_text(path: FilePath, what: str) -> str:
 
 
 def write_text(path: FilePath, text: str, what: str) -> None:
-    """Write UTF-8. A write that fails leaves any older file as it was."""
+    """Write UTF-8 to a path that a user gave, which may be a link."""
     file = Path(os.path.realpath(as_path(path, what)))
-    draft = file.parent / f".{uuid.uuid4().hex}.tmp"
+    name = f"the {what} {str(path)!r}"
+    if os.path.exists(file) and not file.is_file():  # noqa: PTH110 (Path's raises on a long name)
+        raise CasinoError(f"can't write {name}: it is not a plain file")
+    write_atomically(file, text, name)
+
+
+def write_atomically(path: Path, content: bytes | str, name: str | None = None) -> None:
+    """Replace `path` with all of `content`, or leave it as it was. `name` is for errors."""
+    name = name or repr(str(path))
+    draft = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        if file.exists() and not file.is_file():
-            raise CasinoError(f"can't write the {what} to {str(path)!r}: it is not a plain file")
-        draft.write_bytes(text.encode())
-        draft.replace(file)
+        with draft.open("wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
     except OSError as error:
+        raise CasinoError(f"can't write {name}: {error.strerror}") from error
+    except UnicodeEncodeError:
+        raise CasinoError(f"can't write {name}: a name in it is not UTF-8") from None
+    finally:
         with suppress(OSError):
             draft.unlink()
-        raise CasinoError(f"can't write the {what} {str(path)!r}: {error.strerror}") from None
 
 
 def plain_text(text: str) -> str:

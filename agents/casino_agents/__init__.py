@@ -1,12 +1,12 @@
-"""Agents for Casino: baselines, search, PPO, and the arena that compares them.
+"""Agents for Casino: baselines, search, training, and the arena that compares them.
 
-The names below are the package's public interface. Its submodules are not.
+The names below are the package's public interface, with those of `learning` and `algorithms`.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from casino_agents.registration import register_with_gymnasium
+from casino_agents.common.exports import on_first_use
+from casino_agents.integrations.registration import register_with_gymnasium
 
 if TYPE_CHECKING:
     from casino_agents.arena.tournament import evaluate
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.contracts import Agent, Policy
     from casino_agents.players.registry import make_agent
-    from casino_agents.ppo.run import Run
-    from casino_agents.ppo.training import train
+    from casino_agents.training.run import Run, load_network
+    from casino_agents.training.train import train
 
 __all__ = [
     "Agent",
@@ -27,31 +27,28 @@ __all__ = [
     "evaluate",
     "experiment",
     "exploit",
+    "load_network",
     "make_agent",
     "train",
 ]
 
 # Imported on first use, so that the command starts at once and only networks load torch.
-_HOMES = {
-    "Agent": "players.contracts",
-    "AgentPolicy": "players.adapters",
-    "Policy": "players.contracts",
-    "PolicyAgent": "players.adapters",
-    "Run": "ppo.run",
-    "evaluate": "arena.tournament",
-    "experiment": "experiments.grid",
-    "exploit": "experiments.best_response",
-    "make_agent": "players.registry",
-    "train": "ppo.training",
+EXPORTS = {
+    "Agent": "casino_agents.players.contracts:Agent",
+    "AgentPolicy": "casino_agents.players.adapters:AgentPolicy",
+    "Policy": "casino_agents.players.contracts:Policy",
+    "PolicyAgent": "casino_agents.players.adapters:PolicyAgent",
+    "Run": "casino_agents.training.run:Run",
+    "evaluate": "casino_agents.arena.tournament:evaluate",
+    "experiment": "casino_agents.experiments.grid:experiment",
+    "exploit": "casino_agents.experiments.best_response:exploit",
+    "load_network": "casino_agents.training.run:load_network",
+    "make_agent": "casino_agents.players.registry:make_agent",
+    "train": "casino_agents.training.train:train",
 }
+__getattr__ = on_first_use(__name__, EXPORTS)
 
 register_with_gymnasium()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

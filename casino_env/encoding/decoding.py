@@ -143,11 +143,19 @@ def _read_builds(seen: Any, state: State) -> None:
 @kernel
 def _read_hands(seen: Any, state: State) -> None:
     state.hands[0] = marked(seen.hand)
-    unseen = unseen_cards(state, 0)
     for seat in range(1, state.players):
-        for _ in range(min(_unscale(seen.hand_sizes[seat], HAND_SIZE), HAND_SIZE)):
-            state.hands[seat] |= unseen ^ without_lowest(unseen)
-            unseen = without_lowest(unseen)
+        fill_hand(state, seat, min(_unscale(seen.hand_sizes[seat], HAND_SIZE), HAND_SIZE))
+
+
+@kernel
+def fill_hand(state: State, seat: int, size: int) -> None:
+    """Give an empty hand the lowest cards that seat 0 can't see and no earlier seat holds."""
+    unseen = unseen_cards(state, 0)
+    for earlier in range(1, seat):
+        unseen &= ~state.hands[earlier]
+    for _ in range(size):
+        state.hands[seat] |= unseen ^ without_lowest(unseen)
+        unseen = without_lowest(unseen)
 
 
 @kernel

@@ -25,7 +25,7 @@ from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
 from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, unknown, warn
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
-from casino_env.game.game import Game, View, check_seed, game_around
+from casino_env.game.game import Game, View, check_seed
 from casino_env.game.move import Move, as_move, encode_move
 from casino_env.game.situation import Episode
 from casino_env.locks import Guarded, exclusive
@@ -66,7 +66,7 @@ class _SeatedGame(Game):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A deep copy or a pickle is a game of its own, and may be played."""
-        return game_around, (self.rules, self.core, self.origin)
+        return Game.from_core, (self.rules, self.core, self.origin)
 
 
 class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """Many games of Casino, stepped together in compiled code."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from casino_env.envs.threads import in_parts, threads_for_light_work
 from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
-from casino_env.game.game import Game, check_seed, game_around
+from casino_env.game.game import Game, check_seed
 from casino_env.game.move import Move, decode_move
 from casino_env.game.situation import Episode
 from casino_env.locks import Guarded, exclusive
@@ -36,7 +37,7 @@ from casino_env.rules.cards import DECK
 from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.rng import MAX_SEED
-from casino_env.rules.state import NOBODY, Array
+from casino_env.rules.state import NOBODY, Array, pick_records
 
 MAX_GAMES = 1_000_000
 MAX_THREADS = 256
@@ -136,6 +137,7 @@ class BatchEnv(Guarded):
         tables: Any = None,
         out: Step | None = None,
         observe: bool = True,
+        illegal: Illegal | None = None,
     ) -> Step:
         """Take one action in each game. If any is refused, no game changes.
 
@@ -146,8 +148,10 @@ class BatchEnv(Guarded):
                 cards, or -1 to go on with picks, or -2 for the richest move.
             out: The arrays to write to, such as the last step's, in place of fresh ones.
             observe: False skips the observations, and still gives the masks.
+            illegal: What an illegal action does in this step, in place of the batch's setting.
         """
         core, games = self.core, len(self)
+        settings = self.settings if illegal is None else replace(self.settings, illegal=illegal)
         tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
         active = self._everyone if active is None else flags("active", active, games)
         given = actions
@@ -158,7 +162,7 @@ class BatchEnv(Guarded):
         arguments = (core.states, core.turns, core.ledgers, *inputs)
         threads = threads_for_light_work(games, self._threads)
         refused = in_parts(kernels.check_actions, games, threads, arguments)
-        if any(refused) and self.settings.illegal == "raise":
+        if any(refused) and settings.illegal == "raise":
             game = int(self._acceptable.argmin())
             move = given[game] if isinstance(given, list | tuple) else None
             cause = self._refusal(game, move, int(actions[game]), int(tables[game]))
@@ -253,7 +257,15 @@ class BatchEnv(Guarded):
         index = require_integer("the game's index", index, 0, len(self) - 1)
         states = self.core.states[index : index + 1]
         journal = self.core.journals[index, : states["page"].item() + 2]
-        return game_around(self.settings.rules, Core(states, journal).copy())
+        return Game.from_core(self.settings.rules, Core(states, journal).copy())
+
+    @exclusive
+    def copy(self, games: Any = None, *, restart: bool = False) -> "BatchEnv":
+        """A new batch that goes on from the games at these places, which may repeat."""
+        games = self._indices(games)
+        copies = BatchEnv(len(games), restart=restart, threads=self._threads, **vars(self.settings))
+        copies._core = BatchCore(*(pick_records(records, games) for records in self.core))
+        return copies
 
     @exclusive
     def save(self) -> dict[str, Array]:

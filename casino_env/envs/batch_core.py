@@ -11,7 +11,7 @@ import numpy as np
 from casino_env.encoding.turn import TURN
 from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.envs.stepping import LEDGER
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, require_version
 from casino_env.rules.journal import PAGE
 from casino_env.rules.options import Rules, stored_options
 from casino_env.rules.state import MOVES_PER_ROUND, STATE, Array, States, blank_states
@@ -126,12 +126,10 @@ def _intact(arrays: Mapping[str, Array], names: Mapping[str, Array]) -> dict[str
     """The arrays of `names`, if they are as they were saved: compiled code will trust them."""
     if not isinstance(arrays, Mapping):
         raise CasinoError(f"expected the arrays that save() gave, not {type(arrays).__name__}")
-    version = _read(arrays, "version").tolist()
-    if version != [SAVE_VERSION]:
-        raise CasinoError(
-            f"the saved batch has version {version}, but this release reads only "
-            f"{[SAVE_VERSION]}; upgrade casino-env to read a newer one"
-        )
+    version = _read(arrays, "version")
+    require_version(
+        "the saved batch", version.item() if version.shape == (1,) else None, SAVE_VERSION
+    )
     saved = {name: _read(arrays, name) for name in names if name != "version"}
     if saved.pop("checksum").tolist() != [_checksum(saved)]:
         raise CasinoError("the saved batch is damaged: its arrays don't match their checksum")

@@ -4,8 +4,8 @@ from casino_env.encoding.draft import describe
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.game import Game
 from casino_env.game.notation import card_names, spell
-from casino_env.picture.screen import Screen
-from casino_env.picture.table import draw_table
+from casino_env.game.picture.screen import Screen
+from casino_env.game.picture.table import draw_table
 from casino_env.rules.actions import card_of
 from casino_env.rules.state import Array
 
@@ -33,7 +33,7 @@ class Renderer:
         if mode == "human":
             self._screen.show(scene, text)
             return None
-        from casino_env.picture.raster import to_pixels  # Matplotlib is slow to import
+        from casino_env.game.picture.raster import to_pixels  # Matplotlib is slow to import
 
         return to_pixels(scene)
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from casino_env.errors import CasinoError, require_choice
+from casino_env.errors import CasinoError, require_choice, require_version
 from casino_env.files import MAX_FILE_BYTES, plain_text
 from casino_env.game.notation import CARD_NAMES
 from casino_env.rules.options import OPTIONS, Rules
@@ -44,10 +44,7 @@ def check_heading(field: str, kind: str, version: int) -> None:
     name, value = split_field(field)
     if name != f"casino-{kind}":
         raise CasinoError(f"a {kind} begins with 'casino-{kind} {version}', not {field[:40]!r}")
-    if read_number(value) > version:
-        raise CasinoError(f"this {kind} has version {value}; upgrade casino-env to read it")
-    if read_number(value) < 1:
-        raise CasinoError(f"there is no version {value} of {kind}s; the latest is {version}")
+    require_version(f"this {kind}", read_number(value), version)
 
 
 def read_number(text: str) -> int:

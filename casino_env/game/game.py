@@ -1,7 +1,6 @@
 """A game of Casino, and one seat's view of it."""
 
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from itertools import count
 
 import numpy as np
@@ -34,9 +33,10 @@ def check_seed(seed: object) -> int:
 
 
 def _svg(game: Situation) -> str:
-    """What Jupyter shows. The drawing is a later layer, so it is looked up only when wanted."""
-    svg: str = import_module("casino_env.picture").svg_of(game)
-    return svg
+    """What Jupyter shows. The drawing is loaded only when it is wanted."""
+    from casino_env.game.picture import svg_of
+
+    return svg_of(game)
 
 
 class Game(Situation, Guarded):
@@ -90,7 +90,14 @@ class Game(Situation, Guarded):
         setup.note_played(played)
         setup.keep_score(scores, rounds_played)
         setup.finish()
-        return game_around(setup.rules, setup.core, setup.origin)
+        return Game.from_core(setup.rules, setup.core, setup.origin)
+
+    @staticmethod
+    def from_core(rules: Rules, core: Core, origin: Origin = FROM_SEED) -> "Game":
+        """A game that takes over the engine's records. It belongs to `casino_env.lowlevel`."""
+        game = Game.__new__(Game)
+        Situation.__init__(game, rules, core, origin)
+        return game
 
     @staticmethod
     def from_position(text: str) -> "Game":
@@ -104,7 +111,8 @@ class Game(Situation, Guarded):
     @staticmethod
     def from_record(text: str) -> "Game":
         """Replay a record. An error names the line of the first fault."""
-        return RecordReader(Game, text).read()
+        game: Game = RecordReader(Game, text).read()
+        return game
 
     @staticmethod
     def load(path: FilePath) -> "Game":
@@ -155,25 +163,21 @@ class Game(Situation, Guarded):
     def replay(self) -> Iterator["Game"]:
         """The game as it stood before each move of its history, and then as it stands."""
         for past, _ in retrace(self.copy()):
-            yield game_around(self.rules, past.core.copy(), past.origin)
+            yield Game.from_core(self.rules, past.core.copy(), past.origin)
 
     def copy(self) -> "Game":
         with self._lock:
-            return game_around(self.rules, self.core.copy(), self.origin)
+            return Game.from_core(self.rules, self.core.copy(), self.origin)
 
     __copy__ = copy
 
+    def _open_hands(self) -> dict[int, tuple[str, ...]]:
+        return dict(enumerate(self.hands))
+
     def __repr__(self) -> str:
-        return draw_text(self, dict(enumerate(self.hands)))
+        return draw_text(self)
 
     _repr_svg_ = _svg
-
-
-def game_around(rules: Rules, core: Core, origin: Origin = FROM_SEED) -> Game:
-    """A game that takes over `core`."""
-    game = Game.__new__(Game)
-    Situation.__init__(game, rules, core, origin)
-    return game
 
 
 class View(Situation):
@@ -211,7 +215,7 @@ class View(Situation):
         It is drawn uniformly from the placements of the unseen cards under which every move so
         far was legal. Its later rounds come from `seed`.
         """
-        game, seed = game_around(self.rules, self.core.copy(), self.origin), check_seed(seed)
+        game, seed = Game.from_core(self.rules, self.core.copy(), self.origin), check_seed(seed)
         for attempt in count():
             engine.guess_for(*game.core, self.seat, seed, attempt)
             if fits_its_start(game):
@@ -231,7 +235,10 @@ class View(Situation):
     def __hash__(self) -> int:
         return hash(self._facts())
 
+    def _open_hands(self) -> dict[int, tuple[str, ...]]:
+        return {self.seat: self.hand}
+
     def __repr__(self) -> str:
-        return draw_text(self, {self.seat: self.hand})
+        return draw_text(self)
 
     _repr_svg_ = _svg

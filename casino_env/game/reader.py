@@ -6,7 +6,7 @@ The engine deals from the seed as ever, and each line that names cards swaps the
 import re
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from casino_env.errors import CasinoError, IllegalMoveError, require_choice, require_integer
 from casino_env.game import engine
@@ -29,9 +29,6 @@ from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.state import HAND_SIZE, OPENING_TABLE
 
-if TYPE_CHECKING:
-    from casino_env.game.game import Game
-
 _SETTINGS: dict[str, Callable[[str], Any]] = {
     "rules": read_rules,
     "players": read_number,
@@ -43,14 +40,16 @@ _LANDMARKS = (*_SETTINGS, "round", "dealer", "hands", "table", "scores", "casino
 
 
 class RecordReader:
-    def __init__(self, game_type: "type[Game]", text: str) -> None:
+    """`game_type` is `Game`, which is given because it lies above this module."""
+
+    def __init__(self, game_type: Any, text: str) -> None:
         self._game_type = game_type
         self._lines = deque(numbered_lines(text, "record"))
         self._line_number = 0
         self._settled = 0  # no line may change the deck above this depth
         self._decks: dict[int, bytes] = {}
 
-    def read(self) -> "Game":
+    def read(self) -> Any:
         try:
             check_heading(self._take(), "record", RECORD_VERSION)
             self._begin()

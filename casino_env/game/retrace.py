@@ -14,10 +14,21 @@ from casino_env.game.move import Move, decode_move
 from casino_env.game.schedule import order_of_play
 from casino_env.game.setup import duty_fault
 from casino_env.game.situation import Origin, Situation
+from casino_env.jit import entry
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Card, Cards
 from casino_env.rules.journal import PAGE, with_room
-from casino_env.rules.state import HAND_SIZE, MOVES_PER_ROUND, blank_states, copy_records
+from casino_env.rules.play import apply_move, open_round
+from casino_env.rules.state import (
+    HAND_SIZE,
+    MOVES_PER_ROUND,
+    STATE,
+    Array,
+    States,
+    blank_states,
+    copy_records,
+    rules_of,
+)
 
 
 class _Dealt(NamedTuple):
@@ -139,3 +150,31 @@ def retrace(game: Situation) -> Iterator[tuple[Situation, Move | None]]:
             yield again, decode_move(opening, table)
             engine.play_if_legal(*again.core, opening, table)
     yield again, None
+
+
+def positions_of_round(states: States, pages: Array) -> States:
+    """The state before each move of the round in play, for one state and its page of the journal.
+
+    There are none under `draw`, where the moves don't tell what a hand held when, or for a round
+    that began from a position.
+    """
+    rules, moves = rules_of(states), pages["move_count"].item()
+    held = sum(hand.bit_count() for hand in states["hands"][0].tolist())
+    stock = DECK_SIZE - states["dealt"].item()
+    if rules.draw or moves != MOVES_PER_ROUND - stock - held:
+        return np.empty(0, STATE)
+    start, positions = copy_records(states), np.empty(moves + 1, STATE)
+    start["page"] = 0
+    _Round(Situation(rules, Core(start, pages)), 0).deal(start[0])
+    _play_again(start, pages, positions)
+    return positions[:moves]
+
+
+@entry
+def _play_again(start: States, pages: Array, positions: States) -> None:
+    positions[0] = start[0]
+    open_round(positions[0])
+    for index in range(pages[0].move_count):
+        positions[index + 1] = positions[index]
+        move = pages[0].moves[index]
+        apply_move(positions[index + 1], move.opening, move.table)

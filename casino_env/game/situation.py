@@ -65,6 +65,10 @@ class Situation:
     def _by_seat(self, field: str) -> tuple[int, ...]:
         return tuple(self.core.states[field][0, : self.players].tolist())
 
+    def _open_hands(self) -> dict[int, tuple[str, ...]]:
+        """By seat, the hands that a picture of it shows."""
+        return {}
+
     @property
     def rules(self) -> Rules:
         return self._rules

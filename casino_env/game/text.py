@@ -1,12 +1,11 @@
 """A game drawn as plain text."""
 
-from collections.abc import Mapping, Sequence
-
 from casino_env.game.situation import Situation
 
 
-def draw_text(game: Situation, hands: Mapping[int, Sequence[str]]) -> str:
-    """The table and every seat. Hands that are not in `hands` show face down."""
+def draw_text(game: Situation) -> str:
+    """The table and every seat. Hands that it doesn't know show face down."""
+    hands = game._open_hands()
     number = game.rounds_played + (not game.over)
     lines = [
         f"{game.rules}, round {number}, {game.stock_size} in stock",

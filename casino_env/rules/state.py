@@ -72,6 +72,19 @@ def copy_records(records: Array) -> Array:
     return np.frombuffer(bytearray(records.tobytes()), records.dtype).reshape(records.shape)
 
 
+def pick_records(records: Array, rows: Array) -> Array:
+    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
+    return records.view((np.void, records.itemsize))[rows].view(records.dtype)
+
+
+def rules_of(states: States) -> Rules:
+    """The rules of one state."""
+    duty, *numbers = states["rules"].item()
+    options = zip(OPTIONS[1:], numbers, strict=True)
+    typed = {name: type(getattr(Rules, name))(number) for name, number in options}
+    return Rules(duty=DUTIES[duty], **typed)
+
+
 @kernel
 def table_cards(state: State) -> Cards:
     cards: Cards = state.loose | state.built

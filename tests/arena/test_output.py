@@ -13,7 +13,7 @@ import tyro
 from rich.console import Console
 
 from casino_agents.arena.faults import AgentError
-from casino_agents.arena.tables import all_tables, ratings_table
+from casino_agents.arena.reports.tables import all_tables, ratings_table
 from casino_agents.arena.tournament import evaluate
 from casino_agents.cli.eval import Command
 from casino_env import Game

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from casino_agents.arena.intervals import mean_a_round, rate_interval
-from casino_agents.arena.ratings import rate
+from casino_agents.arena.stats.intervals import mean_a_round, rate_interval
+from casino_agents.arena.stats.ratings import rate
 
 
 def duplicate_luck(random, shape, tie):

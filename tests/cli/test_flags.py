@@ -5,9 +5,8 @@ from dataclasses import fields
 import pytest
 
 from casino_agents.cli import COMMANDS, main
-from casino_agents.cli.flags import parse
 from casino_agents.cli.train import Command
-from casino_agents.rule_settings import RuleSettings
+from casino_agents.common.rule_settings import RuleSettings
 from casino_env import CasinoError, Rules
 from tests.support.training import SAMPLES, TINY_FLAGS, UPDATE
 
@@ -15,7 +14,7 @@ CLEAN = 'rules = "little"\nsweeps = true\nsteps = 5000\nopponent = ["greedy", "s
 
 
 def parsed(*words):
-    return parse(Command, "casino train", list(map(str, words)))
+    return Command.parse("casino train", list(map(str, words)))
 
 
 @pytest.fixture
@@ -34,7 +33,8 @@ def test_every_rule_option_has_a_flag():
 )
 @pytest.mark.parametrize("switch", ["sweeps", "picks", "critic-sees-hands", "staged_builds"])
 def test_a_switch_can_be_written_in_every_usual_way(switch, words, truth):
-    assert getattr(parsed(*words.format(switch).split()), switch.replace("-", "_")) is truth
+    request = parsed(*words.format(switch).split())
+    assert (vars(request) | request.algorithm_settings)[switch.replace("-", "_")] is truth
 
 
 @pytest.mark.parametrize("words", ["--steps 2.5e6", "--steps=25E5", "--steps 2_500_000"])
@@ -73,8 +73,8 @@ def test_a_file_as_people_save_it_reads_the_same(config, tmp_path, content):
         ("sweeps = 1", "sweeps must be true or false"),
         ("seed = 1\nSeed = 2", "seed is set twice"),
         ("seed = 1\nrules = little", "line 2"),
-        ("version = '1'", "version must be a whole number, not '1'"),
-        ("version = 3", "has version 3, and this release reads up to 2"),
+        ("version = '1'", "must be from 1 to 3, not '1'"),
+        ("version = 4", "has version 4; upgrade .* reads up to 3"),
         pytest.param("#" * (17 << 20), "the limit is 16 MiB", id="huge"),
     ],
 )

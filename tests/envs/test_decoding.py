@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from casino_env import OBSERVATION, Rules, env
+from casino_env import OBSERVATION, Game, Rules, env
 from casino_env.encoding.decoding import read_observation
 from casino_env.encoding.draft import Draft, begin, observe_seat
 from casino_env.encoding.turn import NO_OPENING, TURN, offer_picks, read_mask
 from casino_env.game.engine import Core
-from casino_env.game.game import game_around
 from casino_env.jit import entry
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.state import STATE
@@ -39,7 +38,7 @@ def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, playe
     table.reset(seed=3)
     # One record for every read, as a policy would have it: nothing may linger from the last.
     states, turns = np.zeros(1, STATE), np.zeros(1, TURN)
-    rebuilt, follow_ups = game_around(table.game.rules, Core(states, None)), 0
+    rebuilt, follow_ups = Game.from_core(table.game.rules, Core(states, None)), 0
     for _ in zip(range(150), actions_of(table), strict=False):
         vector, mask = table.last()[0].values()
         read(vector, states, turns)

@@ -10,7 +10,7 @@ from scipy import stats
 from casino_agents import experiment
 from casino_agents.cli import main
 from casino_agents.experiments.chart import draw_curves
-from casino_agents.experiments.cross_play import Meeting
+from casino_agents.experiments.cross_play import CrossPlayResult
 from casino_agents.experiments.findings import Findings, over_seeds
 from casino_agents.experiments.plan import read_plan
 from casino_env import CasinoError
@@ -139,7 +139,7 @@ def test_the_chart_has_room_for_the_intervals_of_the_trained_points(monkeypatch)
     assert limits == pytest.approx([-1.6, 4.6])
 
 
-def test_the_meetings_are_gone_through_once_however_many_pairs_there_are(tmp_path):
+def test_the_results_are_gone_through_once_however_many_pairs_there_are(tmp_path):
     class Counted(list):
         passes = 0
 
@@ -148,9 +148,9 @@ def test_the_meetings_are_gone_through_once_however_many_pairs_there_are(tmp_pat
             return super().__iter__()
 
     names = list("abcde")
-    meetings = Counted(Meeting(a, b, 0, 0.5, 0.0) for a in names for b in names if a != b)
-    findings = Findings(tmp_path, {name: [None] for name in names}, meetings, {})
-    assert (len(findings.cross_play), meetings.passes) == (20, 1)
+    results = Counted(CrossPlayResult(a, b, 0, 0.5, 0.0) for a in names for b in names if a != b)
+    findings = Findings(tmp_path, {name: [None] for name in names}, results, {})
+    assert (len(findings.cross_play), results.passes) == (20, 1)
 
 
 @pytest.mark.parametrize(
@@ -163,3 +163,13 @@ def test_a_damaged_cross_play_file_is_played_again(tmp_path, damage):
     first = experiment(file, out=tmp_path, progress=False).summary
     next(tmp_path.glob("cross-play/*")).write_text(damage)
     assert experiment(file, out=tmp_path, progress=False).summary == first
+
+
+@pytest.mark.parametrize(("length", "label"), [({"seconds": 0.05}, "Seconds"), ({}, "Steps")])
+def test_the_chart_is_over_what_the_runs_are_counted_in(tmp_path, monkeypatch, length, label):
+    axes = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: axes.append(figure.axes[0]))
+    file = plan_file(tmp_path, seeds=[1], variants={"a": length})
+    (run,) = experiment(file, out=tmp_path, progress=False).runs["a"]
+    assert axes[-1].get_xlabel() == label
+    assert axes[-1].lines[0].get_xdata()[-1] == run.summary[label.lower()]

@@ -20,14 +20,15 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import enter
 from casino_agents.arena.folder import Folder, pins_in
 from casino_agents.arena.log import LOG
-from casino_agents.arena.luggage import with_relative_paths
+from casino_agents.common.versions import FIRST_PINS, lasting_name
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players import registry
-from casino_agents.ppo.checks import checked
-from casino_agents.ppo.settings import TrainRequest
-from casino_agents.settings_file import resolve_settings, to_toml
-from casino_agents.versions import FIRST_PINS, lasting_name
+from casino_agents.training.checks import checked
+from casino_agents.training.request import resolve_request
+from casino_agents.training.settings import TrainRequest, values_of
+from casino_agents.training.stored_settings import settings_text
 from casino_env import BatchEnv, CasinoError, Game, Move, Rules
 from tests.fuzz import arrays
 from tests.releases import RELEASES
@@ -112,10 +113,10 @@ def _name(data):
 
 def _settings(data):
     file = _file("settings.toml", data)
-    # Resuming would read whichever path the fuzzer has made up.
-    settings = checked(resolve_settings(TrainRequest(), file, {"resume": False}).run_settings())
-    file.write_text(to_toml(settings), encoding="utf-8")
-    assert Run(".").settings == settings
+    # Resuming would read whichever path the fuzzer has made up, and an algorithm import it.
+    settings = checked(resolve_request(TrainRequest(), file, {"resume": False, "algorithm": "mmd"}))
+    file.write_text(settings_text(settings), encoding="utf-8")
+    assert values_of(Run(".").settings) == values_of(settings)
 
 
 def _experiment(data):
@@ -123,7 +124,7 @@ def _experiment(data):
 
 
 def _weights(data):
-    TensorFormat("casino-weights", 1).load(_file("weights.safetensors", data))
+    TensorFormat("casino-weights", 2).load(_file("weights.safetensors", data))
 
 
 def _run(data):

@@ -194,19 +194,20 @@ GPU_SCRIPT = """
 import os, sys
 from pathlib import Path
 import psutil, pytest
-from casino_agents.arena.executors import join_cluster
-from casino_agents.arena.luggage import pack
-from casino_agents.experiments import remote_jobs
-from casino_agents.experiments.plan import Job
-from casino_agents.ppo.settings import TrainSettings
+from casino_agents.experiments.jobs import TrainingJob
+from casino_agents.parallel import remote_jobs
+from casino_agents.parallel.bundle import pack
+from casino_agents.parallel.cluster import open_cluster
+from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
 
 def report(job, files):
     yield os.getpid(), job.settings.device
 
-remote_jobs._train_and_report = report
-with join_cluster(sys.argv[1], pack([])) as cluster:
-    stream = remote_jobs._begin(cluster, Job("a", TrainSettings(device="cuda:1"), Path("new")))
+remote_jobs._run_and_report = report
+with open_cluster(sys.argv[1], pack([])) as cluster:
+    job = TrainingJob("a", TrainSettings(device="cuda:1"), Path("new"))
+    stream = remote_jobs.ClusterExecutor(cluster)._begin(job)
     worker, device = cluster.next_of(stream)
     assert device == "cuda"
     list(stream)

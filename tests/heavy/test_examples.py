@@ -14,8 +14,11 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 12_000, "rllib_self_play.py": 24_000}
 
 
+OF_OUR_TRAINER = {"own_loss.py", "own_algorithm.py"}  # tests/algorithms has these
+
+
 @pytest.mark.parametrize(
-    "name", sorted({one.name for one in EXAMPLES.glob("*.py")} - {"network.py"})
+    "name", sorted({one.name for one in EXAMPLES.glob("*.py")} - {"network.py", *OF_OUR_TRAINER})
 )
 def test_a_brief_run_beats_random(name, tmp_path):
     command = [sys.executable, EXAMPLES / name, "--steps", str(BRIEF[name])]

@@ -37,7 +37,7 @@ def test_every_sample_outlives_new_comments_rule_options_and_presets(tmp_path):
     presets = '    "sweep": Rules(sweeps=True),\n    "wild": Rules(jokers=True, sweeps=True),\n'
     insert(options, '    "classic": Rules(),', presets)
     flags = "    jokers: bool | None = None\n    lives: int | None = None\n"
-    insert(tmp_path / "agents/casino_agents/rule_settings.py", "\n    def game_rules", flags)
+    insert(tmp_path / "agents/casino_agents/common/rule_settings.py", "\n    def game_rules", flags)
     (tmp_path / "tests/test_the_copy.py").write_text(
         "from casino_env import Rules\n"
         "def test_the_stored_names_are_joined_by_a_new_one():\n"

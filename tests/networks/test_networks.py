@@ -3,17 +3,17 @@ import pytest
 
 import casino_env
 from casino_agents.networks.action_features import ACTION
-from casino_agents.networks.base import Blueprint
-from casino_agents.networks.features import features_of
+from casino_agents.networks.base import NetworkSpec
+from casino_agents.networks.building import build_network
+from casino_agents.networks.features import features_of_observations
 from casino_agents.networks.position_features import POSITION
 from casino_agents.networks.sampling import NO_CHOICE, sample
-from casino_agents.networks.weights import build_network
 from casino_agents.players.neural import NetworkAgent
 from casino_env import BatchEnv, CasinoError, Game, describe, encode
 
 
 def network_of(kind, sees_score=True):
-    return build_network(Blueprint(kind, 16, 2, 8, 2, True, sees_score), seed=3).eval()
+    return build_network(NetworkSpec(kind, 16, 2, 8, 2, True, sees_score), seed=3).eval()
 
 
 def batch_of_one(observation):
@@ -56,7 +56,7 @@ def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
 
 def test_features_of_a_worked_position():
     game = Game.setup(["9S 5H KC", "2C 3C 4C"], "4D 5D TD AS")
-    features = features_of(*batch_of_one(encode(game.view(0))))
+    features = features_of_observations(*batch_of_one(encode(game.view(0))))
     by_name = dict(
         zip(map(describe, features.ids), features.actions.view(ACTION)[:, 0], strict=True)
     )

@@ -58,11 +58,11 @@ def test_one_changed_bit_is_noticed(tmp_path):
 
 def test_files_of_other_kinds_and_versions_are_named(tmp_path):
     arrays, facts = WEIGHTS.load(SAMPLE)
-    TensorFormat(WEIGHTS.name, 2).save(tmp_path / "newer", arrays, facts)
+    TensorFormat(WEIGHTS.name, 3).save(tmp_path / "newer", arrays, facts)
     WEIGHTS.save(tmp_path / "other", arrays, facts | {"observation_version": 9})
     save_file(arrays, tmp_path / "foreign")
     causes = {
-        tmp_path / "newer": "format version 2, and this release reads up to 1",
+        tmp_path / "newer": "version 3; upgrade casino-env",
         tmp_path / "other": "observation version 9, and this release has 1",
         tmp_path / "foreign": "is no casino-weights file",
         SAMPLE.with_name("checkpoint.safetensors"): "its format is 'casino-checkpoint'",

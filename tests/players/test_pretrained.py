@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent
+from casino_agents.common.settings_files import read_toml
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import pretrained
 from casino_agents.players.champion.inference import weigh_by_moves
-from casino_agents.players.champion.retracing import retrace
-from casino_agents.players.champion.rollouts import CARD_BONUS, roll_out
+from casino_agents.players.champion.rollouts import roll_out
 from casino_agents.players.contracts import Moves
 from casino_agents.players.search.worlds import afterstates_of, draw_worlds, known_games
-from casino_agents.ppo.settings import TrainSettings
-from casino_agents.settings_file import with_file
+from casino_agents.training.stored_settings import stored_settings
 from casino_env import Game, Rules, encode
 from casino_env.game.move import encode_move
+from casino_env.game.retrace import positions_of_round
 from tests.support.agents import positions, true_games
 
 
@@ -23,13 +23,13 @@ def observation(rules, players):
 @pytest.mark.parametrize(("rules", "players"), pretrained.GAMES)
 def test_each_network_ships_with_its_settings_and_beats_the_heuristic(rules, players, capsys):
     name = f"{rules}-{players}"
-    settings = with_file(TrainSettings(), pretrained.FOLDER / f"{name}.toml")
+    settings = stored_settings(read_toml(pretrained.FOLDER / f"{name}.toml"))
     _, facts = WEIGHTS.load(pretrained.FOLDER / f"{name}.safetensors")
     assert (
         (settings.rules, settings.players) == (facts["rules"], facts["players"]) == (rules, players)
     )
     assert (settings.seed, settings.width) == (facts["seed"], facts["blueprint"]["width"])
-    assert (settings.reward, settings.card_bonus) == ("dense", CARD_BONUS)
+    assert (settings.reward, settings.card_bonus) == ("dense", pretrained.POINTS.card_bonus)
     results = evaluate("pretrained", "heuristic", rules=rules, players=players, matches=400)
     assert results.pair("pretrained", "heuristic").margin_ci.low > 0
     assert "nearest" not in capsys.readouterr().err
@@ -67,7 +67,7 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
     chosen = logits[np.arange(len(games)), policy(*arrays)]
     assert chosen == pytest.approx(logits.max(axis=1), abs=1e-3)
     for row in range(len(games)):
-        alone, _ = pretrained.shipped_agent(row).outputs(*(one[row : row + 1] for one in arrays))
+        alone, _ = pretrained.shipped_network(row).outputs(*(one[row : row + 1] for one in arrays))
         assert np.array_equal(alone[0], logits[row])
 
 
@@ -76,7 +76,10 @@ def test_a_round_is_retraced_position_for_position(rules, players):
     games = positions(rules, players)
     for moves in (0, 7, 24, 47):
         states, journals, _ = true_games(games[moves])
-        retraced, real = retrace(states, journals[:, 0].copy()), true_games(*games).states[:moves]
+        retraced, real = (
+            positions_of_round(states, journals[:, 0].copy()),
+            true_games(*games).states[:moves],
+        )
         for field in ("turn", "hands", "loose", "built", "piles", "played", "dealt"):
             assert np.array_equal(retraced[field], real[field])
 

@@ -24,7 +24,9 @@ from tests.releases.signatures import facts_of, facts_of_result, lost, parameter
 _IMPORT = "import "
 _NEED_EXTRAS = ("openspiel", "sb3", "ismcts")
 
-_FLAG = re.compile(r"^\W*?(--[\w-]+)(?:, (--[\w-]+))?(?: (\S+))?(.*?)(?=^\W*?--\w|\Z)", re.M | re.S)
+_FLAG = re.compile(
+    r"^\W*?(--\w[\w-]*)(?:, (--[\w-]+))?(?: (\S+))?(.*?)(?=^\W*?--\w|\Z)", re.M | re.S
+)
 
 
 def imports_of_the_manual(root):

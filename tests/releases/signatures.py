@@ -6,8 +6,8 @@ import inspect
 import numpy as np
 
 # The manual says that the engine's records may change, and names none of these.
-_INTERNAL = {"core", "origin", "moves", "actions", "network", "conditions", "sheets", "write"}
-_INTERNAL |= {"alternatives", "scheme"}
+_INTERNAL = {"core", "origin", "moves", "actions", "network", "conditions", "tables", "write"}
+_INTERNAL |= {"alternatives", "scheme", "from_core", "is_quick", "is_yardstick"}
 _DISPLAYS = {"__rich__", "_repr_html_", "_repr_svg_"}
 _PROTOCOLS = {"__call__", "__len__", "__fspath__", *_DISPLAYS}
 _OWN = ("casino_env", "casino_agents")

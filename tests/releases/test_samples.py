@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from casino_agents import Run, evaluate, experiment, train, versions
+from casino_agents import Run, evaluate, experiment, train
 from casino_agents.arena import tournament
 from casino_agents.arena.log import LOG, LOG_VERSION
 from casino_agents.arena.matches import play_unit
 from casino_agents.cli import main
+from casino_agents.common import versions
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players.registry import BUILT_IN
 from casino_env import BatchEnv, Game

@@ -3,7 +3,7 @@
 import numpy as np
 
 from casino_agents.players.contracts import Games
-from casino_agents.players.seating import Seating
+from casino_agents.rollouts.batched_agent import BatchedAgent
 from casino_env import BatchEnv, Game
 from casino_env.encoding.draft import begin
 from casino_env.encoding.turn import TURN
@@ -43,14 +43,14 @@ def play_batch(agents, seeds, **settings):
     batch = BatchEnv(len(seeds), players=len(agents), restart=False, **settings)
     batch.reset(seeds=seeds)
     rows = np.arange(len(seeds))
-    seatings = [Seating(agent, batch) for agent in agents]
-    for seat, seating in enumerate(seatings):
-        seating.sit(rows, np.full_like(rows, seat), np.full_like(rows, seat))
+    agents = [BatchedAgent(agent, batch) for agent in agents]
+    for seat, agent in enumerate(agents):
+        agent.sit(rows, np.full_like(rows, seat), np.full_like(rows, seat))
     openings, tables = np.zeros((2, len(seeds)), np.int64)
     while (active := ~batch.over).any():
-        for seat, seating in enumerate(seatings):
+        for seat, agent in enumerate(agents):
             own = np.flatnonzero(active & (batch.core.states["turn"] == seat))
-            openings[own], tables[own] = seating.moves(own)
+            openings[own], tables[own] = agent.moves(own)
         batch.step(openings, tables=tables, active=active, observe=False)
     return [batch.game(row) for row in rows]
 

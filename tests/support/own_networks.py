@@ -5,6 +5,8 @@ import os
 import torch
 from torch import nn
 
+from casino_agents.learning import ACTION_SIZE, POSITION_SIZE
+
 
 class Small(nn.Module):
     """With dropout and batch statistics, which a checkpoint must cope with too."""
@@ -60,3 +62,35 @@ class Unsavable(Small):
 class Insatiable(Small):
     def forward(self, observations, masks):
         return torch.empty(1 << 60, dtype=torch.int8)
+
+
+class Deep(nn.Module):
+    def __init__(self, layers=1, sizes=(4, 4), activation="ReLU"):
+        super().__init__()
+        self.made_with = layers, sizes, activation
+        more = [nn.Linear(4, 4) for _ in range(layers)]
+        self.body = nn.Sequential(nn.Linear(790, 4), getattr(nn, activation)(), *more)
+        self.logits, self.value = nn.Linear(4, 574), nn.Linear(4, 1)
+
+    def forward(self, observations, masks):
+        hidden = self.body(observations)
+        return self.logits(hidden), self.value(hidden)
+
+
+class OnFeatures(nn.Module):
+    """With a further output, which guesses the next seat's hand."""
+
+    reads = ("positions", "actions", "games")
+
+    def __init__(self):
+        super().__init__()
+        self.position, self.action = nn.Linear(POSITION_SIZE, 1), nn.Linear(ACTION_SIZE, 1)
+        self.hand = nn.Linear(POSITION_SIZE, 52)
+
+    def forward(self, positions, actions, games):
+        values = self.position(positions)
+        return self.action(actions) + values[games], values, {"hand": self.hand(positions)}
+
+
+class Curious(Small):
+    reads = ("observations", "hands")

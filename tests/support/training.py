@@ -1,16 +1,22 @@
 """Training runs small enough for tests."""
 
+import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 from safetensors.numpy import load_file
 
-from casino_agents import train
-from casino_agents.ppo.learner import Learner, first_network
-from casino_agents.ppo.settings import TrainSettings
-from casino_agents.settings_file import with_changes
+from casino_agents import Run, train
+from casino_agents.training.request import as_changes, resolve_request
+from casino_agents.training.settings import TrainRequest
+from casino_agents.training.trainer import LocalTrainer
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+EXAMPLES = SAMPLES.parents[1] / "examples"
+BUILT_IN = ["ppo", "mmd", "dmc", "nfsp"]
+OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 UPDATE = 16 * 8
 TINY = {
     "games": 16,
@@ -29,9 +35,38 @@ def tiny_run(out, updates=2, **settings):
     return train(out=out, progress=False, **TINY | {"steps": updates * UPDATE} | settings)
 
 
-def tiny_learner(**changes):
-    settings = with_changes(TrainSettings(), TINY | changes)
-    return Learner(settings, first_network(settings))
+def tiny_trainer(**changes):
+    changes = as_changes(None, False, TINY | changes)
+    return LocalTrainer(resolve_request(TrainRequest(), None, changes))
+
+
+def stopped_run(folder, after, updates, **settings):
+    """A run that got Ctrl-C during its update number `after`."""
+    run_update = LocalTrainer.run_update
+
+    def interrupted(trainer, progress):
+        if trainer.updates + 1 == after:
+            signal.raise_signal(signal.SIGINT)
+        return run_update(trainer, progress)
+
+    with (
+        patch.object(LocalTrainer, "run_update", interrupted),
+        pytest.raises(KeyboardInterrupt, match="--resume"),
+    ):
+        tiny_run(folder, updates, **settings)
+    return Run(folder)
+
+
+def random_actions(env, generator):
+    masks = env.batch.action_mask()
+    return (masks * (1 + generator.random(masks.shape))).argmax(axis=1)
+
+
+def timeless(metrics):
+    return [
+        {key: value for key, value in row.items() if "second" not in key and not np.isnan(value)}
+        for row in metrics
+    ]
 
 
 def same_weights(one, other):

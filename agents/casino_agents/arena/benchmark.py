@@ -12,17 +12,17 @@ from typing import Any
 from casino_agents.arena.conditions import Conditions, OnError
 from casino_agents.arena.entrants import Entrant, Entries, enter
 from casino_agents.arena.folder import pins_in
-from casino_agents.arena.intervals import Interval
 from casino_agents.arena.log import checksum
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.ratings import Rating
-from casino_agents.arena.results import Provenance, Results
-from casino_agents.arena.sheet import Row, Sheet
-from casino_agents.arena.tables import rating_cells
+from casino_agents.arena.reports.tables import rating_cells
+from casino_agents.arena.results import Results
+from casino_agents.arena.stats.intervals import Interval
+from casino_agents.arena.stats.ratings import Rating
+from casino_agents.arena.stats.standings import Provenance
 from casino_agents.arena.tournament import evaluate, play_tournament
-from casino_agents.versions import package_version
-from casino_env.files import FilePath
-from casino_env.rules.options import as_rules
+from casino_agents.common.table import Row, Table
+from casino_agents.common.versions import package_version
+from casino_env.lowlevel import FilePath, as_rules
 
 BENCHMARK_VERSION = 1
 """Goes up with any change to the conditions, to the ladder or to how its agents play."""
@@ -63,7 +63,7 @@ class Leaderboard:
         played = self.results.pairs if self.results else []
         return [*(pair._asdict() for pair in played), *self.ladder["pairs"]]
 
-    def _sheet(self) -> Sheet:
+    def _table(self) -> Table:
         cells = {}
         for pair in self._pairs():
             losses = (pair["matches"] - pair["wins"] - pair["draws"]) / pair["matches"]
@@ -74,7 +74,7 @@ class Leaderboard:
             for rating in self.ratings
         ]
         size = f"{CONDITIONS.matches:,} matches a pairing"
-        return Sheet(
+        return Table(
             f"Casino benchmark, version {BENCHMARK_VERSION}: "
             + (size if self.official else f"unofficial, as the benchmark has {size}"),
             ["agent", "Elo", "95% interval", *(f"v {rung}" for rung in LADDER)],
@@ -95,10 +95,10 @@ class Leaderboard:
         return json.dumps(summary, indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
-        return self._sheet().markdown()
+        return self._table().markdown()
 
     def _repr_html_(self) -> str:
-        return self._sheet().html()
+        return self._table().html()
 
 
 def _cell(win_rate: float, margin: float | None, sign: int) -> str:

@@ -6,12 +6,17 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from casino_env.envs.settings import ENVIRONMENT_VERSION
-from casino_env.errors import int_if_whole, require_choice, require_integer
-from casino_env.game.game import check_seed
-from casino_env.game.situation import EPISODES, Episode
-from casino_env.rules.options import Rules
-from casino_env.rules.state import Array
+from casino_env import Rules
+from casino_env.lowlevel import (
+    ENVIRONMENT_VERSION,
+    EPISODES,
+    Array,
+    Episode,
+    check_seed,
+    int_if_whole,
+    require_choice,
+    require_integer,
+)
 
 OnError = Literal["stop", "forfeit"]
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, cast
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from casino_agents.arena.luggage import with_relative_paths
+from casino_agents.common.plugins import one_line
+from casino_agents.common.versions import lasting_name
+from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players.contracts import Agent, moves_in_batches
 from casino_agents.players.registry import make_agent
-from casino_agents.plugins import one_line
-from casino_agents.versions import lasting_name
-from casino_env.errors import CasinoError, shown
+from casino_env import CasinoError
+from casino_env.lowlevel import shown
 
 Entry = str | os.PathLike[str] | Agent
 Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
@@ -47,8 +48,11 @@ class Entrant(NamedTuple):
 
 
 def is_quick(entrant: Entrant) -> bool:
-    """Whether it moves in batches, and without searching sampled worlds."""
-    return moves_in_batches(entrant.agent) and not hasattr(entrant.agent, "worlds")
+    return moves_in_batches(agent := entrant.agent) and agent.is_quick
+
+
+def is_yardstick(entrant: Entrant) -> bool:
+    return moves_in_batches(agent := entrant.agent) and agent.is_yardstick
 
 
 @lru_cache(maxsize=16)

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from casino_agents.arena.sheet import printable
-from casino_agents.storage import write_atomically
-from casino_env.errors import CasinoError
+from casino_agents.common.table import printable
+from casino_env import CasinoError
+from casino_env.lowlevel import write_atomically
 
 
 class Fault(NamedTuple):

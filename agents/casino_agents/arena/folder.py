@@ -20,13 +20,12 @@ from casino_agents.arena.log import (
     read_header,
     read_lines,
 )
-from casino_agents.arena.matches import Outcome, Unit
+from casino_agents.arena.matches import Unit, UnitResult
 from casino_agents.arena.replays import Stored, replay
 from casino_agents.arena.results import Results
-from casino_agents.storage import write_atomically
-from casino_agents.versions import newest_pins
-from casino_env.errors import CasinoError, warn
-from casino_env.files import FilePath, as_path
+from casino_agents.common.versions import newest_pins
+from casino_env import CasinoError
+from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
 
 _REPORTS = {
     "results.json": Results.to_json,
@@ -132,13 +131,13 @@ class Folder:
         pairings = permutations(saved.agents, 2)
         return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
 
-    def finished(self, unit: Unit) -> Outcome | None:
+    def finished(self, unit: Unit) -> UnitResult | None:
         line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.deals))
         if line is None or (line.outcome.faults and unit.conditions.on_error == "stop"):
             return None
         return line.outcome
 
-    def keep(self, unit: Unit, outcome: Outcome) -> None:
+    def keep(self, unit: Unit, outcome: UnitResult) -> None:
         a, b = (self._file_name(entrant.label) for entrant in (unit.a, unit.b))
         try:
             for index, record in enumerate(outcome.records):

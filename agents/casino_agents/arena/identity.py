@@ -15,9 +15,11 @@ import numpy as np
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.log import Identity, checksum
-from casino_agents.players.registry import FROM_WEIGHTS, built_in, split_options
-from casino_agents.players.seating import Seating
-from casino_env.envs.batch import BatchEnv
+from casino_agents.common.names import split_options
+from casino_agents.common.plugins import OWN_PACKAGES
+from casino_agents.players.registry import FROM_WEIGHTS, built_in
+from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_env import BatchEnv
 
 _SAMPLED_DEALS = 16
 
@@ -35,9 +37,9 @@ def sample_of(entrant: Entrant, conditions: Conditions) -> str | None:
     batch = BatchEnv(_SAMPLED_DEALS, rules=conditions.rules, players=conditions.players)
     seats, rows = batch.reset(observe=False).seat, np.arange(len(batch), dtype=np.int64)
     with suppress(Exception, SystemExit):  # the tournament itself reports an agent's faults
-        seating = Seating(entrant.agent, batch)
-        seating.sit(rows, seats, rows)
-        return checksum([array.tolist() for array in seating.moves(rows)])
+        agent = BatchedAgent(entrant.agent, batch)
+        agent.sit(rows, seats, rows)
+        return checksum([array.tolist() for array in agent.moves(rows)])
     return None
 
 
@@ -69,7 +71,7 @@ def _code(place: str, entrant: Entrant) -> list[str]:
     """The user's files that name and define it. An edit there may change only a rare move."""
     files = {Path(place)} if place.endswith(".py") else set()
     for holder in (sys.modules.get(place), inspect.getmodule(type(entrant.agent))):
-        if holder and holder.__name__.partition(".")[0] not in ("casino_env", "casino_agents"):
+        if holder and holder.__name__.partition(".")[0] not in OWN_PACKAGES:
             files.add(Path(getattr(holder, "__file__", None) or ""))
     digests = set()
     for file in files:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.faults import Fault
-from casino_agents.arena.matches import Outcome, Unit
-from casino_agents.storage import json_object
-from casino_agents.versions import FIRST_PINS
-from casino_env.errors import CasinoError
-from casino_env.rules.options import Rules
+from casino_agents.arena.matches import Unit, UnitResult
+from casino_agents.common.storage import json_object
+from casino_agents.common.versions import FIRST_PINS
+from casino_env import CasinoError, Rules
+from casino_env.lowlevel import require_version
 
 LOG_VERSION = 2
 LOG = "finished.jsonl"
@@ -60,8 +60,8 @@ def read_header(path: Path) -> Header:
     with path.open("rb") as log:
         saved, name = json_object(log.readline()), repr(str(path))
     version = saved.get("version")
-    if isinstance(version, int) and version > LOG_VERSION:
-        raise CasinoError(f"{name} has version {version}; upgrade casino-env to read it")
+    if "agents" in saved or isinstance(version, int):
+        require_version(name, version, LOG_VERSION)
     with suppress(KeyError, TypeError, AttributeError):
         if version == 1:  # its digests of agents cover source text that has since changed
             saved |= {
@@ -70,7 +70,7 @@ def read_header(path: Path) -> Header:
             }
         pins = tuple(saved["pinned_agents"])
         agents = {label: Identity(**fields) for label, fields in saved["agents"].items()}
-        if version in (1, LOG_VERSION) and all(isinstance(pin, str) for pin in pins):
+        if all(isinstance(pin, str) for pin in pins):
             return Header(_rules(saved, name), {key: saved[key] for key in _SETTINGS}, pins, agents)
     raise CasinoError(f"{name} is not a tournament's log; choose another folder")
 
@@ -87,7 +87,7 @@ class Line(NamedTuple):
     pairing: str
     """As `pairing_of` spells it."""
     deals: range
-    outcome: Outcome
+    outcome: UnitResult
 
 
 def read_lines(path: Path) -> Iterator[Line]:
@@ -97,13 +97,13 @@ def read_lines(path: Path) -> Iterator[Line]:
         if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
             faults = [Fault(*fault) for fault in entry["faults"]]
             digests = entry.get("digests", ())
-            outcome = Outcome(entry["by_deal"], tuple(entry["tallies"]), faults, [], digests)
+            outcome = UnitResult(entry["by_deal"], tuple(entry["tallies"]), faults, [], digests)
             yield Line(
                 text, key["pairing"], range(int(key["first"]), int(key["last"]) + 1), outcome
             )
 
 
-def line_of(unit: Unit, outcome: Outcome) -> bytes:
+def line_of(unit: Unit, outcome: UnitResult) -> bytes:
     key = f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.deals[0]} to {unit.deals[-1]}"
     entry = {"unit": key, **outcome._asdict()}
     del entry["records"]

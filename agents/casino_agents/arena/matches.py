@@ -11,14 +11,11 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.faults import AgentError, Fault
 from casino_agents.arena.tally import ByDeal, Tally, count_by_agent, count_by_deal, digest_by_deal
+from casino_agents.common.plugins import one_line
 from casino_agents.players.contracts import Moves
-from casino_agents.players.seating import Seating
-from casino_agents.plugins import one_line
-from casino_env.envs.batch import BatchEnv
-from casino_env.errors import IllegalMoveError
-from casino_env.game.explain import refusal
-from casino_env.game.move import decode_move
-from casino_env.rules.state import NOBODY, Array
+from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_env import BatchEnv, IllegalMoveError
+from casino_env.lowlevel import NOBODY, Array, decode_move, refusal
 
 _A, _B = range(2)
 
@@ -31,7 +28,7 @@ class Unit(NamedTuple):
     keep_records: bool = False
 
 
-class Outcome(NamedTuple):
+class UnitResult(NamedTuple):
     by_deal: ByDeal
     tallies: tuple[Tally, Tally]
     faults: list[Fault]
@@ -42,7 +39,7 @@ class Outcome(NamedTuple):
     """Of each deal's moves. A log of version 1 has none."""
 
 
-def play_unit(unit: Unit) -> Outcome:
+def play_unit(unit: Unit) -> UnitResult:
     """The outcome depends on the unit alone, apart from the times in its tallies."""
     matches = _Matches(unit)
     matches.play()
@@ -67,7 +64,7 @@ class _Matches:
         self.step = self.batch.reset(seeds=seeds, observe=False)
         self.a_sides = np.arange(len(seeds)) % self.sides
         self.agent_seeds = conditions.agent_seeds(unit.deals)
-        self.seatings = [Seating(entrant.agent, self.batch) for entrant in (unit.a, unit.b)]
+        self.agents = [BatchedAgent(entrant.agent, self.batch) for entrant in (unit.a, unit.b)]
         self.moves = Moves.blank(len(seeds))
         self.playing = np.ones(len(seeds), np.bool_)
         self.winners = np.full(len(seeds), NOBODY)
@@ -83,7 +80,7 @@ class _Matches:
             for who, to_move in ((_A, a_to_move), (_B, ~a_to_move)):
                 if len(rows := np.flatnonzero(self.playing & to_move)):
                     start = time.perf_counter()
-                    self._choose(self.seatings[who], rows)
+                    self._choose(self.agents[who], rows)
                     self.timings[who].append((len(rows), time.perf_counter() - start))
             openings, tables = self.moves
             self.batch.step(
@@ -95,31 +92,31 @@ class _Matches:
     def _sit_down(self) -> None:
         rows, seats = np.indices(self.agent_seeds.shape).reshape(2, -1)
         is_a = seats % self.sides == self.a_sides[rows]
-        for seating, own in zip(self.seatings, (is_a, ~is_a), strict=True):
+        for agent, own in zip(self.agents, (is_a, ~is_a), strict=True):
             places = np.flatnonzero(own)
-            for part in places[:, np.newaxis] if seating.batch_player is None else [places]:
+            for part in places[:, np.newaxis] if agent.batch_player is None else [places]:
                 try:
-                    seating.sit(rows[part], seats[part], self.agent_seeds.flat[part])
+                    agent.sit(rows[part], seats[part], self.agent_seeds.flat[part])
                 except (Exception, SystemExit) as error:
                     self._blame(rows[part].item(0), seats[part].item(0), error)
 
-    def _choose(self, seating: Seating, rows: Array) -> None:
-        if seating.batch_player is None:
-            self._choose_singly(seating, rows)
-        elif error := self._try(seating, rows):
+    def _choose(self, agent: BatchedAgent, rows: Array) -> None:
+        if agent.batch_player is None:
+            self._choose_singly(agent, rows)
+        elif error := self._try(agent, rows):
             # A batch player has no memory, so asking again shows which positions it fails in.
-            self._choose_singly(seating, rows)
+            self._choose_singly(agent, rows)
             if self.playing[rows].all():
                 self._blame(rows.item(0), self.step.seat.item(rows[0]), error)
 
-    def _choose_singly(self, seating: Seating, rows: Array) -> None:
+    def _choose_singly(self, agent: BatchedAgent, rows: Array) -> None:
         for row in rows[:, np.newaxis]:
-            if error := self._try(seating, row):
+            if error := self._try(agent, row):
                 self._blame(row.item(), self.step.seat[row].item(), error)
 
-    def _try(self, seating: Seating, rows: Array) -> BaseException | None:
+    def _try(self, agent: BatchedAgent, rows: Array) -> BaseException | None:
         try:
-            self.moves.openings[rows], self.moves.tables[rows] = seating.moves(rows)
+            self.moves.openings[rows], self.moves.tables[rows] = agent.moves(rows)
         except (Exception, SystemExit) as error:
             return error
         return None
@@ -153,7 +150,7 @@ class _Matches:
         self.playing[row], self.forfeited[row] = False, True
         self.winners[row] = a_side if who == _B else (a_side + 1) % self.sides
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> UnitResult:
         core = self.batch.core
         tallies = count_by_agent(core, self.sides, self.a_sides)
         for tally, timings in zip(tallies, self.timings, strict=True):
@@ -161,7 +158,7 @@ class _Matches:
             tally["timed_moves"] = sum(moves for moves, _ in timings[1:])
             tally["seconds"] = sum(seconds for _, seconds in timings[1:])
         rows = range(len(self.batch) if self.unit.keep_records else 0)
-        return Outcome(
+        return UnitResult(
             count_by_deal(core, self.sides, self.a_sides, self.winners, self.forfeited),
             tallies,
             list(self.faults.values()),

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from casino_agents.arena.entrants import is_quick
-from casino_agents.arena.matches import Outcome, Unit, play_unit
+from casino_agents.arena.matches import Unit, UnitResult, play_unit
 
 # The rounds to play again, in whole deals: many where a batch pays, few where a move takes long.
 _QUICK_ROUNDS, _SLOW_ROUNDS = 1024, 8
@@ -20,7 +20,7 @@ class Stored(NamedTuple):
     """A unit with today's agents in it, and how it came out when it was stored."""
 
     unit: Unit
-    outcome: Outcome
+    outcome: UnitResult
 
     @property
     def labels(self) -> set[str]:
@@ -31,14 +31,14 @@ class Stored(NamedTuple):
         return is_quick(self.unit.a) and is_quick(self.unit.b)
 
 
-class Verdict(NamedTuple):
+class NetworkOutput(NamedTuple):
     changed: Set[str]
     """Labels of which at least one now plays otherwise."""
     unchecked: Set[str]
     """Those with no pairing that repeats under a seed."""
 
 
-def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
+def replay(doubted: Set[str], stored: Sequence[Stored]) -> NetworkOutput:
     """`stored` has a unit for each pairing."""
     unchecked = set(doubted)
     # First the pairings that can blame only one agent, and of those the quick ones.
@@ -47,9 +47,9 @@ def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
         for one in in_order:
             if one.labels & unchecked and (is_same := _plays_the_same(one)) is not None:
                 if not is_same:
-                    return Verdict(_narrowed(one.labels & doubted, in_order), set())
+                    return NetworkOutput(_narrowed(one.labels & doubted, in_order), set())
                 unchecked -= one.labels
-    return Verdict(set(), unchecked)
+    return NetworkOutput(set(), unchecked)
 
 
 def _narrowed(suspects: Set[str], stored: Sequence[Stored]) -> Set[str]:
@@ -75,7 +75,7 @@ def _plays_the_same(stored: Stored) -> bool | None:
     return few.deals != unit.deals and _agree(play_unit(unit), outcome)
 
 
-def _agree(again: Outcome, stored: Outcome) -> bool:
+def _agree(again: UnitResult, stored: UnitResult) -> bool:
     if stored.digests:
         return stored.digests[: len(again.digests)] == again.digests
     # Version 1 counted the moves of a forfeited round too.

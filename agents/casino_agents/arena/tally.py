@@ -4,10 +4,7 @@ import zlib
 
 import numpy as np
 
-from casino_env.envs.batch_core import BatchCore
-from casino_env.rules.actions import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE
-from casino_env.rules.scoring import SOURCES
-from casino_env.rules.state import Array
+from casino_env.lowlevel import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE, SOURCES, Array, BatchCore
 
 ByDeal = dict[str, list[int]]
 """For each of `DEAL_COUNTS`, its sum over the matches of each deal."""

@@ -1,7 +1,6 @@
 """Who plays whom, and the running of all their matches."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack
 from itertools import combinations
 
@@ -9,19 +8,19 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, enter, is_quick
-from casino_agents.arena.executors import check_workers, join_cluster, open_executor
+from casino_agents.arena.entrants import Entrant, Entries, enter, is_quick, is_yardstick
 from casino_agents.arena.folder import Folder, pins_in
-from casino_agents.arena.luggage import pack
-from casino_agents.arena.matches import Outcome, Unit, play_unit
-from casino_agents.arena.results import Pairing, Provenance, Results
-from casino_agents.players.baselines import GreedyAgent
-from casino_agents.storage import sole_writer
-from casino_agents.versions import package_version
-from casino_env.errors import CasinoError, require_flag
-from casino_env.files import FilePath, as_path
-from casino_env.game.situation import Episode
-from casino_env.rules.options import Rules, as_rules
+from casino_agents.arena.matches import Unit, UnitResult, play_unit
+from casino_agents.arena.results import Results
+from casino_agents.arena.stats.standings import Pairing, Provenance
+from casino_agents.common.storage import sole_writer
+from casino_agents.common.versions import package_version
+from casino_agents.parallel.base import Executor
+from casino_agents.parallel.bundle import pack
+from casino_agents.parallel.executors import check_workers, open_executor
+from casino_agents.players.registry import files_named_in
+from casino_env import CasinoError, Rules
+from casino_env.lowlevel import Episode, FilePath, as_path, as_rules, require_flag
 
 # The matches in a unit of work: many where a batch pays, few where every move takes long.
 _QUICK_UNIT, _SLOW_UNIT = 1024, 16
@@ -70,7 +69,7 @@ def evaluate(
     pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
-    anchor = next((one for one in entrants if type(one.agent) is GreedyAgent), entrants[-1])
+    anchor = next(filter(is_yardstick, entrants), entrants[-1])
     return play_tournament(
         conditions,
         entrants,
@@ -114,9 +113,9 @@ def play_tournament(
         folder = None
         if out is not None:
             stack.enter_context(sole_writer(path := as_path(out, "folder")))
-            with open_executor(1):  # it may replay matches, which had one torch thread
+            with open_executor():  # it may replay matches, which had one torch thread
                 folder = Folder(path, conditions, entrants, provenance.pinned_agents, records)
-        outcomes: dict[Pairing, list[Outcome]] = {}
+        outcomes: dict[Pairing, list[UnitResult]] = {}
         for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
         results = Results(conditions, list(sent), outcomes, anchors, provenance)
@@ -131,7 +130,8 @@ def _place(
     if ray is None:
         return open_executor(workers)
     names = [entrant.name for entrant in entrants if entrant.name]
-    return join_cluster(ray, pack(names, objects=len(names) < len(entrants)))
+    words = [word for name in names for word in files_named_in(name)]
+    return open_executor(ray=ray, bundle=pack(words, objects=len(names) < len(entrants)))
 
 
 def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
@@ -146,7 +146,7 @@ def _play(
     place: AbstractContextManager[Executor],
     folder: Folder | None,
     progress: bool,
-) -> list[Outcome]:
+) -> list[UnitResult]:
     saved = [folder.finished(unit) if folder else None for unit in units]
     waiting = [unit for unit, outcome in zip(units, saved, strict=True) if outcome is None]
     played = []

@@ -6,19 +6,36 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from importlib import import_module
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-from casino_agents.versions import package_version
+from casino_agents.common.versions import package_version
+
+
+class _Entry(NamedTuple):
+    reference: str
+    purpose: str
+
 
 COMMANDS = {
-    "train": "Train a network with PPO",
-    "eval": "Play agents against each other",
-    "benchmark": "Rate agents against the fixed ladder",
-    "play": "Play against an agent, in the browser or the terminal",
-    "replay": "Step through a recorded game in the browser",
-    "experiment": "Train a grid of settings and seeds, and compare them",
-    "exploit": "Train a best response to an agent",
+    "train": _Entry(
+        "casino_agents.cli.train:Command", "Train a network, with PPO or another algorithm"
+    ),
+    "eval": _Entry("casino_agents.cli.eval:Command", "Play agents against each other"),
+    "benchmark": _Entry(
+        "casino_agents.cli.benchmark:Command", "Rate agents against the fixed ladder"
+    ),
+    "play": _Entry(
+        "casino_agents.cli.play:Command", "Play against an agent, in the browser or the terminal"
+    ),
+    "replay": _Entry(
+        "casino_agents.cli.replay:Command", "Step through a recorded game in the browser"
+    ),
+    "experiment": _Entry(
+        "casino_agents.cli.experiment:Command",
+        "Train a grid of settings and seeds, and compare them",
+    ),
+    "exploit": _Entry("casino_agents.cli.exploit:Command", "Train a best response to an agent"),
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
@@ -27,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "help"):
-        lines = (f"  {command:<12}{purpose}" for command, purpose in COMMANDS.items())
+        lines = (f"  {command:<12}{purpose}" for command, (_, purpose) in COMMANDS.items())
         print("usage: casino COMMAND [--help] ...\n\ncommands:", *lines, sep="\n")
         return 0
     if name == "--version":
@@ -50,11 +67,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, words: list[str]) -> int:
-    from casino_agents.cli.flags import UsageError, parse
+    from casino_agents.cli.flags import UsageError
 
     command = None
     try:
-        command = parse(import_module(f"{__name__}.{name}").Command, f"casino {name}", words)
+        command = resolve_name(COMMANDS[name].reference).parse(f"casino {name}", words)
         with _warnings_in_one_line():
             command.run()
     except UsageError as error:
@@ -74,7 +91,7 @@ def _run(name: str, words: list[str]) -> int:
 
 @contextmanager
 def _warnings_in_one_line() -> Iterator[None]:
-    from casino_env.errors import CasinoWarning
+    from casino_env.lowlevel import CasinoWarning
 
     def show(message: object, category: type[Warning], *where: Any, **more: Any) -> None:
         if issubclass(category, CasinoWarning):

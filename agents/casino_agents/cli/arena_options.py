@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from casino_agents.cli.flags import Flags
 from casino_agents.cli.output import output_to_stderr
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArenaOptions:
+class ArenaOptions(Flags):
     workers: int = 1
     """The processes that play. The results don't depend on it."""
     ray: str | None = None

@@ -42,8 +42,8 @@ class Command(ArenaOptions):
 
     def _measure(self, file: Path) -> None:
         from casino_agents.arena.benchmark import Leaderboard, measure_ladder
-        from casino_agents.storage import write_atomically
-        from casino_env.errors import CasinoError
+        from casino_env import CasinoError
+        from casino_env.lowlevel import write_atomically
 
         if self.agents:
             raise CasinoError("--measure-ladder plays the ladder alone; leave out the agents")

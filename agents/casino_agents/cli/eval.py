@@ -6,7 +6,7 @@ from typing import Literal
 import tyro
 
 from casino_agents.cli.arena_options import ArenaOptions
-from casino_agents.rule_settings import RuleSettings
+from casino_agents.common.rule_settings import RuleSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Command(ArenaOptions, RuleSettings):
     def run(self) -> None:
         from rich.console import Console
 
-        from casino_agents.arena.tables import all_tables
+        from casino_agents.arena.reports.tables import all_tables
         from casino_agents.arena.tournament import evaluate
 
         with self.playing():

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import tyro
 
+from casino_agents.cli.flags import Flags
 from casino_agents.cli.output import output_to_stderr
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command:
+class Command(Flags):
     """Train a grid of settings and seeds, and compare them. The same command goes on later."""
 
     file: tyro.conf.Positional[str] = ""

@@ -2,12 +2,12 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import fields, make_dataclass
 from difflib import get_close_matches
 from fractions import Fraction
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Self, get_origin, get_type_hints
 
 import tyro
 
@@ -18,34 +18,60 @@ _NOT_A_NUMBER = re.compile(
 _WITH_EXPONENT = re.compile(r"\d{1,20}(\.\d{1,20})?[eE]\+?\d\d?")
 _STRAY_WORDS = re.compile(r"Unrecognized options: ([^-].*)")
 _CONFIG_HELP = "A TOML file whose keys are these flags. Flags take precedence over it."
-_TRUTHS = {"true": True, "false": False}
+TRUTHS = {"true": True, "false": False}
+
+Field = tuple[str, Any, Any]
+"""A name, a type and a default."""
 
 
 class UsageError(Exception):
     """A command line that can't be read. Raising it needs none of the heavy imports."""
 
 
-def parse(command: type, program: str, words: list[str]) -> Any:
-    """The defaults, with a settings file laid over them, and the flags laid over that."""
+class UnknownFlagError(UsageError):
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class Flags:
+    """The base of a command: a dataclass whose fields are its flags."""
+
+    @classmethod
+    def parse(cls, program: str, words: list[str]) -> Self:
+        """The defaults, with a settings file laid over them, and the flags laid over that."""
+        config, flags = read_flags(cls, program, words)
+        from casino_agents.common.settings import resolve_settings
+        from casino_agents.common.settings_files import layers_of
+
+        return resolve_settings(cls(), layers_of(config, flags))
+
+
+def read_flags(
+    command: type, program: str, words: list[str], more: Sequence[Field] = ()
+) -> tuple[str | None, dict[str, Any]]:
+    """The settings file, and the flags that were given, for the fields of `command` and `more`."""
     config = Annotated[str | None, tyro.conf.arg(metavar="FILE.toml", help=_CONFIG_HELP)]
-    with_config = make_dataclass(
-        command.__name__, [("config", config, None)], bases=(command,), frozen=True, kw_only=True
+    whole = make_dataclass(
+        command.__name__,
+        [("config", config, None), *more],
+        bases=(command,),
+        frozen=True,
+        kw_only=True,
     )
-    with_config.__doc__ = command.__doc__
-    words = list(_spelt_for_tyro(with_config, program, words))
-    parsed = _run_tyro(with_config, program, words)
-    named = {_name(word).removeprefix("no_") for word in words if word.startswith("--")}
+    whole.__doc__ = command.__doc__
+    words = list(_spelt_for_tyro(whole, program, words))
+    parsed, defaults = vars(_run_tyro(whole, program, words)), vars(whole())
+    named = {flag_name(word) for word in words if word.startswith("--")}
     flags = {
-        field.name: getattr(parsed, field.name)
-        for field in fields(command)
-        if field.name in named or getattr(parsed, field.name) != field.default
+        name: value
+        for name, value in parsed.items()
+        if name in named or f"no_{name}" in named - parsed.keys() or value != defaults[name]
     }
-    from casino_agents.settings_file import resolve_settings
-
-    return resolve_settings(command(), parsed.config, flags)
+    return flags.pop("config", None), flags
 
 
-def _name(flag: str) -> str:
+def flag_name(flag: str) -> str:
     return flag[2:].partition("=")[0].replace("-", "_")
 
 
@@ -55,15 +81,16 @@ def _flag(name: str) -> str:
 
 def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[str]:
     """Let every switch be written `--x`, `--no-x` or `--x false`, and refuse unknown flags."""
-    types = {field.name: field.type for field in fields(command)}
+    hints = get_type_hints(command)
+    types = {field.name: hints[field.name] for field in fields(command)}
     waiting, lists_given = list(words), set()
     while waiting:
         word = waiting.pop(0)
         if word == "--":
             yield from (word, *waiting)
             return
-        name = _name(word) if word.startswith("--") and word != "--help" else None
-        switch = name and name.removeprefix("no_")
+        name = flag_name(word) if word.startswith("--") and word != "--help" else None
+        switch = name if name in types else name and name.removeprefix("no_")
         if name and switch and types.get(switch) in (bool, bool | None):
             truth = _truth(word, waiting) == (switch == name)
             if types[switch] is bool:
@@ -83,7 +110,8 @@ def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[s
         else:
             nearest = get_close_matches(name, types, n=1)
             hint = f" (did you mean {_flag(nearest[0])}?)" if nearest else ""
-            raise UsageError(f"unknown flag {word!r}{hint}; {program} --help lists the flags")
+            message = f"unknown flag {word!r}{hint}; {program} --help lists the flags"
+            raise UnknownFlagError(name, message)
 
 
 def _whole_number_flag(word: str, waiting: list[str]) -> str:
@@ -100,12 +128,10 @@ def _whole_number_flag(word: str, waiting: list[str]) -> str:
 def _truth(flag: str, waiting: list[str]) -> bool:
     switch, equals, text = flag.partition("=")
     if not equals:
-        return (
-            _TRUTHS[waiting.pop(0).lower()] if waiting and waiting[0].lower() in _TRUTHS else True
-        )
-    if text.lower() not in _TRUTHS:
+        return TRUTHS[waiting.pop(0).lower()] if waiting and waiting[0].lower() in TRUTHS else True
+    if text.lower() not in TRUTHS:
         raise UsageError(f"{switch} must be true or false, not {text!r}")
-    return _TRUTHS[text.lower()]
+    return TRUTHS[text.lower()]
 
 
 def _run_tyro(command: type, program: str, words: list[str]) -> Any:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import tyro
 
-from casino_agents.rule_settings import RuleSettings
+from casino_agents.cli.flags import Flags
+from casino_agents.common.rule_settings import RuleSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(RuleSettings):
+class Command(Flags, RuleSettings):
     """Play a match against an agent, in the browser or the terminal."""
 
     agent: tyro.conf.Positional[str] = "search"
@@ -33,7 +34,7 @@ class Command(RuleSettings):
         import secrets
         import shlex
 
-        from casino_agents.arena.sheet import printable
+        from casino_agents.common.table import printable
         from casino_agents.web.match import Match
         from casino_agents.web.terminal import play_in_terminal
         from casino_env import Game

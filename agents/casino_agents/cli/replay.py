@@ -5,13 +5,14 @@ from pathlib import Path
 
 import tyro
 
+from casino_agents.cli.flags import Flags
 from casino_agents.cli.output import output_to_stderr
 
 _SIGNATURE = b'<meta name="generator" content="casino-env">'
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command:
+class Command(Flags):
     """Write one self-contained HTML page that steps through a recorded game."""
 
     record: tyro.conf.Positional[str] = ""
@@ -22,10 +23,10 @@ class Command:
     """The page. By default the record's name with .html. Only an older replay is replaced."""
 
     def run(self) -> None:
-        from casino_agents.arena.sheet import printable
+        from casino_agents.common.table import printable
         from casino_agents.web.replay import replay_page
         from casino_env import CasinoError, Game
-        from casino_env.files import as_path, write_text
+        from casino_env.lowlevel import as_path, write_text
 
         if not self.record:
             raise CasinoError("name the record, as in: casino replay runs/play-1.txt")

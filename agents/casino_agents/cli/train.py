@@ -2,21 +2,17 @@
 
 from dataclasses import asdict, dataclass
 
-import tyro
-
-from casino_agents.ppo.settings import TrainRequest
+from casino_agents.cli.training_flags import TrainingFlags
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(TrainRequest):
-    """Train a network with PPO. With no flags: two minutes of self-play, then a cross-table."""
-
-    pinned_agents: tyro.conf.Suppress[tuple[str, ...]] = ()
+class Command(TrainingFlags):
+    """Train a network. With no flags: two minutes of PPO in self-play, then a cross-table."""
 
     def run(self) -> None:
         from rich.console import Console
 
-        from casino_agents.ppo.training import train
+        from casino_agents.training.train import train
 
         run = train(**asdict(self))
         print(run)

@@ -2,22 +2,22 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES
-from casino_agents.arena.results import Pair
-from casino_agents.arena.sheet import Sheet
+from casino_agents.arena.stats.standings import Pair
 from casino_agents.arena.tournament import evaluate
+from casino_agents.common.table import Table
+from casino_agents.common.versions import lasting_name
 from casino_agents.experiments.settings import ExploitRequest
-from casino_agents.ppo.run import Run
-from casino_agents.ppo.settings import POOL, SELF
-from casino_agents.ppo.training import as_changes, train
-from casino_agents.settings_file import resolve_settings
-from casino_agents.storage import write_atomically
-from casino_agents.versions import lasting_name
-from casino_env.errors import CasinoError, require_integer
-from casino_env.files import FilePath
+from casino_agents.rollouts.settings import POOL, SELF
+from casino_agents.training.request import as_changes, resolve_request
+from casino_agents.training.run import Run, folder_as_name, name_for_weights
+from casino_agents.training.settings import values_of
+from casino_agents.training.train import train
+from casino_env import CasinoError
+from casino_env.lowlevel import FilePath, require_integer, write_atomically
 
 EXPLOIT_VERSION = 1
 _RESPONSE = "best response"
@@ -47,11 +47,11 @@ class Exploit:
         figures["pinned_agents"] = self.run.settings.pinned_agents
         return json.dumps({"version": EXPLOIT_VERSION, **names, **budget, **figures}, indent=2)
 
-    def _sheet(self) -> Sheet:
+    def _table(self) -> Table:
         result, summary = self.result, self.run.summary
         assert result.margin_ci, "no match is forfeited, so every one has rounds"
         low, high = result.margin_ci
-        return Sheet(
+        return Table(
             f"Best response to {self.run.settings.opponent[0]}",
             ["", str(self.run.folder)],
             [
@@ -63,10 +63,10 @@ class Exploit:
         )
 
     def __repr__(self) -> str:
-        return self._sheet().text()
+        return self._table().text()
 
     def _repr_html_(self) -> str:
-        return self._sheet().html()
+        return self._table().html()
 
 
 def exploit(
@@ -91,15 +91,15 @@ def exploit(
     changes |= {"opponent": name, "opponent_weights": ()}
     if matches is not _USUAL_MATCHES:
         changes["matches"] = matches
-    request = resolve_settings(ExploitRequest(), config, as_changes(out, resume, changes))
+    request = resolve_request(ExploitRequest(), config, as_changes(out, resume, changes))
     require_integer("matches", request.matches, 1, MAX_MATCHES)
     (name,) = request.opponent
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
-    settings = asdict(request.run_settings())
-    run = train(out=request.out, resume=request.resume, progress=progress, **settings)
+    run = train(out=request.out, resume=request.resume, progress=progress, **values_of(request))
+    response = name_for_weights(folder_as_name(run.folder), request, request.evaluated_policy)
     results = evaluate(
-        {_RESPONSE: run.agent_name, "agent": lasting_name(name, run.settings.pinned_agents)},
+        {_RESPONSE: response, "agent": lasting_name(name, run.settings.pinned_agents)},
         matches=request.matches,
         rules=run.settings.game_rules(),
         players=run.settings.players,

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.console import Group
 
-from casino_agents.arena.intervals import student_quantile
-from casino_agents.arena.sheet import Row, Sheet
-from casino_agents.arena.tables import to_csv
-from casino_agents.experiments.cross_play import Meeting
-from casino_agents.ppo.run import Run, picture_html
-from casino_agents.storage import write_atomically
-from casino_env.errors import CasinoError
+from casino_agents.arena.stats.intervals import student_quantile
+from casino_agents.common.table import Row, Table, to_csv
+from casino_agents.experiments.cross_play import CrossPlayResult
+from casino_agents.training.run import Run, picture_html
+from casino_env import CasinoError
+from casino_env.lowlevel import write_atomically
 
 FINDINGS_VERSION = 1
 _JSON, _PICTURE = "findings.json", "learning_curves.png"
@@ -46,40 +45,38 @@ class Findings:
         self,
         folder: Path,
         runs: Mapping[str, Sequence[Run]],
-        meetings: Sequence[Meeting],
+        results: Sequence[CrossPlayResult],
         failures: Mapping[str, str],
     ) -> None:
         self.folder = folder
-        self._meetings: dict[tuple[str, str | None], list[Meeting]] = {}
-        for meeting in meetings:
-            self._meetings.setdefault((meeting.a, meeting.b), []).append(meeting)
+        self._results: dict[tuple[str, str | None], list[CrossPlayResult]] = {}
+        for result in results:
+            self._results.setdefault((result.a, result.b), []).append(result)
         self.runs = {condition: list(own) for condition, own in runs.items() if own}
         """The finished runs of each condition."""
         self.failures = dict(failures)
         """The cause, by run folder."""
 
     def _result(self, a: str, b: str | None) -> dict[str, Estimate]:
-        met = self._meetings.get((a, b), [])
+        met = self._results.get((a, b), [])
         keys = ("win_rate", "margin") if met else ()
-        return {key: over_seeds([getattr(meeting, key) for meeting in met]) for key in keys}
+        return {key: over_seeds([getattr(result, key) for result in met]) for key in keys}
 
     def _cost(self, condition: str, key: str) -> float:
         return fmean(run.summary[key] for run in self.runs[condition])
 
-    def _curve(self, condition: str) -> list[tuple[float, Estimate]]:
-        """The margin against greedy. Runs counted in seconds are brought to the same steps."""
+    def _curve(self, condition: str, axis: str = "steps") -> list[tuple[float, Estimate]]:
+        """The margin against greedy, with every seed brought to the same steps or seconds."""
         curves = [
-            np.array(
-                [(one["steps"], one["margin"]) for one in points if one["opponent"] == "greedy"]
-            )
+            np.array([(one[axis], one["margin"]) for one in points if one["opponent"] == "greedy"])
             for points in (run.summary["curve"] for run in self.runs[condition])
         ]
         if not all(map(len, curves)):
             return []
         shortest = min(curves, key=lambda curve: curve[-1, 0])
         return [
-            (steps, over_seeds([float(np.interp(steps, *curve.T)) for curve in curves]))
-            for steps in shortest[:, 0].tolist()
+            (place, over_seeds([float(np.interp(place, *curve.T)) for curve in curves]))
+            for place in shortest[:, 0].tolist()
         ]
 
     @property
@@ -108,7 +105,7 @@ class Findings:
             {"version": FINDINGS_VERSION, **parts, "failures": self.failures}, indent=2
         )
 
-    def sheets(self) -> list[Sheet]:
+    def tables(self) -> list[Table]:
         note = "Means over seeds, with 95% intervals."
         costs: list[Row] = [
             [
@@ -125,10 +122,10 @@ class Findings:
             [a, *(_cell(self._result(a, b)) for b in self.runs)] for a in self.runs
         ]
         legend = f"The row's % of matches won, and margin a round, against the column. {note}"
-        sheets = [Sheet("Against greedy", header, costs, note)] if self.runs else []
+        tables = [Table("Against greedy", header, costs, note)] if self.runs else []
         if self.cross_play:
-            sheets.append(Sheet("Cross-play", ["", *self.runs], matrix, legend))
-        return sheets
+            tables.append(Table("Cross-play", ["", *self.runs], matrix, legend))
+        return tables
 
     def write(self) -> None:
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
@@ -136,17 +133,19 @@ class Findings:
         write_atomically(self.folder / _JSON, self.to_json() + "\n")
         write_atomically(self.folder / _SUMMARY, to_csv(self.summary))
         write_atomically(self.folder / _CROSS_PLAY, to_csv(self.cross_play))
-        if curves := {name: curve for name in self.runs if (curve := self._curve(name))}:
-            write_atomically(self.folder / _PICTURE, draw_curves(curves))
+        are_timed = all(run.settings.steps is None for own in self.runs.values() for run in own)
+        axis = "seconds" if are_timed else "steps"
+        if curves := {name: curve for name in self.runs if (curve := self._curve(name, axis))}:
+            write_atomically(self.folder / _PICTURE, draw_curves(curves, axis))
 
     def __rich__(self) -> Group:
-        return Group(*self.sheets())
+        return Group(*self.tables())
 
     def __repr__(self) -> str:
-        return "\n\n".join(sheet.text() for sheet in self.sheets()) or "No run has finished."
+        return "\n\n".join(table.text() for table in self.tables()) or "No run has finished."
 
     def _repr_html_(self) -> str:
-        return picture_html(self.folder / _PICTURE) + "".join(one.html() for one in self.sheets())
+        return picture_html(self.folder / _PICTURE) + "".join(one.html() for one in self.tables())
 
 
 def check_folder(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """`experiment`: from one file to trained runs and their comparison."""
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -7,19 +8,22 @@ from pathlib import Path
 
 from rich.console import Console
 
-from casino_agents.arena.executors import check_workers, join_cluster, open_executor
-from casino_agents.arena.luggage import Luggage, pack, with_relative_paths
-from casino_agents.arena.sheet import printable
+from casino_agents.common.extras import require_extra
+from casino_agents.common.storage import sole_writer
+from casino_agents.common.table import printable
 from casino_agents.experiments.cross_play import cross_play
 from casino_agents.experiments.findings import Findings, check_folder
-from casino_agents.experiments.jobs import Failure, is_finished, train_all
-from casino_agents.experiments.plan import Job, Plan, read_plan
-from casino_agents.extras import require_extra
-from casino_agents.ppo.run import RUNS, Run, pins_of
-from casino_agents.ppo.settings import POOL, SELF
-from casino_agents.storage import sole_writer
-from casino_env.errors import CasinoError
-from casino_env.files import FilePath, as_path
+from casino_agents.experiments.jobs import TrainingJob
+from casino_agents.experiments.plan import Plan, read_plan
+from casino_agents.parallel.base import Failure
+from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
+from casino_agents.parallel.executors import check_workers, open_executor
+from casino_agents.players.registry import files_named_in
+from casino_agents.rollouts.settings import POOL, SELF
+from casino_agents.training.declarations import BUILT_IN
+from casino_agents.training.run import RUNS, Run, pins_of
+from casino_env import CasinoError
+from casino_env.lowlevel import FilePath, as_path
 
 
 def experiment(
@@ -48,36 +52,32 @@ def experiment(
     check_folder(folder)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:
-        cluster = stack.enter_context(join_cluster(ray, _luggage(plan))) if ray else None
+        executor = stack.enter_context(open_executor(workers, ray, _bundle(plan) if ray else None))
         stack.enter_context(sole_writer(folder))
         jobs = _with_pins_of(folder, plan.jobs(folder))
-        waiting = [job for job in jobs if not is_finished(job)]
+        waiting = [job for job in jobs if not job.is_finished()]
         console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
-        if cluster:
-            from casino_agents.experiments.remote_jobs import train_on
-
-            ended = train_on(cluster, waiting)
-        else:
-            ended = stack.enter_context(closing(train_all(waiting, workers)))
+        ended = stack.enter_context(closing(executor.run(waiting)))
         failures = _report(ended, len(waiting), console)
         done = [job for job in jobs if str(job.folder) not in failures]
-        executor = cluster or stack.enter_context(open_executor(workers))
-        meetings = cross_play(done, plan.matches, folder, executor)
+        results = cross_play(done, plan.matches, folder, executor)
         runs: dict[str, list[Run]] = {name: [] for name in plan.conditions}
         for job in done:
             runs[job.condition].append(Run(job.folder))
-        findings = Findings(folder, runs, meetings, failures)
+        findings = Findings(folder, runs, results, failures)
         findings.write()
     return findings
 
 
-def _with_pins_of(folder: Path, jobs: list[Job]) -> list[Job]:
+def _with_pins_of(folder: Path, jobs: list[TrainingJob]) -> list[TrainingJob]:
     """A seed or a condition that is added later meets the same agents as the first runs did."""
     pins = pins_of(sorted(folder.glob("*/seed-*")), jobs[0].settings)
     return [job._replace(settings=replace(job.settings, pinned_agents=pins)) for job in jobs]
 
 
-def _report(ended: Iterable[tuple[Job, Failure]], total: int, console: Console) -> dict[str, str]:
+def _report(
+    ended: Iterable[tuple[TrainingJob, Failure]], total: int, console: Console
+) -> dict[str, str]:
     """Tell of each run as it ends, and return the failures by folder."""
     failures = {}
     for number, (job, failure) in enumerate(ended, 1):
@@ -88,15 +88,17 @@ def _report(ended: Iterable[tuple[Job, Failure]], total: int, console: Console) 
     return failures
 
 
-def _luggage(plan: Plan) -> Luggage:
+def _bundle(plan: Plan) -> FileBundle:
     names = [
         name
         for settings in plan.conditions.values()
-        for name in (settings.network, settings.start_from, *settings.opponent)
-        if name and name not in (SELF, POOL)
+        for name in (settings.algorithm, settings.network, settings.start_from, *settings.opponent)
+        if name and name not in (SELF, POOL, *BUILT_IN)
     ]
     for name in names:
         # A run keeps these names in its files, so they must hold on every machine.
         if (relative := with_relative_paths(name)) != name:
             raise CasinoError(f"on a cluster, paths must be relative: {relative!r}, not {name!r}")
-    return pack(names)
+    values = [one for each in plan.conditions.values() for one in each.algorithm_settings.values()]
+    texts = [value for value in values if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
+    return pack([*texts, *(word for name in names for word in files_named_in(name))])

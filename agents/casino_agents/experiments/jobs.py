@@ -1,74 +1,44 @@
-"""Training an experiment's runs side by side, so that one failure spoils no other."""
+"""One run of an experiment, as a job for any executor."""
 
-from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-from casino_agents.arena.executors import Pool, open_executor, sigterm_as_interrupt
-from casino_agents.experiments.plan import Job
-from casino_agents.plugins import one_line
-from casino_agents.ppo.run import Run, differences
-from casino_agents.ppo.training import train
-from casino_env.errors import CasinoError
-
-Failure = str | None
-DIED = "its process died"
-
-_REPEAT_SECONDS = 0.2
+from casino_agents.parallel.base import Resources
+from casino_agents.training import folders
+from casino_agents.training.run import SUMMARY_FILE, Run
+from casino_agents.training.settings import TrainSettings, values_of
+from casino_agents.training.stored_settings import differences
+from casino_agents.training.train import train
+from casino_env import CasinoError
 
 
-def is_finished(job: Job) -> bool:
-    with suppress(CasinoError):
-        run = Run(job.folder)
-        return run.summary["finished"] and not differences(run.settings, job.settings)
-    return False
+class TrainingJob(NamedTuple):
+    condition: str
+    settings: TrainSettings
+    folder: Path
 
+    @property
+    def last_written(self) -> str:
+        return SUMMARY_FILE
 
-def train_job(job: Job) -> Failure:
-    try:
-        train(out=job.folder, resume=True, progress=False, **asdict(job.settings))
-    except CasinoError as error:
-        return str(error)
-    except (Exception, SystemExit) as error:
-        return one_line(error)
-    return None
+    def is_finished(self) -> bool:
+        with suppress(CasinoError):
+            run = Run(self.folder)
+            return run.summary["finished"] and not differences(run.settings, self.settings)
+        return False
 
+    def run(self, folder: Path) -> None:
+        train(out=folder, resume=True, progress=False, **values_of(self.settings))
 
-def train_all(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Failure]]:
-    """Each job as it ends. Closing the generator, or an interruption, saves those under way."""
-    if workers == 1:
-        with open_executor(1):
-            yield from ((job, train_job(job)) for job in jobs)
-        return
-    # A process that dies takes its whole pool along, so each has a pool to itself.
-    waiting, free = list(jobs), list[Pool]()
-    running: dict[Future[Failure], tuple[Job, Pool]] = {}
-    with sigterm_as_interrupt(), ExitStack() as stack:
-        try:
-            while waiting or running:
-                while waiting and len(running) < workers:
-                    job, pool = waiting.pop(0), free.pop() if free else stack.enter_context(Pool(1))
-                    running[pool.submit(train_job, job)] = job, pool
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    job, pool = running.pop(future)
-                    if isinstance(future.exception(), BrokenExecutor):
-                        pool.shutdown()
-                        yield job, DIED
-                    else:
-                        free.append(pool)
-                        yield job, future.result()
-        finally:
-            _stop({future: pool for future, (_, pool) in running.items()})
+    def for_cluster(self) -> tuple["TrainingJob", Resources]:
+        folders.check_folder(self.folder, self.settings, resume=True)
+        if not self.settings.device.startswith("cuda"):
+            return self, Resources(self.settings.threads)
+        # Whichever GPU Ray reserves, the task sees it as the only one.
+        settings = replace(self.settings, device="cuda")
+        return self._replace(settings=settings), Resources(settings.threads, gpus=1)
 
-
-def _stop(pools: Mapping[Future[Failure], Pool]) -> None:
-    """Ask until they have saved, as a run that is still setting up doesn't listen yet."""
-    try:
-        while busy := wait(pools, _REPEAT_SECONDS).not_done:
-            for future in busy:
-                pools[future].interrupt()
-    except KeyboardInterrupt:
-        for pool in pools.values():
-            pool.kill()
-        raise
+    def claimed(self) -> AbstractContextManager[None]:
+        return folders.claimed(self.folder, self.settings, resume=True)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from casino_agents.ppo.settings import TrainRequest
+from casino_agents.common.bounds import Positive
+from casino_agents.training.settings import Evaluations, Steps, TrainRequest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,10 +11,10 @@ class ExploitRequest(TrainRequest):
     agent: str = ""
     matches: int = 2000
     """Played against the agent after training."""
-    seconds: float | None = None
+    seconds: Positive | None = None
     """The budget in seconds, in place of steps."""
-    steps: int | None = 3_000_000
+    steps: Steps | None = 3_000_000
     """The budget: how many decisions to train on."""
-    evaluations: int = 0
+    evaluations: Evaluations = 0
     """Points on the learning curve against greedy and random."""
     final_matches: int = 0

@@ -1,6 +1,7 @@
 """`Casino-v0`: one seat against agents, as a Gymnasium environment and as a vector of them."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -8,18 +9,24 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from casino_agents.integrations.one_seat import OneSeat, Opponent
+from casino_agents.arena.entrants import Entry, enter
+from casino_agents.rollouts.one_seat import OneSeat
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
-from casino_env.encoding.draft import action_id
-from casino_env.envs.rendering import Renderer
-from casino_env.envs.settings import reset_options
-from casino_env.envs.spaces import action_space, observation_space
-from casino_env.errors import require_choice, unknown
-from casino_env.game.game import check_seed
-from casino_env.rules.rng import MAX_SEED
-from casino_env.rules.state import Array
+from casino_env.lowlevel import (
+    MAX_SEED,
+    Array,
+    Renderer,
+    action_id,
+    action_space,
+    check_seed,
+    observation_space,
+    require_choice,
+    reset_options,
+    unknown,
+)
 
 Info = dict[str, Any]
+Opponent = Entry | Sequence[Entry]
 
 _SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal")
 _FIRST_TRAINING_SEED = 1 << 62
@@ -45,6 +52,11 @@ def _check_options(options: Info | None) -> None:
         raise CasinoError("games restart by themselves, and can't be reset one by one")
 
 
+def _one_seat(batch: BatchEnv, opponent: Opponent) -> OneSeat:
+    entrants = enter([opponent])
+    return OneSeat(batch, [one.agent for one in entrants], [one.label for one in entrants])
+
+
 def _deals(generator: np.random.Generator, games: int) -> Array:
     return generator.integers(_FIRST_TRAINING_SEED, MAX_SEED, games)
 
@@ -61,7 +73,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
-        self._table = OneSeat(BatchEnv(1, restart=False, **settings), opponent)
+        self._table = _one_seat(BatchEnv(1, restart=False, **settings), opponent)
         self.observation_space = observation_space()["observation"]
         self.action_space = action_space()
         self._ended = False
@@ -131,7 +143,7 @@ class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
         if settings.pop("render_mode", None) is not None:
             raise CasinoError("a vector of games can't be rendered, so render_mode must be None")
         _check_keywords(settings, "num_envs", "threads")
-        self._table = OneSeat(BatchEnv(num_envs, **settings), opponent)
+        self._table = _one_seat(BatchEnv(num_envs, **settings), opponent)
         self.num_envs = len(self._table.batch)
         self.single_observation_space = observation_space()["observation"]
         self.single_action_space = action_space()

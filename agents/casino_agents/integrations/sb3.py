@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from casino_agents.extras import require_extra
+from casino_agents.common.extras import require_extra
 from casino_agents.integrations.gymnasium import CasinoVectorEnv
 from casino_env import CasinoError
-from casino_env.rules.state import Array
+from casino_env.lowlevel import Array
 
 try:
     from stable_baselines3.common.vec_env import VecEnv

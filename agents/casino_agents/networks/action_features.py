@@ -7,40 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from casino_env.encoding.turn import Turn, picked_after, richest_after
-from casino_env.jit import kernel
-from casino_env.rules.actions import (
+from casino_env.lowlevel import (
     BUILD,
     CAPTURE,
     FINISH,
     FIRST_PICK,
-    STOP,
-    TRAIL,
-    announced_value,
-    card_of,
-    kind_of,
-)
-from casino_env.rules.cards import (
+    HAND_SIZE,
     RANKS,
     SPADES,
+    STOP,
     TEN,
+    TRAIL,
     Cards,
+    State,
+    Turn,
+    announced_value,
+    capture_value,
+    card_of,
     cards_with_pips,
+    certain_points,
     count,
+    group_values,
+    groupable_cards,
     has,
+    held_values,
+    kernel,
+    kind_of,
     lowest,
+    picked_after,
     pips,
+    richest_after,
+    side_of,
+    table_cards,
     total_pips,
+    unseen_cards,
     without_lowest,
 )
-from casino_env.rules.groups import group_values, groupable_cards
-from casino_env.rules.holding import capture_value, held_values
-from casino_env.rules.scoring import certain_points
-from casino_env.rules.state import HAND_SIZE, State, side_of, table_cards, unseen_cards
 
 _CARD_WORTH, _SPADE_WORTH = 0.2, 0.1
 
-HAUL = np.dtype([("cards", np.float32), ("points", np.float32), ("spades", np.float32)])
+CARD_TOTALS = np.dtype([("cards", np.float32), ("points", np.float32), ("spades", np.float32)])
 ACTION = np.dtype(
     [
         ("kind", np.float32, 3),
@@ -51,9 +57,9 @@ ACTION = np.dtype(
         ("twins_unseen", np.float32),
         ("picked", np.float32),
         ("ends_picking", np.float32),
-        ("taken", HAUL),
-        ("built", HAUL),
-        ("left", HAUL),
+        ("taken", CARD_TOTALS),
+        ("built", CARD_TOTALS),
+        ("left", CARD_TOTALS),
         ("uses_rivals_build", np.float32),
         ("clears_table", np.float32),
         ("build_is_multiple", np.float32),
@@ -95,10 +101,10 @@ def rough_points(state: State, cards: Cards) -> float:
 
 
 @kernel
-def _write_haul(state: State, cards: Cards, haul: Any) -> None:
-    haul.cards = min(count(cards), 16) / 4
-    haul.points = certain_points(state, cards)
-    haul.spades = count(cards & SPADES) / 2
+def _write_card_totals(state: State, cards: Cards, totals: Any) -> None:
+    totals.cards = min(count(cards), 16) / 4
+    totals.points = certain_points(state, cards)
+    totals.spades = count(cards & SPADES) / 2
 
 
 @kernel
@@ -118,13 +124,13 @@ def write_action(state: State, turn: Turn, action: int, risks: Any, features: An
         if state.builds[index].cards & table and side_of(state, state.builds[index].owner):
             features.uses_rivals_build = 1
     left = table_cards(state) & ~used if kind == CAPTURE else table_cards(state) | used
-    _write_haul(state, left, features.left)
+    _write_card_totals(state, left, features.left)
     features.clears_table = left == 0
     value = announced_value(opening)
     if kind == CAPTURE:
-        _write_haul(state, used, features.taken)
+        _write_card_totals(state, used, features.taken)
     elif kind == BUILD:
-        _write_haul(state, used, features.built)
+        _write_card_totals(state, used, features.built)
         features.build_is_multiple = total_pips(used) != value
         features.build_is_staged = not has(held_values(state, hand), value)
         features.build_risk = risks[(value - 1) % RANKS]

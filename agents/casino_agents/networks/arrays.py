@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.encoding.validation import field_at
-from casino_env.errors import CasinoError
-from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.state import Array
+from casino_env import CasinoError
+from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, Array, field_at
 
 
 def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:

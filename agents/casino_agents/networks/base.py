@@ -1,23 +1,26 @@
 """What every network does: give a logit to each legal action, and a value to each position."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, Literal, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from casino_agents.networks.arrays import observed_batch
-from casino_agents.networks.features import Features
-from casino_env.encoding.validation import VALUING
-from casino_env.errors import CasinoError
-from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.state import Array
+from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
+from casino_agents.networks.points import PointsRule
+from casino_env import CasinoError
+from casino_env.lowlevel import VALUING, Array, PackedViews, require_readable
+
+DeclaredPolicy = Literal["draw", "greedy"]
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class NetworkSpec:
     """All that is needed to build a network again and play it as it was trained."""
 
     kind: str
@@ -29,60 +32,89 @@ class Blueprint:
     picks: bool
     sees_score: bool
     """False for a network that learned from single rounds, to which match scores are noise."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The keywords that a user's class is made with."""
 
 
-class Inputs(NamedTuple):
-    """`Features` as tensors."""
-
-    positions: Tensor
-    actions: Tensor
-    games: Tensor
-    ids: Tensor
-
-
-class Verdict(NamedTuple):
+@dataclass(frozen=True)
+class NetworkOutput:
     logits: Tensor
-    """One for each legal action, game by game."""
+    """[legal]: one for each legal action, game by game."""
     values: Tensor
+    """[games]."""
+    extras: Mapping[str, Tensor] = field(default_factory=dict)
+    """Whatever else a user's network returned, by name."""
 
 
 class Network(nn.Module):
-    """Legal actions are kept as one flat list, since a game has about four of the 574."""
+    """A torch module from `Inputs` to a `NetworkOutput`."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
-        self.blueprint = blueprint
+        self.spec = spec
+        self.declared_policy: DeclaredPolicy = "draw"
+        """How the algorithm that trained it means its logits to be played."""
+        self.points: PointsRule | None = None
+        """How its value converts to points, if it does."""
+        self.mixed_precision = False
+        """Whether it multiplies in bfloat16. Its outputs are float32 all the same."""
 
-    def features(self, observations: Array, masks: Array) -> Features:
-        """What `forward` needs, sharing no memory with the arguments."""
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def inputs(self, observations: Any, masks: Any, *, purpose: int = VALUING) -> Inputs:
+        """What `forward` takes, from a batch of observations and action masks."""
+        arrays = as_array(observations), as_array(masks)
+        return ObservationInputs(*arrays, purpose, self.spec.sees_score, self.device)
+
+    def inputs_of_views(self, views: PackedViews) -> Inputs:
+        return ViewInputs(views, self.spec.sees_score, self.device)
+
+    def forward(self, inputs: Inputs) -> NetworkOutput:
+        with products_in(self.mixed_precision, self):
+            output = self._compute(inputs)
+        extras = {
+            name: extra.float() if extra.dtype == torch.bfloat16 else extra
+            for name, extra in output.extras.items()
+        }
+        return NetworkOutput(output.logits.float(), output.values.float(), extras)
+
+    def _compute(self, inputs: Inputs) -> NetworkOutput:
         raise NotImplementedError
-
-    def forward(self, inputs: Inputs) -> Verdict:
-        raise NotImplementedError
-
-    def checked(self, observations: Array, masks: Array, purpose: int) -> tuple[Array, Array]:
-        """A user's arrays, fit for `features`. `purpose` is VALUING or CHOOSING."""
-        return observed_batch(observations, masks)
-
-    def inputs(self, features: Features) -> Inputs:
-        device = next(self.parameters()).device
-        return Inputs(*(torch.from_numpy(array).to(device) for array in features))
 
     @torch.no_grad()
-    def judge(self, features: Features) -> tuple[Array, Array]:
-        """The logits and the values, as arrays."""
-        logits, values = self(self.inputs(features))
-        if logits.isnan().any():
-            raise CasinoError(f"the network {self.blueprint.kind!r} gave NaN for a legal action")
-        return logits.float().cpu().numpy(), values.float().cpu().numpy()
+    def predict(self, inputs: Inputs) -> tuple[Array, Array]:
+        """The legal actions' logits and the values, as arrays."""
+        output = self(inputs)
+        if output.logits.isnan().any():
+            raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
+        return as_array(output.logits), as_array(output.values)
 
-    def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+    def outputs(self, observations: Any, masks: Any) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        features = self.features(*self.checked(observations, masks, VALUING))
-        legal_logits, values = self.judge(features)
-        logits = np.full((len(values), ACTION_COUNT), -np.inf, np.float32)
-        logits[features.games, features.ids] = legal_logits
-        return logits, values
+        logits, values = self.predict(inputs := self.inputs(observations, masks))
+        return inputs.legal.spread(logits, -torch.inf), values
+
+    def margins(self, observations: Any, masks: Any) -> Array:
+        """[games]: the points by which each mover is expected to lead when the round ends."""
+        if self.points is None:
+            raise CasinoError("the weights don't say that this network's value converts to points")
+        observations, masks = observed_batch(as_array(observations), as_array(masks))
+        require_readable(observations, masks, VALUING)
+        return self.points.margins(*self.outputs(observations, masks), observations)
+
+    def frozen_copy(self) -> Self:
+        """A copy for playing: in evaluation mode, in float32 and without gradients."""
+        frozen = copy.deepcopy(self).eval().requires_grad_(False)
+        frozen.mixed_precision = False
+        return frozen
+
+
+def products_in(bfloat16: bool, module: nn.Module) -> AbstractContextManager[object]:
+    if not bfloat16:
+        return nullcontext()
+    return torch.autocast(next(module.parameters()).device.type, torch.bfloat16)
 
 
 def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:

@@ -1,17 +1,30 @@
-"""The scoring network's inputs, worked out from observations and masks alone."""
+"""The built-in features of positions and of their legal actions, from what the movers may see."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from casino_agents.networks.action_features import ACTION, ACTION_SIZE, write_action, write_risks
 from casino_agents.networks.position_features import POSITION, POSITION_SIZE, write_position
-from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
-from casino_env.encoding.turn import TURN, is_offered, read_mask
-from casino_env.jit import entry
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
-from casino_env.rules.cards import RANKS
-from casino_env.rules.state import Array, States
+from casino_env.lowlevel import (
+    MAX_LEGAL_ACTIONS,
+    RANKS,
+    TURN,
+    Array,
+    PackedViews,
+    State,
+    States,
+    Turn,
+    copy_records,
+    entry,
+    is_offered,
+    kernel,
+    offer_actions,
+    read_mask,
+    read_observation,
+    states_for_reading,
+    unpack_view,
+)
 
 FEATURES_VERSION = 1
 
@@ -26,19 +39,26 @@ class Features(NamedTuple):
     ids: Array
 
 
-def features_of(observations: Array, masks: Array) -> Features:
-    games = len(masks)
-    turns = np.empty(games, TURN)
-    legal = _read_masks(masks, turns)
-    features = Features(
-        np.zeros((games, POSITION_SIZE), np.float32),
-        np.zeros((legal, ACTION_SIZE), np.float32),
-        np.empty(legal, np.int64),
-        np.empty(legal, np.int64),
-    )
-    room = states_for_reading(), np.empty(1, TURN), np.empty(RANKS)
-    _write_features(observations, turns, *room, *features)
+def features_of_views(views: PackedViews) -> Features:
+    features = _blank_features(len(views.rows), views.legal_count())
+    room = copy_records(views.blank), np.empty(1, TURN), np.empty(RANKS)
+    _write_from_views(views.rows, *room, tuple(features))
     return features
+
+
+def features_of_observations(observations: Array, masks: Array) -> Features:
+    """The same, for callers who have nothing else. The arrays must have been checked."""
+    masked = np.empty(len(masks), TURN)
+    features = _blank_features(len(masks), _read_masks(masks, masked))
+    room = states_for_reading(), np.empty(1, TURN), np.empty(RANKS)
+    _write_from_observations(observations, masked, *room, tuple(features))
+    return features
+
+
+def _blank_features(games: int, legal: int) -> Features:
+    positions = np.zeros((games, POSITION_SIZE), np.float32)
+    actions = np.zeros((legal, ACTION_SIZE), np.float32)
+    return Features(positions, actions, np.zeros(legal, np.int64), np.zeros(legal, np.int64))
 
 
 @entry
@@ -51,27 +71,48 @@ def _read_masks(masks: Array, turns: Array) -> int:
 
 
 @entry
-def _write_features(
-    observations: Array,
-    masked: Array,
-    states: States,
-    turns: Array,
-    risks: Array,
-    positions: Array,
-    actions: Array,
-    games: Array,
-    ids: Array,
+def _write_from_views(views: Array, states: States, turns: Array, risks: Array, out: Any) -> None:
+    state, turn, row = states[0], turns[0], 0
+    for game in range(len(views)):
+        unpack_view(views[game], state, turn)
+        _sort(turn.legal[: turn.legal_count])
+        row = _write_game(state, turn, turn, risks, out, game, row)
+
+
+@entry
+def _write_from_observations(
+    observations: Array, masked: Array, states: States, turns: Array, risks: Array, out: Any
 ) -> None:
     state, turn, row = states[0], turns[0], 0
     for game in range(len(observations)):
-        allowed = masked[game].legal_count
         read_observation(observations[game], state, turn)
-        write_position(state, turn, positions[game].view(POSITION)[0])
-        write_risks(state, risks)
-        if allowed:
+        if masked[game].legal_count:
             offer_actions(state, turn)
-        for action in masked[game].legal[:allowed]:
-            games[row], ids[row] = game, action
-            if is_offered(turn, action):  # the rules can't be asked about any other
-                write_action(state, turn, action, risks, actions[row].view(ACTION)[0])
-            row += 1
+        row = _write_game(state, turn, masked[game], risks, out, game, row)
+
+
+@kernel
+def _write_game(
+    state: State, turn: Turn, allowed: Turn, risks: Array, out: Any, game: int, row: int
+) -> int:
+    """Write the position, and from `row` on the actions of `allowed`. Returns the next free row."""
+    positions, actions, games, ids = out
+    write_position(state, turn, positions[game].view(POSITION)[0])
+    write_risks(state, risks)
+    for action in allowed.legal[: allowed.legal_count]:
+        games[row], ids[row] = game, action
+        if is_offered(turn, action):  # the rules can't be asked about any other
+            write_action(state, turn, action, risks, actions[row].view(ACTION)[0])
+        row += 1
+    return row
+
+
+@kernel
+def _sort(actions: Array) -> None:
+    """Into the order of a mask. Numba's own sort allocates."""
+    for end in range(1, len(actions)):
+        action, place = actions[end], end
+        while place and actions[place - 1] > action:
+            actions[place] = actions[place - 1]
+            place -= 1
+        actions[place] = action

@@ -1,44 +1,46 @@
 """What the scoring network knows of a position: counts by rank, and the state of the race.
 
-The state is one read from an observation, so the observer sits in seat 0.
+The state is rebuilt from what its mover sees, so the observer sits in seat 0.
 """
 
 from typing import Any
 
 import numpy as np
 
-from casino_env.encoding.turn import NO_OPENING, Turn
-from casino_env.jit import kernel
-from casino_env.rules.cards import (
+from casino_env.lowlevel import (
     BIG_CASINO,
     DECK_SIZE,
+    HAND_SIZE,
     HIGH_ACE,
     LITTLE_CASINO,
+    NO_OPENING,
+    NOBODY,
     RANKS,
     SPADES,
     Cards,
+    State,
+    Turn,
     card_points,
+    certain_points,
     count,
+    is_multiple,
+    kernel,
     lowest,
     pips,
-    without_lowest,
-)
-from casino_env.rules.scoring import certain_points, side_pile, side_sweeps
-from casino_env.rules.state import (
-    HAND_SIZE,
-    NOBODY,
-    State,
-    is_multiple,
+    seat_after,
     side_count,
     side_of,
+    side_pile,
+    side_sweeps,
     stock_size,
     unseen_cards,
+    without_lowest,
 )
 
 _MOST_CARDS, _MOST_SPADES = DECK_SIZE // 2, RANKS // 2
 _OURS, _THEIRS = range(2)
 
-CENSUS = np.dtype(
+RANK_COUNTS = np.dtype(
     [
         ("ranks", np.float32, RANKS),
         ("spades", np.float32),
@@ -46,21 +48,21 @@ CENSUS = np.dtype(
         ("little_casino", np.float32),
     ]
 )
-RACE = np.dtype([("ours", np.float32), ("theirs", np.float32), ("lead", np.float32)])
-MATCH = np.dtype([("scores", RACE), ("needed", np.float32, 2)])
+SIDE_TOTALS = np.dtype([("ours", np.float32), ("theirs", np.float32), ("lead", np.float32)])
+MATCH = np.dtype([("scores", SIDE_TOTALS), ("needed", np.float32, 2)])
 POSITION = np.dtype(
     [
-        ("hand", CENSUS),
-        ("loose", CENSUS),
-        ("unseen", CENSUS),
+        ("hand", RANK_COUNTS),
+        ("loose", RANK_COUNTS),
+        ("unseen", RANK_COUNTS),
         ("rivals_played", np.float32, RANKS),
         ("rivals_just_trailed", np.float32, RANKS),
         ("build_values", np.float32, (2, HIGH_ACE)),
         ("build_points", np.float32, 2),
         ("build_cards", np.float32, 2),
-        ("cards", RACE),
-        ("spades", RACE),
-        ("points", RACE),
+        ("cards", SIDE_TOTALS),
+        ("spades", SIDE_TOTALS),
+        ("points", SIDE_TOTALS),
         ("cards_clinched", np.float32),
         ("spades_clinched", np.float32),
         ("hand_size", np.float32, HAND_SIZE),
@@ -85,25 +87,25 @@ def count_ranks(cards: Cards, each: float, ranks: Any) -> None:
 
 
 @kernel
-def take_census(cards: Cards, each: float, census: Any) -> None:
-    count_ranks(cards, each, census.ranks)
-    census.spades = count(cards & SPADES) * each / 2
-    census.big_casino = cards & BIG_CASINO != 0
-    census.little_casino = cards & LITTLE_CASINO != 0
+def write_rank_counts(cards: Cards, each: float, counts: Any) -> None:
+    count_ranks(cards, each, counts.ranks)
+    counts.spades = count(cards & SPADES) * each / 2
+    counts.big_casino = cards & BIG_CASINO != 0
+    counts.little_casino = cards & LITTLE_CASINO != 0
 
 
 @kernel
-def _write_race(ours: int, theirs: int, usual: int, race: Any) -> None:
-    race.ours, race.theirs = ours / usual, theirs / usual
-    race.lead = min(max(2 * (ours - theirs) / usual, -2.0), 2.0)
+def _write_side_totals(ours: int, theirs: int, usual: int, totals: Any) -> None:
+    totals.ours, totals.theirs = ours / usual, theirs / usual
+    totals.lead = min(max(2 * (ours - theirs) / usual, -2.0), 2.0)
 
 
 @kernel
 def write_position(state: State, turn: Turn, position: Any) -> None:
     """Fill in a POSITION record that starts as zeros."""
-    take_census(state.hands[0], 1.0, position.hand)
-    take_census(state.loose, 1.0, position.loose)
-    take_census(unseen_cards(state, 0), 1 / 3, position.unseen)
+    write_rank_counts(state.hands[0], 1.0, position.hand)
+    write_rank_counts(state.loose, 1.0, position.loose)
+    write_rank_counts(unseen_cards(state, 0), 1 / 3, position.unseen)
     rivals_played = 0
     for seat in range(1, state.players):
         rivals_played |= state.played[seat] if side_of(state, seat) else 0
@@ -120,7 +122,7 @@ def write_position(state: State, turn: Turn, position: Any) -> None:
     position.stock = 2 * stock_size(state) / DECK_SIZE
     position.last_deal = stock_size(state) == 0
     position.deal_before_last = 0 < stock_size(state) <= HAND_SIZE * state.players
-    position.turns_to_dealer = state.dealer / (state.players - 1)
+    position.turns_to_dealer = seat_after(state, 0, state.dealer) / (state.players - 1)
     if state.last_capturer != NOBODY:
         position.last_capture = -1 if side_of(state, state.last_capturer) else 1
     position.picking = turn.opening != NO_OPENING
@@ -142,9 +144,9 @@ def _write_piles(state: State, position: Any) -> None:
         their_spades = max(their_spades, count(side_pile(state, side) & SPADES))
         their_points = max(their_points, _banked_points(state, side))
     cards, spades = count(side_pile(state, 0)), count(side_pile(state, 0) & SPADES)
-    _write_race(cards, their_cards, 16, position.cards)
-    _write_race(spades, their_spades, 6, position.spades)
-    _write_race(_banked_points(state, 0), their_points, 6, position.points)
+    _write_side_totals(cards, their_cards, 16, position.cards)
+    _write_side_totals(spades, their_spades, 6, position.spades)
+    _write_side_totals(_banked_points(state, 0), their_points, 6, position.points)
     position.cards_clinched = (cards > _MOST_CARDS) - (their_cards > _MOST_CARDS)
     position.spades_clinched = (spades > _MOST_SPADES) - (their_spades > _MOST_SPADES)
 
@@ -154,7 +156,7 @@ def _write_match(state: State, match: Any) -> None:
     ours, theirs, target = state.scores[0] + _banked_points(state, 0), 0, int(state.rules.target)
     for side in range(1, side_count(state)):
         theirs = max(theirs, state.scores[side] + _banked_points(state, side))
-    _write_race(ours, theirs, target, match.scores)
+    _write_side_totals(ours, theirs, target, match.scores)
     # Only the last third of the way is close enough to change how a round is played.
     match.needed[_OURS] = max(0.0, 3 * min(ours / target, 1.0) - 2)
     match.needed[_THEIRS] = max(0.0, 3 * min(theirs / target, 1.0) - 2)

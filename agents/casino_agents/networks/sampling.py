@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from casino_env.jit import entry
-from casino_env.rules.rng import uniform
-from casino_env.rules.state import Array
+from casino_env.lowlevel import Array, entry, uniform
 
 NO_CHOICE = -1
 TIE = 1e-4

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,9 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from casino_agents.plugins import one_line
-from casino_agents.storage import write_atomically
-from casino_env.errors import CasinoError
-from casino_env.rules.state import Array
+from casino_agents.common.plugins import one_line
+from casino_env import CasinoError
+from casino_env.lowlevel import Array, require_version, write_atomically
 
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -57,11 +57,8 @@ class TensorFormat(NamedTuple):
         found, version = metadata.get("format"), metadata.get("format_version")
         if found != self.name:
             raise CasinoError(f"{name} is no {self.name} file: its format is {found!r}")
-        if version not in [str(known + 1) for known in range(self.version)]:
-            raise CasinoError(
-                f"{name} has format version {version}, and this release reads up to "
-                f"{self.version}; upgrade casino-env"
-            )
+        is_number = version is not None and re.fullmatch("[0-9]{1,9}", version)
+        require_version(name, int(version) if version and is_number else version, self.version)
 
 
 def checksum(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> str:

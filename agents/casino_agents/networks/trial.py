@@ -3,19 +3,19 @@
 import numpy as np
 import safetensors.numpy
 
+from casino_agents.common.plugins import users_code
 from casino_agents.networks.base import Network
-from casino_agents.networks.weights import arrays_of, seeded
-from casino_agents.plugins import users_code
-from casino_env.errors import warn
-from casino_env.rules.state import Array
+from casino_agents.networks.building import seeded
+from casino_agents.networks.inputs import Inputs
+from casino_agents.networks.weights import arrays_of
+from casino_env.lowlevel import warn
 
 
-def try_out(network: Network, observations: Array, masks: Array) -> None:
-    name, device = repr(network.blueprint.kind), next(network.parameters()).device
-    answers = []
+def try_out(network: Network, inputs: Inputs) -> None:
+    name, answers = repr(network.spec.kind), []
     for _ in range(2):
-        with seeded(0, device):
-            answers.append(network.eval().judge(network.features(observations, masks)))
+        with seeded(0, network.device):
+            answers.append(network.predict(inputs))
     if not all(
         np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
         for one, other in zip(*answers, strict=True)

@@ -5,41 +5,48 @@ from abc import abstractmethod
 import numpy as np
 
 from casino_agents.networks.arrays import observed_batch
-from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy, pick_records
-from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
-from casino_env.encoding.draft import Draft, describe
-from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.encoding.turn import (
+from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy
+from casino_env import CasinoError, Game, IllegalMoveError, Move, describe
+from casino_env.lowlevel import (
+    FINISH,
     NO_OPENING,
+    PAGE,
+    PLAYING_ON,
     TURN,
     UNFINISHED,
+    Array,
+    Core,
+    Draft,
+    PackedViews,
+    States,
+    as_move,
+    entry,
     is_offered,
+    offer_actions,
+    pack_views,
+    pick_records,
+    read_observation,
+    require_flag,
+    require_readable,
+    rules_of,
+    shown,
+    start_page,
+    states_for_reading,
     take_action,
+    whole_numbers,
 )
-from casino_env.encoding.validation import PLAYING_ON, require_readable
-from casino_env.envs.batch_arrays import whole_numbers
-from casino_env.envs.batch_kernels import mask_games, observe_games
-from casino_env.errors import CasinoError, IllegalMoveError, require_flag, shown
-from casino_env.game.engine import Core
-from casino_env.game.game import Game, game_around
-from casino_env.game.move import Move, as_move
-from casino_env.jit import entry
-from casino_env.rules.actions import ACTION_COUNT, FINISH
-from casino_env.rules.journal import PAGE, start_page
-from casino_env.rules.options import DUTIES, OPTIONS, Rules
-from casino_env.rules.state import Array, States
 
 _ALL_TAKEN = -1
 _MAX_PLANS = 1 << 16
 
 
 class Stepwise(Player):
-    """A player that makes its moves action by action, from observations and masks alone."""
+    """A player that makes its moves action by action, from what the mover may see."""
 
     picks = True
 
     @abstractmethod
-    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
+    def actions(self, views: PackedViews, streams: Array) -> Array:
         """An action id for each row. `streams` has each row's random stream."""
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
@@ -47,12 +54,8 @@ class Stepwise(Player):
         tables = np.full(len(rows), UNFINISHED, np.int64)
         waiting = np.arange(len(rows), dtype=np.int64)
         while len(waiting):
-            observations = np.empty((len(waiting), OBSERVATION_SIZE), np.float32)
-            masks = np.empty((len(waiting), ACTION_COUNT), np.int8)
-            observe_games(states, turns, waiting, states["turn"][waiting], observations)
-            mask_games(turns, waiting, masks)
             own_streams = streams[waiting]
-            actions = self.actions(observations, masks, own_streams)
+            actions = self.actions(pack_views(states, turns, waiting), own_streams)
             streams[waiting] = own_streams
             refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
             if refused != _ALL_TAKEN:
@@ -81,9 +84,9 @@ class PolicyAgent(Stepwise):
         require_flag("picks", picks)
         self.policy, self.picks = policy, picks
 
-    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
-        actions = self.policy(observations, masks)
-        return whole_numbers("the policy's actions", actions, len(masks), IllegalMoveError)
+    def actions(self, views: PackedViews, streams: Array) -> Array:
+        actions = self.policy(*views.observed())
+        return whole_numbers("the policy's actions", actions, len(streams), IllegalMoveError)
 
 
 class AgentPolicy:
@@ -138,14 +141,7 @@ def _game_of(states: States) -> Game:
     """A game with no history, around a copy of one state."""
     core = Core(states.copy(), np.zeros(2, PAGE))
     _begin_journal(*core)
-    return game_around(_rules_of(states), core)
-
-
-def _rules_of(states: States) -> Rules:
-    duty, *numbers = states["rules"].item()
-    options = zip(OPTIONS[1:], numbers, strict=True)
-    typed = {name: type(getattr(Rules, name))(number) for name, number in options}
-    return Rules(duty=DUTIES[duty], **typed)
+    return Game.from_core(rules_of(states), core)
 
 
 @entry

@@ -3,13 +3,30 @@
 import numpy as np
 
 from casino_agents.players.contracts import Games, Moves, Player
-from casino_env.encoding.turn import TURN, UNFINISHED, Turn, take_action
-from casino_env.jit import entry, kernel
-from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, card_of, kind_of
-from casino_env.rules.cards import Cards, lowest, richer, without_lowest, worth
-from casino_env.rules.legality import richest_table
-from casino_env.rules.rng import Stream, below
-from casino_env.rules.state import Array, State, States
+from casino_env.lowlevel import (
+    BUILD,
+    CAPTURE,
+    TRAIL,
+    TURN,
+    UNFINISHED,
+    Array,
+    Cards,
+    State,
+    States,
+    Stream,
+    Turn,
+    below,
+    card_of,
+    entry,
+    kernel,
+    kind_of,
+    lowest,
+    richer,
+    richest_table,
+    take_action,
+    without_lowest,
+    worth,
+)
 
 _NONE = -1
 
@@ -25,6 +42,8 @@ class RandomAgent(Player):
 
 class GreedyAgent(Player):
     """Makes the richest capture; failing that trails its cheapest card; failing that builds."""
+
+    is_yardstick = True
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         moves = Moves.blank(len(rows))

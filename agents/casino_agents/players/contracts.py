@@ -5,12 +5,8 @@ from typing import NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
-from casino_env.encoding.draft import begin
-from casino_env.encoding.turn import TURN
-from casino_env.errors import CasinoError
-from casino_env.game.game import View, check_seed
-from casino_env.game.move import Move, decode_move
-from casino_env.rules.state import Array, States
+from casino_env import CasinoError, Move, View
+from casino_env.lowlevel import TURN, Array, States, begin, check_seed, decode_move
 
 
 class Agent(Protocol):
@@ -49,6 +45,11 @@ class Player(ABC):
 
     It remembers nothing but its random stream, so one instance can fill any number of seats.
     """
+
+    is_quick = True
+    """False if every move takes long, so that a tournament hands out its matches in small units."""
+    is_yardstick = False
+    """Ratings count from it, where it takes part."""
 
     def __init__(self) -> None:
         Player.reset(self, 0)  # a subclass may have a reset of its own, which is not ready yet
@@ -94,8 +95,3 @@ def games_of(view: View) -> Games:
 def reset_agent(agent: Agent, seed: int) -> None:
     if reset := getattr(agent, "reset", None):
         reset(seed)
-
-
-def pick_records(records: Array, rows: Array) -> Array:
-    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
-    return records.view((np.void, records.itemsize))[rows].view(records.dtype)

@@ -7,45 +7,45 @@ plus what it keeps or sets up for later. It reads no hand but the mover's, and n
 from typing import NamedTuple
 
 from casino_agents.players.contracts import Games, Moves, Player
-from casino_env.jit import entry, kernel, scratch
-from casino_env.rules.actions import (
+from casino_env.lowlevel import (
+    ACES,
     BUILD,
     CAPTURE,
-    MAX_LEGAL_ACTIONS,
-    TRAIL,
-    announced_value,
-    card_of,
-    kind_of,
-)
-from casino_env.rules.cards import (
-    ACES,
     DECK,
+    HAND_SIZE,
     HIGH_ACE,
+    MAX_LEGAL_ACTIONS,
     SPADES,
     TEN,
-    Cards,
-    Values,
-    cards_with_pips,
-    count,
-    highest,
-    lowest,
-    without_lowest,
-)
-from casino_env.rules.groups import group_values, groupable_cards
-from casino_env.rules.legality import richest_table
-from casino_env.rules.listing import list_openings
-from casino_env.rules.play import is_sweep
-from casino_env.rules.scoring import certain_points, side_pile
-from casino_env.rules.state import (
-    HAND_SIZE,
+    TRAIL,
     Array,
+    Cards,
     State,
     States,
+    Values,
+    announced_value,
+    card_of,
+    cards_with_pips,
+    certain_points,
+    count,
+    entry,
+    group_values,
+    groupable_cards,
+    highest,
+    is_sweep,
+    kernel,
+    kind_of,
+    list_openings,
+    lowest,
+    richest_table,
+    scratch,
     side_count,
     side_of,
+    side_pile,
     stock_size,
     table_cards,
     unseen_cards,
+    without_lowest,
 )
 
 # The weights were fitted on round margins against greedy and in self-play, and then rounded.
@@ -164,13 +164,13 @@ def merit_of(state: State, outlook: Outlook, opening: int, table: Cards) -> floa
     reach, next_capture, values = 0, 0.0, hauls.values
     chance_held = outlook.against / max(1, count(outlook.unseen))
     while values:
-        takers, haul = _takers(state, lowest(values)), hauls.cards[lowest(values)]
+        takers, totals = _takers(state, lowest(values)), hauls.cards[lowest(values)]
         values = without_lowest(values)
         merit += _OPPONENTS_TAKER * chance_held * _worth(state, outlook, takers & outlook.unseen)
         if takers & hand:
-            safety = _safety(state, outlook, hauls, haul)
+            safety = _safety(state, outlook, hauls, totals)
             merit += _OWN_TAKER * safety * _worth(state, outlook, 1 << highest(takers & hand))
-            reach, next_capture = reach | haul, max(next_capture, safety)
+            reach, next_capture = reach | totals, max(next_capture, safety)
 
     # Each table card either falls to an opponent or is still there at the mover's next turn.
     own_builds, cards = _own_builds_after(state, opening, table), left

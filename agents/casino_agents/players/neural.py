@@ -2,21 +2,28 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from casino_agents.extras import require_extra
-from casino_agents.networks.sampling import sample
+from casino_agents.common.extras import require_extra
+from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.adapters import Stepwise
-from casino_env.encoding.validation import CHOOSING
-from casino_env.envs.batch_kernels import derive_seeds
-from casino_env.errors import CasinoError, shown
-from casino_env.rules.rng import derived_seed
-from casino_env.rules.state import Array
+from casino_env import CasinoError
+from casino_env.lowlevel import (
+    CHOOSING,
+    Array,
+    PackedViews,
+    derive_seeds,
+    derived_seed,
+    require_choice,
+    shown,
+    unknown,
+)
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
+    from casino_agents.networks.inputs import Inputs
 
 
 class NetworkAgent(Stepwise):
@@ -27,32 +34,55 @@ class NetworkAgent(Stepwise):
         if type(temperature) not in (int, float) or not 0 <= temperature < math.inf:
             raise CasinoError(f"temperature must be a number from 0 up, not {shown(temperature)}")
         self.network, self.temperature = network, temperature
-        self.picks = network.blueprint.picks
+        self.picks = network.spec.picks
 
-    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
-        features = self.network.features(observations, masks)
-        logits, _ = self.network.judge(features)
-        chosen, _ = sample(logits, features.games, self.temperature, streams)
-        # NO_CHOICE indexes the added last id, so a row with an empty mask gets action 0.
-        return np.append(features.ids, 0)[chosen]
+    def actions(self, views: PackedViews, streams: Array) -> Array:
+        return self._choose(self.network, self.network.inputs_of_views(views), streams)
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        observations, masks = self.network.checked(observations, masks, CHOOSING)
-        streams = np.empty(len(masks), np.int64)
+        inputs = self.network.inputs(observations, masks, purpose=CHOOSING)
+        return self._choose(self.network, inputs, self._next_streams(len(inputs)))
+
+    def _choose(self, network: "Network", inputs: "Inputs", streams: Array) -> Array:
+        logits, _ = network.predict(inputs)
+        return inputs.legal.choose(logits, self.temperature, streams).actions
+
+    def _next_streams(self, games: int) -> Array:
+        streams = np.empty(games, np.int64)
         derive_seeds(self._stream.item(), streams)
-        self._stream[0] = derived_seed(self._stream.item(), len(masks))
-        return self.actions(observations, masks, streams)
+        self._stream[0] = derived_seed(self._stream.item(), games)
+        return streams
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
         return self.network.outputs(observations, masks)
 
 
-def load_agent(path: Path, *, temperature: float = 0, network: str | None = None) -> NetworkAgent:
+def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:
+    require_choice("policy", policy, get_args(PlayedPolicy))
+    return NetworkAgent(network, int(policy == "declared" and network.declared_policy == "draw"))
+
+
+def load_agent(
+    path: Path,
+    *,
+    temperature: float | None = None,
+    policy: PlayedPolicy | None = None,
+    network: str | None = None,
+    **network_options: Any,
+) -> NetworkAgent:
     """The agent in a run folder or a weights file. `network` names a user's class for it."""
     require_extra("torch", "train")
-    from casino_agents.networks.weights import load_network
+    from casino_agents.networks.weights import read_network
 
     if not isinstance(network, str | None):
         raise CasinoError(f"network must be module:Class or file.py:Class, not {shown(network)}")
-    return NetworkAgent(load_network(path, network), temperature)
+    if network_options and network is None:
+        own = ("temperature", "policy", "network")
+        raise unknown(f"option of {str(path)!r}:", next(iter(network_options)), own)
+    if temperature is not None and policy is not None:
+        raise CasinoError("give either temperature or policy, not both")
+    found = read_network(path, network, network_options)
+    if temperature is not None:
+        return NetworkAgent(found, temperature)
+    return agent_for(found, "likeliest" if policy is None else policy)

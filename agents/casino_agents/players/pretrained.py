@@ -1,22 +1,36 @@
 """The networks that ship with the package."""
 
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.points import PointsRule
 from casino_agents.players.neural import NetworkAgent, load_agent
 from casino_agents.players.registry import WEIGHTS_V1
 from casino_env import OBSERVATION, Game, Rules, encode
-from casino_env.encoding.validation import VALUING
-from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.state import Array
+from casino_env.lowlevel import (
+    ACTION_COUNT,
+    CHOOSING,
+    VALUING,
+    Array,
+    PackedViews,
+    require_readable,
+)
+
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
 
 NAME = "pretrained-v1"
 FOLDER = WEIGHTS_V1
 GAMES = (("classic", 2), ("classic", 4), ("little", 2))
 """The preset and table size of each network. Of two that are equally near, the first is used."""
+POINTS = PointsRule("state", pays_captures=True, card_bonus=0.18)
+"""Their files are of version 1, which doesn't say so."""
 
 
 def _columns(first: str, end: str) -> range:
@@ -42,8 +56,15 @@ def _file(index: int) -> Path:
 
 
 @cache
-def shipped_agent(index: int) -> NetworkAgent:
-    return load_agent(_file(index))
+def shipped_network(index: int) -> "Network":
+    network = load_agent(_file(index)).network
+    network.points = POINTS
+    return network
+
+
+def network_for(views: PackedViews) -> "Network":
+    observations, _ = views._replace(rows=views.rows[:1]).observed()
+    return shipped_network(nearest_networks(observations).item())
 
 
 def nearest_file(rules: Rules, players: int) -> Path:
@@ -74,28 +95,36 @@ class PretrainedAgent(NetworkAgent):
     """Plays with the shipped network that was trained on the game most like the one at hand."""
 
     def __init__(self, temperature: float = 0) -> None:
-        super().__init__(shipped_agent(0).network, temperature)
+        super().__init__(shipped_network(0), temperature)
 
-    def actions(self, observations: Array, masks: Array, streams: Array) -> Array:
-        nearest, actions = nearest_networks(observations), np.zeros(len(masks), np.int64)
-        for index in np.unique(nearest).tolist():
-            rows = nearest == index
-            agent, own_streams = (
-                NetworkAgent(shipped_agent(index).network, self.temperature),
-                streams[rows],
-            )
-            actions[rows] = agent.actions(observations[rows], masks[rows], own_streams)
-            streams[rows] = own_streams
+    def actions(self, views: PackedViews, streams: Array) -> Array:
+        network = network_for(views)
+        return self._choose(network, network.inputs_of_views(views), streams)
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        observations, masks = _checked(observations, masks, CHOOSING)
+        actions, streams = np.zeros(len(masks), np.int64), self._next_streams(len(masks))
+        for network, rows in _by_network(observations):
+            inputs = network.inputs(observations[rows], masks[rows])
+            actions[rows] = self._choose(network, inputs, streams[rows])
         return actions
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        observations, masks = self.network.checked(observations, masks, VALUING)
-        nearest = nearest_networks(observations)
+        observations, masks = _checked(observations, masks, VALUING)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)
-        for index in np.unique(nearest).tolist():
-            rows = nearest == index
-            logits[rows], values[rows] = shipped_agent(index).outputs(
-                observations[rows], masks[rows]
-            )
+        for network, rows in _by_network(observations):
+            logits[rows], values[rows] = network.outputs(observations[rows], masks[rows])
         return logits, values
+
+
+def _checked(observations: Array, masks: Array, purpose: int) -> tuple[Array, Array]:
+    observations, masks = observed_batch(observations, masks)
+    require_readable(observations, masks, purpose)
+    return observations, masks
+
+
+def _by_network(observations: Array) -> Iterator[tuple["Network", Array]]:
+    nearest = nearest_networks(observations)
+    for index in np.unique(nearest).tolist():
+        yield shipped_network(index), nearest == index

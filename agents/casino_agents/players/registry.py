@@ -1,24 +1,18 @@
 """Agents by name: "greedy", "runs/a:temperature=1", "my_bot.py:MyAgent"."""
 
-import ast
-import inspect
 import os
-import re
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from casino_agents.common.names import check_options, split_options
+from casino_agents.common.plugins import load_object, users_code
+from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.players.contracts import Agent, reset_agent
-from casino_agents.plugins import load_object, users_code
-from casino_agents.versions import NEWEST
-from casino_env.errors import CasinoError, shown, unknown, warn
-from casino_env.files import as_path, with_home
-from casino_env.game.game import check_seed
-
-MAX_NAME_LENGTH = 10_000
+from casino_env import CasinoError
+from casino_env.lowlevel import as_path, check_seed, shown, unknown, warn
 
 
 class BuiltIn(NamedTuple):
@@ -31,19 +25,16 @@ class BuiltIn(NamedTuple):
 
 
 WEIGHTS_V1 = Path(__file__).with_name("weights") / "v1"
-_PLAYERS = "casino_agents.players"
 BUILT_IN = {
-    "random": BuiltIn(f"{_PLAYERS}.baselines:RandomAgent", 1),
-    "greedy": BuiltIn(f"{_PLAYERS}.baselines:GreedyAgent", 1),
-    "heuristic": BuiltIn(f"{_PLAYERS}.heuristic:HeuristicAgent", 1),
-    "search": BuiltIn(f"{_PLAYERS}.search:SearchAgent", 1),
-    "pretrained-v1": BuiltIn(f"{_PLAYERS}.pretrained:PretrainedAgent", 1, WEIGHTS_V1),
-    "champion-v1": BuiltIn(f"{_PLAYERS}.champion:ChampionAgent", 1, WEIGHTS_V1),
-    "ismcts": BuiltIn("casino_agents.integrations.openspiel.ismcts:ISMCTSAgent", 1),
+    "random": BuiltIn("casino_agents.players.baselines:RandomAgent", 1),
+    "greedy": BuiltIn("casino_agents.players.baselines:GreedyAgent", 1),
+    "heuristic": BuiltIn("casino_agents.players.heuristic:HeuristicAgent", 1),
+    "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
+    "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, WEIGHTS_V1),
+    "champion-v1": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, WEIGHTS_V1),
+    "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
 }
-FROM_WEIGHTS = BuiltIn(f"{_PLAYERS}.neural:load_agent", 1)
-
-_OPTION = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")
+FROM_WEIGHTS = BuiltIn("casino_agents.players.neural:load_agent", 1)
 
 
 def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
@@ -71,30 +62,14 @@ def built_in(source: str) -> BuiltIn | None:
     return BUILT_IN.get(NEWEST.get(source, source))
 
 
-def split_options(name: str) -> tuple[str, dict[str, Any]]:
-    """An agent's name without its options, and those options as Python values."""
-    if len(name) > MAX_NAME_LENGTH:
-        raise CasinoError(f"an agent's name has at most {MAX_NAME_LENGTH:,} characters")
-    name = with_home(name)
-    if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on an overlong name)
-        return name, {}
-    first = next((found for found in _OPTION.finditer(name) if found[0][0] == ":"), None)
-    if first is None:
-        return name.strip(), {}
-    _, *parts = _OPTION.split(name[first.start() :])
-    keys, values = parts[::2], parts[1::2]
-    if len(set(keys)) < len(keys):
-        raise CasinoError(f"{name!r} gives one option twice")
-    return name[: first.start()].strip(), dict(zip(keys, map(_value, values), strict=True))
-
-
-def _value(text: str) -> Any:
-    text = text.strip()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Python remarks on text such as 1st
-            return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError):
-        return text
+def files_named_in(name: str) -> list[str]:
+    """The parts of an agent's name that may be paths or users' classes."""
+    source, options = split_options(name)
+    words = [value for value in options.values() if isinstance(value, str)]
+    if built_in(source):
+        return words
+    weights = f"{source}/{WEIGHTS_FILE}"
+    return [*words, weights if os.path.exists(weights) else source]  # noqa: PTH110
 
 
 def _factory(source: str) -> Any:
@@ -122,19 +97,5 @@ def _build(source: str, factory: Callable[..., Any], options: dict[str, Any]) ->
         raise CasinoError(f"{source!r} is neither an agent nor a class or function that makes one")
     with users_code(f"can't make the agent {source!r}", passing=CasinoError):
         if options:
-            _check_options(source, factory, options)
+            check_options(source, factory, options)
         return factory(**options)
-
-
-def _check_options(source: str, factory: Callable[..., Any], options: dict[str, Any]) -> None:
-    try:
-        parameters = inspect.signature(factory).parameters
-    except ValueError:  # a class written in C may have no signature
-        return
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return
-    for option in options:
-        if not parameters:
-            raise CasinoError(f"{source!r} takes no options, but was given {option!r}")
-        if option not in parameters:
-            raise unknown(f"option of {source!r}:", option, parameters)

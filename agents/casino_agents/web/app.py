@@ -12,10 +12,8 @@ from casino_agents.web.building import builds_meant
 from casino_agents.web.match import AgentFailedError, Match
 from casino_agents.web.pages import render, with_suits
 from casino_agents.web.scoring import moves_by_round, outcome, score_sheets
-from casino_env.errors import CasinoError
-from casino_env.game.move import Move
-from casino_env.game.notation import spell
-from casino_env.picture import svg_of
+from casino_env import CasinoError, Move
+from casino_env.lowlevel import spell, svg_of
 
 Reply = dict[str, Any]
 _OWN_HOSTS = ("127.0.0.1", "localhost")

@@ -1,11 +1,16 @@
 """The value of a build, for a person who has only pointed at its cards."""
 
-from casino_env.game import engine
-from casino_env.game.game import View
-from casino_env.game.legal import falls_into_groups
-from casino_env.game.move import Move, encode_move
-from casino_env.game.notation import card_number, card_set
-from casino_env.rules.cards import HIGH_ACE, TEN, pips
+from casino_env import Move, View
+from casino_env.lowlevel import (
+    HIGH_ACE,
+    TEN,
+    card_number,
+    card_set,
+    encode_move,
+    engine,
+    falls_into_groups,
+    pips,
+)
 
 
 def builds_meant(view: View, card: str, table: str) -> list[Move]:

@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from casino_agents.arena.sheet import printable
+from casino_agents.common.plugins import one_line
+from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent
 from casino_agents.players.registry import make_agent
-from casino_agents.plugins import one_line
-from casino_agents.ppo.run import RUNS
-from casino_env.errors import CasinoError, IllegalMoveError, require_integer
-from casino_env.files import FilePath, as_path
-from casino_env.game.game import Game, View
-from casino_env.game.move import Move, as_move
+from casino_agents.training.run import RUNS
+from casino_env import CasinoError, Game, IllegalMoveError, Move, View
+from casino_env.lowlevel import FilePath, as_move, as_path, require_integer
 
 
 class AgentFailedError(CasinoError):

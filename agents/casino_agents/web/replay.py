@@ -6,18 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from casino_agents.arena.sheet import printable
+from casino_agents.common.plugins import one_line
+from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent
-from casino_agents.plugins import one_line
 from casino_agents.web.match import agents_for, checked_choice
 from casino_agents.web.pages import render
 from casino_agents.web.scoring import score_sheets
-from casino_env.encoding.draft import describe, encode
-from casino_env.errors import CasinoError
-from casino_env.game.game import Game
-from casino_env.game.move import Move
-from casino_env.picture.svg import SvgWriter
-from casino_env.picture.table import draw_table
+from casino_env import CasinoError, Game, Move, describe, encode
+from casino_env.lowlevel import SvgWriter, draw_table
 
 MAX_MOVES = 5_000
 _MOST_PREFERENCES = 5

@@ -3,8 +3,8 @@
 from itertools import islice
 from typing import NamedTuple
 
-from casino_env.game.move import Move
-from casino_env.game.situation import Situation
+from casino_env import Move
+from casino_env.lowlevel import Situation
 
 _SOURCES = {
     "cards": "Most cards",

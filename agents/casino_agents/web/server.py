@@ -8,7 +8,8 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from casino_agents.web.app import make_app
 from casino_agents.web.match import Match
-from casino_env.errors import CasinoError, require_integer
+from casino_env import CasinoError
+from casino_env.lowlevel import require_integer
 
 _LOOPBACK = "127.0.0.1"
 

@@ -4,12 +4,10 @@ import io
 import sys
 from contextlib import suppress
 
-from casino_agents.arena.sheet import printable
+from casino_agents.common.table import printable
 from casino_agents.web.match import Match
 from casino_agents.web.scoring import ScoreSheet, outcome, score_sheets
-from casino_env.errors import CasinoError, TooManyMovesError
-from casino_env.game.game import View
-from casino_env.game.move import Move
+from casino_env import CasinoError, Move, TooManyMovesError, View
 
 _MOST_LISTED = 60
 _HELP = "Type a move's number, a move such as '7H takes 3C 4D', hint or quit."

@@ -1,6 +1,6 @@
 """Importing this registers Casino with OpenSpiel: `pyspiel.load_game("python_casino")`."""
 
-from casino_agents.extras import require_extra
+from casino_agents.common.extras import require_extra
 
 require_extra("pyspiel", "openspiel")
 

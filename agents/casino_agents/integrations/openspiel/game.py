@@ -8,14 +8,17 @@ import pyspiel
 
 from casino_agents.integrations.openspiel.round import Round
 from casino_env import CasinoError, IllegalMoveError, Rules, describe
-from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.errors import require_integer
-from casino_env.game.fields import read_rules
-from casino_env.game.notation import CARD_NAMES
-from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.cards import DECK_SIZE
-from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS
-from casino_env.rules.state import MOVES_PER_ROUND
+from casino_env.lowlevel import (
+    ACTION_COUNT,
+    CARD_NAMES,
+    DECK_SIZE,
+    MAX_PLAYERS,
+    MIN_PLAYERS,
+    MOVES_PER_ROUND,
+    OBSERVATION_SIZE,
+    read_rules,
+    require_integer,
+)
 
 _DEFAULTS: dict[str, Any] = {"rules": "classic", "players": 2}
 # A turn has an opening and at most one stop. Each pick uses up a table item; each card makes one.

@@ -1,13 +1,22 @@
 """Random play to the end of a round, as OpenSpiel's `RandomRolloutEvaluator` but compiled."""
 
-from casino_env.encoding.turn import UNFINISHED, begin_turn, take_action
-from casino_env.envs.rewards import pay_for_round
-from casino_env.jit import entry, scratch
-from casino_env.rules.actions import FINISH
-from casino_env.rules.options import MAX_PLAYERS
-from casino_env.rules.play import apply_move, close_round, is_round_over
-from casino_env.rules.rng import Stream, below
-from casino_env.rules.state import Array, States
+from casino_env.lowlevel import (
+    FINISH,
+    MAX_PLAYERS,
+    UNFINISHED,
+    Array,
+    States,
+    Stream,
+    apply_move,
+    begin_turn,
+    below,
+    close_round,
+    entry,
+    is_round_over,
+    pay_for_round,
+    scratch,
+    take_action,
+)
 
 
 @entry

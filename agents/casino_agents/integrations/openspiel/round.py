@@ -6,20 +6,26 @@ from functools import lru_cache
 import numpy as np
 
 from casino_env import Game, Rules, describe
-from casino_env.encoding.draft import Draft, observe_seat
-from casino_env.encoding.turn import NO_OPENING, TURN
-from casino_env.envs import aec_kernels as kernels
-from casino_env.envs.rewards import MARGIN
-from casino_env.envs.stepping import LEDGER, WITH_PICKS
-from casino_env.game import engine
-from casino_env.game.engine import Core
-from casino_env.game.game import game_around
-from casino_env.game.move import decode_move
-from casino_env.game.notation import spell
-from casino_env.game.situation import Situation
-from casino_env.rules.actions import FINISH
-from casino_env.rules.journal import PAGE
-from casino_env.rules.state import Array, blank_states, copy_records
+from casino_env.lowlevel import (
+    FINISH,
+    LEDGER,
+    MARGIN,
+    NO_OPENING,
+    PAGE,
+    TURN,
+    WITH_PICKS,
+    Array,
+    Core,
+    Draft,
+    Situation,
+    blank_states,
+    copy_records,
+    decode_move,
+    engine,
+    observe_seat,
+    spell,
+)
+from casino_env.lowlevel import aec_kernels as kernels
 
 _spell = lru_cache(maxsize=4096)(spell)
 
@@ -63,7 +69,7 @@ class Round:
         return twin
 
     def game(self) -> Game:
-        return game_around(self.rules, Core(self.states, self.journal).copy())
+        return Game.from_core(self.rules, Core(self.states, self.journal).copy())
 
     def actions(self) -> list[int]:
         """Finish is left out: picks reach its move too, and so each move has just one path."""

@@ -3,10 +3,10 @@
 from casino_agents.players.champion.inference import weigh_by_moves
 from casino_agents.players.champion.proposals import propose
 from casino_agents.players.champion.rollouts import roll_out
-from casino_agents.players.pretrained import shipped_agent
+from casino_agents.players.pretrained import shipped_network
 from casino_agents.players.search.agent import MAX_WORLDS, SearchAgent
 from casino_agents.players.search.worlds import all_alike
-from casino_env.errors import require_flag, require_integer
+from casino_env.lowlevel import require_flag, require_integer
 
 _DRAWS_PER_WORLD = 3
 
@@ -29,4 +29,4 @@ class ChampionAgent(SearchAgent):
             weighting=weigh_by_moves if inference else all_alike,
             draws=worlds * _DRAWS_PER_WORLD if inference else worlds,
         )
-        shipped_agent(0)  # a missing torch is reported now, and not in the middle of a match
+        shipped_network(0)  # a missing torch is reported now, and not in the middle of a match

@@ -8,13 +8,19 @@ player who is nothing like the network soon stops being read at all.
 
 import numpy as np
 
-from casino_agents.players.champion.opinions import opinions_of
-from casino_agents.players.champion.retracing import retrace
-from casino_agents.players.contracts import pick_records
-from casino_env.encoding.turn import NO_OPENING
-from casino_env.rules.cards import BIG_CASINO, DECK_SIZE, LITTLE_CASINO
-from casino_env.rules.groups import tally
-from casino_env.rules.state import HAND_SIZE, Array, States
+from casino_agents.players.champion.policy import policy_at
+from casino_env.lowlevel import (
+    BIG_CASINO,
+    DECK_SIZE,
+    HAND_SIZE,
+    LITTLE_CASINO,
+    NO_OPENING,
+    Array,
+    States,
+    pick_records,
+    positions_of_round,
+    tally,
+)
 
 # Each kind of player: the network's temperature, and the share of moves made at random.
 _KINDS = ((1, 0.02), (4, 0.1), (12, 0.15), (12, 0.5), (1, 1.0))
@@ -24,7 +30,7 @@ _PRIOR = np.array([0.2, 0.2, 0.3, 0.15, 0.15])
 def weigh_by_moves(worlds: States, pages: Array) -> Array:
     likelihoods = np.ones(worlds.shape)
     for game, own_worlds in enumerate(worlds):
-        positions = retrace(own_worlds[:1], pages[game : game + 1])
+        positions = positions_of_round(own_worlds[:1], pages[game : game + 1])
         moves = pages["moves"][game, : len(positions)]
         for seat in set(moves["seat"].tolist()) - {own_worlds["turn"][0]}:
             likelihoods[game] *= _weigh_hands(seat, own_worlds, positions, moves)
@@ -59,11 +65,11 @@ def _likeness(hands: Array) -> Array:
 
 def _chances(cases: States, openings: Array) -> Array:
     """[cases, kinds of player]: the chance of each case's opening."""
-    opinions = opinions_of(cases, np.arange(len(cases), dtype=np.int64))
-    made = opinions.openings == openings[:, np.newaxis]
-    at_random = 1 / (opinions.openings != NO_OPENING).sum(axis=1)
+    policy = policy_at(cases, np.arange(len(cases), dtype=np.int64))
+    made = policy.openings == openings[:, np.newaxis]
+    at_random = 1 / (policy.openings != NO_OPENING).sum(axis=1)
     chances = [
-        (1 - share) * (opinions.probabilities(temperature) * made).sum(axis=1) + share * at_random
+        (1 - share) * (policy.probabilities(temperature) * made).sum(axis=1) + share * at_random
         for temperature, share in _KINDS
     ]
     return np.stack(chances, axis=1)

@@ -3,13 +3,10 @@
 import numpy as np
 
 from casino_agents.networks.sampling import TIE
-from casino_agents.players.champion.opinions import Opinions, opinions_of
+from casino_agents.players.champion.policy import PolicyOutput, policy_at
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.pretrained import PretrainedAgent
-from casino_env.encoding.turn import NO_OPENING, TURN, begin_turn
-from casino_env.jit import entry
-from casino_env.rules.legality import richest_table
-from casino_env.rules.state import Array, States
+from casino_env.lowlevel import NO_OPENING, TURN, Array, States, begin_turn, entry, richest_table
 
 # However sure the network is: most of the search's gain is in moves that it all but rules out.
 _WIDTH = 4
@@ -18,7 +15,7 @@ _WIDTH = 4
 def propose(known: States) -> Moves:
     """The network's own move, picks and all, and then the richest of its next best openings."""
     rows = np.arange(len(known), dtype=np.int64)
-    openings = _likeliest(opinions_of(known, rows))
+    openings = _likeliest(policy_at(known, rows))
     tables, turns = np.zeros_like(openings), np.zeros(len(known), TURN)
     _prepare(known, openings, tables, turns)
     games = Games(known, np.empty(0), turns)
@@ -26,12 +23,12 @@ def propose(known: States) -> Moves:
     return Moves(openings, tables)
 
 
-def _likeliest(opinions: Opinions) -> Array:
+def _likeliest(policy: PolicyOutput) -> Array:
     """Openings that tie differ only in suits that don't matter, so the first stands for all."""
-    logits, rows = opinions.logits, np.arange(len(opinions.logits))[:, np.newaxis]
+    logits, rows = policy.logits, np.arange(len(policy.logits))[:, np.newaxis]
     tied = np.isclose(logits[:, :, np.newaxis], logits[:, np.newaxis, :], rtol=0, atol=TIE)
     first_twin = tied.argmax(axis=2)
-    openings = np.where(first_twin == np.arange(logits.shape[1]), opinions.openings, NO_OPENING)
+    openings = np.where(first_twin == np.arange(logits.shape[1]), policy.openings, NO_OPENING)
     order = np.argsort(-logits[rows, first_twin], kind="stable")[:, :_WIDTH]
     return openings[rows, order].astype(np.int64)
 

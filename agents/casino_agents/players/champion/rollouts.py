@@ -2,18 +2,28 @@
 
 import numpy as np
 
-from casino_agents.players.champion.opinions import opinions_of
-from casino_env.jit import entry, kernel, scratch
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
-from casino_env.rules.cards import count
-from casino_env.rules.legality import richest_table
-from casino_env.rules.listing import list_openings
-from casino_env.rules.play import apply_move, close_round, is_round_over
-from casino_env.rules.scoring import certain_points, round_points, side_pile, side_sweeps
-from casino_env.rules.state import HAND_SIZE, Array, State, States, side_count, side_of
-
-CARD_BONUS = 0.18
-"""The shipped networks learned with this loan on each card, so their values are net of it."""
+from casino_agents.networks.points import banked_margin
+from casino_agents.players.champion.policy import policy_at
+from casino_agents.players.pretrained import POINTS
+from casino_env.lowlevel import (
+    HAND_SIZE,
+    MAX_LEGAL_ACTIONS,
+    Array,
+    State,
+    States,
+    apply_move,
+    close_round,
+    count,
+    entry,
+    is_round_over,
+    kernel,
+    list_openings,
+    richest_table,
+    round_points,
+    scratch,
+    side_count,
+    side_of,
+)
 
 _ASK, _VALUE, _SETTLED = range(3)
 
@@ -27,12 +37,12 @@ def roll_out(afterstates: States, seats: Array) -> Array:
     moves_left, stages = np.empty_like(rows), np.empty_like(rows)
     _begin(afterstates, seats, moves_left, stages)
     while len(asking := rows[stages == _ASK]):
-        best = opinions_of(afterstates, asking).best()
+        best = policy_at(afterstates, asking).best()
         _play(afterstates, seats, asking, best, moves_left, stages)
     margins = np.empty(len(seats))
-    _banked_margins(afterstates, seats, stages, margins)
+    _banked_margins(afterstates, seats, stages, POINTS.card_bonus, margins)
     unsettled = rows[stages == _VALUE]
-    margins[unsettled] += opinions_of(afterstates, unsettled, openings=False).values
+    margins[unsettled] += policy_at(afterstates, unsettled, openings=False).values
     return margins
 
 
@@ -73,15 +83,14 @@ def _play_forced(state: State, seat: int, moves_left: Array) -> int:
 
 
 @entry
-def _banked_margins(states: States, seats: Array, stages: Array, margins: Array) -> None:
+def _banked_margins(
+    states: States, seats: Array, stages: Array, card_bonus: float, margins: Array
+) -> None:
     for row in range(len(states)):
         state, margins[row] = states[row], 0.0
+        if stages[row] != _SETTLED:
+            margins[row] = banked_margin(state, seats[row], card_bonus)
+            continue
         for side in range(side_count(state)):
-            pile = side_pile(state, side)
-            points = (
-                certain_points(state, pile) + side_sweeps(state, side) + CARD_BONUS * count(pile)
-            )
-            if stages[row] == _SETTLED:
-                points = round_points(state, side)
-            is_own = side == side_of(state, seats[row])
+            points, is_own = round_points(state, side), side == side_of(state, seats[row])
             margins[row] += points if is_own else -points / (side_count(state) - 1)

@@ -20,9 +20,8 @@ from casino_agents.players.search.worlds import (
     known_games,
     resample,
 )
-from casino_env.encoding.turn import NO_OPENING
-from casino_env.errors import CasinoError, require_integer, shown
-from casino_env.rules.state import Array, States
+from casino_env import CasinoError
+from casino_env.lowlevel import NO_OPENING, Array, States, require_integer, shown
 
 MAX_WORLDS = 16_384
 _DRAWS_AT_ONCE = 8192  # over all games; a state takes a kilobyte
@@ -40,6 +39,8 @@ class SearchAgent(Player):
         weighting: Says how likely each drawn world is. By default all are alike.
         draws: How many worlds are drawn for `weighting` to choose among. By default `worlds`.
     """
+
+    is_quick = False
 
     def __init__(
         self,

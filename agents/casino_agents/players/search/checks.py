@@ -7,12 +7,8 @@ import numpy as np
 
 from casino_agents.players.contracts import Moves
 from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
-from casino_env.encoding.turn import NO_OPENING
-from casino_env.errors import CasinoError
-from casino_env.jit import entry
-from casino_env.rules.actions import FIRST_PICK
-from casino_env.rules.legality import is_legal
-from casino_env.rules.state import Array, States
+from casino_env import CasinoError
+from casino_env.lowlevel import FIRST_PICK, NO_OPENING, Array, States, entry, is_legal
 
 
 def checked_candidates(proposer: Proposer, known: States) -> Moves:

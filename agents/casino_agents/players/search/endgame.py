@@ -3,11 +3,23 @@
 import numpy as np
 
 from casino_agents.players.contracts import Moves
-from casino_env.jit import entry, kernel, scratch
-from casino_env.rules.listing import TOO_MANY, list_moves
-from casino_env.rules.play import apply_move, close_round, is_round_over
-from casino_env.rules.scoring import round_points
-from casino_env.rules.state import HAND_SIZE, STATE, Array, State, States, stock_size
+from casino_env.lowlevel import (
+    HAND_SIZE,
+    STATE,
+    TOO_MANY,
+    Array,
+    State,
+    States,
+    apply_move,
+    close_round,
+    entry,
+    is_round_over,
+    kernel,
+    list_moves,
+    round_points,
+    scratch,
+    stock_size,
+)
 
 UNSOLVED = -1
 BUDGET = 200_000

@@ -8,7 +8,7 @@ doesn't depend on the other games or on earlier calls, neither does the agent's 
 from typing import Protocol
 
 from casino_agents.players.contracts import Moves
-from casino_env.rules.state import Array, States
+from casino_env.lowlevel import Array, States
 
 
 class Proposer(Protocol):

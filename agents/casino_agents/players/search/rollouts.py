@@ -6,13 +6,31 @@ import numpy as np
 
 from casino_agents.players.baselines import greedy_move
 from casino_agents.players.heuristic import heuristic_move
-from casino_env.encoding.turn import TURN, Turn, begin_turn
-from casino_env.jit import entry, kernel, scratch
-from casino_env.rules.cards import DECK, SPADES, Cards, count
-from casino_env.rules.play import apply_move, close_round, is_round_over
-from casino_env.rules.rng import below
-from casino_env.rules.scoring import MOST_CARDS_POINTS, certain_points, side_pile, side_sweeps
-from casino_env.rules.state import Array, State, States, side_count, side_of
+from casino_env.lowlevel import (
+    DECK,
+    MOST_CARDS_POINTS,
+    SPADES,
+    TURN,
+    Array,
+    Cards,
+    State,
+    States,
+    Turn,
+    apply_move,
+    begin_turn,
+    below,
+    certain_points,
+    close_round,
+    count,
+    entry,
+    is_round_over,
+    kernel,
+    scratch,
+    side_count,
+    side_of,
+    side_pile,
+    side_sweeps,
+)
 
 _SPREAD = 1.2  # the variance of a lead grows by about this much for each card still in play
 

@@ -4,12 +4,17 @@ import numpy as np
 
 from casino_agents.players.contracts import Moves
 from casino_agents.players.heuristic import merit_of, outlook_of
-from casino_env.encoding.turn import NO_OPENING
-from casino_env.jit import entry
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
-from casino_env.rules.legality import richest_table
-from casino_env.rules.listing import TOO_MANY, list_moves, list_openings
-from casino_env.rules.state import Array, States
+from casino_env.lowlevel import (
+    MAX_LEGAL_ACTIONS,
+    NO_OPENING,
+    TOO_MANY,
+    Array,
+    States,
+    entry,
+    list_moves,
+    list_openings,
+    richest_table,
+)
 
 _WIDTH = 4
 

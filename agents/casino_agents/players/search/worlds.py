@@ -3,12 +3,17 @@
 import numpy as np
 
 from casino_agents.players.contracts import Games, Moves
-from casino_env.jit import entry
-from casino_env.rules.hidden import conceal, sample_hidden
-from casino_env.rules.journal import PAGE
-from casino_env.rules.play import apply_move
-from casino_env.rules.rng import derive_seed
-from casino_env.rules.state import STATE, Array, States
+from casino_env.lowlevel import (
+    PAGE,
+    STATE,
+    Array,
+    States,
+    apply_move,
+    conceal,
+    derive_seed,
+    entry,
+    sample_hidden,
+)
 
 
 def known_games(games: Games, rows: Array) -> tuple[States, Array]:

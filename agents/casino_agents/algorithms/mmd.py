@@ -1,0 +1,28 @@
+"""Magnetic mirror descent (Sokota et al., 2023, arXiv 2206.05825).
+
+Each update maximises  E[A] - alpha KL(π ‖ magnet) - KL(π ‖ π_old) / eta.  With a uniform magnet
+the second term is an entropy bonus, so this is PPO with a bonus that stays and one more penalty,
+as in Rudolph et al. (2025, arXiv 2502.08938).
+"""
+
+from torch import Tensor
+
+from casino_agents.algorithms import PPO, Minibatch
+from casino_agents.learning import LegalCategorical, NonNegative
+
+
+class MMD(PPO):
+    class Settings(PPO.Settings):
+        entropy: NonNegative = 0.05
+        """alpha, the pull of the uniform magnet, at the start."""
+        final_entropy: NonNegative = 0.05
+        """alpha at the end."""
+        kl_weight: NonNegative = 0.05
+        """1 / eta, the pull of the policy that played the rollout."""
+
+    settings: Settings
+
+    def policy_loss(self, ratio: Tensor, policy: LegalCategorical, batch: Minibatch) -> Tensor:
+        reverse_kl = batch.mean(policy.kl(batch.old_policy))
+        self.trainer.record(reverse_kl=reverse_kl)
+        return super().policy_loss(ratio, policy, batch) + self.settings.kl_weight * reverse_kl

@@ -1,0 +1,1 @@
+"""A tournament's tables, charts and page."""

@@ -1,0 +1,1 @@
+"""Win rates, margins and ratings, with their intervals."""

@@ -1,0 +1,49 @@
+"""95% intervals over deals. The matches of one deal share their luck, so they count as one draw."""
+
+import math
+from typing import NamedTuple
+
+from scipy.special import stdtrit
+
+from casino_env.lowlevel import Array
+
+CONFIDENCE = 0.95
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+Margin = tuple[float, Interval] | tuple[None, None]
+"""None where no round was finished."""
+
+
+def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
+    """Wilson's interval, for as many independent matches as would give the spread of `wins`."""
+    deals = len(wins)
+    matches = deals * matches_a_deal
+    rate = float(wins.sum()) / matches
+    # The 1s make matches count as independent where too few went the other way to tell.
+    design_effect = (deals * float(wins.var()) + 1) / (matches * rate * (1 - rate) + 1)
+    slack = student_quantile(deals) ** 2 * design_effect / matches
+    centre = (rate + slack / 2) / (1 + slack)
+    reach = math.sqrt(slack * rate * (1 - rate) + slack**2 / 4) / (1 + slack)
+    return Interval(min(rate, max(0.0, centre - reach)), max(rate, min(1.0, centre + reach)))
+
+
+def mean_a_round(points: Array, rounds: Array, limit: float) -> Margin:
+    """Points a round, which can't pass ±`limit`, and Student's interval by the delta method."""
+    deals, total = len(rounds), float(rounds.sum())
+    if not total:
+        return None, None
+    mean = float(points.sum()) / total
+    if (rounds > 0).sum() < 2:
+        return mean, Interval(-limit, limit)
+    error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(deals) / total
+    reach = student_quantile(deals) * error
+    return mean, Interval(max(-limit, mean - reach), min(limit, mean + reach))
+
+
+def student_quantile(samples: int) -> float:
+    return float(stdtrit(max(samples - 1, 1), (1 + CONFIDENCE) / 2))

@@ -1,0 +1,1 @@
+"""What every layer uses: settings, users' classes, stored files and plain tables."""

@@ -1,0 +1,146 @@
+"""Finding users' own classes, named as `module:Name` or `file.py:Name`."""
+
+import hashlib
+import importlib
+import pkgutil
+import sys
+import sysconfig
+import traceback
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from casino_env import CasinoError
+from casino_env.lowlevel import as_path, unknown
+
+OWN_PACKAGES = ("casino_env", "casino_agents")
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+_neighbour_folders: dict[str, Path] = {}
+"""By name, where each module lies that a user's file imported from beside itself."""
+_unimportable: dict[str, type] = {}
+"""By reference, the classes that were given as objects and that no import would find."""
+_FILE_MODULE = "casino_plugin_"
+
+
+def load_object(reference: str) -> Any:
+    """What `reference` names. A module is looked for in the working folder too."""
+    if reference in _unimportable:
+        return _unimportable[reference]
+    place, _, name = reference.rpartition(":")
+    if not place or not name.isidentifier():
+        raise CasinoError(f"expected module:Name or file.py:Name, not {reference!r}")
+    with users_code(f"can't import {place!r}", passing=CasinoError):
+        is_file = place.endswith(".py")
+        module = _load_file(as_path(place, "file")) if is_file else _load_module(place)
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise unknown(f"name in {place!r}:", name, public)
+    return getattr(module, name)
+
+
+def reference_to(given: type) -> str:
+    """What `load_object` finds a class by. One made in a function lasts only for this process."""
+    module = sys.modules.get(given.__module__)
+    is_file = module and given.__module__.startswith(_FILE_MODULE)
+    reference = (
+        f"{module.__file__ if module and is_file else given.__module__}:{given.__qualname__}"
+    )
+    _unimportable.pop(reference, None)
+    if getattr(module, given.__qualname__, None) is not given:
+        _unimportable[reference] = given
+    return reference
+
+
+@contextmanager
+def users_code(failure: str, passing: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    """Turn what the block raises, and its `sys.exit`, into one line that begins with `failure`."""
+    try:
+        yield
+    except passing:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CasinoError(f"{failure}: {one_line(error)}{_users_line(error)}") from error
+
+
+@contextmanager
+def users_class(given: type) -> Iterator[None]:
+    """Add to an error the last line that it passed in the code of a user's class."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if not (line := _users_line(error, [base.__module__ for base in given.__mro__])):
+            raise
+        cause = error if isinstance(error, CasinoError) else one_line(error)
+        raise CasinoError(f"{given.__name__} failed: {cause}{line}") from error
+
+
+def _users_line(error: BaseException, modules: Container[str] = ()) -> str:
+    """Code is a user's if it is no part of this project, and in `modules` or not installed."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
+        is_library = module not in modules and is_installed(sys.modules.get(module))
+        if not is_library and module.partition(".")[0] not in OWN_PACKAGES:
+            return f" ({file}, line {line}, in {frame.f_code.co_name})"
+    return ""
+
+
+def is_installed(module: ModuleType | None) -> bool:
+    """Whether it is a part of Python or of a library."""
+    file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
+    return file.is_relative_to(_STANDARD_LIBRARY) or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _load_module(name: str) -> ModuleType:
+    folder = str(Path.cwd())
+    importlib.invalidate_caches()
+    if folder in sys.path:
+        return importlib.import_module(name)
+    sys.path.append(folder)
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.remove(folder)
+
+
+@contextmanager
+def _among_its_neighbours(folder: Path) -> Iterator[None]:
+    """Let a file import the modules in its folder, even if another file had ones so named."""
+    own = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    rivals = {name for name in own if _neighbour_folders.get(name, folder) != folder}
+    for name in [name for name in sys.modules if name.partition(".")[0] in rivals]:
+        del sys.modules[name]
+    unloaded = own - sys.modules.keys()
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        _neighbour_folders.update(dict.fromkeys(unloaded & sys.modules.keys(), folder))
+
+
+def _load_file(path: Path) -> ModuleType:
+    """Run the file once for each version of its text, under a name that shadows no module."""
+    if not path.is_file():
+        raise CasinoError(f"the file {str(path)!r} does not exist")
+    path, source = path.resolve(), path.read_bytes()
+    name = f"{_FILE_MODULE}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            with _among_its_neighbours(path.parent):
+                exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,101 @@
+"""A table of plain text, which stays plain text in a terminal, in HTML, Markdown and CSV."""
+
+import csv
+import html
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table as RichTable
+from rich.text import Text
+
+Row = Sequence[str | tuple[str, ...]]
+"""A name and then cells. A cell of several lines is a tuple."""
+
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&$~!]")
+_NO_FOLDING = 100_000
+
+
+def printable(name: str) -> str:
+    """`name` with line ends, terminal escapes and the like spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[Row]
+    note: str = ""
+
+    def _lines(self) -> list[list[list[str]]]:
+        """The header and then each row, as the printable lines of each cell."""
+        return [
+            [list(map(printable, [cell] if isinstance(cell, str) else cell)) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
+
+    def __rich__(self) -> Group:
+        header, *rows = [[Text("\n".join(cell)) for cell in row] for row in self._lines()]
+        tall = any("\n" in cell.plain for row in rows for cell in row)
+        table = RichTable(box=box.SQUARE, show_lines=tall)
+        for index, heading in enumerate(header):
+            table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
+        note = [Text(printable(self.note), "dim")] if self.note else []
+        return Group(Text(printable(self.title), "bold"), table, *note)
+
+    def text(self) -> str:
+        page = io.StringIO()
+        Console(file=page, width=_NO_FOLDING, color_system=None, force_jupyter=False).print(self)
+        return page.getvalue().rstrip()
+
+    def html(self) -> str:
+        header, *rows = [["<br>".join(map(_escape, cell)) for cell in row] for row in self._lines()]
+        head = "".join(f'<th scope="col">{cell}</th>' for cell in header)
+        body = "".join(
+            f'<tr><th scope="row">{name}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+            for name, *cells in rows
+        )
+        # The classes keep a notebook from reading names such as $x$ as mathematics.
+        return (
+            '<div class="sheet tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{_escape(self.title)}</b></p>"
+            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+            f"<p><small>{_escape(self.note)}</small></p></div>"
+        )
+
+    def markdown(self) -> str:
+        cells = [[_quote(" ".join(cell)) for cell in row] for row in self._lines()]
+        first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
+        header, *rows = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells]
+        rule = ["-" * first, *(":".rjust(width, "-") for width in widths)]
+        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+        return "\n\n".join([_quote(self.title), table, _quote(self.note)]).strip()
+
+
+def _escape(text: str) -> str:
+    # An element of its own keeps a dollar sign from pairing with another in any notebook.
+    return html.escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def _quote(text: str) -> str:
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(text))
+
+
+def to_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    page = io.StringIO()
+    writer = csv.writer(page, lineterminator="\n")
+    writer.writerows(list(row) for row in rows[:1])
+    for row in rows:
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row.values())
+    return page.getvalue()
+
+
+def _inert(name: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + printable(name)

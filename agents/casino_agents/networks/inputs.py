@@ -1,0 +1,122 @@
+"""What a network may read of a batch of positions."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.features import Features, features_of_observations, features_of_views
+from casino_agents.networks.legal import LegalActions
+from casino_agents.networks.position_features import MATCH_SIZE
+from casino_env import OBSERVATION
+from casino_env.lowlevel import Array, PackedViews, require_readable
+
+INPUT_NAMES = ("observations", "masks", "positions", "actions", "games", "ids")
+
+
+class Inputs(ABC):
+    """Positions as their movers see them, as tensors. Each is worked out when it is first read."""
+
+    def __init__(self, game_count: int, sees_score: bool, device: torch.device) -> None:
+        self._game_count, self._sees_score, self._device = game_count, sees_score, device
+
+    def __len__(self) -> int:
+        return self._game_count
+
+    @cached_property
+    def observations(self) -> Tensor:
+        """float [games, 790]."""
+        observations, _ = self._observed
+        if not self._sees_score:
+            observations = observations.copy()
+            seen = observations.view(OBSERVATION)
+            seen["scores"], seen["rounds_played"], seen["single_round"] = 0, 0, 1
+        return self._tensor(observations)
+
+    @cached_property
+    def masks(self) -> Tensor:
+        """bool [games, 574]."""
+        return self._tensor(self._observed[1] != 0)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """float [games, POSITION_SIZE]: the built-in features of each position."""
+        if not self._sees_score:
+            self._features.positions[:, -MATCH_SIZE:] = 0
+        return self._tensor(self._features.positions)
+
+    @cached_property
+    def actions(self) -> Tensor:
+        """float [legal, ACTION_SIZE]: those of each legal action, game by game and by id."""
+        return self._tensor(self._features.actions)
+
+    @cached_property
+    def games(self) -> Tensor:
+        """int [legal]: the game of each legal action."""
+        return self._tensor(self.legal.games)
+
+    @cached_property
+    def ids(self) -> Tensor:
+        """int [legal]: its action id."""
+        return self._tensor(self.legal.ids)
+
+    @cached_property
+    def legal(self) -> LegalActions:
+        """`games` and `ids` as arrays, from whichever source has been worked out already."""
+        if "_features" in vars(self):
+            return LegalActions(self._features.games, self._features.ids, len(self))
+        return LegalActions.of_masks(self._observed[1])
+
+    @cached_property
+    @abstractmethod
+    def _observed(self) -> tuple[Array, Array]: ...
+
+    @cached_property
+    @abstractmethod
+    def _features(self) -> Features: ...
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+class ViewInputs(Inputs):
+    """From the games themselves, which is the quick way."""
+
+    def __init__(self, views: PackedViews, sees_score: bool, device: torch.device) -> None:
+        super().__init__(len(views.rows), sees_score, device)
+        self._views = views
+
+    @cached_property
+    def _observed(self) -> tuple[Array, Array]:
+        return self._views.observed()
+
+    @cached_property
+    def _features(self) -> Features:
+        return features_of_views(self._views)
+
+
+class ObservationInputs(Inputs):
+    """From a user's observations and masks. `purpose` is VALUING or CHOOSING."""
+
+    def __init__(
+        self, observations: Any, masks: Any, purpose: int, sees_score: bool, device: torch.device
+    ) -> None:
+        self._arrays, self._purpose = observed_batch(observations, masks), purpose
+        super().__init__(len(self._arrays[1]), sees_score, device)
+
+    @cached_property
+    def _observed(self) -> tuple[Array, Array]:
+        return self._arrays
+
+    @cached_property
+    def _features(self) -> Features:
+        require_readable(*self._arrays, self._purpose)
+        return features_of_observations(*self._arrays)
+
+
+def as_array(values: Any) -> Any:
+    """A tensor as an array. Anything else stays as it is."""
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values

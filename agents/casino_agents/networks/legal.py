@@ -1,0 +1,60 @@
+"""The legal actions of many games as one flat list, since a game has about four of the 574."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casino_agents.networks.sampling import sample
+from casino_env import CasinoError
+from casino_env.lowlevel import ACTION_COUNT, Array, whole_numbers
+
+
+class Chosen(NamedTuple):
+    actions: Array
+    log_probs: Array
+
+
+class LegalActions:
+    """Game by game, and within a game by id."""
+
+    def __init__(self, games: Array, ids: Array, game_count: int) -> None:
+        self.games, self.ids, self.game_count = games, ids, game_count
+
+    @staticmethod
+    def of_masks(masks: Array) -> "LegalActions":
+        games, ids = np.divmod(np.flatnonzero(masks != 0), ACTION_COUNT)
+        return LegalActions(games, ids, len(masks))
+
+    def choose(self, logits: Array, temperature: float, streams: Array) -> Chosen:
+        """An action for each game, from its own random stream. One that has none gets action 0."""
+        if logits.shape != self.ids.shape or streams.shape != (self.game_count,):
+            raise CasinoError(
+                f"these are {len(self.ids):,} legal actions of {self.game_count:,} games, "
+                f"not {len(logits):,} of {len(streams):,}"
+            )
+        places, log_probs = sample(logits, self.games, temperature, streams)
+        # NO_CHOICE is -1, and so indexes the added last id.
+        return Chosen(np.append(self.ids, 0)[places], log_probs)
+
+    def places_of(self, actions: Any) -> Array:
+        """Where each game's action stands in the list."""
+        actions = whole_numbers("actions", actions, self.game_count)
+        wanted = np.arange(self.game_count) * ACTION_COUNT + actions
+        places: Array = np.searchsorted(self._keys[:-1], wanted)
+        is_legal = (self._keys[places] == wanted) & (actions >= 0) & (actions < ACTION_COUNT)
+        if not is_legal.all():
+            game = is_legal.argmin()
+            raise CasinoError(f"action {actions[game]} is not legal in game {game} of these inputs")
+        return places
+
+    @cached_property
+    def _keys(self) -> Array:
+        """In rising order, and then one that matches nothing."""
+        return np.append(self.games * ACTION_COUNT + self.ids, -1)
+
+    def spread(self, numbers: Array, elsewhere: float) -> Array:
+        """[games, 574], from a number for each legal action."""
+        table = np.full((self.game_count, ACTION_COUNT), elsewhere, np.float32)
+        table[self.games, self.ids] = numbers
+        return table

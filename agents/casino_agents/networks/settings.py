@@ -1,0 +1,31 @@
+"""The settings that choose a network. This module must stay quick to import."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from casino_agents.common.bounds import Between, Share
+
+PlayedPolicy = Literal["likeliest", "declared"]
+"""A network plays its likeliest action, or as the algorithm that trained it declares."""
+
+_Width = Annotated[int, Between(1, 8192)]
+_Depth = Annotated[int, Between(1, 32)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings:
+    network: str = "scoring"
+    """scoring, plain (one output for each action), or your own: module:Class or file.py:Class,
+    with any options, as in my.py:Net:layers=3."""
+    width: _Width = 128
+    """Units in each layer of the trunk."""
+    depth: _Depth = 2
+    """Layers in the trunk."""
+    scorer_width: _Width = 64
+    """Units in each layer of the scorer of actions."""
+    scorer_depth: _Depth = 1
+    """Layers in the scorer."""
+    start_from: str | None = None
+    """A run folder, a weights file or pretrained. Its network must have the same shape."""
+    averaging: Share = 0.0
+    """Save a moving average of the weights, which keeps this share of itself at each update."""

@@ -1,0 +1,61 @@
+"""Networks that are a plain torch module inside: `plain`, and users' own."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
+from casino_agents.networks.inputs import INPUT_NAMES, Inputs
+from casino_env import CasinoError
+from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, require_choice
+
+_USUAL_READS = ("observations", "masks")
+
+
+class PlainModule(nn.Module):
+    """A perceptron on the observation as it is, with one output for each of the 574 actions."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.trunk = perceptron(OBSERVATION_SIZE, width, depth)
+        self.logits = linear(width, ACTION_COUNT, gain=0.01)
+        self.value = linear(width, 1, gain=1)
+
+    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.trunk(observations)
+        return self.logits(hidden), self.value(hidden)
+
+
+class WrappedNetwork(Network):
+    """Gives a module the inputs that its `reads` names, and keeps the legal ones of its logits."""
+
+    def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
+        super().__init__(spec)
+        self.module = module
+        reads = getattr(module, "reads", _USUAL_READS)
+        reads = [reads] if isinstance(reads, str) else reads
+        self._reads = tuple(reads) if isinstance(reads, tuple | list) else _USUAL_READS
+        for name in self._reads:
+            require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
+
+    def _compute(self, inputs: Inputs) -> NetworkOutput:
+        match self.module(*(getattr(inputs, name) for name in self._reads)):
+            case (Tensor() as logits, Tensor() as values, *more) if values.numel() == len(
+                inputs
+            ) and _are_extras(more):
+                if logits.shape == (len(inputs), ACTION_COUNT):
+                    logits = logits[inputs.games, inputs.ids]
+                if logits.shape in ((len(inputs.ids),), (len(inputs.ids), 1)):
+                    return NetworkOutput(logits.flatten(), values.flatten(), *more)
+        raise CasinoError(
+            f"the network {self.spec.kind!r} must return two tensors: logits of shape "
+            f"(games, {ACTION_COUNT}) or (legal,), and values of shape (games,). A dict of further "
+            "tensors may follow"
+        )
+
+
+def _are_extras(more: list[Any]) -> bool:
+    match more:
+        case [dict(extras)]:
+            return all(isinstance(extra, Tensor) for extra in extras.values())
+    return not more

@@ -1,0 +1,186 @@
+"""Units of work on a Ray cluster, whose machines share no disk with this one."""
+
+import hashlib
+import logging
+import re
+import socket
+import sys
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+import casino_env
+from casino_agents.common.plugins import one_line
+from casino_agents.common.signals import sigterm_as_interrupt
+from casino_agents.parallel.base import ONE_THREAD, Resources, Result
+from casino_agents.parallel.bundle import FileBundle
+from casino_env import CasinoError
+
+RETRIES = 3
+"""How often work begins again after its process or its machine has died."""
+
+_CONNECT_SECONDS = 10
+_QUEUED_AHEAD = 64  # beyond the cluster's CPUs; an autoscaler grows by what waits
+_SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"
+_MISSING_CODE = "ImportError|ModuleNotFoundError|Can't get attribute"
+
+
+@contextmanager
+def open_cluster(address: str, bundle: FileBundle) -> Iterator["Cluster"]:
+    """The cluster for the length of a `with` block. Leaving it ends all of our work there."""
+    with sigterm_as_interrupt() as reinstate, ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            _connect(address)
+            reinstate()  # Ray has put in a handler of its own
+        elif address not in ("auto", joined := ray.get_runtime_context().gcs_address):
+            raise CasinoError(f"this process has already joined Ray at {joined}; give 'auto'")
+        cluster = Cluster(bundle)
+        stack.callback(cluster.cancel)
+        yield cluster
+
+
+def _connect(address: str) -> None:
+    try:
+        if address != "auto":  # Ray itself would try a wrong address for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, logging_level=logging.ERROR)
+    except Exception as error:
+        raise CasinoError(
+            f"can't join a Ray cluster at {address!r} ({one_line(error)}); {_how_to_join(error)}"
+        ) from error
+
+
+def _how_to_join(error: Exception) -> str:
+    cause = one_line(error).lower()
+    if "version mismatch" in cause:
+        return "install the cluster's versions of Python and Ray here"
+    if "token" in cause or "authentication" in cause:
+        return "copy the head's ~/.ray/auth_token to this machine"
+    return "start one with `ray start --head`, and run this on one of its machines"
+
+
+class Cluster:
+    def __init__(self, bundle: FileBundle) -> None:
+        self._with_every_task = ray.put(bundle), _source_digest()
+        # Workers of our own: others may hold an older version of a user's file.
+        self._environment = {"env_vars": ONE_THREAD | {"CASINO_JOB": uuid.uuid4().hex}}
+        self._under_way: set[Any] = set()
+        self._needs_seen: set[Resources] = set()
+        self._call, self._stream = ray.remote(_call), ray.remote(_stream)
+        # A worker that lived on would keep its GPU's memory. `options` can't set this.
+        self._gpu_stream = ray.remote(max_calls=1)(_stream)
+
+    def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
+        """Inputs are drawn only as the cluster has room, since each may hold a network."""
+        waiting, room = zip(*inputs, strict=False), _QUEUED_AHEAD
+        room += 2 * int(ray.cluster_resources().get("CPU", 0))
+        in_order: deque[Any] = deque()
+        while True:
+            for arguments in islice(waiting, max(room - len(self._under_way), 0)):
+                in_order.append(self._begin(self._call, work, arguments, Resources(), RETRIES))
+            if not in_order:
+                return
+            self.forget(self.wait())
+            while in_order and in_order[0] not in self._under_way:
+                yield _result(in_order.popleft())
+
+    def stream(self, work: Callable[..., Iterator[Any]], *arguments: Any, needs: Resources) -> Any:
+        """Begin a generator's work. It is not tried again."""
+        return self._begin(
+            self._gpu_stream if needs.gpus else self._stream, work, arguments, needs, 0
+        )
+
+    def wait(self) -> Any:
+        """A task that has ended, or a stream that has more."""
+        (ready,), _ = ray.wait(list(self._under_way))
+        return ready
+
+    def next_of(self, stream: Any) -> Any:
+        """Raises `WorkerLostError` if its process or its machine has died."""
+        return _result(next(stream))
+
+    def forget(self, task: Any) -> None:
+        self._under_way.remove(task)
+
+    def cancel(self) -> None:
+        while self._under_way:
+            ray.cancel(self._under_way.pop(), force=True)
+
+    def _begin(
+        self, task: Any, work: object, arguments: object, needs: Resources, retries: int
+    ) -> Any:
+        if needs not in self._needs_seen:
+            self._needs_seen.add(needs)
+            _warn_if_no_node_has(*needs)
+        begun = task.options(
+            num_cpus=needs.cpus,
+            num_gpus=needs.gpus,
+            max_retries=retries,
+            runtime_env=self._environment,
+        ).remote(*self._with_every_task, work, arguments)
+        self._under_way.add(begun)
+        return begun
+
+
+class WorkerLostError(CasinoError):
+    """Work was lost with its process or its machine."""
+
+
+def _result(task: Any) -> Any:
+    try:
+        return ray.get(task)
+    except RayTaskError as error:
+        if isinstance(error.cause, CasinoError):
+            raise error.cause from None
+        cause = str(error).strip().splitlines()[-1]
+        advice = f"; {_SAME_RELEASE}" if re.search(_MISSING_CODE, cause) else ""
+        raise CasinoError(f"a Ray worker failed ({cause}){advice}") from error
+    except RayError as error:
+        raise WorkerLostError(
+            f"a Ray worker died again and again ({type(error).__name__}): it was killed, "
+            "ran out of memory, or an agent crashed it"
+        ) from error
+
+
+def _warn_if_no_node_has(cpus: int, gpus: int) -> None:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+        print(f"casino: waiting for a node with {cpus} CPU and {gpus} GPU", file=sys.stderr)
+
+
+def _source_digest() -> str:
+    """Tells releases apart, as a version number can't for installs from a repository."""
+    digest = hashlib.sha256()
+    for package in (Path(casino_env.__file__).parent, Path(__file__).parents[1]):
+        for file in sorted([*package.rglob("*.py"), *package.rglob("*.safetensors")]):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+@cache
+def _home(digest: str) -> Path:
+    """One for the life of a worker, since the modules that it has loaded remember their paths."""
+    if digest != _source_digest():
+        raise CasinoError(f"{socket.gethostname()} has other code than ours; {_SAME_RELEASE}")
+    return Path(mkdtemp(prefix="casino-"), "bundle")
+
+
+def _call(bundle: FileBundle, digest: str, work: Callable[..., Result], arguments: Any) -> Result:
+    with bundle.unpacked(_home(digest)):
+        return work(*arguments)
+
+
+def _stream(bundle: FileBundle, digest: str, work: Callable[..., Any], arguments: Any) -> Any:
+    with bundle.unpacked(_home(digest)):
+        yield from work(*arguments)

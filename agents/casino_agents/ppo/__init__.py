@@ -1,1 +1,0 @@
-"""Proximal policy optimisation. `learner` is the algorithm, and `training` runs it."""

@@ -1,0 +1,48 @@
+"""The agents around a learner, in the games of a `BatchEnv`."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from casino_agents.common.plugins import users_code
+from casino_agents.players.contracts import Agent
+from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_env import BatchEnv, Step
+from casino_env.lowlevel import MAX_SEED, Array
+
+LEARNER = -1
+
+
+class OpponentSeats:
+    """`seat_owners` has, for each seat of each game, the number of an agent or LEARNER."""
+
+    def __init__(self, agents: Sequence[Agent], names: Sequence[str], batch: BatchEnv) -> None:
+        self._names, self._batch = names, batch
+        self.agents = [BatchedAgent(agent, batch) for agent in agents]
+        self.seat_owners = np.full((len(batch), batch.settings.players), LEARNER, np.int64)
+
+    def seed(self, rows: Array, generator: np.random.Generator) -> None:
+        """Ready the agents for the episodes that begin in the games at `rows`."""
+        for number, agent in enumerate(self.agents):
+            found, seats = np.nonzero(self.seat_owners[rows] == number)
+            with users_code(f"{self._names[number]!r} failed to begin an episode"):
+                agent.sit(rows[found], seats, generator.integers(MAX_SEED, size=len(seats)))
+
+    def play_replies(self, after_each: Callable[[Step], None]) -> None:
+        """Let the agents move until the learner is to move in every game that goes on."""
+        batch, rows = self._batch, np.arange(len(self._batch))
+        while self.agents:
+            movers = self.seat_owners[rows, batch.core.states["turn"]]
+            if not (active := (movers != LEARNER) & ~batch.over).any():
+                return
+            openings, tables = np.zeros((2, len(batch)), np.int64)
+            for number in np.unique(movers[active]):
+                own = np.flatnonzero(active & (movers == number))
+                with users_code(f"{self._names[number]!r} failed to move"):
+                    openings[own], tables[own] = self.agents[number].moves(own)
+            with users_code("an opponent failed to move"):
+                # Only the learner may forfeit: a faulty opponent would pay it for nothing.
+                step = batch.step(
+                    openings, tables=tables, active=active, observe=False, illegal="raise"
+                )
+            after_each(step)

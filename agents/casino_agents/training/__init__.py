@@ -1,0 +1,1 @@
+"""A run: its settings, folder, loop, checkpoints, metrics and learning curve."""

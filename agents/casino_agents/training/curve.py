@@ -1,0 +1,61 @@
+"""The learning curve: how the network does against the baselines as it trains."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from casino_agents.arena.tournament import evaluate
+from casino_agents.players.contracts import Agent
+from casino_agents.training.settings import TrainSettings
+
+BASELINES = ("greedy", "random")
+
+_CURVE_SEED = 1  # the closing cross-table has seed 0, and so other deals
+
+
+def is_due(settings: TrainSettings, point: int, progress: float) -> bool:
+    """Points count from 0, and lie closer together at the start, where most is learned."""
+    return settings.evaluations > 0 and progress >= (point / settings.evaluations) ** 2
+
+
+def measure(agent: Agent, settings: TrainSettings) -> list[dict[str, Any]]:
+    """A point against each baseline."""
+    points = []
+    for baseline in BASELINES:
+        results = evaluate(
+            {"learner": agent, baseline: baseline},
+            matches=settings.curve_matches,
+            rules=settings.game_rules(),
+            players=settings.players,
+            seed=_CURVE_SEED,
+        )
+        pair = results.pair("learner", baseline)._asdict()
+        figures = {key: pair[key] for key in ("win_rate", "win_rate_ci", "margin", "margin_ci")}
+        points.append({"opponent": baseline, **figures})
+    return points
+
+
+def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
+    """A PNG picture, with 95% intervals as bands."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, PercentFormatter
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    rates, margins = figure.subplots(1, 2)
+    titles = {"win_rate": "Matches won", "margin": "Margin, points a round"}
+    for axes, (key, title) in zip((rates, margins), titles.items(), strict=True):
+        for baseline in BASELINES:
+            points = [point for point in curve if point["opponent"] == baseline]
+            steps = [point["steps"] for point in points]
+            lows, highs = zip(*(point[f"{key}_ci"] for point in points), strict=True)
+            axes.plot(steps, [point[key] for point in points], ".-", label=f"against {baseline}")
+            axes.fill_between(steps, lows, highs, alpha=0.2)
+        axes.set(title=title, xlabel="Steps")
+        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.grid(alpha=0.3)
+    rates.set_ylim(0, 1.02)
+    rates.yaxis.set_major_formatter(PercentFormatter(1))
+    rates.legend(loc="lower right")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=120)
+    return picture.getvalue()

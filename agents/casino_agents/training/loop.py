@@ -1,0 +1,153 @@
+"""A run from its last checkpoint to its end: updates, evaluations and saving."""
+
+import json
+import platform
+import time
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from casino_agents.common.signals import stop_requests
+from casino_agents.common.table import printable
+from casino_agents.common.versions import package_version
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.networks.weights import INPUT_VERSIONS, save_network
+from casino_agents.players.neural import agent_for
+from casino_agents.training import curve
+from casino_agents.training.checkpoint import Checkpoints, History
+from casino_agents.training.metrics import MetricsLog
+from casino_agents.training.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
+from casino_agents.training.settings import DEFAULT_SECONDS
+from casino_agents.training.trainer import LocalTrainer
+from casino_env.lowlevel import ENVIRONMENT_VERSION, write_atomically
+
+_PACKAGES = ("casino-env", "torch", "numpy", "numba")
+
+
+class Loop:
+    def __init__(
+        self, trainer: LocalTrainer, checkpoints: Checkpoints, folder: Path, show_progress: bool
+    ) -> None:
+        self._trainer, self._settings = trainer, trainer.settings
+        self._checkpoints, self._folder = checkpoints, folder
+        file = folder / CHECKPOINT_FILE
+        self._history = checkpoints.load(file) if file.exists() else History()
+        self._console = Console(
+            stderr=True, quiet=not show_progress, markup=False, highlight=False, emoji=False
+        )
+
+    @property
+    def _progress(self) -> float:
+        if self._settings.steps is None:
+            return min(self._history.seconds / (self._settings.seconds or DEFAULT_SECONDS), 1)
+        return min(self._trainer.steps / self._settings.steps, 1) if self._settings.steps else 1
+
+    def run(self) -> None:
+        """Raises KeyboardInterrupt, after saving, if asked to stop."""
+        log = MetricsLog(self._folder, self._trainer.updates, self._trainer.steps)
+        bar = _progress_bar(self._console)
+        task = bar.add_task("", total=1)
+        with closing(log), bar, stop_requests() as stop:
+            self._announce()
+            self._evaluate(log)
+            saved_at = time.monotonic()
+            while self._progress < 1 and not stop.is_set():
+                speed = self._update(log)
+                if self._trainer.updates == 1:
+                    self._checkpoints.check()
+                status = f"{self._trainer.steps:,} steps, {speed:,.0f} a second"
+                bar.update(task, completed=self._progress, description=status)
+                self._evaluate(log)
+                if time.monotonic() - saved_at >= self._settings.checkpoint_seconds:
+                    self._save(log)
+                    saved_at = time.monotonic()
+            self._save(log)
+        if self._history.curve:
+            write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
+        if stop.is_set():
+            raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
+
+    def _announce(self) -> None:
+        """So that a forgotten flag, or a mistyped folder to resume, shows at once."""
+        settings, steps = self._settings, self._trainer.steps
+        length = (
+            f"{settings.seconds:g} s" if settings.steps is None else f"{settings.steps:,} steps"
+        )
+        plan = (
+            f"{self._folder}: {f'resumed at step {steps:,}' if steps else 'a new run'}; "
+            f"{settings.algorithm} on {settings.game_rules()}, {settings.players} players, "
+            f"against {' and '.join(settings.opponent)}, for {length}"
+        )
+        self._console.print(printable(plan), soft_wrap=True)
+
+    def _update(self, log: MetricsLog) -> float:
+        steps, start = self._trainer.steps, time.perf_counter()
+        metrics = self._trainer.run_update(self._progress)
+        seconds = time.perf_counter() - start
+        self._history.seconds += seconds
+        speed = (self._trainer.steps - steps) / seconds
+        timing = {"seconds": self._history.seconds, "steps_per_second": speed}
+        log.add_update(self._trainer.steps, timing | metrics)
+        return speed
+
+    def _evaluate(self, log: MetricsLog) -> None:
+        history, steps, passed = self._history, self._trainer.steps, self._history.evaluations
+        while curve.is_due(self._settings, history.evaluations, self._progress):
+            history.evaluations += 1
+        if history.evaluations == passed:
+            return
+        agent = agent_for(self._trainer.result(), self._settings.evaluated_policy)
+        points = curve.measure(agent, self._settings)
+        history.curve += [{"steps": steps, "seconds": history.seconds, **one} for one in points]
+        for point in points:
+            scalars = {key: point[key] for key in ("win_rate", "margin")}
+            log.add_scalars(f"against_{point['opponent']}", steps, scalars)
+        rates = ", ".join(
+            f"{point['win_rate']:6.1%} against {point['opponent']}" for point in points
+        )
+        self._console.print(f"{history.seconds:5.0f} s {steps:13,} steps: wins {rates}")
+
+    def _save(self, log: MetricsLog) -> None:
+        trainer, history, settings = self._trainer, self._history, self._settings
+        log.flush()
+        self._checkpoints.save(self._folder / CHECKPOINT_FILE, history)
+        facts = {
+            "algorithm": settings.algorithm,
+            "rules": str(settings.game_rules()),
+            "players": settings.players,
+            "seed": settings.seed,
+            "steps": trainer.steps,
+        }
+        save_network(self._folder / WEIGHTS_FILE, trainer.result(), facts)
+        summary = {
+            "version": RUN_VERSION,
+            **facts,
+            "updates": trainer.updates,
+            "seconds": history.seconds,
+            "finished": self._progress == 1,
+            "precision": "bfloat16" if trainer.network.mixed_precision else "float32",
+            "versions": _versions(),
+            "curve": history.curve,
+        }
+        write_atomically(self._folder / SUMMARY_FILE, json.dumps(summary, indent=2) + "\n")
+
+
+def _progress_bar(console: Console) -> Progress:
+    return Progress(
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=console.quiet or not (console.is_terminal or console.is_jupyter),
+    )
+
+
+def _versions() -> dict[str, object]:
+    versions: dict[str, object] = {"python": platform.python_version()}
+    versions |= {package: package_version(package) for package in _PACKAGES}
+    return versions | {"environment_version": ENVIRONMENT_VERSION} | INPUT_VERSIONS

@@ -1,0 +1,78 @@
+"""A run's metrics: their means over an update, written to a CSV file and to TensorBoard."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from casino_agents.training.run import METRICS_FILE
+from casino_env import CasinoError
+from casino_env.lowlevel import write_atomically
+
+_NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
+_OF_THE_RUN = ("steps", "seconds", "steps_per_second")
+
+
+class MetricMeans:
+    """What an algorithm records in one update. Tensors are read only at its end, all at once."""
+
+    def __init__(self) -> None:
+        self._recorded: dict[str, list[Tensor]] = {}
+
+    def add(self, metrics: Mapping[str, Any]) -> None:
+        for name, value in metrics.items():
+            if name not in self._recorded and (name in _OF_THE_RUN or not _NAME.fullmatch(name)):
+                raise CasinoError(
+                    f"a metric can't be called {name!r}: use letters, digits and _/.-, and none "
+                    f"of {', '.join(_OF_THE_RUN)}"
+                )
+            number = torch.as_tensor(value).detach()
+            if number.numel() != 1:
+                raise CasinoError(f"the metric {name} must be one number, not {number.numel()}")
+            self._recorded.setdefault(name, []).append(number)
+
+    def take(self) -> dict[str, float]:
+        recorded, self._recorded = self._recorded, {}
+        return {name: sum(map(float, numbers)) / len(numbers) for name, numbers in recorded.items()}
+
+
+class MetricsLog:
+    """Goes on after `updates` updates, and drops what a killed run wrote after those."""
+
+    def __init__(self, folder: Path, updates: int, steps: int) -> None:
+        self._path = folder / METRICS_FILE
+        header, *rows = (self._lines() if updates else None) or ["steps"]
+        self._rewrite(header.split(","), rows[:updates])
+        self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=steps + bool(steps))
+
+    def add_update(self, steps: int, metrics: Mapping[str, float]) -> None:
+        if new := [name for name in metrics if name not in self._columns]:
+            rows = [row + ",nan" * len(new) for row in self._lines()[1:]]
+            self._rewrite([*self._columns, *new], rows)
+        cells = (f"{metrics.get(name, math.nan):.6g}" for name in self._columns[1:])
+        with self._path.open("a", encoding="utf-8") as stream:
+            print(steps, *cells, sep=",", file=stream)
+        self.add_scalars("train", steps, metrics)
+
+    def _lines(self) -> list[str]:
+        exists = self._path.exists()
+        return self._path.read_text("utf-8-sig", "replace").splitlines() if exists else []
+
+    def _rewrite(self, columns: list[str], rows: list[str]) -> None:
+        self._columns = columns
+        write_atomically(self._path, "".join(f"{line}\n" for line in (",".join(columns), *rows)))
+
+    def add_scalars(self, group: str, steps: int, scalars: Mapping[str, float]) -> None:
+        for name, value in scalars.items():
+            self._board.add_scalar(f"{group}/{name}", value, steps)
+
+    def flush(self) -> None:
+        self._board.flush()
+
+    def close(self) -> None:
+        self._board.close()

@@ -1,0 +1,141 @@
+"""From files, flags and arguments to a run's settings, with the algorithm's in their own table.
+
+A key is the run's if it has a setting of that name, and otherwise the algorithm's. The qualified
+key `algorithm_settings.NAME` is always the algorithm's.
+"""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from casino_agents.common.names import join_options
+from casino_agents.common.plugins import reference_to
+from casino_agents.common.rule_settings import rule_flags
+from casino_agents.common.settings import Layer, resolve_settings, typed_values, types_of
+from casino_agents.common.settings_files import layers_of, plain_keys, read_toml
+from casino_agents.training.declarations import BUILT_IN, built_ins_with, declared_by
+from casino_agents.training.settings import (
+    DEFAULT_ALGORITHM,
+    SETTINGS_FILE,
+    TABLE,
+    TrainRequest,
+    TrainSettings,
+)
+from casino_env import CasinoError, Rules
+from casino_env.lowlevel import FilePath, as_path, require_flag, shown, unknown, warn
+
+Settings = TypeVar("Settings", bound=TrainSettings)
+Request = TypeVar("Request", bound=TrainRequest)
+
+QUALIFIER = f"{TABLE}."
+
+_FIRST_VERSION_WITH_ALGORITHMS = 3
+
+
+def as_changes(out: FilePath | None, resume: bool, changes: dict[str, Any]) -> dict[str, Any]:
+    """Python's arguments as a settings file would spell them. Defaults leave the file its say."""
+    require_flag("resume", resume)
+    changes = dict(changes)
+    if out is not None:
+        changes["out"] = as_path(out, "run folder")
+    if resume:
+        changes["resume"] = True
+    if isinstance(rules := changes.get("rules"), Rules):
+        preset, options = rules.as_preset()
+        changes = dict.fromkeys(rule_flags()) | options | changes | {"rules": preset}
+    if isinstance(network := changes.get("network"), type):
+        changes["network"] = reference_to(network)
+    elif isinstance(network, partial) and isinstance(network.func, type) and not network.args:
+        changes["network"] = join_options(reference_to(network.func), network.keywords)
+    if isinstance(algorithm := changes.get("algorithm"), type):
+        names = {reference: name for name, reference in BUILT_IN.items()}
+        changes["algorithm"] = names.get(reference := reference_to(algorithm), reference)
+    return changes
+
+
+def request_layers(
+    defaults: TrainRequest, config: FilePath | None, changes: Mapping[str, Any]
+) -> list[Layer]:
+    """A resumed run's own settings, then the file `config`, then `changes`."""
+    layers = layers_of(config, changes)
+    wanted = without_algorithms(defaults, layers)
+    if wanted.resume and wanted.out:
+        stored = as_path(wanted.out, "run folder") / SETTINGS_FILE
+        if os.path.exists(stored):  # noqa: PTH110 (Path.exists raises on an overlong name)
+            return [read_toml(stored), *layers]
+    return layers
+
+
+def resolve_request(
+    defaults: Request, config: FilePath | None, changes: Mapping[str, Any]
+) -> Request:
+    return with_layers(defaults, request_layers(defaults, config, changes))
+
+
+def without_algorithms(defaults: Settings, layers: Sequence[Layer]) -> Settings:
+    """Only the run's own settings, which takes no look at the algorithm."""
+    own = types_of(type(defaults)).keys() - {TABLE}
+    parts = [
+        replace(layer, values={key: layer.values[key] for key in layer.values if key in own})
+        for layer in layers
+    ]
+    return resolve_settings(defaults, parts)
+
+
+def with_layers(defaults: Settings, layers: Sequence[Layer]) -> Settings:
+    """Those, and a value for every setting that the algorithm declares."""
+    settings = without_algorithms(defaults, layers)
+    declared, own = declared_by(settings.algorithm), types_of(type(defaults))
+    kinds = {name: one.kind for name, one in declared.items()}
+    table = typed_values({name: one.default for name, one in declared.items()}, kinds)
+    for layer in layers:
+        with layer.blamed():
+            given = algorithms_values(layer.values, own)
+            for name in given.keys() - declared.keys():
+                if not _is_for_another(name, layer, settings.algorithm):
+                    raise _refusal(name, settings.algorithm, [*own.keys() - {TABLE}, *declared])
+            table |= typed_values({key: given[key] for key in given if key in declared}, kinds)
+        for name in sorted(layer.values.keys() & own.keys() & declared.keys() - given.keys()):
+            warn(f"{name} sets the run's own; the algorithm's is spelt {QUALIFIER}{name}")
+    return replace(settings, algorithm_settings=table)
+
+
+def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` with a qualified key for each entry of the algorithm's table."""
+    if not isinstance(table := values.get(TABLE, {}), Mapping):
+        raise CasinoError(f"{TABLE} must be a table of names and values, not {shown(table)}")
+    qualified = plain_keys({f"{QUALIFIER}{name}": value for name, value in table.items()})
+    return {key: value for key, value in values.items() if key != TABLE} | qualified
+
+
+def algorithms_values(values: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
+    """By bare name, the values that are not for one of the `own` settings."""
+    given: dict[str, Any] = {}
+    for key, value in with_qualified_keys(values).items():
+        if key not in own:
+            name = key.removeprefix(QUALIFIER)
+            value = None if isinstance(value, dict) and not value else value  # TOML has no None
+            if name in given and given[name] != value:
+                raise CasinoError(f"{name} is set twice, once as {QUALIFIER}{name}")
+            given[name] = value
+    return given
+
+
+def _is_for_another(name: str, layer: Layer, algorithm: str) -> bool:
+    """Whether the key is in a file that was written for another algorithm, and belongs to that."""
+    if layer.version is None:
+        return False
+    theirs = without_algorithms(TrainSettings(), [layer]).algorithm
+    if layer.version < _FIRST_VERSION_WITH_ALGORITHMS and name in declared_by(DEFAULT_ALGORITHM):
+        return True
+    return theirs != algorithm and (theirs not in BUILT_IN or name in declared_by(theirs))
+
+
+def _refusal(name: str, algorithm: str, known: Collection[str]) -> CasinoError:
+    if name in types_of(TrainRequest):
+        return CasinoError(f"{name} is a setting of the run's own, so it can't be in {TABLE}")
+    if others := built_ins_with(name):
+        return CasinoError(f"{name} is a setting of {' and '.join(others)}, and not of {algorithm}")
+    return unknown("setting", name, sorted(known))

@@ -1,0 +1,146 @@
+"""A run folder, as its readers see it."""
+
+import base64
+import copy
+import csv
+import html
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from casino_agents.common.names import join_options, split_options
+from casino_agents.common.plugins import reference_to
+from casino_agents.common.settings_files import read_toml
+from casino_agents.common.storage import json_object
+from casino_agents.common.versions import FIRST_PINS, newest_pins
+from casino_agents.networks.settings import PlayedPolicy
+from casino_agents.players.contracts import Agent
+from casino_agents.players.neural import NetworkAgent
+from casino_agents.players.registry import make_agent
+from casino_agents.training.settings import SETTINGS_FILE, TrainSettings
+from casino_agents.training.stored_settings import flattened, stored_settings
+from casino_env import CasinoError
+from casino_env.lowlevel import FilePath, as_path, read_text, require_version, shown
+
+if TYPE_CHECKING:
+    from casino_agents.arena.results import Results
+    from casino_agents.networks.base import Network
+
+RUN_VERSION = 1
+
+RUNS = Path("runs")
+SUMMARY_FILE = "run.json"
+METRICS_FILE = "metrics.csv"
+CURVE_PICTURE = "learning_curve.png"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+RESULTS_FILE = "results.json"
+
+
+class Run:
+    """A training run. It stands for its folder wherever an agent's name is asked for."""
+
+    def __init__(self, folder: FilePath) -> None:
+        self.folder = as_path(folder, "run folder")
+        self.settings = flattened(stored_settings(read_toml(self.folder / SETTINGS_FILE)))
+        self.results: Results | None = None
+        """The closing cross-table, if `train` has just played it."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Steps, seconds, whether it finished, its learning curve and the versions in use."""
+        path = self.folder / SUMMARY_FILE
+        summary = json_object(read_text(path, "run summary"))
+        if isinstance(version := summary.get("version"), int):
+            require_version(repr(str(path)), version, RUN_VERSION)
+        if version != RUN_VERSION or not _is_intact(summary):
+            raise CasinoError(f"the run summary {str(path)!r} is damaged")
+        return summary
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """A row for each update, up to the last checkpoint. A metric that it lacked is NaN."""
+        updates, path = self.summary["updates"], self.folder / METRICS_FILE
+        try:
+            with path.open(newline="", encoding="utf-8-sig") as stream:
+                rows = zip(range(updates), csv.DictReader(stream), strict=False)
+                return [{key: float(text) for key, text in row.items()} for _, row in rows]
+        except (OSError, ValueError, TypeError, csv.Error) as error:
+            raise CasinoError(f"can't read the metrics {str(path)!r}: {error}") from None
+
+    @property
+    def agent_name(self) -> str:
+        """What `make_agent` and `casino eval` know this run's network by."""
+        return name_for_weights(folder_as_name(self.folder), self.settings)
+
+    def agent(self) -> Agent:
+        return make_agent(self.agent_name)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        summary = self.summary
+        stage = "trained" if summary["finished"] else "unfinished, after"
+        return f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
+
+    def __repr__(self) -> str:
+        return f"{self}\n{self.results!r}" if self.results else str(self)
+
+    def _repr_html_(self) -> str:
+        table = self.results._repr_html_() if self.results else ""
+        return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
+
+
+def _is_intact(summary: dict[str, Any]) -> bool:
+    """Whether it has all that this package reads from it."""
+    try:
+        curve = summary["curve"]
+        figures = [summary["steps"], summary["seconds"], summary["updates"]]
+        figures += [point[key] for point in curve for key in ("steps", "seconds", "margin")]
+        are_numbers = all(map(math.isfinite, figures)) and isinstance(summary["updates"], int)
+        return are_numbers and "finished" in summary and all("opponent" in one for one in curve)
+    except (KeyError, TypeError, OverflowError):
+        return False
+
+
+def folder_as_name(folder: Path) -> str:
+    """Spelt so that it is not taken for a built-in agent."""
+    return str(folder) if len(folder.parts) > 1 else f"./{folder}"
+
+
+def name_for_weights(path: str, settings: TrainSettings, policy: PlayedPolicy = "likeliest") -> str:
+    """The agent's name for weights trained under `settings`. A user's class must be named."""
+    kind, _ = split_options(settings.network)
+    options = ["policy=declared"] * (policy == "declared") + [f"network={kind}"] * (":" in kind)
+    return f"{path}:{','.join(options)}" if options else path
+
+
+def load_network(source: FilePath, network: str | type | None = None) -> "Network":
+    """The network of a `Run`, a run folder, a weights file or `pretrained`, as a torch module.
+
+    A `Run` knows a user's class from its settings. For a path, `network` must name that class.
+    """
+    name = source.agent_name if isinstance(source, Run) and network is None else source
+    if network is not None:
+        network = reference_to(network) if isinstance(network, type) else network
+        name = join_options(str(as_path(source, "run folder")), {"network": network})
+    if not isinstance(agent := make_agent(name), NetworkAgent):
+        raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
+    return copy.deepcopy(agent.network)  # the shipped ones are shared
+
+
+def picture_html(path: Path) -> str:
+    if not path.exists():
+        return ""
+    source = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return f'<img alt="Learning curves" width="720" src="{source}">'
+
+
+def pins_of(folders: Iterable[Path], settings: TrainSettings) -> tuple[str, ...]:
+    """The pins of the first run among `folders`, or else those wanted, or else the newest."""
+    for folder in folders:
+        with suppress(CasinoError):
+            return Run(folder).settings.pinned_agents or FIRST_PINS
+    return settings.pinned_agents or newest_pins()

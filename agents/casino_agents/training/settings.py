@@ -1,0 +1,74 @@
+"""Everything that decides a training run. This module must stay quick to import."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, ClassVar, Literal
+
+from casino_agents.common.bounds import Between, NonNegative, Positive
+from casino_agents.common.versions import FIRST_PINS
+from casino_agents.networks.settings import NetworkSettings, PlayedPolicy
+from casino_agents.rollouts.settings import GameSettings, OpponentSettings
+
+DEFAULT_ALGORITHM = "ppo"
+DEFAULT_SECONDS = 120.0
+SETTINGS_FILE = "settings.toml"
+TABLE = "algorithm_settings"
+
+Steps = Annotated[int, Between(0, 10**15)]
+Evaluations = Annotated[int, Between(0, 10_000)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    algorithm: str = DEFAULT_ALGORITHM
+    """ppo, mmd, dmc, nfsp, or your own: file.py:Class or module:Class. Give it with --help to
+    list its own flags, which come last."""
+    seconds: Positive | None = None
+    """How long to train, not counting evaluations. 120 unless steps are given."""
+    steps: Steps | None = None
+    """How many decisions to train on, in place of seconds. Only such a run can be repeated."""
+    seed: int = 0
+    """Decides the first weights, the deals and every draw."""
+
+    device: str = "cpu"
+    """cpu, or a GPU such as cuda or mps."""
+    threads: Annotated[int, Between(1, 256)] = 1
+    """CPU threads. More pay off only with more games or a wider network."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the products in training. auto is bfloat16 on processors that are faster with it."""
+    evaluations: Evaluations = 10
+    """Points on the learning curve after the untrained one, or 0 for no curve."""
+    curve_matches: Annotated[int, Between(1, 10**6)] = 400
+    """Matches against random and against greedy for each point."""
+    final_matches: int = 2000
+    """Matches for each pairing of the closing cross-table, or 0 for no table."""
+    evaluated_policy: PlayedPolicy = "likeliest"
+    """In those matches: the likeliest action, or the policy that the algorithm declares."""
+    checkpoint_seconds: NonNegative = 30.0
+    """Time between checkpoints."""
+
+    alternatives: ClassVar[tuple[str, ...]] = ("seconds", "steps")
+    """Giving one of these sets the other aside, where settings are laid over one another."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(NetworkSettings, OpponentSettings, GameSettings, RunSettings):
+    algorithm_settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The algorithm's own, by name."""
+
+    implied_by_version: ClassVar[dict[int, dict[str, Any]]] = {1: {"pinned_agents": FIRST_PINS}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest(TrainSettings):
+    """A run's settings and its place: all that the flags, a settings file or `train` can say."""
+
+    out: str | None = None
+    """A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on."""
+    resume: bool = False
+    """Go on from the last checkpoint of the run in out, or of the latest with these settings."""
+
+
+def values_of(settings: TrainSettings) -> dict[str, Any]:
+    """Those that decide a run, as `train` takes them, with the algorithm's in their table."""
+    return {one.name: getattr(settings, one.name) for one in fields(TrainSettings)}

@@ -1,0 +1,104 @@
+"""`train`: from settings to a finished run folder."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from casino_agents.arena.tournament import evaluate
+from casino_agents.common.extras import require_extra
+from casino_agents.common.threads import torch_threads
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.training.checks import checked
+from casino_agents.training.curve import BASELINES
+from casino_agents.training.memory import check_training_memory, out_of_memory_in_one_line
+from casino_agents.training.request import as_changes, resolve_request
+from casino_agents.training.run import (
+    CHECKPOINT_FILE,
+    RESULTS_FILE,
+    Run,
+    folder_as_name,
+    name_for_weights,
+    pins_of,
+)
+from casino_agents.training.settings import TrainRequest, TrainSettings, values_of
+from casino_env import CasinoError
+from casino_env.lowlevel import FilePath, as_path, write_atomically
+
+
+def train(
+    *,
+    out: FilePath | None = None,
+    resume: bool = False,
+    config: FilePath | None = None,
+    progress: bool = True,
+    **changes: Any,
+) -> Run:
+    """Train a network, and play it against greedy and random. See docs/training.md.
+
+    Args:
+        out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
+        resume: Go on from the last checkpoint in `out`, under its settings, if it has a run.
+        config: A settings file, which may also give `out`, or turn `resume` on.
+        progress: Show a progress bar and the learning curve's points on standard error.
+        changes: Any flags of `casino train`, such as `seconds=30, opponent="greedy"`. They take
+            precedence over `config`. `rules` may be a `Rules`, and `algorithm` and `network`
+            classes.
+    """
+    request = resolve_request(TrainRequest(), config, as_changes(out, resume, changes))
+    settings = checked(TrainSettings(**values_of(request)))
+    folder = None if request.out is None else as_path(request.out, "run folder")
+    try:
+        with out_of_memory_in_one_line():
+            run = _learn(settings, folder, request.resume, progress)
+    except OSError as error:
+        raise CasinoError(f"can't write the run: {error}") from error
+    if settings.final_matches:
+        label = f"./{run.folder}" if str(run.folder) in BASELINES else str(run.folder)
+        name = name_for_weights(folder_as_name(run.folder), settings, settings.evaluated_policy)
+        run.results = evaluate(
+            {label: name} | {baseline: baseline for baseline in BASELINES},
+            matches=settings.final_matches,
+            rules=settings.game_rules(),
+            players=settings.players,
+            progress=progress,
+        )
+        write_atomically(run.folder / RESULTS_FILE, run.results.to_json())
+    return run
+
+
+def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress: bool) -> Run:
+    for module in ("torch", "tensorboard"):
+        require_extra(module, "train")
+    from casino_agents.training import folders
+
+    if folder is None and resume:
+        folder = folders.latest_folder(settings)
+    if folder:
+        folders.check_folder(folder, settings, resume)
+        if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
+            return _finished_run(folder)
+    settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
+    check_training_memory(settings)
+    from casino_agents.training.checkpoint import Checkpoints
+    from casino_agents.training.loop import Loop
+    from casino_agents.training.trainer import LocalTrainer
+
+    with torch_threads(settings.threads):
+        resuming = folder is not None and (folder / CHECKPOINT_FILE).exists()
+        trainer = LocalTrainer(settings, start=not resuming)
+        # What is wrong with an algorithm shows before there is a folder.
+        checkpoints, _ = Checkpoints(trainer), trainer.result()
+        folder = folder or folders.new_folder(settings)
+        with folders.claimed(folder, settings, resume):
+            Loop(trainer, checkpoints, folder, progress).run()
+    return Run(folder)
+
+
+def _finished_run(folder: Path) -> Run:
+    """The run in a folder whose checkpoint was deleted. Training would replace its weights."""
+    if not (run := Run(folder)).summary["finished"]:
+        raise CasinoError(
+            f"{str(folder)!r} can't be resumed: it has no {CHECKPOINT_FILE}. To train on from its "
+            "weights, begin a new run with start_from"
+        )
+    return run

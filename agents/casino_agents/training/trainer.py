@@ -1,0 +1,181 @@
+"""The trainer: it makes an algorithm's games and networks, and stands around each update."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, SupportsFloat, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from casino_agents.common.plugins import users_class
+from casino_agents.common.versions import lasting_name
+from casino_agents.learning.contract import Algorithm, Trainer
+from casino_agents.networks.base import Network
+from casino_agents.networks.building import build_network, seeded, spec_of
+from casino_agents.networks.points import PointsRule, ValueEstimate
+from casino_agents.networks.trial import try_out
+from casino_agents.networks.weights import copy_weights
+from casino_agents.players import pretrained
+from casino_agents.rollouts.env import RolloutEnv
+from casino_agents.rollouts.opponents import Opponents
+from casino_agents.rollouts.shaping import card_bonus_of
+from casino_agents.training.declarations import load_algorithm
+from casino_agents.training.hardware import usable_device, uses_bfloat16
+from casino_agents.training.memory import out_of_memory_in_one_line
+from casino_agents.training.metrics import MetricMeans
+from casino_agents.training.settings import TrainSettings
+from casino_env import CasinoError
+from casino_env.lowlevel import as_path, derived_seed, require_choice
+
+# Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
+_WEIGHTS, _SET_UP, _DEALS, _ACTIONS = range(-4, 0)
+
+
+class LocalTrainer(Trainer):
+    """One worker, in this process. Without `start`, the weights of `start_from` are not read."""
+
+    env: RolloutEnv
+    settings: TrainSettings
+
+    def __init__(self, settings: TrainSettings, start: bool = True) -> None:
+        self.settings, self.device = settings, usable_device(settings.device)
+        self.updates, self.progress, self.networks_made = 0, 0.0, 0
+        self._kind = load_algorithm(settings.algorithm)
+        self._metrics, self._losses = MetricMeans(), list[Tensor]()
+        self._first_network = network = self._build_network(_WEIGHTS)
+        if start and settings.start_from is not None:
+            copy_weights(_start_file(settings, settings.start_from), network)
+        self.opponents = Opponents(settings, network)
+        seeds = self._seed(_DEALS), self._seed(_ACTIONS)
+        self.env = RolloutEnv(settings, self.opponents, network, *seeds)
+        # A faulty network fails here, and the features compile before the run's clock starts.
+        try_out(network.frozen_copy(), self.env.inputs())
+        with self._algorithms_turn(_SET_UP):
+            self.algorithm = self._kind(_settings_for(self._kind, settings), self)
+        network = self.network  # which checks it
+        self.average = network.frozen_copy() if settings.averaging else None
+
+    @property
+    def network(self) -> Network:
+        if not isinstance(network := getattr(self.algorithm, "network", None), Network):
+            raise CasinoError(
+                f"{self._kind.__name__}.network must be one of trainer.new_network(); "
+                "begin its __init__ with super().__init__(settings, trainer)"
+            )
+        return network
+
+    def result(self) -> Network:
+        """A copy of what the run saves and evaluates."""
+        network = (self.average or self.network).frozen_copy()
+        network.points = _points_rule(self.algorithm, self.settings)
+        return network
+
+    def run_update(self, progress: float) -> dict[str, float]:
+        """One update of the algorithm, `progress` of the way through the run, and its metrics."""
+        self.progress, steps, name = progress, self.steps, self._kind.__name__
+        with self._algorithms_turn(self.updates):
+            self.env.generator = self.rng
+            returned = self.algorithm.update()
+        if returned is not None:
+            raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
+        if self.steps == steps:
+            raise CasinoError(f"{name}.update must play at least one step of trainer.env")
+        numbers, self._losses = [*self._losses, *self.network.parameters()], []
+        if not torch.cat([one.detach().flatten() for one in numbers]).isfinite().all():
+            raise CasinoError(f"training diverged at step {steps:,}; lower the learning rate")
+        self.updates += 1
+        self.opponents.after_update(self.network, self.updates)
+        if self.average:
+            # Early on the average keeps less, so that the untrained weights soon fade from it.
+            kept = min(self.settings.averaging, self.updates / (self.updates + 9))
+            _blend(self.average, self.network, kept)
+        return self._metrics.take()
+
+    @contextmanager
+    def _algorithms_turn(self, branch: int) -> Iterator[None]:
+        # Drawing from the update's number leaves no generator for a checkpoint to save.
+        self.rng = np.random.default_rng(seed := self._seed(branch))
+        with users_class(self._kind), out_of_memory_in_one_line(), seeded(seed, self.device):
+            yield
+
+    def _seed(self, branch: int) -> int:
+        return derived_seed(self.settings.seed, branch)
+
+    def _build_network(self, branch: int) -> Network:
+        spec = spec_of(self.settings, self.settings.picks, self.settings.episode == "match")
+        network = build_network(spec, self._seed(branch)).to(self.device)
+        network.declared_policy = self._kind.policy
+        network.mixed_precision = uses_bfloat16(self.settings)
+        return network
+
+    # What follows is the contract.
+
+    @property
+    def steps(self) -> int:
+        return self.env.steps
+
+    def new_network(self) -> Network:
+        number, self.networks_made = self.networks_made, self.networks_made + 1
+        return self._build_network(_WEIGHTS - number) if number else self._first_network
+
+    def tensor(self, array: Any) -> Tensor:
+        tensor = torch.as_tensor(array)
+        return (tensor.float() if tensor.is_floating_point() else tensor).to(self.device)
+
+    def gradient_step(
+        self,
+        optimizer: torch.optim.Optimizer,
+        loss: Tensor,
+        *,
+        learning_rate: float | None = None,
+        max_grad_norm: float | None = None,
+    ) -> None:
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if max_grad_norm is not None:
+            parameters = [one for group in optimizer.param_groups for one in group["params"]]
+            nn.utils.clip_grad_norm_(parameters, max_grad_norm)
+        if learning_rate is not None:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate
+        optimizer.step()
+        self._losses.append(loss.detach())
+
+    def mean(self, values: Any) -> Any:
+        return values.float().mean() if isinstance(values, Tensor) else np.mean(values)
+
+    def record(self, **metrics: SupportsFloat) -> None:
+        self._metrics.add(metrics)
+
+
+def _start_file(settings: TrainSettings, name: str) -> Path:
+    if lasting_name(name, settings.pinned_agents) == pretrained.NAME:
+        return pretrained.nearest_file(settings.game_rules(), settings.players)
+    return as_path(name, "run or weights file")
+
+
+def _settings_for(algorithm: type[Algorithm], settings: TrainSettings) -> object:
+    """An instance of its `Settings`, whether that is a dataclass or a plain class."""
+    made = object.__new__(algorithm.Settings)
+    vars(made).update(settings.algorithm_settings)
+    getattr(made, "__post_init__", lambda: None)()
+    return made
+
+
+def _points_rule(algorithm: Algorithm, settings: TrainSettings) -> PointsRule | None:
+    if (estimate := algorithm.value_estimate) is None:
+        return None
+    require_choice("value_estimate", estimate, get_args(ValueEstimate))
+    if settings.episode != "round" or settings.reward == "win" or settings.win_bonus:
+        return None
+    return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))
+
+
+@torch.no_grad()
+def _blend(average: Network, network: Network, kept: float) -> None:
+    current = network.state_dict()
+    for name, averaged in average.state_dict().items():
+        blends = averaged.is_floating_point()
+        averaged.copy_(current[name].lerp(averaged, kept) if blends else current[name])

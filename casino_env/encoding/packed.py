@@ -1,0 +1,191 @@
+"""What the seat to move may see, packed into a row of bytes.
+
+It has all that an observation has, in a twelfth of the room, and is far quicker to write and to
+read. `pack_view` is the only code between a game and a network that reads the true state.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casino_env.encoding.decoding import fill_hand, offer_actions
+from casino_env.encoding.layout import OBSERVATION_SIZE
+from casino_env.encoding.observation import write_observation
+from casino_env.encoding.turn import TURN, Turn, write_mask
+from casino_env.errors import CasinoError
+from casino_env.jit import entry, kernel
+from casino_env.rules.actions import ACTION_COUNT
+from casino_env.rules.cards import DECK_SIZE, count, lowest, without_lowest
+from casino_env.rules.options import MAX_PLAYERS
+from casino_env.rules.play import add_build
+from casino_env.rules.rng import scramble
+from casino_env.rules.state import NOBODY, STATE, Array, State, States, copy_records
+
+# Seats count from the mover's. The rules are left out, so that a new option changes no stored row.
+VIEW = np.dtype(
+    [
+        ("checksum", np.int64),
+        ("hand", np.int64),
+        ("loose", np.int64),
+        ("built", np.int64),
+        ("played_last", np.int64),
+        ("picked", np.int64),
+        ("piles", np.int64, MAX_PLAYERS),
+        ("played", np.int64, MAX_PLAYERS),
+        ("builds", np.int16, DECK_SIZE),  # by card: the lowest card, value and owner of its build
+        ("scores", np.int32, MAX_PLAYERS),
+        ("rounds_played", np.int32),
+        ("opening", np.int16),
+        ("legal_count", np.int16),
+        ("hand_sizes", np.int8, MAX_PLAYERS),
+        ("sweeps", np.int8, MAX_PLAYERS),
+        ("dealer", np.int8),
+        ("last_capturer", np.int8),
+        ("dealt", np.int8),
+        ("over", np.bool_),
+    ],
+    align=True,
+)
+_VALUE_SHIFT, _OWNER_SHIFT = 6, 10
+
+
+class PackedViews(NamedTuple):
+    rows: Array
+    """uint8 [games, bytes of a VIEW]."""
+    blank: States
+    """One state with no cards, which has the rules that the games share."""
+
+    @staticmethod
+    def empty(games: int) -> "PackedViews":
+        """Room for `pack_view` and `copy_rules` to write in."""
+        return PackedViews(np.zeros((games, VIEW.itemsize), np.uint8), np.zeros(1, STATE))
+
+    def with_rows(self, rows: Any) -> "PackedViews":
+        """Other views of the same kind of game. Compiled code trusts them, so they are checked."""
+        rows = np.array(rows, order="C")
+        if rows.dtype != np.uint8 or rows.shape[1:] != (VIEW.itemsize,):
+            raise CasinoError(
+                f"packed views are uint8 of shape (games, {VIEW.itemsize}), "
+                f"not {rows.dtype} of shape {rows.shape}"
+            )
+        if (row := _first_damaged(rows, self.blank)) != NOBODY:
+            raise CasinoError(f"row {row} is no packed view of this game, or has been changed")
+        return PackedViews(rows, self.blank)
+
+    def legal_count(self) -> int:
+        return int(self.rows.view(VIEW)["legal_count"].sum())
+
+    def observed(self) -> tuple[Array, Array]:
+        """The observations and the masks."""
+        observations = np.empty((len(self.rows), OBSERVATION_SIZE), np.float32)
+        masks = np.empty((len(self.rows), ACTION_COUNT), np.int8)
+        _observe(self.rows, copy_records(self.blank), np.empty(1, TURN), observations, masks)
+        return observations, masks
+
+
+def pack_views(states: States, turns: Array, games: Array) -> PackedViews:
+    """The movers' views of the games at these places, which share their rules."""
+    views = PackedViews.empty(len(games))
+    _pack(states, turns, games, *views)
+    return views
+
+
+@kernel
+def copy_rules(state: State, blank: State) -> None:
+    blank.rules, blank.players, blank.single_round = state.rules, state.players, state.single_round
+
+
+@kernel
+def pack_view(state: State, turn: Turn, row: Array) -> None:
+    """Fill in a row that starts as zeros."""
+    view = row.view(VIEW)[0]
+    view.hand, view.loose, view.built = state.hands[state.turn], state.loose, state.built
+    view.played_last, view.rounds_played = state.played_last, state.rounds_played
+    view.opening, view.picked = turn.opening, turn.picked
+    view.legal_count = 0 if state.over else turn.legal_count
+    view.dealt, view.over = state.dealt, state.over
+    view.dealer = _from_mover(state, state.dealer)
+    view.last_capturer = _from_mover(state, state.last_capturer)
+    for seat in range(state.players):
+        place = _from_mover(state, seat)
+        view.piles[place], view.played[place] = state.piles[seat], state.played[seat]
+        view.scores[place], view.sweeps[place] = state.scores[seat], state.sweeps[seat]
+        view.hand_sizes[place] = count(state.hands[seat])
+    for index in range(state.build_count):
+        build = state.builds[index]
+        cards, owner = build.cards, _from_mover(state, build.owner)
+        tag = lowest(cards) | build.value << _VALUE_SHIFT | owner << _OWNER_SHIFT
+        while cards:
+            view.builds[lowest(cards)] = tag
+            cards = without_lowest(cards)
+    view.checksum = _checksum(row, state.players)
+
+
+@kernel
+def unpack_view(row: Array, state: State, turn: Turn) -> None:
+    """Rebuild the game in a state that has its rules, as `read_observation` would.
+
+    Play keeps its direction, and `turn` lists the legal actions.
+    """
+    view = row.view(VIEW)[0]
+    state.turn, state.dealer, state.last_capturer = 0, view.dealer, view.last_capturer
+    state.loose, state.played_last = view.loose, view.played_last
+    state.dealt, state.over, state.rounds_played = view.dealt, view.over, view.rounds_played
+    for seat in range(MAX_PLAYERS):
+        state.piles[seat], state.played[seat] = view.piles[seat], view.played[seat]
+        state.scores[seat], state.sweeps[seat] = view.scores[seat], view.sweeps[seat]
+        state.hands[seat] = 0
+    state.built = state.build_count = 0
+    while view.built & ~state.built:
+        others = view.built & ~state.built
+        tag, cards = view.builds[lowest(others)], 0
+        while others:
+            cards |= (view.builds[lowest(others)] == tag) << lowest(others)
+            others = without_lowest(others)
+        add_build(state, cards, tag >> _VALUE_SHIFT & 0xF, tag >> _OWNER_SHIFT)
+    state.hands[0] = view.hand
+    for seat in range(1, state.players):
+        fill_hand(state, seat, view.hand_sizes[seat])
+    turn.opening, turn.picked, turn.legal_count = view.opening, view.picked, 0
+    if view.legal_count:
+        offer_actions(state, turn)
+        turn.legal_count = min(turn.legal_count, view.legal_count)
+
+
+@kernel
+def _from_mover(state: State, seat: int) -> int:
+    if seat == NOBODY:
+        return NOBODY
+    return int(seat - state.turn + state.players * (seat < state.turn))
+
+
+@kernel
+def _checksum(row: Array, players: int) -> int:
+    words, total = row.view(np.int64), players
+    for index in range(1, len(words)):
+        total += scramble(words[index] + index) * (2 * index + 1)
+    return total
+
+
+@entry
+def _pack(states: States, turns: Array, games: Array, rows: Array, blank: States) -> None:
+    for index, game in enumerate(games):
+        if index == 0:
+            copy_rules(states[game], blank[0])
+        pack_view(states[game], turns[game], rows[index])
+
+
+@entry
+def _first_damaged(rows: Array, blank: States) -> int:
+    for index in range(len(rows)):
+        if rows[index].view(VIEW)[0].checksum != _checksum(rows[index], blank[0].players):
+            return index
+    return NOBODY
+
+
+@entry
+def _observe(rows: Array, states: States, turns: Array, observations: Array, masks: Array) -> None:
+    for index in range(len(rows)):
+        unpack_view(rows[index], states[0], turns[0])
+        write_observation(states[0], turns[0], 0, observations[index])
+        write_mask(turns[0], masks[index])

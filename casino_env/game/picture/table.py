@@ -1,0 +1,224 @@
+"""Where everything lies in the picture of a game."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+
+from casino_env.game.move import Build, Move, decode_move
+from casino_env.game.notation import spell
+from casino_env.game.picture.cards import (
+    BLACK,
+    CARD_HEIGHT,
+    CARD_WIDTH,
+    GOLD,
+    PAPER,
+    back,
+    chip,
+    face,
+)
+from casino_env.game.picture.scene import HEIGHT, WIDTH, Box, Group, Item, Shape, Text, placed
+from casino_env.game.situation import Situation
+
+_FELT, _PANEL, _PALE, _MARK = "#1b6b4a", "#124a34", "#bfe0cf", "#ffd84d"
+_SEAT_COLOURS = ("#ffd27a", "#9fd4ff", "#ffb3c7", "#d3bfff")
+_MARGIN, _GAP = 10, 12
+_INNER = WIDTH - 2 * _MARGIN
+_CLOTH_TOP, _CLOTH_HEIGHT = 172, 246
+_FAN = 22  # how much of a covered card shows: its corner
+_BADGE = 26
+
+
+def draw_table(game: Situation, marked: Collection[str] = (), caption: str = "") -> Group:
+    """A `Game` with all hands showing, or a `View` from its own seat.
+
+    Args:
+        marked: Cards to put a ring around.
+        caption: Takes the place of the last move.
+    """
+    return _Table(game, marked).scene(caption)
+
+
+class _Table:
+    def __init__(self, game: Situation, marked: Collection[str]) -> None:
+        self.game, self.marked = game, marked
+        self.hands = game._open_hands()
+        self.near = min(self.hands)
+
+    def scene(self, caption: str) -> Group:
+        far_seats = self.game.players - 1
+        width = min(330, (_INNER + 8) / far_seats - 8)
+        left = (WIDTH + 8 - far_seats * (width + 8)) / 2
+        far = (
+            Group(tuple(self._far_seat(place + 1, width)), left + place * (width + 8), 38)
+            for place in range(far_seats)
+        )
+        news = [Text(0, 18, caption, 17, PAPER)] if caption else self._last_move()
+        return Group(
+            (
+                Box(0, 0, WIDTH, HEIGHT, 0, _FELT),
+                *self._heading(),
+                *far,
+                *self._cloth(),
+                Group(tuple(news), _MARGIN + 4, 430),
+                Group(tuple(self._near_seat()), _MARGIN, 464),
+            )
+        )
+
+    def _heading(self) -> Iterator[Shape]:
+        game = self.game
+        preset, changes = game.rules.as_preset()
+        number = game.rounds_played + (not game.over)
+        words = f"{preset}{' variant' * bool(changes)} · round {number} · stock {game.stock_size}"
+        yield Text(_MARGIN + 4, 25, words, 17, _PALE)
+        yield Text(WIDTH - _MARGIN - 4, 25, self._status(), 17, GOLD, "end", bold=True)
+
+    def _status(self) -> str:
+        if not self.game.over:
+            return f"Seat {self.game.turn} to move"
+        winners = " and ".join(map(str, self.game.winners))
+        if len(self.game.winners) > 1:
+            return f"Seats {winners} win"
+        return f"Seat {winners} wins" if winners else "No winner"
+
+    def _panel(self, seat: int, width: float, height: float) -> Iterator[Shape]:
+        game = self.game
+        lit = seat in game.winners if game.over else seat == game.turn
+        yield Box(0, 0, width, height, 10, _PANEL, GOLD if lit else "none", 2)
+        yield Text(10, 23, f"Seat {seat}", 18, _SEAT_COLOURS[seat], bold=True)
+
+    def _notes(self, seat: int) -> list[str]:
+        game, sweeps = self.game, self.game.sweeps[seat]
+        notes = ["dealer"] * (seat == game.dealer) + ["captured last"] * (
+            seat == game.last_capturer
+        )
+        return notes + [_counted(sweeps, "sweep")] * bool(sweeps)
+
+    def _far_seat(self, place: int, width: float) -> Iterator[Shape]:
+        seat, scale = (self.near + place) % self.game.players, 0.62
+        yield from self._panel(seat, width, 124)
+        yield Text(width - 10, 23, _counted(self.game.scores[seat], "pt"), 18, PAPER, "end", True)
+        cards = self.hands.get(seat) or [""] * self.game.hand_sizes[seat]
+        step = min(52, (width - 126) / max(1, len(cards) - 1))
+        for index, card in enumerate(cards):
+            yield placed(self._card(card) if card else back(), 10 + index * step, 33, scale)
+        yield placed(self._pile(seat), width - 10 - CARD_WIDTH * scale, 33, scale)
+        notes = " · ".join(self._notes(seat))
+        yield Text(10, 117, notes, min(15, 1.9 * (width - 20) / max(1, len(notes))), _PALE)
+
+    def _near_seat(self) -> Iterator[Shape]:
+        seat, step = self.near, CARD_WIDTH + 10
+        yield from self._panel(seat, _INNER, 134)
+        yield Text(10, 48, _counted(self.game.scores[seat], "pt"), 18, PAPER, bold=True)
+        for line, note in enumerate(self._notes(seat)):
+            yield Text(10, 74 + 21 * line, note, 15, _PALE)
+        left = (_INNER + 10 - step * len(self.hands[seat])) / 2
+        for index, card in enumerate(self.hands[seat]):
+            yield Item(placed(self._card(card), left + index * step, 13), "hand", card, card)
+        yield placed(self._pile(seat), _INNER - 82, 24, 0.8)
+
+    def _pile(self, seat: int) -> Group:
+        """The captured cards, face down under their number."""
+        size = len(self.game.piles[seat])
+        if not size:
+            place = Box(0, 0, CARD_WIDTH, CARD_HEIGHT, 7, edge=_FELT, edge_width=3)
+            return Group((place, Text(39, 62, "pile", 23, "#6fae90", "middle")))
+        layers = (placed(back(), -2 * layer, -2 * layer) for layer in range(1 + min(3, size // 6)))
+        label = Box(13, 33, 48, 38, 19, PAPER), Text(37, 62, str(size), 27, BLACK, "middle", True)
+        return Group((*layers, *label))
+
+    def _card(self, card: str) -> Shape:
+        if card not in self.marked:
+            return face(card)
+        return Group((Box(-5, -5, CARD_WIDTH + 10, CARD_HEIGHT + 10, 11, _MARK), face(card)))
+
+    def _build(self, build: Build) -> Group:
+        cards = spell(build.cards).split()[::-1]
+        width = _stack_width(len(cards))
+        words = f"{_worth(build)} · seat {build.owner}"
+        return Group(
+            (
+                *(placed(self._card(card), _FAN * index, 0) for index, card in enumerate(cards)),
+                Box(-3, CARD_HEIGHT - 2, width + 6, _BADGE, 8, _SEAT_COLOURS[build.owner]),
+                Group(
+                    (Text(0, 17, words, 17, BLACK, "middle", True),), width / 2, CARD_HEIGHT, 0.86
+                ),
+            )
+        )
+
+    def _cloth(self) -> Iterator[Shape]:
+        """The loose cards and the builds, in centred rows, as large as there is room for."""
+        items = [Item(self._card(card), "table", card, card) for card in self.game.loose]
+        items += [
+            Item(self._build(one), "table", spell(one.cards), f"build {one} of seat {one.owner}")
+            for one in self.game.builds
+        ]
+        widths = [_stack_width(len(item.cards.split())) for item in items]
+        height = CARD_HEIGHT + _GAP + (_BADGE - 2) * bool(self.game.builds)
+        scale, rows = _fit(widths, height)
+        top = _CLOTH_TOP + (_CLOTH_HEIGHT - scale * (height * len(rows) - _GAP)) / 2
+        for number, row in enumerate(rows):
+            x = (WIDTH - scale * (sum(widths[index] + _GAP for index in row) - _GAP)) / 2
+            for index in row:
+                shape = placed(items[index].shape, x, top + number * height * scale, scale)
+                yield items[index]._replace(shape=shape)
+                x += scale * (widths[index] + _GAP)
+
+    def _last_move(self) -> Iterator[Shape]:
+        if (last := _latest(self.game)) is None:
+            return
+        seat, move, this_round = last
+        verb = {"trail": "trails", "capture": "takes", "build": f"builds {move.value} on"}[
+            move.kind
+        ]
+        yield Text(0, 18, "Last:", 17, _PALE)
+        yield Text(48, 18, f"Seat {seat}", 17, _SEAT_COLOURS[seat], bold=True)
+        yield placed(chip(move.card), 116, 0)
+        width = 9 * len(verb) + 14
+        yield Text(152 + width / 2, 18, verb, 17, PAPER, "middle")
+        x, cards = 152 + width, spell(move.table).split()
+        room = (_INNER - x - (50 if this_round else 190)) // 39
+        for card in cards[:room]:
+            yield placed(chip(card), x, 0)
+            x += 39
+        ending = [f"+{len(cards) - room}"] * (len(cards) > room)
+        yield Text(x + 2, 18, " ".join(ending + ["to end the round"] * (not this_round)), 17, _PALE)
+
+
+def _latest(game: Situation) -> tuple[int, Move, bool] | None:
+    """The last move's seat, the move, and whether it belongs to the round on the table."""
+    current = game.core.states["page"].item()
+    for number in range(current, -1, -1):
+        page = game.core.journal[number]
+        if page["move_count"]:
+            entry = page["moves"][page["move_count"] - 1]
+            move = decode_move(int(entry["opening"]), int(entry["table"]))
+            return int(entry["seat"]), move, number == current
+    return None
+
+
+def _fit(widths: Sequence[float], height: float) -> tuple[float, list[list[int]]]:
+    """The largest scale at which things of these widths fit the cloth, and their rows."""
+    for shrinks in count():
+        scale, x = 0.97**shrinks, 0.0
+        rows: list[list[int]] = [[]]
+        for index, width in enumerate(widths):
+            if (x + width) * scale > _INNER:
+                rows.append([])
+                x = 0
+            rows[-1].append(index)
+            x += width + _GAP
+        narrow = max(widths, default=0) * scale <= _INNER
+        if narrow and (len(rows) * height - _GAP) * scale <= _CLOTH_HEIGHT:
+            break
+    return scale, rows
+
+
+def _stack_width(cards: int) -> int:
+    return CARD_WIDTH + _FAN * (cards - 1)
+
+
+def _worth(build: Build) -> str:
+    return f"{build.value}{'s' * build.multiple}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,68 @@
+"""Copies of a run's games, for algorithms that plan."""
+
+import numpy as np
+import pytest
+
+from casino_agents.learning import LegalCategorical
+from tests.support.checks import refused
+from tests.support.training import random_actions, tiny_trainer
+
+
+def positions(games):
+    return [games.batch.game(row).position() for row in range(len(games))]
+
+
+def test_a_copy_plays_on_as_the_game_would_and_leaves_it_alone():
+    env, generator = tiny_trainer(win_bonus=1).env, np.random.default_rng(0)
+    for _ in range(5):
+        env.step(random_actions(env, generator))
+    copies, before, steps = env.copy(), positions(env), env.steps
+    played = []
+    while not copies.over.all():
+        played.append((~copies.over, copies.step(random_actions(copies, generator))))
+    assert (positions(env), env.steps) == (before, steps)
+    for going, copied in played:
+        step = env.step(np.where(going, copied.actions, random_actions(env, generator)))
+        for name in ("views", "seats", "picking", "rewards", "terminated"):
+            assert np.array_equal(getattr(step, name)[going], getattr(copied, name)[going])
+        assert not copied.rewards[~going].any()
+        assert not copied.terminated[~going].any()
+
+
+def test_every_legal_action_can_be_tried_and_a_network_plays_every_seat_to_the_end():
+    trainer = tiny_trainer(opponent="greedy")
+    inputs = trainer.env.inputs()
+    copies, seats = trainer.env.copy(inputs.games), set()
+    assert np.array_equal(copies.views(), trainer.env.views()[inputs.games])
+    copies.step(inputs.ids)
+    while not copies.over.all():
+        inputs = copies.inputs()
+        actions, _ = LegalCategorical(trainer.network(inputs).logits, inputs).sample(copies)
+        seats.add(int(copies.step(actions).seats[0]))
+    assert seats == {0, 1}
+    assert len(copies.inputs().ids) == 0
+
+
+@pytest.mark.parametrize("table", [{}, {"players": 3, "rules": "draw", "episode": "match"}])
+def test_resampled_copies_look_the_same_to_the_mover_and_owe_nothing_to_the_hidden_cards(table):
+    env, twin = tiny_trainer(**table).env, tiny_trainer(**table).env
+    other_world = tiny_trainer(**table).env.copy(resample=True)
+    assert positions(other_world) != positions(env)
+    twin.batch.core.states[:] = other_world.batch.core.states
+    copies, twins = (one.copy(np.arange(16).repeat(8), resample=True) for one in (env, twin))
+    assert np.array_equal(copies.views(), env.views().repeat(8, axis=0))
+    assert positions(copies) == positions(twins)
+    assert len(set(positions(copies))) > 80
+    assert positions(env.copy(np.arange(16).repeat(8), resample=True)) != positions(copies)
+
+
+def test_what_is_no_game_or_no_view_is_refused():
+    env = tiny_trainer().env
+    with refused("games must be from 0 to 15, not 16"):
+        env.copy([16])
+    with refused("row 0 is no packed view"):
+        env.inputs(np.zeros_like(env.views()))
+    with refused("row 0 is no packed view"):
+        env.inputs(tiny_trainer(players=3).env.views())
+    with refused("packed views are uint8"):
+        env.inputs(env.views().astype(np.float32))

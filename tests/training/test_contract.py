@@ -1,0 +1,257 @@
+"""What a user's algorithm gets for keeping the contract, and is told when it doesn't."""
+
+import copy
+import math
+import subprocess
+import sys
+from collections import Counter, deque
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from torch import nn
+
+from casino_agents import Run, evaluate, exploit, make_agent
+from casino_agents.algorithms import PPO
+from casino_agents.cli import main
+from casino_agents.learning import Algorithm, LegalCategorical
+from tests.support.checks import refused
+from tests.support.training import (
+    TINY,
+    TINY_FLAGS,
+    UPDATE,
+    same_weights,
+    stopped_run,
+    timeless,
+    tiny_run,
+)
+
+
+class Idle(Algorithm):
+    def update(self):
+        env = self.trainer.env
+        for _ in range(self.trainer.settings.rollout):
+            inputs = env.inputs()
+            env.step(LegalCategorical(self.network(inputs).logits, inputs).sample(env)[0])
+
+
+class Hoarder(Idle):
+    """Its weights come to depend on every kind of state, and on copies of its games."""
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.env, self.square, self.device = trainer.env, torch.square, trainer.device
+        self.scale, self.heads = nn.Parameter(torch.ones(1)), [nn.Dropout(0.5), nn.Linear(1, 1)]
+        parameters = [self.scale, *self.network.parameters(), *self.heads[1].parameters()]
+        self.optimizer = torch.optim.SGD(parameters, 0.01, momentum=0.9)
+        self.schedule = torch.optim.lr_scheduler.StepLR(self.optimizer, 3)
+        self.target, self.own_rng = trainer.new_network(), np.random.default_rng(1)
+        self.recent, self.seen, self._count = deque(maxlen=2), Counter(), np.int64(0)
+
+    def update(self):
+        super().update()
+        copies = self.env.copy(resample=True)
+        self._count += copies.batch.core.states["hands"].sum() % 5
+        self.recent.append((torch.rand(1), self.trainer.rng.random(2), self.own_rng.random()))
+        self.seen[self.trainer.updates % 2] += 1
+        self.best = min(getattr(self, "best", math.inf), self.recent[0][2])
+        self.heads[0].train(not self.heads[0].training)
+        mix = self.recent[0][0] + self.recent[0][1][0] + self.seen[0] + self.best + self._count
+        inputs = self.env.inputs()
+        error = self.network(inputs).values * self.scale - self.target(inputs).values.detach()
+        loss = self.square(self.heads[0](error) - self.heads[1](mix / 9)).mean()
+        self.trainer.gradient_step(self.optimizer, loss, max_grad_norm=1)
+        self.schedule.step()
+        if self.trainer.updates % 2:
+            self.target = copy.deepcopy(self.network)
+            self.trainer.record(**{"odd/loss": loss})
+
+
+def test_state_of_every_kind_resumes_exactly_with_no_saving_code(tmp_path):
+    whole = tiny_run(tmp_path / "whole", 10, algorithm=Hoarder, evaluations=2, curve_matches=2)
+    settings = {"algorithm": Hoarder, "evaluations": 2, "curve_matches": 2}
+    stopped_run(tmp_path / "parts", 5, 10, **settings)
+    resumed = tiny_run(tmp_path / "parts", 10, resume=True, **settings)
+    assert same_weights(whole, resumed)
+    assert timeless(resumed.metrics) == timeless(whole.metrics)
+    assert [math.isnan(row["odd/loss"]) for row in whole.metrics] == [True, False] * 5
+
+
+def test_the_trainer_counts_steps_and_progress_and_averages_metrics(tmp_path):
+    class Counting(Idle):
+        def update(self):
+            trainer = self.trainer
+            trainer.record(progress=trainer.progress, updates=trainer.updates, before=trainer.steps)
+            super().update()
+            super().update()
+            for number in (1, torch.tensor(2.0), np.float32(6)):
+                trainer.record(mean=number)
+
+    rows = timeless(tiny_run(tmp_path, 4, algorithm=Counting).metrics)
+    assert rows == [
+        {"steps": 2 * UPDATE, "progress": 0, "updates": 0, "before": 0, "mean": 3},
+        {"steps": 4 * UPDATE, "progress": 0.5, "updates": 1, "before": 2 * UPDATE, "mean": 3},
+    ]
+
+
+def faulty(init=lambda self: None, update=lambda self: None):
+    class Faulty(Idle):
+        def __init__(self, settings, trainer):
+            super().__init__(settings, trainer)
+            init(self)
+
+        def update(self):
+            super().update()
+            return update(self)
+
+    return Faulty
+
+
+class Lazy(Algorithm):
+    def update(self):
+        pass
+
+
+class Forgetful(Idle):
+    def __init__(self, settings, trainer):
+        pass
+
+
+class Undecided(Idle):
+    policy = "average"
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "cause"),
+    [
+        ("pop", "unknown algorithm 'pop' (did you mean 'ppo'?)"),
+        ("mine.py", "name the algorithm's class too"),
+        ("json:JSONDecoder", "is no subclass of casino_agents.learning.Algorithm"),
+        (Algorithm, "has no method update"),
+        (Undecided, "'average'; choose from draw, greedy"),
+        (Forgetful, "begin its __init__ with super().__init__(settings, trainer)"),
+        (faulty(lambda self: setattr(self, "value_estimate", "q")), "unknown value_estimate 'q'"),
+        (faulty(lambda self: setattr(self, "x", [object()])), "can't hold self.x[0], a object"),
+        (faulty(lambda self: setattr(self, "x", np.array([None]))), "self.x, whose type is object"),
+    ],
+)
+def test_a_wrong_algorithm_is_refused_before_there_is_a_folder(algorithm, cause, tmp_path):
+    with refused(cause):
+        tiny_run(tmp_path / "run", algorithm=algorithm)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "cause"),
+    [
+        (Lazy, "Lazy.update must play at least one step"),
+        (faulty(update=lambda self: {"loss": 1}), "give metrics to trainer.record"),
+        (faulty(update=lambda self: self.trainer.record(steps=1)), "can't be called 'steps'"),
+        (faulty(update=lambda self: self.trainer.record(**{"=a,b": 1})), "can't be called '=a,b'"),
+        (faulty(update=lambda self: self.trainer.record(x=torch.ones(2))), "must be one number"),
+        (faulty(update=lambda self: setattr(self, "x", nn.ReLU())), "would have no self.x to fill"),
+        (faulty(update=lambda self: self.trainer.env.step([573] * 16)), "test_contract.py, line"),
+    ],
+)
+def test_a_wrong_update_is_refused_at_once(algorithm, cause, tmp_path):
+    with refused(cause):
+        tiny_run(tmp_path, 10**6, algorithm=algorithm, checkpoint_seconds=1000)
+
+
+SOURCE = """from casino_agents.algorithms import PPO
+
+class Mine(PPO):
+    def update(self):
+        super().update()
+        self.trainer.record(x=1 / (FAILS_AT - self.trainer.updates))
+
+FAILS_AT = 3
+"""
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := Path("mine.py")).write_text(SOURCE)
+    return file
+
+
+def test_an_error_shows_its_line_and_the_mended_run_goes_on_from_its_checkpoint(mine, capsys):
+    words = ["train", "--algorithm", "mine.py:Mine", *TINY_FLAGS, "--steps", str(6 * UPDATE)]
+    assert main([*words, "--checkpoint-seconds", "0", "--out", "run"]) == 2
+    where = f"({mine.resolve()}, line 6, in update)"
+    assert f"Mine failed: ZeroDivisionError: division by zero {where}" in capsys.readouterr().err
+    assert Run("run").summary["updates"] == 3
+    mine.write_text(SOURCE.replace("= 3", "= 9"))
+    assert main(["train", "--out", "run", "--resume"]) == 0
+    assert same_weights("run", tiny_run("ppo", 6))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("x = y", "NameError.*mine.py, line 9"), ("x y", r"mine\.py, line 9")]
+)
+def test_so_does_one_in_importing_the_file(mine, line, cause):
+    mine.write_text(f"{SOURCE}{line}\n")
+    with pytest.raises(ValueError, match=cause):
+        tiny_run("run", algorithm="mine.py:Mine")
+
+
+def test_opening_a_run_and_playing_it_import_no_algorithm(mine):
+    tiny_run("mine", algorithm="mine.py:Mine", clip=0.3)
+    tiny_run("ppo")
+    mine.write_text("raise SystemExit('imported')")
+    script = """
+import sys
+from casino_agents import Run, evaluate, load_network
+runs = Run("mine"), Run("ppo")
+assert [run.settings.clip for run in runs] == [0.3, 0.2] and "torch" not in sys.modules
+evaluate(*runs, matches=2, episode="round"), load_network(runs[0]), runs[0].metrics
+assert not [name for name in sys.modules if "casino_agents.algorithms." in name]
+assert not [name for name in sys.modules if "casino_plugin_" in name]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_checkpoint_of_another_algorithm_is_refused_without_running_that(mine):
+    tiny_run("mine", algorithm="mine.py:Mine")
+    tiny_run("ppo")
+    mine.write_text("open('ran', 'w')")
+    Path("mine/checkpoint.safetensors").replace("ppo/checkpoint.safetensors")
+    with refused("is of a run with algorithm 'mine.py:Mine', not 'ppo'"):
+        tiny_run("ppo", resume=True)
+    assert not Path("ran").exists()
+
+
+def test_a_built_in_class_is_stored_by_its_name(tmp_path):
+    assert tiny_run(tmp_path, 0, algorithm=PPO).settings.algorithm == "ppo"
+
+
+def test_a_best_response_can_use_any_algorithm(tmp_path):
+    found = exploit("random", algorithm=Idle, out=tmp_path, steps=UPDATE, matches=2, **TINY)
+    assert found.run.settings.algorithm.endswith(":Idle")
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "temperature"),
+    [("ppo", "draw", 1), ("mmd", "draw", 1), ("dmc", "greedy", 0), ("nfsp", "draw", 1)],
+)
+def test_a_name_plays_the_likeliest_action_or_as_declared(algorithm, policy, temperature, tmp_path):
+    tiny_run(tmp_path, 0, algorithm=algorithm)
+    with safe_open(tmp_path / "weights.safetensors", "np") as file:
+        assert file.metadata()["policy"] == f'"{policy}"'
+    assert make_agent(tmp_path).temperature == 0
+    assert make_agent(f"{tmp_path}:policy=declared").temperature == temperature
+
+
+@pytest.mark.parametrize(("policy", "option"), [("likeliest", ""), ("declared", ":temperature=1")])
+def test_the_curve_and_the_cross_table_are_of_the_evaluated_policy(policy, option, tmp_path):
+    run = tiny_run(
+        tmp_path, 0, evaluated_policy=policy, evaluations=1, curve_matches=8, final_matches=8
+    )
+    margins = [
+        evaluate(f"{tmp_path}{option}", "greedy", matches=8, seed=seed).pairs[0].margin
+        for seed in (0, 1)
+    ]
+    assert [run.results.pairs[0].margin, run.summary["curve"][0]["margin"]] == margins
