@@ -11,9 +11,9 @@ run: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest $(ARGS)
 
-# The same tests, with every index in compiled code checked.
+# The same tests, less the long training runs, with every index in compiled code checked.
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m 'not mostly_torch' $(ARGS)
 
 # Other libraries, a Ray cluster, a browser and clean installs. It needs Chromium and Python 3.13.
 # Two files run at a time, in the order of their names.

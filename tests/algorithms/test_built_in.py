@@ -42,6 +42,7 @@ def test_only_public_names_are_used(file):
 
 
 @pytest.mark.parametrize("algorithm", [*BUILT_IN, *OWN], ids=lambda name: name.split(":")[-1])
+@pytest.mark.mostly_torch
 def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
     run = train(out=tmp_path, algorithm=algorithm, steps=100_000, games=256, rollout=16, **quiet)

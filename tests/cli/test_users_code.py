@@ -77,6 +77,8 @@ def test_sys_exit_is_an_error_that_names_its_source(words, cause, capsys):
 )
 def test_standard_output_is_one_json_object(words):
     settings = TINY | {"steps": UPDATE, "opponent": "bot.py:Noisy"}
+    Path("loud.py").write_text("from casino_agents.algorithms import PPO\nprint('importing')")
+    settings["algorithm"] = "loud.py:PPO"
     Path("tiny.toml").write_text(tomli_w.dumps(settings))
     Path("plan.toml").write_text(tomli_w.dumps({"seeds": [0], "matches": 2, "settings": settings}))
     variables = os.environ | {"PYTHONUNBUFFERED": "", "PYTHONPATH": str(Path(__file__).parents[2])}

@@ -21,7 +21,7 @@ from tests.support.loopback_ray import (
     loopback_cluster,
     loopback_environment,
 )
-from tests.support.training import SAMPLES, TINY, UPDATE, same_weights
+from tests.support.training import EXAMPLES, SAMPLES, TINY, UPDATE, same_weights
 
 BOT = "code/mine.py:Bot:notes=notes.txt"
 
@@ -31,6 +31,7 @@ def project(tmp_path, monkeypatch):
     """The user's working folder, and ours."""
     (folder := tmp_path / "project").joinpath("code").mkdir(parents=True)
     shutil.copy(SAMPLES.parent / "support" / "travellers.py", folder / "code" / "mine.py")
+    shutil.copy(EXAMPLES / "own_loss.py", folder / "code")
     shutil.copytree(SAMPLES / "run-v1", folder / "run")
     (folder / "code" / "neighbour.py").write_text("PREFERENCE = -1\n")
     (folder / "notes.txt").write_text("0.7")
@@ -96,6 +97,7 @@ def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster
     variants = {
         "own": {"network": "code/mine.py:Net"},
         "heir": {"start_from": "first", "opponent": "run"},
+        "theirs": {"algorithm": "code/own_loss.py:KLPenalty", "kl_weight": 0.5},
         "broken": {"opponent": "nobody"},
     }
     assert main(["train", "--out", "first", "--config", write("first.toml", settings)]) == 0
@@ -113,7 +115,8 @@ def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster
         found = json.loads(output_of(process, status=2))
     assert 0 < len(before) < 8
     assert Run("there/own/seed-1").metrics[: len(before)] == before  # with the first node's times
-    assert all(same_weights(f"here/{n}/seed-1", f"there/{n}/seed-1") for n in ("own", "heir"))
+    for name in ("own", "heir", "theirs"):
+        assert same_weights(f"here/{name}/seed-1", f"there/{name}/seed-1")
     assert found["cross_play"] == local.cross_play != []
     assert [row["margin"] for row in found["summary"]] == [row["margin"] for row in local.summary]
     assert list(found["failures"].values()) == list(local.failures.values()) != []

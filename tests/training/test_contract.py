@@ -119,6 +119,11 @@ class Forgetful(Idle):
         pass
 
 
+class Orphan(PPO):
+    class Settings:
+        rate: float = 0.1
+
+
 class Undecided(Idle):
     policy = "average"
 
@@ -130,6 +135,8 @@ class Undecided(Idle):
         ("mine.py", "name the algorithm's class too"),
         ("json:JSONDecoder", "is no subclass of casino_agents.learning.Algorithm"),
         (Algorithm, "has no method update"),
+        (Orphan, "write class Settings(PPO.Settings)"),
+        (faulty(lambda self: setattr(self, "policy", "greedy")), "in the class, not in __init__"),
         (Undecided, "'average'; choose from draw, greedy"),
         (Forgetful, "begin its __init__ with super().__init__(settings, trainer)"),
         (faulty(lambda self: setattr(self, "value_estimate", "q")), "unknown value_estimate 'q'"),

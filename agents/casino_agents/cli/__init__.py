@@ -71,8 +71,8 @@ def _run(name: str, words: list[str]) -> int:
 
     command = None
     try:
-        command = resolve_name(COMMANDS[name].reference).parse(f"casino {name}", words)
         with _warnings_in_one_line():
+            command = resolve_name(COMMANDS[name].reference).parse(f"casino {name}", words)
             command.run()
     except UsageError as error:
         return _fail(error)
@@ -91,9 +91,9 @@ def _run(name: str, words: list[str]) -> int:
 
 @contextmanager
 def _warnings_in_one_line() -> Iterator[None]:
-    from casino_env.lowlevel import CasinoWarning
-
     def show(message: object, category: type[Warning], *where: Any, **more: Any) -> None:
+        from casino_env.lowlevel import CasinoWarning
+
         if issubclass(category, CasinoWarning):
             print(f"casino: warning: {message}", file=sys.stderr)
         else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Self
 
@@ -15,7 +16,8 @@ from casino_agents.cli.flags import (
     flag_name,
     read_flags,
 )
-from casino_agents.training.declarations import built_ins_with, declared_by
+from casino_agents.cli.output import output_to_stderr
+from casino_agents.training.declarations import BUILT_IN, built_ins_with, declared_by
 from casino_agents.training.settings import TABLE, TrainRequest
 
 _CHOOSING_FLAGS = ("algorithm", "config", "out", "resume")
@@ -32,7 +34,10 @@ class TrainingFlags(Flags, TrainRequest):
     @classmethod
     def parse(cls, program: str, words: list[str]) -> Self:
         algorithm = cls._algorithm(program, list(_choosing_words(words)))
-        declared, own = declared_by(algorithm), {"config", "help", *(f.name for f in fields(cls))}
+        # A user's file may print as it is imported, and standard output may be meant for JSON.
+        with nullcontext() if algorithm in BUILT_IN else output_to_stderr():
+            declared = declared_by(algorithm)
+        own = {"config", "help", *(one.name for one in fields(cls))}
         names = {_field_for(name, own): name for name in declared}
         more = [
             (one, Annotated[kind, tyro.conf.arg(help=text)], default)

@@ -58,7 +58,7 @@ def declared_by(algorithm: str) -> dict[str, Declared]:
     from casino_agents.common.settings import typed_values
     from casino_env import CasinoError
 
-    settings = load_algorithm(algorithm).Settings
+    settings = (found := load_algorithm(algorithm)).Settings
     with users_code(f"can't read the Settings of {algorithm!r}"):
         declared = _declared(settings)
         for name, (kind, default, _) in declared.items():
@@ -67,6 +67,9 @@ def declared_by(algorithm: str) -> dict[str, Declared]:
             if default is inspect.Parameter.empty:
                 raise CasinoError(f"{name} needs a default, as in `{name}: float = 0.1`")
             typed_values({name: default}, {name: kind})
+        for base in found.__mro__:
+            if _declared(getattr(base, "Settings", object)).keys() - declared.keys():
+                raise CasinoError(f"write class Settings({base.__name__}.Settings)")
         for name, value in inspect.getmembers(settings):
             if name[0] != "_" and name not in get_type_hints(settings) and _is_plain(value):
                 raise CasinoError(f"{name} needs a type, as in `{name}: float = 0.1`")

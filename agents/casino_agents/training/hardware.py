@@ -1,5 +1,8 @@
 """Where and how torch computes during a run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from casino_agents.training.settings import TrainSettings
@@ -15,6 +18,19 @@ def usable_device(name: str) -> torch.device:
             "such as cuda or mps"
         ) from None
     return torch.device(name)
+
+
+@contextmanager
+def repeatable_sums(device: torch.device) -> Iterator[None]:
+    """A GPU otherwise adds in whatever order its threads arrive, and no two runs are the same."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def uses_bfloat16(settings: TrainSettings) -> bool:

@@ -22,7 +22,7 @@ from casino_agents.rollouts.env import RolloutEnv
 from casino_agents.rollouts.opponents import Opponents
 from casino_agents.rollouts.shaping import card_bonus_of
 from casino_agents.training.declarations import load_algorithm
-from casino_agents.training.hardware import usable_device, uses_bfloat16
+from casino_agents.training.hardware import repeatable_sums, usable_device, uses_bfloat16
 from casino_agents.training.memory import out_of_memory_in_one_line
 from casino_agents.training.metrics import MetricMeans
 from casino_agents.training.settings import TrainSettings
@@ -55,6 +55,10 @@ class LocalTrainer(Trainer):
         with self._algorithms_turn(_SET_UP):
             self.algorithm = self._kind(_settings_for(self._kind, settings), self)
         network = self.network  # which checks it
+        if isinstance(policy := self.algorithm.policy, str) and policy != self._kind.policy:
+            raise CasinoError(
+                f"set the policy of {self._kind.__name__} in the class, not in __init__"
+            )
         self.average = network.frozen_copy() if settings.averaging else None
 
     @property
@@ -97,7 +101,12 @@ class LocalTrainer(Trainer):
     def _algorithms_turn(self, branch: int) -> Iterator[None]:
         # Drawing from the update's number leaves no generator for a checkpoint to save.
         self.rng = np.random.default_rng(seed := self._seed(branch))
-        with users_class(self._kind), out_of_memory_in_one_line(), seeded(seed, self.device):
+        with (
+            users_class(self._kind),
+            out_of_memory_in_one_line(),
+            seeded(seed, self.device),
+            repeatable_sums(self.device),
+        ):
             yield
 
     def _seed(self, branch: int) -> int:
