@@ -68,7 +68,7 @@ class PackedViews(NamedTuple):
                 f"packed views are uint8 of shape (games, {VIEW.itemsize}), "
                 f"not {rows.dtype} of shape {rows.shape}"
             )
-        if (row := _first_damaged(rows, self.blank)) != NOBODY:
+        if (row := _first_foreign(rows, copy_records(self.blank), np.empty(1, TURN))) != NOBODY:
             raise CasinoError(f"row {row} is no packed view of this game, or has been changed")
         return PackedViews(rows, self.blank)
 
@@ -149,7 +149,6 @@ def unpack_view(row: Array, state: State, turn: Turn) -> None:
     turn.opening, turn.picked, turn.legal_count = view.opening, view.picked, 0
     if view.legal_count:
         offer_actions(state, turn)
-        turn.legal_count = min(turn.legal_count, view.legal_count)
 
 
 @kernel
@@ -176,9 +175,13 @@ def _pack(states: States, turns: Array, games: Array, rows: Array, blank: States
 
 
 @entry
-def _first_damaged(rows: Array, blank: States) -> int:
+def _first_foreign(rows: Array, states: States, turns: Array) -> int:
     for index in range(len(rows)):
-        if rows[index].view(VIEW)[0].checksum != _checksum(rows[index], blank[0].players):
+        view = rows[index].view(VIEW)[0]
+        if view.checksum != _checksum(rows[index], states[0].players):
+            return index
+        unpack_view(rows[index], states[0], turns[0])
+        if turns[0].legal_count != view.legal_count:  # as under other rules
             return index
     return NOBODY
 

@@ -46,9 +46,9 @@ def test_the_entropy_weight_moves_with_the_progress():
 
 def test_mmd_adds_the_reverse_kl_and_keeps_its_magnet():
     reverse_kl = (0.75 * np.log(1.5) + 0.25 * np.log(0.5)) / 2
-    loss, _, metrics = worked_loss(0.9, algorithm="mmd", kl_weight=2)
+    loss, _, metrics = worked_loss(0.9, algorithm="mmd", kl_weight=2, entropy=0.2)
     assert metrics["reverse_kl"] == pytest.approx(reverse_kl, abs=1e-6)
-    assert loss == pytest.approx(-SURROGATE + 0.1 - 0.05 * ENTROPY + 2 * reverse_kl, abs=1e-5)
+    assert loss == pytest.approx(-SURROGATE + 0.1 - 0.2 * ENTROPY + 2 * reverse_kl, abs=1e-5)
 
 
 def returns_with(constant_head, **settings):

@@ -41,6 +41,9 @@ def test_options_are_kept_as_data_in_the_weights_file(tmp_path):
         (f"{DEEP}:layer=3", "(did you mean 'layers'?)"),
         (f"{DEEP}:sizes={{1}}", "options must be plain data"),
         (f"{DEEP}:activation=Nothing", "own_networks.py, line"),
+        (f"{OWN}:Misshapen", "Misshapen failed: RuntimeError: mat1 and mat2 shapes"),
+        (f"{OWN}:WithoutValue", "; not (16, 574)"),
+        (Deep(), "give the network as a class"),
         ("plain:width=3", "its shape comes from the settings"),
         (f"{OWN}:Curious", "'hands'; choose from observations, masks, positions"),
     ],
@@ -48,6 +51,10 @@ def test_options_are_kept_as_data_in_the_weights_file(tmp_path):
 def test_a_wrong_network_is_refused(network, cause, tmp_path):
     with refused(cause):
         tiny_run(tmp_path, network=network)
+
+
+def test_a_network_may_have_lazy_layers(tmp_path):
+    assert tiny_run(tmp_path, network=f"{OWN}:Lazy", final_matches=2).results
 
 
 class GuessingHands(PPO):

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from casino_agents import load_network
+from casino_agents.algorithms import PPO
 from casino_agents.learning import EpisodeBuffer
 from casino_env import BatchEnv
 from tests.support.checks import refused
@@ -52,6 +53,7 @@ def test_action_values_count_the_best_action(tmp_path, algorithm, margin):
     "settings",
     [
         {"algorithm": "nfsp"},
+        {"algorithm": type("Other", (PPO,), {"value_estimate": None, "__module__": __name__})},
         {"gamma": 0.9},
         {"reward": "win"},
         {"win_bonus": 1},

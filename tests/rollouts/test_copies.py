@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from casino_agents.learning import LegalCategorical
+from casino_agents.learning import (
+    EpisodeBuffer,
+    LegalCategorical,
+    TransitionBuffer,
+    advantages_by_seat,
+)
 from tests.support.checks import refused
 from tests.support.training import random_actions, tiny_trainer
 
@@ -29,6 +34,21 @@ def test_a_copy_plays_on_as_the_game_would_and_leaves_it_alone():
         assert not copied.terminated[~going].any()
 
 
+def test_a_copy_that_has_ended_gets_no_credit():
+    trainer, generator = tiny_trainer(), np.random.default_rng(0)
+    copies, rollout, decisions = trainer.env.copy(), [], 0
+    while not copies.over.all():
+        decisions += (~copies.over).sum()
+        ended, inputs = copies.over, copies.inputs()
+        rollout.append(copies.step(random_actions(copies, generator)))
+        policy = LegalCategorical(trainer.network(inputs).logits, inputs)
+        assert not policy.log_prob(rollout[-1].actions)[ended].any()
+    assert decisions < 0.8 * 16 * len(rollout)
+    assert advantages_by_seat(rollout, np.zeros((len(rollout), 16)), 1, 1)[1].sum() == decisions
+    for buffer in (EpisodeBuffer(), TransitionBuffer()):
+        assert len(buffer.add(rollout)["views"]) == decisions
+
+
 def test_every_legal_action_can_be_tried_and_a_network_plays_every_seat_to_the_end():
     trainer = tiny_trainer(opponent="greedy")
     inputs = trainer.env.inputs()
@@ -39,7 +59,7 @@ def test_every_legal_action_can_be_tried_and_a_network_plays_every_seat_to_the_e
         inputs = copies.inputs()
         actions, _ = LegalCategorical(trainer.network(inputs).logits, inputs).sample(copies)
         seats.add(int(copies.step(actions).seats[0]))
-    assert seats == {0, 1}
+    assert seats - {-1} == {0, 1}
     assert len(copies.inputs().ids) == 0
 
 
@@ -64,5 +84,7 @@ def test_what_is_no_game_or_no_view_is_refused():
         env.inputs(np.zeros_like(env.views()))
     with refused("row 0 is no packed view"):
         env.inputs(tiny_trainer(players=3).env.views())
+    with refused("is no packed view of this game"):
+        env.inputs(tiny_trainer(rules="royal").env.views())
     with refused("packed views are uint8"):
         env.inputs(env.views().astype(np.float32))

@@ -4,8 +4,8 @@ import pytest
 from casino_agents.learning import (
     EpisodeBuffer,
     Experience,
+    TransitionBuffer,
     advantages_by_seat,
-    transitions_by_seat,
 )
 from tests.support.checks import refused
 from tests.support.training import random_actions, tiny_trainer
@@ -53,8 +53,14 @@ def test_a_worked_example_with_picks_a_restart_and_both_kinds_of_cut_off():
     assert dict(zip(sorted(expected), advantages[known], strict=True)) == pytest.approx(expected)
 
 
-def test_the_transitions_of_that_example():
-    found = transitions_by_seat(ROLLOUT, GAMMA, mark=10 * np.arange(len(STEPS))[:, None])
+@pytest.mark.parametrize("steps_at_once", [1, 3, 11])
+def test_its_transitions_come_once_each_however_the_steps_are_handed_in(steps_at_once):
+    buffer, marks, parts = TransitionBuffer(), 10 * np.arange(len(STEPS))[:, None], []
+    for first in range(0, len(ROLLOUT), steps_at_once):
+        some = slice(first, first + steps_at_once)
+        parts.append(buffer.add(ROLLOUT[some], GAMMA, mark=marks[some]))
+    order = np.concatenate([part["views"] for part in parts]).argsort()
+    found = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     assert {name: column.tolist() for name, column in found.items()} == {
         "views": [0, 1, 2, 3, 4, 5, 8],
         "actions": [0, 1, 2, 3, 4, 5, 8],
@@ -99,6 +105,6 @@ def test_arrays_of_the_wrong_shape_never_reach_compiled_code():
     with refused(r"values must begin with the shape (steps, games), (11, 1), not (3, 1)"):
         advantages_by_seat(ROLLOUT, np.zeros((3, 1)), 1, 1)
     with refused("a rollout is a list of what env.step returned"):
-        transitions_by_seat(ROLLOUT[0], 1)
+        TransitionBuffer().add(ROLLOUT[0], 1)
     with refused("the name 'rewards' is taken"):
-        transitions_by_seat(ROLLOUT, 1, rewards=np.zeros((11, 1)))
+        TransitionBuffer().add(ROLLOUT, 1, rewards=np.zeros((11, 1)))

@@ -80,7 +80,7 @@ class Deep(nn.Module):
 class OnFeatures(nn.Module):
     """With a further output, which guesses the next seat's hand."""
 
-    reads = ("positions", "actions", "games")
+    reads = ("actions", "games", "positions")
 
     def __init__(self):
         super().__init__()
@@ -94,3 +94,14 @@ class OnFeatures(nn.Module):
 
 class Curious(Small):
     reads = ("observations", "hands")
+
+
+class Misshapen(Small):
+    def forward(self, observations, masks):
+        return self.logits(observations), self.value(observations)
+
+
+class Lazy(Small):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.LazyLinear(8)

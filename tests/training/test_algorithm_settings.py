@@ -30,6 +30,7 @@ class Mine(PPO):
         betas: tuple[float, float] = (0.9, 0.99)
         limit: int | None = 3
         no_bias: bool = False
+        lambda_: float = 0.0
 
     def update(self):
         super().update()
@@ -39,6 +40,8 @@ class Clashing(PPO):
     class Settings(PPO.Settings):
         width: int = 5
         picks: bool = True
+        no_resume: bool = False
+        draw: float = 0.1
 
 class Strict(PPO):
     @dataclass(frozen=True)
@@ -67,8 +70,9 @@ def table(line):
 
 def test_they_are_flags_with_help(capsys):
     line = f"--mix 1 --mode Hard --algorithm {MINE} --betas 0 0.5 --limit None --no-bias"
+    line += " --algorithm-settings.lambda_ 2"
     given = {"mix": 1, "mode": "Hard", "betas": (0, 0.5), "limit": None, "no_bias": True}
-    assert table(line) == table("") | {"clip": 0.4} | given
+    assert table(line) == table("") | {"clip": 0.4, "lambda_": 2} | given
     assert main(["train", "--algorithm", MINE, "--help"]) == 0
     assert "What 100% of a [mix] is." in capsys.readouterr().out
 
@@ -99,6 +103,14 @@ def test_they_reach_the_algorithm_and_are_stored_in_their_table():
         train(out="a", resume=True, mix=0.3)
     with refused(f"is of a run with algorithm '{MINE}', not 'dmc'"):
         train(out="a", resume=True, algorithm="dmc")
+
+
+def test_a_setting_that_came_after_a_run_began_counts_as_having_had_its_default():
+    tiny_run("a", algorithm=MINE)
+    Path("mine.py").write_text(SOURCE.replace("clip = 0.4", "clip = 0.4; beta: float = 1"))
+    with refused("is of a run with beta 1.0, not 5.0"):
+        train(out="a", resume=True, beta=5)
+    assert train(out="a", resume=True).summary["finished"]
 
 
 def test_the_qualified_name_works_when_the_run_has_a_setting_of_the_same_name():
@@ -134,6 +146,10 @@ def test_a_runs_settings_are_one_flat_dataclass_as_released():
         (f"--algorithm {MINE} --mix 2", "mix must be from 0 to 1, not 2.0"),
         ("--algorithm dmc --batch-size 0", "batch_size must be a whole number from 1 to"),
         ("--algorithm mine.py:Strict --low 7", "Strict failed: AssertionError: too high"),
+        (f"--algorithm {CLASHING} --draw 0.3", "the algorithm's is --algorithm-settings.draw"),
+        ("--algorithm dmc --algorithm-settings.seed 1", "dmc has no setting 'seed'; it has"),
+        ("--algorithm dmc --nothing", "casino train --algorithm dmc --help lists"),
+        ("--algorithm __main__:Gone", "known only in the script or notebook"),
         ("--algorithm", "Missing value for argument '--algorithm'"),
     ],
 )
@@ -165,6 +181,7 @@ def test_so_is_a_wrong_argument(changes, cause):
         ("rate: float", "rate needs a default"),
         ("Rate: float = 0.1", "a setting's name is in lower case"),
         ("rate: dict = None", "a setting is a bool, int, float, str or Literal"),
+        ("rate: __import__('pathlib').Path | None = None", "a setting is a bool, int"),
         ("rate: int = 0.5", "rate must be a whole number"),
     ],
 )
@@ -180,7 +197,8 @@ def test_a_file_of_one_algorithm_serves_another():
     Path("edited.toml").write_text(f'algorithm = "nfsp"\n{released.read_text()}')
     assert "clip" not in table("--config edited.toml")
     tiny_run("a", 0, algorithm=MINE, clip=0.3)
-    assert table("--config a/settings.toml --algorithm mmd")["clip"] == 0.3
+    with pytest.warns(CasinoWarning, match="and mmd passes over it"):
+        assert table("--config a/settings.toml --algorithm mmd")["clip"] == 0.3
     for text in ("algorithm = 'dmc'\nclip = 0.1", "version = 1\nepsilon = 0.1"):
         Path("wrong.toml").write_text(text)
         with refused("is a setting of"):

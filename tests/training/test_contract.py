@@ -2,6 +2,7 @@
 
 import copy
 import math
+import random
 import subprocess
 import sys
 from collections import Counter, deque
@@ -17,6 +18,7 @@ from casino_agents import Run, evaluate, exploit, make_agent
 from casino_agents.algorithms import PPO
 from casino_agents.cli import main
 from casino_agents.learning import Algorithm, LegalCategorical
+from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
 from tests.support.training import (
     TINY,
@@ -27,6 +29,8 @@ from tests.support.training import (
     timeless,
     tiny_run,
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*has not changed self.network")
 
 
 class Idle(Algorithm):
@@ -69,6 +73,47 @@ class Hoarder(Idle):
             self.trainer.record(**{"odd/loss": loss})
 
 
+class Entangled(Idle):
+    """Its attributes share objects, and it keeps a growing league of past networks."""
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.optimizer = torch.optim.SGD(self.network.parameters(), 0.01)
+        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.pairs = list(zip(self.target.parameters(), self.network.parameters(), strict=True))
+        self.counts, self.league = np.zeros(2), []
+        self.first, self.tables = self.counts[:1], {"league": self.league}
+        self.size = lambda league=self.league: len(league)
+        self.odd, self.even = [1.0], [2.0]
+        self.last = self.also_last = None
+
+    def update(self):
+        super().update()
+        env = self.trainer.env
+        self.counts += 1
+        self.odd, self.even = self.even, self.odd
+        self.tables["league"].append(self.network.frozen_copy())
+        if self.trainer.updates == 2:
+            self.network.value.bias.requires_grad_(False)
+        inputs = env.inputs(None if self.last is None else self.also_last[0].views)
+        if self.last is None:
+            self.last = self.also_last = [None]
+        self.last[0] = env.step(env.batch.action_mask().argmax(axis=1))
+        past = self.league[len(self.league) // 2](inputs).values + self.target(inputs).values
+        goal = past.detach() + self.first[0] + self.size() * self.odd[0]
+        loss = (self.network(inputs).values - goal).square().mean()
+        self.trainer.gradient_step(self.optimizer, loss, max_grad_norm=1)
+        for slow, fast in self.pairs:
+            slow.lerp_(fast.detach(), 0.5)
+
+
+def test_what_attributes_share_is_still_shared_after_resuming_twice(tmp_path):
+    whole = tiny_run(tmp_path / "whole", 10, algorithm=Entangled)
+    for after in (3, 6):
+        stopped_run(tmp_path / "parts", after, 10, algorithm=Entangled, resume=True)
+    assert same_weights(whole, tiny_run(tmp_path / "parts", 10, resume=True))
+
+
 def test_state_of_every_kind_resumes_exactly_with_no_saving_code(tmp_path):
     whole = tiny_run(tmp_path / "whole", 10, algorithm=Hoarder, evaluations=2, curve_matches=2)
     settings = {"algorithm": Hoarder, "evaluations": 2, "curve_matches": 2}
@@ -107,6 +152,15 @@ def faulty(init=lambda self: None, update=lambda self: None):
             return update(self)
 
     return Faulty
+
+
+def descend(algorithm, loss):
+    algorithm.trainer.gradient_step(torch.optim.SGD(algorithm.network.parameters(), 1), loss)
+
+
+class Silent(PPO):
+    def policy_loss(self, ratio, policy, batch):
+        pass
 
 
 class Lazy(Algorithm):
@@ -158,13 +212,39 @@ def test_a_wrong_algorithm_is_refused_before_there_is_a_folder(algorithm, cause,
         (faulty(update=lambda self: self.trainer.record(steps=1)), "can't be called 'steps'"),
         (faulty(update=lambda self: self.trainer.record(**{"=a,b": 1})), "can't be called '=a,b'"),
         (faulty(update=lambda self: self.trainer.record(x=torch.ones(2))), "must be one number"),
-        (faulty(update=lambda self: setattr(self, "x", nn.ReLU())), "would have no self.x to fill"),
+        (
+            faulty(update=lambda self: setattr(self, "x", nn.ReLU())),
+            "can't rebuild self.x, so make",
+        ),
+        (faulty(update=lambda self: setattr(self.settings, "x", 1)), "copy x to an attribute"),
+        (
+            faulty(update=lambda self: self.settings.rollout),
+            "the run's is trainer.settings.rollout",
+        ),
+        (faulty(update=lambda self: setattr(self, "x", self.trainer.updates > 2 and {1})), "a set"),
+        (faulty(update=lambda self: descend(self, torch.ones(2))), "not of shape (2,)"),
+        (faulty(update=lambda self: descend(self, torch.ones(1))), "the loss has no gradient"),
+        (faulty(update=lambda self: descend(self, nn.Linear(1, 1).bias)), "depends on none of"),
+        (Silent, "must be one number, not None (tests.training.test_contract:Silent)"),
         (faulty(update=lambda self: self.trainer.env.step([573] * 16)), "test_contract.py, line"),
     ],
 )
 def test_a_wrong_update_is_refused_at_once(algorithm, cause, tmp_path):
     with refused(cause):
         tiny_run(tmp_path, 10**6, algorithm=algorithm, checkpoint_seconds=1000)
+
+
+@pytest.mark.parametrize(
+    ("update", "warning"),
+    [
+        (lambda self: None, "has not changed self.network"),
+        (lambda self: self.trainer.record(x=random.random()), "drew from the global generator"),
+    ],
+)
+def test_what_may_be_a_mistake_is_warned_of(update, warning, tmp_path):
+    with pytest.warns(CasinoWarning) as caught:
+        tiny_run(tmp_path, algorithm=faulty(update=update))
+    assert any(warning in str(one.message) for one in caught)
 
 
 SOURCE = """from casino_agents.algorithms import PPO

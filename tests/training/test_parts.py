@@ -43,6 +43,7 @@ def test_the_pool_holds_the_latest_snapshots():
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dmc"])
 @pytest.mark.parametrize("sign", [1, -1])
+@torch.no_grad()
 def test_it_is_the_snapshot_that_plays_and_its_record_is_kept(sign, algorithm):
     """A snapshot that always captures beats random play, and one that never does loses."""
     trainer = tiny_trainer(algorithm=algorithm, opponent="pool", pool_size=1, games=64)

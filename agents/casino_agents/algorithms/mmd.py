@@ -14,9 +14,9 @@ from casino_agents.learning import LegalCategorical, NonNegative
 class MMD(PPO):
     class Settings(PPO.Settings):
         entropy: NonNegative = 0.05
-        """alpha, the pull of the uniform magnet, at the start."""
-        final_entropy: NonNegative = 0.05
-        """alpha at the end."""
+        """alpha, the pull of the uniform magnet."""
+        final_entropy: NonNegative | None = None
+        """alpha at the end, if it is to be annealed."""
         kl_weight: NonNegative = 0.05
         """1 / eta, the pull of the policy that played the rollout."""
 

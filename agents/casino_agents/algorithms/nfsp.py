@@ -23,7 +23,7 @@ from casino_agents.learning import (
     ReservoirBuffer,
     Share,
     Trainer,
-    transitions_by_seat,
+    TransitionBuffer,
 )
 
 
@@ -55,6 +55,7 @@ class NFSP(Algorithm):
         self.target_network = copy.deepcopy(self.q_network).eval()
         self.policy_optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
         self.q_optimizer = torch.optim.Adam(self.q_network.parameters(), fused=True)
+        self.transitions = TransitionBuffer()
         self.m_rl = ReplayBuffer(trainer, settings.replay_size)
         self.m_sl = ReservoirBuffer(trainer, settings.reservoir_size)
         seats = len(trainer.env), trainer.settings.players
@@ -65,7 +66,7 @@ class NFSP(Algorithm):
         self.network.eval()
         self.q_network.eval()
         rollout = [self.act() for _ in range(trainer.settings.rollout)]
-        self.m_rl.add(**transitions_by_seat(rollout, gamma=1.0))
+        self.m_rl.add(**self.transitions.add(rollout))
         self.network.train()
         self.q_network.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)

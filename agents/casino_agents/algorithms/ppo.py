@@ -5,7 +5,7 @@ gradient steps on the clipped surrogate objective. One step of all the games is 
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -60,8 +60,8 @@ class PPO(Algorithm):
         """PPO's epsilon."""
         entropy: NonNegative = 0.05
         """The weight of the entropy bonus at the start."""
-        final_entropy: NonNegative = 0.01
-        """The weight of the entropy bonus at the end."""
+        final_entropy: NonNegative | None = 0.01
+        """The weight of the entropy bonus at the end. With None it stays as it began."""
         value_weight: NonNegative = 0.1
         """The weight of the value loss."""
         max_grad_norm: Positive = 1.0
@@ -71,14 +71,17 @@ class PPO(Algorithm):
 
     settings: Settings
     policy = "draw"
+    value_estimate: Literal["state"] | None = "state"
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
-        self.value_estimate = "state" if settings.gamma == 1 else None
+        if settings.gamma < 1:
+            self.value_estimate = None
         self.critic = CentralisedCritic(self.network) if settings.critic_sees_hands else None
         self.optimizer = torch.optim.Adam(self.modules().parameters(), eps=1e-5, fused=True)
 
     def modules(self) -> nn.Module:
+        """All that the optimizer trains."""
         return nn.ModuleList([self.network, *([self.critic] if self.critic else [])])
 
     def update(self) -> None:
@@ -155,9 +158,11 @@ class PPO(Algorithm):
             value_loss = value_loss + self.value_loss(
                 self.critic(batch.extras["full_state"]), batch
             )
-        change = trainer.progress * (settings.final_entropy - settings.entropy)
-        entropy_weight = settings.entropy + change
-        return policy_loss + settings.value_weight * value_loss - entropy_weight * entropy
+        return policy_loss + settings.value_weight * value_loss - self.entropy_weight() * entropy
+
+    def entropy_weight(self) -> float:
+        first, last = self.settings.entropy, self.settings.final_entropy
+        return first if last is None else first + self.trainer.progress * (last - first)
 
     def policy_loss(self, ratio: Tensor, policy: LegalCategorical, batch: Minibatch) -> Tensor:
         """The clipped surrogate, negated. `ratio` is π(a|s) / π_old(a|s)."""

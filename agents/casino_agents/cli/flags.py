@@ -75,8 +75,9 @@ def flag_name(flag: str) -> str:
     return flag[2:].partition("=")[0].replace("-", "_")
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def flag_of(name: str) -> str:
+    """As tyro spells it, which keeps the last underscore of a name such as `lambda_`."""
+    return "--" + re.sub("_(?!$)", "-", name)
 
 
 def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[str]:
@@ -100,16 +101,17 @@ def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[s
         elif name is None:
             yield word
         elif name in lists_given:  # tyro would silently keep only the last
-            raise UsageError(f"{_flag(name)} is given twice; list all its values after one")
+            raise UsageError(f"{flag_of(name)} is given twice; list all its values after one")
         elif name in types:
             if get_origin(types[name]) is tuple:
                 lists_given.add(name)
             if types[name] in (int, int | None):
                 word = _whole_number_flag(word, waiting)
-            yield word
+            _, equals, value = word.partition("=")
+            yield f"{flag_of(name)}{equals}{value}"
         else:
             nearest = get_close_matches(name, types, n=1)
-            hint = f" (did you mean {_flag(nearest[0])}?)" if nearest else ""
+            hint = f" (did you mean {flag_of(nearest[0])}?)" if nearest else ""
             message = f"unknown flag {word!r}{hint}; {program} --help lists the flags"
             raise UnknownFlagError(name, message)
 

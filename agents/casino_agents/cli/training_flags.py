@@ -14,6 +14,7 @@ from casino_agents.cli.flags import (
     UnknownFlagError,
     UsageError,
     flag_name,
+    flag_of,
     read_flags,
 )
 from casino_agents.cli.output import output_to_stderr
@@ -43,14 +44,21 @@ class TrainingFlags(Flags, TrainRequest):
             (one, Annotated[kind, tyro.conf.arg(help=text)], default)
             for one, (kind, default, text) in zip(names, declared.values(), strict=True)
         ]
+        words = [_unqualified(word, algorithm, names) for word in words]
+        if algorithm != cls().algorithm and "--help" not in words:
+            program += f" --algorithm {algorithm}"  # which an error then advises asking for help
         try:
-            config, flags = read_flags(cls, program, [_unqualified(w, own) for w in words], more)
-        except UnknownFlagError as error:
-            if not (others := built_ins_with(name := error.name.removeprefix("no_"))):
+            config, flags = read_flags(cls, program, words, more)
+        except UsageError as error:
+            if isinstance(error, UnknownFlagError):
+                _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
+            given = {flag_name(word) for word in words if word.startswith("--")}
+            if not (shadowed := given & own & declared.keys()):
                 raise
-            flag = f"--{name.replace('_', '-')}"
+            name = min(shadowed)
             raise UsageError(
-                f"{flag} is a flag of {' and '.join(others)}, and not of {algorithm}"
+                f"{error}. {flag_of(name)} is the run's own, and the algorithm's is "
+                f"--algorithm-settings.{name}"
             ) from None
         from casino_agents.training.request import resolve_request
 
@@ -63,9 +71,9 @@ class TrainingFlags(Flags, TrainRequest):
         if not words:
             return cls().algorithm
         config, flags = read_flags(cls, program, words)
-        from casino_agents.training.request import request_layers, without_algorithms
+        from casino_agents.training.request import request_layers, run_settings_in
 
-        return without_algorithms(cls(), request_layers(cls(), config, flags)).algorithm
+        return run_settings_in(cls(), request_layers(cls(), config, flags)).algorithm
 
 
 def _choosing_words(words: list[str]) -> Iterator[str]:
@@ -82,12 +90,22 @@ def _choosing_words(words: list[str]) -> Iterator[str]:
 
 
 def _field_for(setting: str, own: Collection[str]) -> str:
-    return f"{TABLE}_{setting}" if setting in own else setting
+    is_taken = setting in own or setting.removeprefix("no_") in own
+    return f"{TABLE}_{setting}" if is_taken else setting
 
 
-def _unqualified(word: str, own: Collection[str]) -> str:
-    """`--algorithm-settings.NAME` as the flag of that setting's field."""
+def _unqualified(word: str, algorithm: str, names: Mapping[str, str]) -> str:
+    """`--algorithm-settings.NAME` as the flag of that setting's field. `names` are by field."""
     if not (found := _QUALIFIED.fullmatch(word)):
         return word
-    name = _field_for(found["name"].replace("-", "_"), own).replace("_", "-")
-    return f"--{'no-' * bool(found['no'])}{name}{found['value']}"
+    name, by_name = found["name"].replace("-", "_"), {names[key]: key for key in names}
+    if name not in by_name:
+        _refuse_if_of_another(name, algorithm)
+        raise UsageError(f"{algorithm} has no setting {name!r}; it has {', '.join(by_name)}")
+    return flag_of("no_" * bool(found["no"]) + by_name[name]) + found["value"]
+
+
+def _refuse_if_of_another(name: str, algorithm: str) -> None:
+    if (others := built_ins_with(name)) and algorithm not in others:
+        owners = " and ".join(others)
+        raise UsageError(f"{flag_of(name)} is a flag of {owners}, and not of {algorithm}")

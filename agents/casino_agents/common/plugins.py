@@ -69,14 +69,16 @@ def users_code(failure: str, passing: type[Exception] | tuple[()] = ()) -> Itera
 
 @contextmanager
 def users_class(given: type) -> Iterator[None]:
-    """Add to an error the last line that it passed in the code of a user's class."""
+    """Add to an error the last line that it passed in a user's code, or else the class's file."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        if not (line := _users_line(error, [base.__module__ for base in given.__mro__])):
+        if given.__module__.partition(".")[0] in OWN_PACKAGES:
             raise
+        place = _users_line(error, [base.__module__ for base in given.__mro__])
+        place = place or f" ({reference_to(given)})"
         cause = error if isinstance(error, CasinoError) else one_line(error)
-        raise CasinoError(f"{given.__name__} failed: {cause}{line}") from error
+        raise CasinoError(f"{given.__name__} failed: {cause}{place}") from error
 
 
 def _users_line(error: BaseException, modules: Container[str] = ()) -> str:

@@ -77,11 +77,26 @@ def typed_values(values: Mapping[str, Any], types: Mapping[str, Any]) -> dict[st
     return {key: _typed(key, value, types[key]) for key, value in values.items()}
 
 
+def is_storable(kind: Any) -> bool:
+    """Whether a settings file can hold a value of this type, and give it back."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return is_storable(arguments[0])
+    if origin in (Union, UnionType):
+        others = set(arguments) - {NoneType}
+        return len(others) == 1 and is_storable(others.pop())
+    if origin is tuple:
+        return bool(arguments) and all(one is ... or is_storable(one) for one in arguments)
+    if origin is Literal:
+        return all(type(choice) in _IN_WORDS for choice in arguments)
+    return kind in _IN_WORDS
+
+
 def _typed(key: str, value: Any, kind: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
         return _bounded(key, _typed(key, value, arguments[0]), arguments[1:])
-    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+    if origin in (Union, UnionType):
         (inner,) = set(arguments) - {NoneType}
         return None if value is None else _typed(key, value, inner)
     if origin is tuple:
@@ -95,11 +110,6 @@ def _typed(key: str, value: Any, kind: Any) -> Any:
             if str(choice).lower() == str(value).strip().lower():
                 return choice
         raise unknown(key, value, arguments)
-    if kind not in (*_IN_WORDS, Path):
-        raise CasinoError(
-            f"{key} has the type {kind}, and a setting is a bool, int, float, str or Literal, "
-            "a tuple of those, or one of them or None"
-        )
     return _plain_value(key, value, kind)
 
 

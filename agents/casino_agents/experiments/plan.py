@@ -1,20 +1,19 @@
 """An experiment file: the conditions to compare, and the seeds to train each with."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES
-from casino_agents.common.settings import Layer, resolve_settings, types_of
+from casino_agents.common.settings import resolve_settings
 from casino_agents.common.settings_files import plain_keys, read_toml
+from casino_agents.experiments.conditions import conditions_of
 from casino_agents.experiments.jobs import TrainingJob
 from casino_agents.training.checks import checked
-from casino_agents.training.declarations import declared_by
-from casino_agents.training.request import QUALIFIER, with_layers, with_qualified_keys
+from casino_agents.training.request import with_layers, with_qualified_keys
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
 from casino_env.lowlevel import (
@@ -79,7 +78,8 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
         raise CasinoError(f"that makes {runs:,} runs, and the limit is {MAX_RUNS:,}")
     conditions: dict[str, TrainSettings] = {}
     folders: set[str] = set()
-    for name, layers in _conditions(base, variants, grid):
+    changes = {name: _changes(f"variants.{name}", table) for name, table in variants.items()}
+    for name, layers in conditions_of(base, changes, grid):
         if _folder_name(name) in folders:
             raise CasinoError(f"{name!r} is given twice, or is too like another condition's name")
         folders.add(_folder_name(name))
@@ -91,51 +91,6 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
         "matches", int_if_whole(contents.get("matches", 1000)), 1, MAX_MATCHES
     )
     return Plan(conditions, tuple(seeds), matches)
-
-
-def _conditions(
-    base: dict[str, Any], variants: Mapping[str, Any], grid: Mapping[str, list[Any]]
-) -> Iterator[tuple[str, list[Layer]]]:
-    """A key that only other conditions' algorithms have is left out, and so is such an axis."""
-    changes = {name: _changes(f"variants.{name}", table) for name, table in variants.items()}
-    algorithms = {name: _algorithms(base | own, grid) for name, own in changes.items()}
-    every = {algorithm for own in algorithms.values() for algorithm in own}
-    for variant, own in changes.items():
-        if both := set(map(_bare, own)) & set(map(_bare, grid)):
-            raise CasinoError(f"variants.{variant} and grid both set {min(both)}; keep one of them")
-        for places in product(*(range(len(values)) for values in grid.values())):
-            place = dict(zip(grid, places, strict=True))
-            algorithm = algorithms[variant][place.get("algorithm", 0)]
-            axes = _used_by(algorithm, grid, every)
-            if any(place[key] for key in grid.keys() - axes.keys()):
-                continue  # it would repeat the condition with that axis's first value
-            point = {key: values[place[key]] for key, values in axes.items()}
-            parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
-            shared = _used_by(algorithm, base, every)
-            layers = [shared, _used_by(algorithm, own, algorithms[variant]), point]
-            yield " ".join(parts).strip() or "base", list(map(Layer, layers))
-
-
-def _algorithms(changes: Mapping[str, Any], grid: Mapping[str, list[Any]]) -> list[str]:
-    given = grid.get("algorithm", [changes.get("algorithm", _DEFAULTS.algorithm)])
-    return [resolve_settings(_DEFAULTS, [Layer({"algorithm": one})]).algorithm for one in given]
-
-
-def _used_by(algorithm: str, changes: Mapping[str, Any], others: Iterable[str]) -> dict[str, Any]:
-    """`changes`, less the settings that it lacks and one of the `others` has."""
-    unused = {name for one in others for name in declared_by(one)} - declared_by(algorithm).keys()
-    own = types_of(TrainSettings)
-    return {
-        key: changes[key]
-        for key in changes
-        if key in own or key.removeprefix(QUALIFIER) not in unused
-    }
-
-
-def _bare(key: str) -> str:
-    """Without the qualifier, unless that tells it from a setting of the run's own."""
-    name = key.removeprefix(QUALIFIER)
-    return key if name in types_of(TrainSettings) else name
 
 
 def _table(name: str, table: Any) -> dict[str, Any]:
@@ -151,12 +106,6 @@ def _changes(name: str, table: Any) -> dict[str, Any]:
     if "seed" in changes:
         raise CasinoError(f"{name} can't set seed; list the seeds at the top, as seeds = [0, 1, 2]")
     return changes
-
-
-def _spelt(value: Any) -> str:
-    if isinstance(value, list):
-        return "+".join(map(_spelt, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _folder_name(condition: str) -> str:

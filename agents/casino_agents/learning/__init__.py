@@ -16,7 +16,7 @@ from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Network, NetworkOutput
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.position_features import POSITION_SIZE
-from casino_agents.rollouts.credit import EpisodeBuffer, advantages_by_seat, transitions_by_seat
+from casino_agents.rollouts.credit import EpisodeBuffer, TransitionBuffer, advantages_by_seat
 from casino_agents.rollouts.games import Experience, GameBatch
 
 __all__ = [
@@ -40,6 +40,6 @@ __all__ = [
     "ReservoirBuffer",
     "Share",
     "Trainer",
+    "TransitionBuffer",
     "advantages_by_seat",
-    "transitions_by_seat",
 ]

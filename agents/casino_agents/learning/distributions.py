@@ -1,6 +1,7 @@
 """A network's numbers for the legal actions, read as a policy or as action values.
 
-Forbidden actions are not in the flat list, so no infinity arises that could make a NaN.
+Forbidden actions are not in the flat list, so no infinity arises that could make a NaN. A game
+that has ended has no action, and every result for it is 0.
 """
 
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from casino_agents.networks.base import NetworkOutput
 from casino_agents.networks.inputs import Inputs, as_array
@@ -65,7 +67,7 @@ class ActionValues:
         return _pick(self.values, self.inputs, actions)
 
     def max(self) -> Tensor:
-        """[games]. It is 0 in a game that has ended."""
+        """[games]."""
         return _max(self.values, self.inputs)
 
     def greedy(self) -> Array:
@@ -100,7 +102,10 @@ def _max(numbers: Tensor, inputs: Inputs) -> Tensor:
 
 
 def _pick(numbers: Tensor, inputs: Inputs, actions: Any) -> Tensor:
-    return numbers[torch.from_numpy(inputs.legal.places_of(as_array(actions))).to(numbers.device)]
+    places = inputs.legal.places_of(as_array(actions))
+    if len(numbers) in places:
+        numbers = pad(numbers, (0, 1))
+    return numbers[torch.from_numpy(places).to(numbers.device)]
 
 
 def _highest(numbers: Array, inputs: Inputs) -> Array:

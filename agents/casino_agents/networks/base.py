@@ -105,8 +105,8 @@ class Network(nn.Module):
         return self.points.margins(*self.outputs(observations, masks), observations)
 
     def frozen_copy(self) -> Self:
-        """A copy for playing: in evaluation mode, in float32 and without gradients."""
-        frozen = copy.deepcopy(self).eval().requires_grad_(False)
+        """A copy for playing: in evaluation mode, and in float32."""
+        frozen = copy.deepcopy(self).eval()
         frozen.mixed_precision = False
         return frozen
 

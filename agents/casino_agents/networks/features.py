@@ -75,6 +75,7 @@ def _write_from_views(views: Array, states: States, turns: Array, risks: Array, 
     state, turn, row = states[0], turns[0], 0
     for game in range(len(views)):
         unpack_view(views[game], state, turn)
+        turn.legal_count = min(turn.legal_count, len(out[3]) - row)  # whatever a view claims
         _sort(turn.legal[: turn.legal_count])
         row = _write_game(state, turn, turn, risks, out, game, row)
 

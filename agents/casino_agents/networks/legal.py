@@ -38,14 +38,17 @@ class LegalActions:
         return Chosen(np.append(self.ids, 0)[places], log_probs)
 
     def places_of(self, actions: Any) -> Array:
-        """Where each game's action stands in the list."""
+        """Where each game's action stands in the list: just past its end if the game has none."""
         actions = whole_numbers("actions", actions, self.game_count)
         wanted = np.arange(self.game_count) * ACTION_COUNT + actions
         places: Array = np.searchsorted(self._keys[:-1], wanted)
         is_legal = (self._keys[places] == wanted) & (actions >= 0) & (actions < ACTION_COUNT)
         if not is_legal.all():
-            game = is_legal.argmin()
-            raise CasinoError(f"action {actions[game]} is not legal in game {game} of these inputs")
+            has_ended = np.bincount(self.games, minlength=self.game_count) == 0
+            if len(wrong := np.flatnonzero(~is_legal & ~has_ended)):
+                game = wrong[0]
+                raise CasinoError(f"action {actions[game]} is not legal in game {game}")
+            places[has_ended] = len(self.ids)
         return places
 
     @cached_property

@@ -15,7 +15,8 @@ def try_out(network: Network, inputs: Inputs) -> None:
     name, answers = repr(network.spec.kind), []
     for _ in range(2):
         with seeded(0, network.device):
-            answers.append(network.predict(inputs))
+            answers.append(network.eval().predict(inputs))
+    network.train()
     if not all(
         np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
         for one, other in zip(*answers, strict=True)

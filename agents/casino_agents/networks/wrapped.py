@@ -9,8 +9,6 @@ from casino_agents.networks.inputs import INPUT_NAMES, Inputs
 from casino_env import CasinoError
 from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, require_choice
 
-_USUAL_READS = ("observations", "masks")
-
 
 class PlainModule(nn.Module):
     """A perceptron on the observation as it is, with one output for each of the 574 actions."""
@@ -32,25 +30,28 @@ class WrappedNetwork(Network):
     def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
         super().__init__(spec)
         self.module = module
-        reads = getattr(module, "reads", _USUAL_READS)
+        reads = getattr(module, "reads", None)
         reads = [reads] if isinstance(reads, str) else reads
-        self._reads = tuple(reads) if isinstance(reads, tuple | list) else _USUAL_READS
-        for name in self._reads:
+        self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
+        for name in self._reads or ():
             require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
-        match self.module(*(getattr(inputs, name) for name in self._reads)):
-            case (Tensor() as logits, Tensor() as values, *more) if values.numel() == len(
-                inputs
-            ) and _are_extras(more):
-                if logits.shape == (len(inputs), ACTION_COUNT):
+        if self._reads is None:
+            returned = self.module(inputs.observations, inputs.masks)
+        else:
+            returned = self.module(**{name: getattr(inputs, name) for name in self._reads})
+        games, legal = len(inputs), len(inputs.ids)
+        match returned:
+            case (Tensor() as logits, Tensor() as values, *more) if _are_extras(more):
+                if logits.shape == (games, ACTION_COUNT):
                     logits = logits[inputs.games, inputs.ids]
-                if logits.shape in ((len(inputs.ids),), (len(inputs.ids), 1)):
+                if logits.shape in ((legal,), (legal, 1)) and values.numel() == games:
                     return NetworkOutput(logits.flatten(), values.flatten(), *more)
         raise CasinoError(
-            f"the network {self.spec.kind!r} must return two tensors: logits of shape "
-            f"(games, {ACTION_COUNT}) or (legal,), and values of shape (games,). A dict of further "
-            "tensors may follow"
+            f"the network {self.spec.kind!r} must return two tensors, logits of shape "
+            f"({games}, {ACTION_COUNT}) or ({legal},) and values of shape ({games},), and then "
+            f"perhaps a dict of further tensors; not {_shapes(returned)}"
         )
 
 
@@ -59,3 +60,9 @@ def _are_extras(more: list[Any]) -> bool:
         case [dict(extras)]:
             return all(isinstance(extra, Tensor) for extra in extras.values())
     return not more
+
+
+def _shapes(returned: object) -> str:
+    if isinstance(returned, tuple | list):
+        return " and ".join(map(_shapes, returned))
+    return str(tuple(returned.shape)) if isinstance(returned, Tensor) else type(returned).__name__

@@ -4,6 +4,7 @@ A seat is credited with all that it is paid until its own next decision, whoever
 Between the picks of one move nothing is discounted. A rollout is a list of consecutive steps.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from casino_agents.networks.inputs import as_array
 from casino_agents.rollouts.games import Experience
 from casino_env import CasinoError
-from casino_env.lowlevel import Array, entry
+from casino_env.lowlevel import NOBODY, Array, entry
 
 Columns = dict[str, Array]
 """Arrays by name, with a row for each decision."""
@@ -38,58 +39,75 @@ def advantages_by_seat(
     return _advantages(steps, values, gamma, gae_lambda)
 
 
-def transitions_by_seat(rollout: Sequence[Experience], gamma: float, **extras: Any) -> Columns:
-    """A row for each decision whose outcome is known, for targets that bootstrap.
-
-    The columns are `views`, `actions`, `rewards`, `discounts`, `next_views` and the `extras`, which
-    are given as [steps, games, ...]. Where the episode ended, the discount is 0.
-    """
-    steps = _stacked(rollout, _OF_A_STEP)
-    rewards, discounts = np.zeros((2, *steps["seats"].shape), np.float32)
-    following = np.full(rewards.shape, _UNKNOWN, np.int64)
-    _link(*_events(steps), float(gamma), rewards, discounts, following)
-    step, game = np.nonzero(following != _UNKNOWN)
-    columns = {"views": steps["views"], "actions": steps["actions"], "rewards": rewards}
-    columns |= {"discounts": discounts} | _extra_columns(extras, steps)
-    next_views = steps["views"][following[step, game], game]
-    return {name: column[step, game] for name, column in columns.items()} | {
-        "next_views": next_views
-    }
-
-
-class EpisodeBuffer:
-    """Holds decisions back until their episodes have ended, for targets that don't bootstrap."""
+class _WaitingDecisions(ABC):
+    """Holds each decision of consecutive rollouts back until what came of it is known."""
 
     def __init__(self) -> None:
         self._held: Columns = {}
 
     def add(self, rollout: Sequence[Experience], gamma: float = 1.0, **extras: Any) -> Columns:
-        """Take the run's next steps, and give a row for each decision whose episode ended in them.
+        """Take the games' next steps, and give a row for each decision that they settle.
 
-        The columns are `views`, `actions`, `returns` and the `extras`, which are given as
-        [steps, games, ...]. A match that `max_rounds` stops counts as ended.
+        `extras` are further columns, each [steps, games, ...] or a list by step.
         """
         steps = _stacked(rollout, _OF_A_STEP)
-        steps |= _extra_columns(extras, steps) | {"waiting": np.ones_like(steps["picking"])}
+        steps |= _extra_columns(extras, steps) | {"waiting": steps["seats"] != NOBODY}
         if self._held:
-            if self._held.keys() != steps.keys():
-                raise CasinoError("every call of add must give the same extras")
+            if _layout(self._held) != _layout(steps):
+                raise CasinoError("every call of add must give the same games and the same extras")
             steps = {name: np.concatenate([self._held[name], steps[name]]) for name in steps}
         ended = steps["terminated"] | steps["truncated"]
-        endings = {"terminated": ended, "truncated": np.zeros_like(ended)}
-        returns, _ = _advantages(steps | endings, np.zeros(ended.shape, np.float32), gamma, 1.0)
-        is_whole = np.logical_or.accumulate(ended[::-1])[::-1]
-        ready, steps["waiting"] = steps["waiting"] & is_whole, ~is_whole
-        first_needed = int(is_whole.all(axis=1).sum())
+        has_ended = np.logical_or.accumulate(ended[::-1])[::-1]
+        ready, outcomes = self._settle(steps, has_ended, float(gamma))
+        waiting = steps["waiting"] = steps["waiting"] & ~ready & ~has_ended
+        first_needed = int(np.append(waiting.any(axis=1), True).argmax())
         self._held = {name: column[first_needed:] for name, column in steps.items()}
-        columns = {name: steps[name][ready] for name in ("views", "actions", *extras)}
-        return columns | {"returns": returns[ready]}
+        return {name: steps[name][ready] for name in ("views", "actions", *extras)} | outcomes
+
+    @abstractmethod
+    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
+        """Which of the waiting decisions are settled, and a row for each with what came of it."""
 
     def state_dict(self) -> Columns:
         return self._held
 
     def load_state_dict(self, state: Columns) -> None:
         self._held = state
+
+
+class TransitionBuffer(_WaitingDecisions):
+    """For targets that bootstrap: `views`, `actions`, `rewards`, `discounts` and `next_views`.
+
+    The discount is 0 where the episode ended. A seat's last decision before `max_rounds` stops a
+    match is dropped.
+    """
+
+    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
+        rewards, discounts = np.zeros((2, *has_ended.shape), np.float32)
+        following = np.full(has_ended.shape, _UNKNOWN, np.int64)
+        _link(*_events(steps), gamma, rewards, discounts, following)
+        ready = steps["waiting"] & (following != _UNKNOWN)
+        next_views = steps["views"][following[ready], np.nonzero(ready)[1]]
+        outcomes = {"rewards": rewards[ready], "discounts": discounts[ready]}
+        return ready, outcomes | {"next_views": next_views}
+
+
+class EpisodeBuffer(_WaitingDecisions):
+    """For targets that don't: `views`, `actions` and `returns`, once their episode has ended.
+
+    A match that `max_rounds` stops counts as ended.
+    """
+
+    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
+        ended = steps["terminated"] | steps["truncated"]
+        endings = {"terminated": ended, "truncated": np.zeros_like(ended)}
+        returns, _ = _advantages(steps | endings, np.zeros(ended.shape, np.float32), gamma, 1.0)
+        ready = steps["waiting"] & has_ended
+        return ready, {"returns": returns[ready]}
+
+
+def _layout(steps: Columns) -> dict[str, tuple[int, ...]]:
+    return {name: column.shape[1:] for name, column in steps.items()}
 
 
 def _stacked(rollout: Sequence[Experience], names: Sequence[str]) -> Columns:

@@ -13,6 +13,7 @@ from casino_env import BatchEnv, IllegalMoveError, Step
 from casino_env.lowlevel import (
     MAX_SEED,
     NO_OPENING,
+    NOBODY,
     Array,
     PackedViews,
     States,
@@ -33,7 +34,7 @@ class Experience:
     views: Array
     """uint8 [games, bytes]: what the movers saw, packed. `inputs` takes these."""
     seats: Array
-    """The seat that decided."""
+    """The seat that decided, or -1 in a copy that had ended."""
     picking: Array
     """The decision went on with a move begun in the step before."""
     actions: Array
@@ -87,7 +88,8 @@ class GameBatch:
         actions = whole_numbers("actions", as_array(actions), len(self), IllegalMoveError)
         core, settings = self.batch.core, self._settings
         picking = core.turns["opening"] != NO_OPENING
-        experience = Experience(self.views(), self.seats, picking, actions, *self._no_results())
+        seats = np.where(core.states["over"], NOBODY, self.seats)
+        experience = Experience(self.views(), seats, picking, actions, *self._no_results())
         before = potentials(core.states, settings)
         self._play(experience)
         self._packed = None

@@ -5,31 +5,32 @@ from typing import Any
 
 import torch
 
-from casino_agents.training.state import Contents
+from casino_agents.training.trainer import LocalTrainer
 from casino_env.lowlevel import Array
 
 
-def state_of_version_1(
-    arrays: Mapping[str, Array], facts: Mapping[str, Any], live: Mapping[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """What the present version would have saved. `live` has the attributes of a fresh PPO."""
-
+def load_version_1(
+    trainer: LocalTrainer, arrays: Mapping[str, Array], facts: Mapping[str, Any]
+) -> None:
     def under(prefix: str) -> dict[str, Array]:
         return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
     def tensors(prefix: str) -> dict[str, torch.Tensor]:
         return {key: torch.tensor(array) for key, array in under(prefix).items()}
 
-    def module(name: str) -> Contents | None:
-        return Contents(weights) if (weights := tensors(f"modules/{name}.")) else None
-
     def numbered(prefix: str) -> range:
         return range(len({key.partition(".")[0] for key in under(prefix)}))
 
-    optimizer = live["optimizer"].state_dict()
+    ppo: Any = trainer.algorithm
+    modules = {"trained.network": ppo.network, "trained.critic": ppo.critic}
+    for name, module in (modules | {"average": trainer.average}).items():
+        if module is not None:
+            module.load_state_dict(tensors(f"modules/{name}."))
+    optimizer = ppo.optimizer.state_dict()
     for index in optimizer["param_groups"][0]["params"]:
         if moments := tensors(f"adam.{index}/"):
             optimizer["state"][index] = moments
+    ppo.optimizer.load_state_dict(optimizer)
     env = {
         "batch": under("tables/batch."),
         "steps": facts["updates"] * facts["settings"]["rollout"] * facts["settings"]["games"],
@@ -43,16 +44,6 @@ def state_of_version_1(
         "strengths": arrays["strengths"],
         "snapshots": facts["snapshots"],
     }
-    return {
-        "trainer": {
-            "updates": facts["updates"],
-            "env": Contents(env),
-            "opponents": Contents(opponents),
-            "average": module("average"),
-        },
-        "self": {
-            "network": module("trained.network"),
-            "critic": module("trained.critic"),
-            "optimizer": Contents(optimizer),
-        },
-    }
+    trainer.env.load_state_dict(env)
+    trainer.opponents.load_state_dict(opponents)
+    trainer.updates = facts["updates"]

@@ -7,6 +7,7 @@ import ast
 import inspect
 import re
 import textwrap
+import typing
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -41,7 +42,15 @@ def load_algorithm(name: str) -> "type[Algorithm]":
         raise unknown("algorithm", name, (*BUILT_IN, "file.py:Class", "module:Class"))
     from casino_agents.learning.contract import Algorithm  # loads torch
 
-    found = load_object(BUILT_IN.get(name, name))
+    try:
+        found = load_object(BUILT_IN.get(name, name))
+    except CasinoError as error:
+        if not name.startswith("__main__:"):
+            raise
+        raise CasinoError(
+            f"{name!r} is known only in the script or notebook that defines it; go on from there, "
+            "with one worker"
+        ) from error
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise CasinoError(f"{name!r} is no subclass of casino_agents.learning.Algorithm")
     if inspect.isabstract(found):
@@ -55,7 +64,7 @@ def declared_by(algorithm: str) -> dict[str, Declared]:
     if algorithm in BUILT_IN:
         return _declared(_built_in_settings(algorithm))
     from casino_agents.common.plugins import users_code
-    from casino_agents.common.settings import typed_values
+    from casino_agents.common.settings import is_storable, typed_values
     from casino_env import CasinoError
 
     settings = (found := load_algorithm(algorithm)).Settings
@@ -64,9 +73,16 @@ def declared_by(algorithm: str) -> dict[str, Declared]:
         for name, (kind, default, _) in declared.items():
             if not SETTING_NAME.fullmatch(name):
                 raise CasinoError(f"a setting's name is in lower case, and {name} is not")
+            if not is_storable(kind):
+                raise CasinoError(
+                    f"{name} has the type {kind}, and a setting is a bool, int, float, str or "
+                    "Literal, a tuple of those, or one of them or None"
+                )
             if default is inspect.Parameter.empty:
                 raise CasinoError(f"{name} needs a default, as in `{name}: float = 0.1`")
             typed_values({name: default}, {name: kind})
+        if isinstance(getattr(found, "settings", None), type):
+            raise CasinoError("the class of settings is spelt Settings")
         for base in found.__mro__:
             if _declared(getattr(base, "Settings", object)).keys() - declared.keys():
                 raise CasinoError(f"write class Settings({base.__name__}.Settings)")
@@ -110,11 +126,11 @@ def _helps(settings: type) -> list[tuple[str, str]]:
 
 @cache
 def _built_in_settings(algorithm: str) -> type:
-    """Run that one class statement. It may use `bounds`, and another built-in's `Settings`."""
+    """Run that one class statement. It may use `typing`, `bounds` and another's `Settings`."""
     source = ast.parse(files(algorithms).joinpath(f"{algorithm}.py").read_bytes())
     classes = (node for node in ast.walk(source) if isinstance(node, ast.ClassDef))
     node = next(node for node in classes if node.name == "Settings")
-    names = dict(vars(bounds))
+    names = vars(typing) | vars(bounds)
     for owner in (ast.unparse(base).removesuffix(".Settings") for base in node.bases):
         names[owner] = SimpleNamespace(Settings=_built_in_settings(owner.lower()))
     exec(compile(ast.Module([node], []), algorithm, "exec"), names)

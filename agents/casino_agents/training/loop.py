@@ -55,8 +55,7 @@ class Loop:
             saved_at = time.monotonic()
             while self._progress < 1 and not stop.is_set():
                 speed = self._update(log)
-                if self._trainer.updates == 1:
-                    self._checkpoints.check()
+                self._checkpoints.check()
                 status = f"{self._trainer.steps:,} steps, {speed:,.0f} a second"
                 bar.update(task, completed=self._progress, description=status)
                 self._evaluate(log)
@@ -66,6 +65,7 @@ class Loop:
             self._save(log)
         if self._history.curve:
             write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
+        self._trainer.warn_if_untrained()
         if stop.is_set():
             raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from casino_agents.training.run import METRICS_FILE
 from casino_env import CasinoError
-from casino_env.lowlevel import write_atomically
+from casino_env.lowlevel import shown, write_atomically
 
 _NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
 _OF_THE_RUN = ("steps", "seconds", "steps_per_second")
@@ -31,9 +32,10 @@ class MetricMeans:
                     f"a metric can't be called {name!r}: use letters, digits and _/.-, and none "
                     f"of {', '.join(_OF_THE_RUN)}"
                 )
-            number = torch.as_tensor(value).detach()
-            if number.numel() != 1:
-                raise CasinoError(f"the metric {name} must be one number, not {number.numel()}")
+            is_number = isinstance(value, Tensor | np.ndarray | np.generic | int | float)
+            if not is_number or (number := torch.as_tensor(value).detach()).numel() != 1:
+                found = f"of shape {tuple(value.shape)}" if is_number else shown(value)
+                raise CasinoError(f"the metric {name} must be one number, not {found}")
             self._recorded.setdefault(name, []).append(number)
 
     def take(self) -> dict[str, float]:

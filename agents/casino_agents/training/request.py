@@ -49,6 +49,8 @@ def as_changes(out: FilePath | None, resume: bool, changes: dict[str, Any]) -> d
         changes["network"] = reference_to(network)
     elif isinstance(network, partial) and isinstance(network.func, type) and not network.args:
         changes["network"] = join_options(reference_to(network.func), network.keywords)
+    elif callable(network):
+        raise CasinoError("give the network as a class, or as a partial of one with keywords")
     if isinstance(algorithm := changes.get("algorithm"), type):
         names = {reference: name for name, reference in BUILT_IN.items()}
         changes["algorithm"] = names.get(reference := reference_to(algorithm), reference)
@@ -60,7 +62,7 @@ def request_layers(
 ) -> list[Layer]:
     """A resumed run's own settings, then the file `config`, then `changes`."""
     layers = layers_of(config, changes)
-    wanted = without_algorithms(defaults, layers)
+    wanted = run_settings_in(defaults, layers)
     if wanted.resume and wanted.out:
         stored = as_path(wanted.out, "run folder") / SETTINGS_FILE
         if os.path.exists(stored):  # noqa: PTH110 (Path.exists raises on an overlong name)
@@ -74,7 +76,7 @@ def resolve_request(
     return with_layers(defaults, request_layers(defaults, config, changes))
 
 
-def without_algorithms(defaults: Settings, layers: Sequence[Layer]) -> Settings:
+def run_settings_in(defaults: Settings, layers: Sequence[Layer]) -> Settings:
     """Only the run's own settings, which takes no look at the algorithm."""
     own = types_of(type(defaults)).keys() - {TABLE}
     parts = [
@@ -86,20 +88,27 @@ def without_algorithms(defaults: Settings, layers: Sequence[Layer]) -> Settings:
 
 def with_layers(defaults: Settings, layers: Sequence[Layer]) -> Settings:
     """Those, and a value for every setting that the algorithm declares."""
-    settings = without_algorithms(defaults, layers)
+    settings = run_settings_in(defaults, layers)
     declared, own = declared_by(settings.algorithm), types_of(type(defaults))
     kinds = {name: one.kind for name, one in declared.items()}
-    table = typed_values({name: one.default for name, one in declared.items()}, kinds)
+    table = defaults_of(settings.algorithm)
     for layer in layers:
         with layer.blamed():
-            given = algorithms_values(layer.values, own)
+            given = algorithm_settings_in(layer.values, own)
             for name in given.keys() - declared.keys():
-                if not _is_for_another(name, layer, settings.algorithm):
+                if not _may_be_passed_over(name, layer, settings.algorithm):
                     raise _refusal(name, settings.algorithm, [*own.keys() - {TABLE}, *declared])
             table |= typed_values({key: given[key] for key in given if key in declared}, kinds)
-        for name in sorted(layer.values.keys() & own.keys() & declared.keys() - given.keys()):
+        shadowed = (key for key in layer.values if key in own and key in declared)
+        for name in [name for name in shadowed if name not in given]:
             warn(f"{name} sets the run's own; the algorithm's is spelt {QUALIFIER}{name}")
     return replace(settings, algorithm_settings=table)
+
+
+def defaults_of(algorithm: str) -> dict[str, Any]:
+    declared = declared_by(algorithm).items()
+    kinds = {name: one.kind for name, one in declared}
+    return typed_values({name: one.default for name, one in declared}, kinds)
 
 
 def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -110,7 +119,7 @@ def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key != TABLE} | qualified
 
 
-def algorithms_values(values: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
+def algorithm_settings_in(values: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
     """By bare name, the values that are not for one of the `own` settings."""
     given: dict[str, Any] = {}
     for key, value in with_qualified_keys(values).items():
@@ -123,14 +132,18 @@ def algorithms_values(values: Mapping[str, Any], own: Collection[str]) -> dict[s
     return given
 
 
-def _is_for_another(name: str, layer: Layer, algorithm: str) -> bool:
+def _may_be_passed_over(name: str, layer: Layer, algorithm: str) -> bool:
     """Whether the key is in a file that was written for another algorithm, and belongs to that."""
     if layer.version is None:
         return False
-    theirs = without_algorithms(TrainSettings(), [layer]).algorithm
+    theirs = run_settings_in(TrainSettings(), [layer]).algorithm
     if layer.version < _FIRST_VERSION_WITH_ALGORITHMS and name in declared_by(DEFAULT_ALGORITHM):
         return True
-    return theirs != algorithm and (theirs not in BUILT_IN or name in declared_by(theirs))
+    if theirs in BUILT_IN or theirs == algorithm:
+        return name in declared_by(theirs)
+    # Only importing their code could tell, and it may be gone.
+    warn(f"{layer.file} sets {name} for {theirs}, and {algorithm} passes over it")
+    return True
 
 
 def _refusal(name: str, algorithm: str, known: Collection[str]) -> CasinoError:

@@ -1,141 +1,195 @@
-"""An algorithm's state as named arrays and a JSON outline, and back again, without pickling.
+"""An object's attributes as named arrays and a JSON outline, and back again, without pickling.
 
-An object with `state_dict` and `load_state_dict` is filled in place, so no file chooses a class.
+What `__init__` made, which is called an original here, is filled in place. So no file chooses a
+class, and optimizers, closures and views that refer to an original still do after resuming.
 """
 
 import copy
+import inspect
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from casino_agents.networks.inputs import as_array
+from casino_agents.networks.base import Network
+from casino_agents.rollouts.games import Experience
 from casino_env import CasinoError
 from casino_env.lowlevel import Array
 
+Outline = Any
+Originals = Mapping[str, Any]
+"""By where each first stood, as in `self.buffers[0]`."""
+
+_CONSTANTS = (type, partial, PurePath, torch.device, torch.dtype)
 _SAVED_KINDS = (
-    "modules, optimizers, buffers and whatever else has a state_dict, tensors, arrays, "
-    "generators, numbers and text, and plain lists, tuples, deques and dicts of those"
+    "whatever has a state_dict, tensors, arrays, NumPy generators, Experiences, numbers and text, "
+    "and plain lists, tuples, deques and dicts of those"
 )
 
 
-class Contents(NamedTuple):
-    """What stands in a saved state for an object that is filled in place."""
-
-    state: Any
-    training: bool | None = None
-    """The mode of a module."""
-
-
 class Packer:
-    """Makes outlines, and gathers the `arrays` that they refer to."""
+    """Makes outlines, and gathers the `arrays` and tensors that they refer to.
 
-    def __init__(self, device: torch.device) -> None:
-        self.arrays: dict[str, Array] = {}
-        self.filled_in_place: set[str] = set()
-        self._device = device
+    Without `originals` everything counts as one, and `seen` then has them all. What is `given`
+    belongs to the trainer, and is not saved here.
+    """
 
-    def outline(self, value: Any, path: str) -> Any:
-        """`path` says where the value is, as in `self.buffers[0]`."""
+    def __init__(self, device: torch.device, originals: Originals | None, given: list[Any]) -> None:
+        self.arrays: dict[str, Array | Tensor] = {}
+        self.seen: dict[str, Any] = {}
+        self._device, self._originals, self._given = device, originals, given
+        self._names = {id(value): name for name, value in (originals or {}).items()}
+        self._paths: dict[int, str] = {}
+
+    def outline(self, value: Any, path: str) -> Outline:
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if _is_filled_in_place(value):
-            self.filled_in_place.add(path)
-            state = value.detach() if isinstance(value, Tensor) else value.state_dict()
-            training = value.training if isinstance(value, nn.Module) else None
-            return {"contents": self.outline(state, f"{path}.state"), "training": training}
+        if id(value) in self._paths:
+            return {"same_as": self._paths[id(value)]}
+        self._paths[id(value)], self.seen[path] = path, value
+        original = path if self._originals is None else self._names.get(id(value))
+        return {"path": path, "original": original, **self._contents(value, path, bool(original))}
+
+    def _contents(self, value: Any, path: str, is_original: bool) -> dict[str, Any]:
+        is_constant = inspect.isroutine(value) or isinstance(value, _CONSTANTS)
+        if is_constant or any(value is one for one in self._given):
+            _require_original(is_original, path)
+            return {"constant": True}
+        if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
+            return self._with_state_dict(value, path, is_original)
         if isinstance(value, Tensor):
+            _require_original(is_original or not (value.requires_grad and value.is_leaf), path)
             on_device = value.device.type == self._device.type
             return {"tensor": self._keep(value, path), "on_device": on_device}
         if isinstance(value, np.ndarray | np.generic):
             return {"array": self._keep(value, path), "is_scalar": isinstance(value, np.generic)}
         if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
             return {"generator": value.bit_generator.state}
+        if type(value) is Experience:
+            return {"experience": self.outline(vars(value), path + ".__dict__")}
         if type(value) in (list, tuple, deque):
             items = [self.outline(one, f"{path}[{place}]") for place, one in enumerate(value)]
             return {type(value).__name__: items, "maxlen": getattr(value, "maxlen", None)}
         if isinstance(value, dict):
-            pairs = [(self.outline(key, path), f"{path}[{key!r}]", value[key]) for key in value]
-            return {"dict": [[key, self.outline(one, place)] for key, place, one in pairs]}
+            places = {key: f"{path}[{key!r}]" for key in value}
+            keys = [self.outline(key, f"the key of {place}") for key, place in places.items()]
+            return {"dict": [self.outline(value[key], places[key]) for key in value], "keys": keys}
         raise CasinoError(
             f"a checkpoint can't hold {path}, a {type(value).__name__}. It holds {_SAVED_KINDS}"
         )
 
+    def _with_state_dict(self, value: Any, path: str, is_original: bool) -> dict[str, Any]:
+        """A later one is rebuilt from a copy of the run's network, or of what it replaced."""
+        replaced = (self._originals or {}).get(path)
+        _require_original(
+            is_original or isinstance(value, Network) or type(replaced) is type(value), path
+        )
+        contents: dict[str, Any] = {"is_network": isinstance(value, Network)}
+        if isinstance(value, nn.Module):
+            contents["modes"] = [module.training for module in value.modules()]
+            contents["mixed_precision"] = getattr(value, "mixed_precision", None)
+            contents["trained"] = [tensor.requires_grad for tensor in value.parameters()]
+            for name, tensor in (*value.named_parameters(), *value.named_buffers()):
+                self.seen[f"{path}.{name}"] = tensor
+        if isinstance(value, torch.optim.Optimizer) and self._originals is not None:
+            tensors = (tensor for group in value.param_groups for tensor in group["params"])
+            are_original = all(id(tensor) in self._names for tensor in tensors)
+            _require_original(are_original, f"the parameters of {path}")
+        # Its state is plain data, which shares nothing with the attributes.
+        inner = Packer(self._device, {}, [])
+        contents["state"] = inner.outline(value.state_dict(), f"{path}.state_dict()")
+        self.arrays |= inner.arrays
+        return contents
+
     def _keep(self, value: Any, path: str) -> str:
         if not (_fits_numpy(value) if isinstance(value, Tensor) else value.dtype.kind in "biuf"):
             raise CasinoError(f"a checkpoint can't hold {path}, whose type is {value.dtype}")
-        name = f"{len(self.arrays)} {path}"
-        self.arrays[name] = as_array(value)
-        return name
+        self.arrays[path] = value
+        return path
 
 
 def _fits_numpy(tensor: Tensor) -> bool:
     return tensor.dtype != torch.bfloat16 and not (tensor.is_complex() or tensor.is_sparse)
 
 
-def _is_filled_in_place(value: Any) -> bool:
-    """Parameters are too, since an optimizer holds them."""
-    if isinstance(value, Tensor):
-        return value.requires_grad and value.is_leaf
-    return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+def _require_original(is_original: bool, path: str) -> None:
+    if not is_original:
+        raise CasinoError(f"a resumed run can't rebuild {path}, so make that in __init__")
 
 
-def unpacked(outline: Any, arrays: Mapping[str, Array], device: torch.device) -> Any:
-    """The value that was outlined, with `Contents` for what is filled in place."""
+class Unpacker:
+    """Gives the values that were outlined, in the order in which they were."""
 
-    def value_of(node: Any) -> Any:
-        match node:
-            case {"contents": state, "training": training}:
-                return Contents(value_of(state), training)
+    def __init__(self, arrays: Mapping[str, Array], originals: Originals, network: Network) -> None:
+        self._arrays, self._originals, self._network = arrays, originals, network
+        self._made: dict[str, Any] = {}
+
+    def value(self, outline: Outline) -> Any:
+        if not isinstance(outline, dict):
+            return outline
+        if "same_as" in outline:
+            return self._made[outline["same_as"]]
+        made = self._made[outline["path"]] = self._filled(outline)
+        return made
+
+    def _filled(self, outline: Outline) -> Any:
+        live = self._originals.get(outline["original"])
+        match outline:
+            case {"constant": _}:
+                return live
+            case {"state": _}:
+                return self._with_state_dict(outline, live)
             case {"tensor": name, "on_device": on_device}:
-                return torch.tensor(arrays[name], device=device if on_device else "cpu")
+                device = self._network.device if on_device else "cpu"
+                tensor = torch.tensor(self._arrays[name], device=device)
+                if not isinstance(live, Tensor):
+                    return tensor
+                live.detach().copy_(tensor)
+                return live
             case {"array": name, "is_scalar": is_scalar}:
-                return arrays[name][()] if is_scalar else arrays[name].copy()
+                if not isinstance(live, np.ndarray):
+                    return self._arrays[name][()] if is_scalar else self._arrays[name].copy()
+                if live.flags.writeable:
+                    live[...] = self._arrays[name]
+                return live
             case {"generator": state}:
-                generator = np.random.Generator(np.random.PCG64(0))
+                generator = live or np.random.Generator(np.random.PCG64(0))
                 generator.bit_generator.state = state
                 return generator
-            case {"dict": pairs}:
-                return {value_of(key): value_of(one) for key, one in pairs}
-            case {"deque": items, "maxlen": maxlen}:
-                return deque(map(value_of, items), maxlen)
-            case {"list": items}:
-                return list(map(value_of, items))
+            case {"experience": fields}:
+                return Experience(**self.value(fields))
             case {"tuple": items}:
-                return tuple(map(value_of, items))
-        return node
+                return tuple(map(self.value, items))
+            case {"dict": items, "keys": keys}:
+                pairs = list(zip(list(map(self.value, keys)), map(self.value, items), strict=True))
+                (table := live if isinstance(live, dict) else {}).clear()
+                for key, item in pairs:
+                    table[key] = item
+                return table
+        values = list(map(self.value, outline.get("list", outline.get("deque"))))
+        fresh: Any = [] if "list" in outline else deque(maxlen=outline["maxlen"])
+        sequence: Any = live if type(live) is type(fresh) else fresh
+        sequence.clear()
+        sequence.extend(values)
+        return sequence
 
-    return value_of(outline)
-
-
-def restored(live: Any, saved: Any, path: str) -> Any:
-    """What takes the place of `live`: itself, filled with `saved`, or else the saved value."""
-    if isinstance(saved, Contents):
-        _fill(live, saved, path)
+    def _with_state_dict(self, outline: Outline, live: Any) -> Any:
+        if live is None and outline["original"] is None:
+            live = self._network if outline["is_network"] else self._originals.get(outline["path"])
+            live = copy.deepcopy(live) if isinstance(live, nn.Module) else live
+        if not hasattr(live, "load_state_dict"):
+            raise CasinoError(f"it has {outline['path']}, which the algorithm no longer makes")
+        live.load_state_dict(self.value(outline["state"]))
+        if isinstance(live, Network) and outline["original"] is None:
+            live.mixed_precision &= outline["mixed_precision"]
+        if isinstance(live, nn.Module):
+            for module, mode in zip(live.modules(), outline["modes"], strict=True):
+                module.training = mode
+            for tensor, is_trained in zip(live.parameters(), outline["trained"], strict=True):
+                tensor.requires_grad_(is_trained)
         return live
-    if isinstance(saved, dict):
-        old = live if isinstance(live, dict) else {}
-        new = {key: restored(old.get(key), one, f"{path}[{key!r}]") for key, one in saved.items()}
-        made = copy.copy(old)  # a defaultdict or a Counter stays one
-        made.clear()
-        made.update(new)
-        return made
-    if isinstance(saved, list | tuple | deque):
-        olds = dict(enumerate(live)) if isinstance(live, list | tuple | deque) else {}
-        items = [restored(olds.get(at), one, f"{path}[{at}]") for at, one in enumerate(saved)]
-        return deque(items, saved.maxlen) if isinstance(saved, deque) else type(saved)(items)
-    return saved
-
-
-def _fill(live: Any, saved: Contents, path: str) -> None:
-    if not _is_filled_in_place(live):
-        raise CasinoError(f"it has the state of {path}, which the algorithm no longer makes")
-    if isinstance(live, Tensor):
-        live.detach().copy_(saved.state)
-    else:
-        live.load_state_dict(saved.state)
-    if isinstance(live, nn.Module) and saved.training not in (None, live.training):
-        live.train(saved.training)

@@ -10,7 +10,7 @@ from casino_agents.common.rule_settings import rule_flags
 from casino_agents.common.settings import Layer, types_of
 from casino_agents.common.settings_files import to_toml
 from casino_agents.training.declarations import SETTING_NAME
-from casino_agents.training.request import algorithms_values, without_algorithms
+from casino_agents.training.request import algorithm_settings_in, defaults_of, run_settings_in
 from casino_agents.training.settings import TABLE, TrainSettings, values_of
 from casino_env import CasinoError
 
@@ -35,9 +35,9 @@ def settings_text(settings: TrainSettings) -> str:
 
 def stored_settings(layer: Layer) -> TrainSettings:
     """Files from before version 3 have the algorithm's settings among the others."""
-    settings = without_algorithms(TrainSettings(), [layer])
+    settings = run_settings_in(TrainSettings(), [layer])
     with layer.blamed():
-        given = algorithms_values(layer.values, types_of(TrainSettings))
+        given = algorithm_settings_in(layer.values, types_of(TrainSettings))
         if len(given) > _MOST_SETTINGS:
             raise CasinoError(f"an algorithm has at most {_MOST_SETTINGS:,} settings")
     return replace(settings, algorithm_settings={key: _tupled(given[key]) for key in given})
@@ -90,7 +90,9 @@ def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:
     same_rules = ["rules", *rule_flags()] if saved.game_rules() == wanted.game_rules() else []
     found = _differences(values_of(saved), values_of(wanted), (TABLE, *_INCIDENTAL, *same_rules))
     if saved.algorithm == wanted.algorithm:
-        found += _differences(saved.algorithm_settings, wanted.algorithm_settings, ())
+        # A setting that the algorithm has gained since counts as having had its default.
+        then = defaults_of(wanted.algorithm) | dict(saved.algorithm_settings)
+        found += _differences(then, wanted.algorithm_settings, ())
     return found
 
 

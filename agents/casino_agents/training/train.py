@@ -86,8 +86,7 @@ def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress:
     with torch_threads(settings.threads):
         resuming = folder is not None and (folder / CHECKPOINT_FILE).exists()
         trainer = LocalTrainer(settings, start=not resuming)
-        # What is wrong with an algorithm shows before there is a folder.
-        checkpoints, _ = Checkpoints(trainer), trainer.result()
+        checkpoints = Checkpoints(trainer)  # refuses unsavable state before there is a folder
         folder = folder or folders.new_folder(settings)
         with folders.claimed(folder, settings, resume):
             Loop(trainer, checkpoints, folder, progress).run()

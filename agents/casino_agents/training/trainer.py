@@ -3,31 +3,33 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, SupportsFloat, get_args
+from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from casino_agents.common.plugins import users_class
 from casino_agents.common.versions import lasting_name
 from casino_agents.learning.contract import Algorithm, Trainer
 from casino_agents.networks.base import Network
 from casino_agents.networks.building import build_network, seeded, spec_of
-from casino_agents.networks.points import PointsRule, ValueEstimate
+from casino_agents.networks.points import PointsRule
 from casino_agents.networks.trial import try_out
 from casino_agents.networks.weights import copy_weights
 from casino_agents.players import pretrained
 from casino_agents.rollouts.env import RolloutEnv
 from casino_agents.rollouts.opponents import Opponents
 from casino_agents.rollouts.shaping import card_bonus_of
+from casino_agents.training import guards
 from casino_agents.training.declarations import load_algorithm
 from casino_agents.training.hardware import repeatable_sums, usable_device, uses_bfloat16
 from casino_agents.training.memory import out_of_memory_in_one_line
 from casino_agents.training.metrics import MetricMeans
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import as_path, derived_seed, require_choice
+from casino_env.lowlevel import as_path, derived_seed, warn
 
 # Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
 _WEIGHTS, _SET_UP, _DEALS, _ACTIONS = range(-4, 0)
@@ -51,24 +53,17 @@ class LocalTrainer(Trainer):
         seeds = self._seed(_DEALS), self._seed(_ACTIONS)
         self.env = RolloutEnv(settings, self.opponents, network, *seeds)
         # A faulty network fails here, and the features compile before the run's clock starts.
-        try_out(network.frozen_copy(), self.env.inputs())
+        with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():
+            try_out(network, self.env.inputs())
+        self._first_weights = parameters_to_vector(network.parameters()).detach()
         with self._algorithms_turn(_SET_UP):
-            self.algorithm = self._kind(_settings_for(self._kind, settings), self)
-        network = self.network  # which checks it
-        if isinstance(policy := self.algorithm.policy, str) and policy != self._kind.policy:
-            raise CasinoError(
-                f"set the policy of {self._kind.__name__} in the class, not in __init__"
-            )
-        self.average = network.frozen_copy() if settings.averaging else None
+            self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
+        guards.check_set_up(self.algorithm)
+        self.average = self.network.frozen_copy() if settings.averaging else None
 
     @property
     def network(self) -> Network:
-        if not isinstance(network := getattr(self.algorithm, "network", None), Network):
-            raise CasinoError(
-                f"{self._kind.__name__}.network must be one of trainer.new_network(); "
-                "begin its __init__ with super().__init__(settings, trainer)"
-            )
-        return network
+        return self.algorithm.network
 
     def result(self) -> Network:
         """A copy of what the run saves and evaluates."""
@@ -76,19 +71,23 @@ class LocalTrainer(Trainer):
         network.points = _points_rule(self.algorithm, self.settings)
         return network
 
+    def warn_if_untrained(self) -> None:
+        weights = parameters_to_vector(self.network.parameters())
+        if self.updates and weights.equal(self._first_weights):
+            warn(f"{self._kind.__name__} has not changed self.network, which is the run's result")
+
     def run_update(self, progress: float) -> dict[str, float]:
         """One update of the algorithm, `progress` of the way through the run, and its metrics."""
         self.progress, steps, name = progress, self.steps, self._kind.__name__
-        with self._algorithms_turn(self.updates):
+        with self._algorithms_turn(self.updates), guards.watching_global_generators():
             self.env.generator = self.rng
             returned = self.algorithm.update()
         if returned is not None:
             raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
         if self.steps == steps:
             raise CasinoError(f"{name}.update must play at least one step of trainer.env")
-        numbers, self._losses = [*self._losses, *self.network.parameters()], []
-        if not torch.cat([one.detach().flatten() for one in numbers]).isfinite().all():
-            raise CasinoError(f"training diverged at step {steps:,}; lower the learning rate")
+        guards.check_finite([*self._losses, *self.network.parameters()], steps)
+        self._losses.clear()
         self.updates += 1
         self.opponents.after_update(self.network, self.updates)
         if self.average:
@@ -141,10 +140,12 @@ class LocalTrainer(Trainer):
         learning_rate: float | None = None,
         max_grad_norm: float | None = None,
     ) -> None:
+        parameters = [one for group in optimizer.param_groups for one in group["params"]]
+        guards.check_loss(loss)
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
+        guards.check_gradients(parameters)
         if max_grad_norm is not None:
-            parameters = [one for group in optimizer.param_groups for one in group["params"]]
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
         if learning_rate is not None:
             for group in optimizer.param_groups:
@@ -165,18 +166,9 @@ def _start_file(settings: TrainSettings, name: str) -> Path:
     return as_path(name, "run or weights file")
 
 
-def _settings_for(algorithm: type[Algorithm], settings: TrainSettings) -> object:
-    """An instance of its `Settings`, whether that is a dataclass or a plain class."""
-    made = object.__new__(algorithm.Settings)
-    vars(made).update(settings.algorithm_settings)
-    getattr(made, "__post_init__", lambda: None)()
-    return made
-
-
 def _points_rule(algorithm: Algorithm, settings: TrainSettings) -> PointsRule | None:
     if (estimate := algorithm.value_estimate) is None:
         return None
-    require_choice("value_estimate", estimate, get_args(ValueEstimate))
     if settings.episode != "round" or settings.reward == "win" or settings.win_bonus:
         return None
     return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))

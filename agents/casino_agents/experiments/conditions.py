@@ -1,0 +1,65 @@
+"""An experiment's conditions: each variant at each point of the grid."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from casino_agents.common.settings import Layer, resolve_settings, types_of
+from casino_agents.training.declarations import declared_by
+from casino_agents.training.request import QUALIFIER
+from casino_agents.training.settings import DEFAULT_ALGORITHM, TrainSettings
+from casino_env import CasinoError
+
+
+def conditions_of(
+    base: dict[str, Any], variants: Mapping[str, dict[str, Any]], grid: Mapping[str, list[Any]]
+) -> Iterator[tuple[str, list[Layer]]]:
+    """A key that only other conditions' algorithms have is left out, and so is such an axis."""
+    algorithms = {name: _algorithms(base | own, grid) for name, own in variants.items()}
+    every = {algorithm for own in algorithms.values() for algorithm in own}
+    for variant, own in variants.items():
+        if both := set(map(_bare, own)) & set(map(_bare, grid)):
+            raise CasinoError(f"variants.{variant} and grid both set {min(both)}; keep one of them")
+        for places in product(*(range(len(values)) for values in grid.values())):
+            place = dict(zip(grid, places, strict=True))
+            algorithm = algorithms[variant][place.get("algorithm", 0)]
+            axes = _used_by(algorithm, grid, every)
+            if any(place[key] for key in grid.keys() - axes.keys()):
+                continue  # it would repeat the condition with that axis's first value
+            point = {key: values[place[key]] for key, values in axes.items()}
+            parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
+            shared = _used_by(algorithm, base, every)
+            layers = [shared, _used_by(algorithm, own, algorithms[variant]), point]
+            yield " ".join(parts).strip() or "base", list(map(Layer, layers))
+
+
+def _algorithms(changes: Mapping[str, Any], grid: Mapping[str, list[Any]]) -> list[str]:
+    given = grid.get("algorithm", [changes.get("algorithm", DEFAULT_ALGORITHM)])
+    return [
+        resolve_settings(TrainSettings(), [Layer({"algorithm": one})]).algorithm for one in given
+    ]
+
+
+def _used_by(algorithm: str, changes: Mapping[str, Any], others: Iterable[str]) -> dict[str, Any]:
+    """`changes`, less the settings that it lacks and one of the `others` has."""
+    unused = {name for one in others for name in declared_by(one)} - declared_by(algorithm).keys()
+    own = types_of(TrainSettings)
+    return {
+        key: changes[key]
+        for key in changes
+        if key in own or key.removeprefix(QUALIFIER) not in unused
+    }
+
+
+def _bare(key: str) -> str:
+    """Without the qualifier, unless that tells it from a setting of the run's own."""
+    name = key.removeprefix(QUALIFIER)
+    return key if name in types_of(TrainSettings) else name
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_spelt, value))
+    if value == {}:
+        return "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,85 @@
+"""Catching what a user's algorithm may get wrong without any error of Python's or torch's."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from casino_agents.learning.contract import Algorithm
+from casino_agents.networks.base import Network
+from casino_agents.networks.points import ValueEstimate
+from casino_agents.training.settings import TrainSettings
+from casino_env import CasinoError
+from casino_env.lowlevel import require_choice, shown, warn
+
+
+def frozen_settings(algorithm: type[Algorithm], settings: TrainSettings) -> object:
+    """An instance of its `Settings`. A change to it would be lost on resuming."""
+
+    def refuse(_self: object, name: str, _value: object) -> NoReturn:
+        raise CasinoError(f"settings don't change; copy {name} to an attribute, which is saved")
+
+    def lacks(_self: object, name: str) -> NoReturn:
+        hint = f"; the run's is trainer.settings.{name}" * hasattr(settings, name)
+        raise AttributeError(f"{algorithm.__name__}.Settings declares no {name!r}{hint}")
+
+    made = object.__new__(algorithm.Settings)
+    vars(made).update(settings.algorithm_settings)
+    getattr(made, "__post_init__", lambda: None)()
+    members = {"__setattr__": refuse, "__getattr__": lacks}
+    object.__setattr__(made, "__class__", type("Settings", (algorithm.Settings,), members))
+    return made
+
+
+def check_set_up(algorithm: Algorithm) -> None:
+    name = type(algorithm).__name__
+    if not isinstance(getattr(algorithm, "network", None), Network):
+        raise CasinoError(
+            f"{name}.network must be one of trainer.new_network(); "
+            "begin its __init__ with super().__init__(settings, trainer)"
+        )
+    if isinstance(algorithm.policy, str) and algorithm.policy != type(algorithm).policy:
+        raise CasinoError(f"set the policy of {name} in the class, not in __init__")
+    if algorithm.value_estimate is not None:
+        require_choice("value_estimate", algorithm.value_estimate, get_args(ValueEstimate))
+
+
+def check_loss(loss: object) -> None:
+    if not isinstance(loss, Tensor) or loss.numel() != 1:
+        found = f"of shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else shown(loss)
+        raise CasinoError(f"a loss is a tensor with one number, not {found}")
+    if not loss.requires_grad:
+        raise CasinoError("the loss has no gradient: it was detached, or made under no_grad")
+
+
+def check_gradients(parameters: list[Tensor]) -> None:
+    if all(parameter.grad is None for parameter in parameters):
+        raise CasinoError("the loss depends on none of the optimizer's parameters")
+
+
+def check_finite(tensors: list[Tensor], steps: int) -> None:
+    if not torch.cat([tensor.detach().flatten() for tensor in tensors]).isfinite().all():
+        raise CasinoError(
+            f"training diverged at step {steps:,}: a loss or a weight is not finite. Lower the "
+            "learning rate, or look for a fault in the loss"
+        )
+
+
+@contextmanager
+def watching_global_generators() -> Iterator[None]:
+    before = _global_states()
+    yield
+    if _global_states() != before:
+        warn(
+            "the run drew from the global generator of random or numpy.random, so it can't be "
+            "repeated or resumed exactly; an algorithm should draw from trainer.rng"
+        )
+
+
+def _global_states() -> tuple[Any, ...]:
+    state: Any = np.random.get_state()  # noqa: NPY002 (it is what is being watched)
+    return random.getstate(), state[1].tobytes(), state[2:]
