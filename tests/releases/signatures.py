@@ -8,6 +8,7 @@ import numpy as np
 # The manual says that the engine's records may change, and names none of these.
 _INTERNAL = {"core", "origin", "moves", "actions", "network", "conditions", "tables", "write"}
 _INTERNAL |= {"alternatives", "scheme", "from_core", "is_quick", "is_yardstick"}
+_INTERNAL |= {"inputs_of_views", "predict", "legal"}
 _DISPLAYS = {"__rich__", "_repr_html_", "_repr_svg_"}
 _PROTOCOLS = {"__call__", "__len__", "__fspath__", *_DISPLAYS}
 _OWN = ("casino_env", "casino_agents")
