@@ -22,9 +22,11 @@ _INSTRUMENTED = [
     *(f"casino_env.{name}" for name in ("files", "rules.options", "envs.batch_core")),
     *(f"casino_env.game.{name}" for name in ("fields", "move", "notation", "position")),
     *(f"casino_env.game.{name}" for name in ("reader", "setup", "legal", "explain")),
-    *(f"casino_agents.{name}" for name in ("settings_file", "storage", "versions", "arena.log")),
+    *(f"casino_agents.common.{name}" for name in ("settings", "settings_files", "names")),
+    *(f"casino_agents.{name}" for name in ("common.storage", "common.versions", "arena.log")),
     *(f"casino_agents.{name}" for name in ("players.registry", "networks.tensor_files")),
-    *(f"casino_agents.{name}" for name in ("ppo.checks", "ppo.run", "experiments.plan")),
+    *(f"casino_agents.training.{name}" for name in ("checks", "request", "stored_settings", "run")),
+    *(f"casino_agents.experiments.{name}" for name in ("plan", "conditions")),
     "tomllib._parser",
 ]
 
