@@ -57,6 +57,10 @@ def test_a_network_may_have_lazy_layers(tmp_path):
     assert tiny_run(tmp_path, network=f"{OWN}:Lazy", final_matches=2).results
 
 
+def test_a_parameter_need_not_be_contiguous(tmp_path):
+    assert tiny_run(tmp_path, network=f"{OWN}:Transposed").summary["finished"]
+
+
 class GuessingHands(PPO):
     def observe(self):
         hands = self.trainer.env.batch.state().view(FULL_STATE)["other_hands"][:, 0, 0]

@@ -105,3 +105,9 @@ class Lazy(Small):
     def __init__(self):
         super().__init__()
         self.body = nn.LazyLinear(8)
+
+
+class Transposed(Small):
+    def __init__(self):
+        super().__init__()
+        self.spare = nn.Parameter(torch.ones(2, 3).T)

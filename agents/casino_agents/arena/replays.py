@@ -31,14 +31,14 @@ class Stored(NamedTuple):
         return is_quick(self.unit.a) and is_quick(self.unit.b)
 
 
-class NetworkOutput(NamedTuple):
+class Verdict(NamedTuple):
     changed: Set[str]
     """Labels of which at least one now plays otherwise."""
     unchecked: Set[str]
     """Those with no pairing that repeats under a seed."""
 
 
-def replay(doubted: Set[str], stored: Sequence[Stored]) -> NetworkOutput:
+def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
     """`stored` has a unit for each pairing."""
     unchecked = set(doubted)
     # First the pairings that can blame only one agent, and of those the quick ones.
@@ -47,9 +47,9 @@ def replay(doubted: Set[str], stored: Sequence[Stored]) -> NetworkOutput:
         for one in in_order:
             if one.labels & unchecked and (is_same := _plays_the_same(one)) is not None:
                 if not is_same:
-                    return NetworkOutput(_narrowed(one.labels & doubted, in_order), set())
+                    return Verdict(_narrowed(one.labels & doubted, in_order), set())
                 unchecked -= one.labels
-    return NetworkOutput(set(), unchecked)
+    return Verdict(set(), unchecked)
 
 
 def _narrowed(suspects: Set[str], stored: Sequence[Stored]) -> Set[str]:

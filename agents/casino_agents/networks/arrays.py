@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from casino_env import CasinoError
-from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, Array, field_at
+from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, Array, field_at, require_readable
 
 
 def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:
@@ -29,3 +29,10 @@ def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:
     if not is_mask:
         raise CasinoError("a mask holds 1 for each legal action and 0 for each other one")
     return observations, (masks != 0).astype(np.int8, "C")
+
+
+def readable_batch(observations: Any, masks: Any, purpose: int) -> tuple[Array, Array]:
+    """The same, for code that reads the positions back: each must be one that a game gives."""
+    observations, masks = observed_batch(observations, masks)
+    require_readable(observations, masks, purpose)
+    return observations, masks

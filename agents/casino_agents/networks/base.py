@@ -10,11 +10,11 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.arrays import readable_batch
 from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
 from casino_agents.networks.points import PointsRule
 from casino_env import CasinoError
-from casino_env.lowlevel import VALUING, Array, PackedViews, require_readable
+from casino_env.lowlevel import VALUING, Array, PackedViews
 
 DeclaredPolicy = Literal["draw", "greedy"]
 
@@ -100,8 +100,7 @@ class Network(nn.Module):
         """[games]: the points by which each mover is expected to lead when the round ends."""
         if self.points is None:
             raise CasinoError("the weights don't say that this network's value converts to points")
-        observations, masks = observed_batch(as_array(observations), as_array(masks))
-        require_readable(observations, masks, VALUING)
+        observations, masks = readable_batch(as_array(observations), as_array(masks), VALUING)
         return self.points.margins(*self.outputs(observations, masks), observations)
 
     def frozen_copy(self) -> Self:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.arrays import readable_batch
 from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy
 from casino_env import CasinoError, Game, IllegalMoveError, Move, describe
 from casino_env.lowlevel import (
@@ -27,7 +27,6 @@ from casino_env.lowlevel import (
     pick_records,
     read_observation,
     require_flag,
-    require_readable,
     rules_of,
     shown,
     start_page,
@@ -105,8 +104,7 @@ class AgentPolicy:
         self._plans: dict[tuple[bytes, int], Move] = {}
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        observations, masks = observed_batch(observations, masks)
-        require_readable(observations, masks, PLAYING_ON)
+        observations, masks = readable_batch(observations, masks, PLAYING_ON)
         actions = [
             self._action(observation) if mask.any() else 0
             for observation, mask in zip(observations, masks, strict=True)

@@ -164,13 +164,13 @@ def merit_of(state: State, outlook: Outlook, opening: int, table: Cards) -> floa
     reach, next_capture, values = 0, 0.0, hauls.values
     chance_held = outlook.against / max(1, count(outlook.unseen))
     while values:
-        takers, totals = _takers(state, lowest(values)), hauls.cards[lowest(values)]
+        takers, haul = _takers(state, lowest(values)), hauls.cards[lowest(values)]
         values = without_lowest(values)
         merit += _OPPONENTS_TAKER * chance_held * _worth(state, outlook, takers & outlook.unseen)
         if takers & hand:
-            safety = _safety(state, outlook, hauls, totals)
+            safety = _safety(state, outlook, hauls, haul)
             merit += _OWN_TAKER * safety * _worth(state, outlook, 1 << highest(takers & hand))
-            reach, next_capture = reach | totals, max(next_capture, safety)
+            reach, next_capture = reach | haul, max(next_capture, safety)
 
     # Each table card either falls to an opponent or is still there at the mover's next turn.
     own_builds, cards = _own_builds_after(state, opening, table), left

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.arrays import readable_batch
 from casino_agents.networks.points import PointsRule
 from casino_agents.players.neural import NetworkAgent, load_agent
 from casino_agents.players.registry import WEIGHTS_V1
@@ -19,7 +19,6 @@ from casino_env.lowlevel import (
     VALUING,
     Array,
     PackedViews,
-    require_readable,
 )
 
 if TYPE_CHECKING:
@@ -102,7 +101,7 @@ class PretrainedAgent(NetworkAgent):
         return self._choose(network, network.inputs_of_views(views), streams)
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        observations, masks = _checked(observations, masks, CHOOSING)
+        observations, masks = readable_batch(observations, masks, CHOOSING)
         actions, streams = np.zeros(len(masks), np.int64), self._next_streams(len(masks))
         for network, rows in _by_network(observations):
             inputs = network.inputs(observations[rows], masks[rows])
@@ -110,18 +109,12 @@ class PretrainedAgent(NetworkAgent):
         return actions
 
     def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
-        observations, masks = _checked(observations, masks, VALUING)
+        observations, masks = readable_batch(observations, masks, VALUING)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)
         for network, rows in _by_network(observations):
             logits[rows], values[rows] = network.outputs(observations[rows], masks[rows])
         return logits, values
-
-
-def _checked(observations: Array, masks: Array, purpose: int) -> tuple[Array, Array]:
-    observations, masks = observed_batch(observations, masks)
-    require_readable(observations, masks, purpose)
-    return observations, masks
 
 
 def _by_network(observations: Array) -> Iterator[tuple["Network", Array]]:

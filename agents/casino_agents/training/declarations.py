@@ -13,7 +13,7 @@ from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_args, get_origin, get_type_hints
 
 from casino_agents import algorithms
 from casino_agents.common import bounds
@@ -41,6 +41,7 @@ def load_algorithm(name: str) -> "type[Algorithm]":
     if name not in BUILT_IN and ":" not in name:
         raise unknown("algorithm", name, (*BUILT_IN, "file.py:Class", "module:Class"))
     from casino_agents.learning.contract import Algorithm  # loads torch
+    from casino_agents.networks.base import DeclaredPolicy
 
     try:
         found = load_object(BUILT_IN.get(name, name))
@@ -55,7 +56,7 @@ def load_algorithm(name: str) -> "type[Algorithm]":
         raise CasinoError(f"{name!r} is no subclass of casino_agents.learning.Algorithm")
     if inspect.isabstract(found):
         raise CasinoError(f"{name!r} has no method {min(found.__abstractmethods__)}")
-    require_choice(f"policy of {name!r}:", found.policy, ("draw", "greedy"))
+    require_choice(f"policy of {name!r}:", found.policy, get_args(DeclaredPolicy))
     return found
 
 
@@ -86,8 +87,9 @@ def declared_by(algorithm: str) -> dict[str, Declared]:
         for base in found.__mro__:
             if _declared(getattr(base, "Settings", object)).keys() - declared.keys():
                 raise CasinoError(f"write class Settings({base.__name__}.Settings)")
+        annotated = get_type_hints(settings)
         for name, value in inspect.getmembers(settings):
-            if name[0] != "_" and name not in get_type_hints(settings) and _is_plain(value):
+            if name[0] != "_" and name not in annotated and _is_plain(value):
                 raise CasinoError(f"{name} needs a type, as in `{name}: float = 0.1`")
     return declared
 
@@ -109,6 +111,7 @@ def _declared(settings: type) -> dict[str, Declared]:
     }
 
 
+@cache
 def _helps(settings: type) -> list[tuple[str, str]]:
     """The docstrings under a class's attributes. One typed at a prompt has no source to read."""
     with suppress(OSError, TypeError, SyntaxError):

@@ -1,7 +1,7 @@
 """Catching what a user's algorithm may get wrong without any error of Python's or torch's."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, get_args
 
@@ -61,8 +61,12 @@ def check_gradients(parameters: list[Tensor]) -> None:
         raise CasinoError("the loss depends on none of the optimizer's parameters")
 
 
+def as_one_vector(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
 def check_finite(tensors: list[Tensor], steps: int) -> None:
-    if not torch.cat([tensor.detach().flatten() for tensor in tensors]).isfinite().all():
+    if not as_one_vector(tensors).isfinite().all():
         raise CasinoError(
             f"training diverged at step {steps:,}: a loss or a weight is not finite. Lower the "
             "learning rate, or look for a fault in the loss"

@@ -8,7 +8,6 @@ from typing import Any, SupportsFloat
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parameters_to_vector
 
 from casino_agents.common.plugins import users_class
 from casino_agents.common.versions import lasting_name
@@ -55,7 +54,7 @@ class LocalTrainer(Trainer):
         # A faulty network fails here, and the features compile before the run's clock starts.
         with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():
             try_out(network, self.env.inputs())
-        self._first_weights = parameters_to_vector(network.parameters()).detach()
+        self._first_weights = guards.as_one_vector(network.parameters())
         with self._algorithms_turn(_SET_UP):
             self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
         guards.check_set_up(self.algorithm)
@@ -72,7 +71,7 @@ class LocalTrainer(Trainer):
         return network
 
     def warn_if_untrained(self) -> None:
-        weights = parameters_to_vector(self.network.parameters())
+        weights = guards.as_one_vector(self.network.parameters())
         if self.updates and weights.equal(self._first_weights):
             warn(f"{self._kind.__name__} has not changed self.network, which is the run's result")
 
