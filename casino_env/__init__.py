@@ -6,7 +6,7 @@ The names below are the package's public interface. Its submodules are not.
 import pettingzoo
 
 from casino_env.encoding.draft import describe, encode
-from casino_env.encoding.layout import FULL_STATE, OBSERVATION
+from casino_env.encoding.layout import FULL_STATE, HISTORY, OBSERVATION
 from casino_env.envs.aec import CasinoEnv
 from casino_env.envs.batch import BatchEnv
 from casino_env.envs.batch_arrays import Step
@@ -26,6 +26,7 @@ if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
 
 __all__ = [
     "FULL_STATE",
+    "HISTORY",
     "OBSERVATION",
     "BatchEnv",
     "Build",

@@ -6,7 +6,7 @@ any of this may change from release to release.
 
 # For compiled agents: the decorators, the records of a game, and the kernels of the rules.
 from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
-from casino_env.encoding.layout import OBSERVATION_SIZE, OBSERVATION_VERSION
+from casino_env.encoding.layout import HISTORY_SHAPE, OBSERVATION_SIZE, OBSERVATION_VERSION
 from casino_env.encoding.packed import PackedViews, copy_rules, pack_view, pack_views, unpack_view
 from casino_env.encoding.turn import (
     NO_OPENING,
@@ -65,12 +65,21 @@ from casino_env.rules.cards import (
     worth,
 )
 from casino_env.rules.groups import group_values, groupable_cards, tally
-from casino_env.rules.hidden import conceal, sample_hidden
+from casino_env.rules.hidden import conceal, could_hold, sample_hidden
 from casino_env.rules.holding import capture_value, held_values
-from casino_env.rules.journal import PAGE, start_page
+from casino_env.rules.journal import PAGE, play_move, start_page
 from casino_env.rules.legality import is_legal, richest_table
 from casino_env.rules.listing import TOO_MANY, list_moves, list_openings
-from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS, as_rules
+from casino_env.rules.notation import CARD_NAMES, card_number, card_set, spell
+from casino_env.rules.options import (
+    MAX_HAND_SIZE,
+    MAX_MOVES,
+    MAX_PLAYERS,
+    MIN_PLAYERS,
+    as_rules,
+    deck_of,
+    moves_per_round,
+)
 from casino_env.rules.play import apply_move, close_round, is_round_over, is_sweep
 from casino_env.rules.rng import MAX_SEED, Stream, below, derive_seed, derived_seed, uniform
 from casino_env.rules.scoring import (
@@ -82,16 +91,15 @@ from casino_env.rules.scoring import (
     side_sweeps,
 )
 from casino_env.rules.state import (
-    HAND_SIZE,
-    MOVES_PER_ROUND,
     NOBODY,
     STATE,
     Array,
     State,
     States,
-    blank_states,
+    cards_in_hands,
     copy_records,
     is_multiple,
+    moves_made,
     pick_records,
     rules_of,
     seat_after,
@@ -104,7 +112,8 @@ from casino_env.rules.state import (
 
 # isort: split
 # For adapters and front ends: between those records and `Game`, `Move`, text and pictures.
-from casino_env.encoding.draft import Draft, action_id, begin, observe_seat
+from casino_env.encoding.draft import Draft, action_id, begin, history_of, observe_seat
+from casino_env.encoding.history import pack_pasts
 from casino_env.encoding.validation import CHOOSING, PLAYING_ON, VALUING, field_at, require_readable
 from casino_env.envs import aec_kernels
 from casino_env.envs.batch_arrays import whole_numbers
@@ -117,9 +126,8 @@ from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.fields import read_rules
 from casino_env.game.game import check_seed
-from casino_env.game.legal import falls_into_groups
+from casino_env.game.legal import MAX_LISTED_MOVES, falls_into_groups
 from casino_env.game.move import as_move, decode_move, encode_move
-from casino_env.game.notation import CARD_NAMES, card_number, card_set, spell
 from casino_env.game.picture import svg_of
 from casino_env.game.picture.svg import SvgWriter
 from casino_env.game.picture.table import draw_table

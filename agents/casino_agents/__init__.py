@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.contracts import Agent, Policy
     from casino_agents.players.registry import make_agent
+    from casino_agents.solving.solution import solve
     from casino_agents.training.run import Run, load_network
     from casino_agents.training.train import train
 
@@ -29,6 +30,7 @@ __all__ = [
     "exploit",
     "load_network",
     "make_agent",
+    "solve",
     "train",
 ]
 
@@ -44,6 +46,7 @@ EXPORTS = {
     "exploit": "casino_agents.experiments.best_response:exploit",
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.registry:make_agent",
+    "solve": "casino_agents.solving.solution:solve",
     "train": "casino_agents.training.train:train",
 }
 __getattr__ = on_first_use(__name__, EXPORTS)

@@ -22,18 +22,27 @@ from casino_env.encoding.turn import (
 )
 from casino_env.jit import kernel
 from casino_env.rules.actions import FIRST_CAPTURE, build_action
-from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, lowest, pips, without_lowest
+from casino_env.rules.cards import (
+    DECK,
+    DECK_SIZE,
+    HIGH_ACE,
+    Cards,
+    count,
+    lowest,
+    pips,
+    without_lowest,
+)
 from casino_env.rules.legality import can_complete, terms_of, usable_cards
-from casino_env.rules.options import MAX_PLAYERS, MIN_PLAYERS, Rules
+from casino_env.rules.options import MAX_HAND_SIZE, MAX_MOVES, MAX_PLAYERS, MIN_PLAYERS, Rules
 from casino_env.rules.play import add_build
 from casino_env.rules.state import (
-    HAND_SIZE,
     MAX_BUILDS,
     NOBODY,
     Array,
     State,
     States,
     blank_states,
+    stock_size,
     unseen_cards,
 )
 
@@ -94,7 +103,11 @@ def read_observation(vector: Array, state: State, turn: Turn) -> None:
         state.played[_seat_at(seen.played_by[lowest(played)])] |= 1 << lowest(played)
         played = without_lowest(played)
     _read_builds(seen, state)
-    _read_hands(seen, state)
+    state.hands[0] = marked(seen.hand)
+    _read_deck(seen, state)
+    for seat in range(1, state.players):
+        fill_hand(state, seat, _hand_size_at(seen, seat))
+    _infer_deal(state)
     _read_move(seen, state, turn)
 
 
@@ -141,10 +154,40 @@ def _read_builds(seen: Any, state: State) -> None:
 
 
 @kernel
-def _read_hands(seen: Any, state: State) -> None:
-    state.hands[0] = marked(seen.hand)
+def _hand_size_at(seen: Any, seat: int) -> int:
+    return min(_unscale(seen.hand_sizes[seat], MAX_HAND_SIZE), MAX_HAND_SIZE)
+
+
+@kernel
+def _read_deck(seen: Any, state: State) -> None:
+    """Every card in play is in some field. If they number 52, `unseen` need not be read."""
+    state.rules.deck, hidden = DECK, stock_size(state)
     for seat in range(1, state.players):
-        fill_hand(state, seat, min(_unscale(seen.hand_sizes[seat], HAND_SIZE), HAND_SIZE))
+        hidden += _hand_size_at(seen, seat)
+    if hidden != count(unseen_cards(state, 0)):
+        state.rules.deck = DECK & ~unseen_cards(state, 0) | marked(seen.unseen)
+
+
+@kernel
+def _infer_deal(state: State) -> None:
+    """No field has `hand_size` or `table_size`, so take the least that fit.
+
+    A position that was set up need not list its played cards. So where the whole deck is in play
+    and the played cards don't settle it, hands of four come first.
+    """
+    rules, players, stock = state.rules, state.players, stock_size(state)
+    fewest, size = MAX_HAND_SIZE, 1
+    for seat in range(players):
+        dealt = count(state.hands[seat]) + (0 if rules.draw else count(state.played[seat]))
+        fewest, size = min(fewest, dealt), min(max(size, dealt), MAX_HAND_SIZE)
+    is_settled = stock > 0 if rules.draw else fewest == size and state.played_last != 0
+    if rules.deck == DECK and not is_settled and stock % (MAX_HAND_SIZE * players) == 0:
+        size = MAX_HAND_SIZE
+    while size < MAX_HAND_SIZE and stock % (size * players) and not rules.draw:
+        size += 1
+    moves = min(count(rules.deck), MAX_MOVES)
+    moves -= moves % (players if rules.draw else size * players)
+    rules.hand_size, rules.table_size = size, count(rules.deck) - moves
 
 
 @kernel

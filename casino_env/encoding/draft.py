@@ -1,10 +1,11 @@
 """A move put together action by action, outside any environment."""
 
 import operator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from casino_env.encoding.history import histories_of, pack_pasts
 from casino_env.encoding.layout import OBSERVATION_SIZE
 from casino_env.encoding.observation import write_observation
 from casino_env.encoding.turn import (
@@ -16,12 +17,12 @@ from casino_env.encoding.turn import (
     take_action,
     write_mask,
 )
-from casino_env.errors import CasinoError, IllegalMoveError, require_integer, shown
+from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer, shown
 from casino_env.game import engine
+from casino_env.game.engine import Core
 from casino_env.game.explain import opening_fault, refusal
 from casino_env.game.game import View
 from casino_env.game.move import KINDS, Move, decode_move, encode_move
-from casino_env.game.notation import CARD_NAMES
 from casino_env.game.situation import Situation
 from casino_env.jit import atomic_entry
 from casino_env.rules.actions import (
@@ -34,12 +35,14 @@ from casino_env.rules.actions import (
     kind_of,
 )
 from casino_env.rules.cards import Cards
+from casino_env.rules.notation import CARD_NAMES
 from casino_env.rules.state import Array, States, copy_records
 
 
 class Observation(TypedDict):
     observation: Array
     action_mask: Array
+    history: NotRequired[Array]
 
 
 @atomic_entry
@@ -72,11 +75,23 @@ def observe_seat(states: States, turns: Array, seat: int) -> Observation:
     return {"observation": vector, "action_mask": mask}
 
 
-def encode(view: View) -> Observation:
+def history_of(core: Core, seat: int) -> Array:
+    games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
+    history: Array = histories_of(pack_pasts(core.states, core.journal[np.newaxis], games, seats))[
+        0
+    ]
+    return history
+
+
+def encode(view: View, history: bool = False) -> Observation:
     """The arrays that an environment would give this seat at the start of the turn."""
     if not isinstance(view, View):
         raise CasinoError(f"encode takes a View, such as game.view(0), not {type(view).__name__}")
-    return Draft(view).observe(view.seat)
+    require_flag("history", history)
+    seen = Draft(view).observe(view.seat)
+    if history:
+        seen["history"] = history_of(view.core, view.seat)
+    return seen
 
 
 def describe(action: int) -> str:

@@ -10,12 +10,13 @@ import numpy as np
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE
 from casino_env.rules.options import (
     DUTIES,
+    MAX_MOVES,
     MAX_PLAYERS,
     MAX_ROUNDS,
     MAX_SPADES_POINTS,
     MAX_TARGET,
 )
-from casino_env.rules.state import MOVES_PER_ROUND, Array
+from casino_env.rules.state import Array
 
 OBSERVATION_VERSION = 1
 
@@ -46,7 +47,7 @@ _OBSERVATION: dict[str, tuple[tuple[int, ...], float]] = {
     "dealer": (_SEATS, 1),
     "last_capturer": (_SEATS, 1),
     "hand_sizes": (_SEATS, 1),
-    "sweeps": (_SEATS, MOVES_PER_ROUND / SWEEP_SCALE),
+    "sweeps": (_SEATS, MAX_MOVES / SWEEP_SCALE),
     "scores": (_SEATS, _MOST_POINTS_A_ROUND * MAX_ROUNDS),
     "stock_size": ((), 1),
     "rounds_played": ((), MAX_ROUNDS / ROUND_SCALE),
@@ -88,6 +89,19 @@ OBSERVATION = _record(_OBSERVATION)
 SECRETS = _record(_SECRETS)
 FULL_STATE = _record(_OBSERVATION | _SECRETS)
 """The layout of `state()`: the mover's observation, and then what it hides."""
+
+HISTORY = np.dtype(
+    [
+        ("place", np.int8, MAX_PLAYERS),
+        ("kind", np.int8, 3),
+        ("card", np.int8, DECK_SIZE),
+        ("value", np.int8, HIGH_ACE),
+        ("table", np.int8, DECK_SIZE),
+        ("drawn", np.int8, DECK_SIZE),
+    ]
+)
+"""The layout of a row of the history, which is one move: `history.view(HISTORY)["card"]`."""
+HISTORY_SHAPE = (MAX_MOVES, HISTORY.itemsize)
 
 OBSERVATION_HIGH = _highs(_OBSERVATION)
 FULL_STATE_HIGH = _highs(_OBSERVATION | _SECRETS)

@@ -17,16 +17,8 @@ from casino_env.encoding.turn import NO_OPENING, Turn
 from casino_env.jit import kernel
 from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, RANKS, Cards, count, lowest, without_lowest
-from casino_env.rules.options import MAX_PLAYERS
-from casino_env.rules.state import (
-    HAND_SIZE,
-    Array,
-    State,
-    is_multiple,
-    seat_after,
-    stock_size,
-    unseen_cards,
-)
+from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS
+from casino_env.rules.state import Array, State, is_multiple, seat_after, stock_size, unseen_cards
 
 _SUITS = (np.arange(16)[:, np.newaxis] >> np.arange(4) & 1).astype(np.float32)
 
@@ -83,7 +75,7 @@ def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
     seen.turn[place] = seat == state.turn and not state.over
     seen.dealer[place] = seat == state.dealer
     seen.last_capturer[place] = seat == state.last_capturer
-    seen.hand_sizes[place] = count(state.hands[seat]) / HAND_SIZE
+    seen.hand_sizes[place] = count(state.hands[seat]) / MAX_HAND_SIZE
     seen.sweeps[place] = state.sweeps[seat] / SWEEP_SCALE
     seen.scores[place] = state.scores[seat] / state.rules.target
 

@@ -1,7 +1,8 @@
 """What the seat to move may see, packed into a row of bytes.
 
 It has all that an observation has, in a twelfth of the room, and is far quicker to write and to
-read. `pack_view` is the only code between a game and a network that reads the true state.
+read. For a network that reads the history, a PAST follows in the same row. `pack_view` and
+`pack_pasts` are the only code between a game and a network that reads the true state.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from casino_env.encoding.decoding import fill_hand, offer_actions
+from casino_env.encoding.history import histories_of
 from casino_env.encoding.layout import OBSERVATION_SIZE
 from casino_env.encoding.observation import write_observation
 from casino_env.encoding.turn import TURN, Turn, write_mask
@@ -46,12 +48,13 @@ VIEW = np.dtype(
     ],
     align=True,
 )
+_VIEW_BYTES = VIEW.itemsize
 _VALUE_SHIFT, _OWNER_SHIFT = 6, 10
 
 
 class PackedViews(NamedTuple):
     rows: Array
-    """uint8 [games, bytes of a VIEW]."""
+    """uint8 [games, bytes of a VIEW and perhaps a PAST]."""
     blank: States
     """One state with no cards, which has the rules that the games share."""
 
@@ -63,9 +66,9 @@ class PackedViews(NamedTuple):
     def with_rows(self, rows: Any) -> "PackedViews":
         """Other views of the same kind of game. Compiled code trusts them, so they are checked."""
         rows = np.array(rows, order="C")
-        if rows.dtype != np.uint8 or rows.shape[1:] != (VIEW.itemsize,):
+        if rows.dtype != np.uint8 or rows.shape[1:] != self.rows.shape[1:]:
             raise CasinoError(
-                f"packed views are uint8 of shape (games, {VIEW.itemsize}), "
+                f"packed views are uint8 of shape (games, {self.rows.shape[1]}), "
                 f"not {rows.dtype} of shape {rows.shape}"
             )
         if (row := _first_foreign(rows, copy_records(self.blank), np.empty(1, TURN))) != NOBODY:
@@ -73,7 +76,16 @@ class PackedViews(NamedTuple):
         return PackedViews(rows, self.blank)
 
     def legal_count(self) -> int:
-        return int(self.rows.view(VIEW)["legal_count"].sum())
+        return int(self.rows[:, :_VIEW_BYTES].view(VIEW)["legal_count"].sum())
+
+    def digests(self) -> Array:
+        """A 64-bit hash of each row."""
+        return np.array(self.rows[:, :_VIEW_BYTES].view(VIEW)["checksum"][:, 0])
+
+    def histories(self) -> Array | None:
+        """None if they were packed without."""
+        pasts = self.rows[:, _VIEW_BYTES:]
+        return histories_of(pasts) if pasts.shape[1] else None
 
     def observed(self) -> tuple[Array, Array]:
         """The observations and the masks."""
@@ -83,9 +95,16 @@ class PackedViews(NamedTuple):
         return observations, masks
 
 
-def pack_views(states: States, turns: Array, games: Array) -> PackedViews:
-    """The movers' views of the games at these places, which share their rules."""
+def pack_views(
+    states: States, turns: Array, games: Array, pasts: Array | None = None
+) -> PackedViews:
+    """The movers' views of the games at these places, which share their rules.
+
+    `pasts` has a row for each of `games`, from `pack_pasts`.
+    """
     views = PackedViews.empty(len(games))
+    if pasts is not None:
+        views = views._replace(rows=np.hstack([views.rows, pasts]))
     _pack(states, turns, games, *views)
     return views
 
@@ -97,8 +116,8 @@ def copy_rules(state: State, blank: State) -> None:
 
 @kernel
 def pack_view(state: State, turn: Turn, row: Array) -> None:
-    """Fill in a row that starts as zeros."""
-    view = row.view(VIEW)[0]
+    """Fill in the VIEW of a row, which starts as zeros."""
+    view = row[:_VIEW_BYTES].view(VIEW)[0]
     view.hand, view.loose, view.built = state.hands[state.turn], state.loose, state.built
     view.played_last, view.rounds_played = state.played_last, state.rounds_played
     view.opening, view.picked = turn.opening, turn.picked
@@ -127,7 +146,7 @@ def unpack_view(row: Array, state: State, turn: Turn) -> None:
 
     Play keeps its direction, and `turn` lists the legal actions.
     """
-    view = row.view(VIEW)[0]
+    view = row[:_VIEW_BYTES].view(VIEW)[0]
     state.turn, state.dealer, state.last_capturer = 0, view.dealer, view.last_capturer
     state.loose, state.played_last = view.loose, view.played_last
     state.dealt, state.over, state.rounds_played = view.dealt, view.over, view.rounds_played
@@ -177,7 +196,7 @@ def _pack(states: States, turns: Array, games: Array, rows: Array, blank: States
 @entry
 def _first_foreign(rows: Array, states: States, turns: Array) -> int:
     for index in range(len(rows)):
-        view = rows[index].view(VIEW)[0]
+        view = rows[index, :_VIEW_BYTES].view(VIEW)[0]
         if view.checksum != _checksum(rows[index], states[0].players):
             return index
         unpack_view(rows[index], states[0], turns[0])

@@ -16,23 +16,15 @@ from casino_env.rules.cards import cards_up_to, count
 from casino_env.rules.groups import can_group
 from casino_env.rules.hidden import can_sample, could_hold
 from casino_env.rules.journal import PAGE
-from casino_env.rules.options import MAX_PLAYERS, RESOLVE
-from casino_env.rules.state import (
-    HAND_SIZE,
-    MOVES_PER_ROUND,
-    Array,
-    State,
-    States,
-    stock_size,
-    unseen_cards,
-)
+from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS, RESOLVE
+from casino_env.rules.state import Array, State, States, stock_size, unseen_cards
 
 VALUING, CHOOSING, PLAYING_ON = range(3)
 """What an observation is wanted for. Each asks more of it than the one before."""
 
 _FAULTS = (
     "",
-    f"a hand has at most {HAND_SIZE} cards",
+    f"a hand has at most {MAX_HAND_SIZE} cards",
     "a card is in two places",
     "the rule options don't fit each other or the table",
     "the move under way is not one that has picks left to make",
@@ -99,7 +91,7 @@ def _mask_fits(turn: Turn, mask: Array) -> bool:
 @kernel
 def _fault_of_turn(state: State, turn: Turn) -> int:
     hand, rules = state.hands[0], state.rules
-    if count(hand) > HAND_SIZE:
+    if count(hand) > MAX_HAND_SIZE:
         return _HAND
     if hand & (state.loose | state.built) or state.loose & state.built:
         return _PLACES
@@ -126,18 +118,19 @@ def _fault_of_position(state: State, page: Any) -> int:
 @kernel
 def _sizes_fit(state: State) -> bool:
     """Hands shrink in turn, and the stock holds whole deals or, under draw, keeps them full."""
-    stock, deal, own = stock_size(state), HAND_SIZE * state.players, count(state.hands[0])
-    hidden, size = stock, own
+    rules = state.rules
+    stock, deal, own = stock_size(state), rules.hand_size * state.players, count(state.hands[0])
+    hidden, size, moves = stock, own, count(rules.deck) - rules.table_size
     for seat in range(1, state.players):
         if not own - 1 <= count(state.hands[seat]) <= size:
             return False
         size = count(state.hands[seat])
         hidden += size
-    if hidden != count(unseen_cards(state, 0)) or not 0 <= stock <= MOVES_PER_ROUND - deal:
+    if hidden != count(unseen_cards(state, 0)) or not 0 <= stock <= moves - deal:
         return False
     if max(state.dealer, state.last_capturer) >= state.players:
         return False
-    return bool(stock == 0 or (size == HAND_SIZE if state.rules.draw else stock % deal == 0))
+    return bool(stock == 0 or (size == rules.hand_size if rules.draw else stock % deal == 0))
 
 
 @kernel

@@ -8,7 +8,14 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from casino_env.encoding.draft import Draft, Observation, action_id, describe, observe_seat
+from casino_env.encoding.draft import (
+    Draft,
+    Observation,
+    action_id,
+    describe,
+    history_of,
+    observe_seat,
+)
 from casino_env.encoding.layout import FULL_STATE_SIZE
 from casino_env.encoding.turn import TURN
 from casino_env.envs import aec_kernels as kernels
@@ -22,7 +29,15 @@ from casino_env.envs.settings import (
 )
 from casino_env.envs.spaces import action_space, observation_space, state_space
 from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
-from casino_env.errors import CasinoError, IllegalMoveError, require_choice, shown, unknown, warn
+from casino_env.errors import (
+    CasinoError,
+    IllegalMoveError,
+    require_choice,
+    require_flag,
+    shown,
+    unknown,
+    warn,
+)
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed
@@ -94,14 +109,19 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         picks: bool = True,
         illegal: Illegal = "raise",
         render_mode: str | None = None,
+        history: bool = False,
     ) -> None:
         super().__init__()
+        require_flag("history", history)
+        self._shows_history = history
         self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(self.settings.players)]
-        self.observation_spaces = {agent: observation_space() for agent in self.possible_agents}
+        self.observation_spaces = {
+            agent: observation_space(history) for agent in self.possible_agents
+        }
         self.action_spaces = {agent: action_space() for agent in self.possible_agents}
         self.state_space = state_space()
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
@@ -181,7 +201,10 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             raise unknown("agent", agent, self._seats) from None
 
     def observe(self, agent: str) -> Observation:
-        return observe_seat(self.game.core.states, self._turns, self._seat(agent))
+        seen = observe_seat(self.game.core.states, self._turns, self._seat(agent))
+        if self._shows_history:
+            seen["history"] = history_of(self.game.core, self._seat(agent))
+        return seen
 
     @exclusive
     def view(self, agent: str | None = None) -> View:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from casino_env.encoding.draft import Draft
+from casino_env.encoding.history import histories_of, pack_pasts
 from casino_env.encoding.layout import FULL_STATE_SIZE, OBSERVATION_SIZE
 from casino_env.encoding.turn import NO_OPENING, TURN
 from casino_env.envs import batch_kernels as kernels
@@ -49,7 +50,8 @@ class BatchEnv(Guarded):
     """`games` games under the same settings. See docs/environment.md.
 
     A finished game restarts in the same step, or with `restart=False` stays as it ended. The
-    results don't depend on `threads`. Calls from several threads take turns.
+    results don't depend on `threads`. Calls from several threads take turns. `history` is taken
+    as `env` takes it, and changes nothing: a `Step` never has one, and `history()` always works.
     """
 
     def __init__(
@@ -65,10 +67,12 @@ class BatchEnv(Guarded):
         illegal: Illegal = "raise",
         restart: bool = True,
         threads: int = 1,
+        history: bool = False,
     ) -> None:
         self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
         games = require_integer("the number of games", games, 1, MAX_GAMES)
         require_flag("restart", restart)
+        require_flag("history", history)
         self._restart = restart
         self._threads = require_integer("threads", threads, 1, MAX_THREADS)
         self._first_seed = check_seed(seed)
@@ -209,17 +213,45 @@ class BatchEnv(Guarded):
             return np.arange(len(self), dtype=np.int64)
         return numbers_between("games", games, None, 0, len(self) - 1)
 
+    def _seats(self, seat: Any, games: Array) -> Array:
+        if seat is None:
+            seat = self.core.states["turn"][games]
+        seats = np.full(len(games), seat) if np.ndim(seat) == 0 else seat
+        return numbers_between("seat", seats, len(games), 0, self.settings.players - 1)
+
     @exclusive
     def observe(self, seat: Any = None, *, games: Any = None, out: Array | None = None) -> Array:
         """The observations of one seat, of a seat for each game, or by default of the movers."""
         core, games = self.core, self._indices(games)
-        if seat is None:
-            seat = core.states["turn"][games]
-        seats = np.full(len(games), seat) if np.ndim(seat) == 0 else seat
-        seats = numbers_between("seat", seats, len(games), 0, self.settings.players - 1)
         out = output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
-        kernels.observe_games(core.states, core.turns, games, seats, out)
+        kernels.observe_games(core.states, core.turns, games, self._seats(seat, games), out)
         return out
+
+    @exclusive
+    def history(self, seat: Any = None, *, games: Any = None, finished: bool = False) -> Array:
+        """The histories that go with `observe`, as int8 [games, 48, 177].
+
+        With `finished`, the last ones of episodes that ended in the last step: by default of all
+        the games that `finished()` lists.
+        """
+        require_flag("finished", finished)
+        core, ended = self.core, self.core.endings["ended"]
+        games = self._indices(np.flatnonzero(ended) if finished and games is None else games)
+        if not finished:
+            return histories_of(
+                pack_pasts(core.states, core.journals, games, self._seats(seat, games))
+            )
+        if len(others := games[~ended[games]]):
+            raise CasinoError(f"no episode of game {others[0]} ended in the last step")
+        states, journals = (
+            pick_records(core.final_states, games),
+            pick_records(core.journals, games),
+        )
+        kernels.reopen_last_pages(states, journals)
+        seats = None if seat is None else self._seats(seat, games)
+        return histories_of(
+            pack_pasts(states, journals, np.arange(len(games), dtype=np.int64), seats)
+        )
 
     @exclusive
     def action_mask(self, *, games: Any = None) -> Array:

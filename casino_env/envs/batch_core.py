@@ -13,8 +13,8 @@ from casino_env.envs.settings import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.envs.stepping import LEDGER
 from casino_env.errors import CasinoError, require_version
 from casino_env.rules.journal import PAGE
-from casino_env.rules.options import Rules, stored_options
-from casino_env.rules.state import MOVES_PER_ROUND, STATE, Array, States, blank_states
+from casino_env.rules.options import MAX_MOVES, Rules, stored_options
+from casino_env.rules.state import STATE, Array, States, blank_states
 
 SAVE_VERSION = 1
 
@@ -68,7 +68,7 @@ def _journal_fields(core: BatchCore) -> Iterator[tuple[str, Array, Any]]:
     for name in ("move_count", "dealer", "opening_table"):
         yield f"pages.{name}", journals[name], pages
     yield "pages.points", journals["points"], _first(page + core.states["over"], journals.shape[1])
-    moves = _first(journals["move_count"] * pages, MOVES_PER_ROUND)
+    moves = _first(journals["move_count"] * pages, MAX_MOVES)
     for name in journals["moves"].dtype.names or ():
         yield f"moves.{name}", journals["moves"][name], moves
 

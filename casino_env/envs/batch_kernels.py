@@ -8,7 +8,7 @@ from casino_env.rules.journal import start_match
 from casino_env.rules.play import next_game_seed
 from casino_env.rules.rng import derive_seed
 from casino_env.rules.scoring import is_truncated, is_winner
-from casino_env.rules.state import NOBODY, Array, States, side_of
+from casino_env.rules.state import NOBODY, Array, States, moves_made, side_of
 
 
 @entry
@@ -114,6 +114,13 @@ def mask_games(turns: Array, games: Array, masks: Array) -> None:
 def reveal_games(states: States, turns: Array, vectors: Array) -> None:
     for game in range(len(states)):
         write_full_state(states[game], turns[game], vectors[game])
+
+
+@entry
+def reopen_last_pages(final_states: States, journals: Array) -> None:
+    """A restart only sets a page's count to 0: its moves stay until the next step."""
+    for game in range(len(final_states)):
+        journals[game, final_states[game].page].move_count = moves_made(final_states[game])
 
 
 @entry

@@ -3,10 +3,10 @@
 from casino_env.encoding.draft import describe
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.game import Game
-from casino_env.game.notation import card_names, spell
 from casino_env.game.picture.screen import Screen
 from casino_env.game.picture.table import draw_table
 from casino_env.rules.actions import card_of
+from casino_env.rules.notation import card_names, spell
 from casino_env.rules.state import Array
 
 

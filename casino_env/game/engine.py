@@ -6,20 +6,19 @@ record itself.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from casino_env.jit import atomic_entry, scratch
 from casino_env.rules.cards import Cards
 from casino_env.rules.groups import can_group
-from casino_env.rules.hidden import allows_move, conceal, sample_hidden
+from casino_env.rules.hidden import allows_move, conceal, first_draw, sample_hidden
 from casino_env.rules.holding import can_stage, held_values, owed_builds
 from casino_env.rules.journal import Journal, play_move, start_match, start_page
 from casino_env.rules.legality import is_legal
 from casino_env.rules.listing import list_moves
+from casino_env.rules.options import MIN_PLAYERS, Rules, deck_of
 from casino_env.rules.play import open_round, shuffle_deck
 from casino_env.rules.rng import derive_seed
 from casino_env.rules.scoring import is_winner, points_by_source
-from casino_env.rules.state import STATE, Array, States, copy_records
+from casino_env.rules.state import Array, States, blank_states, copy_records
 
 _SAMPLING = -3  # branches of a seed from here down place unseen cards; rules.play has the others
 
@@ -60,11 +59,12 @@ def _shuffle(states: States) -> None:
     shuffle_deck(states[0])
 
 
-def shuffled_deck(seed: int, rounds_played: int) -> list[int]:
-    states = np.zeros(1, STATE)
+def shuffled_deck(rules: Rules, seed: int, rounds_played: int) -> list[int]:
+    """The cards in play, from the top."""
+    states = blank_states(1, rules, MIN_PLAYERS, single_round=False)
     states["seed"], states["rounds_played"] = seed, rounds_played
     _shuffle(states)
-    return list(states["deck"].tobytes())
+    return [card for card in states["deck"].tobytes() if deck_of(rules) >> card & 1]
 
 
 @atomic_entry
@@ -91,8 +91,18 @@ def has_won(states: States, seat: int) -> bool:
 
 
 @atomic_entry
-def hide_from(states: States, seat: int) -> None:
-    conceal(states[0], seat)
+def hide_from(states: States, journal: Journal, seat: int) -> None:
+    conceal(states[0], journal[states[0].page], seat)
+
+
+@atomic_entry
+def _first_draw(states: States, journal: Journal) -> int:
+    return first_draw(states[0], journal[states[0].page])
+
+
+def drawn_cards(core: Core) -> bytes:
+    """The card drawn after each move of the round in play. A view has 0 for those of others."""
+    return bytes(core.states["deck"][0, _first_draw(*core) : core.states["dealt"].item()])
 
 
 @atomic_entry

@@ -6,9 +6,9 @@ from casino_env.errors import IllegalMoveError
 from casino_env.game import engine
 from casino_env.game.legal import falls_into_groups
 from casino_env.game.move import Build, Move
-from casino_env.game.notation import card_number, card_set, spell
 from casino_env.game.situation import Situation
 from casino_env.rules.cards import HIGH_ACE, TEN, Cards, pips
+from casino_env.rules.notation import card_number, card_set, spell
 
 
 def refusal(game: Situation, move: Move) -> IllegalMoveError:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from casino_env.errors import CasinoError, require_choice, require_version
 from casino_env.files import MAX_FILE_BYTES, plain_text
-from casino_env.game.notation import CARD_NAMES
+from casino_env.rules.notation import CARD_NAMES
 from casino_env.rules.options import OPTIONS, Rules
 
 MAX_LINE_LENGTH = 2_000
@@ -58,6 +58,8 @@ def read_rules(text: str) -> Rules:
     preset, *changes = re.sub(r"\s*=\s*", "=", text).split() or [""]
     options: dict[str, object] = {}
     for option, _, value in (change.partition("=") for change in changes):
+        if "deck" in options and not value and option not in OPTIONS:
+            raise CasinoError("write the deck with no spaces here, as in deck=AHAS2H2S")
         if option in options:
             raise CasinoError(f"the rule option {option!r} is given twice")
         options[option] = read_number(value) if value.isdecimal() else _FLAGS.get(value, value)

@@ -13,7 +13,6 @@ from casino_env.game.explain import refusal
 from casino_env.game.fields import numbered_lines
 from casino_env.game.legal import moves_of
 from casino_env.game.move import Build, Move, as_move, encode_move
-from casino_env.game.notation import card_names
 from casino_env.game.position import read_position, write_position
 from casino_env.game.reader import RecordReader
 from casino_env.game.record import write_record
@@ -23,7 +22,8 @@ from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situ
 from casino_env.game.text import draw_text
 from casino_env.locks import Guarded
 from casino_env.rules.journal import PAGE, with_room
-from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.notation import card_names
+from casino_env.rules.options import Rules, as_rules, deck_of
 from casino_env.rules.rng import MAX_SEED
 from casino_env.rules.state import blank_states
 
@@ -189,7 +189,7 @@ class View(Situation):
         self._seat = require_integer("seat", seat, 0, game.players - 1)
         with game._lock:
             super().__init__(game.rules, game.core.copy(), Origin(game.origin.start, {}))
-        engine.hide_from(self.core.states, self._seat)
+        engine.hide_from(*self.core, self._seat)
 
     @property
     def seat(self) -> int:
@@ -203,7 +203,7 @@ class View(Situation):
     def unseen(self) -> tuple[str, ...]:
         """The cards of the stock and the other hands together."""
         seen = self._number("loose") | self._number("built") | sum(self._by_seat("piles"))
-        return card_names(~(seen | self._by_seat("hands")[self.seat]))
+        return card_names(deck_of(self.rules) & ~(seen | self._by_seat("hands")[self.seat]))
 
     def legal_moves(self) -> list[Move]:
         """This seat's legal moves: none when it is not to move."""
@@ -227,7 +227,8 @@ class View(Situation):
     def _facts(self) -> tuple[object, ...]:
         table = (self.loose, self.builds, self.piles, self.sweeps, self.last_capturer)
         match = (self.rules, self.episode, self.scores, self.rounds, self.history)
-        return self.seat, self.turn, self.hand, self.hand_sizes, table, match
+        own = self.hand, engine.drawn_cards(self.core)
+        return self.seat, self.turn, own, self.hand_sizes, table, match
 
     def __eq__(self, other: object) -> bool:
         return self._facts() == other._facts() if isinstance(other, View) else NotImplemented

@@ -7,11 +7,11 @@ import numpy as np
 from casino_env.errors import CasinoError, TooManyMovesError, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.notation import card_number, card_set, spell
 from casino_env.rules.cards import HIGH_ACE, TEN, Cards, cards_up_to, pips
 from casino_env.rules.listing import TOO_MANY
-from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules
-from casino_env.rules.state import HAND_SIZE, States, blank_states
+from casino_env.rules.notation import card_number, card_set, spell
+from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules, deck_of
+from casino_env.rules.state import States, blank_states
 
 MAX_LISTED_MOVES = 100_000
 _USUAL_ROOM = 256
@@ -31,10 +31,10 @@ def legal_moves(
     rules = as_rules(rules)
     seat = require_integer("seat", seat, 0, MAX_PLAYERS - 1)
     held = card_set(hand)
-    if held.bit_count() > HAND_SIZE:
-        raise CasinoError(f"a hand has at most {HAND_SIZE} cards, not {held.bit_count()}")
+    if held.bit_count() > rules.hand_size:
+        raise CasinoError(f"a hand has at most {rules.hand_size} cards, not {held.bit_count()}")
     states = blank_states(1, rules, MAX_PLAYERS, single_round=True)
-    require_disjoint([held, lay_table(states, rules, loose, builds)])
+    require_in_deck(require_disjoint([held, lay_table(states, rules, loose, builds)]), rules)
     states["turn"], states["hands"][0, seat] = seat, held
     return moves_of(states)
 
@@ -70,6 +70,11 @@ def require_disjoint(places: Iterable[Cards]) -> Cards:
             raise CasinoError(f"{spell(cards & together)} can't be in two places at once")
         together |= cards
     return together
+
+
+def require_in_deck(cards: Cards, rules: Rules) -> None:
+    if foreign := cards & ~deck_of(rules):
+        raise CasinoError(f"{spell(foreign)} is not in the deck of these rules, {rules.deck}")
 
 
 def falls_into_groups(cards: Cards, value: int) -> bool:

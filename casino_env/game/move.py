@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Literal, get_args
 
 from casino_env.errors import CasinoError, IllegalMoveError, require_choice, require_integer, shown
-from casino_env.game.notation import CARD_NAMES, card_names, card_number, card_set, spell
 from casino_env.rules.actions import (
     FIRST_CAPTURE,
     FIRST_TRAIL,
@@ -17,6 +16,7 @@ from casino_env.rules.actions import (
     kind_of,
 )
 from casino_env.rules.cards import HIGH_ACE, Cards, pips
+from casino_env.rules.notation import CARD_NAMES, card_names, card_number, card_set, spell
 from casino_env.rules.options import MAX_PLAYERS
 
 Kind = Literal["trail", "capture", "build"]

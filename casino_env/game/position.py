@@ -16,8 +16,8 @@ from casino_env.game.fields import (
     write_parts,
 )
 from casino_env.game.move import Build
-from casino_env.game.notation import spell
 from casino_env.game.situation import Situation
+from casino_env.rules.notation import spell
 
 POSITION_VERSION = 1
 

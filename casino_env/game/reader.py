@@ -20,14 +20,14 @@ from casino_env.game.fields import (
     split_field,
     write_parts,
 )
-from casino_env.game.notation import CARD_NAMES, card_numbers, card_set
+from casino_env.game.legal import require_in_deck
 from casino_env.game.position import read_position
 from casino_env.game.record import RECORD_VERSION
 from casino_env.game.schedule import order_of_play
 from casino_env.game.situation import Origin
 from casino_env.rules.cards import DECK_SIZE
-from casino_env.rules.options import MAX_PLAYERS
-from casino_env.rules.state import HAND_SIZE, OPENING_TABLE
+from casino_env.rules.notation import CARD_NAMES, card_numbers, card_set
+from casino_env.rules.options import Rules, player_counts
 
 _SETTINGS: dict[str, Callable[[str], Any]] = {
     "rules": read_rules,
@@ -93,8 +93,9 @@ class RecordReader:
             if name in settings:
                 raise CasinoError(f"the record gives {name} twice")
             settings[name] = _SETTINGS[name](value)
-            # Made at once so that a fault is found on its line. Four can play under any rules.
-            self._game_type(**dict[str, Any](players=MAX_PLAYERS) | settings)
+            # Made at once, so that a fault is found on its line.
+            most = max(player_counts(settings.get("rules", Rules())))
+            self._game_type(**dict[str, Any](players=most) | settings)
         self._game = self._game_type(**settings)
         self._open_round()
 
@@ -107,8 +108,12 @@ class RecordReader:
             raise CasinoError(f"the deal passes to seat {game.dealer}, not {dealer}")
         self._state["dealer"] = require_integer("the dealer", dealer, 0, game.players - 1)
         self._settled = 0
-        self._deal_hands(0)
-        self._place(self._expect("table"), HAND_SIZE * game.players, OPENING_TABLE, "the table")
+        self._deal_hands(top := DECK_SIZE - len(game.rules.deck.split()))
+        if size := game.rules.table_size:
+            depth = top + game.rules.hand_size * game.players
+            self._place(self._expect("table"), depth, size, "the table")
+        elif self._next_name() == "table":
+            self._place(read_parts(self._expect("table"))[0], DECK_SIZE, 0, "the table")
         engine.deal_again(*game.core)
 
     def _deal_hands(self, depth: int) -> None:
@@ -116,7 +121,8 @@ class RecordReader:
         if len(hands) != game.players:
             raise CasinoError(f"expected {game.players} hands with / between, not {len(hands)}")
         for place, seat in enumerate(order_of_play(game.rules, game.players, game.dealer)):
-            self._place(hands[seat], depth + HAND_SIZE * place, HAND_SIZE, f"seat {seat}")
+            size = game.rules.hand_size
+            self._place(hands[seat], depth + size * place, size, f"seat {seat}")
             self._state["hands"][seat] = card_set(hands[seat])
 
     def _place(self, names: str, depth: int, size: int, taker: str) -> None:
@@ -124,6 +130,7 @@ class RecordReader:
         cards, deck = card_numbers(names), self._state["deck"].tolist()
         if len(cards) != size:
             raise CasinoError(f"the cards for {taker} must number {size}, not {len(cards)}")
+        require_in_deck(card_set(names), self._game.rules)
         if again := set(cards) & set(deck[:depth]):
             raise CasinoError(f"{CARD_NAMES[min(again)]} has been dealt already in this round")
         settled = deck[depth : min(self._settled, depth + size)]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from casino_env.game.fields import write_cards, write_parts
-from casino_env.game.notation import spell
 from casino_env.game.position import write_position
 from casino_env.game.retrace import retrace
 from casino_env.game.situation import Situation
+from casino_env.rules.notation import spell
 
 RECORD_VERSION = 1
 
@@ -49,7 +49,7 @@ def _opening(game: Situation) -> Iterator[str]:
     yield f"\nround {game.rounds_played + 1}"
     yield f"dealer {game.dealer}"
     yield _hands(game)
-    yield f"table {spell(game.loose)}"
+    yield from [f"table {spell(game.loose)}"] * bool(game.loose)
 
 
 def _hands(game: Situation) -> str:

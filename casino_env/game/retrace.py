@@ -18,10 +18,9 @@ from casino_env.jit import entry
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Card, Cards
 from casino_env.rules.journal import PAGE, with_room
+from casino_env.rules.options import deck_of, moves_per_round
 from casino_env.rules.play import apply_move, open_round
 from casino_env.rules.state import (
-    HAND_SIZE,
-    MOVES_PER_ROUND,
     STATE,
     Array,
     States,
@@ -48,13 +47,15 @@ class _Round:
         self._moves = record["moves"][: record["move_count"]]
         self._order = order_of_play(game.rules, game.players, int(record["dealer"]))
         self._stock = state["deck"][state["dealt"] :].tolist() if self._current else []
-        first_stock = MOVES_PER_ROUND - HAND_SIZE * game.players
+        self._hand_size = game.rules.hand_size
+        first_stock = moves_per_round(game.rules) - self._hand_size * game.players
         if self._start is not None:
             first_stock = DECK_SIZE - self._start["dealt"].item()
         self._taken = first_stock - len(self._stock)
         # The true deck, unless the game was sampled: then this only settles what the moves don't.
         number = game.rounds_played - game.over - int(state["page"]) + page
-        likely = game.origin.decks.get(page) or engine.shuffled_deck(int(state["seed"]), number)
+        seed = int(state["seed"])
+        likely = game.origin.decks.get(page) or engine.shuffled_deck(game.rules, seed, number)
         self._depth = {card: index for index, card in enumerate(likely)}
 
     def _as_dealt(self, cards: Cards) -> list[Card]:
@@ -75,7 +76,9 @@ class _Round:
         cards += self._as_dealt(hand)
         first = len(cards) - self._taken // self._game.players
         first_hand = sum(1 << card for card in cards[:first])
-        deals = [cards[at : at + HAND_SIZE] for at in range(first, len(cards), HAND_SIZE)]
+        deals = [
+            cards[at : at + self._hand_size] for at in range(first, len(cards), self._hand_size)
+        ]
         later = [card for deal in deals for card in self._as_dealt(sum(1 << one for one in deal))]
         return _Dealt(first_hand, later) if self._could_start(seat, first_hand) else None
 
@@ -113,11 +116,13 @@ class _Round:
         if self._game.rules.draw:
             takers = self._moves["seat"][: self._taken].tolist()
         else:
-            deals = self._taken // (HAND_SIZE * self._game.players)
-            takers = [seat for seat in self._order for _ in range(HAND_SIZE)] * deals
+            deals = self._taken // (self._hand_size * self._game.players)
+            takers = [seat for seat in self._order for _ in range(self._hand_size)] * deals
         stock = [seats[seat].later.pop(0) for seat in takers] + self._stock
         held = [card for seat in self._order for card in self._as_dealt(seats[seat].first_hand)]
-        state["deck"] = held + sorted({*range(DECK_SIZE)} - {*held, *stock}) + stock
+        others = sorted({*range(DECK_SIZE)} - {*held, *stock})
+        table = [card for card in others if deck_of(self._game.rules) >> card & 1]
+        state["deck"] = [card for card in others if card not in table] + held + table + stock
         state["hands"][: len(seats)] = [dealt.first_hand for dealt in seats]
 
     def moves(self) -> Iterator[tuple[int, Cards]]:
@@ -161,7 +166,7 @@ def positions_of_round(states: States, pages: Array) -> States:
     rules, moves = rules_of(states), pages["move_count"].item()
     held = sum(hand.bit_count() for hand in states["hands"][0].tolist())
     stock = DECK_SIZE - states["dealt"].item()
-    if rules.draw or moves != MOVES_PER_ROUND - stock - held:
+    if rules.draw or moves != moves_per_round(rules) - stock - held:
         return np.empty(0, STATE)
     start, positions = copy_records(states), np.empty(moves + 1, STATE)
     start["page"] = 0

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from casino_env.rules.options import Rules
-from casino_env.rules.state import HAND_SIZE, MOVES_PER_ROUND
+from casino_env.rules.options import Rules, moves_per_round
 
 
 class Stage(NamedTuple):
@@ -20,8 +19,9 @@ def order_of_play(rules: Rules, players: int, dealer: int) -> list[int]:
 
 
 def stage_after(rules: Rules, players: int, dealer: int, moves: int) -> Stage:
-    order, deal = order_of_play(rules, players, dealer), HAND_SIZE * players
-    replaced = min(moves if rules.draw else moves - moves % deal, MOVES_PER_ROUND - deal)
+    order, deal = order_of_play(rules, players, dealer), rules.hand_size * players
+    first_stock = moves_per_round(rules) - deal
+    replaced = min(moves if rules.draw else moves - moves % deal, first_stock)
     laps, ahead = divmod(moves - replaced, players)
-    sizes = tuple(HAND_SIZE - laps - (order.index(seat) < ahead) for seat in range(players))
-    return Stage(moves, dealer, order[moves % players], sizes, MOVES_PER_ROUND - deal - replaced)
+    sizes = tuple(rules.hand_size - laps - (order.index(seat) < ahead) for seat in range(players))
+    return Stage(moves, dealer, order[moves % players], sizes, first_stock - replaced)

@@ -11,17 +11,15 @@ import numpy as np
 from casino_env.errors import CasinoError, require_choice, require_integer, shown
 from casino_env.game import engine
 from casino_env.game.engine import Core
-from casino_env.game.legal import lay_table, require_disjoint
+from casino_env.game.legal import lay_table, require_disjoint, require_in_deck
 from casino_env.game.move import Build
-from casino_env.game.notation import card_numbers, card_set, spell
 from casino_env.game.schedule import Stage, stage_after
 from casino_env.game.situation import EPISODES, Origin, Situation
 from casino_env.rules.cards import DECK_SIZE, Cards
 from casino_env.rules.journal import PAGE
-from casino_env.rules.options import MAX_TARGET, Rules
+from casino_env.rules.notation import card_numbers, card_set, spell
+from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round
 from casino_env.rules.state import (
-    HAND_SIZE,
-    MOVES_PER_ROUND,
     NOBODY,
     blank_states,
     copy_records,
@@ -59,6 +57,7 @@ class Setup(Situation):
         table = lay_table(self.core.states, self.rules, loose, _listed("builds", builds))
         captured = [card_set(pile) for pile in self._each_seat("piles", piles, ())]
         self._placed = require_disjoint([table, *captured, *self._by_seat("hands")])
+        require_in_deck(self._placed, self.rules)
         self._state["piles"][: self.players] = captured
         for build in self.builds:
             self._seat(f"the owner of the build {build}", build.owner)
@@ -69,7 +68,8 @@ class Setup(Situation):
         """Cards that have no place go under `top`, as far as they fit, and are `_spare` if not."""
         named = card_numbers(top)
         placed = require_disjoint([self._placed, sum(1 << card for card in named)])
-        shuffled = engine.shuffled_deck(self._number("seed"), 0)
+        require_in_deck(placed, self.rules)
+        shuffled = engine.shuffled_deck(self.rules, self._number("seed"), 0)
         stock = named + [card for card in shuffled if not placed >> card & 1]
         if size is not None:
             size = require_integer("stock_size", size, len(named), len(stock))
@@ -85,7 +85,8 @@ class Setup(Situation):
             raise CasinoError(
                 f"no stock fits these hands, with {len(named)} cards named for it and "
                 f"{len(stock) - len(named)} unplaced: it holds whole deals, or under draw one card "
-                "for each move to come, and the opening table has four loose cards"
+                f"for each move to come, and the opening table has {self.rules.table_size} loose "
+                "cards"
             )
         self._stage = stage = fitting[0]
         stock, self._spare = stock[: stage.stock_size], stock[stage.stock_size :]
@@ -98,7 +99,7 @@ class Setup(Situation):
         sizes = self.hand_sizes
         stages = [
             stage
-            for moves in range(MOVES_PER_ROUND + 1)
+            for moves in range(moves_per_round(self.rules) + 1)
             for seat in (range(self.players) if dealer is None else [dealer])
             if (stage := stage_after(self.rules, self.players, seat, moves)).hand_sizes == sizes
             and turn in (None, stage.turn)
@@ -108,8 +109,8 @@ class Setup(Situation):
             seats = " and ".join(f"seat {seat} {role}" for role, seat in given if seat is not None)
             raise CasinoError(
                 f"the hands can't have {', '.join(map(str, sizes))} cards"
-                f"{' with ' + seats if seats else ''}: each is dealt {HAND_SIZE}, and they shrink "
-                "in turn from the seat after the dealer"
+                f"{' with ' + seats if seats else ''}: each is dealt {self.rules.hand_size}, "
+                "and they shrink in turn from the seat after the dealer"
             )
         return sorted(stages, key=lambda stage: (stage.moves, stage.turn))
 
@@ -148,14 +149,14 @@ class Setup(Situation):
         for seat, order in enumerate(orders):
             # Under draw the whole round is one deal.
             laps = -(-self._stage.moves // self.players)
-            most = laps if self.rules.draw else HAND_SIZE - self.hand_sizes[seat]
+            most = laps if self.rules.draw else self.rules.hand_size - self.hand_sizes[seat]
             if len(order) > most:
                 raise CasinoError(f"seat {seat} can't have played over {most} cards in this deal")
         self._state["played"][: self.players] = sets
         self._state["played_last"] = sum(1 << order[-1] for order in orders if order)
 
     def keep_score(self, scores: Iterable[int] | None, rounds_played: int) -> None:
-        over, single = self._stage.moves == MOVES_PER_ROUND, self.episode == "round"
+        over, single = self._stage.moves == moves_per_round(self.rules), self.episode == "round"
         last = 1 if single else self.rules.max_rounds
         rounds = require_integer("rounds_played", rounds_played, int(over), last - (not over))
         most = MAX_TARGET + _MOST_POINTS_A_ROUND * rounds

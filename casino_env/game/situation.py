@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, get_args
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.notation import card_names
 from casino_env.rules.cards import DECK_SIZE
+from casino_env.rules.notation import card_names
 from casino_env.rules.options import Rules
 from casino_env.rules.state import NOBODY, States
 

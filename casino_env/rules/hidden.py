@@ -6,21 +6,22 @@ from casino_env.jit import kernel, scratch
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Cards, count, has, lowest, without_lowest
 from casino_env.rules.holding import can_stage, held_values
-from casino_env.rules.options import MAX_PLAYERS, NO_DUTY
+from casino_env.rules.options import MAX_HAND_SIZE, MAX_MOVES, MAX_PLAYERS, NO_DUTY
 from casino_env.rules.rng import Stream, below, scramble, shuffle
 from casino_env.rules.state import (
-    HAND_SIZE,
-    MOVES_PER_ROUND,
     Array,
     State,
+    cards_in_hands,
     is_multiple,
+    stock_size,
     unseen_cards,
 )
 
-_MAX_BRANCHES = HAND_SIZE * MOVES_PER_ROUND
+_MAX_BRANCHES = MAX_HAND_SIZE * MAX_MOVES
 _VISITED = 4096
 _ENDLESS, _PATIENCE = 1 << 62, 1 << 24  # hands to draw before giving up
 _NO_FIT = -1
+_TRIES_AT_DRAWS = 64
 
 
 @kernel
@@ -40,16 +41,34 @@ def _deal_unseen(state: State, seats: int, row: Array) -> None:
             for _ in range(size):
                 state.hands[seat] |= 1 << row[place]
                 place += 1
-    for index in range(DECK_SIZE):
-        state.deck[index] = row[place + index - state.dealt] if index >= state.dealt else 0
+    for index in range(stock_size(state)):
+        state.deck[state.dealt + index] = row[place + index]
 
 
 @kernel
-def conceal(state: State, seat: int) -> None:
+def first_draw(state: State, page: Any) -> int:
+    """From here up to the stock, the deck has the card drawn after each of the page's moves."""
+    # Once the stock is out, each move leaves the hands a card shorter.
+    short = state.rules.hand_size * state.players - cards_in_hands(state)
+    return int(state.dealt - (max(0, page.move_count - short) if state.rules.draw else 0))
+
+
+@kernel
+def _forget_deals(state: State, page: Any, seat: int) -> None:
+    """Wipe the part of the deck that has been dealt, but for `seat`'s own draws."""
+    drawn = state.deck[first_draw(state, page) : state.dealt]
+    state.deck[: state.dealt - len(drawn)] = 0
+    for index in range(len(drawn)):
+        drawn[index] *= page.moves[index].seat == seat
+
+
+@kernel
+def conceal(state: State, page: Any, seat: int) -> None:
     """Put the unseen cards in card order and forget the seed, leaving only what `seat` knows."""
     row = scratch(DECK_SIZE)
     _lay_out(unseen_cards(state, seat), row)
     _deal_unseen(state, ~(1 << seat), row)
+    _forget_deals(state, page, seat)
     state.seed = 0
     # Stale builds are public, but equal views should have equal bytes.
     for index in range(state.build_count, len(state.builds)):
@@ -78,6 +97,38 @@ def sample_hidden(state: State, page: Any, seat: int, stream: Stream) -> None:
     _lay_out(unseen & ~taken, row)
     shuffle(stream, row)
     _deal_unseen(state, ~(bound | 1 << seat), row)
+    _forget_deals(state, page, seat)
+    # From a side stream, so that this changes no later world.
+    side_stream = scratch(1)
+    side_stream[0] = scramble(stream[0])
+    for _ in range(_TRIES_AT_DRAWS if state.rules.draw else 0):
+        if _guess_draws(state, page, seat, side_stream):
+            break
+
+
+@kernel
+def _guess_draws(state: State, page: Any, seat: int, stream: Stream) -> bool:
+    """Say when the other seats drew their cards, and whether that lets them make their moves."""
+    drawn = state.deck[first_draw(state, page) : state.dealt]
+    hands, options = scratch(MAX_PLAYERS), scratch(MAX_HAND_SIZE)
+    for other in range(MAX_PLAYERS):
+        hands[other] = state.hands[other]
+    fits = True
+    for index in range(page.move_count - 1, -1, -1):
+        entry = page.moves[index]
+        hand = hands[entry.seat]
+        if index < len(drawn) and entry.seat != seat:
+            _lay_out(hand, options)
+            shuffle(stream, options[: count(hand)])
+            for card in options[: count(hand)]:
+                drawn[index] = card
+                if allows_move(state, entry, hand & ~(1 << card)):
+                    break
+            else:
+                fits = False
+        kept = hand & ~(1 << drawn[index]) if index < len(drawn) else hand
+        hands[entry.seat] = kept | 1 << card_of(entry.opening)
+    return fits
 
 
 @kernel
@@ -166,7 +217,7 @@ def could_hold(state: State, page: Any, seat: int, hand: Cards) -> bool:
         build = state.builds[index]
         if build.owner == seat and not _backs(state, hand, build.value, not is_multiple(build)):
             return False
-    own_moves, moves = scratch(MOVES_PER_ROUND), 0
+    own_moves, moves = scratch(MAX_MOVES), 0
     earlier = hand
     for index in range(page.move_count - 1, -1, -1):
         entry = page.moves[index]
@@ -200,7 +251,7 @@ def _could_have_drawn(state: State, page: Any, own_moves: Array, hand: Cards) ->
             return True
         entry = page.moves[own_moves[depth]]
         # Only a draw fills a hand up again; without one there is a single way back.
-        choices = hand if count(hand) == HAND_SIZE else 1 << DECK_SIZE
+        choices = hand if count(hand) == state.rules.hand_size else 1 << DECK_SIZE
         while choices:
             kept = hand & ~(1 << lowest(choices))
             choices = without_lowest(choices)

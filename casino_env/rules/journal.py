@@ -7,7 +7,7 @@ import numpy as np
 from casino_env.jit import kernel
 from casino_env.rules.actions import BUILD, announced_value, card_of, kind_of
 from casino_env.rules.cards import Cards, total_pips
-from casino_env.rules.options import KEEP, MAX_PLAYERS
+from casino_env.rules.options import KEEP, MAX_MOVES, MAX_PLAYERS
 from casino_env.rules.play import (
     apply_move,
     close_round,
@@ -18,7 +18,7 @@ from casino_env.rules.play import (
     shuffle_deck,
 )
 from casino_env.rules.scoring import SOURCES, points_by_source
-from casino_env.rules.state import MOVES_PER_ROUND, Array, State, table_cards
+from casino_env.rules.state import Array, State, table_cards
 
 Journal: TypeAlias = Any
 """An array of PAGE records. There must be room for the page after the one in use."""
@@ -40,7 +40,7 @@ PAGE = np.dtype(
         ("dealer", np.int64),
         ("opening_table", np.int64),
         ("points", np.int8, (MAX_PLAYERS, len(SOURCES))),  # set when the round ends
-        ("moves", ENTRY, MOVES_PER_ROUND),
+        ("moves", ENTRY, MAX_MOVES),
     ],
     align=True,
 )

@@ -23,7 +23,8 @@ from casino_env.rules.cards import (
 from casino_env.rules.groups import MAX_DEPTH, group_values, groupable_cards
 from casino_env.rules.holding import capture_value, held_values, may_trail
 from casino_env.rules.legality import Terms, can_complete, terms_of, usable_cards
-from casino_env.rules.state import HAND_SIZE, Array, State, item_at
+from casino_env.rules.options import MAX_HAND_SIZE
+from casino_env.rules.state import Array, State, item_at
 
 TOO_MANY = -1
 
@@ -73,7 +74,7 @@ def _values_in_reach(state: State, hand: Cards, held: Values) -> Values:
     """Every value that `hand` lets its player announce, and with a royal ace a few more."""
     if state.rules.staged_builds:
         # A fixed count needs no branch: the lowest of no cards has 17 pips, which adds nothing.
-        for _ in range(HAND_SIZE - 1):
+        for _ in range(MAX_HAND_SIZE - 1):
             held |= held >> pips(lowest(hand))
             hand = without_lowest(hand)
     return held

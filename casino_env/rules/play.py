@@ -2,14 +2,12 @@
 
 from casino_env.jit import kernel, scratch
 from casino_env.rules.actions import CAPTURE, TRAIL, announced_value, card_of, kind_of
-from casino_env.rules.cards import DECK_SIZE, Cards
+from casino_env.rules.cards import DECK_SIZE, Cards, count, has
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.rng import below, derive_seed, shuffle
 from casino_env.rules.scoring import round_points, winning_side
 from casino_env.rules.state import (
-    HAND_SIZE,
     NOBODY,
-    OPENING_TABLE,
     State,
     seat_after,
     stock_size,
@@ -37,9 +35,17 @@ def shuffle_deck(state: State) -> None:
     """The order depends on the seed and the number of the round alone, never on the moves."""
     stream = scratch(1)
     stream[0] = derive_seed(state.seed, state.rounds_played)
+    outside, inside = 0, _top_of_deck(state)
     for card in range(DECK_SIZE):
-        state.deck[card] = card
-    shuffle(stream, state.deck)
+        is_in_play = has(state.rules.deck, card)
+        state.deck[inside if is_in_play else outside] = card
+        inside, outside = inside + is_in_play, outside + (not is_in_play)
+    shuffle(stream, state.deck[_top_of_deck(state) :])
+
+
+@kernel
+def _top_of_deck(state: State) -> int:
+    return DECK_SIZE - count(state.rules.deck)
 
 
 @kernel
@@ -58,12 +64,12 @@ def first_seat(state: State) -> int:
 
 @kernel
 def _deal_hands(state: State) -> None:
-    """Four cards at a time, in the order of play."""
+    """A whole hand at a time, in the order of play."""
     state.turn = first_seat(state)
     state.played_last = 0
     for turns in range(state.players):
         seat = seat_after(state, state.turn, turns)
-        state.hands[seat] = _take_from_stock(state, HAND_SIZE)
+        state.hands[seat] = _take_from_stock(state, state.rules.hand_size)
         state.played[seat] = 0
 
 
@@ -72,10 +78,10 @@ def open_round(state: State) -> None:
     """Deal a new round from the deck as it lies: the hands, and then the table."""
     for seat in range(MAX_PLAYERS):
         state.piles[seat] = state.sweeps[seat] = 0
-    state.built = state.build_count = state.dealt = 0
-    state.last_capturer = NOBODY
+    state.built = state.build_count = 0
+    state.dealt, state.last_capturer = _top_of_deck(state), NOBODY
     _deal_hands(state)
-    state.loose = _take_from_stock(state, OPENING_TABLE)
+    state.loose = _take_from_stock(state, state.rules.table_size)
 
 
 @kernel

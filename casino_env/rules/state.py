@@ -1,14 +1,15 @@
 """The record that holds one game, and small questions about it."""
 
-from dataclasses import astuple
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from casino_env.jit import kernel
-from casino_env.rules.cards import DECK, DECK_SIZE, Card, Cards, has, total_pips
-from casino_env.rules.options import DUTIES, MAX_PLAYERS, OPTIONS, Rules
+from casino_env.rules.cards import DECK_SIZE, Card, Cards, count, has, total_pips
+from casino_env.rules.notation import spell
+from casino_env.rules.options import DUTIES, MAX_PLAYERS, OPTIONS, Rules, deck_of
 
 # Records and arrays of them, whose fields only Numba can check.
 State: TypeAlias = Any
@@ -16,12 +17,9 @@ States: TypeAlias = Any
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 NOBODY = -1
-HAND_SIZE = 4
-OPENING_TABLE = 4
-MOVES_PER_ROUND = DECK_SIZE - OPENING_TABLE
 MAX_BUILDS = DECK_SIZE // 2
 
-RULES = np.dtype([(option, np.int16) for option in OPTIONS], align=True)
+RULES = np.dtype([(name, np.int64 if name == "deck" else np.int16) for name in OPTIONS], align=True)
 BUILD = np.dtype([("cards", np.int64), ("value", np.int64), ("owner", np.int64)], align=True)
 STATE = np.dtype(
     [
@@ -43,7 +41,7 @@ STATE = np.dtype(
         ("rounds_played", np.int64),
         ("page", np.int64),  # where the round in play stands in the game's journal
         ("seed", np.int64),
-        ("dealt", np.int64),  # the stock is deck[dealt:]
+        ("dealt", np.int64),  # the stock is deck[dealt:]; cards not in play count as dealt
         ("deck", np.int8, DECK_SIZE),
         ("build_count", np.int64),
         ("builds", BUILD, MAX_BUILDS),
@@ -55,7 +53,8 @@ STATE = np.dtype(
 @lru_cache(maxsize=64)
 def _blank(rules: Rules, players: int, single_round: bool) -> Array:
     blank = np.zeros(1, STATE)
-    blank["rules"] = (DUTIES.index(rules.duty), *astuple(rules)[1:])
+    options = asdict(rules) | {"duty": DUTIES.index(rules.duty), "deck": deck_of(rules)}
+    blank["rules"] = tuple(options.values())
     blank["players"] = players
     blank["single_round"] = single_round
     blank["last_capturer"] = NOBODY
@@ -79,10 +78,10 @@ def pick_records(records: Array, rows: Array) -> Array:
 
 def rules_of(states: States) -> Rules:
     """The rules of one state."""
-    duty, *numbers = states["rules"].item()
-    options = zip(OPTIONS[1:], numbers, strict=True)
-    typed = {name: type(getattr(Rules, name))(number) for name, number in options}
-    return Rules(duty=DUTIES[duty], **typed)
+    numbers = dict(zip(OPTIONS, states["rules"].item(), strict=True))
+    typed = {name: type(getattr(Rules, name))(number) for name, number in numbers.items()}
+    typed |= {"duty": DUTIES[numbers["duty"]], "deck": spell(numbers["deck"])}
+    return Rules(**typed)
 
 
 @kernel
@@ -102,7 +101,22 @@ def unseen_cards(state: State, seat: int) -> Cards:
     seen: Cards = state.hands[seat] | table_cards(state)
     for owner in range(state.players):
         seen |= state.piles[owner]
-    return DECK & ~seen
+    return int(state.rules.deck & ~seen)
+
+
+@kernel
+def cards_in_hands(state: State) -> int:
+    held = 0
+    for seat in range(state.players):
+        held += count(state.hands[seat])
+    return held
+
+
+@kernel
+def moves_made(state: State) -> int:
+    """In this round, with any that came before the position that the game began from."""
+    to_come = stock_size(state) + cards_in_hands(state)
+    return int(count(state.rules.deck) - state.rules.table_size - to_come)
 
 
 @kernel

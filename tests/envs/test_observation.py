@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from casino_env import FULL_STATE, OBSERVATION, Build, Game, Rules, encode, env
-from casino_env.game.notation import card_number, card_set
+from casino_env.rules.notation import card_number, card_set
 from tests.support.brute_force import DECK
 from tests.support.checks import OPENINGS, PICK
 from tests.support.games import TABLES, actions_of, arrange, env_at, stock_of, turns_of

@@ -24,7 +24,7 @@ MIXED_TABLES = [
     (Rules.preset("little", royal=True, spade_scoring=True, sweeps=True), 2),
     (Rules.preset("classic", two_item_builds=True, extend_multiple=True, spades_points=0), 3),
 ]
-TESTED_ELSEWHERE = ("ismcts",)
+TESTED_ELSEWHERE = ("ismcts", "nash")
 SMALL_BUDGETS = {"search": "search:worlds=8", "champion-v1": "champion-v1:worlds=4"}
 
 cached_positions = cache(positions)

@@ -10,7 +10,7 @@ from casino_agents.players.search.worlds import afterstates_of, resample
 from casino_env import CasinoError, Game, Move, Rules
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.move import encode_move
-from casino_env.game.notation import card_set
+from casino_env.rules.notation import card_set
 from tests.support.agents import decoded, mean_margin, positions, true_games
 
 

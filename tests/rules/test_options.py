@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casino_env import Game, Rules
+from tests.support.brute_force import DECK
 from tests.support.checks import check_moves, refused
 from tests.support.games import PRESETS, building_move, env_at
 from tests.support.referee import referee_round
@@ -65,6 +66,7 @@ def test_the_presets():
         "draw": (("keep", False, True, False, False, 1), {"draw": True}),
     }
     plain = dict.fromkeys(SWITCHES, False) | {"target": 21, "max_rounds": 100}
+    plain |= {"deck": " ".join(DECK), "hand_size": 4, "table_size": 4}
     for preset in PRESETS:
         row, further = rows[preset]
         expected = plain | dict(zip(names.split(), row, strict=True)) | further

@@ -6,7 +6,7 @@ import numpy as np
 
 from casino_env import Game, env
 from casino_env.game.legal import lay_table
-from casino_env.game.notation import card_number, card_set
+from casino_env.rules.notation import card_number, card_set
 from tests.support.brute_force import DECK
 
 PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")

@@ -14,7 +14,7 @@ class Command(ArenaOptions, RuleSettings):
     """Play every pairing of the agents on the same deals, each deal from every seat."""
 
     agents: tyro.conf.Positional[tuple[str, ...]] = ()
-    """Two or more: random, greedy, heuristic, search, pretrained, champion, a run folder, a
+    """Two or more: random, greedy, heuristic, search, pretrained, champion, nash, a run folder, a
     weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128."""
     matches: int = 1000
     """For each pairing, rounded up so that every deal is played from every side."""

@@ -12,7 +12,8 @@ class RuleSettings:
     """A preset, a table size, and any rule options that differ from the preset's."""
 
     rules: str = "classic"
-    """The preset: classic, little, standard, royal, spade or draw."""
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
+    mini."""
     players: int = 2
     """From 2 to 4."""
     duty: Literal["resolve", "keep", "none"] | None = None
@@ -43,6 +44,12 @@ class RuleSettings:
     """Rule: the score that ends a match."""
     max_rounds: int | None = None
     """Rule: an undecided match stops after this many rounds."""
+    deck: str | None = None
+    """Rule: the cards in play, as in "AH AS 2H 2S" or AHAS2H2S."""
+    hand_size: int | None = None
+    """Rule: the cards that each player gets in a deal, from 1 to 4."""
+    table_size: int | None = None
+    """Rule: the cards that go face up at the start of a round."""
 
     def game_rules(self) -> "Rules":
         """The rules, checked against each other and against the table size."""

@@ -14,7 +14,7 @@ from casino_agents.common.table import Row, Table, to_csv
 from casino_agents.experiments.cross_play import CrossPlayResult
 from casino_agents.training.run import Run, picture_html
 from casino_env import CasinoError
-from casino_env.lowlevel import write_atomically
+from casino_env.lowlevel import Array, write_atomically
 
 FINDINGS_VERSION = 1
 _JSON, _PICTURE = "findings.json", "learning_curves.png"
@@ -65,12 +65,32 @@ class Findings:
     def _cost(self, condition: str, key: str) -> float:
         return fmean(run.summary[key] for run in self.runs[condition])
 
-    def _curve(self, condition: str, axis: str = "steps") -> list[tuple[float, Estimate]]:
-        """The margin against greedy, with every seed brought to the same steps or seconds."""
-        curves = [
-            np.array([(one[axis], one["margin"]) for one in points if one["opponent"] == "greedy"])
-            for points in (run.summary["curve"] for run in self.runs[condition])
+    def _points(self, condition: str, key: str, axis: str = "steps") -> list[Array]:
+        """By seed: the rows (`axis`, `key`) of the learning curve against greedy."""
+        return [
+            np.array(
+                [
+                    (one[axis], one[key])
+                    for one in curve
+                    if one["opponent"] == "greedy" and key in one
+                ]
+            )
+            for curve in (run.summary["curve"] for run in self.runs[condition])
         ]
+
+    def _exploitability(self, condition: str) -> Estimate | None:
+        """At the end of training, where it was measured."""
+        curves = self._points(condition, "exploitability")
+        return (
+            over_seeds([curve[-1, 1].item() for curve in curves]) if all(map(len, curves)) else None
+        )
+
+    def _curves(self, key: str, axis: str = "steps") -> dict[str, list[tuple[float, Estimate]]]:
+        return {name: curve for name in self.runs if (curve := self._curve(name, key, axis))}
+
+    def _curve(self, condition: str, key: str, axis: str = "steps") -> list[tuple[float, Estimate]]:
+        """With every seed brought to the same steps or seconds."""
+        curves = self._points(condition, key, axis)
         if not all(map(len, curves)):
             return []
         shortest = min(curves, key=lambda curve: curve[-1, 0])
@@ -81,11 +101,14 @@ class Findings:
 
     @property
     def summary(self) -> list[dict[str, Any]]:
-        """For each condition: its cost, and its result against greedy."""
+        """For each condition: its cost, its result against greedy, and any exploitability."""
+        exact = {name: self._exploitability(name) for name in self.runs}
+        columns = ("exploitability", "exploitability_reach") if any(exact.values()) else ()
         return [
             {"condition": condition, "seeds": len(runs)}
             | {key: self._cost(condition, key) for key in ("steps", "seconds")}
             | _flat(self._result(condition, None))
+            | dict(zip(columns, exact[condition] or (None, None), strict=False))
             for condition, runs in self.runs.items()
         ]
 
@@ -95,11 +118,15 @@ class Findings:
         results = ((a, b, self._result(a, b)) for a in self.runs for b in self.runs)
         return [{"a": a, "b": b, **_flat(result)} for a, b, result in results if result]
 
+    def _curve_rows(self, condition: str) -> list[dict[str, Any]]:
+        rows: dict[int, dict[str, Any]] = {}
+        for key in ("margin", "exploitability"):
+            for number, (steps, estimate) in enumerate(self._curve(condition, key)):
+                rows.setdefault(number, {"steps": steps}).update(_flat({key: estimate}))
+        return list(rows.values())
+
     def to_json(self) -> str:
-        curves = {
-            name: [{"steps": steps, **_flat({"margin": at})} for steps, at in self._curve(name)]
-            for name in self.runs
-        }
+        curves = {name: self._curve_rows(name) for name in self.runs}
         parts = {"summary": self.summary, "cross_play": self.cross_play, "curves": curves}
         return json.dumps(
             {"version": FINDINGS_VERSION, **parts, "failures": self.failures}, indent=2
@@ -123,6 +150,10 @@ class Findings:
         ]
         legend = f"The row's % of matches won, and margin a round, against the column. {note}"
         tables = [Table("Against greedy", header, costs, note)] if self.runs else []
+        if exact := {name: one for name in self.runs if (one := self._exploitability(name))}:
+            rows: list[Row] = [[name, one.show("z.4f")] for name, one in exact.items()]
+            words = f"Of the policy that each algorithm declares, at the end. {note}"
+            tables.append(Table("Exploitability", ["", "points a round"], rows, words))
         if self.cross_play:
             tables.append(Table("Cross-play", ["", *self.runs], matrix, legend))
         return tables
@@ -135,8 +166,9 @@ class Findings:
         write_atomically(self.folder / _CROSS_PLAY, to_csv(self.cross_play))
         are_timed = all(run.settings.steps is None for own in self.runs.values() for run in own)
         axis = "seconds" if are_timed else "steps"
-        if curves := {name: curve for name in self.runs if (curve := self._curve(name, axis))}:
-            write_atomically(self.folder / _PICTURE, draw_curves(curves, axis))
+        if curves := self._curves("margin", axis):
+            picture = draw_curves(curves, axis, self._curves("exploitability"))
+            write_atomically(self.folder / _PICTURE, picture)
 
     def __rich__(self) -> Group:
         return Group(*self.tables())

@@ -1,6 +1,7 @@
 """The settings of a best response. This module must stay quick to import."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from casino_agents.common.bounds import Positive
 from casino_agents.training.settings import Evaluations, Steps, TrainRequest
@@ -9,6 +10,8 @@ from casino_agents.training.settings import Evaluations, Steps, TrainRequest
 @dataclass(frozen=True, kw_only=True)
 class ExploitRequest(TrainRequest):
     agent: str = ""
+    method: Literal["train", "exact"] = "train"
+    """Train a best response; or on a small game compute one, which takes only the rules."""
     matches: int = 2000
     """Played against the agent after training."""
     seconds: Positive | None = None

@@ -28,7 +28,7 @@ from casino_env.lowlevel import (
 Info = dict[str, Any]
 Opponent = Entry | Sequence[Entry]
 
-_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal")
+_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history")
 _FIRST_TRAINING_SEED = 1 << 62
 
 
@@ -52,16 +52,24 @@ def _check_options(options: Info | None) -> None:
         raise CasinoError("games restart by themselves, and can't be reset one by one")
 
 
-def _one_seat(batch: BatchEnv, opponent: Opponent) -> OneSeat:
+def _one_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> OneSeat:
     entrants = enter([opponent])
-    return OneSeat(batch, [one.agent for one in entrants], [one.label for one in entrants])
+    agents, names = [one.agent for one in entrants], [one.label for one in entrants]
+    return OneSeat(batch, agents, names, history)
+
+
+def _observation_space(history: bool) -> gymnasium.Space[Any]:
+    """The mask is no part of it."""
+    parts = dict(observation_space(history).spaces)
+    del parts["action_mask"]
+    return gymnasium.spaces.Dict(parts) if history else parts["observation"]
 
 
 def _deals(generator: np.random.Generator, games: int) -> Array:
     return generator.integers(_FIRST_TRAINING_SEED, MAX_SEED, games)
 
 
-class CasinoGymEnv(gymnasium.Env[Array, Any]):
+class CasinoGymEnv(gymnasium.Env[Any, Any]):
     """One game. `settings` are the keywords of `casino_env.env`. See docs/libraries.md."""
 
     metadata = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 2}  # noqa: RUF012
@@ -73,12 +81,13 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
-        self._table = _one_seat(BatchEnv(1, restart=False, **settings), opponent)
-        self.observation_space = observation_space()["observation"]
+        history = settings.get("history", False)
+        self._table = _one_seat(BatchEnv(1, restart=False, **settings), opponent, history)
+        self.observation_space = _observation_space(history)
         self.action_space = action_space()
         self._ended = False
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
         _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
@@ -86,7 +95,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         self._ended = False
         return self._look()
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Take an action id or a whole `Move`, and let the others move until it is our turn."""
         if self._ended:
             raise CasinoError("the episode is over; call reset()")
@@ -100,11 +109,12 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         reward, terminated, truncated = (array.item() for array in outcome[:3])
         return observation, reward, terminated, truncated, info
 
-    def _look(self) -> tuple[Array, Info]:
+    def _look(self) -> tuple[Any, Info]:
         if self.render_mode == "human":
             self.render()
         info = {"action_mask": self._table.masks()[0], "seat": self._table.seats.item()}
-        return self._table.observations()[0], info
+        seen = self._table.observations()
+        return {key: seen[key][0] for key in seen} if isinstance(seen, dict) else seen[0], info
 
     def action_masks(self) -> Array:
         """Which actions are legal, as booleans."""
@@ -133,7 +143,7 @@ class CasinoGymEnv(gymnasium.Env[Array, Any]):
         self._renderer.close()
 
 
-class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
+class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
     """Many games on one `BatchEnv`. A game that ends restarts in the same step."""
 
     autoreset_mode = AutoresetMode.SAME_STEP  # where TorchRL looks for it
@@ -143,21 +153,22 @@ class CasinoVectorEnv(VectorEnv[Array, Any, Array]):
         if settings.pop("render_mode", None) is not None:
             raise CasinoError("a vector of games can't be rendered, so render_mode must be None")
         _check_keywords(settings, "num_envs", "threads")
-        self._table = _one_seat(BatchEnv(num_envs, **settings), opponent)
+        history = settings.get("history", False)
+        self._table = _one_seat(BatchEnv(num_envs, **settings), opponent, history)
         self.num_envs = len(self._table.batch)
-        self.single_observation_space = observation_space()["observation"]
+        self.single_observation_space = _observation_space(history)
         self.single_action_space = action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start every game anew. One seed decides them all, and all later episodes."""
         _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
         self._table.reset(self.np_random, _deals(self.np_random, self.num_envs))
         return self._table.observations(), self._info()
 
-    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Info]:
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
         rewards, terminated, truncated, last_observations = self._table.step(actions)
         info = self._info()
         if last_observations:

@@ -21,7 +21,7 @@ class CasinoVecEnv(VecEnv):  # type: ignore[misc]
         games = self._games = CasinoVectorEnv(num_envs, **settings)
         super().__init__(games.num_envs, games.single_observation_space, games.single_action_space)
 
-    def reset(self) -> Array:
+    def reset(self) -> Any:
         observations, _ = self._games.reset(
             seed=self._seeds[0], options=next(filter(None, self._options), None)
         )
@@ -32,7 +32,7 @@ class CasinoVecEnv(VecEnv):  # type: ignore[misc]
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, Any]]]:
         observations, rewards, terminated, truncated, info = self._games.step(self._actions)
         ended = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in ended]

@@ -12,7 +12,6 @@ from casino_env.lowlevel import (
     CAPTURE,
     FINISH,
     FIRST_PICK,
-    HAND_SIZE,
     RANKS,
     SPADES,
     STOP,
@@ -85,7 +84,7 @@ def write_risks(state: State, risks: Any) -> None:
     for seat in range(1, state.players):
         held += count(state.hands[seat]) if side_of(state, seat) else 0
     # The last card of a deal faces fresh hands.
-    held, pool = held or min(HAND_SIZE, count(unseen)), count(unseen)
+    held, pool = held or min(state.rules.hand_size, count(unseen)), count(unseen)
     for rank in range(RANKS):
         absent = 1.0
         for copy in range(count(unseen & cards_with_pips(rank + 1))):

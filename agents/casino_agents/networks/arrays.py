@@ -1,11 +1,21 @@
-"""The check on the two arrays that a policy is given, before compiled code reads them."""
+"""The checks on the arrays that a policy is given, before compiled code reads them."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from casino_env import CasinoError
-from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, Array, field_at, require_readable
+from casino_env.lowlevel import (
+    ACTION_COUNT,
+    HISTORY_SHAPE,
+    OBSERVATION_SIZE,
+    Array,
+    field_at,
+    require_readable,
+    warn,
+)
 
 
 def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:
@@ -29,6 +39,31 @@ def observed_batch(observations: Any, masks: Any) -> tuple[Array, Array]:
     if not is_mask:
         raise CasinoError("a mask holds 1 for each legal action and 0 for each other one")
     return observations, (masks != 0).astype(np.int8, "C")
+
+
+def checked_histories(histories: Any, games: int) -> Array:
+    try:
+        array = np.asarray(histories).astype(np.float32)
+    except (TypeError, ValueError) as error:
+        raise CasinoError(f"a history is an array of numbers: {error}") from None
+    if array.shape != (games, *HISTORY_SHAPE):
+        raise CasinoError(f"histories must have shape {(games, *HISTORY_SHAPE)}, not {array.shape}")
+    if not np.isfinite(array).all():
+        raise CasinoError("a history holds only 0 and 1, and one of these is not finite")
+    return array
+
+
+def asks_for_history(function: Callable[..., Any]) -> bool:
+    """Whether a policy, or a network's `forward`, must be given a third argument."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # code written in C may have no signature
+        return False
+    if "history" in parameters and parameters["history"].default is None:
+        warn("a history is given only to a third argument that has no default; remove the =None")
+    third = [*parameters.values(), None, None, None][2]
+    is_positional = third and third.kind in (third.POSITIONAL_ONLY, third.POSITIONAL_OR_KEYWORD)
+    return bool(third and is_positional and third.default is third.empty)
 
 
 def readable_batch(observations: Any, masks: Any, purpose: int) -> tuple[Array, Array]:

@@ -56,6 +56,7 @@ class Network(nn.Module):
         """How the algorithm that trained it means its logits to be played."""
         self.points: PointsRule | None = None
         """How its value converts to points, if it does."""
+        self.reads_history = False
         self.mixed_precision = False
         """Whether it multiplies in bfloat16. Its outputs are float32 all the same."""
 
@@ -63,10 +64,12 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def inputs(self, observations: Any, masks: Any, *, purpose: int = VALUING) -> Inputs:
-        """What `forward` takes, from a batch of observations and action masks."""
-        arrays = as_array(observations), as_array(masks)
-        return ObservationInputs(*arrays, purpose, self.spec.sees_score, self.device)
+    def inputs(
+        self, observations: Any, masks: Any, history: Any = None, *, purpose: int = VALUING
+    ) -> Inputs:
+        """What `forward` takes, from a batch of observations, action masks and histories."""
+        arrays = observations, masks, history
+        return ObservationInputs(arrays, purpose, self.spec.sees_score, self.device)
 
     def inputs_of_views(self, views: PackedViews) -> Inputs:
         return ViewInputs(views, self.spec.sees_score, self.device)
@@ -91,17 +94,17 @@ class Network(nn.Module):
             raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
         return as_array(output.logits), as_array(output.values)
 
-    def outputs(self, observations: Any, masks: Any) -> tuple[Array, Array]:
+    def outputs(self, observations: Any, masks: Any, history: Any = None) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        logits, values = self.predict(inputs := self.inputs(observations, masks))
+        logits, values = self.predict(inputs := self.inputs(observations, masks, history))
         return inputs.legal.spread(logits, -torch.inf), values
 
-    def margins(self, observations: Any, masks: Any) -> Array:
+    def margins(self, observations: Any, masks: Any, history: Any = None) -> Array:
         """[games]: the points by which each mover is expected to lead when the round ends."""
         if self.points is None:
             raise CasinoError("the weights don't say that this network's value converts to points")
         observations, masks = readable_batch(as_array(observations), as_array(masks), VALUING)
-        return self.points.margins(*self.outputs(observations, masks), observations)
+        return self.points.margins(*self.outputs(observations, masks, history), observations)
 
     def frozen_copy(self) -> Self:
         """A copy for playing: in evaluation mode, and in float32."""

@@ -1,20 +1,21 @@
 """What a network may read of a batch of positions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from casino_agents.networks.arrays import observed_batch
+from casino_agents.networks.arrays import checked_histories, observed_batch
 from casino_agents.networks.features import Features, features_of_observations, features_of_views
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.position_features import MATCH_SIZE
-from casino_env import OBSERVATION
+from casino_env import OBSERVATION, CasinoError
 from casino_env.lowlevel import Array, PackedViews, require_readable
 
-INPUT_NAMES = ("observations", "masks", "positions", "actions", "games", "ids")
+INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
 
 
 class Inputs(ABC):
@@ -40,6 +41,16 @@ class Inputs(ABC):
     def masks(self) -> Tensor:
         """bool [games, 574]."""
         return self._tensor(self._observed[1] != 0)
+
+    @property
+    def history(self) -> Tensor:
+        """float [games, 48, 177]. It is too large to keep, so each reading works it out anew."""
+        if (histories := self._histories()) is None:
+            raise CasinoError(
+                "these inputs have no history. A network gets it if it asks for it, and then "
+                "needs it beside any observations and masks that you give it"
+            )
+        return self._tensor(histories).float()
 
     @cached_property
     def positions(self) -> Tensor:
@@ -78,6 +89,9 @@ class Inputs(ABC):
     @abstractmethod
     def _features(self) -> Features: ...
 
+    @abstractmethod
+    def _histories(self) -> Array | None: ...
+
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
@@ -97,19 +111,27 @@ class ViewInputs(Inputs):
     def _features(self) -> Features:
         return features_of_views(self._views)
 
+    def _histories(self) -> Array | None:
+        return self._views.histories()
+
 
 class ObservationInputs(Inputs):
-    """From a user's observations and masks. `purpose` is VALUING or CHOOSING."""
+    """From a user's observations, masks and histories or None. `purpose` is VALUING or CHOOSING."""
 
     def __init__(
-        self, observations: Any, masks: Any, purpose: int, sees_score: bool, device: torch.device
+        self, arrays: Iterable[Any], purpose: int, sees_score: bool, device: torch.device
     ) -> None:
+        observations, masks, histories = map(as_array, arrays)
         self._arrays, self._purpose = observed_batch(observations, masks), purpose
         super().__init__(len(self._arrays[1]), sees_score, device)
+        self._given = None if histories is None else checked_histories(histories, len(self))
 
     @cached_property
     def _observed(self) -> tuple[Array, Array]:
         return self._arrays
+
+    def _histories(self) -> Array | None:
+        return self._given
 
     @cached_property
     def _features(self) -> Features:

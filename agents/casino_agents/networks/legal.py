@@ -37,6 +37,17 @@ class LegalActions:
         # NO_CHOICE is -1, and so indexes the added last id.
         return Chosen(np.append(self.ids, 0)[places], log_probs)
 
+    def chances(self, logits: Array, temperature: float) -> Array:
+        """For each legal action, the chance that `choose` takes it."""
+        if temperature == 0:
+            places, _ = sample(logits, self.games, 0, np.zeros(self.game_count, np.int64))
+            return np.bincount(places[places >= 0], minlength=len(logits)).astype(np.float64)
+        tops = np.full(self.game_count, -np.inf, logits.dtype)
+        np.maximum.at(tops, self.games, logits)
+        weights = np.exp((logits - tops[self.games]).astype(np.float64) / temperature)
+        chances: Array = weights / np.bincount(self.games, weights)[self.games]
+        return chances
+
     def places_of(self, actions: Any) -> Array:
         """Where each game's action stands in the list: just past its end if the game has none."""
         actions = whole_numbers("actions", actions, self.game_count)

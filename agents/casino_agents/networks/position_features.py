@@ -10,9 +10,9 @@ import numpy as np
 from casino_env.lowlevel import (
     BIG_CASINO,
     DECK_SIZE,
-    HAND_SIZE,
     HIGH_ACE,
     LITTLE_CASINO,
+    MAX_HAND_SIZE,
     NO_OPENING,
     NOBODY,
     RANKS,
@@ -37,7 +37,6 @@ from casino_env.lowlevel import (
     without_lowest,
 )
 
-_MOST_CARDS, _MOST_SPADES = DECK_SIZE // 2, RANKS // 2
 _OURS, _THEIRS = range(2)
 
 RANK_COUNTS = np.dtype(
@@ -65,7 +64,7 @@ POSITION = np.dtype(
         ("points", SIDE_TOTALS),
         ("cards_clinched", np.float32),
         ("spades_clinched", np.float32),
-        ("hand_size", np.float32, HAND_SIZE),
+        ("hand_size", np.float32, MAX_HAND_SIZE),
         ("stock", np.float32),
         ("last_deal", np.float32),
         ("deal_before_last", np.float32),
@@ -118,10 +117,11 @@ def write_position(state: State, turn: Turn, position: Any) -> None:
         position.build_points[whose] += card_points(build.cards)
         position.build_cards[whose] += count(build.cards) / 3
     _write_piles(state, position)
-    position.hand_size[min(max(count(state.hands[0]), 1), HAND_SIZE) - 1] = 1
+    position.hand_size[min(max(count(state.hands[0]), 1), MAX_HAND_SIZE) - 1] = 1
     position.stock = 2 * stock_size(state) / DECK_SIZE
     position.last_deal = stock_size(state) == 0
-    position.deal_before_last = 0 < stock_size(state) <= HAND_SIZE * state.players
+    # Not by `hand_size`, which an observation at the start of a deal may not tell.
+    position.deal_before_last = 0 < stock_size(state) <= MAX_HAND_SIZE * state.players
     position.turns_to_dealer = seat_after(state, 0, state.dealer) / (state.players - 1)
     if state.last_capturer != NOBODY:
         position.last_capture = -1 if side_of(state, state.last_capturer) else 1
@@ -147,8 +147,9 @@ def _write_piles(state: State, position: Any) -> None:
     _write_side_totals(cards, their_cards, 16, position.cards)
     _write_side_totals(spades, their_spades, 6, position.spades)
     _write_side_totals(_banked_points(state, 0), their_points, 6, position.points)
-    position.cards_clinched = (cards > _MOST_CARDS) - (their_cards > _MOST_CARDS)
-    position.spades_clinched = (spades > _MOST_SPADES) - (their_spades > _MOST_SPADES)
+    half, half_of_spades = count(state.rules.deck) // 2, count(state.rules.deck & SPADES) // 2
+    position.cards_clinched = (cards > half) - (their_cards > half)
+    position.spades_clinched = (spades > half_of_spades) - (their_spades > half_of_spades)
 
 
 @kernel

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from casino_agents.networks.arrays import asks_for_history
 from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
 from casino_agents.networks.inputs import INPUT_NAMES, Inputs
 from casino_env import CasinoError
@@ -35,10 +36,14 @@ class WrappedNetwork(Network):
         self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
         for name in self._reads or ():
             require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
+        self.reads_history = (
+            asks_for_history(module.forward) if self._reads is None else "history" in self._reads
+        )
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
         if self._reads is None:
-            returned = self.module(inputs.observations, inputs.masks)
+            history = [inputs.history] if self.reads_history else []
+            returned = self.module(inputs.observations, inputs.masks, *history)
         else:
             returned = self.module(**{name: getattr(inputs, name) for name in self._reads})
         games, legal = len(inputs), len(inputs.ids)

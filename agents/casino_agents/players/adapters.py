@@ -1,68 +1,33 @@
 """From a policy to an agent, and from an agent to a policy."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
-from casino_agents.networks.arrays import readable_batch
-from casino_agents.players.contracts import Agent, Games, Moves, Player, Policy
-from casino_env import CasinoError, Game, IllegalMoveError, Move, describe
+from casino_agents.networks.arrays import asks_for_history, readable_batch
+from casino_agents.players.contracts import Agent, Policy, game_of, reads_history
+from casino_agents.players.stepwise import Stepwise
+from casino_env import CasinoError, IllegalMoveError, Move, describe
 from casino_env.lowlevel import (
     FINISH,
     NO_OPENING,
-    PAGE,
     PLAYING_ON,
     TURN,
-    UNFINISHED,
     Array,
-    Core,
     Draft,
     PackedViews,
     States,
     as_move,
     entry,
-    is_offered,
     offer_actions,
-    pack_views,
-    pick_records,
     read_observation,
     require_flag,
-    rules_of,
     shown,
-    start_page,
     states_for_reading,
-    take_action,
     whole_numbers,
 )
 
-_ALL_TAKEN = -1
 _MAX_PLANS = 1 << 16
-
-
-class Stepwise(Player):
-    """A player that makes its moves action by action, from what the mover may see."""
-
-    picks = True
-
-    @abstractmethod
-    def actions(self, views: PackedViews, streams: Array) -> Array:
-        """An action id for each row. `streams` has each row's random stream."""
-
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
-        states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
-        tables = np.full(len(rows), UNFINISHED, np.int64)
-        waiting = np.arange(len(rows), dtype=np.int64)
-        while len(waiting):
-            own_streams = streams[waiting]
-            actions = self.actions(pack_views(states, turns, waiting), own_streams)
-            streams[waiting] = own_streams
-            refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
-            if refused != _ALL_TAKEN:
-                row = waiting[refused]
-                draft = Draft(_game_of(states[row : row + 1]), turns=turns[row : row + 1])
-                raise draft.refusal(int(actions[refused]))
-            waiting = np.flatnonzero(tables == UNFINISHED)
-        return Moves(turns["opening"].copy(), tables)
 
 
 class PolicyAgent(Stepwise):
@@ -71,20 +36,28 @@ class PolicyAgent(Stepwise):
     Args:
         policy: Maps a batch of observations and masks to action ids. For a MaskablePPO model:
             `lambda seen, masks: model.predict(seen, action_masks=masks, deterministic=True)[0]`.
+            One that needs a third argument gets the histories too.
         picks: False for a policy that learned with `picks=False`.
     """
 
-    def __init__(self, policy: Policy, *, picks: bool = True) -> None:
+    def __init__(
+        self, policy: Policy | Callable[[Array, Array, Array], Array], *, picks: bool = True
+    ) -> None:
         super().__init__()
         if not callable(policy):
             raise CasinoError(
                 f"a policy is a function of observations and masks, not {shown(policy)}"
             )
         require_flag("picks", picks)
-        self.policy, self.picks = policy, picks
+        self.policy: Callable[..., Array] = policy
+        self.picks = picks
+        self.reads_history = (
+            policy.reads_history if isinstance(policy, Stepwise) else asks_for_history(policy)
+        )
 
     def actions(self, views: PackedViews, streams: Array) -> Array:
-        actions = self.policy(*views.observed())
+        histories = [views.histories()] if self.reads_history else []
+        actions = self.policy(*views.observed(), *histories)
         return whole_numbers("the policy's actions", actions, len(streams), IllegalMoveError)
 
 
@@ -100,6 +73,8 @@ class AgentPolicy:
             raise CasinoError(
                 f"expected an agent, such as make_agent('greedy'), not {shown(agent)}"
             )
+        if reads_history(agent):
+            raise CasinoError("this agent reads the history, which an AgentPolicy can't give it")
         self.agent = agent
         self._plans: dict[tuple[bytes, int], Move] = {}
 
@@ -119,7 +94,7 @@ class AgentPolicy:
     def _action(self, observation: Array) -> int:
         states, turns = states_for_reading(), np.zeros(1, TURN)
         _read(observation, states, turns)
-        game, opening = _game_of(states), turns["opening"].item()
+        game, opening = game_of(states), turns["opening"].item()
         if opening == NO_OPENING:
             move = as_move(self.agent.choose(game.view(0)))
             opening, *picks = Draft(game).actions_for(move)
@@ -135,33 +110,8 @@ class AgentPolicy:
             return FINISH  # somebody else began this move
 
 
-def _game_of(states: States) -> Game:
-    """A game with no history, around a copy of one state."""
-    core = Core(states.copy(), np.zeros(2, PAGE))
-    _begin_journal(*core)
-    return Game.from_core(rules_of(states), core)
-
-
-@entry
-def _begin_journal(states: States, journal: Array) -> None:
-    states[0].page = 0
-    start_page(states[0], journal)
-
-
 @entry
 def _read(observation: Array, states: States, turns: Array) -> None:
     read_observation(observation, states[0], turns[0])
     if turns[0].opening != NO_OPENING:
         offer_actions(states[0], turns[0])
-
-
-@entry
-def _take_actions(
-    states: States, turns: Array, rows: Array, actions: Array, picks: bool, tables: Array
-) -> int:
-    """Returns the index of the first action that is not on offer, or _ALL_TAKEN."""
-    for index, row in enumerate(rows):
-        if not is_offered(turns[row], actions[index]):
-            return index
-        tables[row] = take_action(states[row], turns[row], actions[index], picks)
-    return _ALL_TAKEN

@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from casino_agents.players.contracts import Games, Moves, Player
+from casino_agents.networks.legal import LegalActions
+from casino_agents.players.contracts import Games, Moves, Odds, Transparent
+from casino_agents.players.stepwise import odds_by_actions
 from casino_env.lowlevel import (
     BUILD,
     CAPTURE,
+    MAX_HAND_SIZE,
     TRAIL,
     TURN,
     UNFINISHED,
     Array,
     Cards,
+    PackedViews,
     State,
     States,
     Stream,
@@ -23,6 +27,7 @@ from casino_env.lowlevel import (
     lowest,
     richer,
     richest_table,
+    scratch,
     take_action,
     without_lowest,
     worth,
@@ -31,24 +36,41 @@ from casino_env.lowlevel import (
 _NONE = -1
 
 
-class RandomAgent(Player):
+class RandomAgent(Transparent):
     """Draws uniformly from the action mask at each step, follow-up picks included."""
+
+    observation_only = True
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         moves = Moves.blank(len(rows))
         _random_moves(games.states, games.turns, rows, streams, np.zeros(1, TURN), *moves)
         return moves
 
+    def odds(self, games: Games, rows: Array) -> Odds:
+        return odds_by_actions(_all_alike, games, rows)
 
-class GreedyAgent(Player):
+
+def _all_alike(views: PackedViews) -> tuple[LegalActions, Array]:
+    legal = LegalActions.of_masks(views.observed()[1])
+    return legal, 1 / np.bincount(legal.games)[legal.games]
+
+
+class GreedyAgent(Transparent):
     """Makes the richest capture; failing that trails its cheapest card; failing that builds."""
 
-    is_yardstick = True
+    is_yardstick = observation_only = True
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         moves = Moves.blank(len(rows))
         _greedy_moves(games.states, games.turns, rows, streams, *moves)
         return moves
+
+    def odds(self, games: Games, rows: Array) -> Odds:
+        openings, tables = np.zeros((2, len(rows), MAX_HAND_SIZE), np.int64)
+        ties = np.empty_like(rows)
+        _greedy_ties(games.states, games.turns, rows, openings, tables, ties)
+        tied = np.nonzero(np.arange(MAX_HAND_SIZE) < ties[:, np.newaxis])
+        return Odds(tied[0], openings[tied], tables[tied], 1 / ties[tied[0]])
 
 
 @entry
@@ -78,26 +100,46 @@ def _greedy_moves(
         openings[index], tables[index] = greedy_move(states[row], turns[row], streams[index:])
 
 
+@entry
+def _greedy_ties(
+    states: States, turns: Array, rows: Array, openings: Array, tables: Array, ties: Array
+) -> None:
+    unused = scratch(1)
+    unused[0] = 0
+    for index, row in enumerate(rows):
+        ties[index], _ = _best_moves(
+            states[row], turns[row], unused, openings[index], tables[index]
+        )
+
+
 @kernel
 def greedy_move(state: State, turn: Turn, stream: Stream) -> tuple[int, Cards]:
+    openings, tables = scratch(MAX_HAND_SIZE), scratch(MAX_HAND_SIZE)
+    _, chosen = _best_moves(state, turn, stream, openings, tables)
+    return openings[chosen], tables[chosen]
+
+
+@kernel
+def _best_moves(
+    state: State, turn: Turn, stream: Stream, openings: Array, tables: Array
+) -> tuple[int, int]:
+    """Write the moves that tie for best. Returns how many there are, and the place of one drawn."""
     kind = _favourite_kind(turn)
-    best_opening, best_table, best_merit, ties = _NONE, 0, 0, 0
+    best_merit = ties = chosen = 0
     hand = state.hands[state.turn]
     while hand:
         card = lowest(hand)
         hand = without_lowest(hand)
         opening, table = _richest_move(state, turn, kind, card)
-        if opening == _NONE:
-            continue
         merit = -worth(1 << card) if kind == TRAIL else worth(table | 1 << card)
-        if best_opening == _NONE or merit > best_merit:
-            best_opening, best_table, best_merit, ties = opening, table, merit, 1
-        elif merit == best_merit:
-            # Keeping the nth of equals one time in n gives each the same chance.
-            ties += 1
-            if below(stream, ties) == 0:
-                best_opening, best_table = opening, table
-    return best_opening, best_table
+        if opening == _NONE or (ties and merit < best_merit):
+            continue
+        ties = ties + 1 if merit == best_merit else 1
+        best_merit, openings[ties - 1], tables[ties - 1] = merit, opening, table
+        # Keeping the nth of equals one time in n gives each the same chance.
+        if ties == 1 or below(stream, ties) == 0:
+            chosen = ties - 1
+    return ties, chosen
 
 
 @kernel

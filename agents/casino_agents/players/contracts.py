@@ -5,12 +5,27 @@ from typing import NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
-from casino_env import CasinoError, Move, View
-from casino_env.lowlevel import TURN, Array, States, begin, check_seed, decode_move
+from casino_env import CasinoError, Game, Move, View
+from casino_env.lowlevel import (
+    PAGE,
+    TURN,
+    Array,
+    Core,
+    States,
+    begin,
+    check_seed,
+    decode_move,
+    entry,
+    rules_of,
+    start_page,
+)
 
 
 class Agent(Protocol):
-    """A strategy for one seat of one match at a time. It may also have `reset(seed)`."""
+    """A strategy for one seat of one match at a time.
+
+    It may also have `reset(seed)`, `probabilities(view)` and `observation_only`.
+    """
 
     def choose(self, view: View, /) -> Move: ...
 
@@ -40,6 +55,21 @@ class Moves(NamedTuple):
         return Moves(np.zeros(length, np.int64), np.zeros(length, np.int64))
 
 
+class Odds(NamedTuple):
+    """Whole moves and their chances, for several games. A move's chance may come in parts."""
+
+    rows: Array
+    """The place of each move's game, among those that were asked about."""
+    openings: Array
+    tables: Array
+    chances: Array
+
+    @staticmethod
+    def certain(moves: Moves) -> "Odds":
+        count = len(moves.openings)
+        return Odds(np.arange(count, dtype=np.int64), *moves, np.ones(count))
+
+
 class Player(ABC):
     """An agent that can also move in many games at once, and moves the same either way.
 
@@ -50,6 +80,10 @@ class Player(ABC):
     """False if every move takes long, so that a tournament hands out its matches in small units."""
     is_yardstick = False
     """Ratings count from it, where it takes part."""
+    observation_only = False
+    """Its chances of each move follow from the observation and the mask alone."""
+    reads_earlier_deals = True
+    """False if all that they did to its chances is to bring about the position of this deal."""
 
     def __init__(self) -> None:
         Player.reset(self, 0)  # a subclass may have a reset of its own, which is not ready yet
@@ -68,6 +102,27 @@ class Player(ABC):
         `streams` has a random stream for each row, to be advanced in place. The games must not
         change. They may hold the true hidden cards, on which the moves must not depend.
         """
+
+
+class Transparent(Player):
+    """A player that can say how likely it is to make each move."""
+
+    def probabilities(self, view: View) -> dict[Move, float]:
+        """The chance of each move that `choose` may make."""
+        odds, chances = self.odds(games_of(view), np.zeros(1, np.int64)), dict[Move, float]()
+        for _, opening, table, chance in zip(*(array.tolist() for array in odds), strict=True):
+            move = decode_move(opening, table)
+            chances[move] = chances.get(move, 0.0) + chance
+        return chances
+
+    @abstractmethod
+    def odds(self, games: Games, rows: Array) -> Odds:
+        """The same for many games, given as to `moves`."""
+
+
+def reads_history(agent: object) -> bool:
+    """Whether it needs the round's moves: a policy or a network then takes a third argument."""
+    return getattr(agent, "reads_history", False) is True
 
 
 def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
@@ -90,6 +145,19 @@ def games_of(view: View) -> Games:
     turns = np.zeros(1, TURN)
     begin(view.core.states, turns)
     return Games(view.core.states, view.core.journal[np.newaxis], turns)
+
+
+def game_of(states: States) -> Game:
+    """A game with no history, around a copy of one state."""
+    core = Core(states.copy(), np.zeros(2, PAGE))
+    _begin_journal(*core)
+    return Game.from_core(rules_of(states), core)
+
+
+@entry
+def _begin_journal(states: States, journal: Array) -> None:
+    states[0].page = 0
+    start_page(states[0], journal)
 
 
 def reset_agent(agent: Agent, seed: int) -> None:

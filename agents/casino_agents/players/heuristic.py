@@ -6,13 +6,14 @@ plus what it keeps or sets up for later. It reads no hand but the mover's, and n
 
 from typing import NamedTuple
 
-from casino_agents.players.contracts import Games, Moves, Player
+import numpy as np
+
+from casino_agents.players.contracts import Games, Moves, Odds, Transparent
 from casino_env.lowlevel import (
     ACES,
     BUILD,
     CAPTURE,
     DECK,
-    HAND_SIZE,
     HIGH_ACE,
     MAX_LEGAL_ACTIONS,
     SPADES,
@@ -64,13 +65,18 @@ _LEFTOVERS_TO_COME = 0.8  # points, for the cards that are yet to be trailed
 _VALUES = HIGH_ACE + 1
 
 
-class HeuristicAgent(Player):
+class HeuristicAgent(Transparent):
     """Counts cards, builds when that is likely safe, and fights for the last capture."""
+
+    observation_only = True
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         moves = Moves.blank(len(rows))
         _heuristic_moves(games.states, rows, *moves)
         return moves
+
+    def odds(self, games: Games, rows: Array) -> Odds:
+        return Odds.certain(self.moves(games, rows, np.zeros_like(rows)))
 
 
 class Outlook(NamedTuple):
@@ -117,7 +123,7 @@ def outlook_of(state: State) -> Outlook:
     against = announced = 0
     for seat in range(state.players):
         if side_of(state, seat) != own_side:
-            against += count(state.hands[seat]) or min(HAND_SIZE, stock_size(state))
+            against += count(state.hands[seat]) or min(state.rules.hand_size, stock_size(state))
     for index in range(state.build_count):
         if side_of(state, state.builds[index].owner) != own_side:
             announced |= unseen & _takers(state, state.builds[index].value)
@@ -133,7 +139,7 @@ def _is_open(state: State, kind: Cards) -> bool:
     most = 0
     for side in range(side_count(state)):
         most = max(most, count(side_pile(state, side) & kind))
-    return 2 * most <= count(kind)
+    return 2 * most <= count(kind & state.rules.deck)
 
 
 @kernel

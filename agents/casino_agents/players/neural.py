@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from casino_agents.common.extras import require_extra
+from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.settings import PlayedPolicy
-from casino_agents.players.adapters import Stepwise
+from casino_agents.players.contracts import Games, Odds, Transparent
+from casino_agents.players.stepwise import Stepwise, odds_by_actions
 from casino_env import CasinoError
 from casino_env.lowlevel import (
     CHOOSING,
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from casino_agents.networks.inputs import Inputs
 
 
-class NetworkAgent(Stepwise):
+class NetworkAgent(Stepwise, Transparent):
     """Plays the network's most likely action, or with a temperature draws one."""
 
     def __init__(self, network: "Network", temperature: float = 0) -> None:
@@ -34,13 +36,26 @@ class NetworkAgent(Stepwise):
         if type(temperature) not in (int, float) or not 0 <= temperature < math.inf:
             raise CasinoError(f"temperature must be a number from 0 up, not {shown(temperature)}")
         self.network, self.temperature = network, temperature
-        self.picks = network.spec.picks
+        self.picks, self.reads_history = network.spec.picks, network.reads_history
 
     def actions(self, views: PackedViews, streams: Array) -> Array:
-        return self._choose(self.network, self.network.inputs_of_views(views), streams)
+        network = self._network_for(views)
+        return self._choose(network, network.inputs_of_views(views), streams)
 
-    def __call__(self, observations: Array, masks: Array) -> Array:
-        inputs = self.network.inputs(observations, masks, purpose=CHOOSING)
+    def odds(self, games: Games, rows: Array) -> Odds:
+        picks, history = self.picks, self.reads_history
+        return odds_by_actions(self._action_chances, games, rows, picks=picks, history=history)
+
+    def _action_chances(self, views: PackedViews) -> tuple[LegalActions, Array]:
+        network = self._network_for(views)
+        logits, _ = network.predict(inputs := network.inputs_of_views(views))
+        return inputs.legal, inputs.legal.chances(logits, self.temperature)
+
+    def _network_for(self, views: PackedViews) -> "Network":
+        return self.network
+
+    def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:
+        inputs = self.network.inputs(observations, masks, history, purpose=CHOOSING)
         return self._choose(self.network, inputs, self._next_streams(len(inputs)))
 
     def _choose(self, network: "Network", inputs: "Inputs", streams: Array) -> Array:
@@ -53,9 +68,11 @@ class NetworkAgent(Stepwise):
         self._stream[0] = derived_seed(self._stream.item(), games)
         return streams
 
-    def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+    def outputs(
+        self, observations: Array, masks: Array, history: Any = None
+    ) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        return self.network.outputs(observations, masks)
+        return self.network.outputs(observations, masks, history)
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,6 +40,7 @@ def _columns(first: str, end: str) -> range:
 # What tells games apart: the table size, and the rules of a round.
 _SEATS, _RULES = _columns("seated", "turn"), _columns("duty", "target")
 _TELLING = [*_SEATS, *_RULES]
+_USUAL_DEAL = Rules.hand_size, Rules.table_size
 # Whether a third seat is filled outweighs all the rest.
 _IMPORTANCE = np.array([100 if column == _SEATS[2] else 1 for column in _TELLING])
 
@@ -63,19 +64,29 @@ def shipped_network(index: int) -> "Network":
 
 def network_for(views: PackedViews) -> "Network":
     observations, _ = views._replace(rows=views.rows[:1]).observed()
-    return shipped_network(nearest_networks(observations).item())
+    deal = views.blank["rules"][["hand_size", "table_size"]].item()
+    return shipped_network(nearest_networks(observations, deal).item())
 
 
 def nearest_file(rules: Rules, players: int) -> Path:
     observation = encode(Game(rules, players).view(0))["observation"]
-    return _file(nearest_networks(observation[np.newaxis]).item())
+    return _file(
+        nearest_networks(observation[np.newaxis], (rules.hand_size, rules.table_size)).item()
+    )
 
 
-def nearest_networks(observations: Array) -> Array:
-    """For each observation, the place in GAMES of the game most like its own."""
+def nearest_networks(observations: Array, deal: tuple[int, int] = _USUAL_DEAL) -> Array:
+    """For each observation, the place in GAMES of the game most like its own.
+
+    `deal` is the sizes of a hand and of the opening table, which no observation states.
+    """
     distances = abs(observations[:, np.newaxis, _TELLING] - _signatures()) @ _IMPORTANCE
     nearest: Array = distances.argmin(axis=1)
-    for index in np.unique(nearest[distances.min(axis=1) > 0]).tolist():
+    seen = observations.view(OBSERVATION)[:, 0]
+    cards = seen["hand"] + seen["loose"] + seen["unseen"] + seen["build_value"]
+    is_whole_deck = (cards + seen["piles"].sum(axis=1)).all(axis=1)
+    is_learned = (distances.min(axis=1) == 0) & is_whole_deck & (deal == _USUAL_DEAL)
+    for index in np.unique(nearest[~is_learned]).tolist():
         _say_once(index)
     return nearest
 
@@ -96,11 +107,10 @@ class PretrainedAgent(NetworkAgent):
     def __init__(self, temperature: float = 0) -> None:
         super().__init__(shipped_network(0), temperature)
 
-    def actions(self, views: PackedViews, streams: Array) -> Array:
-        network = network_for(views)
-        return self._choose(network, network.inputs_of_views(views), streams)
+    def _network_for(self, views: PackedViews) -> "Network":
+        return network_for(views)
 
-    def __call__(self, observations: Array, masks: Array) -> Array:
+    def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:
         observations, masks = readable_batch(observations, masks, CHOOSING)
         actions, streams = np.zeros(len(masks), np.int64), self._next_streams(len(masks))
         for network, rows in _by_network(observations):
@@ -108,7 +118,9 @@ class PretrainedAgent(NetworkAgent):
             actions[rows] = self._choose(network, inputs, streams[rows])
         return actions
 
-    def outputs(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+    def outputs(
+        self, observations: Array, masks: Array, history: Any = None
+    ) -> tuple[Array, Array]:
         observations, masks = readable_batch(observations, masks, VALUING)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)

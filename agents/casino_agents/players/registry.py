@@ -32,6 +32,7 @@ BUILT_IN = {
     "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
     "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, WEIGHTS_V1),
     "champion-v1": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, WEIGHTS_V1),
+    "nash": BuiltIn("casino_agents.players.nash:NashAgent", 1),
     "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
 }
 FROM_WEIGHTS = BuiltIn("casino_agents.players.neural:load_agent", 1)

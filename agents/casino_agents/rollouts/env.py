@@ -12,7 +12,7 @@ from casino_agents.rollouts.opponent_seats import LEARNER, OpponentSeats
 from casino_agents.rollouts.opponents import Opponents
 from casino_agents.rollouts.settings import GameSettings
 from casino_env import BatchEnv, Step
-from casino_env.lowlevel import MOVES_PER_ROUND, RICHEST, Array
+from casino_env.lowlevel import RICHEST, Array, moves_per_round
 
 
 class RolloutEnv(GameBatch):
@@ -50,10 +50,11 @@ class RolloutEnv(GameBatch):
     def _stagger(self) -> None:
         """Play each game some way at random, so that a step has every phase of a round."""
         step = self.batch.reset(observe=False)
-        head_starts = self.generator.integers(MOVES_PER_ROUND, size=len(self))
+        round_length = moves_per_round(self.batch.settings.rules)
+        head_starts = self.generator.integers(round_length, size=len(self))
         # An opponent can't take over half a move.
         whole_moves = np.full(len(self), RICHEST, np.int64)
-        for moves in range(MOVES_PER_ROUND):
+        for moves in range(round_length):
             draws = self.generator.integers(1, 128, step.action_mask.shape, np.int8)
             actions, active = (draws * step.action_mask).argmax(axis=1), head_starts > moves
             self.batch.step(actions, tables=whole_moves, active=active, out=step, observe=False)

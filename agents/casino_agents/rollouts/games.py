@@ -20,6 +20,7 @@ from casino_env.lowlevel import (
     derive_seed,
     derive_seeds,
     entry,
+    pack_pasts,
     pack_views,
     require_flag,
     sample_hidden,
@@ -117,7 +118,10 @@ class GameBatch:
 
     def _views(self) -> PackedViews:
         if self._packed is None:
-            self._packed = pack_views(self.batch.core.states, self.batch.core.turns, self._rows)
+            core, rows = self.batch.core, self._rows
+            reads_history = self._network.reads_history
+            pasts = pack_pasts(core.states, core.journals, rows) if reads_history else None
+            self._packed = pack_views(core.states, core.turns, rows, pasts)
         return self._packed
 
     def _no_results(self) -> tuple[Array, Array, Array]:

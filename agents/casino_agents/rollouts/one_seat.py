@@ -17,14 +17,17 @@ class SeatStep(NamedTuple):
     rewards: Array
     terminated: Array
     truncated: Array
-    last_observations: dict[int, Array]
+    last_observations: dict[int, Any]
     """By game, for the episodes that ended."""
 
 
 class OneSeat(Guarded):
     """The learner has a random seat in each episode, and is to move whenever it looks."""
 
-    def __init__(self, batch: BatchEnv, agents: Sequence[Agent], names: Sequence[str]) -> None:
+    def __init__(
+        self, batch: BatchEnv, agents: Sequence[Agent], names: Sequence[str], history: bool
+    ) -> None:
+        self._shows_history = history
         self.batch, self._rows = batch, np.arange(len(batch))
         others = batch.settings.players - 1
         if len(agents) not in (1, others):
@@ -55,8 +58,10 @@ class OneSeat(Guarded):
         outcome.rewards[going_on], self._unpaid[going_on] = self._unpaid[going_on], 0
         return outcome
 
-    def observations(self) -> Array:
-        return self.batch.observe(self.seats)
+    def observations(self) -> Any:
+        """An array with a row for each game, or with the history a dict of two."""
+        seen = self.batch.observe(self.seats)
+        return _with_history(seen, self.batch.history(self.seats)) if self._shows_history else seen
 
     def masks(self) -> Array:
         return self.batch.action_mask()
@@ -83,6 +88,14 @@ class OneSeat(Guarded):
             self._unpaid[ended] = 0
             outcome.terminated[:] |= now.terminated
             outcome.truncated[:] |= now.truncated
-            last = self.batch.finished().observations[np.arange(len(ended)), self.seats[ended]]
+            last: Any = self.batch.finished().observations[np.arange(len(ended)), self.seats[ended]]
+            if self._shows_history:
+                last = map(
+                    _with_history, last, self.batch.history(self.seats[ended], finished=True)
+                )
             outcome.last_observations.update(zip(ended.tolist(), last, strict=True))
             self._take_seats(ended[~self.batch.over[ended]])
+
+
+def _with_history(observation: Array, history: Array) -> dict[str, Array]:
+    return {"observation": observation, "history": history}

@@ -1,12 +1,17 @@
-"""The learning curve: how the network does against the baselines as it trains."""
+"""The learning curve: how the network does against the baselines, and against a best response."""
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from casino_agents.arena.tournament import evaluate
+from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
 from casino_agents.players.contracts import Agent
+from casino_agents.players.neural import agent_for
 from casino_agents.training.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
 
 BASELINES = ("greedy", "random")
 
@@ -35,13 +40,27 @@ def measure(agent: Agent, settings: TrainSettings) -> list[dict[str, Any]]:
     return points
 
 
+def measure_exploitability(network: "Network", settings: TrainSettings) -> float | None:
+    """Of the policy that the algorithm declares, where it can be computed."""
+    agent, rules = agent_for(network, "declared"), settings.game_rules()
+    if why_unmeasurable(rules, settings.players, agent.observation_only):
+        return None
+    return exact_exploitability(agent, settings.network, rules).exploitability
+
+
 def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
     """A PNG picture, with 95% intervals as bands."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, PercentFormatter
 
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    rates, margins = figure.subplots(1, 2)
+    measured = {
+        point["steps"]: point["exploitability"] for point in curve if "exploitability" in point
+    }
+    figure = Figure(figsize=(12 if measured else 9, 3.4), layout="constrained")
+    rates, margins, *exact = figure.subplots(1, 3 if measured else 2)
+    for axes in exact:
+        axes.plot(*zip(*measured.items(), strict=True), ".-", color="C3")
+        axes.set(title="Exploitability, points a round", xlabel="Steps", ylim=(0, None))
     titles = {"win_rate": "Matches won", "margin": "Margin, points a round"}
     for axes, (key, title) in zip((rates, margins), titles.items(), strict=True):
         for baseline in BASELINES:
@@ -51,6 +70,7 @@ def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
             axes.plot(steps, [point[key] for point in points], ".-", label=f"against {baseline}")
             axes.fill_between(steps, lows, highs, alpha=0.2)
         axes.set(title=title, xlabel="Steps")
+    for axes in figure.axes:
         axes.xaxis.set_major_formatter(EngFormatter())
         axes.grid(alpha=0.3)
     rates.set_ylim(0, 1.02)

@@ -98,8 +98,13 @@ class Loop:
             history.evaluations += 1
         if history.evaluations == passed:
             return
-        agent = agent_for(self._trainer.result(), self._settings.evaluated_policy)
-        points = curve.measure(agent, self._settings)
+        network, settings = self._trainer.result(), self._settings
+        points = curve.measure(agent_for(network, settings.evaluated_policy), settings)
+        exact = ""
+        if (exploitability := curve.measure_exploitability(network, settings)) is not None:
+            points = [point | {"exploitability": exploitability} for point in points]
+            log.add_scalars("exact", steps, {"exploitability": exploitability})
+            exact = f"; exploitability {exploitability:z.4f}"
         history.curve += [{"steps": steps, "seconds": history.seconds, **one} for one in points]
         for point in points:
             scalars = {key: point[key] for key in ("win_rate", "margin")}
@@ -107,7 +112,9 @@ class Loop:
         rates = ", ".join(
             f"{point['win_rate']:6.1%} against {point['opponent']}" for point in points
         )
-        self._console.print(f"{history.seconds:5.0f} s {steps:13,} steps: wins {rates}")
+        self._console.print(
+            f"{history.seconds:5.0f} s {steps:13,} steps: wins {rates}{exact}", soft_wrap=True
+        )
 
     def _save(self, log: MetricsLog) -> None:
         trainer, history, settings = self._trainer, self._history, self._settings

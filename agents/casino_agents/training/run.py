@@ -99,6 +99,7 @@ def _is_intact(summary: dict[str, Any]) -> bool:
         curve = summary["curve"]
         figures = [summary["steps"], summary["seconds"], summary["updates"]]
         figures += [point[key] for point in curve for key in ("steps", "seconds", "margin")]
+        figures += [point["exploitability"] for point in curve if "exploitability" in point]
         are_numbers = all(map(math.isfinite, figures)) and isinstance(summary["updates"], int)
         return are_numbers and "finished" in summary and all("opponent" in one for one in curve)
     except (KeyError, TypeError, OverflowError):

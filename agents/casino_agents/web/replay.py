@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
-from casino_agents.players.contracts import Agent
+from casino_agents.players.contracts import Agent, reads_history
 from casino_agents.web.match import agents_for, checked_choice
 from casino_agents.web.pages import render
 from casino_agents.web.scoring import score_sheets
@@ -41,10 +41,10 @@ def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
     choice = checked_choice(agent, name, game)
     if not callable(outputs := getattr(agent, "outputs", None)):
         return Opinion(choice, {}, None)
-    seen = encode(game.view(game.turn))
+    seen = encode(game.view(game.turn), history=reads_history(agent))
     legal = np.flatnonzero(seen["action_mask"])
     try:
-        logits, values = outputs(seen["observation"][np.newaxis], seen["action_mask"][np.newaxis])
+        logits, values = outputs(*(np.asarray(array)[np.newaxis] for array in seen.values()))
         logits, value = np.asarray(logits)[0, legal], np.asarray(values).item()
     except (Exception, SystemExit) as error:
         cause = f"outputs(observations, masks) of {name!r} failed: {one_line(error)}"

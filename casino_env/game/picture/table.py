@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.notation import spell
 from casino_env.game.picture.cards import (
     BLACK,
     CARD_HEIGHT,
@@ -17,6 +16,7 @@ from casino_env.game.picture.cards import (
 )
 from casino_env.game.picture.scene import HEIGHT, WIDTH, Box, Group, Item, Shape, Text, placed
 from casino_env.game.situation import Situation
+from casino_env.rules.notation import spell
 
 _FELT, _PANEL, _PALE, _MARK = "#1b6b4a", "#124a34", "#bfe0cf", "#ffd84d"
 _SEAT_COLOURS = ("#ffd27a", "#9fd4ff", "#ffb3c7", "#d3bfff")

@@ -1,7 +1,8 @@
-"""One round of Casino as an OpenSpiel game. Chance picks the dealer and stacks the deck first."""
+"""One round of Casino as an OpenSpiel game."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyspiel
@@ -12,58 +13,73 @@ from casino_env.lowlevel import (
     ACTION_COUNT,
     CARD_NAMES,
     DECK_SIZE,
+    HISTORY_SHAPE,
+    MAX_MOVES,
     MAX_PLAYERS,
     MIN_PLAYERS,
-    MOVES_PER_ROUND,
     OBSERVATION_SIZE,
+    deck_of,
+    moves_per_round,
     read_rules,
+    require_choice,
     require_integer,
 )
 
-_DEFAULTS: dict[str, Any] = {"rules": "classic", "players": 2}
+_DEFAULTS: dict[str, Any] = {"rules": "classic", "players": 2, "layout": "auto"}
+_LAYOUTS = ("auto", "stacked", "dealt")
 # A turn has an opening and at most one stop. Each pick uses up a table item; each card makes one.
-_MOST_ACTIONS = 2 * MOVES_PER_ROUND + DECK_SIZE
+_MOST_ACTIONS = 2 * MAX_MOVES + DECK_SIZE
 _MOST_POINTS = 64.0
 
-_TYPE = pyspiel.GameType(
-    short_name="python_casino",
-    long_name="Casino",
-    dynamics=pyspiel.GameType.Dynamics.SEQUENTIAL,
-    chance_mode=pyspiel.GameType.ChanceMode.EXPLICIT_STOCHASTIC,
-    information=pyspiel.GameType.Information.IMPERFECT_INFORMATION,
-    utility=pyspiel.GameType.Utility.ZERO_SUM,
-    reward_model=pyspiel.GameType.RewardModel.TERMINAL,
-    max_num_players=MAX_PLAYERS,
-    min_num_players=MIN_PLAYERS,
-    provides_information_state_string=True,
-    provides_information_state_tensor=False,
-    provides_observation_string=True,
-    provides_observation_tensor=True,
-    parameter_specification=_DEFAULTS,
-)
+_read_rules = lru_cache(maxsize=16)(read_rules)
+
+
+def _game_type(offers_information_state_tensor: bool) -> Any:
+    return pyspiel.GameType(
+        short_name="python_casino",
+        long_name="Casino",
+        dynamics=pyspiel.GameType.Dynamics.SEQUENTIAL,
+        chance_mode=pyspiel.GameType.ChanceMode.EXPLICIT_STOCHASTIC,
+        information=pyspiel.GameType.Information.IMPERFECT_INFORMATION,
+        utility=pyspiel.GameType.Utility.ZERO_SUM,
+        reward_model=pyspiel.GameType.RewardModel.TERMINAL,
+        max_num_players=MAX_PLAYERS,
+        min_num_players=MIN_PLAYERS,
+        provides_information_state_string=True,
+        provides_information_state_tensor=offers_information_state_tensor,
+        provides_observation_string=True,
+        provides_observation_tensor=True,
+        parameter_specification=_DEFAULTS,
+    )
 
 
 def _rules_of(params: dict[str, Any]) -> Rules:
-    return read_rules(params["rules"].replace(":", "="))
+    return _read_rules(params["rules"].replace(":", "="))
 
 
 def _check_seat(state: "CasinoState", player: int) -> None:
     require_integer("player", player, 0, state.num_players() - 1)
 
 
-def _no_tensor(*_arguments: object, **_keywords: object) -> NoReturn:
-    """OpenSpiel would give an empty one, on which a network trains without complaint."""
-    raise CasinoError("there is no information state tensor; use the string, or observation_tensor")
+def _is_stacked(params: dict[str, Any]) -> bool:
+    if params["layout"] == "auto":
+        return deck_of(_rules_of(params)).bit_count() == DECK_SIZE
+    return bool(params["layout"] == "stacked")
 
 
 class CasinoGame(pyspiel.Game):  # type: ignore[misc]
-    """`rules` is a preset's name and then any options, as in "standard sweeps=true"."""
+    """`rules` is a preset's name and then any options, as in "standard sweeps=true".
+
+    Under the `layout` "stacked" chance orders the whole deck first, and under "dealt" it names each
+    card as it is dealt. "auto" is the first for all 52 cards, and the second for fewer.
+    """
 
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         params = _DEFAULTS | (params or {})
         # OpenSpiel can't read back a game's name if a parameter in it has an equals sign.
         params["rules"] = params["rules"].replace("=", ":")
         rules = _rules_of(params)
+        require_choice("layout", params["layout"], _LAYOUTS)
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTION_COUNT,
             max_chance_outcomes=DECK_SIZE,
@@ -73,9 +89,8 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
             utility_sum=0.0,
             max_game_length=_MOST_ACTIONS,
         )
-        super().__init__(_TYPE, info, params)
-
-    information_state_tensor_shape = information_state_tensor_size = _no_tensor
+        # rl_environment takes this tensor where it is offered, and else the observation.
+        super().__init__(_game_type(not _is_stacked(params)), info, params)
 
     def new_initial_state(self) -> "CasinoState":
         return CasinoState(self)
@@ -86,7 +101,7 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
         one_seat = kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if params or not one_seat:
             raise CasinoError("an observer sees the table and one hand, and takes no parameters")
-        return _Observer(kind.perfect_recall)
+        return _Observer(kind.perfect_recall, _rules_of(self.get_parameters()))
 
 
 class CasinoState(pyspiel.State):  # type: ignore[misc]
@@ -95,13 +110,15 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
     def __init__(self, game: CasinoGame, round: Round | None = None) -> None:
         super().__init__(game)
         self.chances = b""
-        """The dealer, and then the deck from the top."""
+        """The dealer, and then any stacked deck from the top."""
         self.round = round
 
-    information_state_tensor = _no_tensor
+    def dealt_round(self) -> Round | None:
+        """None at a chance node."""
+        return None if self.round is None or self.round.lots else self.round
 
     def current_player(self) -> int:
-        if self.round is None:
+        if self.round is None or self.round.lots:
             return int(pyspiel.PlayerId.CHANCE)
         return int(pyspiel.PlayerId.TERMINAL) if self.round.over else self.round.mover
 
@@ -109,32 +126,43 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
         return self.round is not None and self.round.over
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        outcomes = self._chances_left()
+        if self.round:
+            return self.round.next_cards() if self.round.lots else []
+        outcomes = list(range(self.num_players()))
+        if self.chances:
+            deck = deck_of(_rules_of(self.get_game().get_parameters()))
+            cards = {card for card in range(DECK_SIZE) if deck >> card & 1}
+            outcomes = sorted(cards - {*self.chances[1:]})
         return [(outcome, 1 / len(outcomes)) for outcome in outcomes]
 
-    def _chances_left(self) -> list[int]:
-        if not self.chances:
-            return list(range(self.num_players()))
-        return sorted({*range(DECK_SIZE)} - {*self.chances[1:]})
-
     def _legal_actions(self, player: int) -> list[int]:
-        return self.round.actions() if self.round else []
+        round = self.dealt_round()
+        return round.actions() if round else []
 
     def _apply_action(self, action: int) -> None:
-        if self.round:
-            self.round.take(action)
-            return
-        if action not in self._chances_left():
+        if round := self.dealt_round():
+            round.take(action)
+        elif action not in dict(self.chance_outcomes()):
             raise IllegalMoveError(f"chance can't give {action}; choose from chance_outcomes()")
-        self.chances += bytes([action])
-        if len(self.chances) > DECK_SIZE:
-            rules = _rules_of(self.get_game().get_parameters())
-            self.round = Round.dealt(rules, self.num_players(), self.chances[0], self.chances[1:])
+        elif self.round:
+            self.round.name_card(action)
+        else:
+            self.chances += bytes([action])
+            self._begin_if_ready()
+
+    def _begin_if_ready(self) -> None:
+        params = self.get_game().get_parameters()
+        rules, deck = _rules_of(params), self.chances[1:] if _is_stacked(params) else None
+        if deck is None or len(deck) == deck_of(rules).bit_count():
+            self.round = Round.dealt(rules, self.num_players(), self.chances[0], deck)
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player != pyspiel.PlayerId.CHANCE:
             return describe(action)
-        return f"stack {CARD_NAMES[action]}" if self.chances else f"seat {action} deals"
+        if not self.chances and self.round is None:
+            return f"seat {action} deals"
+        verb = "stack" if _is_stacked(self.get_game().get_parameters()) else "deal"
+        return f"{verb} {CARD_NAMES[action]}"
 
     def returns(self) -> list[float]:
         """Each seat's margin for the round."""
@@ -143,35 +171,46 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "CasinoState":
         """A state that `player` can't tell from this one. `sampler` draws from 0 up to 1."""
         _check_seat(self, player)
+        if self.round and self.round.lots:
+            raise CasinoError("a state can't be resampled while its cards are being dealt")
         seed = int(sampler() * 2**53)
         return CasinoState(self.get_game(), self.round and self.round.resampled(player, seed))
 
     def __str__(self) -> str:
+        if round := self.dealt_round():
+            return f"{round.game()}{round.under_way(round.mover)}"
         if self.round:
-            return f"{self.round.game()}{self.round.under_way(self.round.mover)}"
+            return f"dealing, after {self.history_str()}"
         dealer = [f"seat {seat} deals" for seat in self.chances[:1]]
         return " ".join(dealer + [CARD_NAMES[card] for card in self.chances[1:]])
 
 
 class _Observer:
-    """With perfect recall there is only a string."""
+    """The observation, and with perfect recall the rows of the history that the game can fill."""
 
-    def __init__(self, perfect_recall: bool) -> None:
-        self.tensor = None if perfect_recall else np.zeros(OBSERVATION_SIZE, np.float32)
-        self.dict = {} if perfect_recall else {"observation": self.tensor}
+    def __init__(self, perfect_recall: bool, rules: Rules) -> None:
+        self._perfect_recall = perfect_recall
+        rows, columns = moves_per_round(rules) * perfect_recall, HISTORY_SHAPE[1]
+        self.tensor = np.zeros(OBSERVATION_SIZE + rows * columns, np.float32)
+        self.dict: dict[str, Any] = {"observation": self.tensor[:OBSERVATION_SIZE]}
+        if perfect_recall:
+            self.dict["history"] = self.tensor[OBSERVATION_SIZE:].reshape(rows, columns)
 
     def set_from(self, state: CasinoState, player: int) -> None:
         _check_seat(state, player)
-        if self.tensor is not None:
-            self.tensor[:] = state.round.observation(player) if state.round else 0
+        self.tensor[:] = 0
+        if round := state.dealt_round():
+            self.dict["observation"][:] = round.observation(player)
+            if self._perfect_recall:
+                self.dict["history"][:] = round.history(player)[: len(self.dict["history"])]
 
     def string_from(self, state: CasinoState, player: int) -> str:
         _check_seat(state, player)
-        if state.round is None:
+        if (round := state.dealt_round()) is None:
             return f"seat {player} waits for the deal"
-        if self.tensor is None:
-            return state.round.recollection(player)
-        return f"{state.round.game().view(player)}{state.round.under_way(player)}"
+        if self._perfect_recall:
+            return round.recollection(player)
+        return f"{round.game().view(player)}{round.under_way(player)}"
 
 
-pyspiel.register_game(_TYPE, CasinoGame)
+pyspiel.register_game(_game_type(True), CasinoGame)

@@ -2,26 +2,30 @@
 
 import copy
 from functools import lru_cache
+from itertools import groupby
+from math import comb
 
 import numpy as np
 
 from casino_env import Game, Rules, describe
 from casino_env.lowlevel import (
+    CARD_NAMES,
+    DECK_SIZE,
     FINISH,
     LEDGER,
     MARGIN,
     NO_OPENING,
-    PAGE,
     TURN,
     WITH_PICKS,
     Array,
     Core,
     Draft,
     Situation,
-    blank_states,
     copy_records,
+    deck_of,
     decode_move,
     engine,
+    history_of,
     observe_seat,
     spell,
 )
@@ -38,7 +42,7 @@ def _move_line(seat: int, opening: int, table: int) -> str:
 class Round:
     """The rest of the round that `position` is in. Its result is each seat's margin."""
 
-    def __init__(self, position: Situation) -> None:
+    def __init__(self, position: Situation, deals_by_chance: bool = False) -> None:
         self.rules, page = position.rules, position.core.states["page"].item()
         self.states, self.journal = Core(
             position.core.states, position.core.journal[page : page + 1]
@@ -48,17 +52,24 @@ class Round:
         kernels.begin(self.states, self.turns, self.ledgers, 0)
         self.mover, self.over = position.turn, False
         self.margins = np.zeros(position.players)
-        self._drawn = ("",) * position.players
-        record = self.journal[0]
-        self._public = f"dealer {position.dealer}, table {spell(int(record['opening_table']))}"
-        self._public += "".join(map(self._line_of, range(record["move_count"])))
+        self._deals_by_chance = deals_by_chance
+        self.lots: tuple[int, ...] = ()
+        """For each hand or table just dealt: how many of its cards chance has yet to name."""
+        self._last_named = -1
+        self._moves = "".join(map(self._line_of, range(self.journal["move_count"].item())))
 
     @staticmethod
-    def dealt(rules: Rules, players: int, dealer: int, deck: bytes) -> "Round":
-        core = Core(blank_states(1, rules, players, single_round=True), np.zeros(1, PAGE))
-        core.states["dealer"], core.states["deck"] = dealer, list(deck)
+    def dealt(rules: Rules, players: int, dealer: int, deck: bytes | None = None) -> "Round":
+        """From a stacked deck. With none, chance names the cards as they are dealt."""
+        core = Game(rules, players, episode="round").core
+        top = DECK_SIZE - deck_of(rules).bit_count()
+        core.states["dealer"] = dealer
+        if deck is not None:
+            core.states["deck"][0, top:] = list(deck)
         engine.deal_again(*core)
-        return Round(Situation(rules, core))
+        round = Round(Situation(rules, core), deals_by_chance=deck is None)
+        round._note_deal(since=top)
+        return round
 
     def __deepcopy__(self, _memo: object = None) -> "Round":
         twin = Round.__new__(Round)
@@ -77,25 +88,53 @@ class Round:
         return sorted(action for action in offered if action != FINISH)
 
     def take(self, action: int) -> None:
-        mover, arrays = self.mover, (self.states, self.journal, self.turns, self.ledgers)
-        held = self._hand(mover) if self.rules.draw else 0
+        arrays = self.states, self.journal, self.turns, self.ledgers
+        dealt = self.states["dealt"].item()
         outcome, self.mover = kernels.step(*arrays, action, WITH_PICKS, MARGIN, self.margins)
         if outcome == kernels.REFUSED:
             raise Draft(self.game(), turns=self.turns).refusal(action)
         self.over = outcome == kernels.EVENTFUL
         if self.turns["opening"].item() == NO_OPENING:
-            self._public += self._line_of(self.journal["move_count"].item() - 1)
-        if self.rules.draw and (card := self._hand(mover) & ~held):
-            self._drawn = tuple(
-                f"{drawn} {_spell(card)}" if seat == mover else drawn
-                for seat, drawn in enumerate(self._drawn)
-            )
+            self._moves += self._line_of(self.journal["move_count"].item() - 1)
+        self._note_deal(since=dealt)
+
+    def _note_deal(self, since: int) -> None:
+        """The engine has dealt stand-ins from that depth of the deck. Note who got how many."""
+        if self._deals_by_chance:
+            hands = self.states["hands"][0].tolist()
+            cards = self.states["deck"][0, since : self.states["dealt"].item()].tolist()
+            holders = ([hand >> card & 1 for hand in hands] for card in cards)
+            self.lots = tuple(len(list(lot)) for _, lot in groupby(holders))
+
+    def next_cards(self) -> list[tuple[int, float]]:
+        """With their chances. A lot's cards come in card order, so that each hand has one path."""
+        stock, wanted = self.states["deck"][0, self._next_depth() :].tolist(), self.lots[0]
+        cards = sorted(card for card in stock if card > self._last_named)
+        lots = comb(len(cards), wanted)
+        return [
+            (card, comb(len(cards) - 1 - place, wanted - 1) / lots)
+            for place, card in enumerate(cards[: len(cards) - wanted + 1])
+        ]
+
+    def name_card(self, card: int) -> None:
+        """Let one of `next_cards` change places with the next stand-in."""
+        deck, depth = self.states["deck"][0], self._next_depth()
+        stand_in = deck.item(depth)
+        deck[deck.tolist().index(card)], deck[depth] = stand_in, card
+        for sets in (self.states["hands"], self.states["loose"], self.journal["opening_table"]):
+            sets ^= ((sets >> card ^ sets >> stand_in) & 1) * (1 << card | 1 << stand_in)
+        left, *later = self.lots
+        self.lots, self._last_named = ((left - 1, *later), card) if left > 1 else (tuple(later), -1)
+        if not self.lots:
+            kernels.begin(self.states, self.turns, self.ledgers, 0)
+
+    def _next_depth(self) -> int:
+        return int(self.states["dealt"].item()) - sum(self.lots)
 
     def resampled(self, seat: int, seed: int) -> "Round":
         """A round that `seat` can't tell from this one, drawn as by `View.sample_game`."""
         twin = copy.deepcopy(self)
         engine.guess_for(twin.states, twin.journal, seat, seed, 0)
-        twin._drawn = tuple(drawn * (other == seat) for other, drawn in enumerate(self._drawn))
         if seat != self.mover:
             kernels.begin(twin.states, twin.turns, twin.ledgers, 0)
         return twin
@@ -103,11 +142,26 @@ class Round:
     def observation(self, seat: int) -> Array:
         return observe_seat(self.states, self.turns, seat)["observation"]
 
+    def history(self, seat: int) -> Array:
+        return history_of(Core(self.states, self.journal), seat)
+
     def recollection(self, seat: int) -> str:
         """All that `seat` has seen. Its earlier hands follow from its moves and its draws."""
-        drawn = f", drew{self._drawn[seat]}" if self._drawn[seat] else ""
+        draws = (
+            zip(
+                engine.drawn_cards(Core(self.states, self.journal)),
+                self.journal["moves"]["seat"][0].tolist(),
+                strict=False,
+            )
+            if self.rules.draw
+            else ()
+        )
+        cards = " ".join(CARD_NAMES[card] for card, drawer in draws if drawer == seat)
+        drawn = f", drew {cards}" if cards else ""
+        table = _spell(self.journal["opening_table"].item())
+        public = f"dealer {self.states['dealer'].item()}, table {table}{self._moves}"
         private = f"seat {seat} holds {_spell(self._hand(seat)) or 'nothing'}{drawn}"
-        return f"{private}\n{self._public}{self.under_way(seat)}"
+        return f"{private}\n{public}{self.under_way(seat)}"
 
     def under_way(self, seat: int) -> str:
         """A line on the move that `seat` has begun, if any. The others don't see it."""

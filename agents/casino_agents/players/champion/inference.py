@@ -12,7 +12,6 @@ from casino_agents.players.champion.policy import policy_at
 from casino_env.lowlevel import (
     BIG_CASINO,
     DECK_SIZE,
-    HAND_SIZE,
     LITTLE_CASINO,
     NO_OPENING,
     Array,
@@ -40,7 +39,8 @@ def weigh_by_moves(worlds: States, pages: Array) -> Array:
 def _weigh_hands(seat: int, worlds: States, positions: States, moves: Array) -> Array | float:
     """How likely `seat`'s moves are with the hand that it has in each world."""
     hands, own = worlds["hands"][:, seat], np.flatnonzero(moves["seat"] == seat)
-    this_deal = len(positions) - len(positions) % (HAND_SIZE * worlds["players"][0])
+    deal = worlds["rules"]["hand_size"][0] * worlds["players"][0]
+    this_deal = len(positions) - len(positions) % deal
     earlier, recent = own[own < this_deal], own[own >= this_deal]
     if not len(recent) or not hands[0]:
         return 1.0

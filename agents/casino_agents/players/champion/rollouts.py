@@ -6,14 +6,13 @@ from casino_agents.networks.points import banked_margin
 from casino_agents.players.champion.policy import policy_at
 from casino_agents.players.pretrained import POINTS
 from casino_env.lowlevel import (
-    HAND_SIZE,
     MAX_LEGAL_ACTIONS,
     Array,
     State,
     States,
     apply_move,
+    cards_in_hands,
     close_round,
-    count,
     entry,
     is_round_over,
     kernel,
@@ -49,10 +48,8 @@ def roll_out(afterstates: States, seats: Array) -> Array:
 @entry
 def _begin(states: States, seats: Array, moves_left: Array, stages: Array) -> None:
     for row in range(len(states)):
-        held = 0
-        for seat in range(states[row].players):
-            held += count(states[row].hands[seat])
-        just_dealt = held == HAND_SIZE * states[row].players and not states[row].rules.draw
+        held, rules = cards_in_hands(states[row]), states[row].rules
+        just_dealt = held == rules.hand_size * states[row].players and not rules.draw
         moves_left[row] = 0 if just_dealt else held
         stages[row] = _play_forced(states[row], seats[row], moves_left[row:])
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from casino_agents.players.contracts import Moves
 from casino_env.lowlevel import (
-    HAND_SIZE,
+    MAX_HAND_SIZE,
     STATE,
     TOO_MANY,
     Array,
@@ -26,7 +26,7 @@ BUDGET = 200_000
 """How many moves the solver lists in all for one position before it gives up."""
 
 _ROOM = 2048  # for the moves of all the positions on one line of play
-_PLIES = 2 * HAND_SIZE + 1
+_PLIES = 2 * MAX_HAND_SIZE + 1
 _UNBOUNDED = 1 << 20
 
 

@@ -19,6 +19,7 @@ from casino_env.lowlevel import (
     apply_move,
     begin_turn,
     below,
+    cards_in_hands,
     certain_points,
     close_round,
     count,
@@ -59,9 +60,7 @@ def _play_on(state: State, seat: int, turn: Turn) -> None:
     stream = scratch(1)
     stream[0] = state.seed
     against_greedy = below(stream, 2) == 0
-    moves = state.players
-    for holder in range(state.players):
-        moves += count(state.hands[holder])
+    moves = state.players + cards_in_hands(state)
     while moves and not is_round_over(state):
         if against_greedy and side_of(state, state.turn) != side_of(state, seat):
             begin_turn(state, turn)
@@ -93,7 +92,7 @@ def _likely_margin(state: State, seat: int) -> float:
 @kernel
 def _chance_of_most(state: State, side: int, kind: Cards) -> float:
     own = count(side_pile(state, side) & kind)
-    best_other, in_play = 0, count(kind) - own
+    best_other, in_play = 0, count(kind & state.rules.deck) - own
     for other in range(side_count(state)):
         if other != side:
             taken = count(side_pile(state, other) & kind)

@@ -58,7 +58,7 @@ def afterstates_of(worlds: States, rows: Array, moves: Moves) -> States:
 def _copy_known(states: States, journals: Array, rows: Array, known: States, pages: Array) -> None:
     for index, row in enumerate(rows):
         known[index], pages[index] = states[row], journals[row, states[row].page]
-        conceal(known[index], known[index].turn)
+        conceal(known[index], pages[index], known[index].turn)
 
 
 @entry

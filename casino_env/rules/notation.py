@@ -44,6 +44,13 @@ def card_numbers(cards: Iterable[str] | str) -> list[Card]:
     return numbers
 
 
+def deck_names(deck: object) -> list[str]:
+    """The cards of a deck, which may be written with no spaces between them, as in "AHAS2H"."""
+    if isinstance(deck, str):
+        deck = re.findall(r"(?:10|[^\s,])[^\s,]?[\ufe0e\ufe0f]?", deck)
+    return list(card_names(card_set(deck)))  # type: ignore[arg-type]
+
+
 def card_set(cards: Iterable[str] | str) -> Cards:
     return sum(1 << card for card in card_numbers(cards))
 
