@@ -15,7 +15,7 @@ import numpy as np
 import tyro
 
 import casino_env
-from casino_env import CasinoEnv, Game, Move
+from casino_env import CasinoEnv, Game, Move, Rules
 from casino_env.rules.actions import FINISH, FIRST_CAPTURE, STOP
 from casino_env.rules.options import PRESETS
 
@@ -82,7 +82,7 @@ def main(deals: int = 20) -> None:
     gc.freeze()  # or a full collection of Numba's objects would be charged to some step
     print(f"{'rules':<10}{'players':>8}{'steps':>10}{'mean ms':>10}{'worst ms':>10}")
     worst = 0.0
-    for rules in PRESETS:
+    for rules in (name for name, preset in PRESETS.items() if preset.deck == Rules.deck):
         for players in (2, 3, 4):
             times = measure(rules, players, deals)
             worst = max(worst, *times)

@@ -13,7 +13,7 @@ import tyro
 from casino_env import Game, View
 from casino_env.jit import entry
 from casino_env.rules.hidden import sample_hidden
-from casino_env.rules.options import PRESETS
+from casino_env.rules.options import PRESETS, player_counts
 from casino_env.rules.state import Array, States
 
 SAMPLES = 10
@@ -56,7 +56,7 @@ def main(rounds: int = 200) -> None:
     measure("classic", 2, 1)  # loads the compiled code
     print(f"{'µs':<10}{'players':>8}{'median':>10}{'mean':>10}{'worst':>10}{'from Python':>13}")
     for rules in PRESETS:
-        for players in (2, 3, 4):
+        for players in player_counts(PRESETS[rules]):
             compiled, python = measure(rules, players, rounds)
             figures = f"{np.median(compiled):>10.2f}{compiled.mean():>10.2f}{compiled.max():>10.0f}"
             print(f"{rules:<10}{players:>8}{figures}{np.median(python):>13.1f}", flush=True)

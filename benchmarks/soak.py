@@ -17,8 +17,8 @@ from casino_env.encoding.layout import OBSERVATION_HIGH
 from casino_env.encoding.turn import read_mask
 from casino_env.jit import entry, scratch
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
-from casino_env.rules.cards import DECK, DECK_SIZE, count
-from casino_env.rules.options import PRESETS
+from casino_env.rules.cards import DECK_SIZE, count
+from casino_env.rules.options import PRESETS, player_counts
 from casino_env.rules.rng import below
 from casino_env.rules.state import Array, States
 
@@ -26,7 +26,7 @@ GAMES = 128
 CROWD = 30
 AUDIT_EVERY = 200
 REWARDS = ("win", "margin", "dense")
-TABLES = [(Rules.preset(name), players) for name in PRESETS for players in (2, 3, 4)] + [
+TABLES = [(rules, players) for rules in PRESETS.values() for players in player_counts(rules)] + [
     (Rules.preset("standard", sweeps=True, partnerships=True, multi_face_capture=True), 4)
 ]
 
@@ -60,7 +60,7 @@ def cards_add_up(states: States) -> bool:
         for seat in range(state.players):
             cards |= state.hands[seat] | state.piles[seat]
             total += count(state.hands[seat]) + count(state.piles[seat])
-        if cards != DECK or total != DECK_SIZE:
+        if cards != state.rules.deck or total != count(cards):
             return False
     return True
 

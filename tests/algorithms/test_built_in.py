@@ -8,7 +8,7 @@ import pytest
 
 from casino_agents import algorithms, evaluate, learning, train
 from casino_agents.training.declarations import declared_by
-from tests.support.training import BUILT_IN, EXAMPLES, OWN, same_weights, tiny_run
+from tests.support.training import BUILT_IN, EXAMPLES, HISTORY_NETWORK, OWN, same_weights, tiny_run
 
 FOLDER = Path(algorithms.__file__).parent
 
@@ -56,8 +56,10 @@ def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
         {"players": 4, "partnerships": True, "opponent": ["pool", "greedy"], "network": "plain"},
         {"episode": "match", "reward": "win", "max_rounds": 1, "picks": False, "players": 3},
         {"games": 2, "precision": "bfloat16", "rules": "draw", "seed": 1},
+        {"rules": "micro", "opponent": ["self", "nash"]},
+        {"rules": "mini", "network": HISTORY_NETWORK, "opponent": "pool"},
     ],
-    ids=["teams", "stopped matches", "one game"],
+    ids=["teams", "stopped matches", "one game", "small", "history"],
 )
 def test_each_trains_at_any_table(algorithm, settings, tmp_path):
     run, untrained = (

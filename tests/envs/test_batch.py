@@ -8,12 +8,13 @@ import pytest
 
 from casino_env import BatchEnv, Game, Move, Rules, env
 from tests.support.checks import FINISH
-from tests.support.games import TABLES, has_ended, random_actions
+from tests.support.games import OTHER_DEALS, TABLES, has_ended, random_actions
 
 SHORT_MATCH = Rules(sweeps=True, target=12, max_rounds=2)
 PARTNERS = Rules.preset("royal", partnerships=True, target=9)
 SETTINGS = [
     *({"rules": r, "players": n, "episode": "round", "reward": "dense"} for r, n in TABLES),
+    *({"rules": r, "players": n, "episode": "round", "reward": "dense"} for r, n in OTHER_DEALS),
     {"rules": SHORT_MATCH, "reward": "win"},
     {"rules": SHORT_MATCH, "players": 3, "reward": "margin", "picks": False},
     {"rules": PARTNERS, "players": 4, "reward": "dense"},

@@ -11,7 +11,7 @@ from casino_env.game.engine import Core
 from casino_env.jit import entry
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.state import STATE
-from tests.support.games import TABLES, actions_of, offered
+from tests.support.games import OTHER_DEALS, SMALL_PRESETS, TABLES, actions_of, offered
 
 EVERYTHING = Rules(sweeps=True, partnerships=True, multi_face_capture=True, target=37, max_rounds=7)
 
@@ -32,7 +32,7 @@ def richest_moves(game, turns):
     return {a: Draft(game, False, turns).take(a) for a in Draft(game, turns=turns).offered}
 
 
-@pytest.mark.parametrize(("rules", "players"), [*TABLES, (EVERYTHING, 4)], ids=str)
+@pytest.mark.parametrize(("rules", "players"), [*TABLES, *OTHER_DEALS, (EVERYTHING, 4)], ids=str)
 def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, players):
     table = env(rules, players)
     table.reset(seed=3)
@@ -51,7 +51,7 @@ def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, playe
         assert np.array_equal(again["observation"], vector)
         assert np.array_equal(again["action_mask"], mask)
         assert richest_moves(rebuilt, turns) == richest_moves(table.game, table._turns)
-    assert follow_ups
+    assert follow_ups or rules in SMALL_PRESETS
 
 
 @pytest.mark.parametrize("allowed", [[], [0], [7, 8, 567, 568, 573], range(520, 574), range(574)])

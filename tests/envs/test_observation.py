@@ -12,7 +12,18 @@ from casino_env import FULL_STATE, OBSERVATION, Build, Game, Rules, encode, env
 from casino_env.rules.notation import card_number, card_set
 from tests.support.brute_force import DECK
 from tests.support.checks import OPENINGS, PICK
-from tests.support.games import TABLES, actions_of, arrange, env_at, stock_of, turns_of
+from tests.support.games import (
+    OTHER_DEALS,
+    TABLES,
+    actions_of,
+    arrange,
+    env_at,
+    round_length,
+    stock_of,
+    turns_of,
+)
+
+OF_THE_DEAL = ("deck", "hand_size", "table_size")  # no field states these
 
 
 def marked(plane):
@@ -35,7 +46,7 @@ def expected_observation(view):
         mark(seen["build_owner"], build.cards, (seats.index(build.owner) + 1) / 4)
         mark(seen["build_multiple"], build.cards, build.multiple)
         mark(seen["build_lowest"], build.cards, (min(map(DECK.index, build.cards)) + 1) / 52)
-    in_deal = len(view.history) % (48 if rules.draw else 4 * players)
+    in_deal = len(view.history) % (round_length(rules) if rules.draw else rules.hand_size * players)
     this_deal = view.history[len(view.history) - in_deal :]
     for place, seat in enumerate(seats):
         played = [move.card for mover, move in this_deal if mover == seat]
@@ -51,7 +62,7 @@ def expected_observation(view):
     seen["single_round"], seen["sweeps_score"] = view.episode == "round", rules.sweeps
     seen["duty"][["resolve", "keep", "none"].index(rules.duty)] = 1
     scales = {"spades_points": 4, "target": 100, "max_rounds": 100}
-    for name in vars(rules).keys() - {"duty", "sweeps"}:
+    for name in vars(rules).keys() - {"duty", "sweeps", *OF_THE_DEAL}:
         seen[name] = getattr(rules, name) / scales.get(name, 1)
     return seen
 
@@ -59,7 +70,7 @@ def expected_observation(view):
 EVERYTHING = Rules(sweeps=True, partnerships=True, multi_face_capture=True, counterclockwise=True)
 
 
-@pytest.mark.parametrize(("rules", "players"), [*TABLES, (EVERYTHING, 4)], ids=str)
+@pytest.mark.parametrize(("rules", "players"), [*TABLES, *OTHER_DEALS, (EVERYTHING, 4)], ids=str)
 def test_observations_have_the_documented_layout(rules, players):
     game = Game(rules, players, seed=1)
     table = env_at(game)
@@ -119,16 +130,20 @@ def with_other_secrets(game, seat, rng):
     for holder, size in enumerate(game.hand_sizes):
         if holder != seat:
             states["hands"][0, holder], cards = card_set(cards[:size]), cards[size:]
-    rng.shuffle(states["deck"][0])
-    states["deck"][0, 52 - len(cards) :] = list(map(card_number, cards))
+    deck, moves = states["deck"][0], game.history[game.rounds_played * round_length(game.rules) :]
+    own = {*game.hands[seat], *(move.card for mover, move in moves if mover == seat)}
+    recalled = own if game.rules.draw else ()  # a seat knows when it drew each card
+    places = [at for at, card in enumerate(deck) if DECK[card] not in recalled]
+    deck[places] = rng.sample(deck[places].tolist(), len(places))
+    deck[52 - len(cards) :] = list(map(card_number, cards))
     states["seed"] = rng.getrandbits(60)
     return other
 
 
-@pytest.mark.parametrize(("preset", "players"), TABLES)
-def test_hidden_cards_change_nothing_that_a_seat_is_given(preset, players):
-    game, rng = Game(preset, players, seed=6), random.Random(0)
-    table = env(preset, players)
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
+def test_hidden_cards_change_nothing_that_a_seat_is_given(rules, players):
+    game, rng = Game(rules, players, seed=6), random.Random(0)
+    table = env(rules, players, history=True)
 
     def given_to(seat, game):
         table.reset(options={"game": game})
@@ -182,7 +197,7 @@ def test_every_public_fact_changes_the_observation():
         *(
             {"rules": Rules(**{name: not value if isinstance(value, bool) else value + 1})}
             for name, value in vars(Rules()).items()
-            if name not in ("duty", "partnerships")
+            if name not in ("duty", "partnerships", *OF_THE_DEAL)
         ),
         {"hands": ["9S KS", "QS QH", "JS JH", ""], "rules": Rules(partnerships=True)},
     ]

@@ -14,7 +14,7 @@ from casino_env import Game, Rules, env
 from casino_env.envs import aec
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
-from tests.support.games import TABLES, actions_of, arrange, env_at, played_out
+from tests.support.games import OTHER_DEALS, TABLES, actions_of, arrange, env_at, played_out
 
 matplotlib.use("agg")  # so that the render mode "human" opens no window
 
@@ -22,9 +22,9 @@ matplotlib.use("agg")  # so that the render mode "human" opens no window
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
 
 
-@pytest.mark.parametrize(("preset", "players"), TABLES)
-def test_api(preset, players):
-    checks.api_test(env(preset, players, "round", "dense"), num_cycles=60)
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
+def test_api(rules, players):
+    checks.api_test(env(rules, players, "round", "dense"), num_cycles=60)
 
 
 @pytest.mark.parametrize("picks", [True, False])

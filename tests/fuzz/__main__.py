@@ -19,9 +19,10 @@ from tests.fuzz.targets import TARGETS, attempt
 
 # The parsers. Numba can't compile instrumented code, so none of these may hold a kernel.
 _INSTRUMENTED = [
-    *(f"casino_env.{name}" for name in ("files", "rules.options", "envs.batch_core")),
-    *(f"casino_env.game.{name}" for name in ("fields", "move", "notation", "position")),
-    *(f"casino_env.game.{name}" for name in ("reader", "setup", "legal", "explain")),
+    *(f"casino_env.{name}" for name in ("files", "envs.batch_core")),
+    *(f"casino_env.rules.{name}" for name in ("options", "notation")),
+    *(f"casino_env.game.{name}" for name in ("fields", "move", "position", "reader")),
+    *(f"casino_env.game.{name}" for name in ("setup", "legal", "explain")),
     *(f"casino_agents.common.{name}" for name in ("settings", "settings_files", "names")),
     *(f"casino_agents.{name}" for name in ("common.storage", "common.versions", "arena.log")),
     *(f"casino_agents.{name}" for name in ("players.registry", "networks.tensor_files")),

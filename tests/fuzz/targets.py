@@ -183,6 +183,7 @@ TARGETS = {
         _position,
         lambda: [
             _POSITION.encode(),
+            b"casino-position 1; rules tiny deck=AHAS2H2S3H3S5D5C; hands AH 2S / 3H 5D",
             *_contents(SAMPLES / "position-v1.txt", STORED / "position.txt")(),
         ],
     ),

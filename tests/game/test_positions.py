@@ -2,15 +2,25 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from casino_env import Build, CasinoError, Game, Rules, encode
+from casino_env.rules.options import as_rules
 from tests.support.brute_force import DECK, pips
 from tests.support.checks import check_cards, refused
-from tests.support.games import TABLES, actions_of, env_at, played_out, stock_of, turns_of
+from tests.support.games import (
+    OTHER_DEALS,
+    TABLES,
+    actions_of,
+    env_at,
+    played_out,
+    stock_of,
+    turns_of,
+)
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "position-v1.txt"
 HANDS = ["7H 9C", "2D 5S"]
@@ -66,9 +76,9 @@ def test_an_environment_goes_on_from_a_position():
     assert Game.from_record(ended.record()).position() == ended.position()
 
 
-@pytest.mark.parametrize(("preset", "players"), TABLES)
-def test_every_position_of_a_game_reads_back(preset, players):
-    rules = Rules.preset(preset, max_rounds=2, sweeps=True, partnerships=players == 4)
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
+def test_every_position_of_a_game_reads_back(rules, players):
+    rules = replace(as_rules(rules), max_rounds=2, sweeps=True, partnerships=players == 4)
     game = played_out(Game(rules, players, 3, "round" if players == 3 else "match"))
     for past in game.replay():
         again = Game.from_position(past.position())

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from casino_env import CasinoError, Game, IllegalMoveError, Rules
 from casino_env.files import MAX_FILE_BYTES
 from tests.support.checks import check_cards, refused
-from tests.support.games import building_move, played_out, stock_of, turns_of
+from tests.support.games import building_move, deals, played_out, stock_of, turns_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 STORED = (SAMPLES / "record-v1.txt").read_text()
@@ -43,15 +43,16 @@ SWITCHES = (
 @st.composite
 def games(draw):
     duty = draw(st.sampled_from(["resolve", "keep", "none"]))
+    switches = {switch: draw(st.booleans()) for switch in SWITCHES}
+    players = 4 if switches["partnerships"] else draw(st.integers(2, 4))
     rules = Rules(
         duty=duty,
         staged_builds=duty == "resolve" and draw(st.booleans()),
         spades_points=draw(st.integers(0, 10)),
         target=draw(st.integers(1, 30)),
         max_rounds=draw(st.integers(1, 3)),
-        **{switch: draw(st.booleans()) for switch in SWITCHES},
+        **switches | draw(deals(players, switches["draw"])),
     )
-    players = 4 if rules.partnerships else draw(st.integers(2, 4))
     episode = draw(st.sampled_from(["match", "round"]))
     return Game(rules, players, draw(st.integers(0, 2**63 - 1)), episode)
 
@@ -75,7 +76,7 @@ def assert_replays(game):
     assert again.record() == record
 
 
-@settings(max_examples=50)
+@settings(max_examples=80)
 @given(games(), st.integers(0, 100), st.integers(0, 99))
 def test_a_record_replays_to_the_same_end(game, moves, seed):
     positions = play(game, moves, seed)
@@ -84,7 +85,7 @@ def test_a_record_replays_to_the_same_end(game, moves, seed):
     assert_replays(played_out(game, seed))
 
 
-@settings(max_examples=25)
+@settings(max_examples=50)
 @given(games(), st.integers(0, 60), st.integers(0, 60), st.integers(0, 99))
 def test_games_from_positions_and_samples_have_records(game, before, after, seed):
     play(game, before, seed)

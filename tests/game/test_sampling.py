@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from itertools import combinations, islice, product
 
@@ -10,9 +11,10 @@ import pytest
 from scipy.stats import chisquare
 
 from casino_env import Build, Game, Rules, encode, legal_moves
+from casino_env.rules.options import as_rules
 from tests.support.brute_force import may_stage, value_in_hand
 from tests.support.checks import check_cards, refused
-from tests.support.games import TABLES, played_out, stock_of, turns_of
+from tests.support.games import OTHER_DEALS, TABLES, played_out, stock_of, turns_of
 
 
 def backs_builds(game, seat, hand):
@@ -136,9 +138,9 @@ def test_each_unseen_card_is_as_likely_at_each_depth_of_the_stock():
     assert chisquare(list(seen.values())).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("preset", "players"), TABLES)
-def test_the_seat_cannot_tell_a_sample_from_the_real_game(preset, players):
-    game = Game(Rules.preset(preset, max_rounds=2), players, seed=players)
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
+def test_the_seat_cannot_tell_a_sample_from_the_real_game(rules, players):
+    game = Game(replace(as_rules(rules), max_rounds=2), players, seed=players)
     for number, _ in enumerate(turns_of(game)):
         view = game.view(number % players)
         sample = view.sample_game(number)

@@ -10,8 +10,10 @@ from casino_agents import evaluate, make_agent
 from casino_agents.integrations.openspiel.playouts import play_out
 from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
 from tests.support.agents import after_trails, positions
+from tests.support.games import round_length
 
 TABLES = [("classic", 2), ("little", 3), ("draw", 2), ("royal partnerships=true sweeps=true", 4)]
+SMALL = [("micro", 3), ("mini", 2), ("tiny draw=true", 2)]
 
 
 def load(rules="classic", players=2):
@@ -29,7 +31,7 @@ def states_of(game, seed):
         state.apply_action(generator.choice(state.legal_actions()))
 
 
-@pytest.mark.parametrize(("rules", "players"), TABLES)
+@pytest.mark.parametrize(("rules", "players"), TABLES + SMALL)
 def test_passes_openspiels_random_simulation(rules, players):
     pyspiel.random_sim_test(load(rules, players), num_sims=2, serialize=True, verbose=False)
 
@@ -145,14 +147,15 @@ def test_ismcts_repeats_under_a_seed_and_ignores_hidden_cards():
         Game(Rules.preset("draw", partnerships=True, max_rounds=2), 4),
         Game("little", 3, episode="round"),
         after_trails(36, seed=1),
+        Game("mini"),
     ],
-    ids=["match", "little", "crowded"],
+    ids=["match", "little", "crowded", "small"],
 )
 def test_ismcts_plays_to_the_end(game):
     agent = make_agent("ismcts:simulations=4")
     while not game.over:
         game.play(agent.choose(game.view(game.turn)))
-    assert len(game.history) == 48 * game.rounds_played
+    assert len(game.history) == round_length(game.rules) * game.rounds_played
 
 
 def test_ismcts_beats_random_in_the_arena():
@@ -160,11 +163,39 @@ def test_ismcts_beats_random_in_the_arena():
     assert results.pairs[0].margin_ci[0] > 2
 
 
-def test_there_is_no_information_state_tensor_to_mistake_for_one():
-    game = pyspiel.load_game("python_casino")
-    state = game.new_initial_state()
-    while state.is_chance_node():
-        state.apply_action(state.chance_outcomes()[0][0])
-    for ask in (state.clone().information_state_tensor, game.information_state_tensor_size):
-        with pytest.raises(CasinoError, match="no information state tensor"):
-            ask()
+def test_the_information_state_tensor_is_the_observation_and_the_history():
+    for rules, rows in ("classic", 48), ("tiny draw=true", 8):
+        game = load(rules)
+        assert game.information_state_tensor_size() == 790 + rows * 177
+        for state in states_of(game, seed=5):
+            seen = encode(state.round.game().view(1), history=True)
+            tensor = np.array(state.information_state_tensor(1), np.float32)
+            assert np.array_equal(tensor[790:], seen["history"][:rows].ravel())
+            assert tensor[:790].tolist() == state.observation_tensor(1)
+
+
+@pytest.mark.parametrize(
+    ("rules", "layout", "cards"),
+    [
+        ("classic", "auto", 52),
+        ("classic", "dealt", 12),
+        ("mini", "auto", 6),
+        ("mini", "stacked", 10),
+    ],
+)
+def test_a_small_deck_is_dealt_and_the_whole_one_stacked_unless_told(rules, layout, cards):
+    game = pyspiel.load_game("python_casino", {"rules": rules, "layout": layout})
+    assert len(next(states_of(game, seed=0)).history()) == 1 + cards
+    pyspiel.random_sim_test(game, num_sims=2, serialize=True, verbose=False)
+
+
+def test_every_deal_has_one_path_and_the_same_chance():
+    def deals(state, chance):
+        if not state.is_chance_node():
+            return [((game := state.round.game()).dealer, game.hands, game.loose, chance)]
+        outcomes = state.chance_outcomes()
+        return [one for card, share in outcomes for one in deals(state.child(card), chance * share)]
+
+    found = deals(load("tiny deck=AHAS2H2S3H3S4H table_size=3").new_initial_state(), 1)
+    assert len({one[:3] for one in found}) == len(found) == 2 * 35 * 6
+    assert [one[3] for one in found] == pytest.approx([1 / len(found)] * len(found))

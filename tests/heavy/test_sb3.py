@@ -48,3 +48,9 @@ def test_the_render_mode_none_is_taken_and_options_are_not_ignored():
     games.set_options({"game": Game()})
     with pytest.raises(CasinoError, match="always deals anew"):
         games.reset()
+
+
+def test_the_stock_policy_for_dicts_takes_the_history():
+    games = VecMonitor(CasinoVecEnv(4, rules="tiny", episode="round", history=True))
+    model = MaskablePPO("MultiInputPolicy", games, n_steps=16, n_epochs=1, seed=0).learn(64)
+    assert model.ep_info_buffer

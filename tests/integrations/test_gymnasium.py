@@ -239,3 +239,26 @@ def test_observation_wrappers_work_on_the_sync_vector():
         _, _, terminated, _, infos = games.step(infos["action_mask"].argmax(axis=1))
         endings += terminated.sum()
     assert endings == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*maximum and minimum values are equal")
+def test_with_the_history_an_observation_is_a_dict():
+    check_env(gymnasium.make(ID, rules="tiny", history=True, illegal="forfeit"))
+    env = gymnasium.make(ID, rules="mini", opponent="greedy", episode="round", history=True)
+    _, (seen, *_, info) = play(env, seed=1)
+    expected = encode(env.unwrapped.game.view(info["seat"]), history=True)
+    np.testing.assert_equal(seen, {key: expected[key] for key in ("observation", "history")})
+    assert isinstance(gymnasium.make(ID, rules="tiny").observation_space, gymnasium.spaces.Box)
+
+
+def test_a_vector_gives_the_last_history_of_each_episode():
+    games = gymnasium.make_vec(ID, 3, rules="tiny", episode="round", history=True)
+    (seen, info), generator, endings = games.reset(seed=0), np.random.default_rng(0), 0
+    for _ in range(12):
+        assert games.observation_space.contains(seen)
+        assert not seen["history"][:, 7].any()
+        seen, _, ended, _, info = games.step(any_legal(info["action_mask"], generator))
+        for game in np.flatnonzero(ended):
+            assert info["final_obs"][game]["history"].any(axis=1).sum() == 8
+            endings += 1
+    assert endings > 3

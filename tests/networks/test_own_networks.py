@@ -45,7 +45,7 @@ def test_options_are_kept_as_data_in_the_weights_file(tmp_path):
         (f"{OWN}:WithoutValue", "; not (16, 574)"),
         (Deep(), "give the network as a class"),
         ("plain:width=3", "its shape comes from the settings"),
-        (f"{OWN}:Curious", "'hands'; choose from observations, masks, positions"),
+        (f"{OWN}:Curious", "'hands'; choose from observations, masks, history, positions"),
     ],
 )
 def test_a_wrong_network_is_refused(network, cause, tmp_path):

@@ -50,7 +50,9 @@ def bounds(item):
     return np.min(corners, axis=0), np.max(corners, axis=0)
 
 
-@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("draw", 3), ("little", 4)])
+@pytest.mark.parametrize(
+    ("rules", "players"), [("classic", 2), ("draw", 3), ("little", 4), ("tiny", 2)]
+)
 def test_a_game_shows_all_hands_and_a_view_only_its_own(rules, players):
     game = Game(rules, players, seed=1, episode="round")
     for _ in turns_of(game):

@@ -11,7 +11,7 @@ from casino_agents.players.search.shortlist import shortlist
 from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
 from tests.support.agents import decoded
 from tests.support.checks import refused
-from tests.support.games import TABLES, random_actions
+from tests.support.games import OTHER_DEALS, TABLES, random_actions
 from tests.support.training import SAMPLES
 
 RUN = SAMPLES / "run-v1"
@@ -106,7 +106,7 @@ def test_a_build_that_no_hidden_hand_could_back_is_refused_and_never_sampled_for
         AgentPolicy(make_agent("search"))(*observed(game, duty=[0, 1, 0]))
 
 
-@pytest.mark.parametrize(("rules", "players"), TABLES)
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
 def test_every_real_observation_passes_even_as_half_floats(rules, players):
     batch, generator = BatchEnv(6, rules=rules, players=players), np.random.default_rng(0)
     step, policy = batch.reset(), AgentPolicy(make_agent("random"))

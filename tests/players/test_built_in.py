@@ -10,7 +10,7 @@ from casino_agents import make_agent
 from casino_agents.players.registry import BUILT_IN
 from casino_env import CasinoError, Game, Rules, TooManyMovesError
 from tests.support.agents import after_trails, decoded, play_batch, positions, true_games
-from tests.support.games import TABLES, has_ended
+from tests.support.games import OTHER_DEALS, TABLES, has_ended, round_length
 
 EVERY_OPTION = {"sweeps": True, "multi_face_capture": True, "partnerships": True}
 SOME_TABLES = [
@@ -39,10 +39,10 @@ def moves_in(agent, games, seeds):
     return decoded(agent.moves(true_games(*games), np.arange(len(games)), np.array(seeds)))
 
 
-@pytest.mark.parametrize(("rules", "players"), TABLES + MIXED_TABLES, ids=str)
+@pytest.mark.parametrize(("rules", "players"), TABLES + MIXED_TABLES + OTHER_DEALS, ids=str)
 def test_plays_a_legal_round(agent, rules, players):
     (game,) = play_batch([agent] * players, [3], rules=rules, episode="round")
-    assert len(game.history) == 48
+    assert len(game.history) == round_length(game.rules)
     assert sum(game.scores) > 0
 
 

@@ -43,6 +43,7 @@ def test_the_networks_fit_in_five_megabytes():
     ("rules", "players", "nearest"),
     [
         ("standard", 2, ("classic", 2)),
+        ("tiny", 2, ("classic", 2)),
         ("classic", 3, ("classic", 4)),
         ("little", 4, ("classic", 4)),
         (Rules.preset("little", sweeps=True), 2, ("little", 2)),
@@ -129,3 +130,10 @@ def test_a_rollout_that_reaches_the_end_of_the_round_gives_its_margin():
         game.play(move)
         margin = game.scores[seat] - (sum(game.scores) - game.scores[seat]) / (players - 1)
         assert roll_out(after, np.array([seat])).tolist() == pytest.approx([margin])
+
+
+@pytest.mark.parametrize("rules", ["micro", Rules(hand_size=2), Rules(table_size=12)], ids=str)
+def test_it_says_that_it_never_learned_another_deal(rules, capsys):
+    pretrained._say_once.cache_clear()
+    make_agent("pretrained").choose((game := Game(rules)).view(game.turn))
+    assert "no pretrained network learned this game" in capsys.readouterr().err

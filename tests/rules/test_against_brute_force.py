@@ -15,7 +15,7 @@ from tests.support.checks import (
     plain,
     plain_builds,
 )
-from tests.support.games import PRESETS, TABLES, arrange, turns_of
+from tests.support.games import OTHER_DEALS, PRESETS, TABLES, arrange, turns_of
 
 DUTIES = [("resolve", True), ("resolve", False), ("keep", False), ("none", False)]
 SWITCHES = ("extend_multiple", "two_item_builds", "royal", "multi_face_capture")
@@ -33,6 +33,15 @@ def test_seeded_games(preset, players):
             kinds[move.kind] += 1
         check_cards(game)
     assert kinds["build"] >= 10
+
+
+@pytest.mark.parametrize(("rules", "players"), OTHER_DEALS, ids=str)
+def test_seeded_games_with_other_deals(rules, players):
+    for seed in range(8):
+        game = Game(rules, players, seed, "round")
+        for _ in turns_of(game, seed):
+            check_moves(game)
+            check_cards(game)
 
 
 def busy_position(rules, rng):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from casino_env import Game, Rules
 from tests.support.brute_force import DECK
 from tests.support.checks import check_moves, refused
-from tests.support.games import PRESETS, building_move, env_at
+from tests.support.games import PRESETS, building_move, deals, env_at
 from tests.support.referee import referee_round
 
 SWITCHES = [option.name for option in dataclasses.fields(Rules) if option.type is bool]
@@ -19,17 +19,18 @@ def tables(draw):
     """Any accepted rules, and a number of players that they allow."""
     options = {name: draw(st.booleans()) for name in SWITCHES}
     duties = ["resolve"] if options["staged_builds"] else ["keep", "none", "resolve"]
+    players = 4 if options["partnerships"] else draw(st.integers(2, 4))
     rules = Rules(
         duty=draw(st.sampled_from(duties)),
         spades_points=draw(st.integers(0, 10)),
         target=draw(st.integers(1, 10_000)),
         max_rounds=draw(st.integers(1, 10_000)),
-        **options,
+        **options | draw(deals(players, options["draw"])),
     )
-    return rules, 4 if rules.partnerships else draw(st.integers(2, 4))
+    return rules, players
 
 
-@settings(max_examples=40)
+@settings(max_examples=70)
 @given(tables(), st.integers(0, 2**63 - 1), st.sampled_from(["win", "margin", "dense"]))
 def test_any_accepted_options_give_a_sound_round(table, seed, reward):
     rules, players = table

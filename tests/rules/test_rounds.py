@@ -6,13 +6,22 @@ from collections import Counter
 import pytest
 
 from casino_env import Build, Game, Rules
-from tests.support.games import TABLES, arrange, building_move, played_out, stock_of, turns_of
+from tests.support.games import (
+    OTHER_DEALS,
+    TABLES,
+    arrange,
+    building_move,
+    played_out,
+    round_length,
+    stock_of,
+    turns_of,
+)
 from tests.support.referee import referee_round
 
 PARTNERS = Rules.preset("standard", partnerships=True, sweeps=True)
 
 
-@pytest.mark.parametrize(("rules", "players"), [*TABLES, (PARTNERS, 4)], ids=str)
+@pytest.mark.parametrize(("rules", "players"), [*TABLES, *OTHER_DEALS, (PARTNERS, 4)], ids=str)
 def test_a_match_follows_the_rule_book(rules, players):
     game, rng = Game(rules, players, seed=players), random.Random(0)
     sides = 2 if game.rules.partnerships else players
@@ -25,7 +34,7 @@ def test_a_match_follows_the_rule_book(rules, players):
         decided = second < best >= game.rules.target
     assert game.over
     assert game.winners == tuple(seat for seat in range(players) if game.scores[seat] == best)
-    assert len(game.history) == 48 * len(game.rounds) == 48 * game.rounds_played
+    assert len(game.history) / round_length(game.rules) == len(game.rounds) == game.rounds_played
     assert game.legal_moves() == []
 
 

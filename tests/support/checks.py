@@ -108,7 +108,7 @@ def check_moves(game):
 
 
 def check_cards(game):
-    """Each of the 52 cards is in exactly one place."""
+    """Each card of the deck is in exactly one place."""
     builds = [build.cards for build in game.builds]
     places = [*game.hands, *game.piles, game.loose, *builds, stock_of(game)]
-    assert sorted(card for place in places for card in place) == sorted(DECK), game
+    assert sorted(card for place in places for card in place) == sorted(game.rules.deck.split())

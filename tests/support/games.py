@@ -3,16 +3,41 @@
 import random
 
 import numpy as np
+from hypothesis import strategies as st
 
-from casino_env import Game, env
+from casino_env import Game, Rules, env
 from casino_env.game.legal import lay_table
 from casino_env.rules.notation import card_number, card_set
 from tests.support.brute_force import DECK
 
 PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")
 TABLES = [(preset, players) for preset in PRESETS for players in (2, 3, 4)]
+SMALL_PRESETS = ("micro", "tiny", "mini")
+OTHER_DEALS = [
+    *((preset, 2) for preset in SMALL_PRESETS),
+    (Rules.preset("draw", deck=DECK[:19], hand_size=3, table_size=1), 3),
+    (Rules.preset("little", deck=DECK[:40:2], hand_size=2), 4),
+    (Rules.preset("royal", hand_size=3, table_size=10), 2),
+]
+"""Tables whose deck, hands or opening table are not the usual ones."""
 
 _LIKING = {"build": 12, "capture": 2, "trail": 1}
+
+
+@st.composite
+def deals(draw, players, by_draw):
+    """The options `deck`, `hand_size` and `table_size`: the usual ones, or any that deal evenly."""
+    if draw(st.booleans()):
+        return {}
+    hand_size, table_size = draw(st.integers(1, 4)), draw(st.integers(0, 6))
+    deal = hand_size * players
+    lengths = range(deal, min(48, 52 - table_size) + 1, players if by_draw else deal)
+    deck = draw(st.permutations(DECK))[: table_size + draw(st.sampled_from(lengths))]
+    return {"deck": " ".join(deck), "hand_size": hand_size, "table_size": table_size}
+
+
+def round_length(rules):
+    return len(rules.deck.split()) - rules.table_size
 
 
 def building_move(game, rng):

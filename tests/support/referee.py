@@ -2,7 +2,7 @@
 
 from tests.support import brute_force
 from tests.support.checks import check_cards, plain, plain_builds
-from tests.support.games import stock_of
+from tests.support.games import round_length, stock_of
 
 
 def referee_round(game, choose):
@@ -13,10 +13,11 @@ def referee_round(game, choose):
     hands, stock = [set(hand) for hand in game.hands], stock_of(game)
     loose, builds, last_capturer = set(game.loose), [], None
     piles, sweeps = [set() for _ in order], [0] * players
-    assert (len(loose), game.hand_sizes) == (4, (4,) * players)
+    size = rules.hand_size
+    assert (len(loose), game.hand_sizes) == (rules.table_size, (size,) * players)
     assert game.rounds[-1] == (dealer, game.loose, ())
 
-    for seat in order * (48 // players):
+    for seat in order * (round_length(rules) // players):
         check_cards(game)
         assert (game.turn, game.last_capturer, game.scores) == (seat, last_capturer, scores)
         assert (set(game.loose), plain_builds(game.builds)) == (loose, builds)
@@ -35,7 +36,7 @@ def referee_round(game, choose):
         elif not any(hands):
             assert rules.duty == "none" or not builds
             for receiver in order:
-                hands[receiver], stock = set(stock[:4]), stock[4:]
+                hands[receiver], stock = set(stock[:size]), stock[size:]
 
     if last_capturer is not None:
         piles[last_capturer] |= brute_force.cards_of(loose, builds)

@@ -17,6 +17,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 EXAMPLES = SAMPLES.parents[1] / "examples"
 BUILT_IN = ["ppo", "mmd", "dmc", "nfsp"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
+HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
 UPDATE = 16 * 8
 TINY = {
     "games": 16,

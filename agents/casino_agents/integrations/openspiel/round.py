@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from casino_env import Game, Rules, describe
+from casino_env import Game, Move, Rules, describe
 from casino_env.lowlevel import (
     CARD_NAMES,
     DECK_SIZE,
@@ -147,21 +147,21 @@ class Round:
 
     def recollection(self, seat: int) -> str:
         """All that `seat` has seen. Its earlier hands follow from its moves and its draws."""
-        draws = (
-            zip(
-                engine.drawn_cards(Core(self.states, self.journal)),
-                self.journal["moves"]["seat"][0].tolist(),
-                strict=False,
-            )
-            if self.rules.draw
-            else ()
-        )
-        cards = " ".join(CARD_NAMES[card] for card, drawer in draws if drawer == seat)
+        cards = self._draws_of(seat) if self.rules.draw else ""
         drawn = f", drew {cards}" if cards else ""
         table = _spell(self.journal["opening_table"].item())
         public = f"dealer {self.states['dealer'].item()}, table {table}{self._moves}"
         private = f"seat {seat} holds {_spell(self._hand(seat)) or 'nothing'}{drawn}"
         return f"{private}\n{public}{self.under_way(seat)}"
+
+    def _draws_of(self, seat: int) -> str:
+        cards, moves = engine.drawn_cards(Core(self.states, self.journal)), self.journal["moves"][0]
+        draws = zip(cards, moves["seat"].tolist(), strict=False)
+        return " ".join(CARD_NAMES[card] for card, drawer in draws if drawer == seat)
+
+    def last_move(self) -> Move:
+        last = self.journal["moves"][0, self.journal["move_count"].item() - 1]
+        return decode_move(int(last["opening"]), int(last["table"]))
 
     def under_way(self, seat: int) -> str:
         """A line on the move that `seat` has begun, if any. The others don't see it."""

@@ -1,0 +1,59 @@
+"""`probabilities(view)` foretells `choose`."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from casino_agents import make_agent
+from casino_env import Game, Move, TooManyMovesError
+from tests.support.agents import after_trails, decoded, positions, true_games
+
+DRAWS = 3000
+
+
+def assert_foretold(agent, game):
+    chances = agent.probabilities(game.view(game.turn))
+    moves = agent.moves(true_games(game), np.zeros(DRAWS, np.int64), np.arange(DRAWS))
+    counts = Counter(decoded(moves))
+    assert sum(chances.values()) == pytest.approx(1)
+    assert set(counts) <= set(chances) <= set(game.legal_moves())
+    if len(common := [move for move in chances if chances[move] * DRAWS > 5]) > 1:
+        seen, expected = np.array([(counts[move], chances[move]) for move in common]).T
+        assert chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 1e-4
+    return len(chances) > 1
+
+
+@pytest.mark.parametrize("name", ["random", "greedy", "pretrained:temperature=8"])
+def test_agents_that_draw(name):
+    games = positions("standard", seed=2)[::3] + positions("tiny")
+    assert sum(assert_foretold(make_agent(name), game) for game in games) > 1
+
+
+@pytest.mark.parametrize("name", ["heuristic", "pretrained"])
+def test_agents_that_do_not(name):
+    agent = make_agent(name)
+    for view in (game.view(game.turn) for game in positions()):
+        assert agent.probabilities(view) == {agent.choose(view): 1}
+
+
+def test_nash_draws_as_it_says():
+    agent = make_agent("nash")
+    games = (game for seed in range(500) for game in positions("tiny", seed=seed)[:3])
+    mixed = next(game for game in games if len(agent.probabilities(game.view(game.turn))) > 1)
+    assert assert_foretold(agent, mixed)
+
+
+def test_random_shares_each_step_among_its_actions():
+    """Two openings. After the capture's, the picks are 3C or 7C, or FINISH for all three cards."""
+    view = Game.setup(["7H", "KS"], "3C 4D 7C").view(0)
+    sixths = {"7H trails": 3, "7H takes 7C": 1, "7H takes 3C 4D": 1 / 3, "7H takes 3C 4D 7C": 5 / 3}
+    expected = {Move.parse(move): share / 6 for move, share in sixths.items()}
+    assert make_agent("random").probabilities(view) == pytest.approx(expected)
+
+
+def test_a_table_with_too_many_moves_is_refused():
+    game = after_trails(40, seed=1)
+    with pytest.raises(TooManyMovesError, match="choose still works"):
+        make_agent("random").probabilities(game.view(game.turn))

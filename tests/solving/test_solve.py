@@ -1,0 +1,103 @@
+"""`casino solve`, and the agent that plays what it finds."""
+
+import json
+import random
+from statistics import fmean
+
+import pytest
+
+from casino_agents import AgentPolicy, evaluate, exploit, make_agent, solve
+from casino_agents.cli import main
+from casino_env import Build, Game, Move, Rules
+from tests.support.best_response import Public, last_deal_value, sets_of
+from tests.support.checks import refused
+from tests.support.games import building_move
+
+TINY_VALUE = -1.694465  # tests/heavy/test_small_games.py has OpenSpiel confirm it
+VARIANTS = [
+    Rules.preset("micro", deck="AH AS 2H 2S 3H 3S TD", table_size=1, sweeps=True),
+    Rules.preset("little", deck="AH AS 2H 2S 3H 3S 4H 4S", hand_size=2, table_size=0),
+    Rules.preset("standard", deck="AH AS 2S 3H 4H 5S JH JS", hand_size=2, table_size=0),
+]
+
+
+def test_the_command_gives_the_first_movers_margin(capsys):
+    assert main(["solve", "--rules", "tiny", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["value"] == pytest.approx(TINY_VALUE, abs=1e-6)
+    assert (found["rules"], found["exploitability"]) == ("tiny", pytest.approx(0, abs=1e-9))
+    assert found["mixed"] > 0
+    assert main(["solve", "--rules", "micro"]) == 0
+    assert "-1.444444" in capsys.readouterr().out
+
+
+def test_a_game_of_one_deal_is_minimax():
+    rules = Rules.preset("tiny", deck="AH AS 2H 2S 3H 3S 4S", table_size=3)
+    values = [last_deal_value(Public(table), rules) for table in sets_of(rules.deck.split(), 3)]
+    assert solve(rules).value == pytest.approx(fmean(values))
+
+
+@pytest.mark.parametrize("rules", ["micro", "tiny", *VARIANTS], ids=str)
+def test_no_best_response_gets_more_than_the_value_from_nash(rules):
+    found, value = exploit("nash", rules=rules, method="exact"), solve(rules).value
+    assert (found.moving_first, found.dealing) == pytest.approx((value, -value), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        ("--rules classic", "too large: its deck has 52 cards, and the limit is 12"),
+        ("--rules mini --deck AHAS2H2S3H3S4H4S5H5S6H6S --table-size 0", "million positions"),
+        ("--rules micro --players 3", "only two players"),
+        ("--rules tiny --draw", "under draw"),
+        ("--rules tiny --hand-size 3", "doesn't deal out evenly"),
+    ],
+)
+def test_other_games_are_refused_with_the_reason(flags, reason, capsys):
+    for command in ("solve", "exploit greedy --method exact"):
+        assert main(f"{command} {flags}".split()) == 2
+        assert reason in capsys.readouterr().err
+
+
+def test_nash_gets_the_value_against_itself_in_whole_matches():
+    agent, margins = make_agent("nash", seed=1), []
+    for seed in range(120):
+        game = Game("tiny", seed=seed)
+        while not game.over:
+            game.play(agent.choose(game.view(game.turn)))
+        totals = [(one.dealer, [points.total for points in one.points]) for one in game.rounds]
+        margins += [points[1 - dealer] - points[dealer] for dealer, points in totals]
+    assert fmean(margins) == pytest.approx(TINY_VALUE, abs=0.5)
+
+
+def test_nash_is_not_beaten_in_the_arena():
+    results = evaluate("nash", "heuristic", rules="tiny", matches=2000)
+    assert results.pairs[0].margin_ci.low > 0
+
+
+def test_nash_ignores_the_hidden_cards():
+    agent, rng = make_agent("nash"), random.Random(0)
+    for seed in range(10):
+        game = Game("tiny", seed=seed, episode="round")
+        while not game.over:
+            twin = (view := game.view(game.turn)).sample_game(seed)
+            assert agent.probabilities(twin.view(game.turn)) == agent.probabilities(view)
+            assert set(agent.probabilities(view)) <= set(game.legal_moves())
+            game.play(building_move(game, rng))
+
+
+def test_nash_plays_on_from_a_position():
+    """With the stock gone, taking now wins every card, and trailing lets the other take last."""
+    game = Game.setup(["3H", "2H"], "AH 2S", stock_size=0, rules="tiny", turn=0)
+    assert make_agent("nash").choose(game.view(0)) == Move.parse("3H takes AH 2S")
+    game = Game.setup(["4H", "AS 2H"], "5H", [Build(4, "AH 3S", 0)], rules="mini", episode="round")
+    while not game.over:
+        game.play(make_agent("nash").choose(game.view(game.turn)))
+    assert len(game.history) == 7
+
+
+def test_nash_says_where_it_cannot_play():
+    with refused("can't solve classic: it is too large"):
+        make_agent("nash").choose((game := Game()).view(game.turn))
+    with refused("reads the history"):
+        AgentPolicy(make_agent("nash"))
