@@ -87,7 +87,17 @@ def training():
     print_table(("seconds of PPO", "steps a second", "wins v greedy", "peak MB"), rows)
 
 
-SECTIONS = {section.__name__: section for section in (loop, batch, scaling, commands, training)}
+def solving():
+    rows = []
+    for work in ("equilibrium", "exploitability"):
+        for rules in ("tiny", "mini"):
+            runs = [measure(f"solving.{work}", rules) for _ in range(TURNS)]
+            seconds, megabytes = (min(run[key] for run in runs) for key in ("seconds", "megabytes"))
+            rows.append((work, f"`{rules}`", f"{seconds:.2f}", f"{megabytes:,.0f}"))
+    print_table(("one core", "game", "seconds", "peak MB"), rows)
+
+
+SECTIONS = {one.__name__: one for one in (loop, batch, scaling, commands, training, solving)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -113,6 +113,9 @@ def test_the_stored_samples():
     game = Game.load(SAMPLES / "record-v1-position.txt")
     assert game.record() == (SAMPLES / "record-v1-position.txt").read_text()
     assert (game.rules.draw, game.players, game.over, len(game.history)) == (True, 3, False, 6)
+    game = Game.load(SAMPLES / "record-v1-small.txt")
+    assert game.record() == (SAMPLES / "record-v1-small.txt").read_text()
+    assert (game.rules.deck, game.scores) == ("AH AS 2H 2S 3H 3S 9D TD", (9, 0))
 
 
 def test_a_typed_record_needs_no_stock_and_no_seats():

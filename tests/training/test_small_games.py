@@ -8,12 +8,13 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from casino_agents import evaluate, experiment, exploit, load_network, make_agent
+from casino_agents import evaluate, experiment, exploit, load_network
 from casino_agents.web.replay import opinion_of
 from casino_env import BatchEnv, Game, describe, encode
 from tests.support.checks import refused
 from tests.support.training import (
     HISTORY_NETWORK,
+    SAMPLES,
     TINY,
     UPDATE,
     random_actions,
@@ -34,9 +35,11 @@ def exactly(name):
 def test_the_curve_has_the_exploitability_of_the_declared_policy(settings, tmp_path):
     run = tiny_run(tmp_path, 4, **MEASURED, **settings)
     curve = {point["steps"]: point["exploitability"] for point in run.summary["curve"]}
-    assert list(curve) == [0, 2 * UPDATE, 4 * UPDATE]
-    assert curve[4 * UPDATE] == pytest.approx(exactly(f"{tmp_path}:policy=declared"), abs=1e-6)
-    is_likeliest = curve[4 * UPDATE] == pytest.approx(exactly(run))
+    assert list(curve) == [0, UPDATE, 4 * UPDATE]
+    own = f",network={HISTORY_NETWORK}" if "network" in settings else ""
+    declared = exactly(f"{tmp_path}:policy=declared{own}")
+    assert curve[4 * UPDATE] == pytest.approx(declared, abs=1e-6)
+    is_likeliest = curve[4 * UPDATE] == pytest.approx(exactly(run.agent_name))
     assert is_likeliest == (settings.get("algorithm") == "dmc")
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     logged = {event.step: event.value for event in events.Scalars("exact/exploitability")}
@@ -90,6 +93,16 @@ def test_a_learner_gets_the_batchs_history_now_and_from_stored_views(rules):
         assert np.array_equal(env.inputs(step.views[::2]).history, expected[::2])
 
 
+def test_the_stored_sample_of_a_view_with_its_history():
+    """Buffers in checkpoints hold such rows. This is seat 1's after move 5 of the sample record."""
+    game = list(Game.load(SAMPLES / "record-v1-small.txt").replay())[5]
+    settings = {"rules": "tiny", "deck": game.rules.deck, "target": 8, "episode": "match"}
+    env = tiny_trainer(network=HISTORY_NETWORK, **settings).env
+    inputs, seen = env.inputs(np.load(SAMPLES / "view-v2.npy")), encode(game.view(1), history=True)
+    assert np.array_equal(inputs.observations[0], seen["observation"])
+    assert np.array_equal(inputs.history[0], seen["history"])
+
+
 def test_views_are_no_larger_for_other_networks():
     env = tiny_trainer().env
     assert env.views().shape[1] == 256
@@ -119,7 +132,7 @@ class ThreeArguments(torch.nn.Module):
 
 def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(tmp_path):
     run = tiny_run(tmp_path, 0, network=f"{__name__}:ThreeArguments", picks=False)
-    agent, game = make_agent(run), Game(episode="round")
+    agent, game = run.agent(), Game(episode="round")
     while not game.over:
         seen = encode(view := game.view(game.turn), history=True)
         arrays = [array[np.newaxis] for array in seen.values()]
@@ -127,7 +140,7 @@ def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(
         assert load_network(run).outputs(*arrays)[0].argmax() == agent(*arrays)
         game.play(move := agent.choose(view))
         assert move.card in describe(agent(*arrays).item())
-    assert evaluate(run, "greedy", matches=4).pairs[0].matches == 4
+    assert evaluate(run.agent_name, "greedy", matches=4).pairs[0].matches == 4
     step = BatchEnv(2).reset()
     with refused("these inputs have no history"):
         agent(step.observation, step.action_mask)
