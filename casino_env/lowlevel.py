@@ -79,6 +79,7 @@ from casino_env.rules.options import (
     as_rules,
     deck_of,
     moves_per_round,
+    top_of_deck,
 )
 from casino_env.rules.play import apply_move, close_round, is_round_over, is_sweep
 from casino_env.rules.rng import MAX_SEED, Stream, below, derive_seed, derived_seed, uniform
@@ -106,6 +107,7 @@ from casino_env.rules.state import (
     side_count,
     side_of,
     stock_size,
+    swap_seats,
     table_cards,
     unseen_cards,
 )
@@ -125,7 +127,7 @@ from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.fields import read_rules
-from casino_env.game.game import check_seed
+from casino_env.game.game import check_seed, game_from_state
 from casino_env.game.legal import MAX_LISTED_MOVES, falls_into_groups
 from casino_env.game.move import as_move, decode_move, encode_move
 from casino_env.game.picture import svg_of

@@ -77,9 +77,8 @@ def observe_seat(states: States, turns: Array, seat: int) -> Observation:
 
 def history_of(core: Core, seat: int) -> Array:
     games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
-    history: Array = histories_of(pack_pasts(core.states, core.journal[np.newaxis], games, seats))[
-        0
-    ]
+    pasts = pack_pasts(core.states, core.journal[np.newaxis], games, seats)
+    history: Array = histories_of(pasts)[0]
     return history
 
 

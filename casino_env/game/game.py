@@ -18,14 +18,14 @@ from casino_env.game.reader import RecordReader
 from casino_env.game.record import write_record
 from casino_env.game.retrace import fits_its_start, retrace
 from casino_env.game.setup import CardNames, Setup
-from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation
+from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation, origin_at
 from casino_env.game.text import draw_text
 from casino_env.locks import Guarded
 from casino_env.rules.journal import PAGE, with_room
 from casino_env.rules.notation import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
 from casino_env.rules.rng import MAX_SEED
-from casino_env.rules.state import blank_states
+from casino_env.rules.state import States, blank_states, copy_records, rules_of
 
 
 def check_seed(seed: object) -> int:
@@ -243,3 +243,11 @@ class View(Situation):
         return draw_text(self)
 
     _repr_svg_ = _svg
+
+
+def game_from_state(states: States) -> Game:
+    """A game that begins from a copy of one state, and so has no history."""
+    core = Core(copy_records(states), np.zeros(2, PAGE))
+    core.states["page"] = 0
+    engine.begin_here(*core)
+    return Game.from_core(rules_of(states), core, origin_at(core.states))

@@ -32,7 +32,8 @@ def legal_moves(
     seat = require_integer("seat", seat, 0, MAX_PLAYERS - 1)
     held = card_set(hand)
     if held.bit_count() > rules.hand_size:
-        raise CasinoError(f"a hand has at most {rules.hand_size} cards, not {held.bit_count()}")
+        most = "1 card" if rules.hand_size == 1 else f"{rules.hand_size} cards"
+        raise CasinoError(f"a hand has at most {most}, not {held.bit_count()}")
     states = blank_states(1, rules, MAX_PLAYERS, single_round=True)
     require_in_deck(require_disjoint([held, lay_table(states, rules, loose, builds)]), rules)
     states["turn"], states["hands"][0, seat] = seat, held

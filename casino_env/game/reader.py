@@ -27,7 +27,7 @@ from casino_env.game.schedule import order_of_play
 from casino_env.game.situation import Origin
 from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.notation import CARD_NAMES, card_numbers, card_set
-from casino_env.rules.options import Rules, player_counts
+from casino_env.rules.options import Rules, player_counts, top_of_deck
 
 _SETTINGS: dict[str, Callable[[str], Any]] = {
     "rules": read_rules,
@@ -108,7 +108,7 @@ class RecordReader:
             raise CasinoError(f"the deal passes to seat {game.dealer}, not {dealer}")
         self._state["dealer"] = require_integer("the dealer", dealer, 0, game.players - 1)
         self._settled = 0
-        self._deal_hands(top := DECK_SIZE - len(game.rules.deck.split()))
+        self._deal_hands(top := top_of_deck(game.rules))
         if size := game.rules.table_size:
             depth = top + game.rules.hand_size * game.players
             self._place(self._expect("table"), depth, size, "the table")

@@ -14,7 +14,7 @@ from casino_env.game.engine import Core
 from casino_env.game.legal import lay_table, require_disjoint, require_in_deck
 from casino_env.game.move import Build
 from casino_env.game.schedule import Stage, stage_after
-from casino_env.game.situation import EPISODES, Origin, Situation
+from casino_env.game.situation import EPISODES, Situation, origin_at
 from casino_env.rules.cards import DECK_SIZE, Cards
 from casino_env.rules.journal import PAGE
 from casino_env.rules.notation import card_numbers, card_set, spell
@@ -22,7 +22,6 @@ from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round
 from casino_env.rules.state import (
     NOBODY,
     blank_states,
-    copy_records,
 )
 
 CardNames = Iterable[str] | str
@@ -179,9 +178,7 @@ class Setup(Situation):
         engine.begin_here(*self.core)
         if self.over:
             self._check_ending()
-        start = copy_records(self.core.states)
-        start["hands"] = start["deck"] = start["seed"] = 0
-        self.origin = Origin(start, {0: self._state["deck"].tobytes()})
+        self.origin = origin_at(self.core.states)
 
     def _check_ending(self) -> None:
         if self.last_capturer is not None and (self.loose or self.builds):

@@ -9,7 +9,7 @@ from casino_env.game.move import Build, Move, decode_move
 from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.notation import card_names
 from casino_env.rules.options import Rules
-from casino_env.rules.state import NOBODY, States
+from casino_env.rules.state import NOBODY, States, copy_records
 
 Episode = Literal["match", "round"]
 EPISODES: tuple[Episode, ...] = get_args(Episode)
@@ -48,6 +48,13 @@ class Origin(NamedTuple):
 
 
 FROM_SEED = Origin(None, {})
+
+
+def origin_at(states: States) -> Origin:
+    """Of a game that begins from this position."""
+    start = copy_records(states)
+    start["hands"] = start["deck"] = start["seed"] = 0
+    return Origin(start, {0: states["deck"].tobytes()})
 
 
 class Situation:

@@ -145,6 +145,11 @@ def deck_of(rules: Rules) -> Cards:
     return card_set(rules.deck)
 
 
+def top_of_deck(rules: Rules) -> int:
+    """Where the cards in play begin in a state's deck, which has the others first."""
+    return DECK_SIZE - deck_of(rules).bit_count()
+
+
 def moves_per_round(rules: Rules) -> int:
     """Every card that doesn't open the table is played from a hand."""
     return deck_of(rules).bit_count() - rules.table_size

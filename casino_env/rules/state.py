@@ -151,3 +151,15 @@ def side_count(state: State) -> int:
 @kernel
 def side_of(state: State, seat: int) -> int:
     return seat & 1 if state.rules.partnerships else seat
+
+
+def swap_seats(states: States) -> States:
+    """Copies of two-player states, in which the players have changed seats."""
+    swapped = copy_records(states)
+    for field in ("hands", "piles", "played", "sweeps", "scores"):
+        swapped[field][:, :2] = states[field][:, 1::-1]
+    swapped["turn"] ^= 1
+    swapped["dealer"] ^= 1
+    swapped["last_capturer"] ^= states["last_capturer"] != NOBODY
+    swapped["builds"]["owner"] ^= 1
+    return swapped

@@ -12,6 +12,7 @@ from open_spiel.python.pytorch import deep_cfr, nfsp
 from casino_agents import exploit, make_agent, solve
 from casino_agents.integrations.openspiel import CasinoGame, OpenSpielPolicy
 from casino_agents.integrations.openspiel.game import CasinoState
+from tests.support import small_agents
 from tests.support.best_response import Public, last_deal_value
 from tests.support.checks import plain, refused
 
@@ -131,6 +132,13 @@ def test_its_nfsp_runs():
     assert np.isfinite([float(loss) for agent in agents for loss in agent.loss]).all()
 
 
-def test_a_policy_needs_an_agent_that_states_its_chances():
+def test_a_policy_needs_an_agent_that_states_its_chances(cached):
     with refused("an agent that has probabilities(view)"):
         OpenSpielPolicy(MICRO, make_agent("search"))
+    with refused("an agent that has probabilities(view) for its choose"):
+        OpenSpielPolicy(MICRO, small_agents.Trails())
+    with refused("with no wrapper"):
+        OpenSpielPolicy(cached, make_agent("random"))
+    wrong = OpenSpielPolicy(MICRO, small_agents.Says(lambda _: {"KD trails": 1}))
+    with refused("would make an illegal move"):
+        list(map(wrong, information_states().values()))

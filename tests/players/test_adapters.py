@@ -54,6 +54,21 @@ def test_an_agent_comes_back_unchanged_through_both_adapters():
     assert [game.history for game in direct] == [game.history for game in adapted]
 
 
+@pytest.mark.parametrize(
+    ("rules", "players"), [("classic", 2), ("draw", 3), ("royal", 4), ("mini", 2), ("micro", 3)]
+)
+def test_an_agent_can_record_the_games_that_it_samples_from_an_observation(rules, players):
+    class Recorder:
+        def choose(self, view):
+            sample = view.sample_game(1)
+            assert Game.from_record(sample.record()).position() == sample.position()
+            return max(view.legal_moves(), key=lambda move: move.kind == "build")
+
+    agent, game = PolicyAgent(AgentPolicy(Recorder())), Game(rules, players, episode="round")
+    while not game.over:
+        game.play(agent.choose(game.view(game.turn)))
+
+
 def test_an_agent_finishes_a_move_that_somebody_else_began():
     env = env_at(Game.setup(["5C 2D KH KS", "3C 4C 6D 6C"], "5H 5S 2H 3H", turn=0))
     env.step(env.unwrapped.actions_for("5C takes 5H")[0])

@@ -2,13 +2,17 @@
 
 import json
 import random
-from statistics import fmean
+from statistics import fmean, stdev
 
+import numpy as np
 import pytest
 
 from casino_agents import AgentPolicy, evaluate, exploit, make_agent, solve
 from casino_agents.cli import main
-from casino_env import Build, Game, Move, Rules
+from casino_agents.exploitability.batched import turns_of
+from casino_agents.players.contracts import Games
+from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_env import BatchEnv, Build, Game, Move, Rules
 from tests.support.best_response import Public, last_deal_value, sets_of
 from tests.support.checks import refused
 from tests.support.games import building_move
@@ -60,14 +64,21 @@ def test_other_games_are_refused_with_the_reason(flags, reason, capsys):
 
 
 def test_nash_gets_the_value_against_itself_in_whole_matches():
-    agent, margins = make_agent("nash", seed=1), []
-    for seed in range(120):
-        game = Game("tiny", seed=seed)
-        while not game.over:
-            game.play(agent.choose(game.view(game.turn)))
-        totals = [(one.dealer, [points.total for points in one.points]) for one in game.rounds]
-        margins += [points[1 - dealer] - points[dealer] for dealer, points in totals]
-    assert fmean(margins) == pytest.approx(TINY_VALUE, abs=0.5)
+    batch, margins = BatchEnv(1024, rules="tiny", reward="margin", restart=False), []
+    batch.reset(seed=0)
+    (seats := BatchedAgent(make_agent("nash"), batch)).streams[:] = np.arange(2048).reshape(-1, 2)
+    for _ in range(3):  # nobody can have won a match sooner
+        first = batch.core.states["turn"].copy()
+        for _ in range(8):
+            openings, tables = seats.moves(np.arange(1024))
+            step = batch.step(openings, tables=tables)
+        margins += step.rewards[np.arange(1024), first].tolist()
+    assert fmean(margins) == pytest.approx(TINY_VALUE, abs=3 * stdev(margins) / len(margins) ** 0.5)
+
+
+def test_the_number_of_players_is_checked():
+    with refused("players must be"):
+        solve("micro", "2")
 
 
 def test_nash_is_not_beaten_in_the_arena():
@@ -76,12 +87,18 @@ def test_nash_is_not_beaten_in_the_arena():
 
 
 def test_nash_ignores_the_hidden_cards():
+    """In the arena it is handed the true states."""
+
+    def odds(game):
+        states, journal = game.core
+        found = agent.odds(Games(states, journal[np.newaxis], turns_of(states)), np.arange(1))
+        return [column.tolist() for column in found]
+
     agent, rng = make_agent("nash"), random.Random(0)
     for seed in range(10):
         game = Game("tiny", seed=seed, episode="round")
         while not game.over:
-            twin = (view := game.view(game.turn)).sample_game(seed)
-            assert agent.probabilities(twin.view(game.turn)) == agent.probabilities(view)
+            assert odds((view := game.view(game.turn)).sample_game(seed)) == odds(game)
             assert set(agent.probabilities(view)) <= set(game.legal_moves())
             game.play(building_move(game, rng))
 
@@ -99,5 +116,7 @@ def test_nash_plays_on_from_a_position():
 def test_nash_says_where_it_cannot_play():
     with refused("can't solve classic: it is too large"):
         make_agent("nash").choose((game := Game()).view(game.turn))
+    with refused("can't solve classic"):
+        evaluate("nash", "greedy", on_error="forfeit")
     with refused("reads the history"):
         AgentPolicy(make_agent("nash"))

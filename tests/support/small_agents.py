@@ -77,6 +77,38 @@ class NeverForgets:
         return (moves := view.legal_moves())[self.calls // 5 % len(moves)]
 
 
+class KeepsItsFirstCard:
+    """It has no reset, and its memory never changes again, so it answers twice alike."""
+
+    first = None
+
+    def choose(self, view):
+        self.first = self.first or view.hand[0]
+        return view.legal_moves()[-(self.first[1] == "H")]
+
+
+class ChangesLate:
+    """It outlasts the first checks, and changes between two questions."""
+
+    def __init__(self):
+        self._histories = set()
+
+    def choose(self, view):
+        self._histories.add(view)
+        return view.legal_moves()[-(len(self._histories) > 700)]
+
+
+class DeclaresAndCounts:
+    observation_only = True
+
+    def reset(self, seed):
+        self._calls = 0
+
+    def choose(self, view):
+        self._calls += 1
+        return (moves := view.legal_moves())[self._calls % len(moves)]
+
+
 class SeldomDraws:
     def reset(self, seed):
         self._rng = random.Random(seed)
@@ -95,6 +127,11 @@ class Trails(GreedyAgent):
 
     def choose(self, view):
         return f"{view.hand[0]} trails"
+
+
+class PlaysItsLikeliest(Declares):
+    def choose(self, view):
+        return max(chances := self.probabilities(view), key=chances.get)
 
 
 class Says(States):

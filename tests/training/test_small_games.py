@@ -8,7 +8,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from casino_agents import evaluate, experiment, exploit, load_network
+from casino_agents import evaluate, experiment, exploit, load_network, train
 from casino_agents.web.replay import opinion_of
 from casino_env import BatchEnv, Game, describe, encode
 from tests.support.checks import refused
@@ -55,6 +55,14 @@ def test_measuring_changes_no_weight(tmp_path):
 def test_other_games_have_none(settings, tmp_path):
     run = tiny_run(tmp_path, **MEASURED | settings)
     assert [point.get("exploitability") for point in run.summary["curve"]] == [None] * 6
+
+
+def test_a_run_says_once_what_slows_the_measurement_or_rules_it_out(tmp_path, capsys):
+    settings = TINY | MEASURED | {"steps": UPDATE}
+    train(out=tmp_path / "a", network=HISTORY_NETWORK, **settings)
+    assert capsys.readouterr().err.count("history by history: about") == 1
+    train(out=tmp_path / "b", players=3, **settings)
+    assert capsys.readouterr().err.count("the curve has no exploitability: only two players") == 1
 
 
 def test_an_experiment_reports_it_where_it_was_measured(tmp_path):
@@ -146,3 +154,5 @@ def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(
         agent(step.observation, step.action_mask)
     with refused("histories must have shape (2, 48, 177)"):
         agent(step.observation, step.action_mask, np.zeros((2, 48)))
+    with refused("a history holds only 0 and 1, not 7"):
+        agent(step.observation, step.action_mask, np.full((2, 48, 177), 7))

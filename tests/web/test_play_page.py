@@ -150,7 +150,9 @@ def test_agents_are_not_given_the_decks_seed(tmp_path):
     bot.write_text(
         "class Bot:\n    choose = id\n    def reset(self, seed):\n        self.seed = seed"
     )
-    assert len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", 4, seed=7))}) == 5
+    assert (
+        len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", Game(players=4), seed=7))}) == 5
+    )
 
 
 def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():

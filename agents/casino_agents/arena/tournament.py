@@ -18,6 +18,7 @@ from casino_agents.common.versions import package_version
 from casino_agents.parallel.base import Executor
 from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.executors import check_workers, open_executor
+from casino_agents.players.contracts import require_can_play
 from casino_agents.players.registry import files_named_in
 from casino_env import CasinoError, Rules
 from casino_env.lowlevel import Episode, FilePath, as_path, as_rules, require_flag
@@ -101,6 +102,8 @@ def play_tournament(
     require_flag("records", records)
     if records and out is None:
         raise CasinoError("records need a folder to go in; give out too")
+    for entrant in entrants:
+        require_can_play(entrant.agent, conditions.rules, conditions.players)
     local = check_workers(workers, ray) == 1 and not ray
     sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
     units = [

@@ -48,8 +48,8 @@ def checked_histories(histories: Any, games: int) -> Array:
         raise CasinoError(f"a history is an array of numbers: {error}") from None
     if array.shape != (games, *HISTORY_SHAPE):
         raise CasinoError(f"histories must have shape {(games, *HISTORY_SHAPE)}, not {array.shape}")
-    if not np.isfinite(array).all():
-        raise CasinoError("a history holds only 0 and 1, and one of these is not finite")
+    if len(others := array[(array != 0) & (array != 1)]):
+        raise CasinoError(f"a history holds only 0 and 1, not {others[0]:g}")
     return array
 
 
@@ -61,6 +61,8 @@ def asks_for_history(function: Callable[..., Any]) -> bool:
         return False
     if "history" in parameters and parameters["history"].default is None:
         warn("a history is given only to a third argument that has no default; remove the =None")
+    if "history" in parameters and parameters["history"].kind is inspect.Parameter.KEYWORD_ONLY:
+        warn("a history is given only to a third argument that is positional; remove the *")
     third = [*parameters.values(), None, None, None][2]
     is_positional = third and third.kind in (third.POSITIONAL_ONLY, third.POSITIONAL_OR_KEYWORD)
     return bool(third and is_positional and third.default is third.empty)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from casino_agents.networks.arrays import asks_for_history, readable_batch
-from casino_agents.players.contracts import Agent, Policy, game_of, reads_history
+from casino_agents.players.contracts import Agent, Policy, reads_history
 from casino_agents.players.stepwise import Stepwise
 from casino_env import CasinoError, IllegalMoveError, Move, describe
 from casino_env.lowlevel import (
@@ -19,6 +19,7 @@ from casino_env.lowlevel import (
     States,
     as_move,
     entry,
+    game_from_state,
     offer_actions,
     read_observation,
     require_flag,
@@ -94,7 +95,7 @@ class AgentPolicy:
     def _action(self, observation: Array) -> int:
         states, turns = states_for_reading(), np.zeros(1, TURN)
         _read(observation, states, turns)
-        game, opening = game_of(states), turns["opening"].item()
+        game, opening = game_from_state(states), turns["opening"].item()
         if opening == NO_OPENING:
             move = as_move(self.agent.choose(game.view(0)))
             opening, *picks = Draft(game).actions_for(move)

@@ -5,19 +5,14 @@ from typing import NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
-from casino_env import CasinoError, Game, Move, View
+from casino_env import CasinoError, Move, Rules, View
 from casino_env.lowlevel import (
-    PAGE,
     TURN,
     Array,
-    Core,
     States,
     begin,
     check_seed,
     decode_move,
-    entry,
-    rules_of,
-    start_page,
 )
 
 
@@ -91,6 +86,9 @@ class Player(ABC):
     def reset(self, seed: int) -> None:
         self._stream = np.array([check_seed(seed)], np.int64)
 
+    def check_game(self, rules: Rules, players: int) -> None:  # noqa: B027 (most play any game)
+        """Refuse, before play, a game that it can't play."""
+
     def choose(self, view: View) -> Move:
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
         return decode_move(made.openings.item(), made.tables.item())
@@ -147,17 +145,9 @@ def games_of(view: View) -> Games:
     return Games(view.core.states, view.core.journal[np.newaxis], turns)
 
 
-def game_of(states: States) -> Game:
-    """A game with no history, around a copy of one state."""
-    core = Core(states.copy(), np.zeros(2, PAGE))
-    _begin_journal(*core)
-    return Game.from_core(rules_of(states), core)
-
-
-@entry
-def _begin_journal(states: States, journal: Array) -> None:
-    states[0].page = 0
-    start_page(states[0], journal)
+def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
+    if isinstance(agent, Player):
+        agent.check_game(rules, players)
 
 
 def reset_agent(agent: Agent, seed: int) -> None:

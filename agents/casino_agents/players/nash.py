@@ -11,6 +11,7 @@ from casino_agents.solving.equilibrium import Equilibrium, equilibrium_of, solve
 from casino_agents.solving.limits import require_solvable
 from casino_agents.solving.lines import lines_of, split_steps
 from casino_agents.solving.tree import Tree
+from casino_env import Rules
 from casino_env.lowlevel import (
     STATE,
     Array,
@@ -33,6 +34,9 @@ class NashAgent(Transparent):
     reads_history = True
     reads_earlier_deals = False
 
+    def check_game(self, rules: Rules, players: int) -> None:
+        require_solvable(rules, players)
+
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         odds = self.odds(games, rows)
         chosen, _ = sample(np.log(odds.chances), odds.rows, 1, streams)
@@ -42,7 +46,7 @@ class NashAgent(Transparent):
         if not len(rows):
             return Odds.certain(Moves.blank(0))
         known, pages = known_games(games, rows)
-        require_solvable(rules := rules_of(known[:1]), known["players"].item(0))
+        self.check_game(rules := rules_of(known[:1]), known["players"].item(0))
         # Any hand that the other may hold leads to the mover's information set.
         worlds = draw_worlds(known, pages, 1, np.zeros_like(rows)).ravel()
         is_whole, moves = np.empty(len(rows), np.bool_), pages["move_count"]

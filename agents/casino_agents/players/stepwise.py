@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from casino_agents.networks.legal import LegalActions
-from casino_agents.players.contracts import Games, Moves, Odds, Player, game_of
+from casino_agents.players.contracts import Games, Moves, Odds, Player
 from casino_env import TooManyMovesError
 from casino_env.lowlevel import (
     MAX_LISTED_MOVES,
@@ -16,6 +16,7 @@ from casino_env.lowlevel import (
     PackedViews,
     States,
     entry,
+    game_from_state,
     is_offered,
     pack_pasts,
     pack_views,
@@ -53,7 +54,7 @@ class Stepwise(Player):
             refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
             if refused != _ALL_TAKEN:
                 row = waiting[refused]
-                draft = Draft(game_of(states[row : row + 1]), turns=turns[row : row + 1])
+                draft = Draft(game_from_state(states[row : row + 1]), turns=turns[row : row + 1])
                 raise draft.refusal(int(actions[refused]))
             waiting = np.flatnonzero(tables == UNFINISHED)
         return Moves(turns["opening"].copy(), tables)

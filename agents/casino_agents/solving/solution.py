@@ -12,7 +12,7 @@ from casino_agents.solving.limits import require_solvable
 from casino_agents.solving.lines import MOVE
 from casino_agents.solving.values import best_response_margin
 from casino_env import Rules
-from casino_env.lowlevel import as_rules
+from casino_env.lowlevel import MAX_PLAYERS, MIN_PLAYERS, as_rules, require_integer
 
 SOLUTION_VERSION = 1
 
@@ -60,7 +60,7 @@ class Solution:
 def solve(rules: Rules | str = "tiny", players: int = 2) -> Solution:
     """Solve one round of a small game, or say why that can't be done. See docs/solving.md."""
     rules, started = as_rules(rules), time.perf_counter()
-    require_solvable(rules, players)
+    require_solvable(rules, require_integer("players", players, MIN_PLAYERS, MAX_PLAYERS))
     tree, profile, value = equilibrium_of(rules)
     supports = [
         np.bincount(level.owners, chances > 0)

@@ -24,7 +24,7 @@ from casino_agents.solving.lines import (
 from casino_env import Rules
 from casino_env.lowlevel import TURN, Array, States, copy_records, entry, pack_views
 
-NOT_FOUND = -1
+_NOT_FOUND = -1
 
 
 class Level(NamedTuple):
@@ -63,9 +63,10 @@ class Level(NamedTuple):
         return _ranges(self.bounds, infosets)
 
     def find(self, infosets: Array, steps: Array) -> Array:
-        """The choice that takes each step in its information set, or NOT_FOUND."""
-        choices = np.full(len(steps), NOT_FOUND, np.int64)
+        """The choice that takes each step in its information set."""
+        choices = np.full(len(steps), _NOT_FOUND, np.int64)
         _find(self.bounds, self.steps, infosets.astype(np.int64), steps, choices)
+        assert (choices != _NOT_FOUND).all(), "the tree has every legal step"
         return choices
 
 
@@ -115,7 +116,6 @@ class Tree:
         for level, steps in zip(self.levels, lines.T, strict=False):
             infosets = level.infosets[nodes]
             choices = level.find(infosets, np.ascontiguousarray(steps))
-            assert (choices != NOT_FOUND).all(), "the tree has every legal line"
             first_edges = np.searchsorted(level.parents, nodes.astype(level.parents.dtype))
             edges = first_edges + choices - level.bounds[infosets]
             nodes = edges if level.targets is None else level.targets[edges]

@@ -1,6 +1,7 @@
 """The learning curve: how the network does against the baselines, and against a best response."""
 
 import io
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,9 @@ from casino_agents.arena.tournament import evaluate
 from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
 from casino_agents.players.contracts import Agent
 from casino_agents.players.neural import agent_for
+from casino_agents.solving.limits import MAX_CARDS
 from casino_agents.training.settings import TrainSettings
+from casino_env.lowlevel import deck_of
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
@@ -40,12 +43,19 @@ def measure(agent: Agent, settings: TrainSettings) -> list[dict[str, Any]]:
     return points
 
 
-def measure_exploitability(network: "Network", settings: TrainSettings) -> float | None:
-    """Of the policy that the algorithm declares, where it can be computed."""
+def measure_exploitability(
+    network: "Network", settings: TrainSettings, explain: bool
+) -> float | None:
+    """Of the policy that the algorithm declares, where it can be computed.
+
+    With `explain`, a line says why a small game has none, or how long a slow one will take.
+    """
     agent, rules = agent_for(network, "declared"), settings.game_rules()
-    if why_unmeasurable(rules, settings.players, agent.observation_only):
+    if reason := why_unmeasurable(rules, settings.players, agent.observation_only):
+        if explain and deck_of(rules).bit_count() <= MAX_CARDS:
+            print(f"casino: the curve has no exploitability: {reason}", file=sys.stderr)
         return None
-    return exact_exploitability(agent, settings.network, rules).exploitability
+    return exact_exploitability(agent, settings.network, rules, progress=explain).exploitability
 
 
 def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:

@@ -100,8 +100,8 @@ class Loop:
             return
         network, settings = self._trainer.result(), self._settings
         points = curve.measure(agent_for(network, settings.evaluated_policy), settings)
-        exact = ""
-        if (exploitability := curve.measure_exploitability(network, settings)) is not None:
+        exact, explain = "", not (history.curve or self._console.quiet)
+        if (exploitability := curve.measure_exploitability(network, settings, explain)) is not None:
             points = [point | {"exploitability": exploitability} for point in points]
             log.add_scalars("exact", steps, {"exploitability": exploitability})
             exact = f"; exploitability {exploitability:z.4f}"

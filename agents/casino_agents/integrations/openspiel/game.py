@@ -115,10 +115,10 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
 
     def dealt_round(self) -> Round | None:
         """None at a chance node."""
-        return None if self.round is None or self.round.lots else self.round
+        return None if self.round is None or self.round.undealt else self.round
 
     def current_player(self) -> int:
-        if self.round is None or self.round.lots:
+        if self.round is None or self.round.undealt:
             return int(pyspiel.PlayerId.CHANCE)
         return int(pyspiel.PlayerId.TERMINAL) if self.round.over else self.round.mover
 
@@ -127,7 +127,7 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
         if self.round:
-            return self.round.next_cards() if self.round.lots else []
+            return self.round.next_cards() if self.round.undealt else []
         outcomes = list(range(self.num_players()))
         if self.chances:
             deck = deck_of(_rules_of(self.get_game().get_parameters()))
@@ -171,7 +171,7 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "CasinoState":
         """A state that `player` can't tell from this one. `sampler` draws from 0 up to 1."""
         _check_seat(self, player)
-        if self.round and self.round.lots:
+        if self.round and self.round.undealt:
             raise CasinoError("a state can't be resampled while its cards are being dealt")
         seed = int(sampler() * 2**53)
         return CasinoState(self.get_game(), self.round and self.round.resampled(player, seed))

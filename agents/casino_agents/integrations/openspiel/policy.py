@@ -6,20 +6,25 @@ from typing import Any
 
 from open_spiel.python.policy import Policy
 
+from casino_agents.common.chances import declares, require_legal, stated_chances
 from casino_agents.integrations.openspiel.game import CasinoGame, CasinoState
 from casino_agents.integrations.openspiel.round import Round
 from casino_env import CasinoError, Move
-from casino_env.lowlevel import as_move, shown
+from casino_env.lowlevel import shown
 
 
 class OpenSpielPolicy(Policy):  # type: ignore[misc]
     """Plays every seat of `game` by `agent.probabilities(view)`."""
 
     def __init__(self, game: CasinoGame, agent: Any) -> None:
-        if not hasattr(agent, "probabilities"):
-            raise CasinoError(f"expected an agent that has probabilities(view), not {shown(agent)}")
+        if not isinstance(game, CasinoGame):
+            raise CasinoError(f"expected python_casino itself, with no wrapper, not {shown(game)}")
+        if not declares(agent, "probabilities"):
+            raise CasinoError(
+                f"expected an agent that has probabilities(view) for its choose, not {shown(agent)}"
+            )
         super().__init__(game, list(range(game.num_players())))
-        self._agent = agent
+        self._agent, self._name = agent, type(agent).__name__
 
     def action_probabilities(
         self, state: CasinoState, player_id: int | None = None
@@ -30,8 +35,8 @@ class OpenSpielPolicy(Policy):  # type: ignore[misc]
             return {}
         if len(actions := round.actions()) == 1:
             return {actions[0]: 1.0}
-        given = self._agent.probabilities(round.game().view(round.mover))
-        chances = {as_move(move): chance for move, chance in given.items()}
+        chances = stated_chances(self._agent, self._name, view := round.game().view(round.mover))
+        require_legal(chances, view.legal_moves(), self._name, view)
         shares = {action: _chance_by_way_of(round, action, chances) for action in actions}
         total = sum(shares.values())
         return {action: one / total if total else 1 / len(shares) for action, one in shares.items()}

@@ -10,7 +10,6 @@ import numpy as np
 from casino_env import Game, Move, Rules, describe
 from casino_env.lowlevel import (
     CARD_NAMES,
-    DECK_SIZE,
     FINISH,
     LEDGER,
     MARGIN,
@@ -22,12 +21,12 @@ from casino_env.lowlevel import (
     Draft,
     Situation,
     copy_records,
-    deck_of,
     decode_move,
     engine,
     history_of,
     observe_seat,
     spell,
+    top_of_deck,
 )
 from casino_env.lowlevel import aec_kernels as kernels
 
@@ -53,7 +52,7 @@ class Round:
         self.mover, self.over = position.turn, False
         self.margins = np.zeros(position.players)
         self._deals_by_chance = deals_by_chance
-        self.lots: tuple[int, ...] = ()
+        self.undealt: tuple[int, ...] = ()
         """For each hand or table just dealt: how many of its cards chance has yet to name."""
         self._last_named = -1
         self._moves = "".join(map(self._line_of, range(self.journal["move_count"].item())))
@@ -62,7 +61,7 @@ class Round:
     def dealt(rules: Rules, players: int, dealer: int, deck: bytes | None = None) -> "Round":
         """From a stacked deck. With none, chance names the cards as they are dealt."""
         core = Game(rules, players, episode="round").core
-        top = DECK_SIZE - deck_of(rules).bit_count()
+        top = top_of_deck(rules)
         core.states["dealer"] = dealer
         if deck is not None:
             core.states["deck"][0, top:] = list(deck)
@@ -104,15 +103,15 @@ class Round:
             hands = self.states["hands"][0].tolist()
             cards = self.states["deck"][0, since : self.states["dealt"].item()].tolist()
             holders = ([hand >> card & 1 for hand in hands] for card in cards)
-            self.lots = tuple(len(list(lot)) for _, lot in groupby(holders))
+            self.undealt = tuple(len(list(run)) for _, run in groupby(holders))
 
     def next_cards(self) -> list[tuple[int, float]]:
-        """With their chances. A lot's cards come in card order, so that each hand has one path."""
-        stock, wanted = self.states["deck"][0, self._next_depth() :].tolist(), self.lots[0]
+        """With their chances. A hand's cards come in card order, so that it has one path."""
+        stock, wanted = self.states["deck"][0, self._next_depth() :].tolist(), self.undealt[0]
         cards = sorted(card for card in stock if card > self._last_named)
-        lots = comb(len(cards), wanted)
+        sets = comb(len(cards), wanted)
         return [
-            (card, comb(len(cards) - 1 - place, wanted - 1) / lots)
+            (card, comb(len(cards) - 1 - place, wanted - 1) / sets)
             for place, card in enumerate(cards[: len(cards) - wanted + 1])
         ]
 
@@ -123,13 +122,15 @@ class Round:
         deck[deck.tolist().index(card)], deck[depth] = stand_in, card
         for sets in (self.states["hands"], self.states["loose"], self.journal["opening_table"]):
             sets ^= ((sets >> card ^ sets >> stand_in) & 1) * (1 << card | 1 << stand_in)
-        left, *later = self.lots
-        self.lots, self._last_named = ((left - 1, *later), card) if left > 1 else (tuple(later), -1)
-        if not self.lots:
+        left, *later = self.undealt
+        self.undealt, self._last_named = (
+            ((left - 1, *later), card) if left > 1 else (tuple(later), -1)
+        )
+        if not self.undealt:
             kernels.begin(self.states, self.turns, self.ledgers, 0)
 
     def _next_depth(self) -> int:
-        return int(self.states["dealt"].item()) - sum(self.lots)
+        return int(self.states["dealt"].item()) - sum(self.undealt)
 
     def resampled(self, seat: int, seed: int) -> "Round":
         """A round that `seat` can't tell from this one, drawn as by `View.sample_game`."""
