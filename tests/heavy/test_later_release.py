@@ -26,7 +26,7 @@ def insert(file, before, text):
 
 
 def test_every_sample_outlives_new_comments_rule_options_and_presets(tmp_path):
-    for name in ("casino_env", "agents", "tests", "experiments", "docs"):
+    for name in ("casino_env", "agents", "tests", "examples", "experiments", "docs"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path)

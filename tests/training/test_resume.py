@@ -1,5 +1,6 @@
 import errno
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from filelock import FileLock
 
 from casino_agents import Run
 from casino_agents.cli import main
+from casino_agents.training.metrics import MetricsLog
 from casino_env import CasinoError
 from tests.support.training import (
     BUILT_IN,
@@ -136,3 +138,14 @@ def test_the_same_rules_resume_however_they_are_spelt(tmp_path):
 def test_a_pin_that_this_release_lacks_is_refused(tmp_path):
     with pytest.raises(CasinoError, match="'champion-v9', which this release lacks; upgrade"):
         tiny_run(tmp_path, pinned_agents=["champion-v9"])
+
+
+def test_a_run_that_is_stopped_as_it_opens_its_log_saves(tmp_path, monkeypatch):
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return MetricsLog(*arguments)
+
+    monkeypatch.setattr("casino_agents.training.loop.MetricsLog", interrupted)
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        tiny_run(tmp_path)
+    assert Run(tmp_path).summary["updates"] == 0

@@ -46,10 +46,13 @@ class Loop:
 
     def run(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop."""
-        log = MetricsLog(self._folder, self._trainer.updates, self._trainer.steps)
         bar = _progress_bar(self._console)
         task = bar.add_task("", total=1)
-        with closing(log), bar, stop_requests() as stop:
+        with (
+            stop_requests() as stop,  # first, so that a run which has begun its log always saves
+            closing(MetricsLog(self._folder, self._trainer.updates, self._trainer.steps)) as log,
+            bar,
+        ):
             self._announce()
             self._evaluate(log)
             saved_at = time.monotonic()
