@@ -151,7 +151,8 @@ def test_agents_are_not_given_the_decks_seed(tmp_path):
         "class Bot:\n    choose = id\n    def reset(self, seed):\n        self.seed = seed"
     )
     assert (
-        len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", Game(players=4), seed=7))}) == 5
+        len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", Game(players=4), 4, seed=7))})
+        == 5
     )
 
 

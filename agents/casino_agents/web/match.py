@@ -20,9 +20,9 @@ class AgentFailedError(CasinoError):
     """The message may name the agent's cards, so it is not for the browser."""
 
 
-def agents_for(name: str, game: Game, seed: int) -> list[Agent]:
-    """One for each seat. Their seeds are hashed, since the deck's would tell them the cards."""
-    seeds = np.random.SeedSequence(seed).generate_state(game.players).tolist()
+def agents_for(name: str, game: Game, count: int, seed: int) -> list[Agent]:
+    """Their seeds are hashed, since the deck's would tell them the cards."""
+    seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
     agents = [make_agent(name, own_seed) for own_seed in seeds]
     require_can_play(agents[0], game.rules, game.players)
     return agents
@@ -45,8 +45,8 @@ class Match:
     def __init__(self, game: Game, seat: int, opponent: str, coach: str) -> None:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
         self.opponent, self._coach_name, self._game = printable(opponent), coach, game
-        self._agents = agents_for(opponent, game, game.seed)
-        self._coach = agents_for(coach, game, game.seed)[0]
+        self._agents = agents_for(opponent, game, game.players, game.seed)
+        self._coach = agents_for(coach, game, 1, game.seed)[0]
         self._hint: Move | None = None
         self._path: Path | None = None
         self._warned = False

@@ -63,7 +63,7 @@ def replay_page(game: Game, title: str, agent: str | None = None) -> str:
             f"a replay has up to {MAX_MOVES:,} moves, and this record has {len(history):,}; "
             "delete its later rounds"
         )
-    agents = [] if agent is None else agents_for(agent, game, seed=0)
+    agents = [] if agent is None else agents_for(agent, game, game.players, seed=0)
     writer, frames = SvgWriter(), []
     for past, move in zip(game.replay(), [*(move for _, move in history), None], strict=True):
         marked = {move.card, *move.table} if move else set()

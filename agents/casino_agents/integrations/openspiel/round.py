@@ -123,9 +123,8 @@ class Round:
         for sets in (self.states["hands"], self.states["loose"], self.journal["opening_table"]):
             sets ^= ((sets >> card ^ sets >> stand_in) & 1) * (1 << card | 1 << stand_in)
         left, *later = self.undealt
-        self.undealt, self._last_named = (
-            ((left - 1, *later), card) if left > 1 else (tuple(later), -1)
-        )
+        self.undealt = (left - 1, *later) if left > 1 else tuple(later)
+        self._last_named = card if left > 1 else -1
         if not self.undealt:
             kernels.begin(self.states, self.turns, self.ledgers, 0)
 
