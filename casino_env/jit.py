@@ -13,6 +13,7 @@ from numba.core import cgutils, event, types
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import make_array, populate_array
 
+from casino_env.compiler import EntryCompiler, KernelCompiler
 from casino_env.errors import CasinoError
 from casino_env.kernel_cache import keep_on_disk
 
@@ -25,7 +26,7 @@ _entries: set[Callable[..., Any]] = set()
 
 def kernel(function: Function) -> Function:
     """Let compiled code call `function`. From Python it stays a plain function."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(pipeline_class=KernelCompiler, **_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:
@@ -42,7 +43,7 @@ def _compiled(function: Function, nogil: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse)
     _entries.add(function)
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, pipeline_class=EntryCompiler, **_OPTIONS)(function)
     keep_on_disk(dispatcher)
     return cast(Function, dispatcher)
 

@@ -39,7 +39,7 @@ def outer():
 def package(tmp_path):
     folder = tmp_path / "casino_tiny"
     folder.mkdir()
-    for name in ("jit.py", "kernel_cache.py", "errors.py"):
+    for name in ("jit.py", "compiler.py", "kernel_cache.py", "errors.py"):
         source = Path(jit.__file__).with_name(name).read_text()
         (folder / name).write_text(source.replace("casino_env", "casino_tiny"))
     for name, source in {"__init__": "", "inner": INNER, "middle": MIDDLE, "outer": OUTER}.items():
