@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,13 +77,16 @@ def write_text(path: FilePath, text: str, what: str) -> None:
     write_atomically(file, text, name)
 
 
-def write_atomically(path: Path, content: bytes | str, name: str | None = None) -> None:
+def write_atomically(
+    path: Path, content: str | bytes | Iterable[bytes], name: str | None = None
+) -> None:
     """Replace `path` with all of `content`, or leave it as it was. `name` is for errors."""
     name = name or repr(str(path))
     draft = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         with draft.open("wb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
+            data = content.encode() if isinstance(content, str) else content
+            stream.writelines([data] if isinstance(data, bytes) else data)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)

@@ -35,7 +35,7 @@ class Reinforce(Algorithm):
             self.network.eval()
             finished = self.episodes.add([self.act()])
             self.network.train()
-            if len(finished["returns"]):
+            if self.trainer.mean(len(finished["returns"])):  # so that all workers decide alike
                 self.trainer.gradient_step(
                     self.optimizer,
                     self.loss(**finished),
@@ -56,8 +56,9 @@ class Reinforce(Algorithm):
         output = self.network(inputs)
         policy = LegalCategorical(output.logits, inputs)
         advantages = self.trainer.tensor(returns) - output.values
-        policy_loss = -(policy.log_prob(actions) * advantages.detach()).mean()
-        baseline_loss, entropy = advantages.square().mean(), policy.entropy().mean()
+        mean = self.trainer.mean  # over all workers, of which this one may have no rows
+        policy_loss = -mean(policy.log_prob(actions) * advantages.detach())
+        baseline_loss, entropy = mean(advantages.square()), mean(policy.entropy())
         self.trainer.record(policy_loss=policy_loss, baseline_loss=baseline_loss, entropy=entropy)
         settings = self.settings
         return policy_loss + settings.baseline_weight * baseline_loss - settings.entropy * entropy

@@ -49,12 +49,13 @@ class DMC(Algorithm):
         self.network.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         order = trainer.rng.permutation(len(finished["returns"]))
-        # By the mean, so that every worker takes equally many gradient steps.
+        # By the mean, so that every worker takes equally many gradient steps, if with no rows.
         minibatches = math.ceil(trainer.mean(len(order)) / settings.batch_size)
         for rows in np.array_split(order, minibatches) if minibatches else ():
             inputs = trainer.env.inputs(finished["views"][rows])
             q = ActionValues(self.network(inputs), inputs).of(finished["actions"][rows])
-            loss = mse_loss(q, trainer.tensor(finished["returns"][rows]))
+            returns = trainer.tensor(finished["returns"][rows])
+            loss = mse_loss(q, returns, reduction="mean" if len(rows) else "sum")
             trainer.gradient_step(
                 self.optimizer,
                 loss,

@@ -70,9 +70,10 @@ class NFSP(Algorithm):
         self.network.train()
         self.q_network.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)
+        can_imitate = len(self.m_sl) > 0
         for _ in rollout:
             self.descend(self.q_optimizer, self.q_loss(), learning_rate)
-            if len(self.m_sl):
+            if can_imitate:
                 self.descend(self.policy_optimizer, self.policy_loss(), learning_rate)
         if (trainer.updates + 1) % settings.target_every == 0:
             self.target_network.load_state_dict(self.q_network.state_dict())

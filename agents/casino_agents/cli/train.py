@@ -1,15 +1,31 @@
 """`casino train`."""
 
 from dataclasses import asdict, dataclass
+from typing import Self
 
 from casino_agents.cli.training_flags import TrainingFlags
+from casino_agents.distributed.launch import torchrun_launch
 
 
 @dataclass(frozen=True, kw_only=True)
 class Command(TrainingFlags):
     """Train a network. With no flags: two minutes of PPO in self-play, then a cross-table."""
 
+    @classmethod
+    def parse(cls, program: str, words: list[str]) -> Self:
+        if (launch := torchrun_launch()) is None:
+            return super().parse(program, words)
+        # The other workers get their settings, and the files that those name, from the first.
+        return super().parse(
+            program, ["--workers", str(launch.workers), *words] * (not launch.worker)
+        )
+
     def run(self) -> None:
+        if (launch := torchrun_launch()) and launch.worker:
+            from casino_agents.distributed.torchrun import serve
+
+            serve(launch)
+            return
         from rich.console import Console
 
         from casino_agents.training.train import train

@@ -2,12 +2,13 @@
 
 import hashlib
 import importlib
+import pickle
 import pkgutil
 import sys
 import sysconfig
 import traceback
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -54,6 +55,25 @@ def reference_to(given: type) -> str:
     if getattr(module, given.__qualname__, None) is not given:
         _unimportable[reference] = given
     return reference
+
+
+def classes_by_value(references: Iterable[str]) -> bytes:
+    """For `adopt_classes` in another process: those of these classes that it may fail to import."""
+    import cloudpickle
+
+    pickles = {}
+    for reference in references:
+        is_local = reference in _unimportable
+        if is_local or reference.startswith("__main__:"):
+            # Where this fails for a script's class, the other process may yet find it there.
+            failure = users_code(f"can't send {reference} to another process")
+            with failure if is_local else suppress(Exception):
+                pickles[reference] = cloudpickle.dumps(load_object(reference))
+    return pickle.dumps(pickles)
+
+
+def adopt_classes(classes: bytes) -> None:
+    _unimportable.update({key: pickle.loads(one) for key, one in pickle.loads(classes).items()})
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """What Ctrl-C and SIGTERM do during long work."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_CHECK_SECONDS = 1.0
 
 
 @contextmanager
@@ -19,6 +22,32 @@ def sigterm_as_interrupt() -> Iterator[Callable[[], object]]:
         yield lambda: signal.signal(signal.SIGTERM, handler)
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def interruptible(check: Callable[[], None]) -> Iterator[None]:
+    """Raise in the block what `check` comes to raise, even while the block sleeps or loops."""
+    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
+        yield
+        return
+    has_left, main = threading.Event(), threading.get_ident()
+
+    def watch() -> None:
+        try:
+            while not has_left.wait(_CHECK_SECONDS):
+                check()
+        except Exception:
+            if not has_left.wait(_CHECK_SECONDS):  # the block may notice by itself
+                signal.pthread_kill(main, signal.SIGURG)
+
+    # Few programs use this signal, and one that comes late is ignored.
+    before = signal.signal(signal.SIGURG, lambda *_: None if has_left.is_set() else check())
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_left.set()
+        signal.signal(signal.SIGURG, before)
 
 
 @contextmanager

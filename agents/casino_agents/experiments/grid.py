@@ -1,6 +1,5 @@
 """`experiment`: from one file to trained runs and their comparison."""
 
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -16,11 +15,9 @@ from casino_agents.experiments.findings import Findings, check_folder
 from casino_agents.experiments.jobs import TrainingJob
 from casino_agents.experiments.plan import Plan, read_plan
 from casino_agents.parallel.base import Failure
-from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
+from casino_agents.parallel.bundle import FileBundle, with_relative_paths
 from casino_agents.parallel.executors import check_workers, open_executor
-from casino_agents.players.registry import files_named_in
-from casino_agents.rollouts.settings import POOL, SELF
-from casino_agents.training.declarations import BUILT_IN
+from casino_agents.training import travel
 from casino_agents.training.run import RUNS, Run, pins_of
 from casino_env import CasinoError
 from casino_env.lowlevel import FilePath, as_path
@@ -89,16 +86,9 @@ def _report(
 
 
 def _bundle(plan: Plan) -> FileBundle:
-    names = [
-        name
-        for settings in plan.conditions.values()
-        for name in (settings.algorithm, settings.network, settings.start_from, *settings.opponent)
-        if name and name not in (SELF, POOL, *BUILT_IN)
-    ]
-    for name in names:
-        # A run keeps these names in its files, so they must hold on every machine.
-        if (relative := with_relative_paths(name)) != name:
-            raise CasinoError(f"on a cluster, paths must be relative: {relative!r}, not {name!r}")
-    values = [one for each in plan.conditions.values() for one in each.algorithm_settings.values()]
-    texts = [value for value in values if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
-    return pack([*texts, *(word for name in names for word in files_named_in(name))])
+    for settings in plan.conditions.values():
+        for name in travel.names_in(settings):
+            # A run keeps these names in its files, so they must hold on every machine.
+            if (moved := with_relative_paths(name)) != name:
+                raise CasinoError(f"on a cluster, paths must be relative: {moved!r}, not {name!r}")
+    return travel.bundle_for(plan.conditions.values())

@@ -23,6 +23,10 @@ class TrainingJob(NamedTuple):
     def last_written(self) -> str:
         return SUMMARY_FILE
 
+    @property
+    def cores(self) -> int:
+        return self.settings.workers * self.settings.threads
+
     def is_finished(self) -> bool:
         with suppress(CasinoError):
             run = Run(self.folder)
@@ -35,10 +39,10 @@ class TrainingJob(NamedTuple):
     def for_cluster(self) -> tuple["TrainingJob", Resources]:
         folders.check_folder(self.folder, self.settings, resume=True)
         if not self.settings.device.startswith("cuda"):
-            return self, Resources(self.settings.threads)
-        # Whichever GPU Ray reserves, the task sees it as the only one.
+            return self, Resources(self.cores)
+        # Whichever GPUs Ray reserves, the task sees them as the only ones.
         settings = replace(self.settings, device="cuda")
-        return self._replace(settings=settings), Resources(settings.threads, gpus=1)
+        return self._replace(settings=settings), Resources(self.cores, gpus=settings.workers)
 
     def claimed(self) -> AbstractContextManager[None]:
         return folders.claimed(self.folder, self.settings, resume=True)

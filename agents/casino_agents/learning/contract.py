@@ -27,11 +27,15 @@ class Trainer(ABC):
     """How much of the run was done when this update began, from 0 to 1."""
     updates: int
     """How many were done before this one."""
+    workers: int = 1
+    """The processes of the run. Each has an instance of the algorithm, and games of its own."""
+    worker: int = 0
+    """Which of them this is."""
 
     @property
     @abstractmethod
     def steps(self) -> int:
-        """The learner's decisions so far."""
+        """The learner's decisions so far, over all workers."""
 
     @abstractmethod
     def new_network(self) -> Network:

@@ -35,6 +35,10 @@ class Job(Protocol):
     def last_written(self) -> str:
         """The name of the file that it writes last whenever it saves."""
 
+    @property
+    def cores(self) -> int:
+        """How many it keeps busy."""
+
     def run(self, folder: Path) -> None:
         """Work in `folder`, which is its own or a copy of it."""
 
@@ -62,8 +66,10 @@ class Executor(ABC):
 def attempt(job: Job, folder: Path) -> Failure:
     try:
         job.run(folder)
-    except CasinoError as error:
-        return str(error)
     except (Exception, SystemExit) as error:
-        return one_line(error)
+        return cause_of(error)
     return None
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error) if isinstance(error, CasinoError) else one_line(error)

@@ -4,20 +4,24 @@ A worker lays them out in a scratch folder as they lay here, and goes to the pla
 folder. So a relative path means the same there.
 """
 
+import hashlib
 import os
 import shutil
+import socket
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import casino_env
 from casino_agents.common.names import join_options, split_options
 from casino_agents.common.plugins import OWN_PACKAGES, is_installed
 from casino_env import CasinoError
 from casino_env.lowlevel import with_home
 
 MAX_BYTES = 1 << 30
+SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"
 
 
 class FileBundle(NamedTuple):
@@ -60,6 +64,21 @@ def pack(words: Iterable[str], *, objects: bool = False) -> FileBundle:
     folders = list(dict.fromkeys(modules.values()))
     files.update(modules, *map(_code_in, folders))
     return FileBundle(_read(files), Path.cwd(), folders)
+
+
+def source_digest() -> str:
+    """Tells releases apart, as a version number can't for installs from a repository."""
+    digest = hashlib.sha256()
+    for package in (Path(casino_env.__file__).parent, Path(__file__).parents[1]):
+        for file in sorted([*package.rglob("*.py"), *package.rglob("*.safetensors")]):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+def require_same_source(digest: str) -> None:
+    """The project's own code doesn't travel, so it must be there already."""
+    if digest != source_digest():
+        raise CasinoError(f"{socket.gethostname()} has other code than ours; {SAME_RELEASE}")
 
 
 def with_relative_paths(name: str) -> str:

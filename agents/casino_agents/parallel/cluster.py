@@ -1,6 +1,5 @@
 """Units of work on a Ray cluster, whose machines share no disk with this one."""
 
-import hashlib
 import logging
 import re
 import socket
@@ -18,11 +17,15 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-import casino_env
 from casino_agents.common.plugins import one_line
 from casino_agents.common.signals import sigterm_as_interrupt
 from casino_agents.parallel.base import ONE_THREAD, Resources, Result
-from casino_agents.parallel.bundle import FileBundle
+from casino_agents.parallel.bundle import (
+    SAME_RELEASE,
+    FileBundle,
+    require_same_source,
+    source_digest,
+)
 from casino_env import CasinoError
 
 RETRIES = 3
@@ -30,7 +33,6 @@ RETRIES = 3
 
 _CONNECT_SECONDS = 10
 _QUEUED_AHEAD = 64  # beyond the cluster's CPUs; an autoscaler grows by what waits
-_SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"
 _MISSING_CODE = "ImportError|ModuleNotFoundError|Can't get attribute"
 
 
@@ -72,7 +74,7 @@ def _how_to_join(error: Exception) -> str:
 
 class Cluster:
     def __init__(self, bundle: FileBundle) -> None:
-        self._with_every_task = ray.put(bundle), _source_digest()
+        self._with_every_task = ray.put(bundle), source_digest()
         # Workers of our own: others may hold an older version of a user's file.
         self._environment = {"env_vars": ONE_THREAD | {"CASINO_JOB": uuid.uuid4().hex}}
         self._under_way: set[Any] = set()
@@ -144,7 +146,7 @@ def _result(task: Any) -> Any:
         if isinstance(error.cause, CasinoError):
             raise error.cause from None
         cause = str(error).strip().splitlines()[-1]
-        advice = f"; {_SAME_RELEASE}" if re.search(_MISSING_CODE, cause) else ""
+        advice = f"; {SAME_RELEASE}" if re.search(_MISSING_CODE, cause) else ""
         raise CasinoError(f"a Ray worker failed ({cause}){advice}") from error
     except RayError as error:
         raise WorkerLostError(
@@ -159,20 +161,10 @@ def _warn_if_no_node_has(cpus: int, gpus: int) -> None:
         print(f"casino: waiting for a node with {cpus} CPU and {gpus} GPU", file=sys.stderr)
 
 
-def _source_digest() -> str:
-    """Tells releases apart, as a version number can't for installs from a repository."""
-    digest = hashlib.sha256()
-    for package in (Path(casino_env.__file__).parent, Path(__file__).parents[1]):
-        for file in sorted([*package.rglob("*.py"), *package.rglob("*.safetensors")]):
-            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()
-
-
 @cache
 def _home(digest: str) -> Path:
     """One for the life of a worker, since the modules that it has loaded remember their paths."""
-    if digest != _source_digest():
-        raise CasinoError(f"{socket.gethostname()} has other code than ours; {_SAME_RELEASE}")
+    require_same_source(digest)
     return Path(mkdtemp(prefix="casino-"), "bundle")
 
 

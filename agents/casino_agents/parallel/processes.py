@@ -18,6 +18,7 @@ from casino_agents.parallel.base import (
     ONE_THREAD,
     Executor,
     Failure,
+    Job,
     Result,
     SomeJob,
     attempt,
@@ -78,7 +79,7 @@ class _Processes(Executor):
         with ExitStack() as stack:
             try:
                 while waiting or running:
-                    while waiting and len(running) < self._workers:
+                    while waiting and self._has_room(waiting[0], running.values()):
                         job = waiting.pop(0)
                         pool = free.pop() if free else stack.enter_context(Pool(1))
                         running[pool.submit(attempt, job, job.folder)] = job, pool
@@ -92,6 +93,11 @@ class _Processes(Executor):
                             yield job, future.result()
             finally:
                 _stop({future: pool for future, (_, pool) in running.items()})
+
+    def _has_room(self, job: Job, running: Iterable[tuple[Job, Pool]]) -> bool:
+        """One that needs more cores than there are runs by itself."""
+        taken = sum(other.cores for other, _ in running)
+        return not taken or taken + job.cores <= self._workers
 
 
 def _stop(pools: Mapping[Future[Failure], Pool]) -> None:

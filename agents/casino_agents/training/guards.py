@@ -1,7 +1,8 @@
 """Catching what a user's algorithm may get wrong without any error of Python's or torch's."""
 
+import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, get_args
 
@@ -70,6 +71,15 @@ def check_finite(tensors: list[Tensor], steps: int) -> None:
         raise CasinoError(
             f"training diverged at step {steps:,}: a loss or a weight is not finite. Lower the "
             "learning rate, or look for a fault in the loss"
+        )
+
+
+def check_same_weights(lengths: Sequence[float]) -> None:
+    """By the length of each worker's as one vector. Unlike processors round differently."""
+    if not all(math.isclose(length, lengths[0], rel_tol=1e-5) for length in lengths):
+        raise CasinoError(
+            "the workers' networks have come to differ. Make their weights from torch's generator, "
+            "and change them only by an optimizer's step or by what trainer.mean gives"
         )
 
 

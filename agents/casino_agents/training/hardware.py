@@ -5,8 +5,21 @@ from contextlib import contextmanager
 
 import torch
 
+from casino_agents.distributed.group import WorkerGroup
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
+
+
+def device_of(name: str, group: WorkerGroup) -> torch.device:
+    """The workers of a machine take a GPU each, counting up from the one that is named."""
+    device = usable_device(name)
+    if device.type != "cuda" or group.workers == 1:
+        return device
+    number = (device.index or 0) + group.worker_on_machine
+    if number >= torch.cuda.device_count():
+        raise CasinoError(f"each worker needs a GPU of its own, and there is no cuda:{number}")
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
 
 
 def usable_device(name: str) -> torch.device:

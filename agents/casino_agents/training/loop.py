@@ -2,6 +2,7 @@
 
 import json
 import platform
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -18,6 +19,7 @@ from casino_agents.players.neural import agent_for
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.metrics import MetricsLog
+from casino_agents.training.orders import Order, give_order
 from casino_agents.training.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.training.settings import DEFAULT_SECONDS
 from casino_agents.training.trainer import LocalTrainer
@@ -57,7 +59,7 @@ class Loop:
             self._evaluate(log)
             saved_at = time.monotonic()
             while self._progress < 1 and not stop.is_set():
-                speed = self._update(log)
+                speed = self._update(log, stop)
                 self._checkpoints.check()
                 status = f"{self._trainer.steps:,} steps, {speed:,.0f} a second"
                 bar.update(task, completed=self._progress, description=status)
@@ -66,6 +68,7 @@ class Loop:
                     self._save(log)
                     saved_at = time.monotonic()
             self._save(log)
+            give_order(self._trainer.group, Order.END)
         if self._history.curve:
             write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
         self._trainer.warn_if_untrained()
@@ -82,11 +85,15 @@ class Loop:
             f"{self._folder}: {f'resumed at step {steps:,}' if steps else 'a new run'}; "
             f"{settings.algorithm} on {settings.game_rules()}, {settings.players} players, "
             f"against {' and '.join(settings.opponent)}, for {length}"
+            + f", on {settings.workers} workers"
+            * (settings.workers > 1)
         )
         self._console.print(printable(plan), soft_wrap=True)
 
-    def _update(self, log: MetricsLog) -> float:
+    def _update(self, log: MetricsLog, stop: threading.Event) -> float:
         steps, start = self._trainer.steps, time.perf_counter()
+        if give_order(self._trainer.group, Order.UPDATE, self._progress):
+            stop.set()
         metrics = self._trainer.run_update(self._progress)
         seconds = time.perf_counter() - start
         self._history.seconds += seconds
@@ -96,11 +103,15 @@ class Loop:
         return speed
 
     def _evaluate(self, log: MetricsLog) -> None:
-        history, steps, passed = self._history, self._trainer.steps, self._history.evaluations
+        history, passed = self._history, self._history.evaluations
         while curve.is_due(self._settings, history.evaluations, self._progress):
             history.evaluations += 1
-        if history.evaluations == passed:
-            return
+        if history.evaluations > passed:
+            with self._trainer.group.excused():
+                self._add_to_curve(log)
+
+    def _add_to_curve(self, log: MetricsLog) -> None:
+        history, steps = self._history, self._trainer.steps
         network, settings = self._trainer.result(), self._settings
         points = curve.measure(agent_for(network, settings.evaluated_policy), settings)
         exact, explain = "", not (history.curve or self._console.quiet)
@@ -120,9 +131,13 @@ class Loop:
         )
 
     def _save(self, log: MetricsLog) -> None:
+        with self._trainer.group.excused():
+            log.flush()
+            self._checkpoints.save(self._folder / CHECKPOINT_FILE, self._history)
+            self._write_results()
+
+    def _write_results(self) -> None:
         trainer, history, settings = self._trainer, self._history, self._settings
-        log.flush()
-        self._checkpoints.save(self._folder / CHECKPOINT_FILE, history)
         facts = {
             "algorithm": settings.algorithm,
             "rules": str(settings.game_rules()),

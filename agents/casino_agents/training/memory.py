@@ -9,7 +9,7 @@ from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
 from casino_env.lowlevel import check_memory
 
-_ADVICE = "lower games, rollout, width, depth or pool_size"
+_ADVICE = "lower games, rollout, width, depth, pool_size or workers"
 
 # In bytes, from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
 _LIBRARIES, _A_GAME = 4e8, 12_000
@@ -17,7 +17,7 @@ _A_SCORING_STEP, _A_DENSE_STEP = 1700, 4000
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 
 
-def check_training_memory(settings: TrainSettings) -> None:
+def check_training_memory(settings: TrainSettings, workers_here: int) -> None:
     weights = settings.width**2 * (settings.depth - 1) if ":" not in settings.network else 0
     if settings.network == "scoring":
         weights += settings.scorer_width**2 * (settings.scorer_depth - 1)
@@ -28,7 +28,7 @@ def check_training_memory(settings: TrainSettings) -> None:
     needed = _LIBRARIES + settings.games * _A_GAME
     if settings.device == "cpu":
         needed += settings.games * rollout + 4 * weights * copies
-    check_memory(needed, "this run", _ADVICE)
+    check_memory(workers_here * needed, "this run", _ADVICE)
 
 
 @contextmanager

@@ -32,8 +32,13 @@ class RunSettings:
 
     device: str = "cpu"
     """cpu, or a GPU such as cuda or mps."""
+    workers: Annotated[int, Between(1, 1024)] = 1
+    """Processes that each play their own games, and average their gradients. The number of games
+    is for each; steps and the sizes of buffers are totals."""
+    worker_timeout: Annotated[float, Between(1, 10**6)] = 120.0
+    """The seconds that a worker waits for another, apart from compiling, evaluating and saving."""
     threads: Annotated[int, Between(1, 256)] = 1
-    """CPU threads. More pay off only with more games or a wider network."""
+    """CPU threads of each worker. More pay off only with more games or a wider network."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the products in training. auto is bfloat16 on processors that are faster with it."""
     evaluations: Evaluations = 10

@@ -19,6 +19,7 @@ _MOST_SETTINGS = 1000
 _INCIDENTAL = (
     "device",
     "threads",
+    "worker_timeout",
     "precision",
     "checkpoint_seconds",
     "final_matches",

@@ -7,6 +7,7 @@ from typing import Any
 from casino_agents.arena.tournament import evaluate
 from casino_agents.common.extras import require_extra
 from casino_agents.common.threads import torch_threads
+from casino_agents.distributed.launch import Launch, torchrun_launch
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.training.checks import checked
 from casino_agents.training.curve import BASELINES
@@ -46,10 +47,11 @@ def train(
     """
     request = resolve_request(TrainRequest(), config, as_changes(out, resume, changes))
     settings = checked(TrainSettings(**values_of(request)))
+    launch = _join_torchrun(settings.workers)
     folder = None if request.out is None else as_path(request.out, "run folder")
     try:
         with out_of_memory_in_one_line():
-            run = _learn(settings, folder, request.resume, progress)
+            run = _learn(settings, folder, request.resume, progress, launch)
     except OSError as error:
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
@@ -66,7 +68,28 @@ def train(
     return run
 
 
-def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress: bool) -> Run:
+def _join_torchrun(workers: int) -> Launch | None:
+    """Under torchrun, only the first worker returns. Runs of one worker take no notice of it."""
+    if workers == 1 or (launch := torchrun_launch()) is None:
+        return None
+    if workers != launch.workers:
+        raise CasinoError(f"the run has {workers} workers, and torchrun started {launch.workers}")
+    from casino_agents.distributed import torchrun
+
+    if launch.worker:
+        torchrun.serve(launch)
+        raise SystemExit
+    torchrun.lead(launch)
+    return launch
+
+
+def _learn(
+    settings: TrainSettings,
+    folder: Path | None,
+    resume: bool,
+    progress: bool,
+    launch: Launch | None,
+) -> Run:
     for module in ("torch", "tensorboard"):
         require_extra(module, "train")
     from casino_agents.training import folders
@@ -78,14 +101,15 @@ def _learn(settings: TrainSettings, folder: Path | None, resume: bool, progress:
         if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
             return _finished_run(folder)
     settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
-    check_training_memory(settings)
+    check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
+    from casino_agents.training import workers
     from casino_agents.training.checkpoint import Checkpoints
     from casino_agents.training.loop import Loop
     from casino_agents.training.trainer import LocalTrainer
 
-    with torch_threads(settings.threads):
-        resuming = folder is not None and (folder / CHECKPOINT_FILE).exists()
-        trainer = LocalTrainer(settings, start=not resuming)
+    is_new = folder is None or not (folder / CHECKPOINT_FILE).exists()
+    with torch_threads(settings.threads), workers.started(settings, is_new) as group:
+        trainer = LocalTrainer(settings, is_new, group)
         checkpoints = Checkpoints(trainer)  # refuses unsavable state before there is a folder
         folder = folder or folders.new_folder(settings)
         with folders.claimed(folder, settings, resume):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from casino_agents.common.plugins import users_class
 from casino_agents.common.versions import lasting_name
+from casino_agents.distributed.group import WorkerGroup
 from casino_agents.learning.contract import Algorithm, Trainer
 from casino_agents.networks.base import Network
 from casino_agents.networks.building import build_network, seeded, spec_of
@@ -22,8 +23,14 @@ from casino_agents.rollouts.env import RolloutEnv
 from casino_agents.rollouts.opponents import Opponents
 from casino_agents.rollouts.shaping import card_bonus_of
 from casino_agents.training import guards
+from casino_agents.training.averaging import (
+    GradientAverager,
+    mean_metrics,
+    mean_over,
+    parameters_of,
+)
 from casino_agents.training.declarations import load_algorithm
-from casino_agents.training.hardware import repeatable_sums, usable_device, uses_bfloat16
+from casino_agents.training.hardware import device_of, repeatable_sums, uses_bfloat16
 from casino_agents.training.memory import out_of_memory_in_one_line
 from casino_agents.training.metrics import MetricMeans
 from casino_agents.training.settings import TrainSettings
@@ -32,6 +39,7 @@ from casino_env.lowlevel import as_path, derived_seed, warn
 
 # Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
 _WEIGHTS, _SET_UP, _DEALS, _ACTIONS = range(-4, 0)
+_WORKERS = -(1 << 32)  # from here down, each worker but the first has a seed for its own draws
 
 
 class LocalTrainer(Trainer):
@@ -40,8 +48,13 @@ class LocalTrainer(Trainer):
     env: RolloutEnv
     settings: TrainSettings
 
-    def __init__(self, settings: TrainSettings, start: bool = True) -> None:
-        self.settings, self.device = settings, usable_device(settings.device)
+    def __init__(
+        self, settings: TrainSettings, start: bool = True, group: WorkerGroup | None = None
+    ) -> None:
+        self.group = group = group or WorkerGroup()
+        self.worker, self.workers = group.worker, group.workers
+        self.settings, self.device = settings, device_of(settings.device, group)
+        self._averager, self._others_lead = GradientAverager(group), 0
         self.updates, self.progress, self.networks_made = 0, 0.0, 0
         self._kind = load_algorithm(settings.algorithm)
         self._metrics, self._losses = MetricMeans(), list[Tensor]()
@@ -49,13 +62,13 @@ class LocalTrainer(Trainer):
         if start and settings.start_from is not None:
             copy_weights(_start_file(settings, settings.start_from), network)
         self.opponents = Opponents(settings, network)
-        seeds = self._seed(_DEALS), self._seed(_ACTIONS)
+        seeds = self._own_seed(_DEALS), self._own_seed(_ACTIONS)
         self.env = RolloutEnv(settings, self.opponents, network, *seeds)
         # A faulty network fails here, and the features compile before the run's clock starts.
         with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():
             try_out(network, self.env.inputs())
         self._first_weights = guards.as_one_vector(network.parameters())
-        with self._algorithms_turn(_SET_UP):
+        with self._algorithms_turn(self._seed(_SET_UP)):
             self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
         guards.check_set_up(self.algorithm)
         self.average = self.network.frozen_copy() if settings.averaging else None
@@ -78,7 +91,11 @@ class LocalTrainer(Trainer):
     def run_update(self, progress: float) -> dict[str, float]:
         """One update of the algorithm, `progress` of the way through the run, and its metrics."""
         self.progress, steps, name = progress, self.steps, self._kind.__name__
-        with self._algorithms_turn(self.updates), guards.watching_global_generators():
+        with (
+            self._algorithms_turn(self._own_seed(self.updates)),
+            self._averager.watching(vars(self.algorithm)),
+            guards.watching_global_generators(),
+        ):
             self.env.generator = self.rng
             returned = self.algorithm.update()
         if returned is not None:
@@ -87,18 +104,28 @@ class LocalTrainer(Trainer):
             raise CasinoError(f"{name}.update must play at least one step of trainer.env")
         guards.check_finite([*self._losses, *self.network.parameters()], steps)
         self._losses.clear()
+        metrics = self.take_stock("the end of the update")
         self.updates += 1
         self.opponents.after_update(self.network, self.updates)
         if self.average:
             # Early on the average keeps less, so that the untrained weights soon fade from it.
             kept = min(self.settings.averaging, self.updates / (self.updates + 9))
             _blend(self.average, self.network, kept)
-        return self._metrics.take()
+        return metrics
+
+    def take_stock(self, occasion: str) -> dict[str, float]:
+        """With the other workers: count the steps, compare the weights, and average the metrics."""
+        length = float(guards.as_one_vector(self.network.parameters()).norm())
+        shared = self.group.share(occasion, (self.env.steps, length, self._metrics.take()))
+        steps, lengths, metrics = zip(*shared, strict=True)
+        self._others_lead = sum(steps) - self.workers * self.env.steps
+        guards.check_same_weights(lengths)
+        return mean_metrics(metrics)
 
     @contextmanager
-    def _algorithms_turn(self, branch: int) -> Iterator[None]:
+    def _algorithms_turn(self, seed: int) -> Iterator[None]:
         # Drawing from the update's number leaves no generator for a checkpoint to save.
-        self.rng = np.random.default_rng(seed := self._seed(branch))
+        self.rng = np.random.default_rng(seed)
         with (
             users_class(self._kind),
             out_of_memory_in_one_line(),
@@ -109,6 +136,10 @@ class LocalTrainer(Trainer):
 
     def _seed(self, branch: int) -> int:
         return derived_seed(self.settings.seed, branch)
+
+    def _own_seed(self, branch: int) -> int:
+        root = self._seed(_WORKERS - self.worker) if self.worker else self.settings.seed
+        return derived_seed(root, branch)
 
     def _build_network(self, branch: int) -> Network:
         spec = spec_of(self.settings, self.settings.picks, self.settings.episode == "match")
@@ -121,7 +152,8 @@ class LocalTrainer(Trainer):
 
     @property
     def steps(self) -> int:
-        return self.env.steps
+        # Within an update, the others are taken to play as much as this worker.
+        return self.workers * self.env.steps + self._others_lead
 
     def new_network(self) -> Network:
         number, self.networks_made = self.networks_made, self.networks_made + 1
@@ -139,10 +171,11 @@ class LocalTrainer(Trainer):
         learning_rate: float | None = None,
         max_grad_norm: float | None = None,
     ) -> None:
-        parameters = [one for group in optimizer.param_groups for one in group["params"]]
+        parameters = parameters_of(optimizer)
         guards.check_loss(loss)
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
+        self._averager.average(optimizer)
         guards.check_gradients(parameters)
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
@@ -153,7 +186,7 @@ class LocalTrainer(Trainer):
         self._losses.append(loss.detach())
 
     def mean(self, values: Any) -> Any:
-        return values.float().mean() if isinstance(values, Tensor) else np.mean(values)
+        return mean_over(self.group, values)
 
     def record(self, **metrics: SupportsFloat) -> None:
         self._metrics.add(metrics)

@@ -1,0 +1,102 @@
+"""Algorithms whose workers differ, misbehave, or tell what they see."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import numba
+import numpy as np
+import psutil
+import torch
+
+from casino_agents.algorithms import PPO
+from casino_agents.learning import Algorithm, ReplayBuffer
+
+
+class Faulty(PPO):
+    """PPO, until one worker commits the fault that the variable FAULT names, in update 2."""
+
+    def update(self):
+        fault, _, worker = os.environ.get("FAULT", "").partition(" ")
+        if self.trainer.updates == 2 and worker == str(self.trainer.worker):
+            getattr(self, fault)()
+        super().update()
+
+    def die(self):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def freeze(self):
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    def hang(self):
+        time.sleep(1000)
+
+    def fail(self):
+        raise KeyError("oops")
+
+    def stop(self):
+        signal.raise_signal(signal.SIGTERM)
+
+    def step_once_more(self):
+        self.trainer.gradient_step(self.optimizer, self.network.logit.bias.sum())
+
+    def drift(self):
+        self.network.value.bias.data += 1
+
+    def compile_slowly(self):
+        def slow():
+            pass
+
+        numba.extending.overload(slow)(lambda: time.sleep(7) or (lambda: None))
+        numba.njit(lambda: slow())()
+
+
+class Known(Algorithm):
+    """Worker k has the numbers 0 to k, and so gradients and means that can be worked out."""
+
+    class Settings:
+        padding: int = 0
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        names = ("by_trainer", "by_itself", "through_mean", "in_the_last", "unused")
+        self.weights = torch.nn.ParameterDict({name: torch.zeros(()) for name in names})
+        self.weights["padding"] = torch.zeros(settings.padding)
+        self.optimizer = torch.optim.SGD(self.weights.values(), lr=1)
+        self.buffer = ReplayBuffer(trainer, 10)
+
+    def update(self):
+        trainer, weights, worker = self.trainer, self.weights, self.trainer.worker
+        numbers = np.arange(worker + 1)
+        for _ in numbers:
+            trainer.env.step(trainer.env.batch.action_mask().argmax(axis=1))
+        loss = weights["by_trainer"] * worker
+        loss = loss + trainer.mean(weights["through_mean"] * trainer.tensor(numbers))
+        if worker == trainer.workers - 1:
+            loss = loss + weights["in_the_last"]
+        trainer.gradient_step(self.optimizer, loss)
+        trainer.record(unused_has_a_gradient=weights["unused"].grad is not None)
+        self.optimizer.zero_grad()
+        (weights["by_itself"] * worker * 2).backward()
+        self.optimizer.step()
+        self.buffer.add(numbers=numbers[1:])
+        trainer.record(rows_while_one_has_none=len(self.buffer))
+        self.buffer.add(numbers=np.arange(100))
+        trainer.record(rows=len(self.buffer), mean=trainer.mean(numbers), worker=worker)
+        trainer.record(**{name: weights[name] for name in weights if name != "padding"})
+        own = {"deal": trainer.env.views().sum(), "draw": trainer.rng.random()}
+        trainer.record(**{f"{name}_{worker}": float(number) for name, number in own.items()})
+
+
+class Listening(PPO):
+    """Notes the addresses that its process listens on."""
+
+    class Settings(PPO.Settings):
+        notes: str = ""
+
+    def update(self):
+        super().update()
+        sockets = psutil.Process().net_connections()
+        addresses = [one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN]
+        Path(self.settings.notes, str(self.trainer.worker)).write_text(" ".join(addresses))
