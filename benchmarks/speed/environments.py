@@ -6,20 +6,39 @@ import numpy as np
 
 import casino_env
 from benchmarks.speed.timing import pettingzoo_rate, steps_per_second
-from casino_env.encoding.turn import read_mask
-from casino_env.envs.threads import in_parts, threads_for_light_work
-from casino_env.jit import entry, scratch
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.encoding.turn import MASK_WORDS, mask_word
+from casino_env.envs.thread_intrinsics import task_of
+from casino_env.envs.threads import crew_of, in_parts
+from casino_env.intrinsics import WORD_BITS
+from casino_env.jit import entry, kernel, scratch
+from casino_env.rules.cards import count, lowest, without_lowest
 from casino_env.rules.rng import below
 
 _SETTLING_STEPS = 60  # until the games are no longer all at the start of a round
 
 
-@entry
+@kernel
 def _choose(first, end, masks, streams, actions):
-    legal = scratch(MAX_LEGAL_ACTIONS)
+    """For each game, any of the actions that its mask allows, with equal chances."""
+    words, earlier = scratch(MASK_WORDS), scratch(MASK_WORDS)
     for game in range(first, end):
-        actions[game] = legal[below(streams[game:], read_mask(masks[game], legal))]
+        allowed = 0
+        for index in range(MASK_WORDS):
+            words[index], earlier[index] = mask_word(masks[game], index), allowed
+            allowed += count(words[index])
+        choice, holder = below(streams[game:], allowed), 0
+        for index in range(1, MASK_WORDS):
+            holder += earlier[index] <= choice
+        word = words[holder]
+        for _ in range(earlier[holder], choice):
+            word = without_lowest(word)
+        actions[game] = WORD_BITS * holder + lowest(word)
+    return 0
+
+
+@entry
+def _choose_all(crew, masks, streams, actions):
+    in_parts(crew, len(actions), task_of(_choose, (masks, streams, actions)))
 
 
 def pettingzoo() -> float:
@@ -30,11 +49,10 @@ def batch(games: int, reuse: bool, threads: int = 1) -> float:
     """Choosing the actions from the masks is timed too."""
     env = casino_env.BatchEnv(games, threads=threads)
     step, streams, actions = env.reset(), np.arange(games), np.empty(games, np.int64)
-    choosers = threads_for_light_work(games, threads)
 
     def play() -> int:
         nonlocal step
-        in_parts(_choose, games, choosers, (step.action_mask, streams, actions))
+        _choose_all(crew_of(threads), step.action_mask, streams, actions)
         step = env.step(actions, out=step if reuse else None)
         return games
 
@@ -50,7 +68,7 @@ def batch_memory(games: int) -> float:
         env = casino_env.BatchEnv(size)
         step, streams, actions = env.reset(), np.arange(size), np.empty(size, np.int64)
         for _ in range(150):
-            _choose(0, size, step.action_mask, streams, actions)
+            _choose_all(crew_of(1), step.action_mask, streams, actions)
             env.step(actions, out=step)
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 

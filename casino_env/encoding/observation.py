@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from casino_env.encoding.layout import (
     OBSERVATION,
     OBSERVATION_SIZE,
@@ -14,13 +12,14 @@ from casino_env.encoding.layout import (
     TARGET_SCALE,
 )
 from casino_env.encoding.turn import NO_OPENING, Turn
+from casino_env.intrinsics import paint, paint_over
 from casino_env.jit import kernel
 from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
-from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, RANKS, Cards, count, lowest, without_lowest
+from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
 from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS
 from casino_env.rules.state import Array, State, is_multiple, seat_after, stock_size, unseen_cards
 
-_SUITS = (np.arange(16)[:, np.newaxis] >> np.arange(4) & 1).astype(np.float32)
+_FIRST_PILE = 3 * DECK_SIZE  # in the vector: after hand, loose and unseen
 
 
 @kernel
@@ -31,27 +30,21 @@ def mark(plane: Any, cards: Cards, level: float) -> None:
 
 
 @kernel
-def _paint(plane: Any, cards: Cards) -> None:
-    """Like `mark` with ones, but a rank at a time and with no branch: faster for many cards."""
-    for rank in range(RANKS):
-        suits = cards >> 4 * rank & 0xF
-        for suit in range(4):
-            plane[4 * rank + suit] = _SUITS[suits, suit]
-
-
-@kernel
 def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> None:
-    vector[:] = 0
     seen = vector.view(OBSERVATION)[0]
-    _paint(seen.hand, state.hands[seat])
-    _paint(seen.loose, state.loose)
-    _paint(seen.unseen, unseen_cards(state, seat))
-    mark(seen.played_last, state.played_last, 1.0)
+    paint(seen.hand, state.hands[seat], 1.0)
+    paint(seen.loose, state.loose, 1.0)
+    paint(seen.unseen, unseen_cards(state, seat), 1.0)
+    for place in range(state.players):
+        paint(seen.piles[place], state.piles[seat_after(state, seat, place)], 1.0)
+    # Storing is what takes the time, so only the numbers that are still unwritten are cleared.
+    vector[_FIRST_PILE + state.players * DECK_SIZE :] = 0
+    paint(seen.played_last, state.played_last, 1.0)
     for place in range(state.players):
         _write_seat(state, seat_after(state, seat, place), place, seen)
     # An unfinished move shows a hand card, so only the mover may see it.
     if turn.opening != NO_OPENING and seat == state.turn:
-        mark(seen.move_cards, turn.picked | 1 << card_of(turn.opening), 1.0)
+        paint(seen.move_cards, turn.picked | 1 << card_of(turn.opening), 1.0)
         if kind_of(turn.opening) == CAPTURE:
             seen.move_captures = 1
         else:
@@ -65,8 +58,7 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
 @kernel
 def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
     level = (place + 1) / MAX_PLAYERS
-    _paint(seen.piles[place], state.piles[seat])
-    mark(seen.played_by, state.played[seat], level)
+    paint_over(seen.played_by, state.played[seat], level)
     for index in range(state.build_count):
         build = state.builds[index]
         if build.owner == seat:

@@ -1,11 +1,21 @@
 """How actions add up to a move: an opening, and then picks if several moves fit it."""
 
+from math import ceil
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from casino_env.intrinsics import WORD_BITS, nonzero_bits
 from casino_env.jit import kernel
-from casino_env.rules.actions import FINISH, FIRST_PICK, MAX_LEGAL_ACTIONS, STOP, TRAIL, kind_of
+from casino_env.rules.actions import (
+    ACTION_COUNT,
+    FINISH,
+    FIRST_PICK,
+    MAX_LEGAL_ACTIONS,
+    STOP,
+    TRAIL,
+    kind_of,
+)
 from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_lowest
 from casino_env.rules.legality import (
     Terms,
@@ -21,6 +31,9 @@ Turn: TypeAlias = Any
 
 NO_OPENING = -1
 UNFINISHED = -1
+
+MASK_WORDS = ceil(ACTION_COUNT / WORD_BITS)
+_SPARE_BITS = MASK_WORDS * WORD_BITS - ACTION_COUNT
 
 TURN = np.dtype(
     [
@@ -140,27 +153,30 @@ def _offer(turn: Turn, picks: Cards, can_stop: bool) -> None:
 
 @kernel
 def write_mask(turn: Turn, mask: Array) -> None:
-    mask[:] = 0
+    for action in range(ACTION_COUNT):  # a fixed length spares the call that a slice would make
+        mask[action] = 0
     for index in range(turn.legal_count):
         mask[turn.legal[index]] = 1
 
 
 @kernel
+def mask_word(mask: Array, index: int) -> int:
+    """Bit b says whether a contiguous int8 mask allows the action `WORD_BITS * index + b`."""
+    start = WORD_BITS * index
+    if index < MASK_WORDS - 1:
+        return nonzero_bits(mask, start)
+    # The last word is read from further back, so as not to pass the end of the mask.
+    return nonzero_bits(mask, start - _SPARE_BITS) >> _SPARE_BITS & ~(-1 << ACTION_COUNT - start)
+
+
+@kernel
 def read_mask(mask: Array, actions: Array) -> int:
     """List the ids that a contiguous int8 mask allows, as far as they fit, and count them."""
-    whole = len(mask) // 8 * 8
-    words = mask[:whole].view(np.int64)
     found = 0
-    # Nearly every word of eight bytes is zero, and each other one is read by its set bits.
-    for index in range(len(words)):
-        word = words[index]
+    for index in range(MASK_WORDS):
+        word = mask_word(mask, index)
         while word and found < len(actions):
-            byte = lowest(word) >> 3
-            actions[found] = 8 * index + byte
+            actions[found] = WORD_BITS * index + lowest(word)
             found += 1
-            word &= ~(0xFF << 8 * byte)
-    for action in range(whole, len(mask)):
-        if mask[action] and found < len(actions):
-            actions[found] = action
-            found += 1
+            word = without_lowest(word)
     return found

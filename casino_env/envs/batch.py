@@ -18,13 +18,13 @@ from casino_env.envs.batch_arrays import (
     numbers_between,
     output_array,
     split_moves,
-    step_layout,
+    step_arrays,
     whole_numbers,
 )
 from casino_env.envs.batch_core import BatchCore, new_core, restore_core, save_core
 from casino_env.envs.settings import EnvSettings, Illegal, Reward
 from casino_env.envs.stepping import RICHEST, WITH_PICKS
-from casino_env.envs.threads import in_parts, threads_for_light_work
+from casino_env.envs.threads import crew_of
 from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
@@ -154,7 +154,7 @@ class BatchEnv(Guarded):
             observe: False skips the observations, and still gives the masks.
             illegal: What an illegal action does in this step, in place of the batch's setting.
         """
-        core, games = self.core, len(self)
+        games = len(self.core.states)
         settings = self.settings if illegal is None else replace(self.settings, illegal=illegal)
         tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
         active = self._everyone if active is None else flags("active", active, games)
@@ -162,38 +162,32 @@ class BatchEnv(Guarded):
         actions, tables = split_moves(given, tables, active)
         actions = whole_numbers("actions", actions, games, IllegalMoveError)
         out = self._outputs(out, observe)
-        inputs = (actions, tables, active, self._acceptable)
-        arguments = (core.states, core.turns, core.ledgers, *inputs)
-        threads = threads_for_light_work(games, self._threads)
-        refused = in_parts(kernels.check_actions, games, threads, arguments)
-        if any(refused) and settings.illegal == "raise":
+        if not self._advance(actions, tables, active, out, settings.illegal == "forfeit"):
             game = int(self._acceptable.argmin())
             move = given[game] if isinstance(given, list | tuple) else None
             cause = self._refusal(game, move, int(actions[game]), int(tables[game]))
             raise IllegalMoveError(f"game {game}: {cause}")
-        return self._advance(inputs, out)
-
-    def _advance(self, inputs: tuple[Array, Array, Array, Array], out: Step) -> Step:
-        core = self.core
-        arguments = (tuple(core), inputs, tuple(out), self.settings.scheme, self._restart)
-        last_page = max(in_parts(kernels.step_games, len(self), self._threads, arguments))
-        self._core = core._replace(journals=with_room(core.journals, last_page))
         return out
+
+    def _advance(
+        self, actions: Array, tables: Array, active: Array, out: Step, forfeits: bool
+    ) -> bool:
+        """Whether the step was taken. If not, `_acceptable` says which actions were refused."""
+        core, inputs = self.core, (actions, tables, active, self._acceptable)
+        manner = self.settings.scheme, self._restart, forfeits
+        crew = crew_of(self._threads)
+        last_page = kernels.step_games(crew, tuple(core), inputs, tuple(out), *manner)
+        if (journals := with_room(core.journals, last_page)) is not core.journals:
+            self._core = core._replace(journals=journals)
+        return last_page != kernels.REFUSED
 
     def _look(self, out: Step) -> Step:
         """The step in which every game waits."""
-        return self._advance(
-            (self._follow_ups, self._follow_ups, ~self._everyone, self._everyone), out
-        )
+        self._advance(self._follow_ups, self._follow_ups, ~self._everyone, out, forfeits=False)
+        return out
 
     def _outputs(self, out: Step | None, observe: bool) -> Step:
-        if out is not None and not isinstance(out, Step):
-            raise CasinoError(f"out must be a Step, not {type(out).__name__}")
-        given: list[Array | None] = list(out) if out else [None] * len(Step._fields)
-        given[0] = given[0] if observe else None
-        layout = step_layout(len(self), self.settings.players, observe)
-        arrays = zip(Step._fields, given, layout, strict=True)
-        return Step(*(output_array(f"out.{name}", array, *kind) for name, array, kind in arrays))
+        return step_arrays(out, len(self), self.settings.players, observe)
 
     def _refusal(self, index: int, move: object, action: int, table: int) -> object:
         game = self.game(index)

@@ -50,16 +50,20 @@ class Finished(NamedTuple):
     """float32 [ended, players, observation size]: each seat's last observation."""
 
 
-def step_layout(games: int, players: int, observe: bool) -> list[tuple[tuple[int, ...], type]]:
-    """The shape and type of each array of a `Step`."""
-    return [
-        ((games, OBSERVATION_SIZE if observe else 0), np.float32),
-        ((games, ACTION_COUNT), np.int8),
-        ((games,), np.int64),
-        ((games, players), np.float32),
-        ((games,), np.bool_),
-        ((games,), np.bool_),
-    ]
+def step_arrays(out: Step | None, games: int, players: int, observe: bool) -> Step:
+    """The arrays of `out` if compiled code can write to them, or fresh ones if it is None."""
+    if out is not None and not isinstance(out, Step):
+        raise CasinoError(f"out must be a Step, not {type(out).__name__}")
+    observation, mask, seat, rewards, terminated, truncated = out or (None,) * len(Step._fields)
+    observation, width = (observation, OBSERVATION_SIZE) if observe else (None, 0)
+    return Step(
+        output_array("out.observation", observation, (games, width), np.float32),
+        output_array("out.action_mask", mask, (games, ACTION_COUNT), np.int8),
+        output_array("out.seat", seat, (games,), np.int64),
+        output_array("out.rewards", rewards, (games, players), np.float32),
+        output_array("out.terminated", terminated, (games,), np.bool_),
+        output_array("out.truncated", truncated, (games,), np.bool_),
+    )
 
 
 def output_array(name: str, out: Any, shape: tuple[int, ...], dtype: type) -> Array:

@@ -25,6 +25,10 @@ TEN = 10
 HIGH_ACE = 14
 NUMERALS: Values = (2 << TEN) - 2
 
+_CARDS_BY_PIP_DIGIT = tuple(
+    sum(ACES << 4 * rank for rank in range(RANKS) if rank + 1 >> digit & 1) for digit in range(4)
+)
+
 
 @kernel
 def count(cards: Cards) -> int:
@@ -81,10 +85,10 @@ def pips_among(cards: Cards) -> Values:
 
 @kernel
 def total_pips(cards: Cards) -> int:
+    # Each binary digit of the pips counts once for every card that has it.
     total = 0
-    while cards:
-        total += pips(lowest(cards))
-        cards = without_lowest(cards)
+    for digit, having in enumerate(_CARDS_BY_PIP_DIGIT):
+        total += count(cards & having) << digit
     return total
 
 

@@ -16,6 +16,7 @@ from casino_env.rules.cards import (
     DECK_SIZE,
     HIGH_ACE,
     RANKS,
+    TEN,
     Cards,
     cards_with_pips,
     count,
@@ -60,6 +61,8 @@ _SHAPES_BY_VALUE[HIGH_ACE].append(_LONE_ACE)
 _SHAPES = np.array([shape for shapes in _SHAPES_BY_VALUE for shape in shapes], np.int64)
 _FIRST_SHAPE = np.cumsum([0, *map(len, _SHAPES_BY_VALUE)], dtype=np.int64)
 _MAX_SHAPES = max(map(len, _SHAPES_BY_VALUE))
+_SHAPE_ROWS = np.array([row + [0] * (_MAX_SHAPES - len(row)) for row in _SHAPES_BY_VALUE], np.int64)
+_NUMERAL_SHAPES = 40  # no numeral has more
 
 
 @kernel
@@ -95,8 +98,10 @@ def groupable_cards(cards: Cards, value: int) -> Cards:
     """Those of `cards` that lie in some group of `value`."""
     whole = tally(cards)
     ranks = 0
-    for index in range(_FIRST_SHAPE[value], _FIRST_SHAPE[value + 1]):
-        ranks |= _SHAPES[index] if _contains(whole, _SHAPES[index]) else 0
+    # Rows end in empty shapes, so that all numerals can share one length, which needs no branch.
+    for index in range(_NUMERAL_SHAPES if value <= TEN else _MAX_SHAPES):
+        shape = _SHAPE_ROWS[value, index]
+        ranks |= shape if _contains(whole, shape) else 0
     # Gather each digit into its lowest bit; times 15 spreads that bit over the four suits.
     return cards & ((ranks | ranks >> 1 | ranks >> 2) & 0x1111111111111) * 15
 

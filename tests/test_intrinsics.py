@@ -1,0 +1,35 @@
+"""The vector instructions do what plain loops would, and touch nothing beside."""
+
+import numpy as np
+import pytest
+
+from casino_env.intrinsics import nonzero_bits, paint, paint_over
+from casino_env.jit import entry
+from casino_env.rules.cards import DECK, DECK_SIZE
+
+
+@entry
+def paint_both(fresh, kept, cards, level):
+    paint(fresh, cards, level)
+    paint_over(kept, cards, level)
+
+
+@entry
+def bits_from(row, start):
+    return nonzero_bits(row, start)
+
+
+@pytest.mark.parametrize("cards", [0, 1, 1 << 51, 0x18001_8001_8000, DECK])
+def test_painting_sets_the_cards_and_no_neighbour(cards):
+    fresh, kept = np.full((2, DECK_SIZE + 2), 7, np.float32)
+    paint_both(fresh[1:-1], kept[1:-1], cards, 0.25)
+    members = [cards >> card & 1 for card in range(DECK_SIZE)]
+    assert fresh.tolist() == [7, *np.where(members, 0.25, 0), 7]
+    assert kept.tolist() == [7, *np.where(members, 0.25, 7), 7]
+
+
+@pytest.mark.parametrize("start", [0, 1, 36])
+def test_nonzero_bits_are_in_the_order_of_the_row(start):
+    row = np.random.default_rng(start).choice(np.array([0, 0, 1, 2, -128], np.int8), 100)
+    expected = sum(1 << bit for bit in range(64) if row[start + bit])
+    assert bits_from(row, start) % 2**64 == expected
