@@ -1,10 +1,10 @@
 """A critic that also sees the hidden hands. It steadies training, and never plays."""
 
-import torch
 from torch import Tensor, nn
 
 from casino_agents.networks.base import Network, linear, perceptron, products_in
 from casino_agents.networks.critic_features import CRITIC_SIZE, critic_features
+from casino_agents.networks.transfers import upload
 from casino_agents.rollouts.games import GameBatch
 
 
@@ -21,7 +21,7 @@ class CentralisedCritic(nn.Module):
     def full_state(self, env: GameBatch) -> Tensor:
         """For each game, the features of the mover's position and of every hand."""
         features = critic_features(env.batch.core.states, env.batch.core.turns)
-        return torch.from_numpy(features).to(self.value.weight.device)
+        return upload(features, self.value.weight.device)
 
     def forward(self, full_state: Tensor) -> Tensor:
         with products_in(self._mixed_precision, self):

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from casino_agents.networks.base import NetworkOutput
-from casino_agents.networks.inputs import Inputs, as_array
+from casino_agents.networks.inputs import Inputs
+from casino_agents.networks.transfers import as_array, upload
 from casino_agents.rollouts.games import GameBatch
 from casino_env import CasinoError
 from casino_env.lowlevel import Array
@@ -35,7 +35,7 @@ class LegalCategorical:
     def sample(self, env: GameBatch) -> tuple[Array, Tensor]:
         """An action id for each of `env`'s games, and the log of its probability."""
         actions, log_probs = self.inputs.legal.choose(as_array(self.logits), 1, env.streams)
-        return actions, torch.from_numpy(log_probs).to(self.logits.device)
+        return actions, upload(log_probs, self.logits.device)
 
     def log_prob(self, actions: Any) -> Tensor:
         """[games], for an action id in each."""
@@ -105,7 +105,7 @@ def _pick(numbers: Tensor, inputs: Inputs, actions: Any) -> Tensor:
     places = inputs.legal.places_of(as_array(actions))
     if len(numbers) in places:
         numbers = pad(numbers, (0, 1))
-    return numbers[torch.from_numpy(places).to(numbers.device)]
+    return numbers.index_select(0, upload(places, numbers.device))
 
 
 def _highest(numbers: Array, inputs: Inputs) -> Array:

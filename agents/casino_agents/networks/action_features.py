@@ -44,6 +44,7 @@ from casino_env.lowlevel import (
 )
 
 _CARD_WORTH, _SPADE_WORTH = 0.2, 0.1
+_SUITS = 4
 
 CARD_TOTALS = np.dtype([("cards", np.float32), ("points", np.float32), ("spades", np.float32)])
 ACTION = np.dtype(
@@ -85,11 +86,12 @@ def write_risks(state: State, risks: Any) -> None:
         held += count(state.hands[seat]) if side_of(state, seat) else 0
     # The last card of a deal faces fresh hands.
     held, pool = held or min(state.rules.hand_size, count(unseen)), count(unseen)
-    for rank in range(RANKS):
-        absent = 1.0
-        for copy in range(count(unseen & cards_with_pips(rank + 1))):
-            absent *= max(pool - held - copy, 0) / (pool - copy)
-        risks[rank] = 1 - absent
+    absent = 1.0
+    for copies in range(_SUITS + 1):
+        for rank in range(RANKS):
+            has_so_many = count(unseen & cards_with_pips(rank + 1)) == copies
+            risks[rank] = 1 - absent if has_so_many else risks[rank]
+        absent *= max(pool - held - copies, 0) / (pool - copies)
 
 
 @kernel
@@ -145,11 +147,14 @@ def _write_outlook(
     values = group_values(loose) | 1 << built
     for index in range(state.build_count):
         values |= 0 if state.builds[index].cards & used else 1 << state.builds[index].value
-    all_safe = 1.0
+    all_safe, able = 1.0, 0
+    # A set of ranks first, since a branch for each would be mispredicted half the time.
     for rank in range(RANKS):
+        may_be_held = (risks[rank] != 0) | (hand & cards_with_pips(rank + 1) != 0)
+        able |= (has(values, capture_value(state, 4 * rank)) & may_be_held) << rank
+    while able:
+        rank, able = lowest(able), without_lowest(able)
         value, holders = capture_value(state, 4 * rank), hand & cards_with_pips(rank + 1)
-        if not has(values, value) or (risks[rank] == 0 and holders == 0):
-            continue
         reach = within_reach(state, loose, used, value) | (used if value == built else 0)
         if reach == 0:
             continue

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from casino_agents.networks.arrays import readable_batch
-from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
+from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs
 from casino_agents.networks.points import PointsRule
+from casino_agents.networks.transfers import as_array
 from casino_env import CasinoError
 from casino_env.lowlevel import VALUING, Array, PackedViews
 

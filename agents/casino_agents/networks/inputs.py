@@ -7,15 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from casino_agents.networks.arrays import checked_histories, observed_batch
 from casino_agents.networks.features import Features, features_of_observations, features_of_views
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.position_features import MATCH_SIZE
+from casino_agents.networks.transfers import as_array, upload
 from casino_env import OBSERVATION, CasinoError
 from casino_env.lowlevel import Array, PackedViews, require_readable
 
 INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
+_ROWS_STEP = 256
 
 
 class Inputs(ABC):
@@ -23,6 +26,7 @@ class Inputs(ABC):
 
     def __init__(self, game_count: int, sees_score: bool, device: torch.device) -> None:
         self._game_count, self._sees_score, self._device = game_count, sees_score, device
+        self._legal_of_features: LegalActions | None = None
 
     def __len__(self) -> int:
         return self._game_count
@@ -55,8 +59,6 @@ class Inputs(ABC):
     @cached_property
     def positions(self) -> Tensor:
         """float [games, POSITION_SIZE]: the built-in features of each position."""
-        if not self._sees_score:
-            self._features.positions[:, -MATCH_SIZE:] = 0
         return self._tensor(self._features.positions)
 
     @cached_property
@@ -76,24 +78,44 @@ class Inputs(ABC):
 
     @cached_property
     def legal(self) -> LegalActions:
-        """`games` and `ids` as arrays, from whichever source has been worked out already."""
-        if "_features" in vars(self):
-            return LegalActions(self._features.games, self._features.ids, len(self))
-        return LegalActions.of_masks(self._observed[1])
+        """`games` and `ids` as arrays."""
+        return self._legal_of_features or LegalActions.of_masks(self._observed[1])
+
+    def in_bfloat16(self) -> tuple[Tensor, Tensor]:
+        """`positions`, and `actions` with rows of zeros added, for a CPU to multiply."""
+        if "positions" in vars(self) or "actions" in vars(self):  # the reader may change them
+            return _rounded(self.positions, self.actions)
+        return self._kept_in_bfloat16
+
+    @cached_property
+    def _kept_in_bfloat16(self) -> tuple[Tensor, Tensor]:
+        """In place of the float32 ones, which would fill three times the memory with them."""
+        features = self._new_features()
+        return _rounded(self._tensor(features.positions), self._tensor(features.actions))
+
+    @cached_property
+    def _features(self) -> Features:
+        return self._new_features()
+
+    def _new_features(self) -> Features:
+        features = self._features_with_score()
+        if not self._sees_score:
+            features.positions[:, -MATCH_SIZE:] = 0
+        self._legal_of_features = LegalActions(features.games, features.ids, len(self))
+        return features
 
     @cached_property
     @abstractmethod
     def _observed(self) -> tuple[Array, Array]: ...
 
-    @cached_property
     @abstractmethod
-    def _features(self) -> Features: ...
+    def _features_with_score(self) -> Features: ...
 
     @abstractmethod
     def _histories(self) -> Array | None: ...
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+        return upload(array, self._device)
 
 
 class ViewInputs(Inputs):
@@ -107,8 +129,7 @@ class ViewInputs(Inputs):
     def _observed(self) -> tuple[Array, Array]:
         return self._views.observed()
 
-    @cached_property
-    def _features(self) -> Features:
+    def _features_with_score(self) -> Features:
         return features_of_views(self._views)
 
     def _histories(self) -> Array | None:
@@ -133,12 +154,12 @@ class ObservationInputs(Inputs):
     def _histories(self) -> Array | None:
         return self._given
 
-    @cached_property
-    def _features(self) -> Features:
+    def _features_with_score(self) -> Features:
         require_readable(*self._arrays, self._purpose)
         return features_of_observations(*self._arrays)
 
 
-def as_array(values: Any) -> Any:
-    """A tensor as an array. Anything else stays as it is."""
-    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values
+def _rounded(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    # oneDNN builds and keeps a kernel for each shape, so the shapes must be few.
+    filler = -len(actions) % _ROWS_STEP
+    return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, filler))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from casino_env.lowlevel import (
+    ACES,
     BIG_CASINO,
     DECK_SIZE,
     HIGH_ACE,
@@ -25,8 +26,6 @@ from casino_env.lowlevel import (
     count,
     is_multiple,
     kernel,
-    lowest,
-    pips,
     seat_after,
     side_count,
     side_of,
@@ -34,7 +33,6 @@ from casino_env.lowlevel import (
     side_sweeps,
     stock_size,
     unseen_cards,
-    without_lowest,
 )
 
 _OURS, _THEIRS = range(2)
@@ -80,9 +78,8 @@ MATCH_SIZE = MATCH.itemsize // 4
 
 @kernel
 def count_ranks(cards: Cards, each: float, ranks: Any) -> None:
-    while cards:
-        ranks[pips(lowest(cards)) - 1] += each
-        cards = without_lowest(cards)
+    for rank in range(RANKS):
+        ranks[rank] += each * count(cards & ACES << 4 * rank)
 
 
 @kernel

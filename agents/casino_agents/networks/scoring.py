@@ -8,8 +8,6 @@ from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, lin
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
 
-_ROWS_STEP = 256
-
 
 class ScoringNetwork(Network):
     """A trunk reads the position once, and a small scorer weighs each action in its light."""
@@ -28,12 +26,12 @@ class ScoringNetwork(Network):
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
-        actions, games, legal = inputs.actions, inputs.games, len(inputs.games)
-        if torch.is_autocast_enabled("cpu"):
-            # oneDNN builds and keeps a kernel for each shape, so the shapes must be few.
-            filler = -legal % _ROWS_STEP
-            actions, games = pad(actions, (0, 0, 0, filler)), pad(games, (0, filler))
-        position = self.trunk(inputs.positions)
-        context = self.context(position).index_select(0, games)
+        rounds = self.mixed_precision and self.logit.weight.is_cpu
+        positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
+        legal = len(inputs.games)
+        position = self.trunk(positions)
+        context = self.context(position).index_select(
+            0, pad(inputs.games, (0, len(actions) - legal))
+        )
         action = self.scorer(self.action(actions).add_(context).relu_())
         return NetworkOutput(self.logit(action)[:legal, 0], self.value(position).squeeze(1))

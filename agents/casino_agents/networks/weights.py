@@ -12,9 +12,9 @@ from casino_agents.common.names import join_options
 from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
 from casino_agents.networks.building import OWN_KINDS, build_network
 from casino_agents.networks.features import FEATURES_VERSION
-from casino_agents.networks.inputs import as_array
 from casino_agents.networks.points import PointsRule
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
+from casino_agents.networks.transfers import as_array
 from casino_env import CasinoError
 from casino_env.lowlevel import OBSERVATION_VERSION, Array
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from casino_agents.networks.inputs import as_array
+from casino_agents.networks.transfers import as_array
 from casino_agents.rollouts.games import Experience
 from casino_env import CasinoError
 from casino_env.lowlevel import NOBODY, Array, entry

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from casino_agents.networks.base import Network
-from casino_agents.networks.inputs import Inputs, as_array
+from casino_agents.networks.inputs import Inputs
+from casino_agents.networks.transfers import as_array
 from casino_agents.rollouts.settings import GameSettings
 from casino_agents.rollouts.shaping import potentials
 from casino_env import BatchEnv, IllegalMoveError, Step

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.common.settings import Layer
-from casino_agents.networks.inputs import as_array
 from casino_agents.networks.tensor_files import Attachments, TensorFormat
+from casino_agents.networks.transfers import as_array
 from casino_agents.networks.weights import INPUT_VERSIONS, check_input_versions
 from casino_agents.parallel.base import cause_of
 from casino_agents.training.checkpoint_v1 import load_version_1

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,17 @@ class MetricMeans:
             if not is_number or (number := torch.as_tensor(value).detach()).numel() != 1:
                 found = f"of shape {tuple(value.shape)}" if is_number else shown(value)
                 raise CasinoError(f"the metric {name} must be one number, not {found}")
-            self._recorded.setdefault(name, []).append(number)
+            self._recorded.setdefault(name, []).append(number.squeeze())
 
     def take(self) -> dict[str, float]:
         recorded, self._recorded = self._recorded, {}
-        return {name: sum(map(float, numbers)) / len(numbers) for name, numbers in recorded.items()}
+        return {name: _total(numbers) / len(numbers) for name, numbers in recorded.items()}
+
+
+def _total(numbers: list[Tensor]) -> float:
+    """Read together, since each read waits for a GPU."""
+    by_device = groupby(numbers, lambda number: number.device)
+    return float(sum(sum(torch.stack(list(some)).tolist()) for _, some in by_device))
 
 
 class MetricsLog:

@@ -16,6 +16,7 @@ from casino_agents.learning.contract import Algorithm, Trainer
 from casino_agents.networks.base import Network
 from casino_agents.networks.building import build_network, seeded, spec_of
 from casino_agents.networks.points import PointsRule
+from casino_agents.networks.transfers import upload
 from casino_agents.networks.trial import try_out
 from casino_agents.networks.weights import copy_weights
 from casino_agents.players import pretrained
@@ -161,7 +162,7 @@ class LocalTrainer(Trainer):
 
     def tensor(self, array: Any) -> Tensor:
         tensor = torch.as_tensor(array)
-        return (tensor.float() if tensor.is_floating_point() else tensor).to(self.device)
+        return upload(tensor.float() if tensor.is_floating_point() else tensor, self.device)
 
     def gradient_step(
         self,
