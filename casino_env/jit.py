@@ -10,23 +10,23 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 from numba.np.arrayobj import make_array, populate_array
 
-from casino_env.compiler import EntryCompiler, KernelCompiler
+from casino_env.compiler import OPTIONS, EntryCompiler, register_kernel
 from casino_env.errors import CasinoError
 from casino_env.kernel_cache import keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# NumPy's error model leaves out the zero check before every division.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ANNOUNCEMENT = "casino: compiling to machine code; later runs will reuse it\n"
 _entries: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
     """Let compiled code call `function`. From Python it stays a plain function."""
-    return cast(Function, register_jitable(pipeline_class=KernelCompiler, **_OPTIONS)(function))
+    register_kernel(function)
+    return function
 
 
 def entry(function: Function) -> Function:
@@ -43,7 +43,7 @@ def _compiled(function: Function, nogil: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse)
     _entries.add(function)
-    dispatcher = numba.njit(nogil=nogil, pipeline_class=EntryCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, pipeline_class=EntryCompiler, **OPTIONS)(function)
     keep_on_disk(dispatcher)
     return cast(Function, dispatcher)
 
@@ -60,13 +60,15 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
         if not self.announced and compilation.data["dispatcher"].py_func in _entries:
             self.announced = True
-            print("casino: compiling to machine code; later runs will reuse it", file=sys.stderr)
+            # One write, or the lines of several processes would interleave.
+            print(_ANNOUNCEMENT, end="", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
 
 
-event.register("numba:compile", _FirstCompilation())
+_first_compilation = _FirstCompilation()
+event.register("numba:compile", _first_compilation)
 
 
 def _scratch(_typing: Any, size: Any) -> Any:

@@ -33,13 +33,31 @@ from casino_tiny.middle import middle
 def outer():
     return middle()
 """
+READS_PAST_A_SLICE = """
+from casino_tiny.jit import kernel, scratch
+
+@kernel
+def inner():
+    numbers = scratch(2)
+    numbers[1] = 7
+    return numbers[:1][1]
+"""
+CALLER = """
+from casino_tiny.jit import entry
+from casino_tiny.middle import middle
+from casino_tiny.outer import outer
+
+@entry
+def caller():
+    return outer() + middle()
+"""
 
 
 @pytest.fixture
 def package(tmp_path):
     folder = tmp_path / "casino_tiny"
     folder.mkdir()
-    for name in ("jit.py", "compiler.py", "kernel_cache.py", "errors.py"):
+    for name in ("jit.py", "compiler.py", "linker.py", "kernel_cache.py", "errors.py"):
         source = Path(jit.__file__).with_name(name).read_text()
         (folder / name).write_text(source.replace("casino_env", "casino_tiny"))
     for name, source in {"__init__": "", "inner": INNER, "middle": MIDDLE, "outer": OUTER}.items():
@@ -47,11 +65,11 @@ def package(tmp_path):
     return folder
 
 
-def run(package):
-    """What `outer` returns in a new process, and whether it had to be compiled."""
+def run(package, name="outer"):
+    """What the entry returns in a new process, and whether it had to be compiled."""
     variables = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
     done = subprocess.run(
-        [sys.executable, "-B", "-c", "from casino_tiny.outer import outer; print(outer())"],
+        [sys.executable, "-B", "-c", f"from casino_tiny.{name} import {name}; print({name}())"],
         cwd=package.parent,
         env=variables | {"XDG_CACHE_HOME": str(package.parent / "user_cache")},
         capture_output=True,
@@ -72,6 +90,13 @@ def test_a_change_to_a_callee_in_another_file_is_noticed(package):
     (package / "inner.py").write_text(INNER.replace("1", "2"))
     assert run(package) == (20, True)
     assert not (package.parent / "user_cache").exists()
+
+
+def test_an_entry_can_call_one_that_came_from_the_cache(package):
+    run(package)
+    (package / "caller.py").write_text(CALLER)
+    assert run(package, "caller") == (20, True)
+    assert run(package, "caller") == (20, False)
 
 
 def test_a_read_only_install_caches_in_the_users_folder(package):
@@ -107,6 +132,14 @@ def last_words(folder, script, **variables):
     )
     assert done.returncode == 1
     return done.stderr.splitlines()[-1]
+
+
+def test_a_kernel_checks_indices_when_asked_to_whatever_is_cached(package):
+    (package / "inner.py").write_text(READS_PAST_A_SLICE)
+    assert run(package) == (70, True)
+    script = "from casino_tiny.outer import outer; outer()"
+    words = last_words(package.parent, script, NUMBA_BOUNDSCHECK="1")
+    assert words == "IndexError: index is out of bounds"
 
 
 def test_a_zipped_package_is_refused_plainly(package):
