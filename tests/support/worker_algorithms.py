@@ -48,22 +48,20 @@ class Faulty(PPO):
         def slow():
             pass
 
-        numba.extending.overload(slow)(lambda: time.sleep(7) or (lambda: None))
+        numba.extending.overload(slow)(lambda: time.sleep(8) or (lambda: None))
         numba.njit(lambda: slow())()
 
 
 class Known(Algorithm):
     """Worker k has the numbers 0 to k, and so gradients and means that can be worked out."""
 
-    class Settings:
-        padding: int = 0
-
     def __init__(self, settings, trainer):
         super().__init__(settings, trainer)
         names = ("by_trainer", "by_itself", "through_mean", "in_the_last", "unused")
         self.weights = torch.nn.ParameterDict({name: torch.zeros(()) for name in names})
-        self.weights["padding"] = torch.zeros(settings.padding)
         self.optimizer = torch.optim.SGD(self.weights.values(), lr=1)
+        self.large = torch.nn.Parameter(torch.zeros(200_000))  # too much for a meeting
+        self.optimizer_of_large = torch.optim.SGD([self.large], lr=1)
         self.buffer = ReplayBuffer(trainer, 10)
 
     def update(self):
@@ -80,11 +78,12 @@ class Known(Algorithm):
         self.optimizer.zero_grad()
         (weights["by_itself"] * worker * 2).backward()
         self.optimizer.step()
+        trainer.gradient_step(self.optimizer_of_large, self.large.sum() * worker * 3)
         self.buffer.add(numbers=numbers[1:])
         trainer.record(rows_while_one_has_none=len(self.buffer))
         self.buffer.add(numbers=np.arange(100))
         trainer.record(rows=len(self.buffer), mean=trainer.mean(numbers), worker=worker)
-        trainer.record(**{name: weights[name] for name in weights if name != "padding"})
+        trainer.record(**weights, large=self.large.mean())
         own = {"deal": trainer.env.views().sum(), "draw": trainer.rng.random()}
         trainer.record(**{f"{name}_{worker}": float(number) for name, number in own.items()})
 

@@ -1,5 +1,6 @@
 """What the workers of a run do together. All must make the same calls, in the same order."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from casino_agents.parallel.base import cause_of
 
 LOOPBACK = "127.0.0.1"
 STARTING_SECONDS = 120
-"""The time beyond the timeout that a worker has to load its libraries."""
+"""The time beyond the timeout that a worker has to load its libraries, and again to set up."""
 
 _MOST_BYTES_IN_A_MEETING = 1 << 20  # of all the workers; past this a second exchange costs little
 _LOOK_SECONDS = 0.02
@@ -51,8 +52,8 @@ class WorkerGroup:
         """The sender's `content` for the receiver, and nothing for the others."""
         return content
 
-    def excused(self) -> AbstractContextManager[None]:
-        """For work during which the others are to wait for this one, however long it takes."""
+    def excused(self, seconds: float = math.inf) -> AbstractContextManager[None]:
+        """For work of which so many seconds don't count towards the others' timeout."""
         return nullcontext()
 
 
@@ -137,8 +138,8 @@ class _Connected(WorkerGroup):
         self._meetings.meet(purpose, then=transfer)
         return bytes(received)
 
-    def excused(self) -> AbstractContextManager[None]:
-        return self._meetings.excused()
+    def excused(self, seconds: float = math.inf) -> AbstractContextManager[None]:
+        return self._meetings.excused(seconds)
 
     def close(self) -> None:
         if hasattr(self._nccl, "abort"):  # older releases of torch do it when it is dropped

@@ -4,6 +4,7 @@ Gloo hangs, or aborts the process, if workers differ in what they call. So they 
 exchange with the same call, an all-gather of frames of an agreed size, and say in it what for.
 """
 
+import math
 import pickle
 import threading
 import time
@@ -39,7 +40,7 @@ class Meetings:
         self._gloo, self._timeout = gloo, timeout
         self._make_room(0)
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._excuses: list[None] = []  # a counter that threads can share
+        self._excused_until: list[float] = []
         self._was_excused = False
         self._messenger = threading.Thread(target=self._report_while_excused, daemon=True)
         self._messenger.start()
@@ -59,14 +60,14 @@ class Meetings:
         return [message.note for message in messages]
 
     @contextmanager
-    def excused(self) -> Iterator[None]:
-        """The others wait for this worker past the timeout, for as long as its process runs."""
-        self._excuses.append(None)
+    def excused(self, seconds: float = math.inf) -> Iterator[None]:
+        """The others wait for this worker so much longer, as long as its process runs."""
+        self._excused_until.append(until := time.monotonic() + seconds)
         try:
             yield
         finally:
             self._was_excused = True
-            self._excuses.pop()
+            self._excused_until.remove(until)
 
     def close(self, cause: str | None = None) -> None:
         """Leave. With a `cause` the others are told of it, unless all know of a failure."""
@@ -81,7 +82,8 @@ class Meetings:
         with suppress(CasinoError):  # the next meeting raises it again
             while not self._closed.wait(min(self._timeout / 10, 1)):
                 was_excused, self._was_excused = self._was_excused, False
-                if (was_excused or self._excuses) and self._lock.acquire(blocking=False):
+                is_excused = time.monotonic() < max(self._excused_until, default=0)
+                if (was_excused or is_excused) and self._lock.acquire(blocking=False):
                     try:
                         self._round(_Message(_BUSY, None))
                     finally:

@@ -29,9 +29,8 @@ class ScoringNetwork(Network):
         rounds = self.mixed_precision and self.logit.weight.is_cpu
         positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
         legal = len(inputs.games)
+        games = pad(inputs.games, (0, len(actions) - legal))
         position = self.trunk(positions)
-        context = self.context(position).index_select(
-            0, pad(inputs.games, (0, len(actions) - legal))
-        )
+        context = self.context(position).index_select(0, games)
         action = self.scorer(self.action(actions).add_(context).relu_())
         return NetworkOutput(self.logit(action)[:legal, 0], self.value(position).squeeze(1))

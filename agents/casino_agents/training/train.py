@@ -103,14 +103,11 @@ def _learn(
     settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
     check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
     from casino_agents.training import workers
-    from casino_agents.training.checkpoint import Checkpoints
     from casino_agents.training.loop import Loop
-    from casino_agents.training.trainer import LocalTrainer
 
     is_new = folder is None or not (folder / CHECKPOINT_FILE).exists()
     with torch_threads(settings.threads), workers.started(settings, is_new) as group:
-        trainer = LocalTrainer(settings, is_new, group)
-        checkpoints = Checkpoints(trainer)  # refuses unsavable state before there is a folder
+        trainer, checkpoints = workers.set_up(settings, is_new, group)  # before there is a folder
         folder = folder or folders.new_folder(settings)
         with folders.claimed(folder, settings, resume):
             Loop(trainer, checkpoints, folder, progress).run()

@@ -8,7 +8,7 @@ from casino_agents.common.names import split_options
 from casino_agents.common.plugins import adopt_classes, classes_by_value
 from casino_agents.common.signals import stop_requests
 from casino_agents.common.threads import torch_threads
-from casino_agents.distributed.group import WorkerGroup
+from casino_agents.distributed.group import STARTING_SECONDS, WorkerGroup
 from casino_agents.distributed.launch import torchrun_launch
 from casino_agents.distributed.local import local_workers
 from casino_agents.distributed.torchrun import torchrun_workers
@@ -33,6 +33,15 @@ def started(settings: TrainSettings, start: bool) -> AbstractContextManager[Work
     return local_workers(settings.workers, settings.worker_timeout, work)
 
 
+def set_up(
+    settings: TrainSettings, start: bool, group: WorkerGroup
+) -> tuple[LocalTrainer, Checkpoints]:
+    """What every worker does first. It refuses an algorithm whose state can't be saved."""
+    with group.excused(STARTING_SECONDS):
+        trainer = LocalTrainer(settings, start, group)
+        return trainer, Checkpoints(trainer)
+
+
 def _follow(settings: TrainSettings, start: bool, classes: bytes, group: WorkerGroup) -> None:
     adopt_classes(classes)
     with (
@@ -40,8 +49,7 @@ def _follow(settings: TrainSettings, start: bool, classes: bytes, group: WorkerG
         torch_threads(settings.threads),
         warnings.catch_warnings(action="ignore", category=CasinoWarning),  # the first gives them
     ):
-        trainer = LocalTrainer(settings, start, group)
-        checkpoints = Checkpoints(trainer)
+        trainer, checkpoints = set_up(settings, start, group)
         while True:
             match next_order(group, stop.is_set()):
                 case Order.UPDATE, progress:

@@ -1,0 +1,125 @@
+"""Stopping the workers of a run, and their faults."""
+
+import multiprocessing
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+from casino_agents import Run
+from casino_agents.training import curve
+from casino_env import CasinoError
+from tests.support.commands import CASINO, output_of, started, wait_until
+from tests.support.training import (
+    BUILT_IN,
+    OWN,
+    TINY_FLAGS,
+    UPDATE,
+    same_weights,
+    stopped_run,
+    timeless,
+    tiny_run,
+)
+from tests.support.worker_algorithms import Faulty
+
+FAULTY = {"algorithm": Faulty, "workers": 2, "updates": 8, "checkpoint_seconds": 0}
+
+
+@pytest.fixture(autouse=True)
+def no_process_left():
+    before = multiprocessing.active_children()
+    yield
+    assert set(multiprocessing.active_children()) <= set(before)
+
+
+@pytest.fixture(scope="module")
+def faultless(tmp_path_factory):
+    return tiny_run(tmp_path_factory.mktemp("faultless"), **FAULTY).folder
+
+
+@pytest.mark.parametrize("algorithm", [*BUILT_IN, OWN[1]])
+def test_a_stopped_run_ends_as_one_never_stopped(tmp_path, algorithm):
+    settings = {"algorithm": algorithm, "workers": 2, "opponent": ["self", "pool"], "pool_every": 2}
+    whole = tiny_run(tmp_path / "whole", 12, **settings)
+    assert stopped_run(tmp_path / "parts", 3, 12, **settings).summary["steps"] == 6 * UPDATE
+    parts = tiny_run(tmp_path / "parts", 12, resume=True, **settings)
+    assert parts.summary["steps"] == 12 * UPDATE
+    assert same_weights(whole.folder, parts.folder)
+    assert timeless(whole.metrics) == timeless(parts.metrics)
+
+
+@pytest.mark.parametrize(
+    ("fault", "line"),
+    [
+        ("freeze 1", "^a worker has not answered for 5 s"),
+        ("hang 0", "worker 1 has ended: a worker has not answered for 5 s.*in hang"),
+        ("fail 1", "^worker 1 failed: Faulty failed: KeyError: 'oops' .*in fail"),
+        ("fail 0", "^Faulty failed: KeyError"),
+        ("step_once_more 1", "out of step: worker 0 came to trainer.mean .* a step of self.optim"),
+        ("drift 1", "networks have come to differ"),
+    ],
+)
+def test_a_fault_ends_the_run_with_a_clear_line(tmp_path, monkeypatch, fault, line):
+    monkeypatch.setenv("FAULT", fault)
+    with pytest.raises(CasinoError, match=line):
+        tiny_run(tmp_path, **FAULTY, worker_timeout=5)
+    assert Run(tmp_path).summary["updates"] == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "line"), [("die 1", "^worker 1 died"), ("hang 1", "has not answered for 5 s")]
+)
+def test_a_run_that_lost_a_worker_resumes_exactly(tmp_path, monkeypatch, faultless, fault, line):
+    test_a_fault_ends_the_run_with_a_clear_line(tmp_path, monkeypatch, fault, line)
+    monkeypatch.delenv("FAULT")
+    assert same_weights(tiny_run(tmp_path, **FAULTY, resume=True).folder, faultless)
+
+
+def test_any_worker_that_is_asked_to_stop_has_the_run_saved(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT", "stop 1")
+    with pytest.raises(KeyboardInterrupt, match="saved"):
+        tiny_run(tmp_path, **FAULTY | {"updates": 100})
+    assert Run(tmp_path).summary["updates"] == 4
+
+
+def test_compiling_and_evaluating_dont_count_towards_the_timeout(tmp_path, monkeypatch, faultless):
+    measure, delays = curve.measure, [0, 8]
+    monkeypatch.setenv("FAULT", "compile_slowly 1")
+    monkeypatch.setattr(
+        curve, "measure", lambda *given: time.sleep(delays.pop()) or measure(*given)
+    )
+    tiny_run(tmp_path, **FAULTY, worker_timeout=5, evaluations=1, curve_matches=2)
+    assert not delays
+    assert same_weights(tmp_path, faultless)
+
+
+def test_damage_to_another_workers_part_of_a_checkpoint_is_noticed(tmp_path):
+    file = stopped_run(tmp_path, 1, 8, workers=2).folder / "checkpoint.safetensors"
+    content = bytearray(file.read_bytes())
+    content[-5] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(CasinoError, match="worker 1 failed: its part of the checkpoint is damaged"):
+        tiny_run(tmp_path, 8, workers=2, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
+    ids=["Ctrl-C", "SIGKILL to the first"],
+)
+def test_a_command_that_is_ended_leaves_no_process(tmp_path, send, number, status):
+    out, log = tmp_path / "run", tmp_path / "log.txt"
+    command = [*CASINO, "train", *TINY_FLAGS, "--workers", "2", "--seconds", "600", "--out", out]
+    with started(*command, log=log) as process:
+        metrics = out / "metrics.csv"
+        wait_until(lambda: metrics.exists() and "entropy" in metrics.read_text(), process)
+        children = process.children(recursive=True)
+        send(process.pid, number)
+        output_of(process, status)
+    assert children
+    assert all(one.status() == psutil.STATUS_ZOMBIE for one in psutil.wait_procs(children, 10)[1])
+    assert "Traceback" not in log.read_text()
+    if number == signal.SIGINT:
+        assert Run(out).summary["updates"] == len(metrics.read_text().splitlines()) - 1
