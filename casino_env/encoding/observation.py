@@ -1,6 +1,6 @@
 """Writing what a seat may know as a vector of floats."""
 
-from typing import Any
+from typing import Any, cast
 
 from casino_env.encoding.layout import (
     OBSERVATION,
@@ -17,9 +17,21 @@ from casino_env.jit import kernel
 from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
 from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS
-from casino_env.rules.state import Array, State, is_multiple, seat_after, stock_size, unseen_cards
+from casino_env.rules.state import (
+    Array,
+    State,
+    is_multiple,
+    seat_after,
+    stock_size,
+    turns_between,
+    unseen_cards,
+)
 
-_FIRST_PILE = 3 * DECK_SIZE  # in the vector: after hand, loose and unseen
+# Where these planes start in the vector.
+_PILES, _PLAYED_LAST, _MOVE_CARDS = (
+    cast(Any, OBSERVATION.fields)[name][1] // OBSERVATION[name].base.itemsize
+    for name in ("piles", "played_last", "move_cards")
+)
 
 
 @kernel
@@ -37,11 +49,15 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
     paint(seen.unseen, unseen_cards(state, seat), 1.0)
     for place in range(state.players):
         paint(seen.piles[place], state.piles[seat_after(state, seat, place)], 1.0)
-    # Storing is what takes the time, so only the numbers that are still unwritten are cleared.
-    vector[_FIRST_PILE + state.players * DECK_SIZE :] = 0
     paint(seen.played_last, state.played_last, 1.0)
+    # Storing is what takes the time, so only the numbers that are still unwritten are cleared.
+    vector[_PILES + state.players * DECK_SIZE : _PLAYED_LAST] = 0
+    for index in range(_MOVE_CARDS, OBSERVATION_SIZE):
+        vector[index] = 0
     for place in range(state.players):
         _write_seat(state, seat_after(state, seat, place), place, seen)
+    for index in range(state.build_count):
+        _write_build(state, state.builds[index], seat, seen)
     # An unfinished move shows a hand card, so only the mover may see it.
     if turn.opening != NO_OPENING and seat == state.turn:
         paint(seen.move_cards, turn.picked | 1 << card_of(turn.opening), 1.0)
@@ -56,13 +72,14 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
 
 
 @kernel
+def _level(place: int) -> float:
+    """What stands for a seat in a plane of cards."""
+    return (place + 1) / MAX_PLAYERS
+
+
+@kernel
 def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
-    level = (place + 1) / MAX_PLAYERS
-    paint_over(seen.played_by, state.played[seat], level)
-    for index in range(state.build_count):
-        build = state.builds[index]
-        if build.owner == seat:
-            _write_build(build, level, seen)
+    paint_over(seen.played_by, state.played[seat], _level(place))
     seen.seated[place] = 1
     seen.turn[place] = seat == state.turn and not state.over
     seen.dealer[place] = seat == state.dealer
@@ -73,15 +90,11 @@ def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
 
 
 @kernel
-def _write_build(build: Any, owner: float, seen: Any) -> None:
-    cards, multiple = build.cards, is_multiple(build)
-    while cards:
-        card = lowest(cards)
-        seen.build_value[card] = build.value / HIGH_ACE
-        seen.build_owner[card] = owner
-        seen.build_multiple[card] = multiple
-        seen.build_lowest[card] = (lowest(build.cards) + 1) / DECK_SIZE
-        cards = without_lowest(cards)
+def _write_build(state: State, build: Any, seat: int, seen: Any) -> None:
+    paint_over(seen.build_value, build.cards, build.value / HIGH_ACE)
+    paint_over(seen.build_owner, build.cards, _level(turns_between(state, seat, build.owner)))
+    paint_over(seen.build_multiple, build.cards, is_multiple(build))
+    paint_over(seen.build_lowest, build.cards, (lowest(build.cards) + 1) / DECK_SIZE)
 
 
 @kernel

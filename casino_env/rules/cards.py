@@ -68,6 +68,11 @@ def cards_with_pips(number: int) -> Cards:
 
 
 @kernel
+def cards_of_rank(card: Card) -> Cards:
+    return ACES << (card & ~3)
+
+
+@kernel
 def cards_up_to(number: int) -> Cards:
     """Every card with at most `number` pips."""
     return (1 << 4 * min(number, RANKS)) - 1

@@ -13,6 +13,7 @@ from casino_env.rules.cards import (
     NUMERALS,
     Cards,
     Values,
+    cards_of_rank,
     has,
     highest,
     lowest,
@@ -37,7 +38,7 @@ def list_openings(state: State, openings: Array) -> int:
     on_table, can_trail = _values_on_table(state), may_trail(state)
     is_plain = not (state.built or state.rules.two_item_builds or state.rules.royal)
     hand = cards = state.hands[state.turn]
-    found = 0
+    found, in_hand = 0, held_values(state, hand)
     while cards:
         card = lowest(cards)
         cards = without_lowest(cards)
@@ -49,7 +50,8 @@ def list_openings(state: State, openings: Array) -> int:
             found += has(on_table, value)
         elif has(on_table, value):
             found += _is_open(state, FIRST_CAPTURE + card)
-        held = held_values(state, rest)
+        is_last_of_rank = rest & cards_of_rank(card) == 0
+        held = in_hand & ~(is_last_of_rank << value)
         values = on_table << pips(card) & _values_in_reach(state, rest, held)
         values |= on_table & held & 1 << value
         while values:

@@ -143,6 +143,13 @@ def seat_after(state: State, seat: int, turns: int) -> int:
 
 
 @kernel
+def turns_between(state: State, seat: int, later: int) -> int:
+    """How many turns after `seat` the `later` one plays: the inverse of `seat_after`."""
+    turns = seat - later if state.rules.counterclockwise else later - seat
+    return turns + int(state.players) if turns < 0 else turns
+
+
+@kernel
 def side_count(state: State) -> int:
     """Side s is led by seat s, so the first seats stand for the sides."""
     return 2 if state.rules.partnerships else int(state.players)
