@@ -15,7 +15,13 @@ class _Code(JITCodeLibrary):  # type: ignore[misc]
     """The LLVM instructions of one function, without those of the functions that it calls."""
 
     def _optimize_functions(self, module: Any) -> None:
+        """Tidy what Numba writes, once, before it is copied into any caller."""
         module.data_layout = self._codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()  # most of it moves values to the stack and back
+        passes.add_mem_copy_opt_pass()  # or a record would be copied by an instruction a byte
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._pass_builder())
 
     def _calls(self) -> Counter[Any]:
         """All the code that this reaches, with the number of places that call each."""
@@ -49,11 +55,6 @@ class KernelCode(_Code):
     """A kernel becomes machine code only as a part of its callers."""
 
     def finalize(self) -> None:
-        # Most of what Numba writes moves values to the stack and back. That need go only once.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(self._final_module, self._pass_builder())
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:

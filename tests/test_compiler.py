@@ -92,6 +92,19 @@ def test_a_users_function_gets_all_of_numbas_passes():
     assert {"inline_closure_likes", "nopython_rewrites", "ir_legalization"} <= set(passes)
 
 
+def test_a_record_is_copied_whole():
+    @entry
+    def copy(records, source, target):
+        records[target] = records[source]
+
+    records = np.arange(200, dtype=np.int64).view([("numbers", np.int64, 100)])
+    copy(records, 1, 0)
+    copy(records, 1, 1)
+    assert records["numbers"].tolist() == [list(range(100, 200))] * 2
+    (instructions,) = copy.inspect_llvm().values()
+    assert instructions.count("store i8") < 100
+
+
 def test_a_kernel_can_print(capsys):
     @kernel
     def shown(number):
