@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 WORD_BITS = 64
 
 _PLANE_SIZE = 52
-_LANES = 16
+_LANES = 8
 _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 

@@ -28,9 +28,9 @@ from casino_env.rules.state import (
 )
 
 # Where these planes start in the vector.
-_PILES, _PLAYED_LAST, _MOVE_CARDS = (
+_PILES, _PLAYED_BY, _MOVE_CARDS = (
     cast(Any, OBSERVATION.fields)[name][1] // OBSERVATION[name].base.itemsize
-    for name in ("piles", "played_last", "move_cards")
+    for name in ("piles", "played_by", "move_cards")
 )
 
 
@@ -49,9 +49,12 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
     paint(seen.unseen, unseen_cards(state, seat), 1.0)
     for place in range(state.players):
         paint(seen.piles[place], state.piles[seat_after(state, seat, place)], 1.0)
+    paint(seen.played_by, state.played[seat], _level(0))
+    for place in range(1, state.players):
+        paint_over(seen.played_by, state.played[seat_after(state, seat, place)], _level(place))
     paint(seen.played_last, state.played_last, 1.0)
     # Storing is what takes the time, so only the numbers that are still unwritten are cleared.
-    vector[_PILES + state.players * DECK_SIZE : _PLAYED_LAST] = 0
+    vector[_PILES + state.players * DECK_SIZE : _PLAYED_BY] = 0
     for index in range(_MOVE_CARDS, OBSERVATION_SIZE):
         vector[index] = 0
     for place in range(state.players):
@@ -79,7 +82,6 @@ def _level(place: int) -> float:
 
 @kernel
 def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
-    paint_over(seen.played_by, state.played[seat], _level(place))
     seen.seated[place] = 1
     seen.turn[place] = seat == state.turn and not state.over
     seen.dealer[place] = seat == state.dealer
