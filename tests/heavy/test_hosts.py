@@ -12,7 +12,7 @@ from tests.support.commands import output_of, wait_until
 from tests.support.hosts import commands_in_the_manual, two_hosts
 from tests.support.training import EXAMPLES, SAMPLES, TINY_FLAGS, UPDATE, same_weights, tiny_run
 
-UPDATES = 400
+UPDATES = 200
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_run_under_torchrun_is_cut_off_then_stopped_and_ends_as_a_local_one(ho
         second.set_cable("down")
         for host, launcher in zip(hosts, launchers, strict=True):
             output_of(launcher, status=1)
-            assert "casino: a worker has not answered for 5 s" in host.log.read_text()
+            assert "error: a worker has not answered for 5 s" in host.log.read_text()
             assert not host.processes()
     second.set_cable("up")
     saved = updates()

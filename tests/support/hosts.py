@@ -24,7 +24,7 @@ def ip(*words):
 
 
 class Host:
-    """Its commands have a home of their own, can't see the other host's, and have no name server."""
+    """Its commands have a home of their own, no sight of the other's, and no name server."""
 
     def __init__(self, top, number):
         self.name, self.address = f"casino-{secrets.token_hex(4)}", ADDRESSES[number]
@@ -87,6 +87,8 @@ def two_hosts():
             ip("-n", host.name, "address", "add", f"{host.address}/30", "dev", "cable")
             ip("-n", host.name, "link", "set", "lo", "up")
             host.set_cable("up")
+            # Ray looks this route up, and sends nothing. It ends here, so as not to be counted.
+            ip("-n", host.name, "route", "add", "8.8.8.8", "dev", "lo", "src", host.address)
             assert "default" not in ip("-n", host.name, "route")
         yield hosts
 
