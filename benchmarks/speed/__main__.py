@@ -5,11 +5,15 @@ only those: python -m benchmarks.speed loop batch
 """
 
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from benchmarks.speed.isolation import measure
+from benchmarks.speed.commands import CASINO, FIRST_STEP, ONLY_LEARNING
+from benchmarks.speed.isolation import in_turns, measure
+from benchmarks.speed.sources import HERE, RELEASE, release
 
 GAMES = 1024
-TURNS = 3
+SEEDS = range(3)
 
 
 def print_table(header, rows):
@@ -23,15 +27,6 @@ def print_rates(title, rates, baseline):
     print_table((title, "steps a second", f"relative to {baseline}"), rows)
 
 
-def best_rates(loops):
-    """The loops take turns, so that a busy spell of the machine can't fall on only one of them."""
-    rates = dict.fromkeys(loops, 0.0)
-    for _ in range(TURNS):
-        for key, (cores, *call) in loops.items():
-            rates[key] = max(rates[key], measure(*call, cores=cores))
-    return rates
-
-
 def loop():
     loops = {
         "Casino, PettingZoo loop": (1, "environments.pettingzoo"),
@@ -39,7 +34,7 @@ def loop():
         "PettingZoo Texas hold'em": (1, "peers.pettingzoo", "texas_holdem_v4"),
         "OpenSpiel gin rummy": (1, "peers.openspiel", "gin_rummy"),
     }
-    print_rates("one game, one core", best_rates(loops), "PettingZoo Leduc")
+    print_rates("one game, one core", in_turns(loops, max), "PettingZoo Leduc")
 
 
 def batch():
@@ -50,14 +45,13 @@ def batch():
         "Pgx sparrow mahjong": (1, "peers.pgx", "sparrow_mahjong", GAMES),
         "the limit: only writing Casino's bytes": (1, "environments.bare_writes", GAMES),
     }
-    print_rates(f"{GAMES:,} games, one core", best_rates(loops), "Pgx Leduc")
+    print_rates(f"{GAMES:,} games, one core", in_turns(loops, max), "Pgx Leduc")
 
 
 def scaling():
     sizes, rows = (GAMES, 10_000, 100_000), []
-    rates = best_rates(
-        {(games, n): (n, "environments.batch", games, True, n) for games in sizes for n in (1, 2)}
-    )
+    loops = {(size, n): (n, "environments.batch", size, True, n) for size in sizes for n in (1, 2)}
+    rates = in_turns(loops, max)
     for games in sizes:
         one, two = rates[games, 1], rates[games, 2]
         memory = measure("environments.batch_memory", games)
@@ -67,37 +61,105 @@ def scaling():
 
 
 def commands():
-    tournament = ("eval", "greedy", "random", "--matches", "100000")
-    seconds = {
-        "import and a first step, never compiled": measure("commands.first_step", False, cores=2),
-        "import and a first step, compiled": measure("commands.first_step", True, cores=2),
-        "`casino --help`": measure("commands.casino", "--help", cores=2),
-        "`casino train --help`": measure("commands.casino", "train", "--help", cores=2),
-        f"`casino {' '.join(tournament)}`": measure("commands.casino", *tournament, cores=2),
-    }
-    print_table(("command", "seconds"), [(name, f"{time:.2f}") for name, time in seconds.items()])
+    lines = ("--help", "train --help", "eval greedy random --matches 100000")
+    calls = {f"`casino {one}`": (2, "commands.seconds", (*CASINO, *one.split())) for one in lines}
+    rows = [(name, f"{seconds:.2f}") for name, seconds in in_turns(calls, min).items()]
+    print_table(("command", "seconds"), rows)
+
+
+def compiling():
+    train, rows = (*CASINO, "train", "--steps", "1"), []
+    with release() as released:
+        for name, command in ("import and a step", FIRST_STEP), ("`casino train --steps 1`", train):
+            for state, compiled in ("compiled", True), ("nothing compiled", False):
+                calls = {
+                    one: (2, "commands.seconds", command, one, compiled) for one in (HERE, released)
+                }
+                now, then = in_turns(calls, min).values()
+                rows.append((f"{name}, {state}", f"{now:.1f}", f"{then:.1f}", f"{now / then:.2f}"))
+    print_table(("command", "seconds", f"at {RELEASE}", "ratio"), rows)
 
 
 def training():
     rows = []
     for seconds in (2, 15):
-        run = measure("commands.training", seconds, cores=2)
-        figures = f"{run['rate']:,.0f}", f"{run['win_rate']:.1%}", f"{run['megabytes']:.0f}"
-        rows.append((str(seconds), *figures))
-    print_table(("seconds of PPO", "steps a second", "wins v greedy", "peak MB"), rows)
+        run = measure("commands.training", f"--seconds {seconds}", cores=2)
+        rows.append((str(seconds), f"{run.win_rate:.1%}"))
+    print_table(("seconds of PPO", "wins v greedy"), rows)
+    with release() as released:
+        runs = {
+            RELEASE: (1, "commands.training_rate", "", released),
+            "one worker": (1, "commands.training_rate", ""),
+        }
+        print_rates("PPO, one core", in_turns(runs, max, 5), RELEASE)
+
+
+def workers():
+    runs = {
+        "one worker": (2, "commands.training_rate", ""),
+        "`--workers 2`": (2, "commands.training_rate", "--workers 2"),
+    }
+    print_rates("PPO, two cores", in_turns(runs, max, 5), "one worker")
+    rows = []
+    for name, size in (
+        ("one number", 1),
+        ("PPO's gradient", measure("workers.gradient_size")),
+        ("a million weights", 10**6),
+    ):
+        seconds = measure("workers.exchange", size, cores=2)
+        rows.append((name, f"{4 * size:,}", f"{1e6 * seconds:,.0f}"))
+    print_table(("two workers add up", "bytes from each", "µs"), rows)
+
+
+def strength():
+    rows = []
+    for seconds, seed in ((seconds, seed) for seconds in (10, 60) for seed in SEEDS):
+        with TemporaryDirectory() as folder:
+            outs = {count: Path(folder, str(count)) for count in (2, 1)}
+            for count, out in outs.items():
+                flags = f"{ONLY_LEARNING} --seconds {seconds} --seed {seed} --workers {count}"
+                measure("commands.training", flags, HERE, out, cores=2)
+            rows.append((str(seconds), str(seed), *measure("workers.lead", *outs.values())))
+    print_table(("seconds of PPO", "seed", "two workers' wins v one", "margin a round"), rows)
+
+
+def memory():
+    sizes, rows = ((1, 1), (2, 1), (4, 1), (8, 1), (1, 10), (2, 10)), []
+    for count, millions in sizes:
+        peaks = []
+        for algorithm in ("ppo", "dmc"):
+            flags = f"--algorithm {algorithm} --workers {count} --steps {count * millions * 10**6}"
+            run = measure("commands.training", f"{ONLY_LEARNING} {flags}", cores=2)
+            peaks.append(f"{run.megabytes:.0f}")
+        rows.append((str(count), str(millions), *peaks))
+    print_table(("workers", "million steps each", "peak MB of any, PPO", "DMC"), rows)
 
 
 def solving():
     rows = []
     for work in ("equilibrium", "exploitability"):
-        for rules in ("tiny", "mini"):
-            runs = [measure(f"solving.{work}", rules) for _ in range(TURNS)]
+        calls = {rules: (1, f"solving.{work}", rules) for rules in ("tiny", "mini")}
+        for rules, runs in in_turns(calls, list).items():
             seconds, megabytes = (min(run[key] for run in runs) for key in ("seconds", "megabytes"))
             rows.append((work, f"`{rules}`", f"{seconds:.2f}", f"{megabytes:,.0f}"))
     print_table(("one core", "game", "seconds", "peak MB"), rows)
 
 
-SECTIONS = {one.__name__: one for one in (loop, batch, scaling, commands, training, solving)}
+SECTIONS = {
+    one.__name__: one
+    for one in (
+        loop,
+        batch,
+        scaling,
+        commands,
+        compiling,
+        training,
+        workers,
+        strength,
+        memory,
+        solving,
+    )
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -1,52 +1,63 @@
-"""Whole commands, timed from outside as a user would."""
+"""Whole commands, timed from outside as a user would. Each runs in an empty folder."""
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from benchmarks.speed.sources import HERE, variables_for
 
 CASINO = (sys.executable, "-m", "casino_agents")
-_FIRST_STEP = (
+FIRST_STEP = (
+    sys.executable,
+    "-c",
     "import casino_env; env = casino_env.env(); env.reset();"
-    "env.step(env.last()[0]['action_mask'].argmax())"
+    "env.step(env.last()[0]['action_mask'].argmax())",
 )
+ONLY_LEARNING = "--evaluations 0 --final-matches 0"
 
 
-def _seconds(*command: str, repeats: int = 3, **variables: str) -> float:
-    times = []
-    for _ in range(repeats):
+class Training(NamedTuple):
+    rate: float
+    win_rate: float | None
+    """Against greedy, in the closing matches."""
+    megabytes: float
+    """The peak of the largest process."""
+
+
+def seconds(command: tuple[str, ...], source: Path = HERE, compiled: bool = True) -> float:
+    """Unless `compiled`, it finds no machine code from earlier runs."""
+    with TemporaryDirectory() as folder:
+        variables = variables_for(source) | ({} if compiled else {"NUMBA_CACHE_DIR": folder})
         start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
-        times.append(time.perf_counter() - start)
-    return min(times)
+        _run(command, folder, variables)
+        return time.perf_counter() - start
 
 
-def first_step(compiled: bool) -> float:
-    if compiled:
-        return _seconds(sys.executable, "-c", _FIRST_STEP)
-    with tempfile.TemporaryDirectory() as empty:
-        return _seconds(sys.executable, "-c", _FIRST_STEP, repeats=1, NUMBA_CACHE_DIR=empty)
+def training(flags: str, source: Path = HERE, out: Path | None = None) -> Training:
+    with TemporaryDirectory() as folder:
+        out = out or Path(folder, "run")
+        command = (*CASINO, "train", "--out", str(out), *flags.split())
+        megabytes = _run(command, folder, variables_for(source))
+        summary, win_rate = json.loads((out / "run.json").read_text()), None
+        if (results := out / "results.json").exists():
+            win_rate = json.loads(results.read_text())["pairs"][0]["win_rate"]
+    return Training(summary["steps"] / summary["seconds"], win_rate, megabytes)
 
 
-def casino(*words: str) -> float:
-    return _seconds(*CASINO, *words, repeats=2)
+def training_rate(flags: str, source: Path = HERE) -> float:
+    return training(f"{ONLY_LEARNING} --seconds 5 {flags}", source).rate
 
 
-def training(seconds: float) -> dict[str, float]:
-    """A default run of this length. The win rate is that of its closing 2,000 matches."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [*CASINO, "train", "--out", folder, "--seconds", str(seconds)]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise subprocess.CalledProcessError(status, command)
-        summary = json.loads(Path(folder, "run.json").read_text())
-        against_greedy = json.loads(Path(folder, "results.json").read_text())["pairs"][0]
-    return {
-        "rate": summary["steps"] / summary["seconds"],
-        "win_rate": against_greedy["win_rate"],
-        "megabytes": usage.ru_maxrss / 1024,
-    }
+def _run(command: tuple[str, ...], folder: str, variables: dict[str, str]) -> float:
+    """Returns the peak megabytes."""
+    silent = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    child = subprocess.Popen(command, cwd=folder, env=os.environ | variables, **silent)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return usage.ru_maxrss / 1024

@@ -10,7 +10,15 @@ import pytest
 from casino_agents import Run, evaluate
 from tests.support.commands import output_of, wait_until
 from tests.support.hosts import commands_in_the_manual, two_hosts
-from tests.support.training import EXAMPLES, SAMPLES, TINY_FLAGS, UPDATE, same_weights, tiny_run
+from tests.support.training import (
+    EXAMPLES,
+    SAMPLES,
+    TINY,
+    TINY_FLAGS,
+    UPDATE,
+    same_weights,
+    tiny_run,
+)
 
 UPDATES = 200
 
@@ -67,6 +75,19 @@ def test_a_run_under_torchrun_is_cut_off_then_stopped_and_ends_as_a_local_one(ho
     assert not (second.home / "runs").exists()
     local = tiny_run(tmp_path, UPDATES, algorithm=f"{EXAMPLES}/own_loss.py:KLPenalty", workers=2)
     assert same_weights(folder, local.folder)
+
+
+def test_a_script_under_torchrun_has_the_workers_for_each_of_its_runs(hosts):
+    launch = commands_in_the_manual("torchrun").partition("-m casino_agents")[0]
+    for host in hosts:
+        (host.home / "study.py").write_text(
+            "from casino_agents import train\n"
+            "for out in 'ab':\n"
+            f"    print(train(out=out, workers=2, steps=1, **{TINY}).summary['steps'])"
+        )
+    with on_both(hosts, f"{launch} study.py") as launchers:
+        printed = [output_of(launcher).split() for launcher in launchers]
+    assert printed == [[str(2 * UPDATE)] * 2, []]
 
 
 def test_a_tournament_on_ray_outlives_a_host_and_equals_the_local_one(hosts, monkeypatch):

@@ -8,13 +8,14 @@ import time
 import psutil
 import pytest
 
-from casino_agents import Run
+from casino_agents import Run, exploit
 from casino_agents.training import curve
 from casino_env import CasinoError
 from tests.support.commands import CASINO, output_of, started, wait_until
 from tests.support.training import (
     BUILT_IN,
     OWN,
+    TINY,
     TINY_FLAGS,
     UPDATE,
     same_weights,
@@ -48,6 +49,17 @@ def test_a_stopped_run_ends_as_one_never_stopped(tmp_path, algorithm):
     assert parts.summary["steps"] == 12 * UPDATE
     assert same_weights(whole.folder, parts.folder)
     assert timeless(whole.metrics) == timeless(parts.metrics)
+
+
+@pytest.mark.parametrize("algorithm", ["dmc", OWN[1]])
+def test_a_worker_may_have_no_rows_for_a_gradient_step(tmp_path, algorithm):
+    run = tiny_run(tmp_path, 2, algorithm=algorithm, workers=2, games=1, rollout=2)
+    assert run.summary["finished"]
+
+
+def test_a_best_response_may_have_workers(tmp_path):
+    found = exploit("greedy", out=tmp_path, steps=1, matches=2, workers=2, progress=False, **TINY)
+    assert found.run.summary["steps"] == 2 * UPDATE
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tests.support.checks import refused
 
 @pytest.fixture
 def trainer():
-    return SimpleNamespace(rng=np.random.default_rng(0))
+    return SimpleNamespace(rng=np.random.default_rng(0), worker=0, workers=1, mean=np.mean)
 
 
 def held(buffer):
@@ -24,7 +24,8 @@ def test_a_replay_buffer_keeps_the_latest_rows_whole(trainer, at_once):
         buffer.add(number=numbers, pair=np.stack([numbers, -numbers], axis=1))
     assert held(buffer) == list(range(15, 25))
     sample = buffer.sample(500)
-    assert set(sample["number"]) == set(range(15, 25))
+    assert (type(sample["number"]), type(sample["pair"])) == (torch.Tensor, np.ndarray)
+    assert set(sample["number"].tolist()) == set(range(15, 25))
     assert np.array_equal(sample["pair"][:, 1], -sample["number"])
 
 

@@ -54,6 +54,17 @@ def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
     assert first[1] == second[1]
 
 
+def test_products_in_bfloat16_are_close_and_see_a_readers_changes_to_the_inputs():
+    exact, rounding = network_of("scoring"), network_of("scoring")
+    rounding.mixed_precision = True
+    step = BatchEnv(5).reset()
+    inputs = exact.inputs(step.observation, step.action_mask)
+    before = rounding.predict(inputs)[1]
+    np.testing.assert_allclose(before, exact.predict(inputs)[1], atol=0.03)
+    inputs.positions.mul_(3)
+    np.testing.assert_allclose(rounding.predict(inputs)[1], 3 * before, atol=0.05)
+
+
 def test_features_of_a_worked_position():
     game = Game.setup(["9S 5H KC", "2C 3C 4C"], "4D 5D TD AS")
     features = features_of_observations(*batch_of_one(encode(game.view(0))))

@@ -1,5 +1,8 @@
 import operator
 import os
+import time
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -22,3 +25,29 @@ def test_workers_have_one_thread_and_their_death_is_one_line():
 
     with pytest.raises(CasinoError, match="a worker process died"):
         work()
+
+
+class Meeting(NamedTuple):
+    """A job that notes which jobs are under way, after a second and once so many are."""
+
+    folder: Path
+    cores: int
+    awaited: int = 1
+
+    def run(self, folder):
+        folder.with_suffix(".running").touch()
+        time.sleep(1)
+        while len(running := sorted(folder.parent.glob("*.running"))) < self.awaited:
+            time.sleep(0.05)
+        folder.write_text("".join(one.stem for one in running))
+        while not all(one.with_suffix("").exists() for one in running):
+            time.sleep(0.05)
+        folder.with_suffix(".running").unlink()
+
+
+def test_jobs_go_side_by_side_as_far_as_their_cores_allow(tmp_path):
+    sizes = {"a": (2, 2), "b": (1, 2), "c": (3,), "d": (4,)}
+    jobs = [Meeting(tmp_path / name, *size) for name, size in sizes.items()]
+    with open_executor(3) as executor:
+        assert [failure for _, failure in executor.run(jobs)] == [None] * 4
+    assert [job.folder.read_text() for job in jobs] == ["ab", "ab", "c", "d"]

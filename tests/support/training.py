@@ -18,6 +18,12 @@ EXAMPLES = SAMPLES.parents[1] / "examples"
 BUILT_IN = ["ppo", "mmd", "dmc", "nfsp"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
+SEVERAL_MINIBATCHES = [
+    {"algorithm": "ppo", "critic_sees_hands": True},
+    {"algorithm": "mmd"},
+    {"algorithm": "dmc", "batch_size": 64},
+    {"algorithm": "nfsp"},
+]
 UPDATE = 16 * 8
 TINY = {
     "games": 16,
@@ -39,6 +45,21 @@ def tiny_run(out, updates=2, **settings):
 def tiny_trainer(**changes):
     changes = as_changes(None, False, TINY | changes)
     return LocalTrainer(resolve_request(TrainRequest(), None, changes))
+
+
+def waits_between_gradient_steps(count_waits, **changes):
+    """By how much `count_waits()` grows from the first gradient step of an update to its last."""
+    trainer, counts = tiny_trainer(**changes | {"rollout": 64}), []
+    trainer.run_update(0)  # which sets the optimizers up
+
+    def gradient_step(*arguments, **keywords):
+        LocalTrainer.gradient_step(trainer, *arguments, **keywords)
+        counts.append(count_waits())
+
+    trainer.gradient_step = gradient_step
+    trainer.run_update(0)
+    assert len(counts) > 1
+    return counts[-1] - counts[0]
 
 
 def stopped_run(folder, after, updates, **settings):

@@ -1,10 +1,22 @@
 """Training on a GPU, where there is one."""
 
+import warnings
+
 import pytest
 import torch
 
 from casino_agents import evaluate
-from tests.support.training import BUILT_IN, OWN, same_weights, stopped_run, tiny_run
+from casino_agents.learning import ReplayBuffer
+from tests.support.training import (
+    BUILT_IN,
+    OWN,
+    SEVERAL_MINIBATCHES,
+    same_weights,
+    stopped_run,
+    tiny_run,
+    tiny_trainer,
+    waits_between_gradient_steps,
+)
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -31,3 +43,29 @@ def test_a_run_resumes_exactly_and_plays_on_the_cpu(settings, tmp_path):
 def test_a_run_may_change_its_device_on_resuming(algorithm, first, then, tmp_path):
     stopped_run(tmp_path, 2, 4, algorithm=algorithm, device=first)
     assert tiny_run(tmp_path, 4, resume=True, device=then).summary["finished"]
+
+
+@pytest.mark.parametrize("settings", SEVERAL_MINIBATCHES, ids=lambda one: one["algorithm"])
+def test_no_minibatch_waits_for_the_gpu(settings):
+    with warnings.catch_warnings(record=True, action="always") as waits:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            assert waits_between_gradient_steps(waits.__len__, device="cuda", **settings) == 0
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert waits, "drawing actions does wait"
+
+
+def test_a_buffer_keeps_tensors_on_the_gpu():
+    buffer = ReplayBuffer(tiny_trainer(device="cuda"), 4)
+    buffer.add(number=torch.arange(10, device="cuda"))
+    drawn = buffer.sample(200)["number"]
+    assert (drawn.device.type, drawn.unique().tolist()) == ("cuda", [6, 7, 8, 9])
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_workers_on_two_gpus_resume_exactly(tmp_path):
+    settings = {"device": "cuda", "workers": 2}
+    whole = tiny_run(tmp_path / "whole", 12, **settings)
+    stopped_run(tmp_path / "parts", 3, 12, **settings)
+    assert same_weights(whole, tiny_run(tmp_path / "parts", 12, resume=True, **settings))

@@ -6,10 +6,7 @@ import pytest
 
 from casino_agents import Run, train
 from casino_env import CasinoError
-from tests.support.training import (
-    SAMPLES,
-    tiny_run,
-)
+from tests.support.training import SAMPLES, tiny_run
 from tests.support.worker_algorithms import Known, Listening
 
 pytestmark = pytest.mark.mostly_torch
