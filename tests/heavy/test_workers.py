@@ -53,7 +53,7 @@ def test_a_stopped_run_ends_as_one_never_stopped(tmp_path, algorithm):
 
 @pytest.mark.parametrize("algorithm", ["dmc", OWN[1]])
 def test_a_worker_may_have_no_rows_for_a_gradient_step(tmp_path, algorithm):
-    run = tiny_run(tmp_path, 2, algorithm=algorithm, workers=2, games=1, rollout=2)
+    run = tiny_run(tmp_path, 2, algorithm=algorithm, workers=2, games=1)
     assert run.summary["finished"]
 
 
