@@ -1,6 +1,7 @@
 """Choosing among the legal actions by their logits, each game with its own random stream."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +21,15 @@ def sample(logits: Array, games: Array, temperature: float, streams: Array) -> t
         np.full(len(streams), NO_CHOICE, np.int64),
         np.zeros(len(streams), np.float32),
     )
-    _sample(logits, games, float(temperature), streams, chosen, log_probs)
+    _sample(logits, games, float(temperature), streams, np.empty(len(games)), (chosen, log_probs))
     return chosen, log_probs
 
 
 @entry
 def _sample(
-    logits: Array, games: Array, temperature: float, streams: Array, chosen: Array, log_probs: Array
+    logits: Array, games: Array, temperature: float, streams: Array, weights: Array, out: Any
 ) -> None:
-    end = 0
+    (chosen, log_probs), end = out, 0
     while end < len(games):
         game, first, best = games[end], end, end
         while end < len(games) and games[end] == game:
@@ -41,10 +42,11 @@ def _sample(
             continue
         total = 0.0
         for index in range(first, end):
-            total += math.exp((logits[index] - logits[best]) / temperature)
+            weights[index] = math.exp((logits[index] - logits[best]) / temperature)
+            total += weights[index]
         left = total * uniform(streams[game:])
         for index in range(first, end):
-            left -= math.exp((logits[index] - logits[best]) / temperature)
+            left -= weights[index]
             if left < 0:
                 chosen[game] = index
                 break

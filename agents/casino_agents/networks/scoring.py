@@ -1,7 +1,8 @@
 """The default network, which scores each legal action from its features."""
 
 import torch
-from torch.nn.functional import pad
+from torch import Tensor
+from torch.nn import functional
 
 from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
@@ -29,8 +30,15 @@ class ScoringNetwork(Network):
         rounds = self.mixed_precision and self.logit.weight.is_cpu
         positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
         legal = len(inputs.games)
-        games = pad(inputs.games, (0, len(actions) - legal))
+        games = functional.pad(inputs.games, (0, len(actions) - legal)) if rounds else inputs.games
         position = self.trunk(positions)
-        context = self.context(position).index_select(0, games)
-        action = self.scorer(self.action(actions).add_(context).relu_())
-        return NetworkOutput(self.logit(action)[:legal, 0], self.value(position).squeeze(1))
+        action = self.scorer(self._in_context(actions, position, games).relu_())
+        logits = self.logit(action).squeeze(1)[:legal]
+        return NetworkOutput(logits, self.value(position).squeeze(1))
+
+    def _in_context(self, actions: Tensor, position: Tensor, games: Tensor) -> Tensor:
+        """`action(actions) + context(position)[games]`, in half the passes over memory."""
+        bias = self.context.bias + self.action.bias
+        summed = functional.linear(position, self.context.weight, bias).index_select(0, games)
+        # Autocast leaves alone what is done in place.
+        return summed.addmm_(actions.to(summed.dtype), self.action.weight.T.to(summed.dtype))

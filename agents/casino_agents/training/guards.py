@@ -63,7 +63,7 @@ def check_gradients(parameters: list[Tensor]) -> None:
 
 
 def as_one_vector(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+    return torch.cat([tensor.flatten() for tensor in tensors]).detach()
 
 
 def check_finite(tensors: list[Tensor], steps: int) -> None:

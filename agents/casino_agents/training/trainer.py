@@ -179,7 +179,7 @@ class LocalTrainer(Trainer):
         self._averager.average(optimizer)
         guards.check_gradients(parameters)
         if max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(parameters, max_grad_norm)
+            _clip(parameters, max_grad_norm)
         if learning_rate is not None:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate
@@ -205,6 +205,13 @@ def _points_rule(algorithm: Algorithm, settings: TrainSettings) -> PointsRule | 
     if settings.episode != "round" or settings.reward == "win" or settings.win_bonus:
         return None
     return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))
+
+
+def _clip(parameters: list[Tensor], longest: float) -> None:
+    gradients = [one.grad for one in parameters if one.grad is not None]
+    # Most are short enough, and to look costs a CPU less than to clip. A GPU would have to wait.
+    if not all(one.is_cpu for one in gradients) or guards.as_one_vector(gradients).norm() > longest:
+        nn.utils.clip_grad_norm_(parameters, longest)
 
 
 @torch.no_grad()
