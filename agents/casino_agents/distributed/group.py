@@ -4,19 +4,25 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from datetime import timedelta
-from functools import reduce
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from numba.core import event
 from torch import Tensor
 
 from casino_agents.common.plugins import one_line
-from casino_agents.distributed.meetings import Meetings, WorkerLostError, finish
+from casino_agents.distributed.frames import finish
+from casino_agents.distributed.meetings import Meetings, WorkerLostError
 from casino_agents.parallel.base import cause_of
 
 LOOPBACK = "127.0.0.1"
@@ -70,7 +76,8 @@ def joined(
         check: Raises if waiting for the others to start is in vain.
     """
     _await_everyone(store, place.workers, timeout + STARTING_SECONDS, check)
-    meetings = Meetings(_connect(store, place, timeout), timeout)
+    with _starting_patient_threads():
+        meetings = Meetings(_connect(store, place, timeout), timeout)
     cause = None
     try:
         with (
@@ -119,11 +126,12 @@ class _Connected(WorkerGroup):
             return numbers, notes
         here = numbers.cpu()
         if self.workers * here.nbytes > _MOST_BYTES_IN_A_MEETING:
-            notes = self._meetings.meet(purpose, note, lambda gloo: finish(gloo.allreduce([here])))
-            return here.to(numbers.device), notes
-        shared = self.share(purpose, (here.numpy(), note))
-        total = np.asarray(reduce(np.add, (array for array, _ in shared)))
-        return torch.from_numpy(total).to(numbers.device), [note for _, note in shared]
+            notes = self._meetings.meet(
+                purpose, note, then=lambda gloo: finish(gloo.allreduce([here]))
+            )
+        else:
+            notes = self._meetings.meet(purpose, note, here.view(-1).numpy())
+        return here.to(numbers.device), notes
 
     def carry(self, purpose: str, sender: int, receiver: int, content: bytes = b"") -> bytes:
         size = self.share(purpose, len(content))[sender]
@@ -168,6 +176,20 @@ def _await_everyone(
             raise WorkerLostError(f"only {arrived} of {workers} workers came in {seconds:g} s")
         time.sleep(_LOOK_SECONDS)
         arrived = store.add("arrived", 0)
+
+
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """Threads started in the block don't take a core from another when they wake, on Linux.
+
+    Gloo's listener otherwise ousts its sender, and spins for milliseconds on a lock that it holds.
+    """
+    with ExitStack() as stack:
+        with suppress(AttributeError, OSError):  # not Linux, or not allowed
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def _connect(store: dist.Store, place: Place, timeout: float) -> Any:

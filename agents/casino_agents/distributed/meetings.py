@@ -1,7 +1,6 @@
 """How workers wait for one another, so that any fault ends in an error and never in a hang.
 
-Gloo hangs, or aborts the process, if workers differ in what they call. So they all begin every
-exchange with the same call, an all-gather of frames of an agreed size, and say in it what for.
+Before they do anything together, they tell each other what they have come for.
 """
 
 import math
@@ -10,18 +9,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from typing import Any, NamedTuple
 
-import torch
-from torch.distributed import Work
+import numpy as np
 
+from casino_agents.distributed.frames import Frames
 from casino_env import CasinoError
+from casino_env.lowlevel import Array
 
 _BUSY, _FAILED = "busy", "failed"
-_LENGTH_BYTES, _SPARE_BYTES = 8, 256
 _LONGEST_CAUSE = 2000
-_GLANCE = timedelta(seconds=0.2)
+_NO_NUMBERS = np.zeros(0)
 
 
 class WorkerLostError(CasinoError):
@@ -37,8 +35,7 @@ class Meetings:
     def __init__(self, gloo: Any, timeout: float) -> None:
         self.failure: CasinoError | None = None
         """Why there can be no more meetings."""
-        self._gloo, self._timeout = gloo, timeout
-        self._make_room(0)
+        self._frames, self._timeout = Frames(gloo), timeout
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._excused_until: list[float] = []
         self._was_excused = False
@@ -46,17 +43,25 @@ class Meetings:
         self._messenger.start()
 
     def meet(
-        self, purpose: str, note: Any = None, then: Callable[[Any], object] | None = None
+        self,
+        purpose: str,
+        note: Any = None,
+        numbers: Array = _NO_NUMBERS,
+        then: Callable[[Any], object] | None = None,
     ) -> list[Any]:
-        """Every worker's note, once all have come for this purpose. `then` is what they all do."""
+        """Every worker's note, once all have come for this purpose.
+
+        The vector `numbers` becomes the sum of everyone's, and `then` is what they all do next.
+        """
         with self._lock:
-            messages = self._round(_Message(purpose, note))
+            messages = self._round(_Message(purpose, note), numbers)
             while any(message.purpose == _BUSY for message in messages):
-                messages = self._round(_Message(purpose, note))
+                messages = self._round(_Message(purpose, note), numbers)
             self._require_one_purpose(messages)
+            self._frames.add_up(numbers)
             if then:
                 with self._noticing_a_loss():
-                    then(self._gloo)
+                    then(self._frames.gloo)
         return [message.note for message in messages]
 
     @contextmanager
@@ -76,7 +81,7 @@ class Meetings:
         if cause is not None:
             with suppress(CasinoError):
                 self._round(_Message(_FAILED, cause[:_LONGEST_CAUSE]))
-        del self._gloo  # which closes its connections
+        del self._frames.gloo  # which closes its connections
 
     def _report_while_excused(self) -> None:
         with suppress(CasinoError):  # the next meeting raises it again
@@ -89,32 +94,16 @@ class Meetings:
                     finally:
                         self._lock.release()
 
-    def _round(self, own: _Message) -> list[_Message]:
+    def _round(self, own: _Message, numbers: Array = _NO_NUMBERS) -> list[_Message]:
         if self.failure:
             raise self.failure
         with self._noticing_a_loss():
-            messages = list(map(pickle.loads, self._all_gather(pickle.dumps(own))))
+            messages = list(map(pickle.loads, self._frames.exchange(pickle.dumps(own), numbers)))
         for worker, (purpose, cause) in enumerate(messages):
             if purpose == _FAILED:
                 self.failure = WorkerLostError(f"worker {worker} failed: {cause}")
                 raise self.failure
         return messages
-
-    def _all_gather(self, content: bytes) -> list[memoryview]:
-        """A frame has the length, and what fits. If any was cut short, all try again with room."""
-        whole = len(content).to_bytes(_LENGTH_BYTES, "little") + content
-        self._own.numpy().data[: len(whole)] = whole[: len(self._own)]
-        finish(self._gloo._allgather_base(self._all.view(-1), self._own))
-        frames = [frame.data for frame in self._all.numpy()]
-        longest = max(int.from_bytes(frame[:_LENGTH_BYTES], "little") for frame in frames)
-        if _LENGTH_BYTES + longest > len(self._own):
-            self._make_room(longest)
-            return self._all_gather(content)
-        return [frame[_LENGTH_BYTES:] for frame in frames]
-
-    def _make_room(self, size: int) -> None:
-        self._own = torch.zeros(size + _SPARE_BYTES, dtype=torch.uint8, device="cpu")
-        self._all = self._own.new_zeros(self._gloo.size(), len(self._own))
 
     def _require_one_purpose(self, messages: list[_Message]) -> None:
         for worker, (purpose, _) in enumerate(messages):
@@ -141,11 +130,3 @@ class Meetings:
                 else "the connection to a worker broke: it was stopped or killed, or lost another"
             )
             raise self.failure from error
-
-
-def finish(work: Work) -> None:
-    """Wait in short spells, between which Python can act on Ctrl-C."""
-    while not work.is_completed():
-        with suppress(RuntimeError):
-            work.wait(_GLANCE)
-    work.wait()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -41,15 +42,15 @@ class GradientAverager:
         if self._group.workers == 1:
             return
         parameters, self._averaged = parameters_of(optimizer), optimizer
-        flat = torch.cat([_dense_gradient(one).flatten() for one in parameters])
+        flat = _flatten_dense_tensors([_dense_gradient(one) for one in parameters])
         name = self._names.get(id(optimizer), "an optimizer")
         purpose = f"a step of {name} ({len(flat):,} weights)"
         reached = [one.grad is not None for one in parameters]
         total, everyones = self._group.add_up(purpose, flat, reached)
-        means = torch.split(total.div_(self._group.workers), [one.numel() for one in parameters])
+        means = _unflatten_dense_tensors(total.div_(self._group.workers), parameters)
         for parameter, mean, *reached in zip(parameters, means, *everyones, strict=True):
             if any(reached):
-                parameter.grad = mean.view_as(parameter).to(parameter.dtype)
+                parameter.grad = mean if mean.dtype == parameter.dtype else mean.to(parameter.dtype)
 
     def _before_a_step(self, optimizer: Optimizer, *_arguments: object) -> None:
         if optimizer is not self._averaged:
@@ -58,7 +59,9 @@ class GradientAverager:
 
 
 def _dense_gradient(parameter: Tensor) -> Tensor:
-    return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
+    if (gradient := parameter.grad) is None:
+        return torch.zeros_like(parameter)
+    return gradient.to_dense() if gradient.is_sparse else gradient
 
 
 def mean_over(group: WorkerGroup, values: Any) -> Any:
