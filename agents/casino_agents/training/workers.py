@@ -39,7 +39,9 @@ def set_up(
     """What every worker does first. It refuses an algorithm whose state can't be saved."""
     with group.excused(STARTING_SECONDS):
         trainer = LocalTrainer(settings, start, group)
-        return trainer, Checkpoints(trainer)
+        checkpoints = Checkpoints(trainer)
+    group.share("the end of setting up")  # or the run's clock would count the wait for the last
+    return trainer, checkpoints
 
 
 def _follow(settings: TrainSettings, start: bool, classes: bytes, group: WorkerGroup) -> None:
