@@ -91,7 +91,7 @@ def training():
             RELEASE: (1, "commands.training_rate", "", released),
             "one worker": (1, "commands.training_rate", ""),
         }
-        print_rates("PPO, one core", in_turns(runs, max, 5), RELEASE)
+        print_rates("PPO, one core", in_turns(runs, max), RELEASE)
 
 
 def workers():
@@ -99,7 +99,7 @@ def workers():
         "one worker": (2, "commands.training_rate", ""),
         "`--workers 2`": (2, "commands.training_rate", "--workers 2"),
     }
-    print_rates("PPO, two cores", in_turns(runs, max, 5), "one worker")
+    print_rates("PPO, two cores", in_turns(runs, max), "one worker")
     rows = []
     for name, size in (
         ("one number", 1),

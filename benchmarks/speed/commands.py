@@ -50,7 +50,7 @@ def training(flags: str, source: Path = HERE, out: Path | None = None) -> Traini
 
 
 def training_rate(flags: str, source: Path = HERE) -> float:
-    return training(f"{ONLY_LEARNING} --seconds 5 {flags}", source).rate
+    return training(f"{ONLY_LEARNING} --seconds 15 {flags}", source).rate
 
 
 def _run(command: tuple[str, ...], folder: str, variables: dict[str, str]) -> float:

@@ -23,16 +23,20 @@ from tests.support.training import (
     timeless,
     tiny_run,
 )
-from tests.support.worker_algorithms import Faulty
+from tests.support.worker_algorithms import Faulty, Late
 
 FAULTY = {"algorithm": Faulty, "workers": 2, "updates": 8, "checkpoint_seconds": 0}
 
 
 @pytest.fixture(autouse=True)
-def no_process_left():
-    before = multiprocessing.active_children()
+def no_process_or_socket_left():
+    def in_use():
+        sockets = (one.laddr for one in psutil.Process().net_connections())
+        return {*multiprocessing.active_children(), *sockets}
+
+    before = in_use()
     yield
-    assert set(multiprocessing.active_children()) <= set(before)
+    assert in_use() <= before
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +109,11 @@ def test_compiling_and_evaluating_dont_count_towards_the_timeout(tmp_path, monke
     tiny_run(tmp_path, **FAULTY, worker_timeout=5, evaluations=1, curve_matches=2)
     assert not delays
     assert same_weights(tmp_path, faultless)
+
+
+def test_the_clock_starts_when_the_last_worker_is_ready(tmp_path):
+    run = tiny_run(tmp_path, algorithm=Late, workers=2, steps=None, seconds=Late.SECONDS / 2)
+    assert run.summary["updates"] > 1
 
 
 def test_damage_to_another_workers_part_of_a_checkpoint_is_noticed(tmp_path):

@@ -52,6 +52,16 @@ class Faulty(PPO):
         numba.njit(lambda: slow())()
 
 
+class Late(PPO):
+    """The second worker is slow to set up."""
+
+    SECONDS = 6
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        time.sleep(self.SECONDS * trainer.worker)
+
+
 class Known(Algorithm):
     """Worker k has the numbers 0 to k, and so gradients and means that can be worked out."""
 

@@ -28,6 +28,7 @@ from tests.support.training import (
     stopped_run,
     timeless,
     tiny_run,
+    tiny_trainer,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has not changed self.network")
@@ -122,6 +123,17 @@ def test_state_of_every_kind_resumes_exactly_with_no_saving_code(tmp_path):
     assert same_weights(whole, resumed)
     assert timeless(resumed.metrics) == timeless(whole.metrics)
     assert [math.isnan(row["odd/loss"]) for row in whole.metrics] == [True, False] * 5
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"), [(1, [-0.6, -0.8]), (6, [-3, -4]), (None, [-3, -4])]
+)
+def test_a_gradient_is_shortened_only_past_its_limit(limit, expected):
+    first, second, unused = weights = [nn.Parameter(torch.zeros(())) for _ in range(3)]
+    loss, optimizer = 3 * first + 4 * second, torch.optim.SGD(weights, lr=1)
+    tiny_trainer().gradient_step(optimizer, loss, max_grad_norm=limit)
+    assert [first.item(), second.item()] == pytest.approx(expected, abs=1e-5)
+    assert unused.grad is None
 
 
 def test_the_trainer_counts_steps_and_progress_and_averages_metrics(tmp_path):

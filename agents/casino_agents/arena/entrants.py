@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 
 from casino_agents.common.plugins import one_line
 from casino_agents.common.versions import lasting_name

@@ -7,6 +7,7 @@ import math
 import pickle
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -121,6 +122,7 @@ class Meetings:
         try:
             yield
         except RuntimeError as error:
+            traceback.clear_frames(error.__traceback__)  # they would keep gloo's sockets open
             # The first to give up cuts the others off, a moment before their own time is up.
             has_waited = time.monotonic() - start > 0.9 * self._timeout
             self.failure = WorkerLostError(

@@ -104,9 +104,14 @@ def _learn(
     check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
     from casino_agents.training import workers
     from casino_agents.training.loop import Loop
+    from casino_agents.training.precompiling import compiling_ahead
 
     is_new = folder is None or not (folder / CHECKPOINT_FILE).exists()
-    with torch_threads(settings.threads), workers.started(settings, is_new) as group:
+    with (
+        compiling_ahead(),
+        torch_threads(settings.threads),
+        workers.started(settings, is_new) as group,
+    ):
         trainer, checkpoints = workers.set_up(settings, is_new, group)  # before there is a folder
         folder = folder or folders.new_folder(settings)
         with folders.claimed(folder, settings, resume):
