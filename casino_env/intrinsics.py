@@ -41,9 +41,10 @@ def _painter(keeps_the_rest: bool) -> Callable[[Any, int, float], None]:
         for start in range(0, _PLANE_SIZE, _LANES):
             lanes = min(_LANES, _PLANE_SIZE - start)
             place = _vector_at(context, builder, signature.args[0], plane, _INT32(start), lanes)
-            some = builder.trunc(builder.lshr(cards, cards.type(start)), _INT32)
-            own_bits = ir.VectorType(_INT32, lanes)([1 << lane for lane in range(lanes)])
-            bits = builder.and_(_in_every_lane(builder, some, lanes), own_bits)
+            first = start % _INT32.width  # so that each half of the cards is spread only once
+            half = builder.trunc(builder.lshr(cards, cards.type(start - first)), _INT32)
+            own_bits = ir.VectorType(_INT32, lanes)([1 << first + lane for lane in range(lanes)])
+            bits = builder.and_(_in_every_lane(builder, half, lanes), own_bits)
             is_set = builder.icmp_unsigned("!=", bits, bits.type(None))
             levels = _in_every_lane(builder, level, lanes)
             rest = builder.load(place, align=1) if keeps_the_rest else levels.type(None)

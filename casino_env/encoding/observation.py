@@ -16,7 +16,7 @@ from casino_env.intrinsics import paint, paint_over
 from casino_env.jit import kernel
 from casino_env.rules.actions import CAPTURE, announced_value, card_of, kind_of
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
-from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS
+from casino_env.rules.options import MAX_HAND_SIZE, MAX_PLAYERS, MIN_PLAYERS
 from casino_env.rules.state import (
     Array,
     State,
@@ -47,14 +47,13 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
     paint(seen.hand, state.hands[seat], 1.0)
     paint(seen.loose, state.loose, 1.0)
     paint(seen.unseen, unseen_cards(state, seat), 1.0)
-    for place in range(state.players):
-        paint(seen.piles[place], state.piles[seat_after(state, seat, place)], 1.0)
     paint(seen.played_by, state.played[seat], _level(0))
     for place in range(1, state.players):
         paint_over(seen.played_by, state.played[seat_after(state, seat, place)], _level(place))
     paint(seen.played_last, state.played_last, 1.0)
-    # Storing is what takes the time, so only the numbers that are still unwritten are cleared.
-    vector[_PILES + state.players * DECK_SIZE : _PLAYED_BY] = 0
+    # Storing is what takes the time, so only the numbers that may stay unwritten are cleared.
+    for index in range(_PILES + MIN_PLAYERS * DECK_SIZE, _PLAYED_BY):
+        vector[index] = 0
     for index in range(_MOVE_CARDS, OBSERVATION_SIZE):
         vector[index] = 0
     for place in range(state.players):
@@ -82,6 +81,7 @@ def _level(place: int) -> float:
 
 @kernel
 def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
+    paint(seen.piles[place], state.piles[seat], 1.0)
     seen.seated[place] = 1
     seen.turn[place] = seat == state.turn and not state.over
     seen.dealer[place] = seat == state.dealer
