@@ -41,6 +41,14 @@ def test_the_hosts_notice_an_attempt_to_get_out(hosts):
     assert [host.attempts_to_get_out() > 0 for host in hosts] == [True, False]
 
 
+def test_all_workers_end_when_the_first_starts_no_run(hosts):
+    with on_both(hosts, f"{commands_in_the_manual('torchrun')} --help") as launchers:
+        assert ["--workers" in output_of(launcher) for launcher in launchers] == [True, False]
+    with on_both(hosts, f"{commands_in_the_manual('torchrun')} --workers 1") as launchers:
+        output_of(launchers[0], status=1)
+    assert "torchrun started 2 workers" in hosts[0].log.read_text()
+
+
 def test_a_run_under_torchrun_is_cut_off_then_stopped_and_ends_as_a_local_one(hosts, tmp_path):
     first, second = hosts
     shutil.copy(EXAMPLES / "own_loss.py", first.home)

@@ -23,9 +23,10 @@ from tests.support.training import (
     timeless,
     tiny_run,
 )
-from tests.support.worker_algorithms import Faulty, Late
+from tests.support.worker_algorithms import Faulty, Late, Slow
 
 FAULTY = {"algorithm": Faulty, "workers": 2, "updates": 8, "checkpoint_seconds": 0}
+FAULTY |= {"critic_sees_hands": True}
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,13 @@ def no_process_or_socket_left():
 @pytest.fixture(scope="module")
 def faultless(tmp_path_factory):
     return tiny_run(tmp_path_factory.mktemp("faultless"), **FAULTY).folder
+
+
+def fail_in_update_2(folder, monkeypatch, fault, line):
+    monkeypatch.setenv("FAULT", fault)
+    with pytest.raises(CasinoError, match=line):
+        tiny_run(folder, **FAULTY, worker_timeout=5)
+    assert Run(folder).summary["updates"] == 2
 
 
 @pytest.mark.parametrize("algorithm", [*BUILT_IN, OWN[1]])
@@ -75,20 +83,20 @@ def test_a_best_response_may_have_workers(tmp_path):
         ("fail 0", "^Faulty failed: KeyError"),
         ("step_once_more 1", "out of step: worker 0 came to trainer.mean .* a step of self.optim"),
         ("drift 1", "networks have come to differ"),
+        ("mirror 1", "networks have come to differ"),
+        ("drift_in_the_critic 1", "networks have come to differ"),
     ],
 )
 def test_a_fault_ends_the_run_with_a_clear_line(tmp_path, monkeypatch, fault, line):
-    monkeypatch.setenv("FAULT", fault)
-    with pytest.raises(CasinoError, match=line):
-        tiny_run(tmp_path, **FAULTY, worker_timeout=5)
-    assert Run(tmp_path).summary["updates"] == 2
+    fail_in_update_2(tmp_path, monkeypatch, fault, line)
 
 
 @pytest.mark.parametrize(
-    ("fault", "line"), [("die 1", "^worker 1 died"), ("hang 1", "has not answered for 5 s")]
+    ("fault", "line"),
+    [("die 1", "^worker 1 died.*crashed$"), ("hang 1", "has not answered for 5 s")],
 )
 def test_a_run_that_lost_a_worker_resumes_exactly(tmp_path, monkeypatch, faultless, fault, line):
-    test_a_fault_ends_the_run_with_a_clear_line(tmp_path, monkeypatch, fault, line)
+    fail_in_update_2(tmp_path, monkeypatch, fault, line)
     monkeypatch.delenv("FAULT")
     assert same_weights(tiny_run(tmp_path, **FAULTY, resume=True).folder, faultless)
 
@@ -109,6 +117,11 @@ def test_compiling_and_evaluating_dont_count_towards_the_timeout(tmp_path, monke
     tiny_run(tmp_path, **FAULTY, worker_timeout=5, evaluations=1, curve_matches=2)
     assert not delays
     assert same_weights(tmp_path, faultless)
+
+
+def test_workers_that_are_equally_slow_after_an_evaluation_keep_nobody_waiting(tmp_path):
+    settings = {"algorithm": Slow, "workers": 2, "evaluations": 1, "curve_matches": 2}
+    assert tiny_run(tmp_path, 2, **settings, worker_timeout=4).summary["finished"]
 
 
 def test_the_clock_starts_when_the_last_worker_is_ready(tmp_path):

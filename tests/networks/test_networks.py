@@ -65,6 +65,15 @@ def test_products_in_bfloat16_are_close_and_see_a_readers_changes_to_the_inputs(
     np.testing.assert_allclose(rounding.predict(inputs)[1], 3 * before, atol=0.05)
 
 
+def test_every_layer_is_called_so_that_its_hooks_run():
+    network, called = network_of("scoring"), set()
+    for layer in network.children():
+        layer.register_forward_hook(lambda layer, *_: called.add(layer))
+    step = BatchEnv(5).reset()
+    network.outputs(step.observation, step.action_mask)
+    assert called == set(network.children())
+
+
 def test_features_of_a_worked_position():
     game = Game.setup(["9S 5H KC", "2C 3C 4C"], "4D 5D TD AS")
     features = features_of_observations(*batch_of_one(encode(game.view(0))))

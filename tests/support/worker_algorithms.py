@@ -44,6 +44,12 @@ class Faulty(PPO):
     def drift(self):
         self.network.value.bias.data += 1
 
+    def mirror(self):
+        self.network.context.weight.data *= -1
+
+    def drift_in_the_critic(self):
+        next(self.critic.parameters()).data += 1
+
     def compile_slowly(self):
         def slow():
             pass
@@ -96,6 +102,51 @@ class Known(Algorithm):
         trainer.record(**weights, large=self.large.mean())
         own = {"deal": trainer.env.views().sum(), "draw": trainer.rng.random()}
         trainer.record(**{f"{name}_{worker}": float(number) for name, number in own.items()})
+
+
+class Unusual(Algorithm):
+    """Every way to take a step. Each weight's mean gradient is known, and no worker's own."""
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.early = torch.nn.Parameter(torch.zeros(()))
+        (self.early * trainer.worker).backward()
+        torch.optim.SGD([self.early], lr=1).step()
+
+    def update(self):
+        trainer, worker = self.trainer, self.trainer.worker
+        trainer.env.step(trainer.env.batch.action_mask().argmax(axis=1))
+        turned = torch.nn.Parameter(torch.zeros(3, 2).T)
+        trainer.gradient_step(torch.optim.SGD([turned], lr=1, fused=True), turned[0].sum() * worker)
+        table = torch.nn.Embedding.from_pretrained(torch.zeros(3, 2), freeze=False, sparse=True)
+        row = table(torch.tensor(worker)).sum()
+        trainer.gradient_step(torch.optim.SparseAdam(table.parameters(), lr=1), row)
+        trainer.record(early=self.early, turned=turned[0].sum(), sparse=table.weight.sum())
+        trainer.record(
+            by_place=self.minimum(lambda optimizer, closure: optimizer.step(closure)),
+            by_name=self.minimum(lambda optimizer, closure: optimizer.step(closure=closure)),
+        )
+
+    def minimum(self, step):
+        weight = torch.nn.Parameter(torch.zeros(()))
+        optimizer = torch.optim.LBFGS([weight], line_search_fn="strong_wolfe")
+
+        def closure():
+            optimizer.zero_grad()
+            (loss := (weight - 4 * self.trainer.worker) ** 2).backward()
+            return loss
+
+        step(optimizer, closure)
+        assert weight.item() == self.trainer.mean(weight.item())
+        return weight
+
+
+class Slow(PPO):
+    """All workers take longer over an update than `worker_timeout`, so that none waits."""
+
+    def update(self):
+        time.sleep(self.trainer.settings.worker_timeout + 1)
+        super().update()
 
 
 class Listening(PPO):

@@ -7,7 +7,7 @@ import pytest
 from casino_agents import Run, train
 from casino_env import CasinoError
 from tests.support.training import SAMPLES, tiny_run
-from tests.support.worker_algorithms import Known, Listening
+from tests.support.worker_algorithms import Known, Listening, Unusual
 
 pytestmark = pytest.mark.mostly_torch
 
@@ -32,6 +32,13 @@ def test_workers_average_gradients_and_statistics_and_share_buffers(tmp_path):
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)
     for name in ("deal", "draw"):
         assert len({found[f"{name}_{worker}"] for worker in range(3)}) == 3
+
+
+@pytest.mark.filterwarnings("ignore:Unusual has not changed")
+def test_any_optimizers_step_is_averaged_whatever_the_layout_of_its_gradients(tmp_path):
+    (found,) = tiny_run(tmp_path, algorithm=Unusual, workers=2, steps=1).metrics
+    expected = {"early": -0.5, "turned": -1.5, "sparse": -4, "by_place": 2, "by_name": 2}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_stored_run_of_two_workers_resumes_with_two_alone(tmp_path):

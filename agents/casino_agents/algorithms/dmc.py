@@ -49,7 +49,7 @@ class DMC(Algorithm):
         self.network.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         order = trainer.rng.permutation(len(finished["returns"]))
-        # By the mean, so that every worker takes equally many gradient steps, if with no rows.
+        # By the mean, so that all workers take equally many gradient steps. Some may have no rows.
         minibatches = math.ceil(trainer.mean(len(order)) / settings.batch_size)
         for rows in np.array_split(order, minibatches) if minibatches else ():
             inputs = trainer.env.inputs(finished["views"][rows])

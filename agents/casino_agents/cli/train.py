@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Self
 
+from casino_agents.cli.flags import UsageError
 from casino_agents.cli.training_flags import TrainingFlags
 from casino_agents.distributed.launch import torchrun_launch
 
@@ -15,10 +16,15 @@ class Command(TrainingFlags):
     def parse(cls, program: str, words: list[str]) -> Self:
         if (launch := torchrun_launch()) is None:
             return super().parse(program, words)
-        # The other workers get their settings, and the files that those name, from the first.
-        return super().parse(
-            program, ["--workers", str(launch.workers), *words] * (not launch.worker)
-        )
+        if launch.worker:  # it gets its settings, and the files that those name, from the first
+            return super().parse(program, [])
+        from casino_agents.distributed.torchrun import lead
+
+        lead(launch)  # at once, so that the others end after --help too
+        command = super().parse(program, ["--workers", str(launch.workers), *words])
+        if command.workers != launch.workers:
+            raise UsageError(f"torchrun started {launch.workers} workers, so leave out --workers")
+        return command
 
     def run(self) -> None:
         if (launch := torchrun_launch()) and launch.worker:

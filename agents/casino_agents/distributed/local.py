@@ -8,13 +8,17 @@ from tempfile import TemporaryDirectory
 
 from torch.distributed import FileStore
 
-from casino_agents.common.signals import interruptible
+from casino_agents.common.signals import interruptible, sigterm_as_interrupt
 from casino_agents.distributed.group import LOOPBACK, Place, WorkerGroup, joined
 from casino_agents.distributed.meetings import WorkerLostError
 from casino_agents.parallel.base import Failure, cause_of
 from casino_agents.parallel.processes import Pool
 
 _NEWS_SECONDS = 0.5  # a pool hears of a death a moment after gloo does
+_OR_THE_SCRIPT = (
+    ", or the script that asks for workers is no file, or lacks the guard "
+    "`if __name__ == '__main__':`"
+)
 
 
 @contextmanager
@@ -22,7 +26,7 @@ def local_workers(
     workers: int, timeout: float, work: Callable[[WorkerGroup], None]
 ) -> Iterator[WorkerGroup]:
     """For the length of the block, the other workers each do `work`. None outlasts it."""
-    with ExitStack() as stack:
+    with sigterm_as_interrupt(), ExitStack() as stack:
         # A file, since torch's TCP store listens on every interface.
         file = str(Path(stack.enter_context(TemporaryDirectory(prefix="casino-workers-")), "store"))
         others = _Others(stack)
@@ -31,6 +35,7 @@ def local_workers(
         place = Place(0, workers, 0, LOOPBACK)
         try:
             with joined(FileStore(file, -1), place, timeout, others.check) as group:
+                others.have_joined = True
                 try:
                     # This may be the worker that hangs, and then it comes to no meeting.
                     with interruptible(others.check):
@@ -50,6 +55,7 @@ class _Others:
 
     def __init__(self, stack: ExitStack) -> None:
         self.results: list[Future[Failure]] = []
+        self.have_joined = False
         self._pools: list[Pool] = []
         self._closing = stack.enter_context(ExitStack())
         stack.callback(self.kill)
@@ -67,9 +73,9 @@ class _Others:
     def check_alive(self) -> None:
         for worker, result in enumerate(self.results, 1):
             if result.done() and isinstance(result.exception(), BrokenExecutor):
+                cause = f"worker {worker} died: it was killed, ran out of memory or crashed"
                 raise WorkerLostError(
-                    f"worker {worker} died: it was killed, ran out of memory or crashed, or the "
-                    "script that asks for workers lacks the guard `if __name__ == '__main__':`"
+                    cause if self.have_joined else cause + _OR_THE_SCRIPT
                 ) from None
 
     def kill(self) -> None:

@@ -39,7 +39,7 @@ class Meetings:
         self._frames, self._timeout = Frames(gloo), timeout
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._excused_until: list[float] = []
-        self._was_excused = False
+        self._was_excused = False  # since the others last heard from this worker
         self._messenger = threading.Thread(target=self._report_while_excused, daemon=True)
         self._messenger.start()
 
@@ -87,17 +87,18 @@ class Meetings:
     def _report_while_excused(self) -> None:
         with suppress(CasinoError):  # the next meeting raises it again
             while not self._closed.wait(min(self._timeout / 10, 1)):
-                was_excused, self._was_excused = self._was_excused, False
-                is_excused = time.monotonic() < max(self._excused_until, default=0)
-                if (was_excused or is_excused) and self._lock.acquire(blocking=False):
+                if self._lock.acquire(blocking=False):
                     try:
-                        self._round(_Message(_BUSY, None))
+                        is_excused = time.monotonic() < max(self._excused_until, default=0)
+                        if is_excused or self._was_excused:
+                            self._round(_Message(_BUSY, None))
                     finally:
                         self._lock.release()
 
     def _round(self, own: _Message, numbers: Array = _NO_NUMBERS) -> list[_Message]:
         if self.failure:
             raise self.failure
+        self._was_excused = False
         with self._noticing_a_loss():
             messages = list(map(pickle.loads, self._frames.exchange(pickle.dumps(own), numbers)))
         for worker, (purpose, cause) in enumerate(messages):
@@ -111,8 +112,8 @@ class Meetings:
             if purpose != messages[0].purpose:
                 self.failure = CasinoError(
                     f"the workers are out of step: worker 0 came to {messages[0].purpose}, and "
-                    f"worker {worker} to {purpose}. All must take the same gradient steps, so "
-                    "decide on those by trainer.mean"
+                    f"worker {worker} to {purpose}. All must take the same optimizer steps, and "
+                    "call trainer.mean alike, as len of a buffer does too"
                 )
                 raise self.failure
 

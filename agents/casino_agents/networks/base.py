@@ -121,7 +121,10 @@ def products_in(bfloat16: bool, module: nn.Module) -> AbstractContextManager[obj
 
 
 def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+    return orthogonal(nn.Linear(inputs, outputs), gain)
+
+
+def orthogonal(layer: nn.Linear, gain: float) -> nn.Linear:
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer

@@ -1,11 +1,18 @@
 """The default network, which scores each legal action from its features."""
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from casino_agents.networks.action_features import ACTION_SIZE
-from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
+from casino_agents.networks.base import (
+    Network,
+    NetworkOutput,
+    NetworkSpec,
+    linear,
+    orthogonal,
+    perceptron,
+)
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
 
@@ -18,7 +25,7 @@ class ScoringNetwork(Network):
         width, scorer_width = spec.width, spec.scorer_width
         self.trunk = perceptron(POSITION_SIZE, width, spec.depth)
         self.context = linear(width, scorer_width, gain=0.5)
-        self.action = linear(ACTION_SIZE, scorer_width, gain=1)
+        self.action = orthogonal(_ActionLayer(ACTION_SIZE, scorer_width), gain=1)
         self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
         self.logit = linear(scorer_width, 1, gain=0.01)
         self.value = linear(width, 1, gain=1)
@@ -30,15 +37,16 @@ class ScoringNetwork(Network):
         rounds = self.mixed_precision and self.logit.weight.is_cpu
         positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
         legal = len(inputs.games)
-        games = functional.pad(inputs.games, (0, len(actions) - legal)) if rounds else inputs.games
+        games = pad(inputs.games, (0, len(actions) - legal)) if rounds else inputs.games
         position = self.trunk(positions)
-        action = self.scorer(self._in_context(actions, position, games).relu_())
+        action = self.scorer(self.action(actions, self.context(position), games).relu_())
         logits = self.logit(action).squeeze(1)[:legal]
         return NetworkOutput(logits, self.value(position).squeeze(1))
 
-    def _in_context(self, actions: Tensor, position: Tensor, games: Tensor) -> Tensor:
-        """`action(actions) + context(position)[games]`, in half the passes over memory."""
-        bias = self.context.bias + self.action.bias
-        summed = functional.linear(position, self.context.weight, bias).index_select(0, games)
-        # Autocast leaves alone what is done in place.
-        return summed.addmm_(actions.to(summed.dtype), self.action.weight.T.to(summed.dtype))
+
+class _ActionLayer(nn.Linear):
+    def forward(self, actions: Tensor, context: Tensor, games: Tensor) -> Tensor:  # type: ignore[override]
+        """`linear(actions) + context[games]`, in half the passes over memory."""
+        dtype = context.dtype  # autocast leaves alone what is done in place
+        summed = (context + self.bias.to(dtype)).index_select(0, games)
+        return summed.addmm_(actions.to(dtype), self.weight.T.to(dtype))

@@ -74,9 +74,15 @@ def check_finite(tensors: list[Tensor], steps: int) -> None:
         )
 
 
-def check_same_weights(lengths: Sequence[float]) -> None:
-    """By the length of each worker's as one vector. Unlike processors round differently."""
-    if not all(math.isclose(length, lengths[0], rel_tol=1e-5) for length in lengths):
+def summary_of(weights: Iterable[Tensor]) -> tuple[float, float]:
+    """The length of them all as one vector, and its part along the diagonal, which has a sign."""
+    vector = as_one_vector(one.cpu() for one in weights).double()
+    return float(vector.norm()), float(vector.sum()) / math.sqrt(len(vector))
+
+
+def check_same_weights(summaries: Sequence[tuple[float, float]]) -> None:
+    """Nearly the same, since unlike processors round differently."""
+    if any(math.dist(one, summaries[0]) > 1e-5 * one[0] for one in summaries):
         raise CasinoError(
             "the workers' networks have come to differ. Make their weights from torch's generator, "
             "and change them only by an optimizer's step or by what trainer.mean gives"

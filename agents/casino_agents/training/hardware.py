@@ -1,5 +1,6 @@
 """Where and how torch computes during a run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,14 +13,15 @@ from casino_env import CasinoError
 
 def device_of(name: str, group: WorkerGroup) -> torch.device:
     """The workers of a machine take a GPU each, counting up from the one that is named."""
-    device = usable_device(name)
-    if device.type != "cuda" or group.workers == 1:
-        return device
-    number = (device.index or 0) + group.worker_on_machine
+    named = re.fullmatch(r"cuda(?::(\d+))?", name)
+    if not named or group.workers == 1:
+        return usable_device(name)
+    # Chosen before any is used, or every worker would take memory on the first.
+    number = int(named[1] or 0) + group.worker_on_machine
     if number >= torch.cuda.device_count():
         raise CasinoError(f"each worker needs a GPU of its own, and there is no cuda:{number}")
     torch.cuda.set_device(number)
-    return torch.device("cuda", number)
+    return usable_device(f"cuda:{number}")
 
 
 def usable_device(name: str) -> torch.device:

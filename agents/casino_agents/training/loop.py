@@ -81,12 +81,11 @@ class Loop:
         length = (
             f"{settings.seconds:g} s" if settings.steps is None else f"{settings.steps:,} steps"
         )
+        workers = f", on {settings.workers} workers" if settings.workers > 1 else ""
         plan = (
             f"{self._folder}: {f'resumed at step {steps:,}' if steps else 'a new run'}; "
             f"{settings.algorithm} on {settings.game_rules()}, {settings.players} players, "
-            f"against {' and '.join(settings.opponent)}, for {length}"
-            + f", on {settings.workers} workers"
-            * (settings.workers > 1)
+            f"against {' and '.join(settings.opponent)}, for {length}{workers}"
         )
         self._console.print(printable(plan), soft_wrap=True)
 

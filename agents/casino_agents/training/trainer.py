@@ -69,7 +69,7 @@ class LocalTrainer(Trainer):
         with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():
             try_out(network, self.env.inputs())
         self._first_weights = guards.as_one_vector(network.parameters())
-        with self._algorithms_turn(self._seed(_SET_UP)):
+        with self._algorithms_turn(self._seed(_SET_UP)), self._averager.watching({}):
             self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
         guards.check_set_up(self.algorithm)
         self.average = self.network.frozen_copy() if settings.averaging else None
@@ -116,11 +116,11 @@ class LocalTrainer(Trainer):
 
     def take_stock(self, occasion: str) -> dict[str, float]:
         """With the other workers: count the steps, compare the weights, and average the metrics."""
-        length = float(guards.as_one_vector(self.network.parameters()).norm())
-        shared = self.group.share(occasion, (self.env.steps, length, self._metrics.take()))
-        steps, lengths, metrics = zip(*shared, strict=True)
+        weights = guards.summary_of({*self.network.parameters(), *self._averager.trained})
+        shared = self.group.share(occasion, (self.env.steps, weights, self._metrics.take()))
+        steps, summaries, metrics = zip(*shared, strict=True)
         self._others_lead = sum(steps) - self.workers * self.env.steps
-        guards.check_same_weights(lengths)
+        guards.check_same_weights(summaries)
         return mean_metrics(metrics)
 
     @contextmanager
@@ -179,7 +179,7 @@ class LocalTrainer(Trainer):
         self._averager.average(optimizer)
         guards.check_gradients(parameters)
         if max_grad_norm is not None:
-            _clip(parameters, max_grad_norm)
+            nn.utils.clip_grad_norm_(parameters, max_grad_norm)
         if learning_rate is not None:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate
@@ -205,13 +205,6 @@ def _points_rule(algorithm: Algorithm, settings: TrainSettings) -> PointsRule | 
     if settings.episode != "round" or settings.reward == "win" or settings.win_bonus:
         return None
     return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))
-
-
-def _clip(parameters: list[Tensor], longest: float) -> None:
-    gradients = [one.grad for one in parameters if one.grad is not None]
-    # Most are short enough, and to look costs a CPU less than to clip. A GPU would have to wait.
-    if not all(one.is_cpu for one in gradients) or guards.as_one_vector(gradients).norm() > longest:
-        nn.utils.clip_grad_norm_(parameters, longest)
 
 
 @torch.no_grad()
