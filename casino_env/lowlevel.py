@@ -47,6 +47,7 @@ from casino_env.rules.cards import (
     DECK_SIZE,
     HIGH_ACE,
     LITTLE_CASINO,
+    NUMERALS,
     RANKS,
     SPADES,
     TEN,
@@ -59,15 +60,17 @@ from casino_env.rules.cards import (
     highest,
     lowest,
     pips,
+    pips_among,
     richer,
+    subset_sums,
     total_pips,
     without_lowest,
     worth,
 )
-from casino_env.rules.groups import group_values, groupable_cards, tally
+from casino_env.rules.groups import group_values, groupable_cards, richest_grouping, tally
 from casino_env.rules.hidden import conceal, could_hold, sample_hidden
 from casino_env.rules.holding import capture_value, held_values
-from casino_env.rules.journal import PAGE, play_move, start_page
+from casino_env.rules.journal import PAGE, note_move, play_move, start_page
 from casino_env.rules.legality import is_legal, richest_table
 from casino_env.rules.listing import TOO_MANY, list_moves, list_openings
 from casino_env.rules.notation import CARD_NAMES, card_number, card_set, spell
@@ -82,7 +85,16 @@ from casino_env.rules.options import (
     top_of_deck,
 )
 from casino_env.rules.play import apply_move, close_round, is_round_over, is_sweep
-from casino_env.rules.rng import MAX_SEED, Stream, below, derive_seed, derived_seed, uniform
+from casino_env.rules.rng import (
+    MAX_SEED,
+    Stream,
+    below,
+    derive_seed,
+    derived_seed,
+    scramble,
+    shuffle,
+    uniform,
+)
 from casino_env.rules.scoring import (
     MOST_CARDS_POINTS,
     SOURCES,
@@ -118,7 +130,7 @@ from casino_env.encoding.draft import Draft, action_id, begin, history_of, obser
 from casino_env.encoding.history import pack_pasts
 from casino_env.encoding.validation import CHOOSING, PLAYING_ON, VALUING, field_at, require_readable
 from casino_env.envs import aec_kernels
-from casino_env.envs.batch_arrays import whole_numbers
+from casino_env.envs.batch_arrays import numbers_between, whole_numbers
 from casino_env.envs.rendering import Renderer
 from casino_env.envs.rewards import MARGIN, pay_for_round
 from casino_env.envs.settings import ENVIRONMENT_VERSION, reset_options

@@ -82,7 +82,7 @@ def _start_round(state: State, journal: Journal) -> None:
 
 @kernel
 def _write_entry(state: State, entry: Any, opening: int, table: Cards) -> None:
-    """Note a move that is about to be made, and what it shows of the mover's hand."""
+    """The move, and what it shows of the mover's hand."""
     held = robbed = 0
     for index in range(state.build_count):
         build = state.builds[index]
@@ -103,11 +103,17 @@ def _write_entry(state: State, entry: Any, opening: int, table: Cards) -> None:
 
 
 @kernel
+def note_move(state: State, page: Any, opening: int, table: Cards) -> None:
+    """Add to the page a move that is about to be made."""
+    _write_entry(state, page.moves[page.move_count], opening, table)
+    page.move_count += 1
+
+
+@kernel
 def play_move(state: State, journal: Journal, opening: int, table: Cards) -> None:
     """Make a legal move. If it ends a round and not the episode, deal the next round."""
     page = journal[state.page]
-    _write_entry(state, page.moves[page.move_count], opening, table)
-    page.move_count += 1
+    note_move(state, page, opening, table)
     apply_move(state, opening, table)
     if not is_round_over(state):
         return

@@ -1,4 +1,4 @@
-"""What all four algorithms have in common."""
+"""What all the built-in algorithms have in common."""
 
 import ast
 import shutil
@@ -8,6 +8,7 @@ import pytest
 
 from casino_agents import algorithms, evaluate, learning, train
 from casino_agents.training.declarations import declared_by
+from casino_env import CasinoError
 from tests.support.training import BUILT_IN, EXAMPLES, HISTORY_NETWORK, OWN, same_weights, tiny_run
 
 FOLDER = Path(algorithms.__file__).parent
@@ -45,7 +46,8 @@ def test_only_public_names_are_used(file):
 @pytest.mark.mostly_torch
 def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
-    run = train(out=tmp_path, algorithm=algorithm, steps=100_000, games=256, rollout=16, **quiet)
+    steps = 30_000 if algorithm == "rpi" else 100_000
+    run = train(out=tmp_path, algorithm=algorithm, steps=steps, games=256, rollout=16, **quiet)
     assert evaluate(run, "greedy", matches=400, episode="round").pairs[0].margin_ci.low > 0
 
 
@@ -62,6 +64,10 @@ def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     ids=["teams", "stopped matches", "one game", "small", "history"],
 )
 def test_each_trains_at_any_table(algorithm, settings, tmp_path):
+    if algorithm == "rpi" and "reward" in settings:
+        with pytest.raises(CasinoError, match="need the episode round"):
+            tiny_run(tmp_path, algorithm=algorithm, **settings)
+        settings = settings | {"episode": "round", "reward": "margin"}
     run, untrained = (
         tiny_run(tmp_path / str(n), n, algorithm=algorithm, **settings) for n in (3, 0)
     )

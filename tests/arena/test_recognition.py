@@ -13,7 +13,6 @@ from casino_agents import PolicyAgent, evaluate
 from casino_agents.arena import replays, tournament
 from casino_agents.arena.log import LOG
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players import pretrained
 from casino_agents.players.registry import BUILT_IN
 from casino_env.errors import CasinoWarning
 from tests.support.arena_agents import Dice, Trailer
@@ -61,13 +60,21 @@ def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling(monk
     assert_goes_on("champion-v1: inference=False, worlds=1", monkeypatch)
 
 
-@pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1"])
+@pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1", "pretrained-v2"])
 def test_a_shipped_network_is_known_by_its_weights(name, monkeypatch):
-    assert BUILT_IN[name].weights == pretrained.FOLDER
     folder = shutil.copytree(BUILT_IN[name].weights, Path("weights"))
     monkeypatch.setitem(BUILT_IN, name, BUILT_IN[name]._replace(weights=folder))
     play(name)
     change_weights(folder / "classic-2.safetensors")
+    with refused("its agent 'a' has changed"):
+        play(name)
+
+
+def test_a_champion_is_known_by_the_weights_that_it_is_given(monkeypatch):
+    run = shutil.copytree(SAMPLES / "run-v1", Path("run"))
+    play(name := "champion-v2:weights=run,worlds=1,passes=1")
+    assert_goes_on(name, monkeypatch)
+    change_weights(run / "weights.safetensors")
     with refused("its agent 'a' has changed"):
         play(name)
 

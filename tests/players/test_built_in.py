@@ -25,7 +25,11 @@ MIXED_TABLES = [
     (Rules.preset("classic", two_item_builds=True, extend_multiple=True, spades_points=0), 3),
 ]
 TESTED_ELSEWHERE = ("ismcts", "nash")
-SMALL_BUDGETS = {"search": "search:worlds=8", "champion-v1": "champion-v1:worlds=4"}
+SMALL_BUDGETS = {
+    "search": "search:worlds=8",
+    "champion-v1": "champion-v1:worlds=4",
+    "champion-v2": "champion-v2:worlds=3,passes=2",
+}
 
 cached_positions = cache(positions)
 

@@ -1,8 +1,16 @@
+import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.search.endgame import UNSOLVED, solve
-from casino_env import Game, Rules
+from casino_agents.players.search.endgame import (
+    MARGINS,
+    UNSOLVED,
+    exact_values,
+    solve,
+    solve_quickly,
+)
+from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import after_trails, decoded, positions
 from tests.support.games import PRESETS
 
@@ -20,6 +28,8 @@ def check_against_minimax(game):
     values = {move: value_of(game, move) for move in game.legal_moves()}
     moves, margins = solve(game.core.states)
     assert margins.item() == values[decoded(moves)[0]] == max(values.values())
+    assert values[decoded(solve_quickly(game.core.states, MARGINS))[0]] == margins.item()
+    assert make_agent("search:worlds=1").values(game.view(game.turn)) == values
     assert values[make_agent("search:worlds=1").choose(game.view(game.turn))] == margins.item()
     return len(set(values.values())) > 1
 
@@ -36,6 +46,22 @@ def test_agrees_with_plain_minimax_over_a_whole_deal():
         ["AS 9C KD QH", "TD 8S KC JH"], "8D QS", episode="round", stock_size=0, last_capturer=0
     )
     assert check_against_minimax(game)
+
+
+@pytest.mark.parametrize("rules", [*PRESETS, Rules(sweeps=True, spades_points=10)], ids=str)
+def test_the_shortcuts_change_no_value(rules):
+    batch = BatchEnv(60, rules=rules, episode="round", restart=False)
+    batch.reset()
+    heuristic = BatchedAgent(make_agent("heuristic"), batch)
+    for _ in range(40):
+        openings, tables = heuristic.moves(np.arange(60))
+        batch.step(openings, tables=tables)
+    states = batch.core.states
+    moves, margins = solve(states)
+    solved, movers = moves.openings != UNSOLVED, states["turn"].copy()
+    assert solved.sum() > 50
+    assert np.array_equal(exact_values(states, movers)[solved], margins[solved])
+    assert np.array_equal(exact_values(states, 1 - movers)[solved], -margins[solved])
 
 
 def test_leaves_alone_a_game_with_hidden_cards():

@@ -4,9 +4,10 @@ import pytest
 from casino_agents import make_agent
 from casino_agents.players.contracts import Moves
 from casino_agents.players.search import SearchAgent
+from casino_agents.players.search.playouts import games_after
 from casino_agents.players.search.rollouts import roll_out
 from casino_agents.players.search.shortlist import shortlist
-from casino_agents.players.search.worlds import afterstates_of, resample
+from casino_agents.players.search.worlds import resample
 from casino_env import CasinoError, Game, Move, Rules
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.move import encode_move
@@ -167,7 +168,7 @@ def test_a_rollout_that_ends_the_round_gives_its_true_margin(rules, players):
         game = positions(rules, players, seed)[-1]
         move = game.legal_moves()[-1]
         moves = Moves(*np.array([encode_move(move)] * players).T.copy())
-        afterstates = afterstates_of(game.core.states, np.zeros(players, np.int64), moves)
+        afterstates = games_after(game.core.states, None, np.zeros(players, np.int64), moves).states
         game.play(move)
         sides = game.scores[:2] if game.rules.partnerships else game.scores
         margins = [score - (sum(sides) - score) / (len(sides) - 1) for score in game.scores]

@@ -15,7 +15,7 @@ from casino_agents.training.trainer import LocalTrainer
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 EXAMPLES = SAMPLES.parents[1] / "examples"
-BUILT_IN = ["ppo", "mmd", "dmc", "nfsp"]
+BUILT_IN = ["ppo", "mmd", "dmc", "nfsp", "rpi"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
 SEVERAL_MINIBATCHES = [
@@ -23,6 +23,7 @@ SEVERAL_MINIBATCHES = [
     {"algorithm": "mmd"},
     {"algorithm": "dmc", "batch_size": 64},
     {"algorithm": "nfsp"},
+    {"algorithm": "rpi"},
 ]
 UPDATE = 16 * 8
 TINY = {

@@ -6,6 +6,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from casino_agents import Run, evaluate, make_agent, train
+from casino_agents.common.versions import NEWEST
 from casino_env import BatchEnv, CasinoError, Game, Rules
 from tests.support.own_networks import Small
 from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, same_weights, tiny_run
@@ -111,12 +112,24 @@ def test_a_run_says_where_it_trains_and_whether_it_resumes(tmp_path, monkeypatch
     ]
 
 
-def test_a_run_can_start_from_the_shipped_network_for_its_game(tmp_path):
-    shape = {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2}
-    run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **shape)
-    shipped = make_agent("pretrained").outputs
-    step = BatchEnv(4, rules="little").reset()
+SHIPPED_SHAPES = {
+    "pretrained-v1": {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2},
+    "pretrained-v2": {"width": 192, "depth": 3, "scorer_width": 128, "scorer_depth": 3}
+    | {"network": "ranks"},
+}
+
+
+@pytest.mark.parametrize("version", SHIPPED_SHAPES)
+def test_a_run_starts_from_the_newest_shipped_network_that_fits(version, tmp_path, monkeypatch):
+    monkeypatch.setitem(NEWEST, "pretrained", "pretrained-v2")
+    run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **SHIPPED_SHAPES[version])
+    shipped, step = make_agent(version).outputs, BatchEnv(4, rules="little").reset()
     assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
+
+
+def test_a_lasting_name_starts_from_no_other_version(tmp_path):
+    with pytest.raises(CasinoError, match="needs the settings network = 'ranks', width = 192"):
+        tiny_run(tmp_path, 0, start_from="pretrained-v2", **SHIPPED_SHAPES["pretrained-v1"])
 
 
 def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):

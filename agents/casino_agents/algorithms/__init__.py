@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from casino_agents.algorithms.mmd import MMD
     from casino_agents.algorithms.nfsp import NFSP
     from casino_agents.algorithms.ppo import PPO, Minibatch
+    from casino_agents.algorithms.rpi import RPI
 
-__all__ = ["DMC", "MMD", "NFSP", "PPO", "Minibatch"]
+__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "Minibatch"]
 
 ALGORITHMS = {
     "PPO": "casino_agents.algorithms.ppo:PPO",
     "MMD": "casino_agents.algorithms.mmd:MMD",
     "DMC": "casino_agents.algorithms.dmc:DMC",
     "NFSP": "casino_agents.algorithms.nfsp:NFSP",
+    "RPI": "casino_agents.algorithms.rpi:RPI",
 }
 """In lower case, these are the names that `--algorithm` takes."""
 EXPORTS = ALGORITHMS | {"Minibatch": "casino_agents.algorithms.ppo:Minibatch"}

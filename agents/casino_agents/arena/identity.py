@@ -20,6 +20,7 @@ from casino_agents.common.plugins import OWN_PACKAGES
 from casino_agents.players.registry import FROM_WEIGHTS, built_in
 from casino_agents.rollouts.batched_agent import BatchedAgent
 from casino_env import BatchEnv
+from casino_env.lowlevel import as_path
 
 _SAMPLED_DEALS = 16
 
@@ -50,13 +51,21 @@ def _facts(entrant: Entrant) -> tuple[dict[str, Any], bool]:
     source, options = split_options(entrant.name)
     facts: dict[str, Any] = {"options": pformat(options)}
     if own := built_in(source):
-        files = sorted(own.weights.glob("*.safetensors")) if own.weights else []
-        return facts | {"agent": source, "version": own.version, "weights": _weights(files)}, False
+        weights = _weights(_weights_files(str(options.get("weights", source))))
+        facts |= {"agent": source, "version": own.version, "weights": weights}
+        return facts, "network" in options
     if Path(source).exists():
         facts |= {"version": FROM_WEIGHTS.version, "weights": _weights([Path(source)])}
         return facts, "network" in options
     place, _, name = source.rpartition(":")
     return facts | {"agent": name, "code": _code(place, entrant)}, True
+
+
+def _weights_files(source: str) -> list[Path]:
+    """Those of a built-in agent, or the run or file of this name."""
+    if own := built_in(source):
+        return sorted(own.weights.glob("*.safetensors")) if own.weights else []
+    return [as_path(source, "run or weights file")]
 
 
 def _weights(paths: Sequence[Path]) -> list[str]:

@@ -1,18 +1,17 @@
-"""`exploit`: how far a best response to one frozen agent, trained or exact, gets ahead of it."""
+"""`exploit`: how far a best response to one frozen agent gets ahead of it."""
 
-import json
 import os
-from dataclasses import dataclass
+import time
 from typing import Any
 
-from casino_agents.arena.conditions import MAX_MATCHES
-from casino_agents.arena.entrants import enter
-from casino_agents.arena.stats.standings import Pair
-from casino_agents.arena.tournament import evaluate
+from casino_agents.arena.conditions import MAX_MATCHES, Conditions
+from casino_agents.arena.entrants import Entrant, enter
+from casino_agents.arena.stats.standings import Provenance
+from casino_agents.arena.tournament import evaluate, play_tournament
 from casino_agents.common.rule_settings import RuleSettings
 from casino_agents.common.settings import types_of
-from casino_agents.common.table import Table
-from casino_agents.common.versions import lasting_name
+from casino_agents.common.versions import lasting_name, newest_pins, package_version
+from casino_agents.experiments.exploit_results import Exploit, SearchExploit
 from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.exploitability.exact import Exploitability, exact_exploitability
 from casino_agents.players.contracts import Agent
@@ -22,10 +21,16 @@ from casino_agents.training.run import Run, folder_as_name, name_for_weights
 from casino_agents.training.settings import values_of
 from casino_agents.training.train import train
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, check_seed, require_integer, warn, write_atomically
+from casino_env.lowlevel import (
+    FilePath,
+    as_path,
+    check_seed,
+    require_integer,
+    warn,
+    write_atomically,
+)
 
-EXPLOIT_VERSION = 1
-_RESPONSE = "best response"
+_RESPONSE, _FILE = "best response", "exploit.json"
 
 
 class _Default(int):
@@ -33,47 +38,6 @@ class _Default(int):
 
 
 _USUAL_MATCHES = _Default(ExploitRequest.matches)
-
-
-@dataclass(frozen=True, repr=False)
-class Exploit:
-    """The margin is a lower bound on exploitability: a larger budget may find more."""
-
-    run: Run
-    result: Pair
-    """Of the best response against the agent."""
-
-    def to_json(self) -> str:
-        summary = self.run.summary
-        budget = {key: summary[key] for key in ("rules", "players", "seed", "steps", "seconds")}
-        figures = self.result._asdict()
-        names = {"agent": self.run.settings.opponent[0], "run": str(self.run.folder)}
-        del figures["a"], figures["b"]
-        figures["pinned_agents"] = self.run.settings.pinned_agents
-        return json.dumps(
-            {"version": EXPLOIT_VERSION, "method": "train"} | names | budget | figures, indent=2
-        )
-
-    def _table(self) -> Table:
-        result, summary = self.result, self.run.summary
-        assert result.margin_ci, "no match is forfeited, so every one has rounds"
-        low, high = result.margin_ci
-        return Table(
-            f"Best response to {self.run.settings.opponent[0]}",
-            ["", str(self.run.folder)],
-            [
-                ["margin, points a round", f"{result.margin:+.2f} ({low:+.2f} to {high:+.2f})"],
-                ["matches won", f"{result.win_rate:.1%} of {result.matches:,}"],
-                ["budget", f"{summary['steps']:,} steps, {summary['seconds']:.0f} s"],
-            ],
-            "The margin is a lower bound on exploitability: a larger budget may find more.",
-        )
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
 
 
 def exploit(
@@ -85,13 +49,14 @@ def exploit(
     config: FilePath | None = None,
     progress: bool = True,
     **changes: Any,
-) -> Exploit | Exploitability:
+) -> Exploit | SearchExploit | Exploitability:
     """Train against the agent of this name, and then play it on new deals.
 
     The other arguments are those of `train`. The budget is 3 million steps unless they give one.
 
-    With `method="exact"` nothing is trained: the best response is computed, on a game that can be
-    solved, and `agent` may also be an object. See docs/solving.md.
+    Two other methods train nothing, and `agent` may then be an object. `method="search"` plays a
+    search that asks the agent what it would do: see docs/experiments.md. `method="exact"` computes
+    the best response, on a game that can be solved: see docs/solving.md.
     """
     if "opponent" in changes:
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
@@ -102,31 +67,67 @@ def exploit(
     if matches is not _USUAL_MATCHES:
         changes["matches"] = matches
     request = resolve_request(ExploitRequest(), config, as_changes(out, resume, changes))
-    if request.method == "exact":
-        return _exactly(request.opponent[0] if is_named else agent, request, progress)
+    if request.method != "train":
+        method = _exactly if request.method == "exact" else _by_search
+        return method(request.opponent[0] if is_named else agent, request, progress)
     if not is_named:
         raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
     return _by_training(request, progress)
 
 
 def _exactly(agent: FilePath | Agent, request: ExploitRequest, progress: bool) -> Exploitability:
-    rules, usual = request.game_rules(), resolve_request(ExploitRequest(), None, {})
-    used = {*types_of(RuleSettings), "agent", "method", "opponent", "seed", "pinned_agents"}
-    if unused := [
-        key
-        for key, value in vars(request).items()
-        if key not in used and value != getattr(usual, key)
-    ]:
-        warn(f"the method exact trains and writes nothing, so it ignores {', '.join(unused)}")
+    _warn_of_unused(request, "trains and writes nothing")
     (entrant,) = enter([[agent]], pins=request.pinned_agents)
-    seed = check_seed(request.seed)
+    rules, seed = request.game_rules(), check_seed(request.seed)
     return exact_exploitability(
         entrant.agent, entrant.label, rules, request.players, seed, progress
     )
 
 
+def _by_search(agent: FilePath | Agent, request: ExploitRequest, progress: bool) -> SearchExploit:
+    from casino_agents.exploitability.exploiter import Exploiter
+
+    used = "episode", "matches", "search_worlds", "workers", "out", "resume"
+    _warn_of_unused(request, "trains nothing", *used)
+    started, (entrant,) = time.perf_counter(), enter([[agent]], pins=request.pinned_agents)
+    opponent, worlds = entrant.name or entrant.agent, request.search_worlds
+    conditions = Conditions(
+        request.game_rules(), request.players, request.episode, request.seed, request.matches
+    )
+    response = Entrant(_RESPONSE, None, Exploiter(opponent, entrant.label, worlds))
+    entrants = response, entrant._replace(label="agent")
+    results = play_tournament(
+        conditions,
+        entrants,
+        [entrants],
+        {"agent": 0.0},
+        Provenance(package_version(), request.pinned_agents or newest_pins(), benchmark=None),
+        workers=request.workers,
+        out=request.out,
+        progress=progress,
+    )
+    seconds, result = time.perf_counter() - started, results.pair(_RESPONSE, "agent")
+    found = SearchExploit(entrant.name or entrant.label, conditions, worlds, seconds, result)
+    if request.out is not None:
+        write_atomically(as_path(request.out, "folder") / _FILE, found.to_json() + "\n")
+    return found
+
+
+def _warn_of_unused(request: ExploitRequest, reason: str, *also_used: str) -> None:
+    usual = resolve_request(ExploitRequest(), None, {})
+    used = {*types_of(RuleSettings), "agent", "method", "opponent", "seed", "pinned_agents"}
+    if unused := [
+        key
+        for key, value in vars(request).items()
+        if key not in used and key not in also_used and value != getattr(usual, key)
+    ]:
+        warn(f"the method {request.method} {reason}, so it ignores {', '.join(unused)}")
+
+
 def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
     require_integer("matches", request.matches, 1, MAX_MATCHES)
+    if request.search_worlds != ExploitRequest.search_worlds:
+        warn("the method train ignores search_worlds, which is for the method search")
     (name,) = request.opponent
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
@@ -140,5 +141,5 @@ def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
         progress=progress,
     )
     found = Exploit(run, results.pair(_RESPONSE, "agent"))
-    write_atomically(run.folder / "exploit.json", found.to_json() + "\n")
+    write_atomically(run.folder / _FILE, found.to_json() + "\n")
     return found

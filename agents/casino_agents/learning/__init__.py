@@ -12,6 +12,8 @@ from casino_agents.learning.buffers import ReplayBuffer, ReservoirBuffer
 from casino_agents.learning.contract import Algorithm, Trainer
 from casino_agents.learning.critic import CentralisedCritic
 from casino_agents.learning.distributions import ActionValues, LegalCategorical
+from casino_agents.learning.muon import Muon
+from casino_agents.learning.planning import Rollouts
 from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Network, NetworkOutput
 from casino_agents.networks.inputs import Inputs
@@ -32,12 +34,14 @@ __all__ = [
     "GameBatch",
     "Inputs",
     "LegalCategorical",
+    "Muon",
     "Network",
     "NetworkOutput",
     "NonNegative",
     "Positive",
     "ReplayBuffer",
     "ReservoirBuffer",
+    "Rollouts",
     "Share",
     "Trainer",
     "TransitionBuffer",

@@ -25,7 +25,7 @@ class NetworkSpec:
     """All that is needed to build a network again and play it as it was trained."""
 
     kind: str
-    """"scoring", "plain", or a user's class as `module:Class` or `file.py:Class`."""
+    """"scoring", "ranks", "plain", or a user's class as `module:Class` or `file.py:Class`."""
     width: int
     depth: int
     scorer_width: int
@@ -49,6 +49,9 @@ class NetworkOutput:
 
 class Network(nn.Module):
     """A torch module from `Inputs` to a `NetworkOutput`."""
+
+    value_reads_actions = True
+    """False if its value is the same when it is offered no action."""
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()

@@ -11,13 +11,14 @@ from torch import nn
 from casino_agents.common.names import check_options, split_options
 from casino_agents.common.plugins import load_object, users_code
 from casino_agents.networks.base import Network, NetworkSpec
+from casino_agents.networks.rank_network import RankNetwork
 from casino_agents.networks.scoring import ScoringNetwork
 from casino_agents.networks.settings import NetworkSettings
 from casino_agents.networks.wrapped import PlainModule, WrappedNetwork
 from casino_env import CasinoError
 from casino_env.lowlevel import unknown
 
-OWN_KINDS = ("scoring", "plain")
+OWN_KINDS = ("scoring", "ranks", "plain")
 
 
 @contextmanager
@@ -56,6 +57,8 @@ def build_network(spec: NetworkSpec, seed: int = 0) -> Network:
     with seeded(seed):
         if spec.kind == "scoring":
             return ScoringNetwork(spec)
+        if spec.kind == "ranks":
+            return RankNetwork(spec)
         if spec.kind == "plain":
             return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
         return WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options)))

@@ -13,6 +13,11 @@ from casino_agents.networks.arrays import checked_histories, observed_batch
 from casino_agents.networks.features import Features, features_of_observations, features_of_views
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.position_features import MATCH_SIZE
+from casino_agents.networks.rank_features.arrays import (
+    RankFeatures,
+    rank_features_of_observations,
+    rank_features_of_views,
+)
 from casino_agents.networks.transfers import as_array, upload
 from casino_env import OBSERVATION, CasinoError
 from casino_env.lowlevel import Array, PackedViews, require_readable
@@ -81,6 +86,12 @@ class Inputs(ABC):
         """`games` and `ids` as arrays."""
         return self._legal_of_features or LegalActions.of_masks(self._observed[1])
 
+    @cached_property
+    def rank_features(self) -> RankFeatures[Tensor]:
+        """What the network `ranks` reads besides."""
+        self._features  # noqa: B018 (it checks the arrays, and lists the legal actions)
+        return RankFeatures(*map(self._tensor, self._rank_features()))
+
     def in_bfloat16(self) -> tuple[Tensor, Tensor]:
         """`positions`, and `actions` with rows of zeros added, for a CPU to multiply."""
         if "positions" in vars(self) or "actions" in vars(self):  # the reader may change them
@@ -112,6 +123,9 @@ class Inputs(ABC):
     def _features_with_score(self) -> Features: ...
 
     @abstractmethod
+    def _rank_features(self) -> RankFeatures[Array]: ...
+
+    @abstractmethod
     def _histories(self) -> Array | None: ...
 
     def _tensor(self, array: Array) -> Tensor:
@@ -131,6 +145,9 @@ class ViewInputs(Inputs):
 
     def _features_with_score(self) -> Features:
         return features_of_views(self._views)
+
+    def _rank_features(self) -> RankFeatures[Array]:
+        return rank_features_of_views(self._views, self.legal)
 
     def _histories(self) -> Array | None:
         return self._views.histories()
@@ -157,6 +174,9 @@ class ObservationInputs(Inputs):
     def _features_with_score(self) -> Features:
         require_readable(*self._arrays, self._purpose)
         return features_of_observations(*self._arrays)
+
+    def _rank_features(self) -> RankFeatures[Array]:
+        return rank_features_of_observations(self._arrays[0], self.legal)
 
 
 def _rounded(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

@@ -41,9 +41,17 @@ class PointsRule:
         margins = np.zeros(len(values), np.float32)
         if self.pays_captures:
             room = states_for_reading(), np.empty(1, TURN)
-            _banked_margins(observations, float(self.card_bonus), *room, margins)
+            _banked_in_observations(observations, float(self.card_bonus), *room, margins)
         margins += values + (logits.max(axis=1) if self.estimate == "best_action" else 0)
         return margins
+
+
+def banked_margins(rule: PointsRule, states: States, seats: Array) -> Array:
+    """What rewards have paid each seat in the round so far."""
+    margins = np.zeros(len(seats))
+    if rule.pays_captures:
+        _banked_in_states(states, seats, float(rule.card_bonus), margins)
+    return margins
 
 
 @kernel
@@ -58,7 +66,13 @@ def banked_margin(state: State, seat: int, card_bonus: float) -> float:
 
 
 @entry
-def _banked_margins(
+def _banked_in_states(states: States, seats: Array, card_bonus: float, margins: Array) -> None:
+    for row in range(len(states)):
+        margins[row] = banked_margin(states[row], seats[row], card_bonus)
+
+
+@entry
+def _banked_in_observations(
     observations: Array, card_bonus: float, states: States, turns: Array, margins: Array
 ) -> None:
     for game in range(len(observations)):

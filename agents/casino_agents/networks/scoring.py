@@ -20,6 +20,8 @@ from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
 class ScoringNetwork(Network):
     """A trunk reads the position once, and a small scorer weighs each action in its light."""
 
+    value_reads_actions = False
+
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
         width, scorer_width = spec.width, spec.scorer_width

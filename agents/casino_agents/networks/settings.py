@@ -15,8 +15,8 @@ _Depth = Annotated[int, Between(1, 32)]
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings:
     network: str = "scoring"
-    """scoring, plain (one output for each action), or your own: module:Class or file.py:Class,
-    with any options, as in my.py:Net:layers=3."""
+    """scoring, ranks (stronger and slower), plain (one output for each action), or your own:
+    module:Class or file.py:Class, with any options, as in my.py:Net:layers=3."""
     width: _Width = 128
     """Units in each layer of the trunk."""
     depth: _Depth = 2

@@ -82,13 +82,22 @@ def read_network(
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
             f"{str(path)!r} needs the class {spec.kind!r}; if you trust that code, "
-            f"name the agent {f'{path}:network={spec.kind}'!r}, or give load_network the network"
+            f"name the agent {f'{path}:network={spec.kind}'!r}, or give champion or load_network "
+            "that network too"
         )
     options = {**spec.options, **(options or {})}
     network = build_network(replace(spec, kind=kind or spec.kind, options=options))
     _load_arrays(network, arrays, path)
     network.declared_policy, network.points = policy, points
     return network.eval()
+
+
+def fits(path: Path, network: Network) -> bool:
+    """Whether `copy_weights` would work."""
+    stored, own = _read(path).arrays, network.state_dict()
+    return stored.keys() == own.keys() and all(
+        stored[name].shape == own[name].shape for name in own
+    )
 
 
 def copy_weights(path: Path, network: Network) -> None:

@@ -1,7 +1,7 @@
 """What it takes to play: the two public contracts, and the base of the built-in agents."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from casino_env.lowlevel import (
     TURN,
     Array,
     States,
-    begin,
+    begin_turn,
     check_seed,
     decode_move,
+    entry,
 )
 
 
@@ -48,6 +49,9 @@ class Moves(NamedTuple):
     @staticmethod
     def blank(length: int) -> "Moves":
         return Moves(np.zeros(length, np.int64), np.zeros(length, np.int64))
+
+    def at(self, index: Any) -> "Moves":
+        return Moves(self.openings[index], self.tables[index])
 
 
 class Odds(NamedTuple):
@@ -140,9 +144,20 @@ def games_of(view: View) -> Games:
     if view.over or view.turn != view.seat:
         cause = "the game is over" if view.over else f"it is the turn of seat {view.turn}"
         raise CasinoError(f"seat {view.seat} has no move to choose: {cause}")
-    turns = np.zeros(1, TURN)
-    begin(view.core.states, turns)
-    return Games(view.core.states, view.core.journal[np.newaxis], turns)
+    return Games(view.core.states, view.core.journal[np.newaxis], turns_of(view.core.states))
+
+
+def turns_of(states: States) -> Array:
+    """The start of each mover's turn."""
+    turns = np.empty(len(states), TURN)
+    _begin_turns(states, turns)
+    return turns
+
+
+@entry
+def _begin_turns(states: States, turns: Array) -> None:
+    for row in range(len(states)):
+        begin_turn(states[row], turns[row])
 
 
 def require_can_play(agent: Agent, rules: Rules, players: int) -> None:

@@ -39,7 +39,7 @@ class NetworkAgent(Stepwise, Transparent):
         self.picks, self.reads_history = network.spec.picks, network.reads_history
 
     def actions(self, views: PackedViews, streams: Array) -> Array:
-        network = self._network_for(views)
+        network = self.network_for(views)
         return self._choose(network, network.inputs_of_views(views), streams)
 
     def odds(self, games: Games, rows: Array) -> Odds:
@@ -47,11 +47,11 @@ class NetworkAgent(Stepwise, Transparent):
         return odds_by_actions(self._action_chances, games, rows, picks=picks, history=history)
 
     def _action_chances(self, views: PackedViews) -> tuple[LegalActions, Array]:
-        network = self._network_for(views)
+        network = self.network_for(views)
         logits, _ = network.predict(inputs := network.inputs_of_views(views))
         return inputs.legal, inputs.legal.chances(logits, self.temperature)
 
-    def _network_for(self, views: PackedViews) -> "Network":
+    def network_for(self, views: PackedViews) -> "Network":
         return self.network
 
     def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:

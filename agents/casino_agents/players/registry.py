@@ -24,14 +24,16 @@ class BuiltIn(NamedTuple):
     """The folder of the networks that it plays with."""
 
 
-WEIGHTS_V1 = Path(__file__).with_name("weights") / "v1"
+_V1, _V2 = (Path(__file__).with_name("weights") / folder for folder in ("v1", "v2"))
 BUILT_IN = {
     "random": BuiltIn("casino_agents.players.baselines:RandomAgent", 1),
     "greedy": BuiltIn("casino_agents.players.baselines:GreedyAgent", 1),
     "heuristic": BuiltIn("casino_agents.players.heuristic:HeuristicAgent", 1),
     "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
-    "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, WEIGHTS_V1),
-    "champion-v1": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, WEIGHTS_V1),
+    "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedV1", 1, _V1),
+    "pretrained-v2": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, _V2),
+    "champion-v1": BuiltIn("casino_agents.players.champion:ChampionV1", 1, _V1),
+    "champion-v2": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, _V2),
     "nash": BuiltIn("casino_agents.players.nash:NashAgent", 1),
     "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
 }
@@ -67,10 +69,13 @@ def files_named_in(name: str) -> list[str]:
     """The parts of an agent's name that may be paths or users' classes."""
     source, options = split_options(name)
     words = [value for value in options.values() if isinstance(value, str)]
-    if built_in(source):
-        return words
-    weights = f"{source}/{WEIGHTS_FILE}"
-    return [*words, weights if os.path.exists(weights) else source]  # noqa: PTH110
+    return list(map(_weights_in, words if built_in(source) else [*words, source]))
+
+
+def _weights_in(word: str) -> str:
+    """Of a run folder, an agent needs nothing else."""
+    weights = f"{word}/{WEIGHTS_FILE}"
+    return weights if os.path.exists(weights) else word  # noqa: PTH110
 
 
 def _factory(source: str) -> Any:

@@ -84,7 +84,7 @@ class RolloutEnv(GameBatch):
     def _seat_opponents(self, rows: Array) -> None:
         drawn = self._opponents.draw(self.generator, len(rows))
         own_sides = self.generator.integers(self._sides, size=(len(rows), 1))
-        own_seats = np.arange(self._settings.players) % self._sides == own_sides
+        own_seats = np.arange(self.settings.players) % self._sides == own_sides
         self._seats.seat_owners[rows] = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
         self._seats.seed(rows, self.generator)
 

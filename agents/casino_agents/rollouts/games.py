@@ -58,7 +58,7 @@ class GameBatch:
         self.streams = np.empty(len(batch), np.int64)
         """A random stream for each game, which its actions are drawn from."""
         derive_seeds(seed, self.streams)
-        self._settings, self._network = settings, network
+        self.settings, self._network = settings, network
         self._sides = 2 if batch.settings.rules.partnerships else settings.players
         self._rows = np.arange(len(batch), dtype=np.int64)
         self._packed: PackedViews | None = None
@@ -88,7 +88,7 @@ class GameBatch:
     def step(self, actions: Any) -> Experience:
         """Take an action id in each game. Those of games that have ended are ignored."""
         actions = whole_numbers("actions", as_array(actions), len(self), IllegalMoveError)
-        core, settings = self.batch.core, self._settings
+        core, settings = self.batch.core, self.settings
         picking = core.turns["opening"] != NO_OPENING
         seats = np.where(core.states["over"], NOBODY, self.seats)
         experience = Experience(self.views(), seats, picking, actions, *self._no_results())
@@ -110,7 +110,7 @@ class GameBatch:
         for_actions, for_cards = self._seeds_for_a_copy()
         if resample:
             _resample(batch.core.states, batch.core.journals, np.array([for_cards], np.int64))
-        return GameBatch(batch, self._settings, self._network, for_actions)
+        return GameBatch(batch, self.settings, self._network, for_actions)
 
     def _seeds_for_a_copy(self) -> tuple[int, int]:
         generator = np.random.default_rng(self.streams.item(0) & MAX_SEED)
@@ -127,19 +127,19 @@ class GameBatch:
 
     def _no_results(self) -> tuple[Array, Array, Array]:
         terminated, truncated = np.zeros((2, len(self)), np.bool_)
-        return np.zeros((len(self), self._settings.players), np.float32), terminated, truncated
+        return np.zeros((len(self), self.settings.players), np.float32), terminated, truncated
 
     def _play(self, experience: Experience) -> None:
         self._book(self.batch.step(experience.actions, observe=False), experience)
 
     def _book(self, step: Step, experience: Experience) -> None:
         """Add a step of the batch to `experience`. The step's own rewards gain any win bonus."""
-        if self._settings.win_bonus and (ended := step.terminated | step.truncated).any():
+        if self.settings.win_bonus and (ended := step.terminated | step.truncated).any():
             winners = self.batch.finished().winners
             shares = (self._sides * winners - winners.any(axis=1, keepdims=True)) / (
                 self._sides - 1
             )
-            step.rewards[ended] += self._settings.win_bonus * shares
+            step.rewards[ended] += self.settings.win_bonus * shares
         # What opponents take in a new episode before the learner's first move is not its doing.
         going_on = ~(experience.terminated | experience.truncated)
         experience.rewards[:] += step.rewards * going_on[:, np.newaxis]

@@ -2,12 +2,21 @@
 
 import numpy as np
 
+from casino_agents.networks.points import PointsRule, ValueEstimate
 from casino_agents.rollouts.settings import GameSettings
 from casino_env.lowlevel import Array, States, count, entry, side_count, side_pile
 
 
 def card_bonus_of(settings: GameSettings) -> float:
     return settings.card_bonus if settings.reward == "dense" else 0.0
+
+
+def points_rule(estimate: ValueEstimate | None, settings: GameSettings) -> PointsRule | None:
+    """How an estimate of the return under these settings converts to points, if it does."""
+    pays_points = settings.episode == "round" and settings.reward != "win"
+    if estimate is None or not pays_points or settings.win_bonus:
+        return None
+    return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))
 
 
 def potentials(states: States, settings: GameSettings) -> Array:

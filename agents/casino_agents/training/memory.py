@@ -13,18 +13,16 @@ _ADVICE = "lower games, rollout, width, depth, pool_size or workers"
 
 # In bytes, from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
 _LIBRARIES, _A_GAME = 4e8, 12_000
-_A_SCORING_STEP, _A_DENSE_STEP = 1700, 4000
+_STEP_BYTES, _A_DENSE_STEP = {"scoring": 1700, "ranks": 4000}, 4000
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 
 
 def check_training_memory(settings: TrainSettings, workers_here: int) -> None:
     weights = settings.width**2 * (settings.depth - 1) if ":" not in settings.network else 0
-    if settings.network == "scoring":
+    if settings.network in _STEP_BYTES:
         weights += settings.scorer_width**2 * (settings.scorer_depth - 1)
     copies = _COPIES_OF_A_WEIGHT + settings.pool_size * (POOL in settings.opponent)
-    rollout = settings.rollout * (
-        _A_SCORING_STEP if settings.network == "scoring" else _A_DENSE_STEP
-    )
+    rollout = settings.rollout * _STEP_BYTES.get(settings.network, _A_DENSE_STEP)
     needed = _LIBRARIES + settings.games * _A_GAME
     if settings.device == "cpu":
         needed += settings.games * rollout + 4 * weights * copies

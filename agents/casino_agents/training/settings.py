@@ -21,8 +21,8 @@ Evaluations = Annotated[int, Between(0, 10_000)]
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     algorithm: str = DEFAULT_ALGORITHM
-    """ppo, mmd, dmc, nfsp, or your own: file.py:Class or module:Class. Give it with --help to
-    list its own flags, which come last."""
+    """ppo, mmd, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it with --help
+    to list its own flags, which come last."""
     seconds: Positive | None = None
     """How long to train, not counting evaluations. 120 unless steps are given."""
     steps: Steps | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -12,17 +13,16 @@ from torch import Tensor, nn
 from casino_agents.common.plugins import users_class
 from casino_agents.common.versions import lasting_name
 from casino_agents.distributed.group import WorkerGroup
-from casino_agents.learning.contract import Algorithm, Trainer
+from casino_agents.learning.contract import Trainer
 from casino_agents.networks.base import Network
 from casino_agents.networks.building import build_network, seeded, spec_of
-from casino_agents.networks.points import PointsRule
 from casino_agents.networks.transfers import upload
 from casino_agents.networks.trial import try_out
-from casino_agents.networks.weights import copy_weights
-from casino_agents.players import pretrained
+from casino_agents.networks.weights import copy_weights, fits
+from casino_agents.players.shipped import NEWEST_FIRST
 from casino_agents.rollouts.env import RolloutEnv
 from casino_agents.rollouts.opponents import Opponents
-from casino_agents.rollouts.shaping import card_bonus_of
+from casino_agents.rollouts.shaping import points_rule
 from casino_agents.training import guards
 from casino_agents.training.averaging import (
     GradientAverager,
@@ -61,7 +61,7 @@ class LocalTrainer(Trainer):
         self._metrics, self._losses = MetricMeans(), list[Tensor]()
         self._first_network = network = self._build_network(_WEIGHTS)
         if start and settings.start_from is not None:
-            copy_weights(_start_file(settings, settings.start_from), network)
+            copy_weights(_start_file(settings, settings.start_from, network), network)
         self.opponents = Opponents(settings, network)
         seeds = self._own_seed(_DEALS), self._own_seed(_ACTIONS)
         self.env = RolloutEnv(settings, self.opponents, network, *seeds)
@@ -81,7 +81,7 @@ class LocalTrainer(Trainer):
     def result(self) -> Network:
         """A copy of what the run saves and evaluates."""
         network = (self.average or self.network).frozen_copy()
-        network.points = _points_rule(self.algorithm, self.settings)
+        network.points = points_rule(self.algorithm.value_estimate, self.settings)
         return network
 
     def warn_if_untrained(self) -> None:
@@ -193,18 +193,14 @@ class LocalTrainer(Trainer):
         self._metrics.add(metrics)
 
 
-def _start_file(settings: TrainSettings, name: str) -> Path:
-    if lasting_name(name, settings.pinned_agents) == pretrained.NAME:
-        return pretrained.nearest_file(settings.game_rules(), settings.players)
-    return as_path(name, "run or weights file")
-
-
-def _points_rule(algorithm: Algorithm, settings: TrainSettings) -> PointsRule | None:
-    if (estimate := algorithm.value_estimate) is None:
-        return None
-    if settings.episode != "round" or settings.reward == "win" or settings.win_bonus:
-        return None
-    return PointsRule(estimate, settings.reward == "dense", card_bonus_of(settings))
+def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
+    """`pretrained` is the newest version that fits `network`, up to the one that the run pins."""
+    meant = lasting_name(name, settings.pinned_agents)
+    versions = list(dropwhile(lambda shipped: shipped.agent != meant, NEWEST_FIRST))
+    if not versions:
+        return as_path(name, "run or weights file")
+    fitting = (one for one in versions if name != meant and fits(one.file(0), network))
+    return next(fitting, versions[0]).file_for(settings.game_rules(), settings.players)
 
 
 @torch.no_grad()

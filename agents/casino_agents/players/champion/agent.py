@@ -1,32 +1,152 @@
 """The champion, put together from its parts."""
 
-from casino_agents.players.champion.inference import weigh_by_moves
-from casino_agents.players.champion.proposals import propose
-from casino_agents.players.champion.rollouts import roll_out
-from casino_agents.players.pretrained import shipped_network
-from casino_agents.players.search.agent import MAX_WORLDS, SearchAgent
-from casino_agents.players.search.worlds import all_alike
-from casino_env.lowlevel import require_flag, require_integer
+import os
+from typing import Any
 
-_DRAWS_PER_WORLD = 3
+import numpy as np
+
+from casino_agents.common.names import join_options
+from casino_agents.common.threads import torch_threads
+from casino_agents.players.champion.calibration import Calibration
+from casino_agents.players.champion.candidates import NetworkProposer, network_advantages
+from casino_agents.players.champion.evidence import belief_from
+from casino_agents.players.champion.guide import Guide, NetworkRollouts
+from casino_agents.players.champion.inference import Kind, NetworkReader
+from casino_agents.players.champion.match_play import match_merits, match_payoffs, score_matters
+from casino_agents.players.contracts import Games, Moves
+from casino_agents.players.neural import NetworkAgent
+from casino_agents.players.pretrained import PretrainedAgent
+from casino_agents.players.registry import make_agent
+from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgent
+from casino_agents.players.search.checks import checked_likelihoods
+from casino_agents.players.search.endgame import MARGINS, is_solvable, solve_quickly
+from casino_agents.players.search.worlds import all_alike, draw_worlds, picked_worlds
+from casino_env import CasinoError
+from casino_env.lowlevel import (
+    NO_OPENING,
+    Array,
+    FilePath,
+    PackedViews,
+    States,
+    require_flag,
+    require_integer,
+    shown,
+)
+
+# Fitted by maximum likelihood to the moves of the network itself, the other searches, `heuristic`,
+# `greedy` and `random`, in that order.
+KINDS = (
+    Kind(0.04, 0.01, prior=0.1),
+    Kind(0.17, 0.02, prior=0.5),
+    Kind(0.17, 0.1, prior=0.2),
+    Kind(0.4, 0.3, prior=0.1),
+    Kind(1.0, 1.0, prior=0.1),
+)
+_MAX_PASSES = 8
+_IN_A_LEARNED_GAME, _IN_ANOTHER = Calibration(1.0, 0.12), Calibration(1.0, 0.3)
 
 
 class ChampionAgent(SearchAgent):
-    """`search`, in which the `pretrained` network proposes moves, reads hands and plays on.
+    """`search`, in which a network proposes moves, reads hands, plays on and has the first word.
 
     Args:
-        worlds: How many worlds each candidate is evaluated in.
+        worlds: How many worlds every candidate is evaluated in at first.
+        weights: A run folder or a weights file, in place of the `pretrained` networks.
+        network: Your own class for those weights.
+        passes: While a decision stays close, each further pass doubles its worlds.
         inference: Weigh hidden hands by how well they explain their holders' moves.
+        shrinkage: Pull each move's estimate towards the network's own.
+        match_play: With two sides, play for the chance of the match and not for the margin.
     """
 
-    def __init__(self, worlds: int = 48, *, inference: bool = True) -> None:
+    def __init__(
+        self,
+        worlds: int = 48,
+        *,
+        weights: FilePath | None = None,
+        network: str | None = None,
+        passes: int = 4,
+        inference: bool = True,
+        shrinkage: bool = True,
+        match_play: bool = True,
+    ) -> None:
         require_flag("inference", inference)
-        worlds = require_integer("worlds", worlds, 1, MAX_WORLDS // _DRAWS_PER_WORLD)
+        require_flag("shrinkage", shrinkage)
+        require_flag("match_play", match_play)
+        self.passes = require_integer("passes", passes, 1, _MAX_PASSES)
+        worlds = require_integer("worlds", worlds, 1, MAX_WORLDS)
+        self.shrinkage, self.match_play = shrinkage, match_play
+        self.guide = guide = self._new_guide(weights, network)
         super().__init__(
             worlds,
-            proposer=propose,
-            evaluator=roll_out,
-            weighting=weigh_by_moves if inference else all_alike,
-            draws=worlds * _DRAWS_PER_WORLD if inference else worlds,
+            proposer=NetworkProposer(guide),
+            evaluator=NetworkRollouts(guide),
+            weighting=NetworkReader(guide, KINDS) if inference else all_alike,
+            draws=min(worlds << self.passes - 1, MAX_WORLDS),
         )
-        shipped_network(0)  # a missing torch is reported now, and not in the middle of a match
+
+    def _new_guide(self, weights: Any, network: str | None) -> Guide:
+        if weights is None:
+            if network is not None:
+                raise CasinoError("network names the class of some weights, so give weights too")
+            return Guide(PretrainedAgent(), _shipped_calibration)
+        if not isinstance(weights, str | os.PathLike):
+            raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
+        options = {} if network is None else {"network": network}
+        if not isinstance(
+            agent := make_agent(join_options(os.fspath(weights), options)), NetworkAgent
+        ):
+            raise CasinoError(f"{shown(weights)} is no run, weights file or pretrained network")
+        return Guide(agent)
+
+    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+        with torch_threads(1):  # more only get in each other's way, in batches so small
+            return super().moves(games, rows, streams)
+
+    def _solve(self, known: States, pages: Array, streams: Array) -> Moves:
+        if self.match_play and (is_solvable(known) & score_matters(known)).any():
+            return solve_quickly(known, match_payoffs(known))
+        return solve_quickly(known, MARGINS)
+
+    def _estimate(
+        self,
+        candidates: Moves,
+        known: States,
+        pages: Array,
+        streams: Array,
+        in_every_world: bool = False,
+    ) -> Estimates:
+        drawn = draw_worlds(known, pages, self.draws, streams)
+        worlds = picked_worlds(drawn, checked_likelihoods(self.weighting, drawn, pages), streams)
+        expected = network_advantages(self.guide, candidates, known, pages)
+        expected = expected if self.shrinkage else expected * np.nan
+        error = self.guide.for_game(known).calibration.error
+        margins, merits = np.full((2, *expected.shape, self.draws), np.nan)
+        trying, start, end = candidates.openings != NO_OPENING, 0, self.worlds
+        while start < self.draws and trying.any():
+            trying[:, 0] = trying.any(axis=1)  # the others are measured against it
+            tried = game, move, world = np.nonzero(trying[..., None] & self._span(start, end))
+            leaves, values = self._evaluate(candidates.at((game, move)), worlds, pages, game, world)
+            margins[tried] = merits[tried] = values
+            if self.match_play and score_matters(known).any():
+                merits[tried] = match_merits(known, game, leaves, values)
+            belief = belief_from(_in_points(merits, margins), expected, error)
+            trying &= True if in_every_world else belief.contenders()
+            start, end = end, 2 * end
+        advantages = belief_from(margins, expected, error).means
+        return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, belief.means)
+
+    def _span(self, start: int, end: int) -> Array:
+        return (start <= np.arange(self.draws)) & (np.arange(self.draws) < end)
+
+
+def _in_points(merits: Array, margins: Array) -> Array:
+    """Scaled so that each game's merits scatter as its margins do."""
+    spreads = [np.nanstd(one, axis=(1, 2), keepdims=True) + 1e-9 for one in (merits, margins)]
+    scaled: Array = merits * spreads[1] / spreads[0]
+    return scaled
+
+
+def _shipped_calibration(views: PackedViews) -> Calibration:
+    is_learned = PretrainedAgent.shipped.nearest_to_views(views).is_learned.item()
+    return _IN_A_LEARNED_GAME if is_learned else _IN_ANOTHER

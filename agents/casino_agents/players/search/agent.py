@@ -1,30 +1,46 @@
 """The search itself: which moves, in which worlds, and the best of them on average."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
-from casino_agents.players.contracts import Games, Moves, Player
+from casino_agents.players.contracts import Games, Moves, Player, games_of, reads_history
 from casino_agents.players.search.checks import (
     checked_candidates,
     checked_likelihoods,
+    checked_moves,
     checked_values,
     require_totals,
 )
-from casino_agents.players.search.endgame import UNSOLVED, solve
+from casino_agents.players.search.endgame import UNSOLVED, exact_values, is_solvable, solve
 from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
+from casino_agents.players.search.playouts import games_after
 from casino_agents.players.search.rollouts import roll_out
 from casino_agents.players.search.shortlist import shortlist
-from casino_agents.players.search.worlds import (
-    afterstates_of,
-    all_alike,
-    draw_worlds,
-    known_games,
-    resample,
+from casino_agents.players.search.worlds import all_alike, draw_worlds, known_games, resample
+from casino_env import CasinoError, Move, View
+from casino_env.lowlevel import (
+    MAX_LEGAL_ACTIONS,
+    NO_OPENING,
+    Array,
+    States,
+    decode_move,
+    require_integer,
+    shown,
 )
-from casino_env import CasinoError
-from casino_env.lowlevel import NO_OPENING, Array, States, require_integer, shown
 
 MAX_WORLDS = 16_384
 _DRAWS_AT_ONCE = 8192  # over all games; a state takes a kilobyte
+_VALUED_AT_ONCE = 8
+
+
+class Estimates(NamedTuple):
+    """For each candidate, as [games, candidates], and -inf where there is none."""
+
+    margins: Array
+    merits: Array
+    """The highest is played."""
 
 
 class SearchAgent(Player):
@@ -62,7 +78,7 @@ class SearchAgent(Player):
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         known, pages = known_games(games, rows)
-        moves, _ = solve(known)
+        moves = self._solve(known, pages, streams)
         unsolved = np.flatnonzero(moves.openings == UNSOLVED)
         at_once = max(1, _DRAWS_AT_ONCE // self.draws)
         for start in range(0, len(unsolved), at_once):
@@ -73,31 +89,79 @@ class SearchAgent(Player):
             streams[some] = own_streams
         return moves
 
-    def _search(self, known: States, pages: Array, streams: Array) -> Moves:
-        openings, tables = checked_candidates(self.proposer, known)
-        best = np.zeros(len(known), np.int64)
-        choosing = np.flatnonzero((openings != NO_OPENING).sum(axis=1) > 1)
-        if len(choosing):
-            own_streams = streams[choosing]
-            worlds = draw_worlds(known[choosing], pages[choosing], self.draws, own_streams)
-            streams[choosing] = own_streams
-            weights = resample(
-                checked_likelihoods(self.weighting, worlds, pages[choosing]), self.worlds
-            )
-            candidates = Moves(openings[choosing], tables[choosing])
-            best[choosing] = self._totals(candidates, worlds, weights).argmax(axis=1)
-        games = np.arange(len(known))
-        return Moves(openings[games, best], tables[games, best])
+    def values(self, view: View, moves: Iterable[Move | str] | None = None) -> dict[Move, float]:
+        """The margin that the round is expected to end with after each move, the best first.
 
-    def _totals(self, candidates: Moves, worlds: States, weights: Array) -> Array:
-        """Each candidate's weighted sum of values, over its game's worlds that have any weight."""
+        By default the moves are those that `choose` would consider now, in the same worlds. Asking
+        changes no later choice.
+        """
+        known, pages = known_games(games_of(view), np.zeros(1, np.int64))
+        proposed = checked_candidates(self.proposer, known, pages)
+        if moves is not None:
+            valued = checked_moves(view, moves)
+            margins = self._margins(valued, known, pages, compared_with=proposed.at((0, [0])))
+        else:
+            considered = shortlist(known, MAX_LEGAL_ACTIONS) if is_solvable(known) else proposed
+            valued = considered.at(considered.openings != NO_OPENING)
+            margins = self._margins(valued, known, pages)
+        found = map(decode_move, valued.openings.tolist(), valued.tables.tolist())
+        return dict(sorted(zip(found, margins.tolist(), strict=True), key=lambda pair: -pair[1]))
+
+    def _margins(
+        self, moves: Moves, known: States, pages: Array, compared_with: Moves | None = None
+    ) -> Array:
+        """For moves of one game. With `compared_with`, each is tried in every world."""
+        rows = np.zeros_like(moves.openings)
+        margins = exact_values(games_after(known, None, rows, moves).states, known["turn"][rows])
+        if not np.isnan(margins).any():
+            return margins
+        if compared_with is None:
+            found = self._estimate(moves.at(np.newaxis), known, pages, self._stream.copy())
+            return found.margins.ravel()
+        for first in range(0, len(rows), _VALUED_AT_ONCE):
+            some = slice(first, first + _VALUED_AT_ONCE)
+            row = Moves(*np.hstack([compared_with, moves.at(some)])).at(np.newaxis)
+            found = self._estimate(row, known, pages, self._stream.copy(), in_every_world=True)
+            margins[some] = found.margins[0, 1:]
+        return margins
+
+    def _solve(self, known: States, pages: Array, streams: Array) -> Moves:
+        """The moves that need no search, and elsewhere the opening UNSOLVED."""
+        return solve(known)[0]
+
+    def _search(self, known: States, pages: Array, streams: Array) -> Moves:
+        candidates = checked_candidates(self.proposer, known, pages)
+        best = np.zeros(len(known), np.int64)
+        if len(rows := np.flatnonzero((candidates.openings != NO_OPENING).sum(axis=1) > 1)):
+            own_streams = streams[rows]
+            found = self._estimate(candidates.at(rows), known[rows], pages[rows], own_streams)
+            best[rows], streams[rows] = found.merits.argmax(axis=1), own_streams
+        return candidates.at((np.arange(len(known)), best))
+
+    def _estimate(
+        self,
+        candidates: Moves,
+        known: States,
+        pages: Array,
+        streams: Array,
+        in_every_world: bool = False,
+    ) -> Estimates:
+        """Each candidate's weighted mean over its game's worlds that have any weight."""
+        worlds = draw_worlds(known, pages, self.draws, streams)
+        weights = resample(checked_likelihoods(self.weighting, worlds, pages), self.worlds)
         offered = candidates.openings != NO_OPENING
         game, move, world = np.nonzero(offered[:, :, None] & (weights > 0)[:, None, :])
-        tried = Moves(candidates.openings[game, move], candidates.tables[game, move])
-        afterstates = afterstates_of(worlds.ravel(), game * self.draws + world, tried)
-        values = checked_values(self.evaluator, afterstates, worlds["turn"][game, world])
+        _, values = self._evaluate(candidates.at((game, move)), worlds, pages, game, world)
         totals = np.where(offered, 0.0, -np.inf)
         with np.errstate(invalid="ignore"):
             np.add.at(totals, (game, move), weights[game, world] * values)
         require_totals(self.evaluator, totals)
-        return totals
+        return Estimates(totals / self.worlds, totals)
+
+    def _evaluate(
+        self, moves: Moves, worlds: States, pages: Array, game: Array, world: Array
+    ) -> tuple[States, Array]:
+        """Make each move in its world. Returns the states as the evaluator left them, valued."""
+        own_pages = pages.repeat(worlds.shape[1]) if reads_history(self.evaluator) else None
+        after = games_after(worlds.ravel(), own_pages, game * worlds.shape[1] + world, moves)
+        return after.states, checked_values(self.evaluator, after, worlds["turn"][game, world])

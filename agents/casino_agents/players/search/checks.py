@@ -1,18 +1,31 @@
 """Asking the parts of a search, and refusing answers that it could only turn into nonsense."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from casino_agents.players.contracts import Moves
+from casino_agents.players.contracts import Games, Moves, reads_history
 from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
-from casino_env import CasinoError
-from casino_env.lowlevel import FIRST_PICK, NO_OPENING, Array, States, entry, is_legal
+from casino_env import CasinoError, Move, View
+from casino_env.lowlevel import (
+    FIRST_PICK,
+    NO_OPENING,
+    Array,
+    States,
+    as_move,
+    encode_move,
+    engine,
+    entry,
+    is_legal,
+    refusal,
+    shown,
+)
 
 
-def checked_candidates(proposer: Proposer, known: States) -> Moves:
-    answer = proposer(known)
+def checked_candidates(proposer: Proposer, known: States, pages: Array) -> Moves:
+    answer = proposer(known, *[pages] * reads_history(proposer))
     try:
         openings, tables = map(np.asarray, answer)
     except (TypeError, ValueError):
@@ -30,6 +43,18 @@ def checked_candidates(proposer: Proposer, known: States) -> Moves:
     return candidates
 
 
+def checked_moves(view: View, moves: Iterable[Move | str]) -> Moves:
+    """A user's list of moves, each of which must be legal."""
+    if isinstance(moves, str | Move) or not isinstance(moves, Iterable):
+        raise CasinoError(f"moves must be a list of moves, not {shown(moves)}")
+    encoded = []
+    for move in dict.fromkeys(map(as_move, moves)):
+        encoded.append(encode_move(move))
+        if not engine.allows(view.core.states, *encoded[-1]):
+            raise refusal(view, move)
+    return Moves(*np.array(encoded, np.int64).reshape(-1, 2).T.copy())
+
+
 def checked_likelihoods(weighting: Weighting, worlds: States, pages: Array) -> Array:
     likelihoods = _numbers(weighting(worlds, pages), worlds.shape)
     if not ((likelihoods >= 0).all() and np.isfinite(likelihoods.sum(axis=1)).all()):
@@ -37,8 +62,9 @@ def checked_likelihoods(weighting: Weighting, worlds: States, pages: Array) -> A
     return likelihoods
 
 
-def checked_values(evaluator: Evaluator, afterstates: States, seats: Array) -> Array:
-    values = _numbers(evaluator(afterstates, seats), seats.shape)
+def checked_values(evaluator: Evaluator, after: Games, seats: Array) -> Array:
+    pages = [after.journals[:, 0]] if reads_history(evaluator) else []
+    values = _numbers(evaluator(after.states, seats, *pages), seats.shape)
     if np.isnan(values).any():
         raise _fault("evaluator", evaluator, "a number for each afterstate, and no NaN")
     return values

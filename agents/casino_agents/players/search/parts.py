@@ -3,6 +3,9 @@
 Each works on arrays of `STATE` records from several games at once, and none is ever given the true
 hidden cards. A part must leave `known`, `worlds` and `pages` unchanged. If what it says of a game
 doesn't depend on the other games or on earlier calls, neither does the agent's move.
+
+A proposer or an evaluator whose attribute `reads_history` is True gets one more argument: the
+round's page of the journal for each of its states.
 """
 
 from typing import Protocol

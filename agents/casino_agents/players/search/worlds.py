@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from casino_agents.players.contracts import Games, Moves
+from casino_agents.players.contracts import Games
 from casino_env.lowlevel import (
     PAGE,
     STATE,
     Array,
     States,
-    apply_move,
+    below,
     conceal,
     derive_seed,
     entry,
+    pick_records,
     sample_hidden,
+    shuffle,
 )
 
 
@@ -47,11 +49,16 @@ def resample(likelihoods: Array, picks: int) -> Array:
     return np.diff(picked, axis=1, prepend=0.0)
 
 
-def afterstates_of(worlds: States, rows: Array, moves: Moves) -> States:
-    """For each of `moves`, a copy of the world at its row in which it has been made."""
-    afterstates = np.empty(len(rows), STATE)
-    _make_moves(worlds, rows, *moves, afterstates)
-    return afterstates
+def picked_worlds(drawn: States, likelihoods: Array, streams: Array) -> States:
+    """As many again, each as often as it is likely, and in an order in which any part is fair.
+
+    Those that come up more than once get a new order of the stock each time.
+    """
+    games, draws = drawn.shape
+    picks = np.arange(games * draws).repeat(resample(likelihoods, draws).astype(np.int64).ravel())
+    worlds = pick_records(drawn.ravel(), picks).reshape(drawn.shape)
+    _mix(worlds, streams, np.empty(1, STATE))
+    return worlds
 
 
 @entry
@@ -71,9 +78,13 @@ def _draw(known: States, pages: Array, streams: Array, worlds: States) -> None:
 
 
 @entry
-def _make_moves(
-    worlds: States, rows: Array, openings: Array, tables: Array, afterstates: States
-) -> None:
-    for index, row in enumerate(rows):
-        afterstates[index] = worlds[row]
-        apply_move(afterstates[index], openings[index], tables[index])
+def _mix(worlds: States, streams: Array, spare: States) -> None:
+    for game in range(len(worlds)):
+        own, stream = worlds[game], streams[game:]
+        for draw in range(len(own)):
+            shuffle(stream, own[draw].deck[own[draw].dealt :])
+            own[draw].seed = derive_seed(stream[0], draw)
+            other = below(stream, draw + 1)
+            spare[0] = own[other]
+            own[other] = own[draw]
+            own[draw] = spare[0]

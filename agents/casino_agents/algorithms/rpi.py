@@ -1,0 +1,114 @@
+"""Rollout policy iteration (Tesauro and Galperin, 1996; Lagoudakis and Parr, 2003).
+
+Try several actions of a position with the same hidden cards, let the network play on after each,
+and regress the logits on how the returns differ. The luck of the cards cancels in that difference,
+and the logits come out in points. Playing greedily by them improves the policy of the rollouts.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from casino_agents.learning import (
+    ActionValues,
+    Algorithm,
+    Between,
+    Count,
+    Inputs,
+    Muon,
+    NonNegative,
+    Positive,
+    ReplayBuffer,
+    Rollouts,
+    Share,
+    Trainer,
+)
+
+Array = np.ndarray[Any, Any]
+
+
+class RPI(Algorithm):
+    class Settings:
+        learning_rate: Positive = 0.02
+        """Muon's step size at the start. It falls in a straight line to zero."""
+        weight_decay: NonNegative = 0.03
+        """Each step shrinks the matrices by this times the step size."""
+        candidates: Annotated[int, Between(2, 64)] = 5
+        """The most actions that are tried in one position."""
+        reach: Positive = 0.7
+        """An action that seems so many points worse than the best is tried half of the time."""
+        epsilon: Share = 0.1
+        """The chance of going on with any of the tried actions, in place of the best."""
+        value_weight: NonNegative = 0.2
+        """The weight of the value loss."""
+        batch_size: Count = 512
+        """Positions in a minibatch."""
+        replay_size: Count = 200_000
+        """The latest positions, which minibatches are drawn from."""
+        replays: Positive = 2.0
+        """How often a position is learned from, on average."""
+
+    settings: Settings
+    policy = "greedy"
+    value_estimate = "state"
+
+    def __init__(self, settings: Settings, trainer: Trainer) -> None:
+        super().__init__(settings, trainer)
+        Rollouts(self.network, trainer.env)  # refuses rewards that are not points
+        self.optimizer = Muon(self.network.parameters(), weight_decay=settings.weight_decay)
+        self.replay = ReplayBuffer(trainer, settings.replay_size)
+
+    def update(self) -> None:
+        settings, trainer = self.settings, self.trainer
+        rollouts = Rollouts(self.network.eval(), trainer.env)
+        for _ in range(trainer.settings.rollout):
+            self.act(rollouts)
+        self.network.train()
+        learning_rate = settings.learning_rate * (1 - trainer.progress)
+        positions = trainer.settings.rollout * len(trainer.env)
+        for _ in range(max(1, round(settings.replays * positions / settings.batch_size))):
+            loss = self.loss(**self.replay.sample(min(settings.batch_size, positions)))
+            trainer.gradient_step(self.optimizer, loss, learning_rate=learning_rate)
+        trainer.record(learning_rate=learning_rate)
+
+    @torch.no_grad()
+    def act(self, rollouts: Rollouts) -> None:
+        env, rng = self.trainer.env, self.trainer.rng
+        actions, tried = self.candidates(env.inputs())
+        games, _ = tried.nonzero()
+        returns = np.zeros(tried.shape, np.float32)
+        returns[tried] = rollouts.returns(games, actions[tried])
+        self.replay.add(views=env.views(), actions=actions, tried=tried, returns=returns)
+        self.trainer.record(actions_tried=len(games) / len(env))
+        explores = rng.random(len(env)) < self.settings.epsilon
+        env.step(actions[np.arange(len(env)), explores * rng.integers(tried.sum(axis=1))])
+
+    def candidates(self, inputs: Inputs) -> tuple[Array, Array]:
+        """Action ids as [games, candidates], and which count. The best is first, and fills up."""
+        q = ActionValues(self.network(inputs), inputs)
+        best, gaps = q.greedy(), (q.max()[inputs.games] - q.values).cpu().numpy()
+        games, ids = inputs.games.cpu().numpy(), inputs.ids.cpu().numpy()
+        chances = 1 / (1 + (gaps / self.settings.reach) ** 2)
+        lots = np.where(ids == best[games], 0, self.trainer.rng.random(len(ids)) / chances)
+        order = np.lexsort((lots, games))
+        places = np.arange(len(ids)) - np.searchsorted(games, games)
+        kept = (lots[order] < 1) & (places < self.settings.candidates)
+        actions = np.repeat(best[:, np.newaxis], self.settings.candidates, axis=1)
+        tried = np.zeros(actions.shape, np.bool_)
+        actions[games[kept], places[kept]] = ids[order][kept]
+        tried[games[kept], places[kept]] = True
+        return actions, tried
+
+    def loss(self, views: Array, actions: Array, tried: Array, returns: Array) -> Tensor:
+        trainer, inputs = self.trainer, self.trainer.env.inputs(views)
+        output, targets, counts = self.network(inputs), *map(trainer.tensor, (returns, tried))
+        q = ActionValues(output, inputs)
+        errors = counts * (torch.stack([q.of(column) for column in actions.T], dim=1) - targets)
+        shared = errors.sum(dim=1, keepdim=True) / counts.sum(dim=1, keepdim=True)
+        advantage_loss = (counts * (errors - shared)).square().sum(dim=1).mean()
+        value_loss = mse_loss(output.values, targets[:, 0])
+        trainer.record(advantage_loss=advantage_loss, value_loss=value_loss)
+        return advantage_loss + self.settings.value_weight * value_loss

@@ -1,0 +1,82 @@
+"""What actions are worth, by the same rollouts that `champion` searches with."""
+
+from typing import Any
+
+import numpy as np
+
+from casino_agents.networks.base import Network
+from casino_agents.networks.points import banked_margins
+from casino_agents.networks.transfers import as_array
+from casino_agents.players.contracts import Games, Moves
+from casino_agents.players.search.endgame import exact_values, is_solvable
+from casino_agents.players.search.playouts import games_after
+from casino_agents.players.search.predictor import Predictor
+from casino_agents.rollouts.games import GameBatch
+from casino_agents.rollouts.shaping import points_rule
+from casino_env import CasinoError, IllegalMoveError
+from casino_env.lowlevel import (
+    FIRST_PICK,
+    Array,
+    States,
+    entry,
+    is_offered,
+    numbers_between,
+    richest_after,
+    whole_numbers,
+)
+
+_ALL_OFFERED = -1
+
+
+class Rollouts:
+    """It remembers the network's answers, so make a new one when the weights have changed."""
+
+    def __init__(self, network: Network, env: GameBatch) -> None:
+        if (points := points_rule("state", env.settings)) is None:
+            raise CasinoError(
+                "rollouts give a round's margin in points, so they need the episode round, the "
+                "reward dense or margin, and no win_bonus"
+            )
+        self._env, self._points, self._predictor = env, points, Predictor(network, points)
+
+    def returns(self, games: Any, actions: Any) -> Array:
+        """What the mover is yet to be paid after each action, in the game at its place in `games`.
+
+        With the true hidden cards, the network plays its best openings in every seat to the end of
+        the deal, and its value stands for the rest. A last deal for two is solved instead.
+        """
+        core, last = self._env.batch.core, len(self._env) - 1
+        games = numbers_between("games", as_array(games), None, 0, last)
+        actions = whole_numbers("actions", as_array(actions), len(games), IllegalMoveError)
+        moves = Moves.blank(len(games))
+        if (row := _richest(core.states, core.turns, games, actions, *moves)) != _ALL_OFFERED:
+            raise IllegalMoveError(f"action {actions[row]} is not legal in game {games[row]}")
+        paid = banked_margins(self._points, core.states, self._env.seats)[games]
+        margins = np.full(len(games), np.nan)
+        if len(rows := np.flatnonzero(is_solvable(core.states)[games])):
+            after, seats = self._after(games, moves, rows)
+            margins[rows] = exact_values(after.states, seats)
+        if len(rows := np.flatnonzero(np.isnan(margins))):
+            margins[rows] = self._predictor.roll_out(*self._after(games, moves, rows))
+        returns: Array = margins - paid
+        return returns
+
+    def _after(self, games: Array, moves: Moves, rows: Array) -> tuple[Games, Array]:
+        """The games after the moves at `rows`, and the seats that made them."""
+        core = self._env.batch.core
+        pages = core.journals[:, 0].copy() if self._predictor.network.reads_history else None
+        after = games_after(core.states, pages, games[rows], moves.at(rows))
+        return after, self._env.seats[games[rows]]
+
+
+@entry
+def _richest(
+    states: States, turns: Array, games: Array, actions: Array, openings: Array, tables: Array
+) -> int:
+    """The richest move that each action leads to. Returns the first row whose action is illegal."""
+    for row, game in enumerate(games):
+        if states[game].over or not is_offered(turns[game], actions[row]):
+            return row
+        openings[row] = actions[row] if actions[row] < FIRST_PICK else turns[game].opening
+        tables[row] = richest_after(states[game], turns[game], actions[row])
+    return _ALL_OFFERED

@@ -1,0 +1,1 @@
+"""The features that the network `ranks` reads beside those of the default one."""

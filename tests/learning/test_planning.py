@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from casino_agents import load_network, make_agent
+from casino_agents.learning import ActionValues, Muon, Rollouts
+from casino_env import IllegalMoveError
+from tests.support.training import tiny_trainer
+
+
+def returns_by_stepping(env, network):
+    """For every legal action: what the mover is paid to the round's end, by the same policy."""
+    inputs = env.inputs()
+    copies = env.copy(inputs.games)
+    paid = copies.step(inputs.ids).rewards
+    while not copies.over.all():
+        now = copies.inputs()
+        paid += copies.step(ActionValues(network(now), now).greedy()).rewards
+    return paid[np.arange(len(copies)), env.seats[inputs.games]]
+
+
+@pytest.mark.parametrize("reward", ["dense", "margin"])
+@torch.no_grad()
+def test_in_the_last_deal_a_return_is_what_the_environment_goes_on_to_pay(reward):
+    env = tiny_trainer(players=3, games=64, picks=False, reward=reward).env
+    network, inputs = load_network("pretrained-v2"), env.inputs()
+    is_last = (env.batch.core.states["dealt"] == 52)[inputs.games]
+    returns = Rollouts(network, env).returns(inputs.games, inputs.ids)
+    assert is_last.sum() > 20
+    assert returns[is_last] == pytest.approx(returns_by_stepping(env, network)[is_last], abs=1e-4)
+
+
+def test_a_last_deal_for_two_is_solved():
+    trainer = tiny_trainer(games=64, picks=False, reward="margin")
+    env, inputs, checked = trainer.env, trainer.env.inputs(), 0
+    returns = Rollouts(trainer.network, env).returns(inputs.games, inputs.ids)
+    for row in np.flatnonzero(env.batch.core.states["dealt"] == 52):
+        game = env.batch.game(row)
+        exact = make_agent("search").values(game.view(game.turn))
+        assert set(returns[inputs.legal.games == row]) <= set(exact.values())
+        checked += len(set(exact.values())) > 1
+    assert checked
+
+
+def test_an_illegal_action_is_refused():
+    trainer = tiny_trainer()
+    with pytest.raises(IllegalMoveError, match="action 573 is not legal in game 2"):
+        Rollouts(trainer.network, trainer.env).returns([2], [573])
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_steps_a_matrix_as_torchs_own_does(shape):
+    generator = torch.Generator().manual_seed(0)
+    ours, theirs = (torch.ones(shape, requires_grad=True) for _ in range(2))
+    optimizers = Muon([ours], 0.1, weight_decay=0.2), torch.optim.Muon([theirs], 0.1, 0.2)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape, generator=generator)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert torch.allclose(ours, theirs, atol=0.01)
+    assert ours.std() > 0.02
+
+
+def test_muon_fits_a_bias_too():
+    bias = torch.zeros(3, requires_grad=True)
+    optimizer, target = Muon([bias], 0.2), torch.tensor([1.0, -0.5, 0.0])
+    for _ in range(300):
+        optimizer.zero_grad()
+        (bias - target).square().sum().backward()
+        optimizer.step()
+    assert torch.allclose(bias, target, atol=0.02)

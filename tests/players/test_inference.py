@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from casino_agents import make_agent
+from casino_agents.players.search.worlds import draw_worlds, known_games
+from casino_env import Game
+from casino_env.game.retrace import positions_of_round
+from tests.support.agents import positions, true_games
+
+
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("royal", 4)])
+def test_a_round_is_retraced_position_for_position(rules, players):
+    games = positions(rules, players)
+    for moves in (0, 7, 24, 47):
+        states, journals, _ = true_games(games[moves])
+        retraced, real = (
+            positions_of_round(states, journals[:, 0].copy()),
+            true_games(*games).states[:moves],
+        )
+        for field in ("turn", "hands", "loose", "built", "piles", "played", "dealt"):
+            assert np.array_equal(retraced[field], real[field])
+
+
+def belief_in_the_truth(weighting, opponent, deals=20):
+    """The mean log of how much likelier inference makes the opponent's true hand than chance."""
+    own, gains = make_agent("greedy"), []
+    for seed in range(deals):
+        game = Game(seed=seed, episode="round")
+        for number in range(38):
+            if game.turn == 0 and number % 8 in (4, 5):
+                truth = true_games(game)
+                known, pages = known_games(truth, np.arange(1))
+                worlds = draw_worlds(known, pages, 64, np.array([seed]))
+                worlds[0, 0] = truth.states[0]
+                likelihoods = weighting(worlds, pages)[0]
+                assert likelihoods.min() > 0
+                gains.append(np.log(likelihoods[0] / likelihoods.mean()))
+            game.play((opponent if game.turn else own).choose(game.view(game.turn)))
+    return np.mean(gains)
+
+
+@pytest.mark.mostly_torch
+@pytest.mark.parametrize(("version", "of_heuristic"), [("v1", 0.25), ("v2", 0.1)])
+def test_inference_reads_good_players_and_is_not_misled_by_a_random_one(version, of_heuristic):
+    weighting = make_agent(f"champion-{version}").weighting
+    assert belief_in_the_truth(weighting, make_agent(f"pretrained-{version}")) > 0.4
+    assert belief_in_the_truth(weighting, make_agent("heuristic")) > of_heuristic
+    assert belief_in_the_truth(weighting, make_agent("random")) > -0.15
