@@ -7,7 +7,7 @@ any of this may change from release to release.
 # For compiled agents: the decorators, the records of a game, and the kernels of the rules.
 from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
 from casino_env.encoding.layout import HISTORY_SHAPE, OBSERVATION_SIZE, OBSERVATION_VERSION
-from casino_env.encoding.packed import PackedViews, copy_rules, pack_view, pack_views, unpack_view
+from casino_env.encoding.packed import PackedViews, pack_views, unpack_view
 from casino_env.encoding.turn import (
     NO_OPENING,
     TURN,
@@ -126,7 +126,7 @@ from casino_env.rules.state import (
 
 # isort: split
 # For adapters and front ends: between those records and `Game`, `Move`, text and pictures.
-from casino_env.encoding.draft import Draft, action_id, begin, history_of, observe_seat
+from casino_env.encoding.draft import Draft, action_id, history_of, observe_seat
 from casino_env.encoding.history import pack_pasts
 from casino_env.encoding.validation import CHOOSING, PLAYING_ON, VALUING, field_at, require_readable
 from casino_env.envs import aec_kernels

@@ -17,6 +17,7 @@ SHIPPED = {
     "casino_env/py.typed",
     "casino_agents/py.typed",
     "casino_agents/arena/ladder.json",
+    "casino_agents/players/weights/v2/classic-2.safetensors",
     *(
         f"casino_agents/players/weights/v1/{game}.safetensors"
         for game in ("classic-2", "classic-4", "little-2")
