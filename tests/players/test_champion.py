@@ -7,7 +7,6 @@ from casino_agents import evaluate, load_network, make_agent
 from casino_agents.players.champion.calibration import calibrate
 from casino_agents.players.champion.evidence import belief_from
 from casino_agents.players.registry import files_named_in
-from casino_agents.players.search.predictor import Predictor
 from casino_agents.players.search.worlds import draw_worlds, known_games, picked_worlds
 from casino_env import CasinoError, Game
 from tests.support.agents import play_batch, positions, true_games
@@ -48,7 +47,7 @@ def test_the_search_lifts_a_weak_network():
 def test_calibration_finds_the_scale_of_the_logits():
     network, example = load_network("pretrained-v1"), Game().core.states
     (louder := copy.deepcopy(network)).logit.weight.data *= 10
-    usual, scaled = (calibrate(Predictor(one, one.points), example) for one in (network, louder))
+    usual, scaled = (calibrate(one, example) for one in (network, louder))
     assert 0.005 < usual.points_per_logit < 0.05
     assert scaled == pytest.approx((usual.points_per_logit / 10, usual.error), rel=0.2)
 

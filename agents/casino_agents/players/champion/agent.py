@@ -1,6 +1,7 @@
 """The champion, put together from its parts."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgen
 from casino_agents.players.search.checks import checked_likelihoods
 from casino_agents.players.search.endgame import MARGINS, is_solvable, solve_quickly
 from casino_agents.players.search.worlds import all_alike, draw_worlds, picked_worlds
-from casino_env import CasinoError
+from casino_env import CasinoError, Move, View
 from casino_env.lowlevel import (
     NO_OPENING,
     Array,
@@ -102,6 +103,10 @@ class ChampionAgent(SearchAgent):
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         with torch_threads(1):  # more only get in each other's way, in batches so small
             return super().moves(games, rows, streams)
+
+    def values(self, view: View, moves: Iterable[Move | str] | None = None) -> dict[Move, float]:
+        with torch_threads(1):
+            return super().values(view, moves)
 
     def _solve(self, known: States, pages: Array, streams: Array) -> Moves:
         if self.match_play and (is_solvable(known) & score_matters(known)).any():

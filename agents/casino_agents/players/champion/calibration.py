@@ -3,7 +3,7 @@
 Those of `rpi` and `dmc` are points already, but a policy gradient's have any scale at all.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from casino_env.lowlevel import (
     rules_of,
 )
 
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
+
 _ROUNDS, _WORLDS, _OPENINGS = 256, 16, 3
 _LEAST_SLOPE, _LEAST_ERROR = 1e-4, 0.1
 
@@ -32,8 +35,9 @@ class Calibration(NamedTuple):
     """The standard deviation, in points, of what the logits miss of two moves' difference."""
 
 
-def calibrate(predictor: Predictor, example: States) -> Calibration:
+def calibrate(network: "Network", example: States) -> Calibration:
     """For the rules and the table of the one state `example`, of which nothing else is read."""
+    predictor = Predictor(network, network.points)
     known, pages = _own_positions(predictor, example)
     policy = predictor.policy(games_in(known, pages), np.arange(len(known), dtype=np.int64))
     order = np.argsort(-policy.logits, kind="stable")[:, :_OPENINGS]

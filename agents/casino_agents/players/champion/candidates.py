@@ -78,13 +78,17 @@ def _add_distinct(known: States, wanted: Array, openings: Array, tables: Array) 
     for game in range(len(known)):
         found = 1
         for opening in wanted[game]:
-            if opening == NO_OPENING or found == _WIDTH:
+            if opening == NO_OPENING:
                 break
             table, is_new = richest_table(known[game], opening), True
             for place in range(found):
-                other = _likeness(openings[game, place], tables[game, place])
-                is_new &= other != _likeness(opening, table)
-            if is_new:
+                if _likeness(openings[game, place], tables[game, place]) == _likeness(
+                    opening, table
+                ):
+                    is_new = False
+                    if place:  # only rounding has put twins in order, so the lowest stands for them
+                        openings[game, place] = min(openings[game, place], opening)
+            if is_new and found < _WIDTH:
                 openings[game, found], tables[game, found] = opening, table
                 found += 1
 

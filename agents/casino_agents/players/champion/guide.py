@@ -34,9 +34,8 @@ class Guide:
             games = games_in(copy_records(states[:1]))
             views = pack_views(games.states, games.turns, np.zeros(1, np.int64))
             network = self.agent.network_for(views)
-            predictor = Predictor(network, network.points)
-            calibration = self._stated(views) if self._stated else calibrate(predictor, states[:1])
-            self._by_game[key] = Guidance(predictor, calibration)
+            calibration = self._stated(views) if self._stated else calibrate(network, states[:1])
+            self._by_game[key] = Guidance(Predictor(network, network.points), calibration)
         return self._by_game[key]
 
 
