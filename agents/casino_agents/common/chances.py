@@ -21,6 +21,10 @@ def declares(agent: object, attribute: str) -> bool:
     return hasattr(agent, attribute)
 
 
+def is_observation_only(agent: Any) -> bool:
+    return declares(agent, "observation_only") and agent.observation_only is True
+
+
 def _is_built_in(agent: object, attribute: str) -> bool:
     if attribute in getattr(agent, "__dict__", ()):
         return False

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from casino_agents.common.extras import require_extra
+from casino_agents.common.names import join_options
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.contracts import Games, Odds, Transparent
+from casino_agents.players.registry import make_agent
 from casino_agents.players.stepwise import Stepwise, odds_by_actions
 from casino_env import CasinoError
 from casino_env.lowlevel import (
     CHOOSING,
     Array,
+    FilePath,
     PackedViews,
+    as_path,
     derive_seeds,
     derived_seed,
     require_choice,
@@ -73,6 +77,16 @@ class NetworkAgent(Stepwise, Transparent):
     ) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
         return self.network.outputs(observations, masks, history)
+
+
+def network_agent(source: FilePath, network: str | None = None) -> NetworkAgent:
+    """The agent of this name, which must be a network. `network` names a user's class for it."""
+    name = source
+    if network is not None:
+        name = join_options(str(as_path(source, "run folder")), {"network": network})
+    if not isinstance(agent := make_agent(name), NetworkAgent):
+        raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
+    return agent
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:

@@ -10,19 +10,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from casino_agents.common.names import join_options, split_options
+from casino_agents.common.names import split_options
 from casino_agents.common.plugins import reference_to
 from casino_agents.common.settings_files import read_toml
 from casino_agents.common.storage import json_object
 from casino_agents.common.versions import FIRST_PINS, newest_pins
 from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.contracts import Agent
-from casino_agents.players.neural import NetworkAgent
+from casino_agents.players.neural import network_agent
 from casino_agents.players.registry import make_agent
 from casino_agents.training.settings import SETTINGS_FILE, TrainSettings
 from casino_agents.training.stored_settings import flattened, stored_settings
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, read_text, require_version, shown
+from casino_env.lowlevel import FilePath, as_path, read_text, require_version
 
 if TYPE_CHECKING:
     from casino_agents.arena.results import Results
@@ -124,12 +124,8 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
     A `Run` knows a user's class from its settings. For a path, `network` must name that class.
     """
     name = source.agent_name if isinstance(source, Run) and network is None else source
-    if network is not None:
-        network = reference_to(network) if isinstance(network, type) else network
-        name = join_options(str(as_path(source, "run folder")), {"network": network})
-    if not isinstance(agent := make_agent(name), NetworkAgent):
-        raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
-    return copy.deepcopy(agent.network)  # the shipped ones are shared
+    reference = reference_to(network) if isinstance(network, type) else network
+    return copy.deepcopy(network_agent(name, reference).network)  # the shipped ones are shared
 
 
 def picture_html(path: Path) -> str:

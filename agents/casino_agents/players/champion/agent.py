@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from casino_agents.common.names import join_options
 from casino_agents.common.threads import torch_threads
 from casino_agents.players.champion.calibration import Calibration
 from casino_agents.players.champion.candidates import NetworkProposer, network_advantages
@@ -15,9 +14,8 @@ from casino_agents.players.champion.guide import Guide, NetworkRollouts
 from casino_agents.players.champion.inference import Kind, NetworkReader
 from casino_agents.players.champion.match_play import match_merits, match_payoffs, score_matters
 from casino_agents.players.contracts import Games, Moves
-from casino_agents.players.neural import NetworkAgent
+from casino_agents.players.neural import network_agent
 from casino_agents.players.pretrained import PretrainedAgent
-from casino_agents.players.registry import make_agent
 from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgent
 from casino_agents.players.search.checks import checked_likelihoods
 from casino_agents.players.search.endgame import MARGINS, is_solvable, solve_quickly
@@ -93,12 +91,7 @@ class ChampionAgent(SearchAgent):
             return Guide(PretrainedAgent(), _shipped_calibration)
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
-        options = {} if network is None else {"network": network}
-        if not isinstance(
-            agent := make_agent(join_options(os.fspath(weights), options)), NetworkAgent
-        ):
-            raise CasinoError(f"{shown(weights)} is no run, weights file or pretrained network")
-        return Guide(agent)
+        return Guide(network_agent(weights, network))
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         with torch_threads(1):  # more only get in each other's way, in batches so small

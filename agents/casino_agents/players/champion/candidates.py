@@ -76,21 +76,22 @@ def _richest_tables(known: States, openings: Array, tables: Array) -> None:
 def _add_distinct(known: States, wanted: Array, openings: Array, tables: Array) -> None:
     """Fill up each row, which has its first move, with the richest moves of `wanted` openings."""
     for game in range(len(known)):
-        found = 1
         for opening in wanted[game]:
-            if opening == NO_OPENING:
-                break
-            table, is_new = richest_table(known[game], opening), True
-            for place in range(found):
-                if _likeness(openings[game, place], tables[game, place]) == _likeness(
-                    opening, table
-                ):
-                    is_new = False
-                    if place:  # only rounding has put twins in order, so the lowest stands for them
-                        openings[game, place] = min(openings[game, place], opening)
-            if is_new and found < _WIDTH:
-                openings[game, found], tables[game, found] = opening, table
-                found += 1
+            if opening != NO_OPENING:
+                _add(opening, richest_table(known[game], opening), openings[game], tables[game])
+
+
+@kernel
+def _add(opening: int, table: Cards, openings: Array, tables: Array) -> None:
+    likeness = _likeness(opening, table)
+    for place, other in enumerate(openings):
+        if other == NO_OPENING:
+            openings[place], tables[place] = opening, table
+            return
+        if _likeness(other, tables[place]) == likeness:
+            # Only rounding has put twins in order, so the lowest stands for them.
+            openings[place] = min(other, opening) if place else other
+            return
 
 
 @kernel
