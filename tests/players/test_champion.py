@@ -49,7 +49,7 @@ def test_calibration_finds_the_scale_of_the_logits():
     (louder := copy.deepcopy(network)).logit.weight.data *= 10
     usual, scaled = (calibrate(one, example) for one in (network, louder))
     assert 0.005 < usual.points_per_logit < 0.05
-    assert scaled == pytest.approx((usual.points_per_logit / 10, usual.error), rel=0.2)
+    assert scaled == pytest.approx((usual.points_per_logit / 10, *usual[1:]), rel=0.2)
 
 
 def test_of_a_run_only_its_weights_need_travel():
@@ -96,11 +96,11 @@ def test_only_a_close_decision_gets_more_worlds():
 def test_an_estimate_moves_from_the_networks_own_to_that_of_the_worlds():
     def advantage(worlds, expected):
         values = np.stack([np.zeros(worlds), np.resize([0.0, 2.0], worlds)])[np.newaxis]
-        return belief_from(values, np.array([[0, expected]]), error=0.1).means[0, 1]
+        return belief_from(values, np.array([[0, expected]]), prior_worlds=100).means[0, 1]
 
     assert advantage(2, -0.5) == pytest.approx(-0.5, abs=0.05)
-    assert advantage(100, -0.5) == pytest.approx(0.25, abs=0.05)
-    assert advantage(10_000, -0.5) > 0.8
+    assert advantage(100, -0.5) == pytest.approx(0.25)
+    assert advantage(10_000, -0.5) > 0.98
     assert advantage(2, np.nan) == pytest.approx(1)
 
 

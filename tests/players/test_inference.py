@@ -47,11 +47,8 @@ def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(ve
     assert belief_in_the_truth(weighting, make_agent("random")) > -0.15
 
 
-READS_IT_BADLY = pytest.mark.xfail(reason="the preview gains only about 0.04 on heuristic")
-
-
 @pytest.mark.mostly_torch
-@pytest.mark.parametrize("version", ["v1", pytest.param("v2", marks=READS_IT_BADLY)])
-def test_inference_reads_another_good_player(version):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_inference_reads_a_player_who_holds_back_less_than_the_network(version):
     weighting = make_agent(f"champion-{version}").weighting
-    assert belief_in_the_truth(weighting, make_agent("heuristic")) > 0.25
+    assert belief_in_the_truth(weighting, make_agent("heuristic"), deals=100) > 0.25

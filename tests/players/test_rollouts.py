@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from casino_agents import load_network, make_agent
+from casino_agents.players.search.endgame import exact_values
 from casino_agents.players.search.playouts import games_in
 from casino_agents.players.search.predictor import Predictor
 from casino_env import BatchEnv, Rules
@@ -53,6 +54,12 @@ def test_it_foresees_the_margin_that_the_network_goes_on_to_make(network, own_tu
     assert not states["over"].any()
     made = margins[np.arange(64), seats]
     assert np.abs(foreseen - made).mean() < 0.5 * np.abs(made).mean()
+
+
+def test_the_last_deal_is_solved_if_that_is_asked_for(network):
+    states, seats = np.tile(self_play(network, 40)[0], 2), np.arange(128) % 3 % 2
+    found = Predictor(network, network.points).roll_out(games_in(states), seats, solves=True)
+    assert np.array_equal(found, exact_values(states, seats))
 
 
 def test_a_position_is_put_to_the_network_once(network, monkeypatch):

@@ -32,17 +32,18 @@ from casino_env.lowlevel import (
     shown,
 )
 
-# Fitted by maximum likelihood to the moves of the network itself, the other searches, `heuristic`,
-# `greedy` and `random`, in that order.
+# The network itself, any other search or network, `heuristic`, `greedy` and `random`. The middle
+# three are rounded from maximum-likelihood fits to those agents' moves. The priors are chosen.
 KINDS = (
-    Kind(0.04, 0.01, prior=0.1),
-    Kind(0.17, 0.02, prior=0.5),
-    Kind(0.17, 0.1, prior=0.2),
-    Kind(0.4, 0.3, prior=0.1),
+    Kind(0.03, 0.01, prior=0.1),
+    Kind(0.21, 0.02, prior=0.6, capture_bonus=0.3, build_bonus=0.3),
+    Kind(0.4, 0.01, prior=0.15, capture_bonus=1.7, build_bonus=1.7),
+    Kind(1.4, 0.01, prior=0.05, capture_bonus=10, build_bonus=-10),
     Kind(1.0, 1.0, prior=0.1),
 )
 _MAX_PASSES = 8
-_IN_A_LEARNED_GAME, _IN_ANOTHER = Calibration(1.0, 0.12), Calibration(1.0, 0.3)
+# The first was measured in two-player `classic`. The second is a cautious guess.
+_IN_A_LEARNED_GAME, _IN_ANOTHER = Calibration(1, 0.28, 25), Calibration(1, 0.45, 10)
 
 
 class ChampionAgent(SearchAgent):
@@ -79,7 +80,7 @@ class ChampionAgent(SearchAgent):
         super().__init__(
             worlds,
             proposer=NetworkProposer(guide),
-            evaluator=NetworkRollouts(guide),
+            evaluator=NetworkRollouts(guide, solves=True),
             weighting=NetworkReader(guide, KINDS) if inference else all_alike,
             draws=min(worlds << self.passes - 1, MAX_WORLDS),
         )
@@ -117,8 +118,7 @@ class ChampionAgent(SearchAgent):
         drawn = draw_worlds(known, pages, self.draws, streams)
         worlds = picked_worlds(drawn, checked_likelihoods(self.weighting, drawn, pages), streams)
         expected = network_advantages(self.guide, candidates, known, pages)
-        expected = expected if self.shrinkage else expected * np.nan
-        error = self.guide.for_game(known).calibration.error
+        prior_worlds = self.shrinkage * self.guide.for_game(known).calibration.prior_worlds
         margins, merits = np.full((2, *expected.shape, self.draws), np.nan)
         trying, start, end = candidates.openings != NO_OPENING, 0, self.worlds
         while start < self.draws and trying.any():
@@ -128,10 +128,10 @@ class ChampionAgent(SearchAgent):
             margins[tried] = merits[tried] = values
             if self.match_play and score_matters(known).any():
                 merits[tried] = match_merits(known, game, leaves, values)
-            belief = belief_from(_in_points(merits, margins), expected, error)
+            belief = belief_from(_in_points(merits, margins), expected, prior_worlds)
             trying &= True if in_every_world else belief.contenders()
             start, end = end, 2 * end
-        advantages = belief_from(margins, expected, error).means
+        advantages = belief_from(margins, expected, prior_worlds).means
         return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, belief.means)
 
     def _span(self, start: int, end: int) -> Array:

@@ -27,12 +27,15 @@ if TYPE_CHECKING:
 
 _ROUNDS, _WORLDS, _OPENINGS = 256, 16, 3
 _LEAST_SLOPE, _LEAST_ERROR = 1e-4, 0.1
+_MOST_PRIOR_WORLDS = 30  # the measure is rough, and too much trust costs more than too little
 
 
 class Calibration(NamedTuple):
     points_per_logit: float
     error: float
     """The standard deviation, in points, of what the logits miss of two moves' difference."""
+    prior_worlds: float
+    """The mean of so many worlds errs as much."""
 
 
 def calibrate(network: "Network", example: States) -> Calibration:
@@ -46,15 +49,17 @@ def calibrate(network: "Network", example: States) -> Calibration:
     gaps = (logits[:, :1] - logits[:, 1:]).astype(np.float64)
     compared = np.isfinite(gaps) & ~is_solvable(known)[:, np.newaxis]
     if not compared.any():
-        return Calibration(_LEAST_SLOPE, _LEAST_ERROR)
+        return Calibration(_LEAST_SLOPE, _LEAST_ERROR, 0)
     # Close choices are the ones that matter, and far ones would swamp them.
     compared &= gaps <= np.median(gaps[compared])
     gaps, losses = gaps[compared], (margins[:, :1] - margins[:, 1:])[compared]
     slope = max(losses.mean(axis=1).sum() / (gaps.sum() + 1e-12), _LEAST_SLOPE)
-    misses = (losses.mean(axis=1) - slope * gaps) ** 2 - losses.var(axis=1, ddof=1) / _WORLDS
-    error = max(misses.mean(), _LEAST_ERROR**2) ** 0.5
+    scatter = losses.var(axis=1, ddof=1).mean()
+    misses = ((losses.mean(axis=1) - slope * gaps) ** 2).mean() - scatter / _WORLDS
+    error = max(misses, _LEAST_ERROR**2) ** 0.5
+    prior_worlds = min(scatter / error**2, _MOST_PRIOR_WORLDS)
     # Rounded, so that a processor's own rounding changes no move.
-    return Calibration(float(f"{slope:.2g}"), float(f"{error:.2g}"))
+    return Calibration(*(float(f"{figure:.2g}") for figure in (slope, error, prior_worlds)))
 
 
 def _own_positions(predictor: Predictor, example: States) -> tuple[States, Array]:

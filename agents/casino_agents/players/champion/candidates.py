@@ -21,7 +21,7 @@ from casino_env.lowlevel import (
     tally,
 )
 
-_WIDTH = 6
+_WIDTH = 5
 _REACH = 3.0  # in errors of the network
 
 

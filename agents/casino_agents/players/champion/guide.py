@@ -42,10 +42,10 @@ class Guide:
 class NetworkRollouts:
     """A search's evaluator: the network plays out the deal for every seat, and values the next."""
 
-    def __init__(self, guide: Guide, own_turn: bool = False) -> None:
-        self._guide, self._own_turn = guide, own_turn
+    def __init__(self, guide: Guide, own_turn: bool = False, solves: bool = False) -> None:
+        self._guide, self._own_turn, self._solves = guide, own_turn, solves
         self.reads_history = guide.agent.reads_history
 
     def __call__(self, afterstates: States, seats: Array, pages: Array | None = None) -> Array:
         predictor, _ = self._guide.for_game(afterstates)
-        return predictor.roll_out(games_in(afterstates, pages), seats, self._own_turn)
+        return predictor.roll_out(games_in(afterstates, pages), seats, self._own_turn, self._solves)

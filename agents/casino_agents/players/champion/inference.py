@@ -1,9 +1,9 @@
 """Reading hidden hands from the moves that their holders made.
 
-A player is taken to be one of a few kinds, such as one who moves as the network would, ever looser
-likenesses of it, and one who moves at random. The kind is inferred too, from the round's earlier
-deals, whose hands have all been played out. So no legal hand is ever ruled out, and a player who
-is nothing like the network soon stops being read at all.
+A player is taken to be one of a few kinds, such as one who moves as the network would, looser and
+greedier likenesses of it, and one who moves at random. The kind is inferred too, from the round's
+earlier deals, whose hands have all been played out. So no legal hand is ever ruled out, and a
+player who is like none of them soon stops being read at all.
 """
 
 from abc import ABC, abstractmethod
@@ -18,6 +18,7 @@ from casino_agents.players.search.playouts import games_in
 from casino_env.lowlevel import (
     BIG_CASINO,
     DECK_SIZE,
+    FIRST_PICK,
     LITTLE_CASINO,
     NO_OPENING,
     Array,
@@ -26,6 +27,8 @@ from casino_env.lowlevel import (
     positions_of_round,
     tally,
 )
+
+_OPENINGS_OF_EACH_KIND = DECK_SIZE, DECK_SIZE, FIRST_PICK - 2 * DECK_SIZE  # trail, capture, build
 
 
 class HandReader(ABC):
@@ -85,6 +88,9 @@ class Kind(NamedTuple):
     """In points."""
     random_share: float
     prior: float
+    capture_bonus: float = 0
+    """In points. Most players hold a capture or a build back less often than the network does."""
+    build_bonus: float = 0
 
 
 class NetworkReader(HandReader):
@@ -103,8 +109,12 @@ class NetworkReader(HandReader):
         policy = predictor.policy(cases, np.arange(len(made), dtype=np.int64))
         is_made = policy.openings == made["opening"][:, np.newaxis]
         at_random = 1 / (policy.openings != NO_OPENING).sum(axis=1)
-        chances = []
-        for temperature, share, _ in self._kinds:
-            odds = policy.probabilities(temperature / calibration.points_per_logit)
+        scale, chances = calibration.points_per_logit, []
+        for temperature, share, _, *bonuses in self._kinds:
+            by_opening = np.array([0, *bonuses], np.float32).repeat(_OPENINGS_OF_EACH_KIND)
+            as_it_sees_them = policy._replace(
+                logits=policy.logits + by_opening[policy.openings] / scale
+            )
+            odds = as_it_sees_them.probabilities(temperature / scale)
             chances.append((1 - share) * (odds * is_made).sum(axis=1) + share * at_random)
         return np.stack(chances, axis=1)

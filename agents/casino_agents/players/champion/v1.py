@@ -63,7 +63,7 @@ class ChampionV1(SearchAgent):
 
 
 def _logits_as_they_are(views: PackedViews) -> Calibration:
-    return Calibration(points_per_logit=1, error=np.inf)
+    return Calibration(points_per_logit=1, error=np.inf, prior_worlds=0)
 
 
 def _likeliest(policy: PolicyOutput) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from casino_agents.networks.points import PointsRule, banked_margins
 from casino_agents.networks.sampling import TIE
 from casino_agents.players.contracts import Games, Moves
+from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_agents.players.search.playouts import Horizon, final_margins, play_on
 from casino_env.lowlevel import (
     MAX_LEGAL_ACTIONS,
@@ -17,6 +18,7 @@ from casino_env.lowlevel import (
     States,
     pack_pasts,
     pack_views,
+    pick_records,
 )
 
 if TYPE_CHECKING:
@@ -70,14 +72,17 @@ class Predictor:
         self._memory[slots] = keys | best
         return Moves(best[alike], np.full(len(rows), RICHEST, np.int64))
 
-    def roll_out(self, games: Games, seats: Array, own_turn: bool = False) -> Array:
+    def roll_out(
+        self, games: Games, seats: Array, own_turn: bool = False, solves: bool = False
+    ) -> Array:
         """Each seat's margin for the round, once the network has played on in every seat.
 
         It stops at the next deal and values that, or plays to the end if it has no value in
         points. With two sides any seat's value will do, unless `own_turn` asks for the seat's own.
+        With `solves`, a last deal for two has its exact value, which is slower.
         """
         is_settled = play_on(games, seats, self.best_moves, self.horizon(games.states, own_turn))
-        return self.margins(games, seats, is_settled)
+        return self.margins(games, seats, is_settled, solves)
 
     def horizon(self, states: States, own_turn: bool = False) -> Horizon:
         has_two_sides = (states["players"] == 2) | states["rules"]["partnerships"]
@@ -85,9 +90,12 @@ class Predictor:
             return "round"
         return "next_deal" if has_two_sides[:1].all() and not own_turn else "own_turn"
 
-    def margins(self, games: Games, seats: Array, is_settled: Array) -> Array:
+    def margins(self, games: Games, seats: Array, is_settled: Array, solves: bool) -> Array:
         """For games that were played on up to the `horizon`."""
         margins, rows = final_margins(games.states, seats), np.flatnonzero(~is_settled)
+        if solves and len(last := rows[is_solvable(games.states)[rows]]):
+            margins[last] = _solved_once_each(games, last, seats[last])
+            rows = np.setdiff1d(rows, last[np.isfinite(margins[last])])
         if self.points and len(rows):
             by_actions = self.points.estimate == "best_action"
             if not (by_actions or self.network.value_reads_actions):
@@ -121,3 +129,14 @@ class Predictor:
             found.logits[first + games, places] = logits
             used = max(used, places.max(initial=0) + 1)
         return PolicyOutput(found.openings[:, :used], found.logits[:, :used], found.values)
+
+
+def _solved_once_each(games: Games, rows: Array, seats: Array) -> Array:
+    """Different moves often lead to one last deal, and there a view tells the whole position."""
+    digests, movers = (
+        pack_views(games.states, games.turns, rows).digests(),
+        games.states["turn"][rows],
+    )
+    _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
+    values = exact_values(pick_records(games.states, rows[firsts]), movers[firsts])[alike]
+    return np.where(movers == seats, values, -values)
