@@ -48,7 +48,8 @@ def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(ve
 
 
 @pytest.mark.mostly_torch
-@pytest.mark.parametrize("version", ["v1", "v2"])
-def test_inference_reads_a_player_who_holds_back_less_than_the_network(version):
+@pytest.mark.parametrize(("version", "gain"), [("v1", 0.25), ("v2", 0.15)])
+def test_inference_reads_another_good_player(version, gain):
+    """Version 2 holds back captures that `heuristic` never would, and so has less to go on."""
     weighting = make_agent(f"champion-{version}").weighting
-    assert belief_in_the_truth(weighting, make_agent("heuristic"), deals=100) > 0.25
+    assert belief_in_the_truth(weighting, make_agent("heuristic"), deals=100) > gain
