@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from casino_agents.players.shipped import V1, V2
 from tests.support.training import TINY_FLAGS, UPDATE
 
 ROOT = Path(__file__).parents[2]
@@ -17,10 +18,10 @@ SHIPPED = {
     "casino_env/py.typed",
     "casino_agents/py.typed",
     "casino_agents/arena/ladder.json",
-    "casino_agents/players/weights/v2/classic-2.safetensors",
     *(
-        f"casino_agents/players/weights/v1/{game}.safetensors"
-        for game in ("classic-2", "classic-4", "little-2")
+        f"casino_agents/players/weights/{folder}/{game.name}.safetensors"
+        for folder, version in (("v1", V1), ("v2", V2))
+        for game in version.games
     ),
 }
 ENVIRONMENT_TESTS = ("tests/rules", "tests/game", "tests/envs", "tests/integrations")
