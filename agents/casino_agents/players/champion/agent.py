@@ -42,6 +42,7 @@ KINDS = (
     Kind(1.0, 1.0, prior=0.1),
 )
 _MAX_PASSES = 8
+_DECIMALS = 3
 # The first was measured in two-player `classic`. The second is a cautious guess.
 _IN_A_LEARNED_GAME, _IN_ANOTHER = Calibration(1, 0.28, 25), Calibration(1, 0.45, 10)
 
@@ -132,7 +133,9 @@ class ChampionAgent(SearchAgent):
             trying &= True if in_every_world else belief.contenders()
             start, end = end, 2 * end
         advantages = belief_from(margins, expected, prior_worlds).means
-        return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, belief.means)
+        # Moves that lead to the same play must tie, however the network rounds in this batch.
+        tied = belief.means.round(_DECIMALS)
+        return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, tied)
 
     def _span(self, start: int, end: int) -> Array:
         return (start <= np.arange(self.draws)) & (np.arange(self.draws) < end)
