@@ -45,11 +45,11 @@ def test_without_a_value_in_points_it_plays_to_the_end_of_the_round(network, rul
     assert np.isclose(found, margins[np.arange(64), seats]).mean() > 0.9  # ties may fall otherwise
 
 
-@pytest.mark.parametrize("own_turn", [False, True])
-def test_it_foresees_the_margin_that_the_network_goes_on_to_make(network, own_turn):
+@pytest.mark.parametrize("leaves", ["valued", "valued_at_own_turn"])
+def test_it_foresees_the_margin_that_the_network_goes_on_to_make(network, leaves):
     states, margins = self_play(network, 35)
     seats = np.arange(64) % 2
-    foreseen = Predictor(network, network.points).roll_out(games_in(states), seats, own_turn)
+    foreseen = Predictor(network, network.points, leaves).roll_out(games_in(states), seats)
     assert (states["dealt"] == 52).all()
     assert not states["over"].any()
     made = margins[np.arange(64), seats]
@@ -58,7 +58,7 @@ def test_it_foresees_the_margin_that_the_network_goes_on_to_make(network, own_tu
 
 def test_the_last_deal_is_solved_if_that_is_asked_for(network):
     states, seats = np.tile(self_play(network, 40)[0], 2), np.arange(128) % 3 % 2
-    found = Predictor(network, network.points).roll_out(games_in(states), seats, solves=True)
+    found = Predictor(network, network.points, "solved").roll_out(games_in(states), seats)
     assert np.array_equal(found, exact_values(states, seats))
 
 

@@ -12,6 +12,12 @@ TIE = 1e-4
 """Logits this close are equal: rounding differs with a row's place in its batch."""
 
 
+def first_best(values: Array, tie: float = TIE) -> Array:
+    """Each row's first place that is within `tie` of its highest."""
+    places: Array = (values >= values.max(axis=1, keepdims=True) - tie).argmax(axis=1)
+    return places
+
+
 def sample(logits: Array, games: Array, temperature: float, streams: Array) -> tuple[Array, Array]:
     """For each game, the index of the chosen logit and the log of its probability.
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from casino_agents.common.threads import torch_threads
-from casino_agents.players.champion.calibration import Calibration
+from casino_agents.networks.sampling import first_best
+from casino_agents.players.champion.calibration import AT_HOME, ELSEWHERE, Calibration
 from casino_agents.players.champion.candidates import NetworkProposer, network_advantages
 from casino_agents.players.champion.evidence import belief_from
 from casino_agents.players.champion.guide import Guide, NetworkRollouts
@@ -42,9 +43,7 @@ KINDS = (
     Kind(1.0, 1.0, prior=0.1),
 )
 _MAX_PASSES = 8
-_DECIMALS = 3
-# The first was measured in two-player `classic`. The second is a cautious guess.
-_IN_A_LEARNED_GAME, _IN_ANOTHER = Calibration(1, 0.28, 25), Calibration(1, 0.45, 10)
+_TIE = 1e-3  # moves that lead to the same play must tie, however the network rounds in a batch
 
 
 class ChampionAgent(SearchAgent):
@@ -81,7 +80,7 @@ class ChampionAgent(SearchAgent):
         super().__init__(
             worlds,
             proposer=NetworkProposer(guide),
-            evaluator=NetworkRollouts(guide, solves=True),
+            evaluator=NetworkRollouts(guide),
             weighting=NetworkReader(guide, KINDS) if inference else all_alike,
             draws=min(worlds << self.passes - 1, MAX_WORLDS),
         )
@@ -133,9 +132,8 @@ class ChampionAgent(SearchAgent):
             trying &= True if in_every_world else belief.contenders()
             start, end = end, 2 * end
         advantages = belief_from(margins, expected, prior_worlds).means
-        # Moves that lead to the same play must tie, however the network rounds in this batch.
-        tied = belief.means.round(_DECIMALS)
-        return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, tied)
+        best = first_best(belief.means, _TIE)
+        return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, best)
 
     def _span(self, start: int, end: int) -> Array:
         return (start <= np.arange(self.draws)) & (np.arange(self.draws) < end)
@@ -150,4 +148,4 @@ def _in_points(merits: Array, margins: Array) -> Array:
 
 def _shipped_calibration(views: PackedViews) -> Calibration:
     is_learned = PretrainedAgent.shipped.nearest_to_views(views).is_learned.item()
-    return _IN_A_LEARNED_GAME if is_learned else _IN_ANOTHER
+    return AT_HOME if is_learned else ELSEWHERE

@@ -38,6 +38,12 @@ class Calibration(NamedTuple):
     """The mean of so many worlds errs as much."""
 
 
+AT_HOME = Calibration(points_per_logit=1, error=0.28, prior_worlds=25)
+"""Of the shipped networks in the games that they learned. Measured in two-player `classic`."""
+ELSEWHERE = Calibration(points_per_logit=1, error=0.45, prior_worlds=10)
+"""A cautious guess, for where they don't know the game or the opponent."""
+
+
 def calibrate(network: "Network", example: States) -> Calibration:
     """For the rules and the table of the one state `example`, of which nothing else is read."""
     predictor = Predictor(network, network.points)

@@ -8,7 +8,7 @@ import numpy as np
 from casino_agents.players.champion.calibration import Calibration, calibrate
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.search.playouts import games_in
-from casino_agents.players.search.predictor import Predictor
+from casino_agents.players.search.predictor import Leaves, Predictor
 from casino_env.lowlevel import Array, PackedViews, States, copy_records, pack_views
 
 
@@ -21,9 +21,12 @@ class Guide:
     """`stated` gives a game's calibration where it is known, and need not be measured."""
 
     def __init__(
-        self, agent: NetworkAgent, stated: Callable[[PackedViews], Calibration] | None = None
+        self,
+        agent: NetworkAgent,
+        stated: Callable[[PackedViews], Calibration] | None = None,
+        leaves: Leaves = "solved",
     ) -> None:
-        self.agent, self._stated = agent, stated
+        self.agent, self._stated, self._leaves = agent, stated, leaves
         self._by_game: dict[Any, Guidance] = {}
 
     def for_game(self, states: States) -> Guidance:
@@ -35,17 +38,17 @@ class Guide:
             views = pack_views(games.states, games.turns, np.zeros(1, np.int64))
             network = self.agent.network_for(views)
             calibration = self._stated(views) if self._stated else calibrate(network, states[:1])
-            self._by_game[key] = Guidance(Predictor(network, network.points), calibration)
+            predictor = Predictor(network, network.points, self._leaves)
+            self._by_game[key] = Guidance(predictor, calibration)
         return self._by_game[key]
 
 
 class NetworkRollouts:
     """A search's evaluator: the network plays out the deal for every seat, and values the next."""
 
-    def __init__(self, guide: Guide, own_turn: bool = False, solves: bool = False) -> None:
-        self._guide, self._own_turn, self._solves = guide, own_turn, solves
-        self.reads_history = guide.agent.reads_history
+    def __init__(self, guide: Guide) -> None:
+        self._guide, self.reads_history = guide, guide.agent.reads_history
 
     def __call__(self, afterstates: States, seats: Array, pages: Array | None = None) -> Array:
         predictor, _ = self._guide.for_game(afterstates)
-        return predictor.roll_out(games_in(afterstates, pages), seats, self._own_turn, self._solves)
+        return predictor.roll_out(games_in(afterstates, pages), seats)

@@ -18,6 +18,8 @@ from casino_agents.players.search.playouts import games_in
 from casino_env.lowlevel import (
     BIG_CASINO,
     DECK_SIZE,
+    FIRST_BUILD,
+    FIRST_CAPTURE,
     FIRST_PICK,
     LITTLE_CASINO,
     NO_OPENING,
@@ -27,8 +29,6 @@ from casino_env.lowlevel import (
     positions_of_round,
     tally,
 )
-
-_OPENINGS_OF_EACH_KIND = DECK_SIZE, DECK_SIZE, FIRST_PICK - 2 * DECK_SIZE  # trail, capture, build
 
 
 class HandReader(ABC):
@@ -92,11 +92,19 @@ class Kind(NamedTuple):
     """In points. Most players hold a capture or a build back less often than the network does."""
     build_bonus: float = 0
 
+    def bonuses(self) -> Array:
+        """For each opening."""
+        bonuses = np.zeros(FIRST_PICK, np.float32)
+        bonuses[FIRST_CAPTURE:FIRST_BUILD] = self.capture_bonus
+        bonuses[FIRST_BUILD:] = self.build_bonus
+        return bonuses
+
 
 class NetworkReader(HandReader):
     def __init__(self, guide: Guide, kinds: Sequence[Kind]) -> None:
         self._guide, self._kinds = guide, kinds
         self.prior = np.array([kind.prior for kind in kinds])
+        self._bonuses = [kind.bonuses() for kind in kinds]
 
     def likeness(self, hands: Array) -> Array:
         """Equal for hands of the same ranks and points."""
@@ -110,11 +118,8 @@ class NetworkReader(HandReader):
         is_made = policy.openings == made["opening"][:, np.newaxis]
         at_random = 1 / (policy.openings != NO_OPENING).sum(axis=1)
         scale, chances = calibration.points_per_logit, []
-        for temperature, share, _, *bonuses in self._kinds:
-            by_opening = np.array([0, *bonuses], np.float32).repeat(_OPENINGS_OF_EACH_KIND)
-            as_it_sees_them = policy._replace(
-                logits=policy.logits + by_opening[policy.openings] / scale
-            )
-            odds = as_it_sees_them.probabilities(temperature / scale)
-            chances.append((1 - share) * (odds * is_made).sum(axis=1) + share * at_random)
+        for kind, bonuses in zip(self._kinds, self._bonuses, strict=True):
+            its_own = policy._replace(logits=policy.logits + bonuses[policy.openings] / scale)
+            by_choice = (its_own.probabilities(kind.temperature / scale) * is_made).sum(axis=1)
+            chances.append((1 - kind.random_share) * by_choice + kind.random_share * at_random)
         return np.stack(chances, axis=1)

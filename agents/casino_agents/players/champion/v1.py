@@ -44,11 +44,11 @@ class ChampionV1(SearchAgent):
     def __init__(self, worlds: int = 48, *, inference: bool = True) -> None:
         require_flag("inference", inference)
         worlds = require_integer("worlds", worlds, 1, MAX_WORLDS // _DRAWS_PER_WORLD)
-        self._guide = guide = Guide(PretrainedV1(), _logits_as_they_are)
+        self._guide = guide = Guide(PretrainedV1(), _logits_as_they_are, "valued_at_own_turn")
         super().__init__(
             worlds,
             proposer=self._propose,
-            evaluator=NetworkRollouts(guide, own_turn=True),
+            evaluator=NetworkRollouts(guide),
             weighting=NetworkReader(guide, _KINDS) if inference else all_alike,
             draws=worlds * _DRAWS_PER_WORLD if inference else worlds,
         )

@@ -36,11 +36,10 @@ _VALUED_AT_ONCE = 8
 
 
 class Estimates(NamedTuple):
-    """For each candidate, as [games, candidates], and -inf where there is none."""
-
     margins: Array
-    merits: Array
-    """The highest is played."""
+    """[games, candidates], and -inf where there is no candidate."""
+    best: Array
+    """For each game, the place of the candidate to play."""
 
 
 class SearchAgent(Player):
@@ -135,7 +134,7 @@ class SearchAgent(Player):
         if len(rows := np.flatnonzero((candidates.openings != NO_OPENING).sum(axis=1) > 1)):
             own_streams = streams[rows]
             found = self._estimate(candidates.at(rows), known[rows], pages[rows], own_streams)
-            best[rows], streams[rows] = found.merits.argmax(axis=1), own_streams
+            best[rows], streams[rows] = found.best, own_streams
         return candidates.at((np.arange(len(known)), best))
 
     def _estimate(
@@ -156,7 +155,7 @@ class SearchAgent(Player):
         with np.errstate(invalid="ignore"):
             np.add.at(totals, (game, move), weights[game, world] * values)
         require_totals(self.evaluator, totals)
-        return Estimates(totals / self.worlds, totals)
+        return Estimates(totals / self.worlds, totals.argmax(axis=1))
 
     def _evaluate(
         self, moves: Moves, worlds: States, pages: Array, game: Array, world: Array

@@ -1,11 +1,11 @@
 """Asking a network about many positions, each as its mover would see it, and only once."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from casino_agents.networks.points import PointsRule, banked_margins
-from casino_agents.networks.sampling import TIE
+from casino_agents.networks.sampling import first_best
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_agents.players.search.playouts import Horizon, final_margins, play_on
@@ -28,6 +28,10 @@ _AT_ONCE = 512  # more would not stay in the processor's cache
 _REMEMBERED = 1 << 16
 _OPENING_BITS = (1 << 10) - 1
 
+Leaves = Literal["valued", "valued_at_own_turn", "solved"]
+"""Where a rollout stops, it takes the network's value: with two sides the mover's, unless it waits
+for the seat's own turn. "solved" has the exact value of a last deal for two, which is slower."""
+
 
 class PolicyOutput(NamedTuple):
     """A row for each position. Its openings are in id order, and filled up with NO_OPENING."""
@@ -38,8 +42,8 @@ class PolicyOutput(NamedTuple):
 
     def best(self) -> Array:
         """Each row's likeliest opening, with ties broken as a network agent breaks them."""
-        on_top = self.logits >= self.logits.max(axis=1, keepdims=True) - TIE
-        return np.array(self.openings[np.arange(len(on_top)), on_top.argmax(axis=1)], np.int64)
+        places = first_best(self.logits)
+        return np.array(self.openings[np.arange(len(places)), places], np.int64)
 
     def probabilities(self, temperature: float) -> Array:
         odds = np.exp((self.logits - self.logits.max(axis=1, keepdims=True)) / temperature)
@@ -53,8 +57,10 @@ class Predictor:
     `points` says how the network's value converts to points, if it does.
     """
 
-    def __init__(self, network: "Network", points: PointsRule | None) -> None:
-        self.network, self.points = network, points
+    def __init__(
+        self, network: "Network", points: PointsRule | None, leaves: Leaves = "valued"
+    ) -> None:
+        self.network, self.points, self._leaves = network, points, leaves
         self._memory = np.zeros(_REMEMBERED, np.int64)
         """Each entry is a view's digest, with the best opening in place of its lowest bits."""
 
@@ -72,28 +78,25 @@ class Predictor:
         self._memory[slots] = keys | best
         return Moves(best[alike], np.full(len(rows), RICHEST, np.int64))
 
-    def roll_out(
-        self, games: Games, seats: Array, own_turn: bool = False, solves: bool = False
-    ) -> Array:
+    def roll_out(self, games: Games, seats: Array) -> Array:
         """Each seat's margin for the round, once the network has played on in every seat.
 
-        It stops at the next deal and values that, or plays to the end if it has no value in
-        points. With two sides any seat's value will do, unless `own_turn` asks for the seat's own.
-        With `solves`, a last deal for two has its exact value, which is slower.
+        It stops at the next deal and values that, or plays to the end if it has no value in points.
         """
-        is_settled = play_on(games, seats, self.best_moves, self.horizon(games.states, own_turn))
-        return self.margins(games, seats, is_settled, solves)
+        is_settled = play_on(games, seats, self.best_moves, self.horizon(games.states))
+        return self.margins(games, seats, is_settled)
 
-    def horizon(self, states: States, own_turn: bool = False) -> Horizon:
+    def horizon(self, states: States) -> Horizon:
         has_two_sides = (states["players"] == 2) | states["rules"]["partnerships"]
         if self.points is None:
             return "round"
-        return "next_deal" if has_two_sides[:1].all() and not own_turn else "own_turn"
+        any_seat_will_do = has_two_sides[:1].all() and self._leaves != "valued_at_own_turn"
+        return "next_deal" if any_seat_will_do else "own_turn"
 
-    def margins(self, games: Games, seats: Array, is_settled: Array, solves: bool) -> Array:
+    def margins(self, games: Games, seats: Array, is_settled: Array) -> Array:
         """For games that were played on up to the `horizon`."""
         margins, rows = final_margins(games.states, seats), np.flatnonzero(~is_settled)
-        if solves and len(last := rows[is_solvable(games.states)[rows]]):
+        if self._leaves == "solved" and len(last := rows[is_solvable(games.states)[rows]]):
             margins[last] = _solved_once_each(games, last, seats[last])
             rows = np.setdiff1d(rows, last[np.isfinite(margins[last])])
         if self.points and len(rows):
@@ -133,10 +136,8 @@ class Predictor:
 
 def _solved_once_each(games: Games, rows: Array, seats: Array) -> Array:
     """Different moves often lead to one last deal, and there a view tells the whole position."""
-    digests, movers = (
-        pack_views(games.states, games.turns, rows).digests(),
-        games.states["turn"][rows],
-    )
+    digests = pack_views(games.states, games.turns, rows).digests()
+    movers = games.states["turn"][rows]
     _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
     values = exact_values(pick_records(games.states, rows[firsts]), movers[firsts])[alike]
     return np.where(movers == seats, values, -values)
