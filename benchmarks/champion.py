@@ -9,16 +9,17 @@ import numpy as np
 import tyro
 
 from casino_agents import Agent, make_agent
+from casino_agents.arena.stats.intervals import student_quantile
 from casino_agents.players.search import SearchAgent
 from casino_env import Game, View
 
 VARIANTS = {
-    "48 worlds": "champion-v2:inference=false,shrinkage=false,passes=1",
-    "and shrinkage": "champion-v2:inference=false,passes=1",
-    "and more worlds for close decisions": "champion-v2:inference=false",
-    "and inference": "champion-v2",
+    "48 worlds": "champion:inference=false,shrinkage=false,passes=1",
+    "and shrinkage": "champion:inference=false,passes=1",
+    "and more worlds for close decisions": "champion:inference=false",
+    "and inference": "champion",
 }
-JUDGE = "champion-v2:worlds=1024,passes=1,shrinkage=false"
+JUDGE = "champion:worlds=1024,passes=1,shrinkage=false"
 
 
 def gains_at(view: View, network: Agent, variants: list[Agent], judge: SearchAgent) -> list[float]:
@@ -32,7 +33,7 @@ def gains_at(view: View, network: Agent, variants: list[Agent], judge: SearchAge
 
 def main(rounds: int = 200, seed: int = 0) -> None:
     """Print what each variant adds to the one before it, with 95% intervals."""
-    network, opponent, judge = make_agent("pretrained-v2"), make_agent("search"), make_agent(JUDGE)
+    network, opponent, judge = make_agent("pretrained"), make_agent("search"), make_agent(JUDGE)
     variants = [make_agent(name, seed=1) for name in VARIANTS.values()]
     gains = np.zeros((rounds, 2, len(variants)))  # before the last deal, and in it
     for number in range(rounds):
@@ -46,7 +47,8 @@ def main(rounds: int = 200, seed: int = 0) -> None:
     steps = np.column_stack([gains[:, 1, 0], np.diff(gains[:, 0], prepend=0)])
     print("| part | adds, in points a round |\n|---|---|")
     for part, added in zip(["the exact last deal", *VARIANTS], steps.T, strict=True):
-        print(f"| {part} | {added.mean():+.2f} ±{1.96 * added.std(ddof=1) / rounds**0.5:.2f} |")
+        reach = student_quantile(rounds) * added.std(ddof=1) / rounds**0.5
+        print(f"| {part} | {added.mean():+.2f} ±{reach:.2f} |")
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling(monk
     play("champion:worlds=1,inference=false")
     with refused("its agent 'a' has changed"):
         play("champion:worlds=2,inference=false")
-    assert_goes_on("champion-v1: inference=False, worlds=1", monkeypatch)
+    assert_goes_on("champion-v2: inference=False, worlds=1", monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1", "pretrained-v2"])

@@ -42,6 +42,26 @@ def test_a_last_deal_for_two_is_solved():
     assert checked
 
 
+def test_a_value_is_read_as_its_algorithm_means_it():
+    trainer = tiny_trainer(algorithm="dmc", games=8)
+    env, inputs = trainer.env, trainer.env.inputs()
+    as_state, as_meant, as_saved = (
+        rollouts.returns(inputs.games, inputs.ids)
+        for rollouts in (
+            Rollouts(trainer.network, env),
+            Rollouts(trainer.network, env, trainer.algorithm.value_estimate),
+            Rollouts(trainer.result(), env),
+        )
+    )
+    assert as_meant == pytest.approx(as_saved)
+    assert as_meant != pytest.approx(as_state)
+
+
+def test_rpi_says_that_it_answers_no_opponent():
+    with pytest.warns(UserWarning, match="no best response"):
+        tiny_trainer(algorithm="rpi", opponent="greedy")
+
+
 def test_an_illegal_action_is_refused():
     trainer = tiny_trainer()
     with pytest.raises(IllegalMoveError, match="action 573 is not legal in game 2"):

@@ -68,4 +68,4 @@ def test_other_values_do_not_convert(tmp_path, settings):
 
 def test_of_version_1_files_only_the_shipped_ones_are_known_to():
     assert load_network(SAMPLES / "run-v1").points is None
-    assert load_network("pretrained").points.card_bonus == 0.18
+    assert load_network("pretrained-v1").points.card_bonus == 0.18

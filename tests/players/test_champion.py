@@ -61,7 +61,7 @@ def test_of_a_run_only_its_weights_need_travel():
     ("options", "message"),
     [
         ("weights=greedy", "'greedy' is no run, weights file or pretrained network"),
-        ("weights=runs/none", "runs/none"),
+        ("weights=none_such", "there is no run or weights file 'none_such'"),
         ("weights=7", r"weights must be a path, such as \./7"),
         ("network=my.py:Net", "give weights too"),
         ("passes=0", "passes must be a whole number from 1 to 8"),

@@ -25,7 +25,7 @@ def assert_foretold(agent, game):
     return len(chances) > 1
 
 
-@pytest.mark.parametrize("name", ["random", "greedy", "pretrained:temperature=8"])
+@pytest.mark.parametrize("name", ["random", "greedy", "pretrained:temperature=0.2"])
 def test_agents_that_draw(name):
     games = positions("standard", seed=2)[::3] + positions("tiny")
     assert sum(assert_foretold(make_agent(name), game) for game in games) > 1

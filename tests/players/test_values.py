@@ -44,6 +44,30 @@ def test_they_are_in_points(agent):
     assert 3 < values[Move.parse("TD takes AS AH 8H")] - values[Move.parse("TD trails")] < 11
 
 
+@pytest.mark.parametrize(("rules", "seed"), [("classic", 22), ("draw", 3)])
+def test_the_move_that_empties_the_stock_is_valued_over_the_unseen_cards(rules, seed):
+    game, heuristic = Game(rules, seed=seed), make_agent("heuristic")
+    for _ in range(39):
+        game.play(heuristic.choose(game.view(game.turn)))
+    view, exact = game.view(game.turn), make_agent("search")
+    values = make_agent("champion:worlds=400,passes=1,inference=false").values(view)
+    move, margins = next(iter(values)), []
+    for world in map(view.sample_game, range(200)):
+        world.play(move)
+        margins.append(-max(exact.values(world.view(world.turn)).values()))
+    assert np.std(margins) > 0.5
+    assert values[move] == pytest.approx(np.mean(margins), abs=0.3 * np.std(margins))
+
+
+def test_the_value_of_a_rounds_last_move_is_its_outcome():
+    game, heuristic = Game("draw", 3, seed=9, episode="round"), make_agent("heuristic")
+    for _ in range(47):
+        game.play(heuristic.choose(game.view(game.turn)))
+    view = game.view(game.turn)
+    values = make_agent("champion").values(view, view.legal_moves())
+    assert values[Move.parse("AD trails")] == pytest.approx(-5.5)
+
+
 def test_a_crowded_last_deal_is_valued_by_sampling(agent):
     game = after_trails(40)
     values = agent.values(game.view(game.turn))

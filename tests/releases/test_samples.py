@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 from casino_agents import Run, evaluate, experiment, train
 from casino_agents.arena import tournament
+from casino_agents.arena.folder import pins_in
 from casino_agents.arena.log import LOG, LOG_VERSION
 from casino_agents.arena.matches import play_unit
 from casino_agents.cli import main
@@ -119,10 +120,12 @@ def test_a_folder_goes_on_and_is_upgraded(name, played):
         assert json.loads(Path(name, LOG).read_text().splitlines()[0])["version"] == LOG_VERSION
 
 
-def test_a_tournament_that_is_extended_equals_a_fresh_one(played):
+def test_a_tournament_that_is_extended_equals_a_fresh_one(played, monkeypatch):
     longer = [*TOURNAMENT[:2], "greedy", *TOURNAMENT[2:], "--matches", "20", "--out"]
     assert main([*longer, "tournament"]) == 0
     extending = len(played)
+    for pin in pins_in("tournament"):
+        monkeypatch.setitem(versions.NEWEST, pin.rpartition("-v")[0], pin)
     assert main([*longer, "fresh"]) == 0
     assert results_in("tournament") == results_in("fresh")
     assert len(played) - 2 * extending == 5  # the stored units of 16 matches

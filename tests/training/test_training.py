@@ -6,7 +6,6 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from casino_agents import Run, evaluate, make_agent, train
-from casino_agents.common.versions import NEWEST
 from casino_env import BatchEnv, CasinoError, Game, Rules
 from tests.support.own_networks import Small
 from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, same_weights, tiny_run
@@ -120,8 +119,7 @@ SHIPPED_SHAPES = {
 
 
 @pytest.mark.parametrize("version", SHIPPED_SHAPES)
-def test_a_run_starts_from_the_newest_shipped_network_that_fits(version, tmp_path, monkeypatch):
-    monkeypatch.setitem(NEWEST, "pretrained", "pretrained-v2")
+def test_a_run_starts_from_the_newest_shipped_network_that_fits(version, tmp_path):
     run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **SHIPPED_SHAPES[version])
     shipped, step = make_agent(version).outputs, BatchEnv(4, rules="little").reset()
     assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()

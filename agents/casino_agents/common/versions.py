@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-NEWEST = {"pretrained": "pretrained-v1", "champion": "champion-v1"}
+NEWEST = {"pretrained": "pretrained-v2", "champion": "champion-v2"}
 """The names that move on with releases, and the lasting name that each stands for today."""
 
 FIRST_PINS = ("pretrained-v1", "champion-v1")

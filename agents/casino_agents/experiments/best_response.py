@@ -1,16 +1,17 @@
 """`exploit`: how far a best response to one frozen agent gets ahead of it."""
 
 import os
-import time
+from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES, Conditions
 from casino_agents.arena.entrants import Entrant, enter
+from casino_agents.arena.folder import pins_in
 from casino_agents.arena.stats.standings import Provenance
 from casino_agents.arena.tournament import evaluate, play_tournament
 from casino_agents.common.rule_settings import RuleSettings
 from casino_agents.common.settings import types_of
-from casino_agents.common.versions import lasting_name, newest_pins, package_version
+from casino_agents.common.versions import lasting_name, package_version
 from casino_agents.experiments.exploit_results import Exploit, SearchExploit
 from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.exploitability.exact import Exploitability, exact_exploitability
@@ -18,7 +19,7 @@ from casino_agents.players.contracts import Agent
 from casino_agents.rollouts.settings import POOL, SELF
 from casino_agents.training.request import as_changes, resolve_request
 from casino_agents.training.run import Run, folder_as_name, name_for_weights
-from casino_agents.training.settings import values_of
+from casino_agents.training.settings import SETTINGS_FILE, values_of
 from casino_agents.training.train import train
 from casino_env import CasinoError
 from casino_env.lowlevel import (
@@ -89,28 +90,37 @@ def _by_search(agent: FilePath | Agent, request: ExploitRequest, progress: bool)
 
     used = "episode", "matches", "search_worlds", "workers", "out", "resume"
     _warn_of_unused(request, "trains nothing", *used)
-    started, (entrant,) = time.perf_counter(), enter([[agent]], pins=request.pinned_agents)
-    opponent, worlds = entrant.name or entrant.agent, request.search_worlds
+    folder = None if request.out is None else _own_folder(request.out)
+    pins, worlds = request.pinned_agents or pins_in(folder), request.search_worlds
+    (entrant,) = enter([[agent]], pins=pins)
     conditions = Conditions(
         request.game_rules(), request.players, request.episode, request.seed, request.matches
     )
-    response = Entrant(_RESPONSE, None, Exploiter(opponent, entrant.label, worlds))
+    label = f"{_RESPONSE} with search_worlds={worlds}"  # so that a folder refuses another budget
+    response = Entrant(label, None, Exploiter(entrant.name or entrant.agent, entrant.label, worlds))
     entrants = response, entrant._replace(label="agent")
     results = play_tournament(
         conditions,
         entrants,
         [entrants],
         {"agent": 0.0},
-        Provenance(package_version(), request.pinned_agents or newest_pins(), benchmark=None),
+        Provenance(package_version(), pins, benchmark=None),
         workers=request.workers,
-        out=request.out,
+        out=folder,
         progress=progress,
     )
-    seconds, result = time.perf_counter() - started, results.pair(_RESPONSE, "agent")
-    found = SearchExploit(entrant.name or entrant.label, conditions, worlds, seconds, result)
-    if request.out is not None:
-        write_atomically(as_path(request.out, "folder") / _FILE, found.to_json() + "\n")
+    result = results.pair(label, "agent")
+    found = SearchExploit(entrant.name or entrant.label, conditions, worlds, pins, result)
+    if folder:
+        write_atomically(folder / _FILE, found.to_json() + "\n")
     return found
+
+
+def _own_folder(out: FilePath) -> Path:
+    folder = as_path(out, "folder")
+    if os.path.exists(folder / SETTINGS_FILE):  # noqa: PTH110
+        raise CasinoError(f"{str(folder)!r} holds a run; choose another folder for the search")
+    return folder
 
 
 def _warn_of_unused(request: ExploitRequest, reason: str, *also_used: str) -> None:

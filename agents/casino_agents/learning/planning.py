@@ -1,11 +1,11 @@
 """What actions are worth, by the same rollouts that `champion` searches with."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from casino_agents.networks.base import Network
-from casino_agents.networks.points import banked_margins
+from casino_agents.networks.points import ValueEstimate, banked_margins
 from casino_agents.networks.transfers import as_array
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.search.endgame import exact_values, is_solvable
@@ -21,6 +21,7 @@ from casino_env.lowlevel import (
     entry,
     is_offered,
     numbers_between,
+    require_choice,
     richest_after,
     whole_numbers,
 )
@@ -29,15 +30,25 @@ _ALL_OFFERED = -1
 
 
 class Rollouts:
-    """It remembers the network's answers, so make a new one when the weights have changed."""
+    """It remembers the network's answers, so make a new one when the weights have changed.
 
-    def __init__(self, network: Network, env: GameBatch) -> None:
+    A loaded network knows what its value estimates. For one in training, give its algorithm's
+    `value_estimate`. With None, rollouts go on to the end of the round.
+    """
+
+    def __init__(
+        self, network: Network, env: GameBatch, value_estimate: ValueEstimate | None = "state"
+    ) -> None:
+        if value_estimate is not None:
+            require_choice("value_estimate", value_estimate, get_args(ValueEstimate))
         if (points := points_rule("state", env.settings)) is None:
             raise CasinoError(
                 "rollouts give a round's margin in points, so they need the episode round, the "
                 "reward dense or margin, and no win_bonus"
             )
-        self._env, self._points, self._predictor = env, points, Predictor(network, points)
+        self._env, self._points = env, points
+        conversion = network.points or points_rule(value_estimate, env.settings)
+        self._predictor = Predictor(network, conversion)
 
     def returns(self, games: Any, actions: Any) -> Array:
         """What the mover is yet to be paid after each action, in the game at its place in `games`.

@@ -82,8 +82,8 @@ def read_network(
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
             f"{str(path)!r} needs the class {spec.kind!r}; if you trust that code, "
-            f"name the agent {f'{path}:network={spec.kind}'!r}, or give champion or load_network "
-            "that network too"
+            f"name the agent {f'{path}:network={spec.kind}'!r} or "
+            f"{f'champion:weights={path},network={spec.kind}'!r}, or give load_network that class"
         )
     options = {**spec.options, **(options or {})}
     network = build_network(replace(spec, kind=kind or spec.kind, options=options))

@@ -8,6 +8,7 @@ import numpy as np
 
 from casino_agents.common.extras import require_extra
 from casino_agents.common.names import join_options
+from casino_agents.common.plugins import reference_to
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.contracts import Games, Odds, Transparent
@@ -79,11 +80,12 @@ class NetworkAgent(Stepwise, Transparent):
         return self.network.outputs(observations, masks, history)
 
 
-def network_agent(source: FilePath, network: str | None = None) -> NetworkAgent:
-    """The agent of this name, which must be a network. `network` names a user's class for it."""
+def network_agent(source: FilePath, network: str | type | None = None) -> NetworkAgent:
+    """The agent of this name, which must be a network. `network` is a user's class for it."""
     name = source
     if network is not None:
-        name = join_options(str(as_path(source, "run folder")), {"network": network})
+        reference = reference_to(network) if isinstance(network, type) else network
+        name = join_options(str(as_path(source, "run folder")), {"network": reference})
     if not isinstance(agent := make_agent(name), NetworkAgent):
         raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
     return agent

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.common.names import split_options
-from casino_agents.common.plugins import reference_to
 from casino_agents.common.settings_files import read_toml
 from casino_agents.common.storage import json_object
 from casino_agents.common.versions import FIRST_PINS, newest_pins
@@ -124,8 +123,7 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
     A `Run` knows a user's class from its settings. For a path, `network` must name that class.
     """
     name = source.agent_name if isinstance(source, Run) and network is None else source
-    reference = reference_to(network) if isinstance(network, type) else network
-    return copy.deepcopy(network_agent(name, reference).network)  # the shipped ones are shared
+    return copy.deepcopy(network_agent(name, network).network)  # the shipped ones are shared
 
 
 def picture_html(path: Path) -> str:

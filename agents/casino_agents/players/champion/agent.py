@@ -17,10 +17,11 @@ from casino_agents.players.champion.match_play import match_merits, match_payoff
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.neural import network_agent
 from casino_agents.players.pretrained import PretrainedAgent
+from casino_agents.players.registry import built_in
 from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgent
 from casino_agents.players.search.checks import checked_likelihoods
 from casino_agents.players.search.endgame import MARGINS, is_solvable, solve_quickly
-from casino_agents.players.search.worlds import all_alike, draw_worlds, picked_worlds
+from casino_agents.players.search.worlds import all_alike, draw_worlds, hides_nothing, picked_worlds
 from casino_env import CasinoError, Move, View
 from casino_env.lowlevel import (
     NO_OPENING,
@@ -64,7 +65,7 @@ class ChampionAgent(SearchAgent):
         worlds: int = 48,
         *,
         weights: FilePath | None = None,
-        network: str | None = None,
+        network: str | type | None = None,
         passes: int = 4,
         inference: bool = True,
         shrinkage: bool = True,
@@ -82,16 +83,18 @@ class ChampionAgent(SearchAgent):
             proposer=NetworkProposer(guide),
             evaluator=NetworkRollouts(guide),
             weighting=NetworkReader(guide, KINDS) if inference else all_alike,
-            draws=min(worlds << self.passes - 1, MAX_WORLDS),
+            draws=min(worlds * 2 ** (self.passes - 1), MAX_WORLDS),
         )
 
-    def _new_guide(self, weights: Any, network: str | None) -> Guide:
+    def _new_guide(self, weights: Any, network: str | type | None) -> Guide:
         if weights is None:
             if network is not None:
                 raise CasinoError("network names the class of some weights, so give weights too")
             return Guide(PretrainedAgent(), _shipped_calibration)
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
+        if not (built_in(name := os.fspath(weights)) or os.path.exists(name)):  # noqa: PTH110
+            raise CasinoError(f"there is no run or weights file {shown(name)}")
         return Guide(network_agent(weights, network))
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
@@ -118,7 +121,8 @@ class ChampionAgent(SearchAgent):
         drawn = draw_worlds(known, pages, self.draws, streams)
         worlds = picked_worlds(drawn, checked_likelihoods(self.weighting, drawn, pages), streams)
         expected = network_advantages(self.guide, candidates, known, pages)
-        prior_worlds = self.shrinkage * self.guide.for_game(known).calibration.prior_worlds
+        expected[hides_nothing(known)] = np.nan  # the worlds have no noise to be guarded against
+        prior_worlds = self.guide.for_game(known).calibration.prior_worlds if self.shrinkage else 0
         margins, merits = np.full((2, *expected.shape, self.draws), np.nan)
         trying, start, end = candidates.openings != NO_OPENING, 0, self.worlds
         while start < self.draws and trying.any():
@@ -129,7 +133,8 @@ class ChampionAgent(SearchAgent):
             if self.match_play and score_matters(known).any():
                 merits[tried] = match_merits(known, game, leaves, values)
             belief = belief_from(_in_points(merits, margins), expected, prior_worlds)
-            trying &= True if in_every_world else belief.contenders()
+            if not in_every_world:
+                trying &= belief.contenders()
             start, end = end, 2 * end
         advantages = belief_from(margins, expected, prior_worlds).means
         best = first_best(belief.means, _TIE)

@@ -65,12 +65,14 @@ class HandReader(ABC):
         hands, own = worlds["hands"][:, seat], np.flatnonzero(moves["seat"] == seat)
         deal = worlds["rules"]["hand_size"][0] * worlds["players"][0]
         this_deal = len(positions) - len(positions) % deal
-        earlier, recent = own[(own < this_deal) & (len(self.prior) > 1)], own[own >= this_deal]
+        earlier, recent = own[own < this_deal], own[own >= this_deal]
+        if len(self.prior) == 1:  # earlier deals only tell the kinds apart
+            earlier = earlier[:0]
         if not len(recent) or not hands[0]:
             return 1.0
         _, examples, alike = np.unique(self.likeness(hands), return_index=True, return_inverse=True)
         asked = np.concatenate([earlier, np.tile(recent, len(examples))])
-        states, pages = pick_records(positions, asked), pick_records(page, 0 * asked)
+        states, pages = pick_records(positions, asked), pick_records(page, np.zeros_like(asked))
         # The positions were retraced with the first world's hand, in place of which go the others.
         states["hands"][len(earlier) :, seat] ^= hands[0] ^ hands[examples].repeat(len(recent))
         pages["move_count"] = asked

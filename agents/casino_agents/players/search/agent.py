@@ -111,7 +111,10 @@ class SearchAgent(Player):
     ) -> Array:
         """For moves of one game. With `compared_with`, each is tried in every world."""
         rows = np.zeros_like(moves.openings)
-        margins = exact_values(games_after(known, None, rows, moves).states, known["turn"][rows])
+        margins = np.full(len(rows), np.nan)
+        if is_solvable(known):  # a move earlier, it would deal the stand-ins for the unseen cards
+            after = games_after(known, None, rows, moves)
+            margins = exact_values(after.states, known["turn"][rows])
         if not np.isnan(margins).any():
             return margins
         if compared_with is None:

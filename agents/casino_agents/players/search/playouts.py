@@ -40,6 +40,7 @@ Under `draw`, a deal is a turn for each card now in hand.
 """
 
 _ASKING, _STOPPED, _SETTLED = range(3)
+_ANY_SEAT = -1
 
 
 def games_in(states: States, pages: Array | None = None) -> Games:
@@ -63,7 +64,8 @@ def play_on(games: Games, seats: Array, choose: Chooser, horizon: Horizon) -> Ar
     moves_left, stages = np.full_like(rows, MAX_MOVES), np.empty_like(rows)
     if horizon != "round":
         _count_moves_left(games.states, moves_left)
-    progress = seats if horizon == "own_turn" else rows[:0], moves_left, stages
+    waiting_for = seats.astype(np.int64) if horizon == "own_turn" else np.full_like(rows, _ANY_SEAT)
+    progress = waiting_for, moves_left, stages
     _begin(*games, progress)
     while len(asking := rows[stages == _ASKING]):
         _play(*games, asking, *choose(games, asking), progress)
@@ -120,9 +122,10 @@ def _play(
     tables: Array,
     progress: tuple[Array, ...],
 ) -> None:
+    _, moves_left, _ = progress
     for index, row in enumerate(rows):
         make_move(states[row], journals[row], openings[index], tables[index])
-        progress[1][row] -= 1
+        moves_left[row] -= 1
         _play_forced(states[row], journals[row], turns[row], row, progress)
 
 
@@ -134,7 +137,9 @@ def _play_forced(
     waiting_for, moves_left, stages = progress
     while not is_round_over(state):
         begin_turn(state, turn)
-        if moves_left[row] <= 0 and (len(waiting_for) == 0 or state.turn == waiting_for[row]):
+        if moves_left[row] <= 0 and (
+            waiting_for[row] == _ANY_SEAT or waiting_for[row] == state.turn
+        ):
             stages[row] = _STOPPED
             return
         if turn.legal_count > 1:

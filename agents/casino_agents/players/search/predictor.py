@@ -73,7 +73,7 @@ class Predictor:
         digests, firsts, alike = np.unique(views.digests(), return_index=True, return_inverse=True)
         slots, keys = digests % _REMEMBERED, digests & ~_OPENING_BITS
         best = self._memory[slots] ^ keys
-        new = best & ~_OPENING_BITS != 0
+        new = (best & ~_OPENING_BITS) != 0
         best[new] = self._predict(views._replace(rows=views.rows[firsts[new]])).best()
         self._memory[slots] = keys | best
         return Moves(best[alike], np.full(len(rows), RICHEST, np.int64))

@@ -4,6 +4,7 @@ import numpy as np
 
 from casino_agents.players.contracts import Games
 from casino_env.lowlevel import (
+    DECK_SIZE,
     PAGE,
     STATE,
     Array,
@@ -23,6 +24,13 @@ def known_games(games: Games, rows: Array) -> tuple[States, Array]:
     known, pages = np.empty(len(rows), STATE), np.empty(len(rows), PAGE)
     _copy_known(games.states, games.journals, rows, known, pages)
     return known, pages
+
+
+def hides_nothing(known: States) -> Array:
+    """Where the stock is empty, and at most one seat besides the mover's has cards."""
+    holders = (known["hands"] != 0).sum(axis=1)
+    is_plain: Array = (known["dealt"] == DECK_SIZE) & (holders <= 2)
+    return is_plain
 
 
 def draw_worlds(known: States, pages: Array, draws: int, streams: Array) -> States:
