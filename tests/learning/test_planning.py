@@ -57,11 +57,6 @@ def test_a_value_is_read_as_its_algorithm_means_it():
     assert as_meant != pytest.approx(as_state)
 
 
-def test_rpi_says_that_it_answers_no_opponent():
-    with pytest.warns(UserWarning, match="no best response"):
-        tiny_trainer(algorithm="rpi", opponent="greedy")
-
-
 def test_an_illegal_action_is_refused():
     trainer = tiny_trainer()
     with pytest.raises(IllegalMoveError, match="action 573 is not legal in game 2"):

@@ -5,7 +5,6 @@ and regress the logits on how the returns differ. The luck of the cards cancels 
 and the logits come out in points. Playing greedily by them improves the policy of the rollouts.
 """
 
-import warnings
 from typing import Annotated, Any
 
 import numpy as np
@@ -59,8 +58,6 @@ class RPI(Algorithm):
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
         Rollouts(self.network, trainer.env)  # refuses rewards that are not points
-        if not {"self", "pool"}.issuperset(trainer.settings.opponent):
-            warnings.warn("rpi's rollouts are self-play: it learns no best response", stacklevel=1)
         self.optimizer = Muon(self.network.parameters(), weight_decay=settings.weight_decay)
         self.replay = ReplayBuffer(trainer, settings.replay_size)
 

@@ -138,6 +138,8 @@ def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
     require_integer("matches", request.matches, 1, MAX_MATCHES)
     if request.search_worlds != ExploitRequest.search_worlds:
         warn("the method train ignores search_worlds, which is for the method search")
+    if request.algorithm == "rpi":
+        raise CasinoError("rpi's rollouts are self-play, so it finds no best response; use ppo")
     (name,) = request.opponent
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")

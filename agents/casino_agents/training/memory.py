@@ -13,7 +13,7 @@ _ADVICE = "lower games, rollout, width, depth, pool_size or workers"
 
 # In bytes, from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
 _LIBRARIES, _A_GAME = 4e8, 12_000
-_STEP_BYTES, _A_DENSE_STEP = {"scoring": 1700, "ranks": 4000}, 4000
+_STEP_BYTES, _A_DENSE_STEP = {"scoring": 1700, "ranks": 6000}, 4000
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 
 
