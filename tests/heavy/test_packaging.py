@@ -9,19 +9,22 @@ from pathlib import Path
 
 import pytest
 
-from casino_agents.players.shipped import V1, V2
 from tests.support.training import TINY_FLAGS, UPDATE
 
 ROOT = Path(__file__).parents[2]
 CONSTRAINTS = ROOT / "constraints.txt"
+NETWORKS = {
+    "v1": ["classic-2", "classic-4", "little-2"],
+    "v2": ["classic-2", "classic-3", "classic-4", "draw-2", "partnerships", "royal-2"],
+}
 SHIPPED = {
     "casino_env/py.typed",
     "casino_agents/py.typed",
     "casino_agents/arena/ladder.json",
     *(
-        f"casino_agents/players/weights/{folder}/{game.name}.safetensors"
-        for folder, version in (("v1", V1), ("v2", V2))
-        for game in version.games
+        f"casino_agents/players/weights/{version}/{name}.safetensors"
+        for version, names in NETWORKS.items()
+        for name in names
     ),
 }
 ENVIRONMENT_TESTS = ("tests/rules", "tests/game", "tests/envs", "tests/integrations")

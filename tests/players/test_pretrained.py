@@ -5,7 +5,7 @@ from casino_agents import evaluate, make_agent
 from casino_agents.common.settings_files import read_toml
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import shipped
-from casino_agents.players.shipped import NEWEST_FIRST, V1
+from casino_agents.players.shipped import NEWEST_FIRST, V1, V2
 from casino_agents.training.stored_settings import stored_settings
 from casino_env import Game, Rules, encode
 
@@ -60,6 +60,20 @@ def test_other_games_get_the_nearest_network_and_one_notice(rules, players, near
         assert V1.games[place].name == "{}-{}".format(*nearest)
     (notice,) = capsys.readouterr().err.splitlines()
     assert notice.endswith("using the nearest, for {} with {} players".format(*nearest))
+
+
+@pytest.mark.parametrize(
+    ("rules", "players", "nearest"),
+    [
+        ("little", 2, "classic-2"),
+        (Rules.preset("royal", sweeps=True), 2, "royal-2"),
+        ("royal", 3, "classic-3"),
+        ("draw", 4, "classic-4"),
+        (Rules.preset("royal", partnerships=True), 4, "partnerships"),
+    ],
+)
+def test_the_table_counts_before_the_rules(rules, players, nearest):
+    assert V2.file_for(Game(rules, players).rules, players).stem == nearest
 
 
 def test_a_batch_of_different_games_gives_each_its_own_network():

@@ -120,7 +120,14 @@ V1 = ShippedNetworks(
 )
 V2 = ShippedNetworks(
     "pretrained-v2",
-    [_preset("classic", 2), _preset("royal", 2), _preset("draw", 2), _preset("classic", 3)],
+    [
+        _preset("classic", 2),
+        _preset("royal", 2),
+        _preset("draw", 2),
+        _preset("classic", 3),
+        _preset("classic", 4),
+        LearnedGame("partnerships", Rules(partnerships=True), 4),
+    ],
     {
         _THIRD_SEAT: 1000,
         _FOURTH_SEAT: 100,
