@@ -199,9 +199,10 @@ def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
     versions = list(dropwhile(lambda shipped: shipped.agent != meant, NEWEST_FIRST))
     if not versions:
         return as_path(name, "run or weights file")
-    allowed = versions[:1] if name == meant else versions  # a lasting name means no other
-    fitting = (one for one in allowed if fits(one.file(0), network))
-    return next(fitting, versions[0]).file_for(settings.game_rules(), settings.players)
+    chosen = versions[0]
+    if name != meant:  # a lasting name means no other
+        chosen = next((one for one in versions if fits(one.file(0), network)), chosen)
+    return chosen.file_for(settings.game_rules(), settings.players)
 
 
 @torch.no_grad()

@@ -111,15 +111,15 @@ class SearchAgent(Player):
     ) -> Array:
         """For moves of one game. With `compared_with`, each is tried in every world."""
         rows = np.zeros_like(moves.openings)
-        margins = np.full(len(rows), np.nan)
         if is_solvable(known):  # a move earlier, it would deal the stand-ins for the unseen cards
             after = games_after(known, None, rows, moves)
-            margins = exact_values(after.states, known["turn"][rows])
-        if not np.isnan(margins).any():
-            return margins
+            exact = exact_values(after.states, known["turn"][rows])
+            if not np.isnan(exact).any():
+                return exact
         if compared_with is None:
             found = self._estimate(moves.at(np.newaxis), known, pages, self._stream.copy())
             return found.margins.ravel()
+        margins = np.empty(len(rows))
         for first in range(0, len(rows), _VALUED_AT_ONCE):
             some = slice(first, first + _VALUED_AT_ONCE)
             row = Moves(*np.hstack([compared_with, moves.at(some)])).at(np.newaxis)
