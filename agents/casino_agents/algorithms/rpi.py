@@ -54,6 +54,7 @@ class RPI(Algorithm):
     settings: Settings
     policy = "greedy"
     value_estimate = "state"
+    learns_best_response = False  # its rollouts are self-play, whoever the opponent is
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)

@@ -17,6 +17,7 @@ from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.exploitability.exact import Exploitability, exact_exploitability
 from casino_agents.players.contracts import Agent
 from casino_agents.rollouts.settings import POOL, SELF
+from casino_agents.training.declarations import load_algorithm
 from casino_agents.training.request import as_changes, resolve_request
 from casino_agents.training.run import Run, folder_as_name, name_for_weights
 from casino_agents.training.settings import SETTINGS_FILE, values_of
@@ -27,6 +28,7 @@ from casino_env.lowlevel import (
     as_path,
     check_seed,
     require_integer,
+    shown,
     warn,
     write_atomically,
 )
@@ -138,8 +140,8 @@ def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
     require_integer("matches", request.matches, 1, MAX_MATCHES)
     if request.search_worlds != ExploitRequest.search_worlds:
         warn("the method train ignores search_worlds, which is for the method search")
-    if request.algorithm == "rpi":
-        raise CasinoError("rpi's rollouts are self-play, so it finds no best response; use ppo")
+    if not load_algorithm(request.algorithm).learns_best_response:
+        raise CasinoError(f"{shown(request.algorithm)} finds no best response; use ppo")
     (name,) = request.opponent
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")

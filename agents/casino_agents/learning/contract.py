@@ -79,6 +79,8 @@ class Algorithm(ABC):
     """The policy that it is judged by: to draw from the softmax of the logits, or be greedy."""
     value_estimate: ValueEstimate | None = None
     """What in the network's output estimates the mover's undiscounted return, if anything."""
+    learns_best_response: ClassVar[bool] = True
+    """Whether it learns to beat the run's opponents, so that `exploit` can train with it."""
 
     def __init__(self, settings: Any, trainer: Trainer) -> None:
         self.settings, self.trainer = settings, trainer
