@@ -12,7 +12,7 @@ import casino_agents
 import casino_env
 from casino_agents import algorithms, cli
 from casino_agents.integrations import registration
-from casino_agents.players import registry
+from casino_agents.players import catalogue
 from casino_agents.training import declarations
 
 ROOT = Path(__file__).parents[1]
@@ -33,8 +33,9 @@ BY_STRING = {
     "casino_agents.algorithms": algorithms.EXPORTS.values(),
     "casino_agents.cli": [command.reference for command in cli.COMMANDS.values()],
     "casino_agents.integrations.registration": registration.ENTRY_POINTS.values(),
-    "casino_agents.players.registry": [
-        agent.reference for agent in (*registry.BUILT_IN.values(), registry.FROM_WEIGHTS)
+    "casino_agents.players.catalogue": [
+        agent.reference
+        for agent in (*catalogue.BUILT_IN.values(), catalogue.FROM_WEIGHTS, catalogue.TEAM)
     ],
     "casino_agents.training.declarations": declarations.BUILT_IN.values(),
     "casino_env": casino_env._ENTRY_POINTS.values(),

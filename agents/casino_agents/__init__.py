@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from casino_agents.experiments.grid import experiment
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.contracts import Agent, Policy
+    from casino_agents.players.mixture import Mixture
     from casino_agents.players.registry import make_agent
+    from casino_agents.players.team import Team
+    from casino_agents.players.text.agent import TextAgent
+    from casino_agents.reviews.review import review
     from casino_agents.solving.solution import solve
     from casino_agents.training.run import Run, load_network
     from casino_agents.training.train import train
@@ -22,14 +26,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "AgentPolicy",
+    "Mixture",
     "Policy",
     "PolicyAgent",
     "Run",
+    "Team",
+    "TextAgent",
     "evaluate",
     "experiment",
     "exploit",
     "load_network",
     "make_agent",
+    "review",
     "solve",
     "train",
 ]
@@ -38,14 +46,18 @@ __all__ = [
 EXPORTS = {
     "Agent": "casino_agents.players.contracts:Agent",
     "AgentPolicy": "casino_agents.players.adapters:AgentPolicy",
+    "Mixture": "casino_agents.players.mixture:Mixture",
     "Policy": "casino_agents.players.contracts:Policy",
     "PolicyAgent": "casino_agents.players.adapters:PolicyAgent",
     "Run": "casino_agents.training.run:Run",
+    "Team": "casino_agents.players.team:Team",
+    "TextAgent": "casino_agents.players.text.agent:TextAgent",
     "evaluate": "casino_agents.arena.tournament:evaluate",
     "experiment": "casino_agents.experiments.grid:experiment",
     "exploit": "casino_agents.experiments.best_response:exploit",
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.registry:make_agent",
+    "review": "casino_agents.reviews.review:review",
     "solve": "casino_agents.solving.solution:solve",
     "train": "casino_agents.training.train:train",
 }

@@ -12,6 +12,7 @@ from casino_env.errors import (
     unknown,
 )
 from casino_env.rules.cards import DECK_SIZE, Cards
+from casino_env.rules.description import in_words
 from casino_env.rules.notation import CARD_NAMES, card_set, deck_names
 
 Duty = Literal["resolve", "keep", "none"]
@@ -125,6 +126,10 @@ class Rules:
         if moves_per_round(self) not in _round_lengths(self, count):
             raise _uneven_deal(self, count)
         return count
+
+    def describe(self) -> str:
+        """All the rules in force, in plain English, with a line for each topic."""
+        return in_words(self)
 
     def __str__(self) -> str:
         name, changes = self.as_preset()

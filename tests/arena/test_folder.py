@@ -22,6 +22,7 @@ def played(monkeypatch):
     firsts = []
     monkeypatch.setattr(tournament, "_QUICK_UNIT", 4)
     monkeypatch.delitem(folder._REPORTS, "report.html")
+    monkeypatch.setattr(folder.Results, "figures", lambda _: {})
     monkeypatch.setattr(
         tournament, "play_unit", lambda unit: firsts.append(unit.deals[0]) or play_unit(unit)
     )

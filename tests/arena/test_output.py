@@ -95,7 +95,15 @@ def test_the_command_prints_every_table_and_writes_the_reports(capsys, tmp_path)
     shown = rf"(?s){pair['win_rate']:.1%}.*Ratings.*dealer's edge.*steals.*µs"
     assert re.search(shown, capsys.readouterr().out)
     names = {file.name for file in tmp_path.iterdir()}
-    assert names == {"finished.jsonl", "results.json", "pairs.csv", "report.html"}
+    assert names == {
+        "finished.jsonl",
+        "results.json",
+        "pairs.csv",
+        "report.html",
+        "tables.tex",
+        "win_rates.svg",
+        "ratings.svg",
+    }
 
 
 def test_the_command_saves_the_record_of_a_fault(capsys, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from casino_agents import PolicyAgent, evaluate
 from casino_agents.arena import replays, tournament
 from casino_agents.arena.log import LOG
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players.registry import BUILT_IN
+from casino_agents.players.catalogue import BUILT_IN
 from casino_env.errors import CasinoWarning
 from tests.support.arena_agents import Dice, Trailer
 from tests.support.checks import refused

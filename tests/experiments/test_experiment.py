@@ -11,7 +11,8 @@ from casino_agents import experiment
 from casino_agents.cli import main
 from casino_agents.experiments.chart import draw_curves
 from casino_agents.experiments.cross_play import CrossPlayResult
-from casino_agents.experiments.findings import Findings, over_seeds
+from casino_agents.experiments.estimates import over_seeds
+from casino_agents.experiments.findings import Findings
 from casino_agents.experiments.plan import read_plan
 from casino_env import CasinoError
 from tests.support import own_networks
@@ -135,7 +136,7 @@ def test_the_chart_has_room_for_the_intervals_of_the_trained_points(monkeypatch)
     monkeypatch.setattr(
         Figure, "savefig", lambda figure, *_, **__: limits.extend(figure.axes[0].get_ylim())
     )
-    draw_curves({"a": [(0, (-6, 0.1)), (1, (1, 2)), (2, (2, 2))]})
+    draw_curves({"greedy": {"a": [(0, (-6, 0.1)), (1, (1, 2)), (2, (2, 2))]}})
     assert limits == pytest.approx([-1.6, 4.6])
 
 

@@ -6,7 +6,7 @@ import pytest
 from casino_agents import evaluate, load_network, make_agent
 from casino_agents.players.champion.calibration import calibrate
 from casino_agents.players.champion.evidence import belief_from
-from casino_agents.players.registry import files_named_in
+from casino_agents.players.naming import files_named_in
 from casino_agents.players.search.worlds import draw_worlds, known_games, picked_worlds
 from casino_env import CasinoError, Game
 from tests.support.agents import play_batch, positions, true_games

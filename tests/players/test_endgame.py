@@ -9,7 +9,7 @@ from casino_agents.players.search.endgame import (
     solve,
     solve_quickly,
 )
-from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_agents.rollouts.batched_agent import seated
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import after_trails, decoded, positions
 from tests.support.games import PRESETS
@@ -52,7 +52,7 @@ def test_agrees_with_plain_minimax_over_a_whole_deal():
 def test_the_shortcuts_change_no_value(rules):
     batch = BatchEnv(60, rules=rules, episode="round", restart=False)
     batch.reset()
-    heuristic = BatchedAgent(make_agent("heuristic"), batch)
+    heuristic = seated(make_agent("heuristic"), batch)
     for _ in range(40):
         openings, tables = heuristic.moves(np.arange(60))
         batch.step(openings, tables=tables)

@@ -17,7 +17,7 @@ from casino_agents.arena.matches import play_unit
 from casino_agents.cli import main
 from casino_agents.common import versions
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players.registry import BUILT_IN
+from casino_agents.players.catalogue import BUILT_IN
 from casino_env import BatchEnv, Game
 from casino_env.errors import CasinoWarning
 from tests.releases import RELEASES

@@ -3,7 +3,7 @@
 import numpy as np
 
 from casino_agents.players.contracts import Games
-from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_agents.rollouts.batched_agent import seated
 from casino_env import BatchEnv, Game
 from casino_env.encoding.draft import begin
 from casino_env.encoding.turn import TURN
@@ -43,7 +43,7 @@ def play_batch(agents, seeds, **settings):
     batch = BatchEnv(len(seeds), players=len(agents), restart=False, **settings)
     batch.reset(seeds=seeds)
     rows = np.arange(len(seeds))
-    agents = [BatchedAgent(agent, batch) for agent in agents]
+    agents = [seated(agent, batch) for agent in agents]
     for seat, agent in enumerate(agents):
         agent.sit(rows, np.full_like(rows, seat), np.full_like(rows, seat))
     openings, tables = np.zeros((2, len(seeds)), np.int64)

@@ -20,7 +20,7 @@ from casino_agents.arena.stats.intervals import Interval
 from casino_agents.arena.stats.ratings import Rating
 from casino_agents.arena.stats.standings import Provenance
 from casino_agents.arena.tournament import evaluate, play_tournament
-from casino_agents.common.table import Row, Table
+from casino_agents.common.table import Row, Table, Tabular
 from casino_agents.common.versions import package_version
 from casino_env.lowlevel import FilePath, as_rules
 
@@ -37,7 +37,7 @@ _MEASURED = Path(__file__).with_name("ladder.json")
 
 
 @dataclass(frozen=True, repr=False)
-class Leaderboard:
+class Leaderboard(Tabular):
     """The ladder and the entrants on one scale. It prints as Markdown."""
 
     ladder: dict[str, Any]
@@ -63,7 +63,7 @@ class Leaderboard:
         played = self.results.pairs if self.results else []
         return [*(pair._asdict() for pair in played), *self.ladder["pairs"]]
 
-    def _table(self) -> Table:
+    def tables(self) -> list[Table]:
         cells = {}
         for pair in self._pairs():
             losses = (pair["matches"] - pair["wins"] - pair["draws"]) / pair["matches"]
@@ -74,13 +74,14 @@ class Leaderboard:
             for rating in self.ratings
         ]
         size = f"{CONDITIONS.matches:,} matches a pairing"
-        return Table(
+        table = Table(
             f"Casino benchmark, version {BENCHMARK_VERSION}: "
             + (size if self.official else f"unofficial, as the benchmark has {size}"),
             ["agent", "Elo", "95% interval", *(f"v {rung}" for rung in LADDER)],
             rows,
             "A cell has the row's win rate, and in brackets its points margin a round.",
         )
+        return [table]
 
     def to_json(self) -> str:
         summary = {
@@ -95,10 +96,7 @@ class Leaderboard:
         return json.dumps(summary, indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
-        return self._table().markdown()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
+        return self.tables()[0].markdown()
 
 
 def _cell(win_rate: float, margin: float | None, sign: int) -> str:
@@ -111,6 +109,8 @@ def benchmark(
     workers: int = 1,
     ray: str | None = None,
     on_error: OnError = "stop",
+    move_timeout: float | None = None,
+    concurrency: int = 1,
     out: FilePath | None = None,
     progress: bool = False,
 ) -> Leaderboard:
@@ -118,7 +118,13 @@ def benchmark(
 
     Any other number of `matches` gives an unofficial rating.
     """
-    conditions = replace(CONDITIONS, matches=matches, on_error=on_error)
+    conditions = replace(
+        CONDITIONS,
+        matches=matches,
+        on_error=on_error,
+        move_timeout=move_timeout,
+        concurrency=concurrency,
+    )
     ladder = json.loads(_MEASURED.read_text(encoding="utf-8"))
     pins = pins_in(out)
     entrants = enter(agents, taken=LADDER, pins=pins)

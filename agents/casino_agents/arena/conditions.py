@@ -2,10 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
+from casino_agents.common.bounds import Between, Positive
+from casino_agents.common.settings import typed_values
 from casino_env import Rules
 from casino_env.lowlevel import (
     ENVIRONMENT_VERSION,
@@ -21,6 +23,7 @@ from casino_env.lowlevel import (
 OnError = Literal["stop", "forfeit"]
 
 MAX_MATCHES = 10_000_000
+_TIMING = {"move_timeout": Positive | None, "concurrency": Annotated[int, Between(1, 1024)]}
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its multiples lie as far from each other as can be
 
 
@@ -33,6 +36,9 @@ class Conditions:
     matches: int
     """For each pairing, rounded up so that every deal is played from every side."""
     on_error: OnError = "stop"
+    move_timeout: float | None = None
+    concurrency: int = 1
+    """It changes no result."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", self.rules.check_players(int_if_whole(self.players)))
@@ -41,6 +47,9 @@ class Conditions:
         object.__setattr__(self, "matches", matches + -matches % self.sides)
         require_choice("episode", self.episode, EPISODES)
         require_choice("way to treat an agent's error", self.on_error, get_args(OnError))
+        timing = {name: getattr(self, name) for name in _TIMING}
+        for name, value in typed_values(timing, _TIMING).items():
+            object.__setattr__(self, name, value)
 
     @property
     def sides(self) -> int:
@@ -75,6 +84,7 @@ class Conditions:
             "episode": self.episode,
             "seed": self.seed,
             "matches": self.matches,
+            "move_timeout": self.move_timeout,
         }
 
     def __str__(self) -> str:

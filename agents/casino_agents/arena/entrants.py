@@ -1,7 +1,6 @@
 """The agents in a tournament: their labels, and how they reach another process."""
 
 import copy
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
@@ -9,14 +8,13 @@ from typing import Any, NamedTuple, cast
 import cloudpickle
 
 from casino_agents.common.plugins import one_line
-from casino_agents.common.versions import lasting_name
-from casino_agents.parallel.bundle import with_relative_paths
+from casino_agents.players.composite import leaves_of
 from casino_agents.players.contracts import Agent, moves_in_batches
-from casino_agents.players.registry import make_agent
+from casino_agents.players.naming import as_sent, expanded, pinned, stage_of
+from casino_agents.players.registry import Entry, as_agent, label_of, make_agent, name_of
 from casino_env import CasinoError
 from casino_env.lowlevel import shown
 
-Entry = str | os.PathLike[str] | Agent
 Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
 
 _WITHOUT_PICKLE = "enter it by name, or use one worker"
@@ -36,19 +34,13 @@ class Entrant(NamedTuple):
     def packed(self, *, for_cluster: bool = False) -> "Entrant":
         """The same entrant as plain data. Lambdas and a notebook's classes travel too."""
         if self.name:
-            return self._replace(
-                source=with_relative_paths(self.name) if for_cluster else self.name
-            )
+            return self._replace(source=as_sent(self.name) if for_cluster else self.name)
         try:
             return self._replace(source=cloudpickle.dumps(self.source))
         except (Exception, SystemExit) as error:
             raise CasinoError(
                 f"can't send {self.label!r} to a worker ({one_line(error)}); {_WITHOUT_PICKLE}"
             ) from error
-
-
-def is_quick(entrant: Entrant) -> bool:
-    return moves_in_batches(agent := entrant.agent) and agent.is_quick
 
 
 def is_yardstick(entrant: Entrant) -> bool:
@@ -85,6 +77,10 @@ def enter(
     return entrants
 
 
+def enter_one(entry: Entry, pins: Sequence[str] = ()) -> Entrant:
+    return _entrant(label_of(entry), entry, pins)
+
+
 def _labelled(group: Any) -> Iterable[tuple[Any, Any]]:
     if (
         hasattr(group, "choose")
@@ -92,27 +88,32 @@ def _labelled(group: Any) -> Iterable[tuple[Any, Any]]:
         or not isinstance(group, Iterable)
     ):
         group = [group]
-    if isinstance(group, Mapping):
-        return group.items()
-    return [(_name(entry) or type(entry).__name__, entry) for entry in group]
+    if not isinstance(group, Mapping):
+        return [(label_of(one), one) for entry in group for one in _snapshots(entry) or [entry]]
+    labelled: list[tuple[Any, Any]] = []
+    for label, entry in group.items():
+        labelled += [
+            (f"{label}@{stage.steps}", name)
+            for name in _snapshots(entry)
+            if (stage := stage_of(name))
+        ] or [(label, entry)]
+    return labelled
 
 
-def _name(entry: Any) -> str | None:
-    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else None
+def _snapshots(entry: Any) -> list[str]:
+    """The names that it stands for, if it has "@all"."""
+    name = name_of(entry)
+    return names if name and (names := expanded(name)) != [name] else []
 
 
 def _entrant(label: str, entry: Any, pins: Sequence[str]) -> Entrant:
-    if name := _name(entry):
-        name = lasting_name(name, pins)
-    agent = entry if name is None else make_agent(name)
-    if isinstance(agent, type):
-        raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
-    if not callable(getattr(agent, "choose", None)):
-        advice = "wrap a policy in PolicyAgent" if callable(agent) else "give a name or an agent"
-        raise CasinoError(f"{label!r} is no agent: it has no method choose(view); {advice}")
-    if not moves_in_batches(agent):
+    if name := name_of(entry):
+        entry = name = pinned(name, pins)
+    agent = as_agent(entry, label)
+    for leaf in leaves_of(agent):
         try:
-            copy.deepcopy(agent)
+            if not moves_in_batches(leaf):
+                copy.deepcopy(leaf)
         except (Exception, SystemExit) as error:
             raise CasinoError(
                 f"each seat needs its own copy of {label!r}, but copying fails "

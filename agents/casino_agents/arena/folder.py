@@ -1,6 +1,6 @@
 """A tournament's folder: the matches finished so far, their records, and the reports."""
 
-import re
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,8 +21,11 @@ from casino_agents.arena.log import (
     read_lines,
 )
 from casino_agents.arena.matches import Unit, UnitResult
+from casino_agents.arena.record_names import RECORDS, record_name
 from casino_agents.arena.replays import Stored, replay
 from casino_agents.arena.results import Results
+from casino_agents.common.latex import TABLES_FILE
+from casino_agents.common.storage import replace_our_own
 from casino_agents.common.versions import newest_pins
 from casino_env import CasinoError
 from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
@@ -66,7 +69,7 @@ class Folder:
             else:
                 self._claim()
             if records:
-                (path / "records").mkdir(exist_ok=True)
+                (path / RECORDS).mkdir(exist_ok=True)
         except OSError as error:
             raise CasinoError(f"can't use the folder {str(path)!r}: {error.strerror}") from None
         kept = (line.text for line in self._finished.values())
@@ -81,7 +84,11 @@ class Folder:
 
     def _take_over(self, header: Header) -> None:
         saved = read_header(self._log)
-        self._finished = {(line.pairing, line.deals): line for line in read_lines(self._log)}
+        lines = read_lines(self._log)
+        if _limit(header) > _limit(saved):  # with more time, a forfeited match may be finished
+            lines = (line for line in lines if not line.outcome.faults)
+            saved.settings["move_timeout"] = header.settings["move_timeout"]
+        self._finished = {(line.pairing, line.deals): line for line in lines}
         if self._finished and (
             difference := _other_game(saved, header) or self._other_agent(saved, header)
         ):
@@ -138,24 +145,26 @@ class Folder:
         return line.outcome
 
     def keep(self, unit: Unit, outcome: UnitResult) -> None:
-        a, b = (self._file_name(entrant.label) for entrant in (unit.a, unit.b))
+        labels = list(self._entrants), unit.a.label, unit.b.label
         try:
             for index, record in enumerate(outcome.records):
                 deal, seat = divmod(index, unit.conditions.sides)
-                name = f"{a}-v-{b}-deal{unit.deals[deal]}-seat{seat}.txt"
-                (self.path / "records" / name).write_text(record, encoding="utf-8")
+                name = record_name(*labels, unit.deals[deal], seat)
+                (self.path / RECORDS / name).write_text(record, encoding="utf-8")
             with self._log.open("ab") as log:
                 log.write(line_of(unit, outcome) + b"\n")
         except OSError as error:
             raise CasinoError(f"can't write in {str(self.path)!r}: {error.strerror}") from None
 
-    def _file_name(self, label: str) -> str:
-        number = list(self._entrants).index(label) + 1
-        return f"{number}_{re.sub(r'[^A-Za-z0-9]+', '_', label)[:40]}"
-
     def write_reports(self, results: Results) -> None:
         for name, content in _REPORTS.items():
             write_atomically(self.path / name, content(results))
+        for name, text in (results.figures() | {TABLES_FILE: results.to_latex()}).items():
+            replace_our_own(self.path / name, text)
+
+
+def _limit(header: Header) -> float:
+    return header.settings["move_timeout"] or math.inf
 
 
 def _other_game(saved: Header, header: Header) -> str | None:

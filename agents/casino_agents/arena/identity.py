@@ -12,21 +12,26 @@ from typing import Any
 
 import numpy as np
 
+from casino_agents.arena.asking import open_asker
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.log import Identity, checksum
 from casino_agents.common.names import split_options
 from casino_agents.common.plugins import OWN_PACKAGES
-from casino_agents.players.registry import FROM_WEIGHTS, built_in
-from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_agents.common.snapshots import names_weights, weights_path
+from casino_agents.players.catalogue import FROM_WEIGHTS, built_in
+from casino_agents.players.composite import Composite
+from casino_agents.players.contracts import Moves
+from casino_agents.players.team_names import members_of
+from casino_agents.rollouts.batched_agent import AllAtOnce, BatchedAgent, seated
 from casino_env import BatchEnv
-from casino_env.lowlevel import as_path
+from casino_env.lowlevel import Array
 
 _SAMPLED_DEALS = 16
 
 
 def identity_of(entrant: Entrant, conditions: Conditions) -> Identity:
-    facts, has_users_code = _facts(entrant)
+    facts, has_users_code = facts_of(entrant)
     if not has_users_code:
         return Identity(facts, replay=False)
     sample, again = (sample_of(entrant, conditions) for _ in range(2))
@@ -38,24 +43,44 @@ def sample_of(entrant: Entrant, conditions: Conditions) -> str | None:
     batch = BatchEnv(_SAMPLED_DEALS, rules=conditions.rules, players=conditions.players)
     seats, rows = batch.reset(observe=False).seat, np.arange(len(batch), dtype=np.int64)
     with suppress(Exception, SystemExit):  # the tournament itself reports an agent's faults
-        agent = BatchedAgent(entrant.agent, batch)
+        agent = seated(entrant.agent, batch)
         agent.sit(rows, seats, rows)
-        return checksum([array.tolist() for array in agent.moves(rows)])
+        return checksum([array.tolist() for array in _moves(agent, rows, conditions)])
     return None
 
 
-def _facts(entrant: Entrant) -> tuple[dict[str, Any], bool]:
+def _moves(agent: BatchedAgent, rows: Array, conditions: Conditions) -> Moves:
+    """Asked for as the tournament would: several at once, and within its time limit."""
+    moves, parts = Moves.blank(len(rows)), list(agent.deciders(rows))
+    with open_asker(conditions.concurrency, conditions.move_timeout) as asker:
+        for decider, own in parts:
+            if isinstance(decider, AllAtOnce):
+                answers = [asker.ask(decider.question(own), len(own)).result()]
+            else:
+                answers = asker.ask_each([decider.question(row) for row in own[:, np.newaxis]])
+            moves.openings[own], moves.tables[own] = np.hstack(answers)
+    return moves
+
+
+def facts_of(entrant: Entrant) -> tuple[dict[str, Any], bool]:
     """And whether it has a user's code in it, which may load or import anything."""
     if entrant.name is None:
         return {}, True
+    if len(names := members_of(entrant.name)) > 1 and isinstance(team := entrant.agent, Composite):
+        members = (
+            facts_of(Entrant(name, name, one))
+            for name, one in zip(names, team.members, strict=True)
+        )
+        each, has_users_code = zip(*members, strict=True)
+        return {"team": list(each)}, any(has_users_code)
     source, options = split_options(entrant.name)
     facts: dict[str, Any] = {"options": pformat(options)}
     if own := built_in(source):
         weights = _weights(_weights_files(str(options.get("weights", source))))
         facts |= {"agent": source, "version": own.version, "weights": weights}
         return facts, "network" in options
-    if Path(source).exists():
-        facts |= {"version": FROM_WEIGHTS.version, "weights": _weights([Path(source)])}
+    if names_weights(source):
+        facts |= {"version": FROM_WEIGHTS.version, "weights": _weights([weights_path(source)])}
         return facts, "network" in options
     place, _, name = source.rpartition(":")
     return facts | {"agent": name, "code": _code(place, entrant)}, True
@@ -65,7 +90,7 @@ def _weights_files(source: str) -> list[Path]:
     """Those of a built-in agent, or the run or file of this name."""
     if own := built_in(source):
         return sorted(own.weights.glob("*.safetensors")) if own.weights else []
-    return [as_path(source, "run or weights file")]
+    return [weights_path(source)]
 
 
 def _weights(paths: Sequence[Path]) -> list[str]:

@@ -19,7 +19,7 @@ from casino_env.lowlevel import require_version
 LOG_VERSION = 2
 LOG = "finished.jsonl"
 
-_SETTINGS = ("environment_version", "players", "episode", "seed", "records")
+_SETTINGS = ("environment_version", "players", "episode", "seed", "records", "move_timeout")
 _KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
 
 
@@ -68,6 +68,8 @@ def read_header(path: Path) -> Header:
                 "pinned_agents": FIRST_PINS,
                 "agents": {label: {} for label in saved["agents"]},
             }
+        if not isinstance(saved.setdefault("move_timeout", None), float | None):
+            raise TypeError
         pins = tuple(saved["pinned_agents"])
         agents = {label: Identity(**fields) for label, fields in saved["agents"].items()}
         if all(isinstance(pin, str) for pin in pins):

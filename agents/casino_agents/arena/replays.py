@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import NamedTuple
 
-from casino_agents.arena.entrants import is_quick
 from casino_agents.arena.matches import Unit, UnitResult, play_unit
+from casino_agents.players.composite import is_quick
 
 # The rounds to play again, in whole deals: many where a batch pays, few where a move takes long.
 _QUICK_ROUNDS, _SLOW_ROUNDS = 1024, 8
@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 
     @property
     def is_quick(self) -> bool:
-        return is_quick(self.unit.a) and is_quick(self.unit.b)
+        return is_quick(self.unit.a.agent) and is_quick(self.unit.b.agent)
 
 
 class Verdict(NamedTuple):

@@ -1,17 +1,20 @@
 """What `evaluate` returns: a tournament's figures, and the forms in which they are shown."""
 
 import json
-from typing import Any
-
-from rich.console import RenderableType
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from casino_agents.arena.reports import tables
 from casino_agents.arena.stats.standings import Standings
+from casino_agents.common.table import Table, Tabular
+
+if TYPE_CHECKING:
+    from casino_agents.arena.reports.charts import Chart
 
 RESULTS_VERSION = 1
 
 
-class Results(Standings):
+class Results(Standings, Tabular):
     """The outcome of `evaluate`. It shows itself as a cross-table. See docs/arena.md."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -25,10 +28,13 @@ class Results(Standings):
             "pairs": [pair._asdict() for pair in self.pairs],
             "anchors": self.anchors,
             "ratings": [rating._asdict() for rating in self.ratings],
+            "margins": None if (margins := self.margins) is None else margins.tolist(),
+            "nash_mixture": self.nash_mixture,
             "habits": [habits._asdict() for habits in self.habits],
             "dealer_edge": edge,
             "dealer_edge_ci": edge_ci,
             "faults": [fault._asdict() for fault in self.faults],
+            "replies": {agent: counts._asdict() for agent, counts in self.replies.items()},
             "seconds_per_move": self.seconds_per_move,
         }
 
@@ -40,16 +46,24 @@ class Results(Standings):
         return tables.pairs_csv(self.pairs)
 
     def to_html(self) -> str:
-        """A self-contained page with every table, a heat map and a ratings plot."""
-        from casino_agents.arena.reports.page import report  # loads matplotlib
+        """A self-contained page with every table and picture."""
+        from casino_agents.arena.reports.page import report
 
-        return report(self)
+        return report(self, self._charts)
 
-    def __rich__(self) -> RenderableType:
-        return tables.cross_table(self).__rich__()
+    def figures(self) -> dict[str, str]:
+        """The page's pictures as SVG, by the name of their file."""
+        return {chart.file_name: chart.svg.decode() for chart in self._charts}
 
-    def _repr_html_(self) -> str:
-        return tables.cross_table(self).html()
+    @cached_property
+    def _charts(self) -> list["Chart"]:
+        from casino_agents.arena.reports.charts import charts_of  # loads matplotlib
 
-    def __repr__(self) -> str:
-        return tables.cross_table(self).text()
+        return charts_of(self)
+
+    def tables(self) -> list[Table]:
+        """The cross-table, the ratings, and what each agent does in a round."""
+        return tables.all_tables(self)
+
+    def _shown(self) -> list[Table]:
+        return [tables.cross_table(self)]

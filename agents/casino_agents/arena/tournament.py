@@ -1,25 +1,24 @@
 """Who plays whom, and the running of all their matches."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import combinations
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, enter, is_quick, is_yardstick
+from casino_agents.arena.entrants import Entrant, Entries, enter, is_yardstick
 from casino_agents.arena.folder import Folder, pins_in
-from casino_agents.arena.matches import Unit, UnitResult, play_unit
+from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
 from casino_agents.arena.results import Results
 from casino_agents.arena.stats.standings import Pairing, Provenance
+from casino_agents.common.progress import progress_bar
 from casino_agents.common.storage import sole_writer
 from casino_agents.common.versions import package_version
 from casino_agents.parallel.base import Executor
 from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.executors import check_workers, open_executor
+from casino_agents.players.composite import is_quick
 from casino_agents.players.contracts import require_can_play
-from casino_agents.players.registry import files_named_in
+from casino_agents.players.naming import files_named_in, stage_of
 from casino_env import CasinoError, Rules
 from casino_env.lowlevel import Episode, FilePath, as_path, as_rules, require_flag
 
@@ -39,6 +38,8 @@ def evaluate(
     episode: Episode = "match",
     one_against_rest: bool = False,
     on_error: OnError = "stop",
+    move_timeout: float | None = None,
+    concurrency: int = 1,
     out: FilePath | None = None,
     records: bool = False,
     progress: bool = False,
@@ -56,11 +57,15 @@ def evaluate(
         one_against_rest: Only the pairings of the first agent are played.
         on_error: When an agent raises or plays an illegal move, "stop" raises an `AgentError`,
             and "forfeit" counts the match as its loss.
+        move_timeout: The seconds that an agent has for a move. Taking longer is such an error.
+        concurrency: For agents that wait, as for a server: the matches that are played at once.
         out: A folder for the reports. An interrupted tournament goes on from what it holds.
         records: Save every match in `out` as a record.
         progress: Show a progress bar on standard error.
     """
-    conditions = Conditions(as_rules(rules), players, episode, seed, matches, on_error)
+    conditions = Conditions(
+        as_rules(rules), players, episode, seed, matches, on_error, move_timeout, concurrency
+    )
     require_flag("one_against_rest", one_against_rest)
     pins = pins_in(out)
     entrants = enter([agents, *more], pins=pins)
@@ -109,7 +114,7 @@ def play_tournament(
     units = [
         Unit(conditions, sent[a.label], sent[b.label], deals, records)
         for a, b in pairings
-        for deals in _split(conditions, a, b)
+        for deals in deals_of_units(conditions, a, b)
     ]
     place = _place(entrants, workers, ray)
     with ExitStack() as stack:
@@ -121,7 +126,8 @@ def play_tournament(
         outcomes: dict[Pairing, list[UnitResult]] = {}
         for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
-        results = Results(conditions, list(sent), outcomes, anchors, provenance)
+        stages = {one.label: stage for one in entrants if (stage := stage_of(one.name or ""))}
+        results = Results(conditions, list(sent), outcomes, anchors, provenance, stages)
         if folder:
             folder.write_reports(results)
     return results
@@ -137,9 +143,11 @@ def _place(
     return open_executor(ray=ray, bundle=pack(words, objects=len(names) < len(entrants)))
 
 
-def _split(conditions: Conditions, *pairing: Entrant) -> list[range]:
+def deals_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:
     """The deals of each unit. They depend on the agents, and never on the number of workers."""
-    size = (_QUICK_UNIT if all(map(is_quick, pairing)) else _SLOW_UNIT) // conditions.sides
+    size = (
+        _QUICK_UNIT if all(is_quick(one.agent) for one in pairing) else _SLOW_UNIT
+    ) // conditions.sides
     deals = range(conditions.deals)
     return [deals[first : first + size] for first in deals[::size]]
 
@@ -153,12 +161,14 @@ def _play(
     saved = [folder.finished(unit) if folder else None for unit in units]
     waiting = [unit for unit, outcome in zip(units, saved, strict=True) if outcome is None]
     played = []
-    bar = _progress_bar(progress)
+    bar = progress_bar(progress)
     task = bar.add_task(
         "matches", total=_matches(units), completed=_matches(units) - _matches(waiting)
     )
-    with bar, place as executor:
-        for unit, outcome in zip(waiting, executor.map(play_unit, waiting), strict=True):
+    with bar, place as executor, closing(play_units(waiting)) as overlapping:
+        overlaps = executor.is_here and units[0].conditions.concurrency > 1
+        outcomes = overlapping if overlaps else executor.map(play_unit, waiting)
+        for unit, outcome in zip(waiting, outcomes, strict=True):
             if folder:
                 folder.keep(unit, outcome)
             played.append(outcome._replace(records=[]))
@@ -169,15 +179,3 @@ def _play(
 
 def _matches(units: list[Unit]) -> int:
     return sum(len(unit.deals) * unit.conditions.sides for unit in units)
-
-
-def _progress_bar(wanted: bool) -> Progress:
-    console = Console(stderr=True)
-    shown = wanted and (console.is_terminal or console.is_jupyter)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(
-        *columns,
-        console=console if shown else Console(quiet=True),
-        transient=True,
-        disable=not shown,
-    )

@@ -31,6 +31,9 @@ COMMANDS = {
     "replay": _Entry(
         "casino_agents.cli.replay:Command", "Step through a recorded game in the browser"
     ),
+    "review": _Entry(
+        "casino_agents.cli.review:Command", "Find the mistakes in records, or of agents"
+    ),
     "experiment": _Entry(
         "casino_agents.cli.experiment:Command",
         "Train a grid of settings and seeds, and compare them",

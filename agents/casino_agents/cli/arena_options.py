@@ -22,8 +22,12 @@ class ArenaOptions(Flags):
     """A Ray cluster to play on instead: auto, or its head's HOST:PORT."""
     on_error: Literal["stop", "forfeit"] = "stop"
     """What happens when an agent raises an error or plays an illegal move."""
+    move_timeout: float | None = None
+    """The seconds that an agent has for a move. Taking longer counts as its error."""
+    concurrency: int = 1
+    """For agents that wait, as for a server: the matches that are played at once, in threads."""
     out: Path | None = None
-    """A folder for results.json, pairs.csv and report.html. It keeps finished matches too, so
+    """A folder for the results as JSON, CSV, HTML, LaTeX and SVG. It keeps finished matches too, so
     the same command goes on from them after an interruption."""
     json: bool = False
     """Print one JSON object and nothing else."""

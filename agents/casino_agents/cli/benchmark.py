@@ -33,6 +33,8 @@ class Command(ArenaOptions):
                 workers=self.workers,
                 ray=self.ray,
                 on_error=self.on_error,
+                move_timeout=self.move_timeout,
+                concurrency=self.concurrency,
                 out=self.out,
                 progress=True,
             )

@@ -15,7 +15,8 @@ class Command(ArenaOptions, RuleSettings):
 
     agents: tyro.conf.Positional[tuple[str, ...]] = ()
     """Two or more: random, greedy, heuristic, search, pretrained, champion, nash, a run folder, a
-    weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128."""
+    weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128.
+    runs/a@STEPS is a snapshot, runs/a@all is all of them, and a+b is a side of two partners."""
     matches: int = 1000
     """For each pairing, rounded up so that every deal is played from every side."""
     seed: int = 0
@@ -45,6 +46,8 @@ class Command(ArenaOptions, RuleSettings):
                 episode=self.episode,
                 one_against_rest=self.one_against_rest,
                 on_error=self.on_error,
+                move_timeout=self.move_timeout,
+                concurrency=self.concurrency,
                 out=self.out,
                 records=self.records,
                 progress=True,

@@ -15,6 +15,8 @@ class Command(Flags, RuleSettings):
 
     agent: tyro.conf.Positional[str] = "search"
     """Fills every other seat: any agent that casino eval takes."""
+    partner: str | None = None
+    """Under partnerships: another agent for the seat opposite yours."""
     seat: int = 0
     """Yours."""
     seed: int | None = None
@@ -41,7 +43,7 @@ class Command(Flags, RuleSettings):
 
         seed = secrets.randbits(63) if self.seed is None else self.seed
         game = Game(self.game_rules(), self.players, seed)
-        match = Match(game, self.seat, self.agent, self.coach)
+        match = Match(game, self.seat, self.agent, self.coach, self.partner)
         with ExitStack() as stack:
             if not self.terminal:
                 from casino_agents.web.server import open_server

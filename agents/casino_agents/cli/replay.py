@@ -1,14 +1,11 @@
 """`casino replay`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import tyro
 
 from casino_agents.cli.flags import Flags
 from casino_agents.cli.output import output_to_stderr
-
-_SIGNATURE = b'<meta name="generator" content="casino-env">'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +16,18 @@ class Command(Flags):
     """From casino play, casino eval --records or Game.save."""
     agent: str | None = None
     """Show what this agent would do at each move, with a network's preferences and value."""
+    review: bool = False
+    """Mark the mistakes that casino review finds."""
+    judge: str | None = None
+    """The review's judge, in place of the usual one. Giving it implies --review."""
     out: str | None = None
     """The page. By default the record's name with .html. Only an older replay is replaced."""
 
     def run(self) -> None:
+        from casino_agents.common.storage import is_free_for
         from casino_agents.common.table import printable
-        from casino_agents.web.replay import replay_page
+        from casino_agents.reviews.review import review
+        from casino_agents.web.replay import PAGE_MARK, replay_page, require_short
         from casino_env import CasinoError, Game
         from casino_env.lowlevel import as_path, write_text
 
@@ -32,15 +35,12 @@ class Command(Flags):
             raise CasinoError("name the record, as in: casino replay runs/play-1.txt")
         game, record = Game.load(self.record), as_path(self.record, "record")
         out = record.with_suffix(".html") if self.out is None else as_path(self.out, "page")
-        if out.exists() and not _is_replay(out):
+        if not is_free_for(out, PAGE_MARK):
             raise CasinoError(f"{str(out)!r} exists and is no replay; name another file with --out")
+        require_short(game)
         with output_to_stderr():
-            write_text(out, replay_page(game, printable(record.name), self.agent), "page")
+            found = review(game, judge=self.judge) if self.review or self.judge else None
+            marks, judge = (found.moves, found.settings["judge"]) if found else ([], "")
+            page = replay_page(game, printable(record.name), self.agent, marks, judge)
+            write_text(out, page, "page")
         print(out.absolute().as_uri())
-
-
-def _is_replay(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return _SIGNATURE in stream.read(1024)

@@ -30,7 +30,7 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
     keys, values = parts[::2], parts[1::2]
     if len(set(keys)) < len(keys):
         raise CasinoError(f"{name!r} gives one option twice")
-    return name[: first.start()].strip(), dict(zip(keys, map(_value, values), strict=True))
+    return name[: first.start()].strip(), dict(zip(keys, map(value_of, values), strict=True))
 
 
 def join_options(source: str, options: dict[str, Any]) -> str:
@@ -39,7 +39,8 @@ def join_options(source: str, options: dict[str, Any]) -> str:
     return f"{source}:{spelt}" if spelt else source
 
 
-def _value(text: str) -> Any:
+def value_of(text: str) -> Any:
+    """A Python literal if it is one, and otherwise text."""
     text = text.strip()
     try:
         with warnings.catch_warnings(action="ignore"):  # Python remarks on text such as 1st

@@ -17,7 +17,8 @@ from casino_env.lowlevel import as_path, shown, unknown
 
 Settings = TypeVar("Settings")
 
-_NAMES_IN_ANY_CASE = ("rules", "algorithm", "network", "device", "opponent", "agent", "agents")
+_AGENTS = ("agent", "agents", "opponent", "partner", "against", "judge", "subjects")
+_NAMES_IN_ANY_CASE = ("rules", "algorithm", "network", "device", *_AGENTS)
 _IN_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 

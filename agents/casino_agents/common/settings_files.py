@@ -14,6 +14,8 @@ from casino_env import CasinoError
 from casino_env.lowlevel import BACKSLASH_ADVICE, FilePath, read_text, require_version
 
 SETTINGS_VERSION = 3
+SETTINGS_FILE = "settings.toml"
+"""Of a run folder."""
 
 
 # A string or a comment, to be left alone, or else something that TOML spells differently.

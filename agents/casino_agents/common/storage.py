@@ -10,7 +10,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from casino_env import CasinoError
-from casino_env.lowlevel import warn
+from casino_env.lowlevel import warn, write_atomically
+
+SIGNATURE = "Written by casino-env"
 
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS)
 
@@ -38,6 +40,25 @@ def sole_writer(folder: Path, lock: str = ".casino-lock") -> Iterator[None]:
 def _remove(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
+
+
+def is_free_for(path: Path, mark: str = SIGNATURE) -> bool:
+    """Whether there is no such file, or one of ours, which has `mark` near its start."""
+    try:
+        if not path.is_file():
+            return not path.exists()
+        with path.open("rb") as stream:
+            return mark.encode() in stream.read(1024)
+    except OSError:
+        return False
+
+
+def replace_our_own(path: Path, content: str, mark: str = SIGNATURE) -> None:
+    """For a report in a folder where users may have put a file of their own under its name."""
+    if is_free_for(path, mark):
+        write_atomically(path, content)
+    else:
+        warn(f"{str(path)!r} is not a report of ours, so it is left as it is")
 
 
 def json_object(text: bytes | str) -> dict[str, Any]:

@@ -1,16 +1,20 @@
-"""A table of plain text, which stays plain text in a terminal, in HTML, Markdown and CSV."""
+"""A table of plain text, which stays that in a terminal, in HTML, Markdown, LaTeX and CSV."""
 
 import csv
 import html
 import io
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich import box
 from rich.console import Console, Group
 from rich.table import Table as RichTable
 from rich.text import Text
+
+from casino_agents.common import latex
 
 Row = Sequence[str | tuple[str, ...]]
 """A name and then cells. A cell of several lines is a tuple."""
@@ -77,6 +81,34 @@ class Table:
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return "\n\n".join([_quote(self.title), table, _quote(self.note)]).strip()
 
+    def to_latex(self) -> str:
+        """A `table` float, with the title and the note as its caption. It needs booktabs."""
+        return latex.table(printable(f"{self.title}. {self.note}".strip()), self._lines())
+
+
+class Tabular(ABC):
+    """A result that shows itself as tables: in a terminal, in a notebook and in a paper."""
+
+    @abstractmethod
+    def tables(self) -> list[Table]: ...
+
+    def to_latex(self) -> str:
+        """A `table` float for each of `tables()`. They need the package booktabs."""
+        return "\n".join(table.to_latex() for table in self.tables())
+
+    def _shown(self) -> list[Table]:
+        """Those that it prints as."""
+        return self.tables()
+
+    def __rich__(self) -> Group:
+        return Group(*self._shown())
+
+    def __repr__(self) -> str:
+        return "\n\n".join(table.text() for table in self._shown())
+
+    def _repr_html_(self) -> str:
+        return "".join(table.html() for table in self._shown())
+
 
 def _escape(text: str) -> str:
     # An element of its own keeps a dollar sign from pairing with another in any notebook.
@@ -94,6 +126,17 @@ def to_csv(rows: Sequence[Mapping[str, object]]) -> str:
     for row in rows:
         writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row.values())
     return page.getvalue()
+
+
+def with_split_intervals(row: Mapping[str, Any]) -> dict[str, object]:
+    """A column for each end of those whose names end in _ci."""
+    split: dict[str, object] = {}
+    for name, value in row.items():
+        if name.endswith("_ci"):
+            split[f"{name}_low"], split[f"{name}_high"] = value or (None, None)
+        else:
+            split[name] = value
+    return split
 
 
 def _inert(name: str) -> str:

@@ -5,22 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES, Conditions
-from casino_agents.arena.entrants import Entrant, enter
+from casino_agents.arena.entrants import Entrant, enter_one
 from casino_agents.arena.folder import pins_in
 from casino_agents.arena.stats.standings import Provenance
 from casino_agents.arena.tournament import evaluate, play_tournament
 from casino_agents.common.rule_settings import RuleSettings
 from casino_agents.common.settings import types_of
-from casino_agents.common.versions import lasting_name, package_version
+from casino_agents.common.settings_files import SETTINGS_FILE
+from casino_agents.common.versions import package_version
 from casino_agents.experiments.exploit_results import Exploit, SearchExploit
 from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.exploitability.exact import Exploitability, exact_exploitability
 from casino_agents.players.contracts import Agent
+from casino_agents.players.naming import pinned
 from casino_agents.rollouts.settings import POOL, SELF
 from casino_agents.training.declarations import load_algorithm
 from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.run import Run, folder_as_name, name_for_weights
-from casino_agents.training.settings import SETTINGS_FILE, values_of
+from casino_agents.training.run import Run, folder_as_name, name_for_side
+from casino_agents.training.settings import values_of
 from casino_agents.training.train import train
 from casino_env import CasinoError
 from casino_env.lowlevel import (
@@ -80,7 +82,7 @@ def exploit(
 
 def _exactly(agent: FilePath | Agent, request: ExploitRequest, progress: bool) -> Exploitability:
     _warn_of_unused(request, "trains and writes nothing")
-    (entrant,) = enter([[agent]], pins=request.pinned_agents)
+    entrant = enter_one(agent, request.pinned_agents)
     rules, seed = request.game_rules(), check_seed(request.seed)
     return exact_exploitability(
         entrant.agent, entrant.label, rules, request.players, seed, progress
@@ -94,7 +96,7 @@ def _by_search(agent: FilePath | Agent, request: ExploitRequest, progress: bool)
     _warn_of_unused(request, "trains nothing", *used)
     folder = None if request.out is None else _own_folder(request.out)
     pins, worlds = request.pinned_agents or pins_in(folder), request.search_worlds
-    (entrant,) = enter([[agent]], pins=pins)
+    entrant = enter_one(agent, pins)
     conditions = Conditions(
         request.game_rules(), request.players, request.episode, request.seed, request.matches
     )
@@ -146,9 +148,9 @@ def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
     if name in (SELF, POOL):
         raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
     run = train(out=request.out, resume=request.resume, progress=progress, **values_of(request))
-    response = name_for_weights(folder_as_name(run.folder), request, request.evaluated_policy)
+    response = name_for_side(folder_as_name(run.folder), run.settings)
     results = evaluate(
-        {_RESPONSE: response, "agent": lasting_name(name, run.settings.pinned_agents)},
+        {_RESPONSE: response, "agent": pinned(name, run.settings.pinned_agents)},
         matches=request.matches,
         rules=run.settings.game_rules(),
         players=run.settings.players,

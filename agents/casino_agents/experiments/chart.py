@@ -19,39 +19,48 @@ _LINEAR_BELOW = 0.01  # a logarithmic axis would have no place for an equilibriu
 
 
 def draw_curves(
-    margins: Mapping[str, Curve], axis: str = "steps", exact: Mapping[str, Curve] | None = None
+    margins: Mapping[str, Mapping[str, Curve]],
+    axis: str = "steps",
+    exact: Mapping[str, Curve] | None = None,
 ) -> bytes:
-    """`exact` has exploitabilities, which are drawn beneath, and always over steps."""
-    figure = Figure(figsize=(9, 8 if exact else 4.4), layout="constrained")
-    above, *below = figure.subplots(2 if exact else 1, squeeze=False)[:, 0]
-    colours = {name: f"C{number}" for number, name in enumerate(margins)}
-    lines = _draw(above, margins, colours)
-    # An untrained network is so far behind that it would flatten all the rest.
-    trained = [estimate for curve in margins.values() for _, estimate in curve[1:]]
-    if ends := [mean + side * (reach or 0) for mean, reach in trained for side in (-1, 1)]:
-        above.set_ylim(min(ends) - _ROOM, max(ends) + _ROOM)
-    above.set(title="Margin against greedy, with 95% intervals over seeds", xlabel=axis.title())
+    """A panel for the margins against each yardstick, and beneath for `exact` exploitabilities.
+
+    Those are always drawn over steps.
+    """
+    count = len(margins) + bool(exact)
+    figure = Figure(figsize=(9, 0.8 + 3.6 * count), layout="constrained")
+    panels = figure.subplots(count, squeeze=False)[:, 0]
+    names = dict.fromkeys(name for curves in (*margins.values(), exact or {}) for name in curves)
+    colours = {name: f"C{number}" for number, name in enumerate(names)}
+    for axes, (yardstick, curves) in zip(panels, margins.items(), strict=False):
+        _draw(axes, curves, colours)
+        # An untrained network is so far behind that it would flatten all the rest.
+        trained = [estimate for curve in curves.values() for _, estimate in curve[1:]]
+        if ends := [mean + side * (reach or 0) for mean, reach in trained for side in (-1, 1)]:
+            axes.set_ylim(min(ends) - _ROOM, max(ends) + _ROOM)
+        title = f"Margin against {printable(yardstick)}, with 95% intervals over seeds"
+        axes.set_title(title, parse_math=False)
+        axes.set_xlabel(axis.title())
     if exact:
-        _draw(below[0], exact, colours)
-        below[0].set(title="Exploitability, with 95% intervals over seeds", xlabel="Steps")
-        below[0].set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10))
-        below[0].yaxis.set_major_formatter(ScalarFormatter())
-        below[0].set_ylim(bottom=0)
+        _draw(panels[-1], exact, colours)
+        panels[-1].set(title="Exploitability, with 95% intervals over seeds", xlabel="Steps")
+        panels[-1].set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10))
+        panels[-1].yaxis.set_major_formatter(ScalarFormatter())
+        panels[-1].set_ylim(bottom=0)
+    lines = [Line2D([], [], color=colour, marker=".") for colour in colours.values()]
     legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")
-    for text, name in zip(legend.get_texts(), margins, strict=True):
+    for text, name in zip(legend.get_texts(), colours, strict=True):
         text.set(text=printable(name), parse_math=False)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()
 
 
-def _draw(axes: Axes, curves: Mapping[str, Curve], colours: Mapping[str, str]) -> list[Line2D]:
-    lines = []
+def _draw(axes: Axes, curves: Mapping[str, Curve], colours: Mapping[str, str]) -> None:
     for name, curve in curves.items():
         places, means, reaches = np.array([(at, mean, reach or 0) for at, (mean, reach) in curve]).T
-        lines += axes.plot(places, means, ".-", color=colours[name])
+        axes.plot(places, means, ".-", color=colours[name])
         axes.fill_between(places, means - reaches, means + reaches, alpha=0.15, color=colours[name])
     axes.set(ylabel="Points a round")
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)
-    return lines

@@ -1,44 +1,27 @@
-"""What an experiment found, with intervals over its seeds."""
+"""What an experiment found, as rows, tables and files."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from statistics import fmean
+from typing import Any
 
-import numpy as np
-from rich.console import Group
-
-from casino_agents.arena.stats.intervals import student_quantile
-from casino_agents.common.table import Row, Table, to_csv
-from casino_agents.experiments.cross_play import CrossPlayResult
+from casino_agents.common.latex import TABLES_FILE
+from casino_agents.common.storage import replace_our_own
+from casino_agents.common.table import Row, Table, Tabular, to_csv
+from casino_agents.experiments.cross_play import USUAL_YARDSTICK, CrossPlayResult
+from casino_agents.experiments.estimates import Curve, Figures, Measurements, means_of, paired
 from casino_agents.training.run import Run, picture_html
 from casino_env import CasinoError
-from casino_env.lowlevel import Array, write_atomically
+from casino_env.lowlevel import write_atomically
 
 FINDINGS_VERSION = 1
 _JSON, _PICTURE = "findings.json", "learning_curves.png"
 _SUMMARY, _CROSS_PLAY = "summary.csv", "cross_play.csv"
+_NOTE = "Means over seeds, with 95% intervals."
 
 
-class Estimate(NamedTuple):
-    mean: float
-    reach: float | None
-    """Half the width of Student's 95% interval, or None with only one seed."""
-
-    def show(self, form: str, scale: float = 1) -> str:
-        reach = "" if self.reach is None else f" ±{scale * self.reach:{form.lstrip('+')}}"
-        return f"{scale * self.mean:{form}}{reach}"
-
-
-def over_seeds(values: Sequence[float]) -> Estimate:
-    if len(values) == 1:
-        return Estimate(values[0], None)
-    quantile = student_quantile(len(values))
-    return Estimate(fmean(values), quantile * stdev(values) / len(values) ** 0.5)
-
-
-class Findings:
+class Findings(Tabular):
     """The outcome of `experiment`. It shows itself as a summary and a cross-play matrix."""
 
     def __init__(
@@ -47,116 +30,151 @@ class Findings:
         runs: Mapping[str, Sequence[Run]],
         results: Sequence[CrossPlayResult],
         failures: Mapping[str, str],
+        against: Sequence[str] = (USUAL_YARDSTICK,),
+        baseline: str | None = None,
     ) -> None:
-        self.folder = folder
-        self._results: dict[tuple[str, str | None], list[CrossPlayResult]] = {}
-        for result in results:
-            self._results.setdefault((result.a, result.b), []).append(result)
+        self.folder, self.against, self.baseline = folder, tuple(against), baseline
         self.runs = {condition: list(own) for condition, own in runs.items() if own}
         """The finished runs of each condition."""
         self.failures = dict(failures)
         """The cause, by run folder."""
+        self._measured = Measurements(self.runs, results)
 
-    def _result(self, a: str, b: str | None) -> dict[str, Estimate]:
-        met = self._results.get((a, b), [])
-        keys = ("win_rate", "margin") if met else ()
-        return {key: over_seeds([getattr(result, key) for result in met]) for key in keys}
+    def _results(self, yardstick: str) -> dict[str, Figures]:
+        return {name: self._measured.against(name, yardstick) for name in self.runs}
 
-    def _cost(self, condition: str, key: str) -> float:
-        return fmean(run.summary[key] for run in self.runs[condition])
+    def _differences(self, yardstick: str) -> dict[str, Figures]:
+        """Of the conditions that share a finished seed with the baseline."""
+        results = self._results(yardstick)
+        baseline = results.pop(self.baseline or "", {})
+        differences = {name: paired(figures, baseline) for name, figures in results.items()}
+        return {name: one for name, one in differences.items() if one.get("margin")}
 
-    def _points(self, condition: str, key: str, axis: str = "steps") -> list[Array]:
-        """By seed: the rows (`axis`, `key`) of the learning curve against greedy."""
-        return [
-            np.array(
-                [
-                    (one[axis], one[key])
-                    for one in curve
-                    if one["opponent"] == "greedy" and key in one
-                ]
-            )
-            for curve in (run.summary["curve"] for run in self.runs[condition])
-        ]
-
-    def _exploitability(self, condition: str) -> Estimate | None:
-        """At the end of training, where it was measured."""
-        curves = self._points(condition, "exploitability")
-        return (
-            over_seeds([curve[-1, 1].item() for curve in curves]) if all(map(len, curves)) else None
-        )
-
-    def _curves(self, key: str, axis: str = "steps") -> dict[str, list[tuple[float, Estimate]]]:
-        return {name: curve for name in self.runs if (curve := self._curve(name, key, axis))}
-
-    def _curve(self, condition: str, key: str, axis: str = "steps") -> list[tuple[float, Estimate]]:
-        """With every seed brought to the same steps or seconds."""
-        curves = self._points(condition, key, axis)
-        if not all(map(len, curves)):
-            return []
-        shortest = min(curves, key=lambda curve: curve[-1, 0])
-        return [
-            (place, over_seeds([float(np.interp(place, *curve.T)) for curve in curves]))
-            for place in shortest[:, 0].tolist()
-        ]
+    def _cost(self, condition: str) -> dict[str, float]:
+        return {key: fmean(own.values()) for key, own in self._measured.costs(condition).items()}
 
     @property
     def summary(self) -> list[dict[str, Any]]:
-        """For each condition: its cost, its result against greedy, and any exploitability."""
-        exact = {name: self._exploitability(name) for name in self.runs}
-        columns = ("exploitability", "exploitability_reach") if any(exact.values()) else ()
-        return [
-            {"condition": condition, "seeds": len(runs)}
-            | {key: self._cost(condition, key) for key in ("steps", "seconds")}
-            | _flat(self._result(condition, None))
-            | dict(zip(columns, exact[condition] or (None, None), strict=False))
-            for condition, runs in self.runs.items()
-        ]
+        """For each yardstick and condition: the cost, the result, and any exploitability."""
+        rows = (
+            {"condition": name, "seeds": len(self.runs[name])}
+            | self._cost(name)
+            | _flat(figures)
+            | {"against": yardstick}
+            for yardstick in self.against
+            for name, figures in self._results(yardstick).items()
+        )
+        return _with_the_same_keys(list(rows))
+
+    @property
+    def by_seed(self) -> list[dict[str, Any]]:
+        """The figures behind `summary`, with a row for each seed."""
+        rows = (
+            {"condition": name, "seed": seed, "against": yardstick}
+            | {key: own[seed] for key, own in (self._measured.costs(name) | figures).items()}
+            for yardstick in self.against
+            for name, figures in self._results(yardstick).items()
+            for seed in figures.get("margin", ())
+        )
+        return _with_the_same_keys(list(rows))
+
+    @property
+    def differences(self) -> list[dict[str, Any]]:
+        """For each yardstick: each condition's figures less the baseline's, paired by seed."""
+        rows = (
+            {"condition": name, "baseline": self.baseline, "against": yardstick}
+            | {"seeds": len(figures["margin"])}
+            | _flat(figures)
+            for yardstick in self.against
+            for name, figures in self._differences(yardstick).items()
+        )
+        return _with_the_same_keys(list(rows))
 
     @property
     def cross_play(self) -> list[dict[str, Any]]:
         """For each ordered pair of conditions that met: the first one's result."""
-        results = ((a, b, self._result(a, b)) for a in self.runs for b in self.runs)
-        return [{"a": a, "b": b, **_flat(result)} for a, b, result in results if result]
+        results = ((a, b, self._measured.between(a, b)) for a in self.runs for b in self.runs)
+        return [{"a": a, "b": b, **_flat(figures)} for a, b, figures in results if figures]
 
-    def _curve_rows(self, condition: str) -> list[dict[str, Any]]:
-        rows: dict[int, dict[str, Any]] = {}
-        for key in ("margin", "exploitability"):
-            for number, (steps, estimate) in enumerate(self._curve(condition, key)):
-                rows.setdefault(number, {"steps": steps}).update(_flat({key: estimate}))
-        return list(rows.values())
+    def _curves(self, key: str, yardstick: str | None, axis: str = "steps") -> dict[str, Curve]:
+        curves = {name: self._measured.curve(name, key, yardstick, axis) for name in self.runs}
+        return {name: curve for name, curve in curves.items() if curve}
+
+    def _margin_curves(self, axis: str = "steps") -> dict[str, dict[str, Curve]]:
+        """By yardstick: those of the experiment that the runs met, or else those that they did."""
+        own = (name for runs in self.runs.values() for name in runs[0].settings.against)
+        for yardsticks in self.against, [USUAL_YARDSTICK], dict.fromkeys(own):
+            if found := {
+                one: curves for one in yardsticks if (curves := self._curves("margin", one, axis))
+            }:
+                return found
+        return {}
+
+    def _curve_rows(self, margins: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
+        exact = {name: dict(curve) for name, curve in self._curves("exploitability", None).items()}
+        return {
+            name: [
+                {"steps": at}
+                | _spread({"margin": one, "exploitability": exact.get(name, {}).get(at)})
+                for at, one in margins.get(name, ())
+            ]
+            for name in self.runs
+        }
 
     def to_json(self) -> str:
-        curves = {name: self._curve_rows(name) for name in self.runs}
-        parts = {"summary": self.summary, "cross_play": self.cross_play, "curves": curves}
+        curves = {one: self._curve_rows(own) for one, own in self._margin_curves().items()}
+        parts = {
+            "summary": self.summary,
+            "by_seed": self.by_seed,
+            "differences": self.differences,
+            "cross_play": self.cross_play,
+            "curves": next(iter(curves.values()), self._curve_rows({})),
+            "curves_against": curves,
+        }
         return json.dumps(
             {"version": FINDINGS_VERSION, **parts, "failures": self.failures}, indent=2
         )
 
     def tables(self) -> list[Table]:
-        note = "Means over seeds, with 95% intervals."
-        costs: list[Row] = [
+        tables = [*map(self._yardstick_table, self.against), self._exploitability_table()]
+        return [table for table in (*tables, self._cross_play_table()) if table.rows]
+
+    def _yardstick_table(self, yardstick: str) -> Table:
+        rows, differences = list[Row](), self._differences(yardstick)
+        for name, figures in self._results(yardstick).items():
+            costs = (f"{cost:,.0f}" for cost in self._cost(name).values())
+            gains = _cells(differences.get(name, {}), "+z") if differences else ()
+            rows.append([name, str(len(self.runs[name])), *costs, *_cells(figures), *gains])
+        header = ["", "seeds", "steps", "seconds", "% won", "margin"]
+        header += ["gain in % won", "gain in margin"] * bool(differences)
+        return Table(f"Against {yardstick}", header, rows, _NOTE + self._gain_note(differences))
+
+    def _exploitability_table(self) -> Table:
+        exact, gains = (
+            {name: one for name in own if (one := means_of(own[name]).get("exploitability"))}
+            for own in (self._results(self.against[0]), self._differences(self.against[0]))
+        )
+        rows: list[Row] = [
             [
                 name,
-                str(len(runs)),
-                f"{self._cost(name, 'steps'):,.0f}",
-                f"{self._cost(name, 'seconds'):.0f}",
-                *_cell(self._result(name, None)),
+                one.show("z.4f"),
+                *[gains[name].show("+z.4f") if name in gains else ""] * bool(gains),
             ]
-            for name, runs in self.runs.items()
+            for name, one in exact.items()
         ]
-        header = ["", "seeds", "steps", "seconds", "% won", "margin"]
-        matrix: list[Row] = [
-            [a, *(_cell(self._result(a, b)) for b in self.runs)] for a in self.runs
+        header = ["", "points a round", *["gain"] * bool(gains)]
+        note = f"Of the policy that each algorithm declares, at the end. {_NOTE}"
+        return Table("Exploitability", header, rows, note + self._gain_note(gains))
+
+    def _gain_note(self, gains: object) -> str:
+        return f" A gain is the difference from {self.baseline}, paired by seed." if gains else ""
+
+    def _cross_play_table(self) -> Table:
+        rows: list[Row] = [
+            [a, *(_cells(self._measured.between(a, b)) for b in self.runs)] for a in self.runs
         ]
-        legend = f"The row's % of matches won, and margin a round, against the column. {note}"
-        tables = [Table("Against greedy", header, costs, note)] if self.runs else []
-        if exact := {name: one for name in self.runs if (one := self._exploitability(name))}:
-            rows: list[Row] = [[name, one.show("z.4f")] for name, one in exact.items()]
-            words = f"Of the policy that each algorithm declares, at the end. {note}"
-            tables.append(Table("Exploitability", ["", "points a round"], rows, words))
-        if self.cross_play:
-            tables.append(Table("Cross-play", ["", *self.runs], matrix, legend))
-        return tables
+        note = f"The row's % of matches won, and margin a round, against the column. {_NOTE}"
+        return Table("Cross-play", ["", *self.runs], rows if self.cross_play else [], note)
 
     def write(self) -> None:
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
@@ -164,20 +182,24 @@ class Findings:
         write_atomically(self.folder / _JSON, self.to_json() + "\n")
         write_atomically(self.folder / _SUMMARY, to_csv(self.summary))
         write_atomically(self.folder / _CROSS_PLAY, to_csv(self.cross_play))
+        for name, header, rows in (
+            ("seeds.csv", "condition,seed,against,steps", self.by_seed),
+            ("differences.csv", "condition,baseline,against,seeds", self.differences),
+        ):
+            replace_our_own(self.folder / name, to_csv(rows) or f"{header}\n", header)
+        if self.runs:
+            replace_our_own(self.folder / TABLES_FILE, self.to_latex())
         are_timed = all(run.settings.steps is None for own in self.runs.values() for run in own)
         axis = "seconds" if are_timed else "steps"
-        if curves := self._curves("margin", axis):
-            picture = draw_curves(curves, axis, self._curves("exploitability"))
+        if margins := self._margin_curves(axis):
+            picture = draw_curves(margins, axis, self._curves("exploitability", None))
             write_atomically(self.folder / _PICTURE, picture)
 
-    def __rich__(self) -> Group:
-        return Group(*self.tables())
-
     def __repr__(self) -> str:
-        return "\n\n".join(table.text() for table in self.tables()) or "No run has finished."
+        return super().__repr__() or "No run has finished."
 
     def _repr_html_(self) -> str:
-        return picture_html(self.folder / _PICTURE) + "".join(one.html() for one in self.tables())
+        return picture_html(self.folder / _PICTURE) + super()._repr_html_()
 
 
 def check_folder(folder: Path) -> None:
@@ -189,14 +211,23 @@ def check_folder(folder: Path) -> None:
             )
 
 
-def _flat(estimates: Mapping[str, Estimate]) -> dict[str, float | None]:
+def _flat(figures: Figures) -> dict[str, float | None]:
+    return _spread(means_of(figures))
+
+
+def _spread(estimates: Mapping[str, Any]) -> dict[str, float | None]:
     flat: dict[str, float | None] = {}
-    for key, (mean, reach) in estimates.items():
-        flat |= {key: mean, f"{key}_reach": reach}
+    for key, estimate in estimates.items():
+        flat |= {key: estimate.mean, f"{key}_reach": estimate.reach} if estimate else {}
     return flat
 
 
-def _cell(result: Mapping[str, Estimate]) -> tuple[str, ...]:
-    return (
-        (result["win_rate"].show(".1f", 100), result["margin"].show("+z.2f")) if result else ("",)
-    )
+def _with_the_same_keys(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    blank = dict.fromkeys(max(rows, key=len, default=()))
+    return [blank | row for row in rows]
+
+
+def _cells(figures: Figures, sign: str = "") -> tuple[str, str]:
+    if not (means := means_of(figures)):
+        return "", ""
+    return means["win_rate"].show(f"{sign}.1f", 100), means["margin"].show("+z.2f")

@@ -1,18 +1,19 @@
 """An experiment file: the conditions to compare, and the seeds to train each with."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES
-from casino_agents.common.settings import resolve_settings
+from casino_agents.common.settings import resolve_settings, typed_values
 from casino_agents.common.settings_files import plain_keys, read_toml
 from casino_agents.experiments.conditions import conditions_of
+from casino_agents.experiments.cross_play import USUAL_YARDSTICK
 from casino_agents.experiments.jobs import TrainingJob
-from casino_agents.training.checks import checked
+from casino_agents.training.checks import check_yardsticks, checked
 from casino_agents.training.request import with_layers, with_qualified_keys
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
@@ -23,13 +24,15 @@ from casino_env.lowlevel import (
     require_choice,
     require_integer,
     shown,
+    unknown,
 )
 
 MAX_RUNS = 10_000
 
-_KEYS = ("seeds", "matches", "settings", "variants", "grid")
+_KEYS = ("seeds", "matches", "against", "baseline", "settings", "variants", "grid")
 # Runs are compared with each other when all are done.
 _DEFAULTS = TrainSettings(final_matches=0)
+_COMPARING = {"against": tuple[str, ...], "baseline": str | None}
 _LONGEST_FOLDER_NAME = 200
 
 
@@ -39,6 +42,10 @@ class Plan:
     seeds: tuple[int, ...]
     matches: int
     """For each pairing of the cross-play, and each seed."""
+    against: tuple[str, ...]
+    """The yardsticks."""
+    baseline: str | None
+    """The condition that the others are compared with."""
 
     def jobs(self, out: Path) -> list[TrainingJob]:
         """Seed by seed, so that an unfinished experiment has a little of everything."""
@@ -90,7 +97,21 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
     matches = require_integer(
         "matches", int_if_whole(contents.get("matches", 1000)), 1, MAX_MATCHES
     )
-    return Plan(conditions, tuple(seeds), matches)
+    comparing = {"against": USUAL_YARDSTICK, "baseline": None} | {
+        key: contents[key] for key in _COMPARING if key in contents
+    }
+    against, baseline = typed_values(comparing, _COMPARING).values()
+    check_yardsticks(against)
+    return Plan(conditions, tuple(seeds), matches, against, _condition_named(baseline, conditions))
+
+
+def _condition_named(name: str | None, conditions: Collection[str]) -> str | None:
+    if name is None or name in conditions:
+        return name
+    alike = [one for one in conditions if one.lower().split() == name.lower().split()]
+    if not alike:
+        raise unknown("baseline", name, map(repr, conditions))
+    return alike[0]
 
 
 def _table(name: str, table: Any) -> dict[str, Any]:

@@ -22,5 +22,5 @@ class ExploitRequest(TrainRequest):
     steps: Steps | None = 3_000_000
     """The budget: how many decisions to train on."""
     evaluations: Evaluations = 0
-    """Points on the learning curve against greedy and random."""
+    """Points on the learning curve."""
     final_matches: int = 0

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from casino_agents.arena.entrants import Entry, enter
+from casino_agents.arena.entrants import enter
+from casino_agents.players.registry import Entry
 from casino_agents.rollouts.one_seat import OneSeat
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.lowlevel import (

@@ -26,6 +26,6 @@ class NetworkSettings:
     scorer_depth: _Depth = 1
     """Layers in the scorer."""
     start_from: str | None = None
-    """A run folder, a weights file or pretrained. Its network must have the same shape."""
+    """A run folder, a snapshot, a weights file or pretrained, with a network of the same shape."""
     averaging: Share = 0.0
     """Save a moving average of the weights, which keeps this share of itself at each update."""

@@ -54,6 +54,9 @@ SomeJob = TypeVar("SomeJob", bound=Job)
 
 
 class Executor(ABC):
+    is_here = False
+    """It works in this process."""
+
     @abstractmethod
     def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
         """The result of each unit, in order."""

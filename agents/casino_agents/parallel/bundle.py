@@ -17,6 +17,7 @@ from typing import NamedTuple
 import casino_env
 from casino_agents.common.names import join_options, split_options
 from casino_agents.common.plugins import OWN_PACKAGES, is_installed
+from casino_agents.common.snapshots import split_snapshot
 from casino_env import CasinoError
 from casino_env.lowlevel import with_home
 
@@ -92,7 +93,7 @@ def with_relative_paths(name: str) -> str:
 
 def _relative(given: str) -> str:
     word = with_home(given)
-    path = word if _exists(word) else word.rpartition(":")[0]
+    path = word if _exists(word) else word.rpartition("@" if split_snapshot(word) else ":")[0]
     if not (_exists(path) and Path(path).is_absolute()):
         return given
     return f"./{os.path.relpath(path)}{word.removeprefix(path)}"

@@ -55,6 +55,8 @@ def open_executor(
 class _Here(Executor):
     """Works as each result is asked for."""
 
+    is_here = True
+
     def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
         return map(work, *inputs)
 

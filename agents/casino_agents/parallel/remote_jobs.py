@@ -60,20 +60,20 @@ class ClusterExecutor(Executor):
 
     def _begin(self, job: Job) -> Any:
         sent, needs = job.for_cluster()
-        files = _read(job.folder, job.last_written)
+        files = _read(job.folder, job.last_written, {})
         return self._cluster.stream(_run_and_report, sent, files, needs=needs)
 
 
 def _run_and_report(job: Job, files: Mapping[Path, bytes]) -> Iterator[_Report]:
     with TemporaryDirectory(prefix="casino-job-") as scratch, ThreadPoolExecutor(1) as thread:
         _write(folder := Path(scratch), files)
-        sent = _content(folder / job.last_written)
+        sent, known = _content(folder / job.last_written), _stamps(folder)
         work = thread.submit(attempt, job, folder)
         while not wait([work], _LOOK_SECONDS).done:
             if sent != (sent := _content(folder / job.last_written)):
-                yield _Report(_read(folder, job.last_written))
+                yield _Report(_read(folder, job.last_written, known))
         failure = (cause := work.result()) and cause.replace(scratch, str(job.folder))
-        last = _Report(_read(folder, job.last_written), True, failure)
+        last = _Report(_read(folder, job.last_written, known), True, failure)
     yield last
 
 
@@ -81,10 +81,22 @@ def _content(file: Path) -> bytes | None:
     return file.read_bytes() if file.exists() else None
 
 
-def _read(folder: Path, last_written: str) -> dict[Path, bytes]:
-    """That file first: in a folder that changes, it then claims no more than the rest holds."""
-    last = _content(folder / last_written)
-    files = [file for file in folder.rglob("[!.]*") if file.is_file() and file.name != last_written]
+def _stamps(folder: Path) -> dict[Path, object]:
+    """By file: something that changes whenever it does."""
+    stats = {file: file.stat() for file in folder.rglob("[!.]*") if file.is_file()}
+    return {file: (one.st_ino, one.st_size, one.st_mtime_ns) for file, one in stats.items()}
+
+
+def _read(folder: Path, last_written: str, known: dict[Path, object]) -> dict[Path, bytes]:
+    """The files that have changed since their `known` stamps, which are brought up to date.
+
+    `last_written` is read first, so that it claims no more than the rest of a changing folder has.
+    """
+    last, stamps = _content(folder / last_written), _stamps(folder)
+    files = [
+        file for file in stamps if stamps[file] != known.get(file) and file.name != last_written
+    ]
+    known.update(stamps)
     contents = {file.relative_to(folder): file.read_bytes() for file in files}
     return contents if last is None else contents | {Path(last_written): last}
 

@@ -69,7 +69,14 @@ class Odds(NamedTuple):
         return Odds(np.arange(count, dtype=np.int64), *moves, np.ones(count))
 
 
-class Player(ABC):
+class Checked:
+    """An agent of ours, which may play only some games."""
+
+    def check_game(self, rules: Rules, players: int) -> None:
+        """Refuse, before play, a game that it can't play."""
+
+
+class Player(Checked, ABC):
     """An agent that can also move in many games at once, and moves the same either way.
 
     It remembers nothing but its random stream, so one instance can fill any number of seats.
@@ -89,9 +96,6 @@ class Player(ABC):
 
     def reset(self, seed: int) -> None:
         self._stream = np.array([check_seed(seed)], np.int64)
-
-    def check_game(self, rules: Rules, players: int) -> None:  # noqa: B027 (most play any game)
-        """Refuse, before play, a game that it can't play."""
 
     def choose(self, view: View) -> Move:
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
@@ -129,8 +133,12 @@ def reads_history(agent: object) -> bool:
 
 def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
     """Whether `moves` may stand in for `choose` and `reset`: not if a user has replaced either."""
-    return isinstance(agent, Player) and all(
-        getattr(getattr(agent, name), "__func__", None) is getattr(Player, name)
+    return keeps_methods_of(Player, agent)
+
+
+def keeps_methods_of(base: type, agent: Agent) -> bool:
+    return isinstance(agent, base) and all(
+        getattr(getattr(agent, name), "__func__", None) is getattr(base, name)
         for name in ("choose", "reset")
     )
 
@@ -161,7 +169,7 @@ def _begin_turns(states: States, turns: Array) -> None:
 
 
 def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
-    if isinstance(agent, Player):
+    if isinstance(agent, Checked):
         agent.check_game(rules, players)
 
 

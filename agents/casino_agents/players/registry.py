@@ -1,55 +1,41 @@
-"""Agents by name: "greedy", "runs/a:temperature=1", "my_bot.py:MyAgent"."""
+"""Agents by name: "greedy", "runs/a:temperature=1", "my_bot.py:MyAgent", "search+greedy"."""
 
 import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from casino_agents.common.names import check_options, split_options
 from casino_agents.common.plugins import load_object, users_code
+from casino_agents.common.snapshots import names_weights, weights_path
 from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.players.catalogue import BUILT_IN, FROM_WEIGHTS, TEAM, built_in
 from casino_agents.players.contracts import Agent, reset_agent
+from casino_agents.players.team_names import members_of
 from casino_env import CasinoError
 from casino_env.lowlevel import as_path, check_seed, shown, unknown, warn
 
-
-class BuiltIn(NamedTuple):
-    reference: str
-    """Named, not imported, so that only the agents in use are loaded."""
-    version: int
-    """Of how it plays. Folders know it by this, so it goes up if mending a bug changes a move."""
-    weights: Path | None = None
-    """The folder of the networks that it plays with."""
-
-
-_V1, _V2 = (Path(__file__).with_name("weights") / folder for folder in ("v1", "v2"))
-BUILT_IN = {
-    "random": BuiltIn("casino_agents.players.baselines:RandomAgent", 1),
-    "greedy": BuiltIn("casino_agents.players.baselines:GreedyAgent", 1),
-    "heuristic": BuiltIn("casino_agents.players.heuristic:HeuristicAgent", 1),
-    "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
-    "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedV1", 1, _V1),
-    "pretrained-v2": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, _V2),
-    "champion-v1": BuiltIn("casino_agents.players.champion:ChampionV1", 1, _V1),
-    "champion-v2": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, _V2),
-    "nash": BuiltIn("casino_agents.players.nash:NashAgent", 1),
-    "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
-}
-FROM_WEIGHTS = BuiltIn("casino_agents.players.neural:load_agent", 1)
+Entry = str | os.PathLike[str] | Agent
+"""An agent, or its name."""
 
 
 def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
     """A built-in agent, a run folder, a weights file, `module:Class` or `file.py:Class`.
 
-    Options follow a colon, and are separated by commas: "search:worlds=64".
+    Options follow a colon, and are separated by commas: "search:worlds=64". A run's snapshot
+    is "runs/a@STEPS", and two partners are "a+b", or "a + b" if they have options.
     """
     if not isinstance(name, str | os.PathLike):
         raise CasinoError(f"an agent's name is text or a path, not {shown(name)}")
     seed = check_seed(seed)
-    source, options = split_options(os.fspath(name))
-    factory = _factory(source)
+    if len(members := members_of(source := os.fspath(name))) > 1:
+        factory: Any = partial(load_object(TEAM.reference), *members)
+        options: dict[str, Any] = {}
+    else:
+        source, options = split_options(source)
+        factory = _factory(source)
     if isinstance(factory, type) or not hasattr(factory, "choose"):
         agent = _build(source, factory, options)
     else:
@@ -61,21 +47,25 @@ def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
     return cast(Agent, agent)
 
 
-def built_in(source: str) -> BuiltIn | None:
-    return BUILT_IN.get(NEWEST.get(source, source))
+def name_of(entry: object) -> str | None:
+    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else None
 
 
-def files_named_in(name: str) -> list[str]:
-    """The parts of an agent's name that may be paths or users' classes."""
-    source, options = split_options(name)
-    words = [value for value in options.values() if isinstance(value, str)]
-    return list(map(_weights_in, words if built_in(source) else [*words, source]))
+def label_of(entry: object) -> str:
+    return name_of(entry) or type(entry).__name__
 
 
-def _weights_in(word: str) -> str:
-    """Of a run folder, an agent needs nothing else."""
-    weights = f"{word}/{WEIGHTS_FILE}"
-    return weights if os.path.exists(weights) else word  # noqa: PTH110
+def as_agent(entry: Any, label: str | None = None) -> Agent:
+    """The agent of this name, or else the object itself once it is checked."""
+    agent = entry if (name := name_of(entry)) is None else make_agent(name)
+    if isinstance(agent, type):
+        raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
+    if not callable(getattr(agent, "choose", None)):
+        advice = "wrap a policy in PolicyAgent" if callable(agent) else "give a name or an agent"
+        raise CasinoError(
+            f"{label or label_of(entry)!r} is no agent: it has no method choose(view); {advice}"
+        )
+    return cast(Agent, agent)
 
 
 def _factory(source: str) -> Any:
@@ -85,8 +75,8 @@ def _factory(source: str) -> Any:
         return load_object(own.reference)
     if source.endswith(".py"):
         raise CasinoError(f"name the agent's class too, as in {source + ':MyAgent'!r}")
-    if os.path.exists(source):  # noqa: PTH110
-        return partial(load_object(FROM_WEIGHTS.reference), Path(source))
+    if names_weights(source):
+        return partial(load_object(FROM_WEIGHTS.reference), weights_path(source))
     place, _, rest = source.partition(":")
     is_run = os.path.isdir(place) and not rest.isidentifier()  # noqa: PTH112
     if rest and (built_in(place) or is_run):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from casino_agents.networks.points import PointsRule
+from casino_agents.players.catalogue import BUILT_IN
 from casino_agents.players.neural import load_agent
-from casino_agents.players.registry import BUILT_IN
 from casino_env import OBSERVATION, Game, Rules, encode
 from casino_env.lowlevel import Array, PackedViews
 

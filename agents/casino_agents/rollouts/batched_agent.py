@@ -1,51 +1,161 @@
 """An agent that fills seats of a `BatchEnv`, for the arena and for training against it."""
 
 import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from casino_agents.players.contracts import Agent, Games, Moves, moves_in_batches, reset_agent
+from casino_agents.players.composite import Composite, delegates
+from casino_agents.players.contracts import (
+    Agent,
+    Games,
+    Moves,
+    Player,
+    moves_in_batches,
+    reset_agent,
+)
 from casino_env import BatchEnv
 from casino_env.lowlevel import Array, as_move, encode_move
 
 
-class BatchedAgent:
-    """One agent's seats in the games of a batch, each with randomness of its own.
+class BatchedAgent(ABC):
+    """One agent's seats in the games of a batch, each with randomness of its own."""
 
-    A built-in agent moves in all of them at once. Any other is copied for each seat of each game,
-    so that a copy sees only one match from one seat at a time.
-    """
+    def __init__(self, batch: BatchEnv, streams: Array) -> None:
+        self._batch, self.streams = batch, streams
 
-    def __init__(self, agent: Agent, batch: BatchEnv) -> None:
-        self.agent, self._batch = agent, batch
-        self.batch_player = agent if moves_in_batches(agent) else None
-        self.streams = np.zeros((len(batch), batch.settings.players), np.int64)
-        self._copies: dict[tuple[int, int], Agent] = {}
-
+    @abstractmethod
     def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
         """Take `seats[i]` for the episode that begins in game `rows[i]`, seeded by `seeds[i]`."""
-        self.streams[rows, seats] = seeds
-        if self.batch_player is None:
-            for row, seat, seed in zip(rows.tolist(), seats.tolist(), seeds.tolist(), strict=True):
-                reset_agent(self._copy_at(row, seat), seed)
+
+    @abstractmethod
+    def question(self, rows: Array) -> Callable[[], Moves]:
+        """A call, for any thread to make, that gives the agent's moves in the games at `rows`."""
 
     def moves(self, rows: Array) -> Moves:
         """The agent's moves in the games at `rows`, in all of which one of its seats is to move."""
-        core = self._batch.core
-        seats = core.states["turn"][rows]
-        if self.batch_player is not None:
+        return self.question(rows)()
+
+    def deciders(self, rows: Array) -> Iterator[tuple["BatchedAgent", Array]]:
+        """Those that make these moves, with the rows of each."""
+        yield self, rows
+
+    def copies(self) -> list[Agent]:
+        """Those that were made of a user's agent."""
+        return []
+
+    def assignments(self) -> list[Array]:
+        """Which member has which seat, for each team or mixture in it. They may be written to."""
+        return []
+
+    def _seats(self, rows: Array) -> Array:
+        seats: Array = self._batch.core.states["turn"][rows]
+        return seats
+
+
+class AllAtOnce(BatchedAgent):
+    """A built-in agent or a policy, which moves in all its games in one call."""
+
+    def __init__(self, player: Player, batch: BatchEnv, streams: Array) -> None:
+        super().__init__(batch, streams)
+        self._player = player
+
+    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
+        self.streams[rows, seats] = seeds
+
+    def question(self, rows: Array) -> Callable[[], Moves]:
+        core, seats = self._batch.core, self._seats(rows)
+        games = Games(core.states, core.journals, core.turns)
+
+        def answer() -> Moves:
             streams = self.streams[rows, seats]
-            games = Games(core.states, core.journals, core.turns)
-            moves = self.batch_player.moves(games, rows, streams)
+            moves = self._player.moves(games, rows, streams)
             self.streams[rows, seats] = streams
             return moves
-        moves = Moves.blank(len(rows))
-        for index, (row, seat) in enumerate(zip(rows.tolist(), seats.tolist(), strict=True)):
-            move = self._copy_at(row, seat).choose(self._batch.game(row).view(seat))
-            moves.openings[index], moves.tables[index] = encode_move(as_move(move))
-        return moves
+
+        return answer
+
+
+class OneByOne(BatchedAgent):
+    """Any other agent. It is copied for each seat of each game, so a copy sees only one match."""
+
+    def __init__(self, agent: Agent, batch: BatchEnv, streams: Array) -> None:
+        super().__init__(batch, streams)
+        self._agent, self._copies = agent, dict[tuple[int, int], Agent]()
+
+    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
+        for row, seat, seed in zip(rows.tolist(), seats.tolist(), seeds.tolist(), strict=True):
+            reset_agent(self._copy_at(row, seat), seed)
+
+    def question(self, rows: Array) -> Callable[[], Moves]:
+        places = zip(rows.tolist(), self._seats(rows).tolist(), strict=True)
+        asked = [
+            (self._copy_at(row, seat), self._batch.game(row).view(seat)) for row, seat in places
+        ]
+
+        def answer() -> Moves:
+            moves = Moves.blank(len(asked))
+            for index, (agent, view) in enumerate(asked):
+                moves.openings[index], moves.tables[index] = encode_move(
+                    as_move(agent.choose(view))
+                )
+            return moves
+
+        return answer
+
+    def copies(self) -> list[Agent]:
+        return list(self._copies.values())
 
     def _copy_at(self, row: int, seat: int) -> Agent:
         if (row, seat) not in self._copies:
-            self._copies[row, seat] = copy.deepcopy(self.agent)
+            self._copies[row, seat] = copy.deepcopy(self._agent)
         return self._copies[row, seat]
+
+
+class ByMember(BatchedAgent):
+    """A team or a mixture, each of whose seats is played by one of its members."""
+
+    def __init__(self, agent: Composite, batch: BatchEnv, streams: Array) -> None:
+        super().__init__(batch, streams)
+        self._agent, self._owners = agent, np.zeros_like(streams)
+        self._members = [seated(member, batch, streams) for member in agent.members]
+
+    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
+        owners = self._owners[rows, seats] = self._agent.assign(seats, seeds)
+        seeds = self._agent.passed_on(seeds)
+        for number in np.unique(owners):
+            own = owners == number
+            self._members[number].sit(rows[own], seats[own], seeds[own])
+
+    def question(self, rows: Array) -> Callable[[], Moves]:
+        parts = [(own, member.question(own)) for member, own in self.deciders(rows)]
+
+        def answer() -> Moves:
+            moves = Moves.blank(len(self._owners))
+            for own, part in parts:
+                moves.openings[own], moves.tables[own] = part()
+            return moves.at(rows)
+
+        return answer
+
+    def deciders(self, rows: Array) -> Iterator[tuple[BatchedAgent, Array]]:
+        owners = self._owners[rows, self._seats(rows)]
+        for number in np.unique(owners):
+            yield from self._members[number].deciders(rows[owners == number])
+
+    def copies(self) -> list[Agent]:
+        return [one for member in self._members for one in member.copies()]
+
+    def assignments(self) -> list[Array]:
+        return [self._owners, *(one for member in self._members for one in member.assignments())]
+
+
+def seated(agent: Agent, batch: BatchEnv, streams: Array | None = None) -> BatchedAgent:
+    if streams is None:
+        streams = np.zeros((len(batch), batch.settings.players), np.int64)
+    if delegates(agent):
+        return ByMember(agent, batch, streams)
+    if moves_in_batches(agent):
+        return AllAtOnce(agent, batch, streams)
+    return OneByOne(agent, batch, streams)

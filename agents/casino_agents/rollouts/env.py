@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from casino_agents.networks.base import Network
+from casino_agents.players.registry import make_agent
 from casino_agents.rollouts.games import Experience, GameBatch
 from casino_agents.rollouts.opponent_seats import LEARNER, OpponentSeats
 from casino_agents.rollouts.opponents import Opponents
@@ -41,7 +42,10 @@ class RolloutEnv(GameBatch):
         self.generator = np.random.default_rng(deal_seed)
         """Draws each episode's opponent and side."""
         self._opponents = opponents
-        self._seats = OpponentSeats(opponents.agents, opponents.names, batch)
+        partners = [opponents.partner_name] if opponents.partner_name else []
+        agents = [*opponents.agents, *map(make_agent, partners)]
+        self._seats = OpponentSeats(agents, [*opponents.names, *partners], batch)
+        self._partner = len(opponents.agents)  # its number, if there is one
         self._returns = np.zeros((len(batch), settings.players), np.float32)
         self._stagger()
         self._seat_opponents(self._rows)
@@ -74,10 +78,10 @@ class RolloutEnv(GameBatch):
             return
         self._returns += step.rewards
         if len(ended := np.flatnonzero(step.terminated | step.truncated)):
-            contested = ended[self._seats.seat_owners[ended].max(axis=1) != LEARNER]
-            owners = self._seats.seat_owners[contested]
-            returns = self._returns[contested, owners.argmin(axis=1)]
-            self._opponents.note_results(owners.max(axis=1), returns)
+            owners = self._seats.seat_owners[ended]
+            rivals = np.where(owners == self._partner, LEARNER, owners).max(axis=1)
+            returns = self._returns[ended, owners.argmin(axis=1)]
+            self._opponents.note_results(rivals[rivals != LEARNER], returns[rivals != LEARNER])
             self._returns[ended] = 0
             self._seat_opponents(ended)
 
@@ -85,7 +89,13 @@ class RolloutEnv(GameBatch):
         drawn = self._opponents.draw(self.generator, len(rows))
         own_sides = self.generator.integers(self._sides, size=(len(rows), 1))
         own_seats = np.arange(self.settings.players) % self._sides == own_sides
-        self._seats.seat_owners[rows] = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
+        owners = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
+        if self._opponents.partner_name:
+            # It joins the learner and the learner's past selves, in either seat of their side.
+            halves = np.tile(self.generator.integers(2, size=(len(rows), 2)), 2)
+            is_its_seat = np.arange(self.settings.players) // 2 == halves
+            owners[is_its_seat & ~self._opponents.is_named(owners)] = self._partner
+        self._seats.seat_owners[rows] = owners
         self._seats.seed(rows, self.generator)
 
     def state_dict(self) -> dict[str, Any]:
@@ -96,6 +106,7 @@ class RolloutEnv(GameBatch):
             "returns": self._returns,
             "seat_owners": self._seats.seat_owners,
             "opponents_streams": [agent.streams for agent in self._seats.agents],
+            "opponents_members": [agent.assignments() for agent in self._seats.agents],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -107,3 +118,8 @@ class RolloutEnv(GameBatch):
         self._seats.seed(self._rows, self.generator)
         for agent, streams in zip(self._seats.agents, state["opponents_streams"], strict=True):
             agent.streams[:] = streams
+        for agent, saved in zip(
+            self._seats.agents, state.get("opponents_members", ()), strict=False
+        ):
+            for own, members in zip(agent.assignments(), saved, strict=True):
+                own[:] = members

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from casino_agents.common.plugins import users_code
-from casino_agents.players.contracts import Agent
-from casino_agents.rollouts.batched_agent import BatchedAgent
+from casino_agents.players.contracts import Agent, require_can_play
+from casino_agents.rollouts.batched_agent import seated
 from casino_env import BatchEnv, Step
 from casino_env.lowlevel import MAX_SEED, Array
 
@@ -18,7 +18,9 @@ class OpponentSeats:
 
     def __init__(self, agents: Sequence[Agent], names: Sequence[str], batch: BatchEnv) -> None:
         self._names, self._batch = names, batch
-        self.agents = [BatchedAgent(agent, batch) for agent in agents]
+        for agent in agents:
+            require_can_play(agent, batch.settings.rules, batch.settings.players)
+        self.agents = [seated(agent, batch) for agent in agents]
         self.seat_owners = np.full((len(batch), batch.settings.players), LEARNER, np.int64)
 
     def seed(self, rows: Array, generator: np.random.Generator) -> None:

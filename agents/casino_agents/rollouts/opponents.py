@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from casino_agents.common.versions import lasting_name
 from casino_agents.networks.base import Network
 from casino_agents.players.contracts import Agent
+from casino_agents.players.naming import pinned
 from casino_agents.players.neural import agent_for
 from casino_agents.players.registry import make_agent
 from casino_agents.rollouts.opponent_seats import LEARNER
@@ -33,8 +33,9 @@ class Opponents:
         self.pool = [network.frozen_copy() for _ in range(places)]
         self.names = [*shares, *[POOL] * places]
         self.agents: list[Agent] = [
-            make_agent(lasting_name(name, settings.pinned_agents)) for name in shares
+            make_agent(pinned(name, settings.pinned_agents)) for name in shares
         ]
+        self.partner_name = settings.partner and pinned(settings.partner, settings.pinned_agents)
         self.agents += [agent_for(snapshot, "declared") for snapshot in self.pool]
         self.strengths = np.full(len(self.agents), 0.5)
         """The share of recent episodes in which each did better than the learner."""
@@ -47,6 +48,10 @@ class Opponents:
             pool *= 0.01 + self.strengths[len(self._named_shares) :] ** 2
         shares = [self._own_share, *self._named_shares, *(self._pool_share * pool / pool.sum())]
         return generator.choice(len(shares), games, p=shares) + LEARNER
+
+    def is_named(self, numbers: Array) -> Array:
+        """Whether each of these opponents is neither the learner nor one of its snapshots."""
+        return np.isin(numbers, range(len(self._named_shares)))
 
     def note_results(self, opponents: Array, learners_returns: Array) -> None:
         for opponent, result in zip(opponents, np.sign(learners_returns.round(3)), strict=True):

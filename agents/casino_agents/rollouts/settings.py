@@ -34,6 +34,8 @@ class OpponentSettings:
     """Each episode is against one of these: self, pool (past snapshots), or any agent."""
     opponent_weights: tuple[float, ...] = ()
     """How often each opponent is drawn. Equally often if not given."""
+    partner: str | None = None
+    """Under partnerships: any agent, to sit opposite the learner in place of a copy of it."""
     pool_size: Annotated[int, Between(1, 1000)] = 8
     """The most snapshots in the pool; a new one replaces the oldest."""
     pool_every: Count = 10

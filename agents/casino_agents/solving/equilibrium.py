@@ -1,8 +1,8 @@
 """An equilibrium of a tree, found deal by deal from the last."""
 
 import sys
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,18 +10,33 @@ from casino_agents.solving.limits import require_solvable
 from casino_agents.solving.lines import MOVE
 from casino_agents.solving.sequence_form import equilibrium_plans
 from casino_agents.solving.tree import Level, Tree, tree_of
-from casino_agents.solving.values import Profile, best_choices, entering, expected
+from casino_agents.solving.values import (
+    Profile,
+    Worths,
+    behaviour,
+    best_choices,
+    entering,
+    expected,
+    worths_of_choices,
+)
 from casino_env import Rules
 from casino_env.lowlevel import Array
 
 _SLOW = 1_000_000  # ends of a tree
 
 
-class Equilibrium(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
     tree: Tree
     profile: Profile
     value: float
     """The expected margin of place 0."""
+
+    @cached_property
+    def worths(self) -> dict[int, Worths]:
+        """By the depth of each move."""
+        first, second = (worths_of_choices(self.tree, self.profile, place) for place in (0, 1))
+        return first | second
 
 
 @lru_cache(maxsize=4)
@@ -37,11 +52,12 @@ def solve_tree(tree: Tree) -> Equilibrium:
     for deal in reversed(tree.deals):
         levels = tree.levels[deal.start : deal.stop]
         # With nothing hidden, the best choice at each node is minimax, and needs no program.
-        is_hidden = any(len(level.examples) < len(level.infosets) for level in levels)
-        plans = equilibrium_plans(levels, entering(levels[-1], values)) if is_hidden else {}
+        # A program's plan may even blunder there, after the other has blundered by more.
+        hidden = tree.hidden_part(deal)
+        plans = equilibrium_plans(levels, entering(levels[-1], values)) if hidden else {}
         for number, level in reversed(list(enumerate(levels))):
             values = entering(level, values)
-            chances = _behaviour(level, plans.get(number), values)
+            chances = _behaviour(level, plans.get(number) if number < len(hidden) else None, values)
             values = expected(level, chances, values)
             profile.insert(0, chances)
     return Equilibrium(tree, profile, float(values.item()))
@@ -52,7 +68,4 @@ def _behaviour(level: Level, plan: Array | None, edge_values: Array) -> Array:
     if level.act.kind != MOVE:
         return level.uniform()
     chances = best_choices(level, edge_values)
-    if plan is not None:
-        totals = np.bincount(level.owners, plan)[level.owners]
-        np.divide(plan, totals, out=chances, where=totals > 0)
-    return chances
+    return chances if plan is None else behaviour(level, plan, chances)

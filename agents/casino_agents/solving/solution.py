@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casino_agents.common.table import Table
+from casino_agents.common.table import Table, Tabular
 from casino_agents.solving.equilibrium import equilibrium_of
 from casino_agents.solving.limits import require_solvable
 from casino_agents.solving.lines import MOVE
@@ -18,7 +18,7 @@ SOLUTION_VERSION = 1
 
 
 @dataclass(frozen=True, repr=False)
-class Solution:
+class Solution(Tabular):
     """One two-player round, played for the margin. The agent `nash` plays this equilibrium."""
 
     rules: Rules
@@ -36,8 +36,8 @@ class Solution:
         figures = vars(self) | {"rules": str(self.rules)}
         return json.dumps({"version": SOLUTION_VERSION, **figures}, indent=2)
 
-    def _table(self) -> Table:
-        return Table(
+    def tables(self) -> list[Table]:
+        table = Table(
             f"An equilibrium of {self.rules}",
             ["", "one round"],
             [
@@ -49,19 +49,15 @@ class Solution:
             ],
             "The agent nash plays it.",
         )
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
+        return [table]
 
 
 def solve(rules: Rules | str = "tiny", players: int = 2) -> Solution:
     """Solve one round of a small game, or say why that can't be done. See docs/solving.md."""
     rules, started = as_rules(rules), time.perf_counter()
     require_solvable(rules, require_integer("players", players, MIN_PLAYERS, MAX_PLAYERS))
-    tree, profile, value = equilibrium_of(rules)
+    found = equilibrium_of(rules)
+    tree, profile = found.tree, found.profile
     supports = [
         np.bincount(level.owners, chances > 0)
         for level, chances in zip(tree.levels, profile, strict=True)
@@ -69,7 +65,7 @@ def solve(rules: Rules | str = "tiny", players: int = 2) -> Solution:
     ]
     return Solution(
         rules,
-        value,
+        found.value,
         sum(best_response_margin(tree, profile, place) for place in (0, 1)) / 2,
         sum(map(len, supports)),
         sum(int((support > 1).sum()) for support in supports),

@@ -53,6 +53,10 @@ class Level(NamedTuple):
     sources: Array | None = None
     """By node of the next level: an edge that enters it. None likewise."""
 
+    @property
+    def hides_cards(self) -> bool:
+        return len(self.examples) < len(self.infosets)
+
     def uniform(self) -> Array:
         """By choice: the same chance for all those of an information set."""
         chances: Array = 1 / np.diff(self.bounds)[self.owners]
@@ -109,6 +113,11 @@ class Tree:
                 edges = rows if level.sources is None else level.sources[rows]
                 lines[:, above], rows = level.steps[level.choices[edges]], level.parents[edges]
             yield play_lines(start, acts, lines)
+
+    def hidden_part(self, deal: range) -> range:
+        """The depths of a deal up to its last move in the dark. The rest of it is minimax."""
+        last = max((depth for depth in deal if self.levels[depth].hides_cards), default=-1)
+        return range(deal.start, last + 1)
 
     def nodes_at(self, lines: Array) -> Array:
         """Where legal lines of one length lead."""

@@ -1,6 +1,7 @@
 """What strategies are worth: values passed up a tree, and best responses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,6 +49,29 @@ def open_infosets(tree: Tree) -> list[Array]:
     return found
 
 
+def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Profile:
+    """How a player behaves who draws one of these profiles for the round. No lines may meet."""
+    plans = [np.zeros(len(level.steps)) for level in tree.levels]
+    for weight, profile in weighted:
+        reaches = np.full((2, 1), weight)  # by place and node: the chance of its own moves so far
+        for depth, level in enumerate(tree.levels):
+            reaches = reaches[:, level.parents]
+            if level.act.kind == MOVE:
+                reaches[level.act.place] *= profile[depth][level.choices]
+                # All the edges of one choice have the same reach, and it is added once.
+                plans[depth][level.choices] += reaches[level.act.place]
+    return [
+        behaviour(level, plan, level.uniform())
+        for level, plan in zip(tree.levels, plans, strict=True)
+    ]
+
+
+def behaviour(level: Level, plan: Array, elsewhere: Array) -> Array:
+    """By choice: its share of its information set's `plan`, or `elsewhere` if that has none."""
+    totals = np.bincount(level.owners, plan)[level.owners]
+    return np.divide(plan, totals, out=elsewhere, where=totals > 0)
+
+
 def best_response_margin(tree: Tree, profile: Profile, place: int) -> float:
     """What a player at `place` can expect at most, who knows the other's strategy."""
     values = tree.margins.astype(np.float64)
@@ -60,6 +84,35 @@ def best_response_margin(tree: Tree, profile: Profile, place: int) -> float:
                 chances = best_choices(level, reach * values)
             values = expected(level, chances, values)
     return SIGNS[place] * float(values.item())
+
+
+class Worths(NamedTuple):
+    """Of one level, to a mover who knows the other's strategy and goes on to respond to it best."""
+
+    margins: Array
+    """By choice."""
+    is_guess: Array
+    """By information set: the other never comes here, so all its hands are taken as alike."""
+
+
+def worths_of_choices(tree: Tree, profile: Profile, place: int) -> dict[int, Worths]:
+    """By depth, for the turns of `place`."""
+    values, found = tree.margins.astype(np.float64), {}
+    for deal in reversed(tree.deals):
+        reaches = _reaches(tree, profile, deal, place)
+        for depth in reversed(deal):
+            level, chances, reach = tree.levels[depth], profile[depth], reaches.pop()
+            values = entering(level, values)
+            if _is_turn_of(level, place):
+                is_unreached = np.bincount(level.choices, reach) == 0
+                beliefs = np.where(is_unreached[level.choices], 1.0, reach)
+                beliefs /= np.bincount(level.choices, beliefs)[level.choices]
+                margins = SIGNS[place] * np.bincount(level.choices, beliefs * values)
+                is_guess = is_unreached[level.bounds[:-1]] & (depth in tree.hidden_part(deal))
+                found[depth] = Worths(margins, is_guess)
+                chances = best_choices(level, beliefs * values)
+            values = expected(level, chances, values)
+    return found
 
 
 def _reaches(tree: Tree, profile: Profile, deal: range, place: int) -> list[Array]:

@@ -1,11 +1,15 @@
 """Refusing settings that can't work, before a run leaves anything on disk."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.common.versions import NEWEST
-from casino_agents.players.registry import BUILT_IN
+from casino_agents.players.catalogue import BUILT_IN
+from casino_agents.players.team import require_partnerships
+from casino_agents.players.team_names import members_of
+from casino_agents.rollouts.settings import POOL, SELF
 from casino_agents.training.settings import DEFAULT_SECONDS, TrainSettings
 from casino_env import CasinoError
 from casino_env.lowlevel import MAX_SEED, require_integer
@@ -30,6 +34,11 @@ def checked(settings: TrainSettings) -> TrainSettings:
             )
     if not settings.opponent:
         raise CasinoError("name at least one opponent: self, pool, or any agent")
+    if settings.partner is not None:
+        require_partnerships(settings.game_rules())
+        if settings.partner in (SELF, POOL, "") or len(members_of(settings.partner)) > 1:
+            raise CasinoError(f"the partner must be one fixed agent, not {settings.partner!r}")
+    check_yardsticks(settings.against)
     weights = settings.opponent_weights
     are_shares = all(weight >= 0 for weight in weights) and 0 < sum(weights) < math.inf
     if weights and not (are_shares and len(weights) == len(settings.opponent)):
@@ -39,3 +48,8 @@ def checked(settings: TrainSettings) -> TrainSettings:
         )
     has_length = settings.steps is not None or settings.seconds is not None
     return settings if has_length else replace(settings, seconds=DEFAULT_SECONDS)
+
+
+def check_yardsticks(against: Sequence[str]) -> None:
+    if not against or len(set(against)) < len(against):
+        raise CasinoError(f"against must name one agent or more, once each, not {list(against)}")

@@ -1,22 +1,24 @@
-"""The learning curve: how the network does against the baselines, and against a best response."""
+"""The learning curve: how the network does against its yardsticks, and against a best response."""
 
 import io
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from casino_agents.arena.entrants import enter_one
 from casino_agents.arena.tournament import evaluate
+from casino_agents.common.table import printable
 from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
-from casino_agents.players.contracts import Agent
+from casino_agents.players.contracts import Agent, require_can_play
+from casino_agents.players.naming import pinned
 from casino_agents.players.neural import agent_for
+from casino_agents.players.team import Team
 from casino_agents.solving.limits import MAX_CARDS
 from casino_agents.training.settings import TrainSettings
 from casino_env.lowlevel import deck_of
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
-
-BASELINES = ("greedy", "random")
 
 _CURVE_SEED = 1  # the closing cross-table has seed 0, and so other deals
 
@@ -26,20 +28,35 @@ def is_due(settings: TrainSettings, point: int, progress: float) -> bool:
     return settings.evaluations > 0 and progress >= (point / settings.evaluations) ** 2
 
 
-def measure(agent: Agent, settings: TrainSettings) -> list[dict[str, Any]]:
-    """A point against each baseline."""
+def yardsticks_of(settings: TrainSettings) -> dict[str, Agent]:
+    """By name. One that can't play is refused before anything is learned."""
+    entrants = (enter_one(name, settings.pinned_agents) for name in settings.against)
+    agents = {entrant.label: entrant.agent for entrant in entrants}
+    for agent in agents.values():
+        require_can_play(agent, settings.game_rules(), settings.players)
+    return agents
+
+
+def measure(
+    network: "Network", yardsticks: Mapping[str, Agent], settings: TrainSettings
+) -> list[dict[str, Any]]:
+    """A point against each yardstick."""
+    agent: Agent = agent_for(network, settings.evaluated_policy)
+    if settings.partner:
+        agent = Team(agent, pinned(settings.partner, settings.pinned_agents))
     points = []
-    for baseline in BASELINES:
+    for name, yardstick in yardsticks.items():
         results = evaluate(
-            {"learner": agent, baseline: baseline},
+            {"learner": agent},
+            {name: yardstick},
             matches=settings.curve_matches,
             rules=settings.game_rules(),
             players=settings.players,
             seed=_CURVE_SEED,
         )
-        pair = results.pair("learner", baseline)._asdict()
+        pair = results.pairs[0]._asdict()
         figures = {key: pair[key] for key in ("win_rate", "win_rate_ci", "margin", "margin_ci")}
-        points.append({"opponent": baseline, **figures})
+        points.append({"opponent": name, **figures})
     return points
 
 
@@ -73,11 +90,12 @@ def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
         axes.set(title="Exploitability, points a round", xlabel="Steps", ylim=(0, None))
     titles = {"win_rate": "Matches won", "margin": "Margin, points a round"}
     for axes, (key, title) in zip((rates, margins), titles.items(), strict=True):
-        for baseline in BASELINES:
-            points = [point for point in curve if point["opponent"] == baseline]
+        for name in dict.fromkeys(point["opponent"] for point in curve):
+            points = [point for point in curve if point["opponent"] == name]
             steps = [point["steps"] for point in points]
             lows, highs = zip(*(point[f"{key}_ci"] for point in points), strict=True)
-            axes.plot(steps, [point[key] for point in points], ".-", label=f"against {baseline}")
+            label = f"against {printable(name)}"
+            axes.plot(steps, [point[key] for point in points], ".-", label=label)
             axes.fill_between(steps, lows, highs, alpha=0.2)
         axes.set(title=title, xlabel="Steps")
     for axes in figure.axes:
@@ -85,7 +103,8 @@ def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
         axes.grid(alpha=0.3)
     rates.set_ylim(0, 1.02)
     rates.yaxis.set_major_formatter(PercentFormatter(1))
-    rates.legend(loc="lower right")
+    for text in rates.legend(loc="lower right").get_texts():
+        text.set_parse_math(False)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()

@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from casino_agents.common.settings_files import SETTINGS_FILE
 from casino_agents.common.storage import sole_writer
 from casino_agents.training.run import RUNS, Run
-from casino_agents.training.settings import SETTINGS_FILE, TrainSettings
+from casino_agents.training.settings import TrainSettings
 from casino_agents.training.stored_settings import differences, require_same_run, settings_text
 from casino_env import CasinoError
 from casino_env.lowlevel import write_atomically
@@ -53,7 +54,7 @@ def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[Non
     """Hold the folder against other processes, with the run's settings in it."""
     with sole_writer(folder, lock=".lock"):  # the name that every release uses for a run
         check_folder(folder, settings, resume)
-        for leftover in folder.glob(".*.partial"):
+        for leftover in folder.rglob(".*.partial"):
             leftover.unlink()
         if not (folder / SETTINGS_FILE).exists():
             write_atomically(folder / SETTINGS_FILE, settings_text(settings))

@@ -4,18 +4,20 @@ import json
 import platform
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from casino_agents.common import snapshots
 from casino_agents.common.signals import stop_requests
 from casino_agents.common.table import printable
 from casino_agents.common.versions import package_version
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, save_network
-from casino_agents.players.neural import agent_for
+from casino_agents.players.contracts import Agent
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.metrics import MetricsLog
@@ -30,10 +32,15 @@ _PACKAGES = ("casino-env", "torch", "numpy", "numba")
 
 class Loop:
     def __init__(
-        self, trainer: LocalTrainer, checkpoints: Checkpoints, folder: Path, show_progress: bool
+        self,
+        trainer: LocalTrainer,
+        checkpoints: Checkpoints,
+        yardsticks: Mapping[str, Agent],
+        folder: Path,
+        show_progress: bool,
     ) -> None:
         self._trainer, self._settings = trainer, trainer.settings
-        self._checkpoints, self._folder = checkpoints, folder
+        self._checkpoints, self._yardsticks, self._folder = checkpoints, yardsticks, folder
         file = folder / CHECKPOINT_FILE
         self._history = checkpoints.load(file) if file.exists() else History()
         self._console = Console(
@@ -56,6 +63,7 @@ class Loop:
             bar,
         ):
             self._announce()
+            self._drop_later_snapshots()
             self._evaluate(log)
             saved_at = time.monotonic()
             while self._progress < 1 and not stop.is_set():
@@ -82,10 +90,11 @@ class Loop:
             f"{settings.seconds:g} s" if settings.steps is None else f"{settings.steps:,} steps"
         )
         workers = f", on {settings.workers} workers" if settings.workers > 1 else ""
+        beside = f"beside {settings.partner}, " if settings.partner else ""
         plan = (
             f"{self._folder}: {f'resumed at step {steps:,}' if steps else 'a new run'}; "
             f"{settings.algorithm} on {settings.game_rules()}, {settings.players} players, "
-            f"against {' and '.join(settings.opponent)}, for {length}{workers}"
+            f"{beside}against {' and '.join(settings.opponent)}, for {length}{workers}"
         )
         self._console.print(printable(plan), soft_wrap=True)
 
@@ -99,7 +108,21 @@ class Loop:
         speed = (self._trainer.steps - steps) / seconds
         timing = {"seconds": self._history.seconds, "steps_per_second": speed}
         log.add_update(self._trainer.steps, timing | metrics)
+        self._keep_snapshot(steps)
         return speed
+
+    def _keep_snapshot(self, steps_before: int) -> None:
+        trainer, every = self._trainer, self._settings.keep_every
+        if every and (file := snapshots.due_file(self._folder, every, steps_before, trainer.steps)):
+            with trainer.group.excused():
+                file.parent.mkdir(exist_ok=True)
+                save_network(file, trainer.result(), self._facts())
+
+    def _drop_later_snapshots(self) -> None:
+        """A run that was killed goes on from its checkpoint, and may now take another course."""
+        for kept in snapshots.kept_in(self._folder):
+            if kept.last > self._trainer.steps:
+                kept.file.unlink()
 
     def _evaluate(self, log: MetricsLog) -> None:
         history, passed = self._history, self._history.evaluations
@@ -112,7 +135,7 @@ class Loop:
     def _add_to_curve(self, log: MetricsLog) -> None:
         history, steps = self._history, self._trainer.steps
         network, settings = self._trainer.result(), self._settings
-        points = curve.measure(agent_for(network, settings.evaluated_policy), settings)
+        points = curve.measure(network, self._yardsticks, settings)
         exact, explain = "", not (history.curve or self._console.quiet)
         if (exploitability := curve.measure_exploitability(network, settings, explain)) is not None:
             points = [point | {"exploitability": exploitability} for point in points]
@@ -123,7 +146,7 @@ class Loop:
             scalars = {key: point[key] for key in ("win_rate", "margin")}
             log.add_scalars(f"against_{point['opponent']}", steps, scalars)
         rates = ", ".join(
-            f"{point['win_rate']:6.1%} against {point['opponent']}" for point in points
+            f"{point['win_rate']:6.1%} against {printable(point['opponent'])}" for point in points
         )
         self._console.print(
             f"{history.seconds:5.0f} s {steps:13,} steps: wins {rates}{exact}", soft_wrap=True
@@ -135,15 +158,18 @@ class Loop:
             self._checkpoints.save(self._folder / CHECKPOINT_FILE, self._history)
             self._write_results()
 
-    def _write_results(self) -> None:
-        trainer, history, settings = self._trainer, self._history, self._settings
-        facts = {
+    def _facts(self) -> dict[str, object]:
+        settings = self._settings
+        return {
             "algorithm": settings.algorithm,
             "rules": str(settings.game_rules()),
             "players": settings.players,
             "seed": settings.seed,
-            "steps": trainer.steps,
+            "steps": self._trainer.steps,
         }
+
+    def _write_results(self) -> None:
+        trainer, history, facts = self._trainer, self._history, self._facts()
         save_network(self._folder / WEIGHTS_FILE, trainer.result(), facts)
         summary = {
             "version": RUN_VERSION,

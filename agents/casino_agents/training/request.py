@@ -14,11 +14,10 @@ from casino_agents.common.names import join_options
 from casino_agents.common.plugins import reference_to
 from casino_agents.common.rule_settings import rule_flags
 from casino_agents.common.settings import Layer, resolve_settings, typed_values, types_of
-from casino_agents.common.settings_files import layers_of, plain_keys, read_toml
+from casino_agents.common.settings_files import SETTINGS_FILE, layers_of, plain_keys, read_toml
 from casino_agents.training.declarations import BUILT_IN, built_ins_with, declared_by
 from casino_agents.training.settings import (
     DEFAULT_ALGORITHM,
-    SETTINGS_FILE,
     TABLE,
     TrainRequest,
     TrainSettings,

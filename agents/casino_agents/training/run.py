@@ -7,18 +7,22 @@ import html
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.common.names import split_options
-from casino_agents.common.settings_files import read_toml
+from casino_agents.common.settings_files import SETTINGS_FILE, read_toml
+from casino_agents.common.snapshots import kept_in
 from casino_agents.common.storage import json_object
 from casino_agents.common.versions import FIRST_PINS, newest_pins
 from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.contracts import Agent
+from casino_agents.players.naming import pinned
 from casino_agents.players.neural import network_agent
 from casino_agents.players.registry import make_agent
-from casino_agents.training.settings import SETTINGS_FILE, TrainSettings
+from casino_agents.players.team_names import team_of
+from casino_agents.training.settings import TrainSettings
 from casino_agents.training.stored_settings import flattened, stored_settings
 from casino_env import CasinoError
 from casino_env.lowlevel import FilePath, as_path, read_text, require_version
@@ -35,6 +39,19 @@ METRICS_FILE = "metrics.csv"
 CURVE_PICTURE = "learning_curve.png"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RESULTS_FILE = "results.json"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A run's weights at one time. It stands for its name wherever an agent's is asked for."""
+
+    name: str
+    steps: int
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    __str__ = __fspath__
 
 
 class Run:
@@ -72,6 +89,14 @@ class Run:
     def agent_name(self) -> str:
         """What `make_agent` and `casino eval` know this run's network by."""
         return name_for_weights(folder_as_name(self.folder), self.settings)
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """The weights that `keep_every` has kept, earliest first."""
+        return [
+            Snapshot(name_for_weights(f"{self.folder}@{kept.last}", self.settings), kept.last)
+            for kept in kept_in(self.folder)
+        ]
 
     def agent(self) -> Agent:
         return make_agent(self.agent_name)
@@ -115,6 +140,16 @@ def name_for_weights(path: str, settings: TrainSettings, policy: PlayedPolicy = 
     kind, _ = split_options(settings.network)
     options = ["policy=declared"] * (policy == "declared") + [f"network={kind}"] * (":" in kind)
     return f"{path}:{','.join(options)}" if options else path
+
+
+def name_for_side(path: str, settings: TrainSettings) -> str:
+    """As its run evaluates it: with the policy that the settings choose, beside any partner."""
+    name = name_for_weights(path, settings, settings.evaluated_policy)
+    return (
+        team_of([name, pinned(settings.partner, settings.pinned_agents)])
+        if settings.partner
+        else name
+    )
 
 
 def load_network(source: FilePath, network: str | type | None = None) -> "Network":

@@ -11,7 +11,6 @@ from casino_agents.rollouts.settings import GameSettings, OpponentSettings
 
 DEFAULT_ALGORITHM = "ppo"
 DEFAULT_SECONDS = 120.0
-SETTINGS_FILE = "settings.toml"
 TABLE = "algorithm_settings"
 
 Steps = Annotated[int, Between(0, 10**15)]
@@ -41,16 +40,20 @@ class RunSettings:
     """CPU threads of each worker. More pay off only with more games or a wider network."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the products in training. auto is bfloat16 on processors that are faster with it."""
+    against: tuple[str, ...] = ("greedy", "random")
+    """The yardsticks of the learning curve and of the closing cross-table."""
     evaluations: Evaluations = 10
     """Points on the learning curve after the untrained one, or 0 for no curve."""
     curve_matches: Annotated[int, Between(1, 10**6)] = 400
-    """Matches against random and against greedy for each point."""
+    """Matches against each yardstick for each point."""
     final_matches: int = 2000
     """Matches for each pairing of the closing cross-table, or 0 for no table."""
     evaluated_policy: PlayedPolicy = "likeliest"
     """In those matches: the likeliest action, or the policy that the algorithm declares."""
     checkpoint_seconds: NonNegative = 30.0
     """Time between checkpoints."""
+    keep_every: Annotated[int, Between(1, 10**15)] | None = None
+    """Keep the weights after each so many steps, as the agents FOLDER@STEPS."""
 
     alternatives: ClassVar[tuple[str, ...]] = ("seconds", "steps")
     """Giving one of these sets the other aside, where settings are laid over one another."""

@@ -22,6 +22,7 @@ _INCIDENTAL = (
     "worker_timeout",
     "precision",
     "checkpoint_seconds",
+    "against",
     "final_matches",
     "pinned_agents",
 )

@@ -9,8 +9,9 @@ from casino_agents.common.extras import require_extra
 from casino_agents.common.threads import torch_threads
 from casino_agents.distributed.launch import Launch, torchrun_launch
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.players.naming import pinned
 from casino_agents.training.checks import checked
-from casino_agents.training.curve import BASELINES
+from casino_agents.training.curve import yardsticks_of
 from casino_agents.training.memory import check_training_memory, out_of_memory_in_one_line
 from casino_agents.training.request import as_changes, resolve_request
 from casino_agents.training.run import (
@@ -18,7 +19,7 @@ from casino_agents.training.run import (
     RESULTS_FILE,
     Run,
     folder_as_name,
-    name_for_weights,
+    name_for_side,
     pins_of,
 )
 from casino_agents.training.settings import TrainRequest, TrainSettings, values_of
@@ -34,7 +35,7 @@ def train(
     progress: bool = True,
     **changes: Any,
 ) -> Run:
-    """Train a network, and play it against greedy and random. See docs/training.md.
+    """Train a network, and play it against its yardsticks. See docs/training.md.
 
     Args:
         out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
@@ -55,10 +56,12 @@ def train(
     except OSError as error:
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
-        label = f"./{run.folder}" if str(run.folder) in BASELINES else str(run.folder)
-        name = name_for_weights(folder_as_name(run.folder), settings, settings.evaluated_policy)
+        settings = replace(settings, pinned_agents=pins_of([run.folder], settings))
+        label = f"./{run.folder}" if str(run.folder) in settings.against else str(run.folder)
+        label += f"+{settings.partner}" if settings.partner else ""
         run.results = evaluate(
-            {label: name} | {baseline: baseline for baseline in BASELINES},
+            {label: name_for_side(folder_as_name(run.folder), settings)},
+            {name: pinned(name, settings.pinned_agents) for name in settings.against},
             matches=settings.final_matches,
             rules=settings.game_rules(),
             players=settings.players,
@@ -101,6 +104,7 @@ def _learn(
         if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
             return _finished_run(folder)
     settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
+    yardsticks = yardsticks_of(settings)
     check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
     from casino_agents.training import workers
     from casino_agents.training.loop import Loop
@@ -115,7 +119,7 @@ def _learn(
         trainer, checkpoints = workers.set_up(settings, is_new, group)  # before there is a folder
         folder = folder or folders.new_folder(settings)
         with folders.claimed(folder, settings, resume):
-            Loop(trainer, checkpoints, folder, progress).run()
+            Loop(trainer, checkpoints, yardsticks, folder, progress).run()
     return Run(folder)
 
 

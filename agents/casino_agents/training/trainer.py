@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from casino_agents.common.plugins import users_class
+from casino_agents.common.snapshots import weights_path
 from casino_agents.common.versions import lasting_name
 from casino_agents.distributed.group import WorkerGroup
 from casino_agents.learning.contract import Trainer
@@ -36,7 +37,7 @@ from casino_agents.training.memory import out_of_memory_in_one_line
 from casino_agents.training.metrics import MetricMeans
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import as_path, derived_seed, warn
+from casino_env.lowlevel import derived_seed, warn
 
 # Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
 _WEIGHTS, _SET_UP, _DEALS, _ACTIONS = range(-4, 0)
@@ -198,7 +199,7 @@ def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
     meant = lasting_name(name, settings.pinned_agents)
     versions = list(dropwhile(lambda shipped: shipped.agent != meant, NEWEST_FIRST))
     if not versions:
-        return as_path(name, "run or weights file")
+        return weights_path(name)
     chosen = versions[0]
     if name != meant:  # a lasting name means no other
         chosen = next((one for one in versions if fits(one.file(0), network)), chosen)

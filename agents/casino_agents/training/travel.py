@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
-from casino_agents.players.registry import files_named_in
+from casino_agents.players.naming import as_sent, files_named_in
 from casino_agents.rollouts.settings import POOL, SELF
 from casino_agents.training.declarations import BUILT_IN
 from casino_agents.training.settings import TrainSettings
@@ -14,7 +14,8 @@ from casino_agents.training.settings import TrainSettings
 
 def names_in(settings: TrainSettings) -> list[str]:
     """Those that may stand for a user's files or classes."""
-    names = (settings.algorithm, settings.network, settings.start_from, *settings.opponent)
+    agents = (*settings.opponent, settings.partner, *settings.against)
+    names = (settings.algorithm, settings.network, settings.start_from, *agents)
     return [name for name in names if name and name not in (SELF, POOL, *BUILT_IN)]
 
 
@@ -37,7 +38,8 @@ def with_relative_names(settings: TrainSettings) -> TrainSettings:
         algorithm=with_relative_paths(settings.algorithm),
         network=with_relative_paths(settings.network),
         start_from=settings.start_from and with_relative_paths(settings.start_from),
-        opponent=tuple(map(with_relative_paths, settings.opponent)),
+        opponent=tuple(map(as_sent, settings.opponent)),
+        partner=settings.partner and as_sent(settings.partner),
         algorithm_settings=table,
     )
 

@@ -11,6 +11,7 @@ from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent, require_can_play
 from casino_agents.players.registry import make_agent
+from casino_agents.players.team import require_partnerships
 from casino_agents.training.run import RUNS
 from casino_env import CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.lowlevel import FilePath, as_move, as_path, require_integer
@@ -42,10 +43,18 @@ def checked_choice(agent: Agent, name: str, game: Game) -> Move:
 class Match:
     """All that it hands out comes from the person's `view`."""
 
-    def __init__(self, game: Game, seat: int, opponent: str, coach: str) -> None:
+    def __init__(
+        self, game: Game, seat: int, opponent: str, coach: str, partner: str | None = None
+    ) -> None:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
         self.opponent, self._coach_name, self._game = printable(opponent), coach, game
         self._agents = agents_for(opponent, game, game.players, game.seed)
+        self.partner, self._names = printable(partner or opponent), [self.opponent] * game.players
+        if partner is not None:
+            require_partnerships(game.rules)
+            opposite = (self.seat + 2) % game.players
+            self._agents[opposite] = agents_for(partner, game, game.players, game.seed)[opposite]
+            self._names[opposite] = self.partner
         self._coach = agents_for(coach, game, 1, game.seed)[0]
         self._hint: Move | None = None
         self._path: Path | None = None
@@ -71,7 +80,8 @@ class Match:
     def advance(self) -> None:
         """Let an agent make one move, if it is an agent's turn."""
         if self.agent_to_move:
-            self._make(checked_choice(self._agents[self._game.turn], self.opponent, self._game))
+            seat = self._game.turn
+            self._make(checked_choice(self._agents[seat], self._names[seat], self._game))
 
     def hint(self) -> Move:
         self.require_turn()

@@ -1,6 +1,7 @@
 """A recorded game as one HTML page."""
 
 import secrets
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from markupsafe import Markup
 from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent, reads_history
+from casino_agents.reviews.moves import ReviewedMove
 from casino_agents.web.match import agents_for, checked_choice
 from casino_agents.web.pages import render
 from casino_agents.web.scoring import score_sheets
@@ -16,6 +18,7 @@ from casino_env import CasinoError, Game, Move, describe, encode
 from casino_env.lowlevel import SvgWriter, draw_table
 
 MAX_MOVES = 5_000
+PAGE_MARK = '<meta name="generator" content="casino-env">'
 _MOST_PREFERENCES = 5
 
 
@@ -35,6 +38,7 @@ class Frame(NamedTuple):
     move: Move | None
     """The one that follows."""
     opinion: Opinion | None
+    mark: ReviewedMove | None
 
 
 def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
@@ -55,27 +59,44 @@ def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
     return Opinion(choice, preferences, value)
 
 
-def replay_page(game: Game, title: str, agent: str | None = None) -> str:
-    """Every position of `game` with all hands showing, and what `agent` would have done there."""
-    history = game.history
-    if len(history) > MAX_MOVES:
+def require_short(game: Game) -> None:
+    if (moves := len(game.history)) > MAX_MOVES:
         raise CasinoError(
-            f"a replay has up to {MAX_MOVES:,} moves, and this record has {len(history):,}; "
+            f"a replay has up to {MAX_MOVES:,} moves, and this record has {moves:,}; "
             "delete its later rounds"
         )
+
+
+def replay_page(
+    game: Game,
+    title: str,
+    agent: str | None = None,
+    marks: Iterable[ReviewedMove] = (),
+    judge: str = "",
+    first_move: int = 1,
+) -> str:
+    """Every position of `game` with all hands showing, and what `agent` would have done there.
+
+    `marks` are from a review by `judge`. The page opens at `first_move`.
+    """
+    require_short(game)
+    history, by_number = game.history, {mark.number: mark for mark in marks}
     agents = [] if agent is None else agents_for(agent, game, game.players, seed=0)
-    writer, frames = SvgWriter(), []
+    writer, frames = SvgWriter(), list[Frame]()
     for past, move in zip(game.replay(), [*(move for _, move in history), None], strict=True):
         marked = {move.card, *move.table} if move else set()
         picture = Markup(writer.picture(draw_table(past, marked)))
         opinion = opinion_of(agents[past.turn], agent, past) if agent and not past.over else None
-        frames.append(Frame(picture, past.rounds_played, past.turn, move, opinion))
+        mark = by_number.get(len(frames) + 1)
+        frames.append(Frame(picture, past.rounds_played, past.turn, move, opinion, mark))
     return render(
         "replay.html",
         nonce=secrets.token_urlsafe(),
         title=title,
         game=game,
         agent=agent,
+        judge=judge,
+        first_move=first_move,
         frames=frames,
         definitions=Markup(writer.definitions()),
         sheets=score_sheets(game),

@@ -1,16 +1,20 @@
-"""The report's two pictures, as SVG."""
+"""The report's pictures, as SVG."""
 
 import io
 import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from casino_agents.arena.stats.standings import Standings
+from casino_agents.common.storage import SIGNATURE
 from casino_agents.common.table import printable
 
 _STYLE = {
@@ -23,9 +27,18 @@ _LONGEST_NAME = 26
 _INK = "#2166ac"
 
 
+class Chart(NamedTuple):
+    file_name: str
+    caption: str
+    svg: bytes
+
+
 def heat_map(results: Standings) -> bytes:
-    """Each row's win rate against each column, best first. White is an even share."""
-    agents = [rating.agent for rating in results.ratings]
+    """Each row's win rate against each column. White is an even share.
+
+    The best comes first, unless there are snapshots: in their own order, forgetting shows.
+    """
+    agents = results.agents if results.stages else [rating.agent for rating in results.ratings]
     rates = np.array(
         [
             [results.pair(a, b).win_rate if results.met(a, b) else np.nan for b in agents]
@@ -71,6 +84,46 @@ def ratings_plot(results: Standings) -> bytes:
     return _svg(draw, 5, 0.5 * len(results.agents) + 0.3)
 
 
+def progress_plot(results: Standings) -> bytes:
+    """Each run's snapshots over their steps, with a level line for every other agent."""
+    runs: dict[str, list[tuple[float, ...]]] = {}
+    for agent, elo, interval in results.ratings:
+        if stage := results.stages.get(agent):
+            runs.setdefault(stage.run, []).append((stage.steps, elo, *interval))
+
+    def draw(axes: Axes) -> None:
+        handles: list[Artist] = []
+        for points in runs.values():
+            steps, elos, lows, highs = zip(*sorted(points), strict=True)
+            spans = np.abs(np.subtract([lows, highs], elos))
+            handles.append(axes.errorbar(steps, elos, spans, marker="o", markersize=4)[0])
+        others = [rating for rating in results.ratings if rating.agent not in results.stages]
+        for number, rating in enumerate(others, len(runs)):
+            handles.append(axes.axhline(rating.elo, color=f"C{number}", linestyle="--"))
+        names = [*runs, *(rating.agent for rating in others)]
+        # A label that begins with an underscore would be left out.
+        legend = axes.legend(handles, ["name"] * len(names), loc=(1.02, 0), frameon=False)
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set_text(_short(name))
+        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.set(xlabel="Steps", xlim=(0, None))
+        axes.grid(color="#e4e4e4")
+        axes.spines[:].set_visible(False)
+        axes.set_title("Elo rating during training, with 95% intervals", fontsize=12)
+
+    return _svg(draw, 5, 3)
+
+
+def charts_of(results: Standings) -> list[Chart]:
+    charts = [
+        Chart("win_rates.svg", "Heat map of win rates", heat_map(results)),
+        Chart("ratings.svg", "Plot of ratings", ratings_plot(results)),
+    ]
+    if results.stages:
+        charts.append(Chart("progress.svg", "Ratings during training", progress_plot(results)))
+    return charts
+
+
 def _short(name: str) -> str:
     name, half = printable(name), _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
@@ -83,5 +136,6 @@ def _svg(draw: Callable[[Axes], None], width: float, height: float) -> bytes:
         figure = Figure((width, height))
         draw(figure.add_axes((0, 0, 1, 1)))
         picture = io.BytesIO()
-        figure.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
+        metadata = {"Date": None, "Creator": SIGNATURE}
+        figure.savefig(picture, format="svg", bbox_inches="tight", metadata=metadata)
     return picture.getvalue()

@@ -2,9 +2,10 @@
 
 import base64
 import html
+from collections.abc import Iterable
 
 from casino_agents.arena.faults import Fault
-from casino_agents.arena.reports.charts import heat_map, ratings_plot
+from casino_agents.arena.reports.charts import Chart
 from casino_agents.arena.reports.tables import all_tables
 from casino_agents.arena.stats.standings import Standings
 from casino_agents.common.table import printable
@@ -28,12 +29,11 @@ small { color: #666 }
 <h1>Casino tournament</h1>"""
 
 
-def report(results: Standings) -> str:
-    pictures = {"Heat map of win rates": heat_map, "Plot of ratings": ratings_plot}
+def report(results: Standings, charts: Iterable[Chart]) -> str:
     parts = [
         _HEAD,
         f"<p>{html.escape(str(results.provenance))}</p>",
-        *(_image(caption, draw(results)) for caption, draw in pictures.items()),
+        *(_image(chart.caption, chart.svg) for chart in charts),
         *(table.html() for table in all_tables(results)),
         *map(_fault, results.faults),
         "</html>\n",

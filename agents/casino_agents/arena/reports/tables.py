@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from casino_agents.arena.stats.intervals import Interval
 from casino_agents.arena.stats.ratings import Rating
 from casino_agents.arena.stats.standings import Pair, Standings
-from casino_agents.common.table import Row, Table, to_csv
+from casino_agents.common.table import Row, Table, to_csv, with_split_intervals
 
 _NARROWEST_COLUMN = 15
 _SOURCE_HEADINGS = ("cards", "spades", "TD", "2S", "aces", "sweeps")
@@ -43,11 +43,11 @@ def _cell(pair: Pair) -> tuple[str, str]:
     low, high = pair.win_rate_ci
     return (
         f"{pair.win_rate:.1%} ({100 * low:.1f}-{100 * high:.1f})",
-        _with_reach(pair.margin, pair.margin_ci),
+        with_reach(pair.margin, pair.margin_ci),
     )
 
 
-def _with_reach(margin: float | None, interval: Interval | None) -> str:
+def with_reach(margin: float | None, interval: Interval | None) -> str:
     if margin is None or interval is None:
         return ""
     return f"{margin:+z.2f} ±{max(interval.high - margin, margin - interval.low):.2f}"
@@ -60,12 +60,14 @@ def rating_cells(rating: Rating) -> list[str]:
 
 def ratings_table(results: Standings) -> Table:
     fixed = ", ".join(f"{agent} at {elo:z.0f}" for agent, elo in results.anchors.items())
-    return Table(
-        "Ratings",
-        ["", "Elo", "95% interval"],
-        [rating_cells(rating) for rating in results.ratings],
-        f"Bradley-Terry, with {fixed}.",
-    )
+    header, note = ["", "Elo", "95% interval"], f"Bradley-Terry, with {fixed}."
+    rows = {rating.agent: rating_cells(rating) for rating in results.ratings}
+    if (margins := results.margins) is not None and (mixture := results.nash_mixture):
+        header += ["Nash weight", "v the mixture"]
+        note += " No agent has a positive margin against the mixture with these Nash weights."
+        for agent, margin in zip(mixture, margins @ list(mixture.values()), strict=True):
+            rows[agent] += [f"{mixture[agent]:.2f}", f"{margin:+z.2f}"]
+    return Table("Ratings", header, list(rows.values()), note)
 
 
 def points_table(results: Standings) -> Table:
@@ -73,7 +75,7 @@ def points_table(results: Standings) -> Table:
         [agent, *map(_figure, [*points.values(), _total(points.values())])]
         for agent, points, *_ in results.habits
     ]
-    edge = _with_reach(*results.dealer_edge)
+    edge = with_reach(*results.dealer_edge)
     note = f"The dealer's edge is {edge} points a round." if edge else "No round was finished."
     return Table("Points a round", ["", *_SOURCE_HEADINGS, "total"], rows, note)
 
@@ -86,6 +88,14 @@ def habits_table(results: Standings) -> Table:
     ]
     header = ["", "captures", "builds", "steals", "robbed", "time a move"]
     return Table("Moves a round", header, rows)
+
+
+def replies_table(results: Standings) -> Table:
+    rows: list[Row] = [
+        [agent, *(f"{count:,}" for count in counts)] for agent, counts in results.replies.items()
+    ]
+    header = ["", "prompts", "unreadable", "illegal", "moves given up"]
+    return Table("Replies", header, rows, "A move is given up when every try for it has failed.")
 
 
 def _total(figures: Iterable[float | None]) -> float | None:
@@ -108,17 +118,9 @@ def all_tables(results: Standings, width: float = math.inf) -> list[Table]:
     pairings = (
         cross_table if _NARROWEST_COLUMN * (len(results.agents) + 1) <= width else pairs_table
     )
-    return [table(results) for table in (pairings, ratings_table, points_table, habits_table)]
+    kinds = pairings, ratings_table, points_table, habits_table, replies_table
+    return [table for kind in kinds if (table := kind(results)).rows]
 
 
 def pairs_csv(pairs: Sequence[Pair]) -> str:
-    rows = []
-    for pair in pairs:
-        row: dict[str, object] = {}
-        for name, value in pair._asdict().items():
-            if name.endswith("_ci"):
-                row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
-            else:
-                row[name] = value
-        rows.append(row)
-    return to_csv(rows)
+    return to_csv([with_split_intervals(pair._asdict()) for pair in pairs])

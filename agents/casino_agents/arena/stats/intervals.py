@@ -1,6 +1,8 @@
 """95% intervals over deals. The matches of one deal share their luck, so they count as one draw."""
 
 import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from scipy.special import stdtrit
@@ -43,6 +45,16 @@ def mean_a_round(points: Array, rounds: Array, limit: float) -> Margin:
     error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(deals) / total
     reach = student_quantile(deals) * error
     return mean, Interval(max(-limit, mean - reach), min(limit, mean + reach))
+
+
+def mean_reach(values: Sequence[float]) -> float:
+    """Half the width of Student's interval, for two or more independent values."""
+    return student_quantile(len(values)) * stdev(values) / len(values) ** 0.5
+
+
+def mean_interval(values: Sequence[float]) -> Interval:
+    mean, reach = fmean(values), mean_reach(values)
+    return Interval(mean - reach, mean + reach)
 
 
 def student_quantile(samples: int) -> float:

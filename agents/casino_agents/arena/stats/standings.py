@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.matches import UnitResult
 from casino_agents.arena.stats.intervals import Interval, Margin, mean_a_round, rate_interval
+from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_agents.arena.stats.ratings import Rating, rate
 from casino_agents.arena.tally import DEAL_COUNTS
+from casino_agents.players.naming import Stage
+from casino_agents.players.text.agent import Replies
 from casino_env import CasinoError
 from casino_env.lowlevel import SOURCES, Array, require_choice
 
@@ -80,8 +84,9 @@ class Standings:
         outcomes: Mapping[Pairing, Sequence[UnitResult]],
         anchors: Mapping[str, float],
         provenance: Provenance,
+        stages: Mapping[str, Stage],
     ) -> None:
-        self.provenance = provenance
+        self.provenance, self.stages = provenance, dict(stages)
         self.conditions, self.agents, self.anchors = conditions, tuple(agents), dict(anchors)
         self._counts = {pairing: _joined(parts) for pairing, parts in outcomes.items()}
         self._tallies: dict[str, Counter[str]] = {agent: Counter() for agent in agents}
@@ -134,6 +139,24 @@ class Standings:
         return rate(list(self._counts), wins + (sides - wins - losses) / sides, sides, self.anchors)
 
     @property
+    def margins(self) -> Array | None:
+        """[a, b] is the margin of `agents[a]` against `agents[b]`, if two sides played them all."""
+        margins = np.zeros((len(self.agents),) * 2)
+        for (row, a), (column, b) in combinations(enumerate(self.agents), 2):
+            is_known = self.conditions.sides == 2 and self.met(a, b)
+            if (margin := self.pair(a, b).margin if is_known else None) is None:
+                return None
+            margins[row, column], margins[column, row] = margin, 0 - margin
+        return margins
+
+    @cached_property
+    def nash_mixture(self) -> dict[str, float] | None:
+        """By agent: its weight in the most even of the mixtures that none beats by `margins`."""
+        if (margins := self.margins) is None:
+            return None
+        return dict(zip(self.agents, max_entropy_nash(margins).tolist(), strict=True))
+
+    @property
     def dealer_edge(self) -> Margin:
         """The points a round by which the dealer's side leads, and their interval."""
         return self._margin(self._stacked("dealer_lead").sum(0), self._stacked("rounds").sum(0))
@@ -149,6 +172,15 @@ class Standings:
             moves = (_mean(tally[name], tally["rounds"]) for name in Habits._fields[2:])
             habits.append(Habits(agent, points, *moves))
         return habits
+
+    @property
+    def replies(self) -> dict[str, Replies]:
+        """For each agent that is, or has in it, a `TextAgent`."""
+        return {
+            agent: Replies(*(tally[name] for name in Replies._fields))
+            for agent, tally in self._tallies.items()
+            if tally["prompts"]
+        }
 
     @property
     def seconds_per_move(self) -> dict[str, float | None]:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from casino_agents.common.snapshots import names_weights
 from casino_agents.common.threads import torch_threads
 from casino_agents.networks.sampling import first_best
+from casino_agents.players.catalogue import built_in
 from casino_agents.players.champion.calibration import AT_HOME, ELSEWHERE, Calibration
 from casino_agents.players.champion.candidates import NetworkProposer, network_advantages
 from casino_agents.players.champion.evidence import belief_from
@@ -17,7 +19,6 @@ from casino_agents.players.champion.match_play import match_merits, match_payoff
 from casino_agents.players.contracts import Games, Moves
 from casino_agents.players.neural import network_agent
 from casino_agents.players.pretrained import PretrainedAgent
-from casino_agents.players.registry import built_in
 from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgent
 from casino_agents.players.search.checks import checked_likelihoods
 from casino_agents.players.search.endgame import MARGINS, is_solvable, solve_quickly
@@ -93,7 +94,7 @@ class ChampionAgent(SearchAgent):
             return Guide(PretrainedAgent(), _shipped_calibration)
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
-        if not (built_in(name := os.fspath(weights)) or os.path.exists(name)):  # noqa: PTH110
+        if not (built_in(name := os.fspath(weights)) or names_weights(name)):
             raise CasinoError(f"there is no run or weights file {shown(name)}")
         return Guide(network_agent(weights, network))
 

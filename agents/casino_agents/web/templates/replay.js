@@ -31,5 +31,6 @@ onkeydown = (event) => {
   event.preventDefault();
   show(steps[keys[event.key]]());
 };
-onhashchange = () => show((parseInt(location.hash.slice(1)) || 1) - 1);
+const firstMove = one("#step").valueAsNumber + 1;
+onhashchange = () => show((parseInt(location.hash.slice(1)) || firstMove) - 1);
 onhashchange();

@@ -1,0 +1,109 @@
+"""An experiment's figures: for each seed, as means over seeds, and as differences between those."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casino_agents.arena.stats.intervals import mean_reach
+from casino_agents.experiments.cross_play import CrossPlayResult
+from casino_agents.training.run import Run
+from casino_env.lowlevel import Array
+
+BySeed = dict[int, float]
+Figures = dict[str, BySeed]
+"""`win_rate`, `margin` and any `exploitability`."""
+
+
+class Estimate(NamedTuple):
+    mean: float
+    reach: float | None
+    """Half the width of Student's 95% interval, or None with only one seed."""
+
+    def show(self, form: str, scale: float = 1) -> str:
+        reach = "" if self.reach is None else f" ±{scale * self.reach:{form.lstrip('+')}}"
+        return f"{scale * self.mean:{form}}{reach}"
+
+
+Curve = list[tuple[float, Estimate]]
+"""By steps or seconds."""
+
+
+def over_seeds(values: Sequence[float]) -> Estimate:
+    if len(values) == 1:
+        return Estimate(values[0], None)
+    return Estimate(fmean(values), mean_reach(values))
+
+
+def means_of(figures: Figures) -> dict[str, Estimate]:
+    return {key: over_seeds(list(by_seed.values())) for key, by_seed in figures.items() if by_seed}
+
+
+def paired(figures: Figures, baseline: Figures) -> Figures:
+    """The differences, seed by seed. Runs of one seed are evaluated on the same deals."""
+    return {
+        key: {seed: own[seed] - baseline[key][seed] for seed in own if seed in baseline[key]}
+        for key, own in figures.items()
+        if key in baseline
+    }
+
+
+class Measurements:
+    """What was measured of the finished runs of each condition."""
+
+    def __init__(
+        self, runs: Mapping[str, Sequence[Run]], results: Sequence[CrossPlayResult]
+    ) -> None:
+        self._runs = runs
+        self._results: dict[tuple[str, str | None, str | None], Figures] = {}
+        for one in results:
+            key = one.a, one.b, None if one.b else one.yardstick
+            figures = self._results.setdefault(key, {"win_rate": {}, "margin": {}})
+            figures["win_rate"][one.seed], figures["margin"][one.seed] = one.win_rate, one.margin
+
+    @cached_property
+    def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
+        runs = self._runs
+        return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
+
+    def costs(self, condition: str) -> Figures:
+        summaries = self._summaries[condition]
+        keys = "steps", "seconds"
+        return {key: {seed: summaries[seed][key] for seed in summaries} for key in keys}
+
+    def between(self, a: str, b: str) -> Figures:
+        return self._results.get((a, b, None), {})
+
+    def against(self, condition: str, yardstick: str) -> Figures:
+        """With the exploitability at the end of training, if every run measured it."""
+        figures = self._results.get((condition, None, yardstick), {})
+        curves = self._points(condition, "exploitability", None, "steps")
+        if all(map(len, curves.values())):
+            return figures | {
+                "exploitability": {seed: curves[seed][-1, 1].item() for seed in curves}
+            }
+        return figures
+
+    def curve(self, condition: str, key: str, yardstick: str | None, axis: str = "steps") -> Curve:
+        """With every seed brought to the same steps or seconds. It is empty unless all have it."""
+        curves = self._points(condition, key, yardstick, axis).values()
+        if not all(map(len, curves)):
+            return []
+        shortest = min(curves, key=lambda curve: curve[-1, 0])
+        return [
+            (place, over_seeds([float(np.interp(place, *curve.T)) for curve in curves]))
+            for place in shortest[:, 0].tolist()
+        ]
+
+    def _points(
+        self, condition: str, key: str, yardstick: str | None, axis: str
+    ) -> dict[int, Array]:
+        """By seed: the rows (`axis`, `key`) of the learning curve against `yardstick`, or any."""
+
+        def rows(curve: Sequence[Mapping[str, Any]]) -> Array:
+            own = (one for one in curve if key in one and yardstick in (None, one["opponent"]))
+            return np.array(list({one["steps"]: (one[axis], one[key]) for one in own}.values()))
+
+        return {seed: rows(one["curve"]) for seed, one in self._summaries[condition].items()}

@@ -1,0 +1,113 @@
+"""The games of a review: read from records, or played for it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.entrants import Entrant
+from casino_agents.arena.log import LOG, read_header
+from casino_agents.arena.matches import Unit, play_unit
+from casino_agents.arena.record_names import RECORDS, record_name, sides_in
+from casino_agents.arena.tournament import deals_of_units
+from casino_agents.common.settings_files import SETTINGS_FILE
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.parallel.base import Executor
+from casino_agents.players.catalogue import built_in
+from casino_agents.players.registry import name_of
+from casino_env import CasinoError, Game
+from casino_env.lowlevel import as_path, with_home
+
+
+class NamedGame(NamedTuple):
+    name: str
+    game: Game
+    sides: Sequence[str | None]
+    """Who had each side, or None if its moves are not reviewed. Seat s has side s % sides."""
+
+
+def is_recorded(subject: object) -> bool:
+    """Whether it is a game, a record or a folder of records, and not an agent."""
+    if (name := name_of(subject)) is None:
+        return isinstance(subject, Game)
+    path = with_home(name)
+    if built_in(name) or name.endswith(".py"):
+        return False
+    if os.path.isdir(path):  # noqa: PTH112 (Path's may raise)
+        return not any(Path(path, file).exists() for file in (WEIGHTS_FILE, SETTINGS_FILE))
+    with suppress(OSError, ValueError), open(path, "rb") as file:  # noqa: PTH123
+        return b"\0{" not in file.read(9)[7:]  # as a weights file begins
+    return name.lower().endswith(".txt") and "=" not in name
+
+
+def read_games(subjects: Sequence[object]) -> list[NamedGame]:
+    games = [game for number, one in enumerate(subjects, 1) for game in _read(one, number)]
+    first = games[0]
+    for name, game, _ in games:
+        if (game.rules, game.players) != (first.game.rules, first.game.players):
+            raise CasinoError(
+                f"{name!r} has other rules or players than {first.name!r}; review them apart"
+            )
+    if not any(game.history for _, game, _ in games):
+        raise CasinoError(f"{first.name!r} has no move to review")
+    return list({game.name: game for game in games}.values())
+
+
+def _read(subject: object, number: int) -> Iterator[NamedGame]:
+    if isinstance(subject, Game):
+        yield NamedGame(f"game {number}", subject.copy(), _by_seat(subject))
+        return
+    path = as_path(str(name_of(subject)), "record")
+    files = _records_in(path) if path.is_dir() else [path]
+    labels = _labels_of_tournament(files[0].absolute().parent.parent)
+    for file in files:
+        sides = _by_seat(game := Game.load(file))
+        yield NamedGame(str(file), game, sides_in(file.name, len(sides), labels) or sides)
+
+
+def _records_in(folder: Path) -> list[Path]:
+    if (folder / RECORDS).is_dir():
+        folder /= RECORDS
+    if not (files := sorted(folder.glob("[!.]*.[tT][xX][tT]"))):
+        raise CasinoError(
+            f"{str(folder)!r} has no records, which end in .txt; casino eval --records writes them"
+        )
+    return files
+
+
+def _labels_of_tournament(folder: Path) -> list[str]:
+    with suppress(OSError, CasinoError):
+        return list(read_header(folder / LOG).agents)
+    return []
+
+
+def _by_seat(game: Game) -> list[str]:
+    if game.rules.partnerships:
+        return ["seats 0 and 2", "seats 1 and 3"]
+    return [f"seat {seat}" for seat in range(game.players)]
+
+
+def play_games(
+    conditions: Conditions,
+    agents: Sequence[Entrant],
+    opponent: Entrant,
+    both_sides: bool,
+    executor: Executor,
+) -> list[NamedGame]:
+    """Each agent's rounds against the opponent, on the same deals and from every side."""
+    sent = {one.label: one if executor.is_here else one.packed() for one in (*agents, opponent)}
+    units = [
+        Unit(conditions, sent[agent.label], sent[opponent.label], deals, keep_records=True)
+        for agent in agents
+        for deals in deals_of_units(conditions, agent, opponent)
+    ]
+    games, other = [], opponent.label if both_sides else None
+    for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):
+        for index, record in enumerate(outcome.records):
+            deal, own = divmod(index, conditions.sides)
+            name = record_name(list(sent), unit.a.label, unit.b.label, unit.deals[deal], own)
+            sides = [unit.a.label if side == own else other for side in range(conditions.sides)]
+            games.append(NamedGame(name, Game.from_record(record), sides))
+    return games

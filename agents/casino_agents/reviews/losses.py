@@ -1,0 +1,87 @@
+"""Each side's points lost a round, with intervals."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from casino_agents.arena.stats.intervals import Interval, mean_a_round, mean_interval
+from casino_agents.reviews.games import NamedGame
+from casino_agents.reviews.judging import KINDS
+from casino_agents.reviews.moves import Judged
+from casino_env.lowlevel import moves_per_round
+
+
+class Loss(NamedTuple):
+    """In points a round."""
+
+    points: float
+    points_ci: Interval
+
+
+class SideReview(NamedTuple):
+    side: str
+    rounds: float
+    """Once for each side that it had. A part of a game's last round counts as that part."""
+    moves: int
+    agreed: int
+    """The moves to which the judge preferred no other."""
+    off_path: int
+    loss: Loss
+    by_deal: dict[int, Loss]
+    by_kind: dict[str, Loss]
+
+
+class Ledger:
+    """Games that begin alike share their luck, and count as one draw."""
+
+    def __init__(self, games: Sequence[NamedGame], samples: int) -> None:
+        starts = {one.name: next(one.game.replay()).position() for one in games}
+        numbers = {start: number for number, start in enumerate(dict.fromkeys(starts.values()))}
+        self._draws = {name: numbers[start] for name, start in starts.items()}
+        self._rounds, self._samples = dict[str, np.ndarray](), samples
+        for name, game, sides in games:
+            rounds = max(1, len(game.history) / moves_per_round(game.rules)) * bool(game.history)
+            for side in filter(None, sides):
+                self._rounds.setdefault(side, np.zeros(len(numbers)))[self._draws[name]] += rounds
+
+    @property
+    def covers_the_cards(self) -> bool:
+        """Whether every side has several draws. Intervals of one cover only the judge's noise."""
+        return all(np.count_nonzero(rounds) > 1 for rounds in self._rounds.values())
+
+    def sides(self, judged: Sequence[Judged]) -> dict[str, SideReview]:
+        """The one that loses least comes first."""
+        deals, sides = sorted({move.deal for move, _ in judged}), {}
+        for side, rounds in self._rounds.items():
+            if own := [one for one in judged if one[0].side == side]:
+                sides[side] = SideReview(
+                    side,
+                    float(rounds.sum()),
+                    len(own),
+                    sum(move.kind is None for move, _ in own),
+                    sum(move.off_path for move, _ in own),
+                    self._loss(side, own),
+                    {deal: self._loss(side, _having(own, "deal", deal)) for deal in deals},
+                    {kind: self._loss(side, _having(own, "kind", kind)) for kind in KINDS},
+                )
+        return dict(sorted(sides.items(), key=lambda named: named[1].loss.points))
+
+    def _loss(self, side: str, judged: Iterable[Judged]) -> Loss:
+        rounds = self._rounds[side]
+        points = np.zeros((len(rounds), self._samples))
+        for move, found in judged:
+            points[self._draws[move.game]] += found.losses
+        if not self.covers_the_cards:
+            by_sample = points.sum(axis=0) / rounds.sum()
+            return Loss(float(by_sample.mean()), mean_interval(by_sample.tolist()))
+        own = rounds > 0
+        mean, interval = mean_a_round(points[own].mean(axis=1), rounds[own], math.inf)
+        assert mean is not None, "the side has rounds"
+        assert interval is not None
+        return Loss(mean, interval)
+
+
+def _having(judged: Iterable[Judged], field: str, value: object) -> list[Judged]:
+    return [one for one in judged if getattr(one[0], field) == value]

@@ -1,0 +1,142 @@
+"""What `review` returns, and the forms in which it is shown."""
+
+import html
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+
+from casino_agents.arena.reports.tables import with_reach
+from casino_agents.common.table import Row, Table, Tabular, printable, to_csv, with_split_intervals
+from casino_agents.reviews.games import NamedGame
+from casino_agents.reviews.losses import Ledger, Loss
+from casino_agents.reviews.moves import Judged
+
+REVIEW_VERSION = 1
+
+
+class Review(Tabular):
+    """The outcome of `review`. See docs/review.md."""
+
+    def __init__(
+        self,
+        games: Sequence[NamedGame],
+        judged: Sequence[Judged],
+        settings: Mapping[str, Any],
+        worst: int,
+    ) -> None:
+        self.settings = dict(settings)
+        """All that decides the figures, beside the games or the agents."""
+        self.games = {one.name: one.game for one in games}
+        self.moves = [move for move, _ in judged]
+        self._ledger = Ledger(games, settings["samples"])
+        self.sides = self._ledger.sides(judged)
+        # Picked by the first sample, so that the losses shown were not picked for being large.
+        suspects = sorted(judged, key=lambda one: -one[1].suspected)
+        picked = [move for move, _ in suspects if move.loss > 0][:worst]
+        self.worst = sorted(picked, key=lambda move: -move.loss)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `to_json` writes."""
+        sides = [
+            side._asdict()
+            | {"loss": side.loss._asdict()}
+            | {"by_deal": [{"deal": key, **one._asdict()} for key, one in side.by_deal.items()]}
+            | {"by_kind": [{"kind": key, **one._asdict()} for key, one in side.by_kind.items()]}
+            for side in self.sides.values()
+        ]
+        return {
+            "version": REVIEW_VERSION,
+            **self.settings,
+            "games": len(self.games),
+            "intervals_cover_the_cards": self._ledger.covers_the_cards,
+            "sides": sides,
+            "worst": [move.as_dict() for move in self.worst],
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def to_csv(self) -> str:
+        """A row for each of `moves`."""
+        return to_csv([with_split_intervals(move.as_dict()) for move in self.moves])
+
+    def tables(self) -> list[Table]:
+        sides = self.sides.values()
+        by_deal = [{f"deal {deal}": loss for deal, loss in one.by_deal.items()} for one in sides]
+        tables = [
+            self._totals(),
+            self._split("Points lost a round, by deal", by_deal),
+            self._split("Points lost a round, by kind of mistake", [one.by_kind for one in sides]),
+        ]
+        return [*tables, self._worst_moves()] if self.worst else tables
+
+    def _totals(self) -> Table:
+        header = ["", "rounds", "moves", "agreed", "points lost"]
+        rows = [
+            [
+                name,
+                f"{one.rounds:,.1f}".removesuffix(".0"),
+                f"{one.moves:,}",
+                f"{one.agreed / one.moves:.0%}",
+                _cell(one.loss),
+            ]
+            for name, one in self.sides.items()
+        ]
+        covered = "the cards and " * self._ledger.covers_the_cards
+        note = f"The 95% intervals cover {covered}the judge's sampling, and not its blind spots."
+        if any(one.off_path for one in self.sides.values()):
+            header.append("off path")
+            note += " Off its path, nash takes all legal hands as alike."
+            for row, one in zip(rows, self.sides.values(), strict=True):
+                row.append(f"{one.off_path:,}")
+        facts = self.settings
+        against = f", against {facts['against']}" if facts["against"] else ""
+        title = (
+            f"Points lost a round, as {facts['judge']} judges: {facts['rules']}, "
+            f"{facts['players']} players{against}"
+        )
+        return Table(title, header, list(rows), note)
+
+    def _split(self, title: str, by_side: Sequence[Mapping[str, Loss]]) -> Table:
+        rows: list[Row] = [[part, *(_cell(one[part]) for one in by_side)] for part in by_side[0]]
+        return Table(title, ["", *self.sides], rows)
+
+    def _worst_moves(self) -> Table:
+        rows: list[Row] = [
+            [
+                str(place),
+                one.side,
+                str(one.move),
+                str(one.best),
+                f"{one.kind}{' (off path)' * one.off_path}",
+                _cell(Loss(one.loss, one.loss_ci)),
+            ]
+            for place, one in enumerate(self.worst, 1)
+        ]
+        return Table("The worst moves", ["", "side", "played", "better", "kind", "lost"], rows)
+
+    def _positions(self) -> list[str]:
+        """Lines of their own, since a table would fold them."""
+        lines = [
+            line
+            for place, one in enumerate(self.worst, 1)
+            for line in (printable(f"# {place}: move {one.number} of {one.game}"), one.position)
+        ]
+        return ["", "Their positions, for Game.from_position:", *lines] if lines else []
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self._positions()])
+
+    def __rich__(self) -> Group:
+        return Group(super().__rich__(), *map(Text, self._positions()))
+
+    def _repr_html_(self) -> str:
+        positions = html.escape("\n".join(self._positions()))
+        return f"{super()._repr_html_()}<pre>{positions}</pre>"
+
+
+def _cell(loss: Loss) -> str:
+    return with_reach(*loss).removeprefix("+")

@@ -1,0 +1,133 @@
+"""`review`: from records or agents to what their moves cost."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+from casino_agents.arena.conditions import MAX_MATCHES, Conditions
+from casino_agents.arena.entrants import Entrant, Entries, enter, enter_one
+from casino_agents.common.progress import progress_bar
+from casino_agents.common.versions import newest_pins, package_version
+from casino_agents.parallel.base import Executor
+from casino_agents.parallel.executors import open_executor
+from casino_agents.players.contracts import require_can_play
+from casino_agents.players.registry import Entry
+from casino_agents.reviews.games import NamedGame, is_recorded, play_games, read_games
+from casino_agents.reviews.judging import require_can_judge, usual_judge
+from casino_agents.reviews.moves import Judged, judge_game
+from casino_agents.reviews.report import Review
+from casino_env import CasinoError, Game, Rules
+from casino_env.lowlevel import as_rules, check_seed, int_if_whole, require_integer, warn
+
+_MOST_SAMPLES, _MOST_LISTED = 1000, 10_000
+_USUAL_PLAY = None, 100, Rules(), 2
+
+
+def review(
+    subjects: Entries | Game | Iterable[Game],
+    *more: Entries | Game,
+    judge: Entry | None = None,
+    against: Entry | None = None,
+    rounds: int = 100,
+    rules: Rules | str = "classic",
+    players: int = 2,
+    seed: int = 0,
+    samples: int = 4,
+    worst: int = 10,
+    workers: int = 1,
+    progress: bool = False,
+) -> Review:
+    """Have a judge value every move, from what its mover could see. See docs/review.md.
+
+    Args:
+        subjects: Games, records or folders of records; or else agents, as `evaluate` takes them.
+        judge: An agent with `values`. By default `nash` on a small game, and otherwise `champion`,
+            or without torch `search`.
+        against: The opponent of the agents, whose moves are then reviewed too. By default the judge
+            plays them.
+        rounds: For each agent to play, under `rules` and `players`. Records have their own.
+        seed: Chooses the deals, and the random numbers of the agents and the judge.
+        samples: How often the judge compares a move with the one that it preferred.
+        worst: How many of the worst moves to list.
+        workers: The processes that play and judge. The results don't depend on it.
+        progress: Show a progress bar on standard error.
+    """
+    samples = require_integer("samples", int_if_whole(samples), 2, _MOST_SAMPLES)
+    worst = require_integer("worst", int_if_whole(worst), 0, _MOST_LISTED)
+    rounds = require_integer("rounds", int_if_whole(rounds), 1, MAX_MATCHES)
+    given = [one for group in (subjects, *more) for one in _each_of(group)]
+    games, rules, seed = _recorded_games(given), as_rules(rules), check_seed(int_if_whole(seed))
+    if games:
+        if (against, rounds, rules, players) != _USUAL_PLAY:
+            warn("records have their own games, so against, rounds, rules and players are ignored")
+        rules, players = games[0].game.rules, games[0].game.players
+    conditions = Conditions(rules, players, "round", seed, rounds)
+    judging = _judge_for(judge, conditions)
+    opponent = None
+    with open_executor(workers) as executor:
+        if not games:
+            *agents, opponent = _players(given, against, judging, conditions)
+            games = play_games(conditions, agents, opponent, against is not None, executor)
+        judged = _judge_all(games, judging, samples, seed, executor, progress)
+    settings = {
+        "judge": judging.label,
+        "against": opponent and opponent.label,
+        "rules": str(rules),
+        "players": conditions.players,
+        "seed": seed,
+        "samples": samples,
+        "package_version": package_version(),
+        "pinned_agents": newest_pins(),
+    }
+    return Review(games, judged, settings, worst)
+
+
+def _each_of(group: Any) -> list[Any]:
+    is_one = isinstance(group, str | bytes | Mapping) or hasattr(group, "choose")
+    return [group] if is_one or not isinstance(group, Iterable) else list(group)
+
+
+def _recorded_games(given: Sequence[Any]) -> list[NamedGame]:
+    """No games if all are agents."""
+    if not given:
+        raise CasinoError("name a record, a folder of records or an agent to review")
+    if len(kinds := set(map(is_recorded, given))) > 1:
+        raise CasinoError("review either records or agents, and not both at once")
+    return read_games(given) if kinds.pop() else []
+
+
+def _judge_for(judge: Entry | None, conditions: Conditions) -> Entrant:
+    game = conditions.rules, conditions.players
+    entrant = enter_one(usual_judge(*game) if judge is None else judge)
+    require_can_judge(entrant.agent, entrant.label)
+    require_can_play(entrant.agent, *game)
+    return entrant
+
+
+def _players(
+    given: Sequence[Any], against: Entry | None, judge: Entrant, conditions: Conditions
+) -> list[Entrant]:
+    """The agents, and last their opponent."""
+    agents = enter(given)
+    opponent = judge if against is None else enter_one(against)
+    if opponent.label in (agent.label for agent in agents):
+        opponent = opponent._replace(label=f"{opponent.label} (opponent)")
+    for entrant in (*agents, opponent):
+        require_can_play(entrant.agent, conditions.rules, conditions.players)
+    return [*agents, opponent]
+
+
+def _judge_all(
+    games: Sequence[NamedGame],
+    judge: Entrant,
+    samples: int,
+    seed: int,
+    executor: Executor,
+    progress: bool,
+) -> list[Judged]:
+    sent = judge if executor.is_here else judge.packed()
+    by_game = executor.map(judge_game, games, repeat(sent), repeat(samples), repeat(seed))
+    with progress_bar(progress) as bar:
+        return [
+            one for moves in bar.track(by_game, len(games), description="games") for one in moves
+        ]

@@ -1,0 +1,125 @@
+"""The rules in force, in words. Each function takes the options of a `Rules` as attributes."""
+
+from typing import Any
+
+from casino_env.rules.cards import DECK_SIZE
+
+_DUTIES = {
+    "resolve": "If you own a build when your turn starts, you must capture it or build on it in "
+    "that turn.",
+    "keep": "While you own a build you may not trail, and after your move you must still hold the "
+    "value of each of your builds that the move leaves alone.",
+    "none": "Owning a build obliges you to nothing.",
+}
+
+
+def in_words(rules: Any) -> str:
+    parts = {
+        "Cards": _cards(rules),
+        "Deal": _deal(rules),
+        "Turn": ["You play one card from your hand, to trail, capture or build."],
+        "Trail": [
+            '"7H trails" leaves the card loose on the table.',
+            "You may trail even when you could capture.",
+        ],
+        "Capture": _capture(rules),
+        "Build": _build(rules),
+        "Duty": [_DUTIES[rules.duty]],
+        "Scoring": _scoring(rules),
+        "Match": [
+            f"A match ends after a round that leaves one side alone in the lead with "
+            f"{_counted(rules.target, 'point')} or more.",
+            f"If it is undecided after {_counted(rules.max_rounds, 'round')}, nobody wins.",
+        ],
+    }
+    return "\n".join(f"{topic}. {' '.join(sentences)}" for topic, sentences in parts.items())
+
+
+def _counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def _cards(rules: Any) -> list[str]:
+    is_full = len(rules.deck.split()) == DECK_SIZE
+    royal = (
+        "Jack, queen and king have 11, 12 and 13. An ace in hand captures, and is held, as 14. "
+        "On the table it is 1 in a sum, and by itself also a group of 14."
+    )
+    return [
+        f"The deck has {'all 52 cards' if is_full else f'only {rules.deck}'}.",
+        "A card is written as its rank (A, 2 to 9, T for ten, J, Q, K) and its suit (C, D, H, S).",
+        "An ace has 1 pip, and a two to ten has its number.",
+        royal if rules.royal else "Face cards have none, and are in no sum or build.",
+        "A group of 9 is one or more cards whose pips add up to 9, and so for other values.",
+    ]
+
+
+def _deal(rules: Any) -> list[str]:
+    hand, table = _counted(rules.hand_size, "card"), _counted(rules.table_size, "card")
+    partners = "Seats 0 and 2 are partners against seats 1 and 3, and pool their cards and points."
+    return [
+        f"Each player gets {hand}, hidden from all others, and the table gets {table} face up.",
+        "After each turn the player draws a card, while the stock has any."
+        if rules.draw
+        else f"When the hands run out, each player gets {hand} again, and the table gets none.",
+        "A round ends when every card has been played.",
+        "The seat after the dealer starts, and play goes "
+        f"{'down' if rules.counterclockwise else 'up'} the seat numbers.",
+        *[partners] * rules.partnerships,
+    ]
+
+
+def _capture(rules: Any) -> list[str]:
+    taken = "any number of loose cards" if rules.multi_face_capture else "one loose card"
+    return [
+        '"7H takes 3C 4D 7S" puts all those cards in your pile.',
+        "A card takes loose cards that split into groups of its value, and whole builds of its "
+        "value, whoever owns them.",
+        *[f"A face card takes {taken} of its rank."] * (not rules.royal),
+        "You may leave some of what you could take.",
+    ]
+
+
+def _build(rules: Any) -> list[str]:
+    staged = (
+        "A single build that is new, or that raises your own, may announce a value that you don't "
+        "hold, if some cards left in your hand can raise it to the value of another of them."
+    )
+    two_items = (
+        "Your card goes with exactly one loose card, and the two add up to the value; or with one "
+        "build, which it equals, or raises to the value if that build is single."
+    )
+    any_items = (
+        "Either your card and some loose cards split into groups of the value; or your card alone "
+        "raises one single build, anyone's, to the value, and loose groups of the value may go in "
+        "too. Builds that already have the value may be put in as well."
+    )
+    return [
+        '"4H builds 9 on 5C" makes one heap on the table, which you own until another player adds '
+        "to it or it is captured.",
+        f"It announces a value from {'2 to 14' if rules.royal else '1 to 10'}, and you must still "
+        "hold a card of that value after the move.",
+        "A build of one group is single. A build of several is multiple, and keeps its value.",
+        two_items if rules.two_item_builds else any_items,
+        "A multiple build may be added to."
+        if rules.extend_multiple
+        else "A multiple build can only be captured.",
+        *[staged] * rules.staged_builds,
+    ]
+
+
+def _scoring(rules: Any) -> list[str]:
+    deck = rules.deck.split()
+    spades = (
+        ["2 each for JS and 2S", "1 for each other spade"]
+        if rules.spade_scoring
+        else [f"{rules.spades_points} for most spades"] * (rules.spades_points > 0)
+        + ["1 for 2S"] * ("2S" in deck)
+    )
+    points = ["3 for most cards", *spades, *["2 for TD"] * ("TD" in deck), "1 for each ace"]
+    points += ["1 for each sweep, which is a capture that empties the table"] * rules.sweeps
+    return [
+        "When the round ends, the cards left on the table go to the player who captured last.",
+        f"Each side then scores for its pile: {'; '.join(points)}.",
+        "Nobody scores a majority that is tied.",
+    ]

@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import pytest
+
+from casino_env import Rules
+from casino_env.rules.options import OPTIONS
+
+BASE = Rules.preset("standard")
+OTHERS = {
+    "duty": "none",
+    "spades_points": 2,
+    "target": 5,
+    "max_rounds": 7,
+    "deck": " ".join(BASE.deck.split()[8:]),
+    "hand_size": 2,
+    "table_size": 12,
+}
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_shows(option):
+    base = Rules() if option == "staged_builds" else BASE
+    changed = replace(base, **{option: OTHERS.get(option, not getattr(base, option))})
+    assert changed.describe() != base.describe()
+
+
+@pytest.mark.parametrize(
+    ("preset", "said", "unsaid"),
+    [
+        (
+            "classic",
+            ["1 for most spades; 1 for 2S; 2 for TD", "only be captured", "21 points"],
+            "sweep",
+        ),
+        ("little", ["3 for most spades", "exactly one loose card", "down the seat"], "don't hold"),
+        ("royal", ["from 2 to 14", "may not trail"], "face card takes"),
+        ("spade", ["2 each for JS and 2S", "61 points"], "most spades"),
+        ("draw", ["draws a card"], "again"),
+        ("micro", ["only AH AS 2H 2S 3H 3S", "gets 1 card,"], "TD"),
+    ],
+)
+def test_it_says_what_holds_and_nothing_else(preset, said, unsaid):
+    words = Rules.preset(preset).describe()
+    assert [part for part in said if part not in words] == []
+    assert unsaid not in words
