@@ -1,6 +1,6 @@
 """A small language model from Hugging Face plays Casino. It needs: pip install transformers
 
-python examples/language_model.py --rounds 20
+python examples/language_model.py --rules tiny --rounds 100
 casino eval examples/language_model.py:agent greedy --matches 2 --episode round
 """
 
@@ -16,7 +16,7 @@ OPENING = "Answer:"  # begun for it, since a model this small would ramble
 
 def agent(model=MODEL):
     tokenizer = AutoTokenizer.from_pretrained(model)
-    network = AutoModelForCausalLM.from_pretrained(model, dtype="float32")
+    network = AutoModelForCausalLM.from_pretrained(model)
 
     def ask(prompt):
         chat = [{"role": "user", "content": prompt}, {"role": "assistant", "content": OPENING}]
@@ -34,15 +34,18 @@ def agent(model=MODEL):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default=MODEL, help="a name on the hub, or a folder")
-    parser.add_argument("--rules", default="classic")
-    parser.add_argument("--rounds", type=int, default=20, help="against each opponent")
+    parser.add_argument("--rules", default="tiny")
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--concurrency", type=int, default=2, help="each prompt takes one core")
     options = parser.parse_args()
+    control = TextAgent(lambda prompt: "1")  # small models tend to take the first option
     results = evaluate(
-        {"model": agent(options.model), "random": "random", "greedy": "greedy"},
+        {"random": "random", "model": agent(options.model), "always 1": control},
         one_against_rest=True,
         matches=options.rounds,
         episode="round",
         rules=options.rules,
+        concurrency=options.concurrency,
         progress=True,
     )
     print(*(table.text() for table in results.tables()), sep="\n\n")

@@ -20,11 +20,12 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import enter
 from casino_agents.arena.folder import Folder, pins_in
 from casino_agents.arena.log import LOG
-from casino_agents.common.versions import FIRST_PINS, lasting_name
+from casino_agents.common.versions import FIRST_PINS
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
-from casino_agents.parallel.bundle import with_relative_paths
-from casino_agents.players import registry
+from casino_agents.players.naming import as_sent, expanded, pinned
+from casino_agents.players.text.replies import move_in
+from casino_agents.players import registry, team_names
 from casino_agents.training.checks import checked
 from casino_agents.training.request import resolve_request
 from casino_agents.training.settings import TrainRequest, values_of
@@ -105,10 +106,17 @@ class _Stub:
 
 
 def _name(data):
-    name = lasting_name(_text(data), FIRST_PINS)
-    with patch.object(registry, "load_object", lambda _reference: _Stub):
-        make_agent(name)
-    with_relative_paths(name)
+    with (
+        patch.object(registry, "load_object", lambda _reference: _Stub),
+        patch.object(team_names, "load_object", lambda _reference: _Stub),
+    ):
+        for name in expanded(pinned(_text(data), FIRST_PINS)):
+            make_agent(name)
+            as_sent(name)
+
+
+def _reply(data):
+    move_in(_text(data), [Move.parse("7H trails")])
 
 
 def _settings(data):
@@ -195,8 +203,10 @@ TARGETS = {
             "champion:worlds=1e2",
             ".:temperature=0.5,network=a.py:N",
             "~/b.py:A:worlds=[{1:'a'}]",
+            "b:A:worlds=x + .@1e3",
         ),
     ),
+    "reply": Target(_reply, _spelt("<think></think>Answer: 1", "I play 4h builds 9 on 5♣ and 10D.")),
     "settings": Target(
         _settings,
         lambda: [

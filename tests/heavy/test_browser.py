@@ -1,5 +1,6 @@
 """The play page and the replay page, in the Chromium that is on PATH. Needs the extra `browser`."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -147,3 +148,12 @@ def test_a_replay_steps_through_a_match_with_no_other_file(page, tmp_path):
     page.click(".moves li:nth-child(5) a")
     expect(page.locator("#message")).to_contain_text("move 5 of 48")
     assert len(fetched) == 1
+
+
+def test_a_reviews_page_opens_at_the_worst_move_and_marks_it(page, tmp_path):
+    assert main(["review", "random", "--rules", "tiny", "--rounds", "8", "--out", str(tmp_path)]) == 0
+    worst = json.loads((tmp_path / "review.json").read_text())["worst"][0]
+    page.goto((tmp_path / "worst-1.html").as_uri())
+    expect(page.locator("#message")).to_contain_text(f"move {worst['number']} of 8")
+    expect(page.locator("#message")).to_contain_text(f"better by {worst['loss']:.2f}")
+    expect(page.locator("[aria-current] .mark")).to_contain_text("??")

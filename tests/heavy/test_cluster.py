@@ -13,6 +13,7 @@ import tomli_w
 
 from casino_agents import Run, experiment
 from casino_agents.cli import main
+from casino_agents.networks.weights import weights_digest
 from tests.support.commands import CASINO, output_of, started, wait_until
 from tests.support.loopback_ray import (
     LOOPBACK,
@@ -93,16 +94,16 @@ def test_a_tournament_that_loses_a_node_equals_the_local_one(project, cluster, c
 
 
 def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster):
-    settings = TINY | {"steps": 8 * UPDATE, "checkpoint_seconds": 0}
+    settings = TINY | {"steps": 8 * UPDATE, "checkpoint_seconds": 0, "keep_every": 2 * UPDATE}
     variants = {
         "own": {"network": "code/mine.py:Net"},
-        "heir": {"start_from": "first", "opponent": "run"},
+        "heir": {"start_from": f"first@{2 * UPDATE}", "opponent": "run"},
         "theirs": {"algorithm": "code/own_loss.py:KLPenalty", "kl_weight": 0.5},
         "broken": {"opponent": "nobody"},
     }
     assert main(["train", "--out", "first", "--config", write("first.toml", settings)]) == 0
     plan = write(
-        "plan.toml", {"seeds": [1], "matches": 4, "settings": settings, "variants": variants}
+        "plan.toml", {"seeds": [1], "matches": 4, "against": ["greedy", f"first@{4 * UPDATE}"], "settings": settings, "variants": variants}
     )
     local = experiment(plan, out="here", progress=False)
     command = [*CASINO, "experiment", plan, "--out", "there", "--json", "--ray", cluster.address]
@@ -117,6 +118,11 @@ def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster
     assert Run("there/own/seed-1").metrics[: len(before)] == before  # with the first node's times
     for name in ("own", "heir", "theirs"):
         assert same_weights(f"here/{name}/seed-1", f"there/{name}/seed-1")
+        here, there = (
+            {file.name: weights_digest(file) for file in Path(out, name).glob("*/snapshots/*")}
+            for out in ("here", "there")
+        )
+        assert (len(there), there) == (4, here)
     assert found["cross_play"] == local.cross_play != []
     assert [row["margin"] for row in found["summary"]] == [row["margin"] for row in local.summary]
     assert list(found["failures"].values()) == list(local.failures.values()) != []

@@ -14,10 +14,12 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 12_000, "rllib_self_play.py": 24_000}
 # These are for our own trainer, and the main tests have them.
 OF_OUR_TRAINER = {"own_loss.py", "own_algorithm.py", "network.py", "history_network.py"}
+# The first is in test_studies.py, and the second needs a model from a hub.
+OF_STUDIES = {"psro.py", "language_model.py"}
 
 
 @pytest.mark.parametrize(
-    "name", sorted({one.name for one in EXAMPLES.glob("*.py")} - OF_OUR_TRAINER)
+    "name", sorted({one.name for one in EXAMPLES.glob("*.py")} - OF_OUR_TRAINER - OF_STUDIES)
 )
 def test_a_brief_run_beats_random(name, tmp_path):
     command = [sys.executable, EXAMPLES / name, "--steps", str(BRIEF[name])]
