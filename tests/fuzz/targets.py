@@ -23,9 +23,9 @@ from casino_agents.arena.log import LOG
 from casino_agents.common.versions import FIRST_PINS
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.players import registry, team_names
 from casino_agents.players.naming import as_sent, expanded, pinned
 from casino_agents.players.text.replies import move_in
-from casino_agents.players import registry, team_names
 from casino_agents.training.checks import checked
 from casino_agents.training.request import resolve_request
 from casino_agents.training.settings import TrainRequest, values_of
@@ -206,7 +206,9 @@ TARGETS = {
             "b:A:worlds=x + .@1e3",
         ),
     ),
-    "reply": Target(_reply, _spelt("<think></think>Answer: 1", "I play 4h builds 9 on 5♣ and 10D.")),
+    "reply": Target(
+        _reply, _spelt("<think></think>Answer: 1", "I play 4h builds 9 on 5♣ and 10D.")
+    ),
     "settings": Target(
         _settings,
         lambda: [

@@ -151,7 +151,9 @@ def test_a_replay_steps_through_a_match_with_no_other_file(page, tmp_path):
 
 
 def test_a_reviews_page_opens_at_the_worst_move_and_marks_it(page, tmp_path):
-    assert main(["review", "random", "--rules", "tiny", "--rounds", "8", "--out", str(tmp_path)]) == 0
+    assert (
+        main(["review", "random", "--rules", "tiny", "--rounds", "8", "--out", str(tmp_path)]) == 0
+    )
     worst = json.loads((tmp_path / "review.json").read_text())["worst"][0]
     page.goto((tmp_path / "worst-1.html").as_uri())
     expect(page.locator("#message")).to_contain_text(f"move {worst['number']} of 8")

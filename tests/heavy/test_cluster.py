@@ -103,7 +103,14 @@ def test_an_experiment_outlives_a_node_and_equals_the_local_one(project, cluster
     }
     assert main(["train", "--out", "first", "--config", write("first.toml", settings)]) == 0
     plan = write(
-        "plan.toml", {"seeds": [1], "matches": 4, "against": ["greedy", f"first@{4 * UPDATE}"], "settings": settings, "variants": variants}
+        "plan.toml",
+        {
+            "seeds": [1],
+            "matches": 4,
+            "against": ["greedy", f"first@{4 * UPDATE}"],
+            "settings": settings,
+            "variants": variants,
+        },
     )
     local = experiment(plan, out="here", progress=False)
     command = [*CASINO, "experiment", plan, "--out", "there", "--json", "--ray", cluster.address]

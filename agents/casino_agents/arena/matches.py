@@ -176,27 +176,25 @@ class _Matches:
         """Stop the tournament, or end this match as a loss for the agent in `seat`."""
         a_side = self.a_sides[row]
         who = _A if seat % self.sides == a_side else _B
-        order = self.moves_made.item(row), row  # whichever answer happened to come first
+        order = self.moves_made.item(row), row  # of play, and not of the answers' arrival
         if who not in self.faults or order < self.faults[who][0]:
-            game = self.batch.game(row)
-            self.faults[who] = (
-                order,
-                Fault(
-                    agent=(self.unit.a, self.unit.b)[who].label,
-                    cause=str(error) if isinstance(error, IllegalMoveError) else one_line(error),
-                    deal_seed=game.seed,
-                    seat=seat,
-                    agent_seed=self.agent_seeds.item(row, seat),
-                    record=game.record(),
-                    traceback="".join(traceback.format_exception(error))
-                    if error.__traceback__
-                    else "",
-                ),
-            )
+            self.faults[who] = order, self._fault(who, row, seat, error)
         if self.unit.conditions.on_error == "stop":
             raise AgentError(self.faults[who][1]) from error
         self.playing[row], self.answered[row], self.forfeited[row] = False, False, True
         self.winners[row] = a_side if who == _B else (a_side + 1) % self.sides
+
+    def _fault(self, who: int, row: int, seat: int, error: BaseException) -> Fault:
+        game = self.batch.game(row)
+        return Fault(
+            agent=(self.unit.a, self.unit.b)[who].label,
+            cause=str(error) if isinstance(error, IllegalMoveError) else one_line(error),
+            deal_seed=game.seed,
+            seat=seat,
+            agent_seed=self.agent_seeds.item(row, seat),
+            record=game.record(),
+            traceback="".join(traceback.format_exception(error)) if error.__traceback__ else "",
+        )
 
     def outcome(self) -> UnitResult:
         core = self.batch.core

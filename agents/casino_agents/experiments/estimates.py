@@ -41,7 +41,7 @@ def means_of(figures: Figures) -> dict[str, Estimate]:
     return {key: over_seeds(list(by_seed.values())) for key, by_seed in figures.items() if by_seed}
 
 
-def paired(figures: Figures, baseline: Figures) -> Figures:
+def _paired(figures: Figures, baseline: Figures) -> Figures:
     """The differences, seed by seed. Runs of one seed are evaluated on the same deals."""
     return {
         key: {seed: own[seed] - baseline[key][seed] for seed in own if seed in baseline[key]}
@@ -54,9 +54,12 @@ class Measurements:
     """What was measured of the finished runs of each condition."""
 
     def __init__(
-        self, runs: Mapping[str, Sequence[Run]], results: Sequence[CrossPlayResult]
+        self,
+        runs: Mapping[str, Sequence[Run]],
+        results: Sequence[CrossPlayResult],
+        baseline: str | None,
     ) -> None:
-        self._runs = runs
+        self.runs, self.baseline = runs, baseline
         self._results: dict[tuple[str, str | None, str | None], Figures] = {}
         for one in results:
             key = one.a, one.b, None if one.b else one.yardstick
@@ -65,7 +68,7 @@ class Measurements:
 
     @cached_property
     def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
-        runs = self._runs
+        runs = self.runs
         return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
 
     def costs(self, condition: str) -> Figures:
@@ -76,7 +79,18 @@ class Measurements:
     def between(self, a: str, b: str) -> Figures:
         return self._results.get((a, b, None), {})
 
-    def against(self, condition: str, yardstick: str) -> Figures:
+    def against(self, yardstick: str) -> dict[str, Figures]:
+        """By condition."""
+        return {name: self._figures(name, yardstick) for name in self.runs}
+
+    def differences(self, yardstick: str) -> dict[str, Figures]:
+        """From the baseline, for the conditions that share a finished seed with it."""
+        results = self.against(yardstick)
+        baseline = results.pop(self.baseline or "", {})
+        differences = {name: _paired(figures, baseline) for name, figures in results.items()}
+        return {name: one for name, one in differences.items() if one.get("margin")}
+
+    def _figures(self, condition: str, yardstick: str) -> Figures:
         """With the exploitability at the end of training, if every run measured it."""
         figures = self._results.get((condition, None, yardstick), {})
         curves = self._points(condition, "exploitability", None, "steps")

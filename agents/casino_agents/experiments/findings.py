@@ -1,4 +1,4 @@
-"""What an experiment found, as rows, tables and files."""
+"""What an experiment found, as rows and files."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,10 @@ from typing import Any
 
 from casino_agents.common.latex import TABLES_FILE
 from casino_agents.common.storage import replace_our_own
-from casino_agents.common.table import Row, Table, Tabular, to_csv
+from casino_agents.common.table import Table, Tabular, to_csv
 from casino_agents.experiments.cross_play import USUAL_YARDSTICK, CrossPlayResult
-from casino_agents.experiments.estimates import Curve, Figures, Measurements, means_of, paired
+from casino_agents.experiments.estimates import Curve, Figures, Measurements, means_of
+from casino_agents.experiments.tables import cross_play_table, exploitability_table, yardstick_table
 from casino_agents.training.run import Run, picture_html
 from casino_env import CasinoError
 from casino_env.lowlevel import write_atomically
@@ -18,7 +19,6 @@ from casino_env.lowlevel import write_atomically
 FINDINGS_VERSION = 1
 _JSON, _PICTURE = "findings.json", "learning_curves.png"
 _SUMMARY, _CROSS_PLAY = "summary.csv", "cross_play.csv"
-_NOTE = "Means over seeds, with 95% intervals."
 
 
 class Findings(Tabular):
@@ -38,17 +38,7 @@ class Findings(Tabular):
         """The finished runs of each condition."""
         self.failures = dict(failures)
         """The cause, by run folder."""
-        self._measured = Measurements(self.runs, results)
-
-    def _results(self, yardstick: str) -> dict[str, Figures]:
-        return {name: self._measured.against(name, yardstick) for name in self.runs}
-
-    def _differences(self, yardstick: str) -> dict[str, Figures]:
-        """Of the conditions that share a finished seed with the baseline."""
-        results = self._results(yardstick)
-        baseline = results.pop(self.baseline or "", {})
-        differences = {name: paired(figures, baseline) for name, figures in results.items()}
-        return {name: one for name, one in differences.items() if one.get("margin")}
+        self._measured = Measurements(self.runs, results, baseline)
 
     def _cost(self, condition: str) -> dict[str, float]:
         return {key: fmean(own.values()) for key, own in self._measured.costs(condition).items()}
@@ -62,7 +52,7 @@ class Findings(Tabular):
             | _flat(figures)
             | {"against": yardstick}
             for yardstick in self.against
-            for name, figures in self._results(yardstick).items()
+            for name, figures in self._measured.against(yardstick).items()
         )
         return _with_the_same_keys(list(rows))
 
@@ -73,7 +63,7 @@ class Findings(Tabular):
             {"condition": name, "seed": seed, "against": yardstick}
             | {key: own[seed] for key, own in (self._measured.costs(name) | figures).items()}
             for yardstick in self.against
-            for name, figures in self._results(yardstick).items()
+            for name, figures in self._measured.against(yardstick).items()
             for seed in figures.get("margin", ())
         )
         return _with_the_same_keys(list(rows))
@@ -86,7 +76,7 @@ class Findings(Tabular):
             | {"seeds": len(figures["margin"])}
             | _flat(figures)
             for yardstick in self.against
-            for name, figures in self._differences(yardstick).items()
+            for name, figures in self._measured.differences(yardstick).items()
         )
         return _with_the_same_keys(list(rows))
 
@@ -136,45 +126,12 @@ class Findings(Tabular):
         )
 
     def tables(self) -> list[Table]:
-        tables = [*map(self._yardstick_table, self.against), self._exploitability_table()]
-        return [table for table in (*tables, self._cross_play_table()) if table.rows]
-
-    def _yardstick_table(self, yardstick: str) -> Table:
-        rows, differences = list[Row](), self._differences(yardstick)
-        for name, figures in self._results(yardstick).items():
-            costs = (f"{cost:,.0f}" for cost in self._cost(name).values())
-            gains = _cells(differences.get(name, {}), "+z") if differences else ()
-            rows.append([name, str(len(self.runs[name])), *costs, *_cells(figures), *gains])
-        header = ["", "seeds", "steps", "seconds", "% won", "margin"]
-        header += ["gain in % won", "gain in margin"] * bool(differences)
-        return Table(f"Against {yardstick}", header, rows, _NOTE + self._gain_note(differences))
-
-    def _exploitability_table(self) -> Table:
-        exact, gains = (
-            {name: one for name in own if (one := means_of(own[name]).get("exploitability"))}
-            for own in (self._results(self.against[0]), self._differences(self.against[0]))
-        )
-        rows: list[Row] = [
-            [
-                name,
-                one.show("z.4f"),
-                *[gains[name].show("+z.4f") if name in gains else ""] * bool(gains),
-            ]
-            for name, one in exact.items()
+        tables = [yardstick_table(self._measured, yardstick) for yardstick in self.against]
+        tables += [
+            exploitability_table(self._measured, self.against[0]),
+            cross_play_table(self._measured),
         ]
-        header = ["", "points a round", *["gain"] * bool(gains)]
-        note = f"Of the policy that each algorithm declares, at the end. {_NOTE}"
-        return Table("Exploitability", header, rows, note + self._gain_note(gains))
-
-    def _gain_note(self, gains: object) -> str:
-        return f" A gain is the difference from {self.baseline}, paired by seed." if gains else ""
-
-    def _cross_play_table(self) -> Table:
-        rows: list[Row] = [
-            [a, *(_cells(self._measured.between(a, b)) for b in self.runs)] for a in self.runs
-        ]
-        note = f"The row's % of matches won, and margin a round, against the column. {_NOTE}"
-        return Table("Cross-play", ["", *self.runs], rows if self.cross_play else [], note)
+        return [table for table in tables if table.rows]
 
     def write(self) -> None:
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
@@ -225,9 +182,3 @@ def _spread(estimates: Mapping[str, Any]) -> dict[str, float | None]:
 def _with_the_same_keys(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     blank = dict.fromkeys(max(rows, key=len, default=()))
     return [blank | row for row in rows]
-
-
-def _cells(figures: Figures, sign: str = "") -> tuple[str, str]:
-    if not (means := means_of(figures)):
-        return "", ""
-    return means["win_rate"].show(f"{sign}.1f", 100), means["margin"].show("+z.2f")

@@ -49,7 +49,7 @@ def mean_a_round(points: Array, rounds: Array, limit: float) -> Margin:
 
 def mean_reach(values: Sequence[float]) -> float:
     """Half the width of Student's interval, for two or more independent values."""
-    return student_quantile(len(values)) * stdev(values) / len(values) ** 0.5
+    return student_quantile(len(values)) * stdev(values) / math.sqrt(len(values))
 
 
 def mean_interval(values: Sequence[float]) -> Interval:

@@ -68,21 +68,16 @@ def _cards(cards: tuple[str, ...]) -> str:
 
 
 def _moves_so_far(view: View) -> list[str]:
-    history = view.history
-    own = history[len(history) - view.core.journal["move_count"][view.core.states["page"].item()] :]
+    made = view.core.journal["move_count"][view.core.states["page"].item()]
+    own = view.history[-int(made) :] if made else ()
     lines = [f"{_who(view, seat)}: {move}" for seat, move in own]
     return ["The moves of this round so far:", *lines] if lines else []
 
 
 def _position(view: View) -> list[str]:
-    played = (
-        "This is a single round"
-        if view.episode == "round"
-        else f"This is round {view.rounds_played + 1}"
-    )
-    lines = [
-        f"{played}. The dealer is {_who(view, view.dealer)}. Cards in the stock: {view.stock_size}."
-    ]
+    which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
+    dealer = _who(view, view.dealer)
+    lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
     for seat in range(view.players):
         facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
         facts += [f"sweeps: {view.sweeps[seat]}"] * view.rules.sweeps

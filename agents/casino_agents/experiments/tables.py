@@ -1,0 +1,55 @@
+"""The tables in which an experiment's findings are shown."""
+
+from casino_agents.common.table import Row, Table
+from casino_agents.experiments.estimates import Estimate, Figures, Measurements, means_of
+
+_NOTE = "Means over seeds, with 95% intervals."
+
+
+def yardstick_table(measured: Measurements, yardstick: str) -> Table:
+    rows, gains = list[Row](), measured.differences(yardstick)
+    for name, figures in measured.against(yardstick).items():
+        seeds = len(measured.runs[name])
+        costs = (f"{cost.mean:,.0f}" for cost in means_of(measured.costs(name)).values())
+        own_gains = _cells(gains.get(name, {}), "+z") if gains else ()
+        rows.append([name, str(seeds), *costs, *_cells(figures), *own_gains])
+    header, note = ["", "seeds", "steps", "seconds", "% won", "margin"], _NOTE
+    if gains:
+        header, note = [*header, "gain in % won", "gain in margin"], note + _gain_note(measured)
+    return Table(f"Against {yardstick}", header, rows, note)
+
+
+def exploitability_table(measured: Measurements, yardstick: str) -> Table:
+    """The figures against any yardstick have it."""
+    exact = _exploitabilities(measured.against(yardstick))
+    rows = {name: [name, one.show("z.4f")] for name, one in exact.items()}
+    header = ["", "points a round"]
+    note = f"Of the policy that each algorithm declares, at the end. {_NOTE}"
+    if gains := _exploitabilities(measured.differences(yardstick)):
+        header, note = [*header, "gain"], note + _gain_note(measured)
+        for name, row in rows.items():
+            row.append(gains[name].show("+z.4f") if name in gains else "")
+    return Table("Exploitability", header, list(rows.values()), note)
+
+
+def cross_play_table(measured: Measurements) -> Table:
+    names = measured.runs
+    rows: list[Row] = [[a, *(_cells(measured.between(a, b)) for b in names)] for a in names]
+    have_met = any(measured.between(a, b) for a in names for b in names)
+    note = f"The row's % of matches won, and margin a round, against the column. {_NOTE}"
+    return Table("Cross-play", ["", *names], rows if have_met else [], note)
+
+
+def _exploitabilities(by_condition: dict[str, Figures]) -> dict[str, Estimate]:
+    means = {name: means_of(one).get("exploitability") for name, one in by_condition.items()}
+    return {name: mean for name, mean in means.items() if mean}
+
+
+def _gain_note(measured: Measurements) -> str:
+    return f" A gain is the difference from {measured.baseline}, paired by seed."
+
+
+def _cells(figures: Figures, sign: str = "") -> tuple[str, str]:
+    if not (means := means_of(figures)):
+        return "", ""
+    return means["win_rate"].show(f"{sign}.1f", 100), means["margin"].show("+z.2f")
