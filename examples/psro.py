@@ -10,15 +10,18 @@ from pathlib import Path
 
 from casino_agents import Mixture, evaluate, exploit, train
 
+EXPLORATION = 0.25  # the weight of random, which leads it where the mixture never goes
 
-def best_response(mixture, folder, options, seed):
+
+def best_response(population, mixture, folder, options, seed):
     """A run draws one of its opponents for each episode, just as a mixture does."""
     run = train(
         out=folder,
         resume=True,
         rules=options.rules,
-        opponent=list(mixture),
-        opponent_weights=list(mixture.values()),
+        opponent=[*mixture, "random"],
+        opponent_weights=[*mixture.values(), EXPLORATION],
+        start_from=population[-1] if population else None,
         steps=options.steps,
         seed=seed,
         evaluations=0,
@@ -38,10 +41,10 @@ def main():
     parser.add_argument("--out", type=Path, default="runs/psro", help="a rerun goes on from it")
     options = parser.parse_args()
 
-    population, mixture = [], {"random": 1.0}
+    population, mixture = [], {}
     for iteration in range(options.iterations):
         folder, seed = options.out / f"member-{iteration}", 1000 * options.seed + iteration
-        population.append(best_response(mixture, folder, options, seed))
+        population.append(best_response(population, mixture, folder, options, seed))
         mixture = {population[0]: 1.0}
         if len(population) > 1:
             table = evaluate(

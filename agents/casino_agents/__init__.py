@@ -9,6 +9,7 @@ from casino_agents.common.exports import on_first_use
 from casino_agents.integrations.registration import register_with_gymnasium
 
 if TYPE_CHECKING:
+    from casino_agents.arena.mixtures import nash_mixture
     from casino_agents.arena.tournament import evaluate
     from casino_agents.experiments.best_response import exploit
     from casino_agents.experiments.grid import experiment
@@ -37,6 +38,7 @@ __all__ = [
     "exploit",
     "load_network",
     "make_agent",
+    "nash_mixture",
     "review",
     "solve",
     "train",
@@ -57,6 +59,7 @@ EXPORTS = {
     "exploit": "casino_agents.experiments.best_response:exploit",
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.registry:make_agent",
+    "nash_mixture": "casino_agents.arena.mixtures:nash_mixture",
     "review": "casino_agents.reviews.review:review",
     "solve": "casino_agents.solving.solution:solve",
     "train": "casino_agents.training.train:train",

@@ -56,10 +56,14 @@ def _cards(rules: Any) -> list[str]:
 
 def _deal(rules: Any) -> list[str]:
     hand, table = _counted(rules.hand_size, "card"), _counted(rules.table_size, "card")
-    partners = "Seats 0 and 2 are partners against seats 1 and 3, and pool their cards and points."
+    partners = (
+        "Seats 0 and 2 are partners against seats 1 and 3, and pool their piles and points. Each "
+        "must hold the cards for their own builds."
+    )
     return [
         f"Each player gets {hand}, hidden from all others, and the table gets {table} face up.",
-        "After each turn the player draws a card, while the stock has any."
+        "After each turn the player draws a card, while the stock has any. "
+        "It doesn't count as held for that turn."
         if rules.draw
         else f"When the hands run out, each player gets {hand} again, and the table gets none.",
         "A round ends when every card has been played.",
@@ -111,7 +115,7 @@ def _build(rules: Any) -> list[str]:
 def _scoring(rules: Any) -> list[str]:
     deck = rules.deck.split()
     spades = (
-        ["2 each for JS and 2S", "1 for each other spade"]
+        [f"2 for {card}" for card in ("JS", "2S") if card in deck] + ["1 for each other spade"]
         if rules.spade_scoring
         else [f"{rules.spades_points} for most spades"] * (rules.spades_points > 0)
         + ["1 for 2S"] * ("2S" in deck)

@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from casino_agents import Mixture, evaluate
+from casino_agents import evaluate, make_agent, nash_mixture
 from casino_agents.arena.stats.meta_game import max_entropy_nash
-from tests.support.arena_agents import Fragile
+from casino_env import CasinoError
+from tests.support.arena_agents import Fragile, Trailer
 
 CYCLE = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]], float)
 
@@ -55,7 +56,7 @@ def test_a_complete_table_has_margins_and_a_mixture_that_plays():
         == results.pair("heuristic", "greedy").margin
     )
     assert results.nash_mixture == {"greedy": 0, "heuristic": 1, "random": 0}
-    assert Mixture(results.nash_mixture).labels == ("heuristic",)
+    assert nash_mixture(results).labels == ("heuristic",)
     stored = json.loads(results.to_json())
     assert (stored["margins"], stored["nash_mixture"]) == (
         results.margins.tolist(),
@@ -64,6 +65,24 @@ def test_a_complete_table_has_margins_and_a_mixture_that_plays():
     ratings = results.tables()[1]
     assert ratings.header[-2:] == ["Nash weight", "v the mixture"]
     assert ratings.rows[1][-2:] == ["0.00", f"{results.margins[0, 1]:+.2f}"]
+
+
+def test_the_mixture_has_the_agents_that_played_whatever_their_labels(tmp_path):
+    agents = {"greedy": "heuristic", "again": "heuristic", "object": Trailer()}
+    results = evaluate(agents, matches=20, episode="round", out=tmp_path)
+    for mixture in (nash_mixture(results), make_agent(f"casino_agents:nash_mixture:of={tmp_path}")):
+        assert mixture.labels == ("heuristic", "heuristic")
+        assert mixture.weights == pytest.approx([0.5, 0.5])
+    for tournament, cause in (
+        (
+            evaluate(make_agent("greedy"), "random", matches=20),
+            "'GreedyAgent' entered as an object",
+        ),
+        (evaluate("greedy", "random", matches=3, players=3), "has no Nash mixture"),
+        (tmp_path / "nothing", "does not exist"),
+    ):
+        with pytest.raises(CasinoError, match=cause):
+            nash_mixture(tournament)
 
 
 class Hopeless(Fragile):

@@ -1,5 +1,6 @@
 """Many matches at once, and the time limit. benchmarks/waiting.py has the speed."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -12,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from casino_agents import PolicyAgent, evaluate
 from casino_agents.arena.faults import AgentError
 from casino_env import CasinoError
+from casino_env.lowlevel import CasinoWarning
 from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.commands import CASINO, PATIENCE
 
@@ -46,13 +48,16 @@ def test_the_results_are_the_same_however_many_play_at_once(players):
 @pytest.mark.parametrize(("concurrency", "matches"), [(4, 16), (16, 16), (48, 48)])
 def test_so_many_moves_are_awaited_at_once_and_no_more(concurrency, matches):
     together, room = threading.Barrier(concurrency), threading.Semaphore(concurrency)
+    calls = itertools.count()
 
     class Sociable(Trailer):
-        """It moves only when that many of its copies have been asked."""
+        """Its first moves come only when that many of its copies have been asked."""
 
         def choose(self, view):
             assert room.acquire(blocking=False)
-            together.wait(AMPLE)
+            if next(calls) < concurrency:
+                together.wait(AMPLE)
+            time.sleep(0.001)
             room.release()
             return super().choose(view)
 
@@ -131,29 +136,48 @@ def test_the_command_ends_though_the_agent_never_does(tmp_path):
     assert json.loads(ran.stdout)["pairs"][0]["forfeits"] == 4
 
 
-def test_a_folder_takes_a_longer_limit_and_plays_the_forfeits_again(tmp_path):
+def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never):
     class Moody(Trailer):
         def choose(self, view):
-            return None if is_late and len(view.history) > 3 else super().choose(view)
+            return never() if is_late and len(view.history) > 3 else super().choose(view)
 
     def play(limit, **more):
+        settings = {"matches": 4, "on_error": "forfeit", "concurrency": 4, "out": tmp_path}
+        agents = {"moody": Moody(), "fragile": Fragile()}
         return evaluate(
-            Moody(),
             "greedy",
-            matches=4,
+            agents,
+            one_against_rest=True,
             move_timeout=limit,
-            on_error="forfeit",
-            out=tmp_path,
-            **SHORT | more,
+            episode="round",
+            **settings | more,
         )
 
     is_late = True
-    assert play(AMPLE).pairs[0].forfeits == 4
+    late, fragile = play(0.5).pairs
+    assert late.forfeits == 4 > fragile.forfeits > 0
+    log = (tmp_path / "finished.jsonl").read_text()
+    with pytest.raises(CasinoError, match="with seed 0, not 1"):
+        play(None, seed=1)
+    assert (tmp_path / "finished.jsonl").read_text() == log
     is_late = False
-    assert play(2 * AMPLE).pairs == play(None, concurrency=3).pairs
-    assert play(None).pairs[0].forfeits == 0
-    with pytest.raises(CasinoError, match="with move_timeout None, not 60"):
-        play(AMPLE)
+    with pytest.warns(CasinoWarning, match="can't tell whether 'moody' has changed"):
+        assert [pair.forfeits for pair in play(AMPLE).pairs] == [0, fragile.forfeits]
+    assert len((tmp_path / "finished.jsonl").read_text().splitlines()) == 1 + 3
+    with pytest.raises(CasinoError, match=r"with move_timeout 60\.0, not 1\.0"):
+        play(1)
+
+
+def test_answers_that_come_just_as_time_runs_out_hold_nothing_up():
+    class Borderline(Trailer):
+        def choose(self, view):
+            end = time.perf_counter() + random.uniform(0.002, 0.006)
+            while time.perf_counter() < end:
+                pass
+            return super().choose(view)
+
+    settings = {"matches": 320, "move_timeout": 0.01, "concurrency": 16, "on_error": "forfeit"}
+    assert evaluate(Borderline(), Trailer(), **settings, **SHORT).pairs[0].forfeits
 
 
 @pytest.mark.parametrize(

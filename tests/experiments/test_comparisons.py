@@ -64,7 +64,7 @@ def test_each_seed_meets_each_yardstick_and_is_paired_with_the_baseline(tmp_path
         "Exploitability",
     ]
     assert (tmp_path / "tables.tex").read_text() == found.to_latex()
-    assert found.to_latex().count("gain in margin") == 3
+    assert found.to_latex().count("difference in \\% won") == 3
     assert json.loads(found.to_json())["differences"] == found.differences
 
 
@@ -80,6 +80,13 @@ def test_a_finished_experiment_takes_new_yardsticks_and_notices_a_changed_one(tm
     assert (tmp_path / "base/seed-1/weights.safetensors").stat().st_mtime_ns == weights
     shutil.copy(tiny_run(tmp_path / "other", seed=9).folder / "weights.safetensors", rival)
     assert run(against=str(rival)).summary[0]["margin"] != before["margin"]
+
+
+def test_two_names_for_one_yardstick_both_have_its_figures(tmp_path):
+    against = [f"{SAMPLES}/run-v1", f"{SAMPLES}/run-v1/weights.safetensors"]
+    file = plan_file(tmp_path, seeds=[1], against=against)
+    one, other = experiment(file, out=tmp_path, progress=False).by_seed
+    assert one | {"against": against[1]} == other
 
 
 def test_a_failed_baseline_gives_no_differences_and_a_users_file_stays(tmp_path):
@@ -100,7 +107,7 @@ def test_a_failed_baseline_gives_no_differences_and_a_users_file_stays(tmp_path)
         ({"against": ["greedy", "Greedy"]}, "once each"),
         ({"against": [1]}, "against must be text"),
         ({"against": "nash"}, "can't solve classic"),
-        ({"baseline": "plane"}, "unknown baseline 'plane'.*'Scoring', 'plain'"),
+        ({"baseline": "plane"}, "unknown baseline 'plane'.*Scoring, plain"),
     ],
 )
 def test_a_wrong_comparison_is_refused_before_any_training(tmp_path, contents, cause):

@@ -9,7 +9,7 @@ from tests.support.training import EXAMPLES
 
 
 def test_psro_halves_the_exploitability_of_its_first_member(tmp_path):
-    command = [sys.executable, EXAMPLES / "psro.py", "--steps", "150000", "--rounds", "4000"]
+    command = [sys.executable, EXAMPLES / "psro.py"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     first, *_, last = map(float, re.findall(r"exploitability ([\d.]+)", ran.stdout))
@@ -19,4 +19,4 @@ def test_psro_halves_the_exploitability_of_its_first_member(tmp_path):
 def test_a_small_champion_puts_the_ladder_in_order():
     agents = ["pretrained", "heuristic", "greedy", "random"]
     found = review(agents[::-1], judge="champion:worlds=16,passes=1", samples=2, rounds=12)
-    assert list(found.sides) == agents
+    assert sorted(found.sides, key=lambda name: found.sides[name].loss.points) == agents

@@ -118,7 +118,7 @@ def test_a_run_against_one_that_is_named_resumes_exactly(tmp_path):
         (([],), "at least one agent"),
         (("greedy",), "a list of agents"),
         ((None,), "a list of agents"),
-        ((["greedy"], [1, 2]), "each of its 1 agents"),
+        ((["greedy"], [1, 2]), "each agent, 1 in all"),
         ((["greedy"], [0]), "not all 0"),
         ((["greedy", "random"], [2, -1]), "from 0 up"),
         ((["greedy"], [float("nan")]), "from 0 up"),

@@ -12,6 +12,7 @@ from casino_agents.players.team_names import members_of
 from casino_agents.rollouts.opponent_seats import LEARNER
 from casino_env import CasinoError, Game, Rules
 from casino_env.lowlevel import CasinoWarning
+from tests.support import own_networks
 from tests.support.arena_agents import Dice, Trailer
 from tests.support.training import SAMPLES, same_weights, stopped_run, tiny_run, tiny_trainer
 
@@ -42,6 +43,8 @@ def _among_files_with_plus_signs(tmp_path, monkeypatch):
         (" run + run ", ["run", "run"]),
         ("x+y+greedy", ["x+y", "greedy"]),
         ("bot.py:Bot+bot.py:Bot", ["bot.py:Bot"] * 2),
+        ("bot.py:Bot+greedy", ["bot.py:Bot", "greedy"]),
+        ("bot.py:Bot + search:worlds=4", ["bot.py:Bot", "search:worlds=4"]),
         ("bot:Bot+greedy", ["bot:Bot", "greedy"]),
         ("search:worlds=8 + greedy", ["search:worlds=8", "greedy"]),
         (
@@ -163,6 +166,12 @@ def test_a_run_beside_a_partner_resumes_exactly_and_is_evaluated_beside_it():
     assert whole.results.pairs[0] == again.pairs[0]
     curve = evaluate("whole+random", "greedy", matches=2, seed=1, **PARTNERS)
     assert whole.summary["curve"][-2]["margin"] == curve.pairs[0].margin
+
+
+def test_a_users_network_is_evaluated_beside_its_partner():
+    network = f"{own_networks.__file__}:Small"
+    run = tiny_run("own", 1, network=network, partner="greedy", final_matches=2, **PARTNERS)
+    assert run.results.agents[0] == "own+greedy"
 
 
 def test_a_person_plays_beside_a_partner(monkeypatch, capsys):

@@ -152,3 +152,30 @@ def test_wrong_input_is_refused(printed, words, cause):
     Game().save("new.txt")
     played_out(Game("tiny", episode="round")).save("tiny.txt")
     assert cause in printed(f"review {words}", status=2)
+
+
+def test_agents_with_long_and_alike_labels_stay_apart_when_a_tournament_grows():
+    agents = {"x" * 50 + "@1": "random", "x" * 50 + "@2": "heuristic"}
+    settings = {"rules": "micro", "matches": 2, "episode": "round", "records": True, "out": "x"}
+    evaluate(agents, **settings)
+    evaluate("greedy", agents, **settings)
+    rounds = {name: side.rounds for name, side in review("x").sides.items()}
+    assert rounds == dict.fromkeys(["greedy", *agents], 4)
+
+
+def test_records_without_a_note_of_their_sides_are_known_by_their_names():
+    evaluate({"a b": "random"}, "greedy", rules="micro", matches=2, records=True, out="x")
+    for file in Path("x/records").iterdir():
+        Game.load(file).save(file)
+    assert review("x").sides.keys() == {"a b", "greedy"}
+
+
+def test_a_later_review_leaves_none_of_an_earlier_ones_worst_moves(printed):
+    for worst in (3, 1):
+        printed(f"review random --rules tiny --rounds 20 --worst {worst} --out x")
+    assert {file.name for file in Path("x").glob("worst-*")} == {"worst-1.txt", "worst-1.html"}
+    assert "'x' has no records" in printed("review x", status=2)
+
+
+def test_a_stored_record_names_its_sides():
+    assert list(review(SAMPLES / "record-v1-sides.txt").sides) == ["random", "greedy"]

@@ -92,7 +92,9 @@ def test_only_moves_after_one_that_nash_never_makes_are_off_its_path():
             assert not one.off_path or (one.deal == 1 and any(strays[: one.number - 1]))
             marked += one.off_path
     assert marked
-    position = Game.from_position(Game("tiny", episode="round").position())
+    game = Game("tiny", episode="round")
+    game.play(game.legal_moves()[0])
+    position = Game.from_position(game.position())
     assert review(played_out(position)).moves[0].off_path
 
 

@@ -34,7 +34,7 @@ def test_every_option_shows(option):
         ),
         ("little", ["3 for most spades", "exactly one loose card", "down the seat"], "don't hold"),
         ("royal", ["from 2 to 14", "may not trail"], "face card takes"),
-        ("spade", ["2 each for JS and 2S", "61 points"], "most spades"),
+        ("spade", ["2 for JS; 2 for 2S", "61 points"], "most spades"),
         ("draw", ["draws a card"], "again"),
         ("micro", ["only AH AS 2H 2S 3H 3S", "gets 1 card,"], "TD"),
     ],

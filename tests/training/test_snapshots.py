@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from casino_agents import Run, evaluate, load_network, make_agent
+from casino_agents import Mixture, Run, evaluate, load_network, make_agent
 from casino_agents.cli import main
 from casino_agents.parallel.bundle import pack
-from casino_agents.players.naming import as_sent, files_named_in
+from casino_agents.players.naming import as_sent, expanded, files_named_in
 from casino_env import CasinoError
 from tests.support import own_networks
 from tests.support.training import SAMPLES, UPDATE, same_weights, stopped_run, tiny_run
@@ -33,7 +33,7 @@ def test_a_snapshot_is_the_network_after_the_update_that_reaches_its_steps(run):
         (f"runs/a@{steps}", steps) for steps in (200, 400, 600)
     ]
     then = stopped_run("stopped", 2, 5)
-    assert weights("runs/a@200") == weights("runs/a@2e2") == weights(then) != weights(run)
+    assert weights("runs/a@200") == weights("runs/a@2e+2") == weights(then) != weights(run)
     assert weights(run.snapshots[-1]) == weights(run)
     assert same_weights(run, tiny_run("without", 5))
 
@@ -99,6 +99,16 @@ def test_a_snapshot_goes_wherever_weights_do(run):
     assert {name: one.tolist() for name, one in guide.state_dict().items()} == weights(heir)
 
 
+def test_a_snapshot_can_be_either_partner(run):
+    assert expanded("runs/a@all+greedy") == [
+        f"runs/a@{steps} + greedy" for steps in (200, 400, 600)
+    ]
+    assert len(expanded("runs/a@all + runs/a@all:temperature=1")) == 9
+    for name in ("runs/a@200+greedy", "runs/a@200 + runs/a", "greedy+runs/a@2e+2"):
+        assert len(make_agent(name).members) == 2
+    assert Mixture(["runs/a@all"]).labels == tuple(one.name for one in run.snapshots)
+
+
 def test_those_of_a_users_network_name_its_class(tmp_path):
     run = tiny_run(tmp_path, 1, keep_every=UPDATE, network=f"{own_networks.__file__}:Small")
     assert weights(run.snapshots[0]) == weights(run)
@@ -111,3 +121,9 @@ def test_only_the_one_that_is_named_travels(run, tmp_path):
     shutil.rmtree("runs")
     with bundle.unpacked(tmp_path / "elsewhere"):
         assert weights(sent) == expected
+
+
+def test_stored_snapshots_open():
+    folder = SAMPLES / "run-v2-snapshots"
+    assert [one.steps for one in Run(folder).snapshots] == [48, 96, 192]
+    assert weights(f"{folder}@96") != weights(f"{folder}@144") == weights(f"{folder}@192")

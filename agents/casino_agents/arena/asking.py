@@ -1,10 +1,11 @@
 """Calls to agents that may be slow: several at once, and each within a time limit."""
 
 import ctypes
+import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from numba.core import event
 
@@ -27,23 +28,25 @@ class Call:
         self._question, self.limit = question, limit
         self.started, self.seconds = time.perf_counter(), 0.0
         self.error: BaseException | None = None
-        self.has_ended = False
-        self.thread: threading.Thread | None = None
+        self.has_returned = self.has_ended = False
 
     def run(self, caught: tuple[type[BaseException], ...]) -> BaseException | None:
         try:
             self.moves = self._question()
         except caught as error:
             return error
+        finally:
+            self.seconds, self.has_returned = time.perf_counter() - self.started, True
         return None
+
+    def end(self, error: BaseException | None) -> None:
+        self.error, self.has_ended = error, True
+        self.seconds = self.seconds or time.perf_counter() - self.started
 
     def result(self) -> Moves:
         if self.error:
             raise self.error
         return self.moves
-
-    def end(self, error: BaseException | None) -> None:
-        self.error, self.seconds, self.has_ended = error, time.perf_counter() - self.started, True
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
@@ -69,8 +72,9 @@ class Asker:
 
     def __init__(self, concurrency: int, move_timeout: float | None, clock: _Compiling) -> None:
         self._concurrency, self._move_timeout, self._clock = concurrency, move_timeout, clock
-        self._open, self._dropped = set[Call](), list[threading.Thread]()
-        self._change = threading.Condition()
+        self._open, self._dropped = dict[Call, threading.Thread](), list[threading.Thread]()
+        # All that the threads touch. One that is made to leave could never let go of a lock.
+        self._returns = queue.SimpleQueue[tuple[Call, BaseException | None]]()
 
     @property
     def has_room(self) -> bool:
@@ -98,9 +102,11 @@ class Asker:
 
     def collect(self, call: Call) -> bool:
         """Whether the call has ended."""
+        while not self._returns.empty():
+            self._receive(0)
         if not call.has_ended:
             return False
-        self._open.discard(call)
+        self._open.pop(call, None)
         if call.error and not isinstance(call.error, Exception | SystemExit):
             raise call.error
         return True
@@ -111,41 +117,39 @@ class Asker:
 
     def close(self) -> None:
         """A thread that is still in a library's code when Python exits can crash it."""
-        with self._change:
-            for call in self._open:
-                self._drop(call, None)
+        for call in self._open:
+            self._drop(call)
         deadline = time.perf_counter() + _GRACE_SECONDS
         for thread in self._dropped:
             thread.join(max(0, deadline - time.perf_counter()))
 
     def _in_a_thread(self, question: Callable[[], Moves], moves: int) -> Call:
         call = Call(question, self._move_timeout and self._move_timeout * moves)
-        call.thread = threading.Thread(target=self._work, args=(call,), daemon=True)
-        self._open.add(call)
-        call.thread.start()
+        self._open[call] = threading.Thread(target=self._work, args=(call,), daemon=True)
+        self._open[call].start()
         return call
 
     def _work(self, call: Call) -> None:
         error = call.run((BaseException,))
-        with self._change:
+        self._returns.put((call, self._timeout() if self._time_left(call) < 0 else error))
+
+    def _receive(self, seconds: float) -> None:
+        with suppress(queue.Empty):
+            call, error = self._returns.get(timeout=max(seconds, 0))
             if not call.has_ended:
-                call.end(self._timeout() if self._time_left(call) < 0 else error)
-                self._change.notify()
+                call.end(error)
 
     def _await(self, call: Call) -> Call:
         while not self.collect(call):
             self._wait_for({call})
         return call
 
-    def _wait_for(self, calls: set[Call]) -> None:
-        with self._change:
-            while calls:
-                for call in self._open:
-                    if self._time_left(call) < 0:
-                        self._drop(call, self._timeout())
-                if any(call.has_ended for call in calls):
-                    return
-                self._change.wait(min(_LOOK_SECONDS, *map(self._time_left, calls)))
+    def _wait_for(self, calls: Collection[Call]) -> None:
+        while calls and not any(call.has_ended for call in calls):
+            self._receive(min(_LOOK_SECONDS, *map(self._time_left, calls)))
+            for call in self._open:
+                if self._time_left(call) < 0:
+                    self._drop(call)
 
     def _time_left(self, call: Call) -> float:
         if call.limit is None:
@@ -153,15 +157,15 @@ class Asker:
         return call.limit - self._clock.seconds_since(call.started)
 
     def _timeout(self) -> MoveTimeoutError:
-        return MoveTimeoutError(f"it gave no move within {self._move_timeout:g} s")
+        return MoveTimeoutError(f"it gave no move within {self._move_timeout} s")
 
-    def _drop(self, call: Call, error: BaseException | None) -> None:
+    def _drop(self, call: Call) -> None:
         """No thread can be killed, but one that loops in Python can be made to leave."""
-        if not call.has_ended and call.thread and call.thread.ident:
-            call.end(error)
-            ident = ctypes.c_ulong(call.thread.ident)
+        if not (call.has_ended or call.has_returned) and (thread := self._open[call]).ident:
+            call.end(self._timeout())
+            ident = ctypes.c_ulong(thread.ident)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
-            self._dropped.append(call.thread)
+            self._dropped.append(thread)
 
 
 @contextmanager

@@ -21,9 +21,9 @@ from casino_agents.arena.log import (
     read_lines,
 )
 from casino_agents.arena.matches import Unit, UnitResult
-from casino_agents.arena.record_names import RECORDS, record_name
+from casino_agents.arena.record_names import RECORDS, record_name, sides_note, sides_of
 from casino_agents.arena.replays import Stored, replay
-from casino_agents.arena.results import Results
+from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.latex import TABLES_FILE
 from casino_agents.common.storage import replace_our_own
 from casino_agents.common.versions import newest_pins
@@ -31,7 +31,7 @@ from casino_env import CasinoError
 from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
 
 _REPORTS = {
-    "results.json": Results.to_json,
+    RESULTS_FILE: Results.to_json,
     "pairs.csv": Results.to_csv,
     "report.html": Results.to_html,
 }
@@ -84,11 +84,9 @@ class Folder:
 
     def _take_over(self, header: Header) -> None:
         saved = read_header(self._log)
-        lines = read_lines(self._log)
-        if _limit(header) > _limit(saved):  # with more time, a forfeited match may be finished
-            lines = (line for line in lines if not line.outcome.faults)
+        self._finished = {(line.pairing, line.deals): line for line in read_lines(self._log)}
+        if _limit(header) > _limit(saved):  # it changes only the units in which time ran out
             saved.settings["move_timeout"] = header.settings["move_timeout"]
-        self._finished = {(line.pairing, line.deals): line for line in lines}
         if self._finished and (
             difference := _other_game(saved, header) or self._other_agent(saved, header)
         ):
@@ -111,6 +109,7 @@ class Folder:
         stored = [
             Stored(Unit(conditions, self._entrants[a], self._entrants[b], line.deals), line.outcome)
             for (a, b), line in met.items()
+            if line.outcome.exceeded is None
         ]
         changed, unchecked = replay({one for one in labels if saved.agents[one].replay}, stored)
         if changed:
@@ -142,15 +141,20 @@ class Folder:
         line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.deals))
         if line is None or (line.outcome.faults and unit.conditions.on_error == "stop"):
             return None
-        return line.outcome
+        return (
+            line.outcome if line.outcome.exceeded in (None, unit.conditions.move_timeout) else None
+        )
 
     def keep(self, unit: Unit, outcome: UnitResult) -> None:
         labels = list(self._entrants), unit.a.label, unit.b.label
         try:
             for index, record in enumerate(outcome.records):
                 deal, seat = divmod(index, unit.conditions.sides)
+                sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
                 name = record_name(*labels, unit.deals[deal], seat)
-                (self.path / RECORDS / name).write_text(record, encoding="utf-8")
+                (self.path / RECORDS / name).write_text(
+                    record + sides_note(sides), encoding="utf-8"
+                )
             with self._log.open("ab") as log:
                 log.write(line_of(unit, outcome) + b"\n")
         except OSError as error:

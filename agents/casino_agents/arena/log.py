@@ -98,8 +98,8 @@ def read_lines(path: Path) -> Iterator[Line]:
         entry = json_object(text)
         if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
             faults = [Fault(*fault) for fault in entry["faults"]]
-            digests = entry.get("digests", ())
-            outcome = UnitResult(entry["by_deal"], tuple(entry["tallies"]), faults, [], digests)
+            later = entry.get("digests", ()), entry.get("exceeded")
+            outcome = UnitResult(entry["by_deal"], tuple(entry["tallies"]), faults, [], *later)
             yield Line(
                 text, key["pairing"], range(int(key["first"]), int(key["last"]) + 1), outcome
             )

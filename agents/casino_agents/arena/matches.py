@@ -40,6 +40,8 @@ class UnitResult(NamedTuple):
     """If asked for: by deal, and then by the side of `a`."""
     digests: Sequence[int] = ()
     """Of each deal's moves. A log of version 1 has none."""
+    exceeded: float | None = None
+    """The time limit, if a move took longer."""
 
 
 def play_unit(unit: Unit) -> UnitResult:
@@ -92,6 +94,7 @@ class _Matches:
         self.winners = np.full(len(seeds), NOBODY)
         self.forfeited = np.zeros(len(seeds), np.bool_)
         self.faults: dict[int, tuple[tuple[int, int], Fault]] = {}
+        self.exceeded: float | None = None
         self.timings: list[list[tuple[int, float]]] = [[], []]
         self._sit_down()
 
@@ -154,6 +157,8 @@ class _Matches:
         """Book what came of the call, and return True, if it has ended."""
         if not self.asker.collect(call):
             return False
+        if isinstance(call.error, MoveTimeoutError):
+            self.exceeded = self.unit.conditions.move_timeout
         if call.error:
             for row in rows.tolist():
                 self._blame(row, self.step.seat.item(row), call.error)
@@ -211,4 +216,5 @@ class _Matches:
             [fault for _, fault in sorted(self.faults.values())],
             [self.batch.game(row).record() for row in rows],
             digest_by_deal(core, self.sides),
+            self.exceeded,
         )

@@ -1,11 +1,14 @@
-"""The file name of a match's record, which says who sat where."""
+"""How the record of a tournament's match says who sat where: by its name, and in a note."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 RECORDS = "records"
 """The folder that they lie in."""
 
+_NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
 _NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
 
 
@@ -15,12 +18,24 @@ def record_name(labels: Sequence[str], a: str, b: str, deal: int, a_side: int) -
     return f"{first}-v-{second}-deal{deal}-seat{a_side}.txt"
 
 
-def sides_in(name: str, sides: int, labels: Sequence[str]) -> list[str] | None:
-    """Who had each side, if `record_name` gave this name. An unknown label stays as spelt."""
+def sides_of(a: str, b: str, a_side: int, sides: int) -> list[str]:
+    return [a if side == a_side else b for side in range(sides)]
+
+
+def sides_note(sides: Sequence[str]) -> str:
+    """A comment for the end of a record, since its name has only a part of each label."""
+    return "".join(f"# side {side}: {json.dumps(label)}\n" for side, label in enumerate(sides))
+
+
+def sides_in(name: str, record: str, sides: int, labels: Sequence[str]) -> list[str] | None:
+    """Who had each side: by a record's note, or if it is too old to have one, by its name."""
+    with suppress(ValueError):
+        if len(noted := [json.loads(label) for label in _NOTE.findall(record)]) == sides:
+            return noted
     if not (found := _NAME.fullmatch(name)):
         return None
     a, b = (_label(spelt, labels) for spelt in found.group(1, 2))
-    return [a if side == int(found[3]) else b for side in range(sides)]
+    return sides_of(a, b, int(found[3]), sides)
 
 
 def _plain(label: str) -> str:

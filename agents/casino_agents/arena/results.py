@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from casino_agents.arena.reports.charts import Chart
 
 RESULTS_VERSION = 1
+RESULTS_FILE = "results.json"
 
 
 class Results(Standings, Tabular):
@@ -25,6 +26,7 @@ class Results(Standings, Tabular):
             **self.provenance._asdict(),
             **self.conditions.as_dict(),
             "agents": list(self.agents),
+            "names": self.names,
             "pairs": [pair._asdict() for pair in self.pairs],
             "anchors": self.anchors,
             "ratings": [rating._asdict() for rating in self.ratings],

@@ -18,7 +18,7 @@ from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.executors import check_workers, open_executor
 from casino_agents.players.composite import is_quick
 from casino_agents.players.contracts import require_can_play
-from casino_agents.players.naming import files_named_in, stage_of
+from casino_agents.players.naming import files_named_in
 from casino_env import CasinoError, Rules
 from casino_env.lowlevel import Episode, FilePath, as_path, as_rules, require_flag
 
@@ -126,8 +126,8 @@ def play_tournament(
         outcomes: dict[Pairing, list[UnitResult]] = {}
         for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
-        stages = {one.label: stage for one in entrants if (stage := stage_of(one.name or ""))}
-        results = Results(conditions, list(sent), outcomes, anchors, provenance, stages)
+        names = {one.label: one.name for one in entrants}
+        results = Results(conditions, names, outcomes, anchors, provenance)
         if folder:
             folder.write_reports(results)
     return results

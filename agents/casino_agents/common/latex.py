@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 from casino_agents.common.storage import SIGNATURE
+from casino_env import CasinoError
+from casino_env.lowlevel import shown
 
 TABLES_FILE = "tables.tex"
 
@@ -23,6 +25,7 @@ _COMMANDS = {
     "µ": r"$\mu$",
 }
 _MINUS = re.compile(r"(?<![^\s(])-(?=\d)")
+_LABEL = re.compile("[A-Za-z0-9:._-]+")
 _DASH = re.compile("-(?=-)")  # two would join into one
 
 
@@ -31,21 +34,25 @@ def escape(text: str) -> str:
     return _DASH.sub("-{}", _MINUS.sub("$-$", escaped))
 
 
-def table(caption: str, rows: Sequence[Sequence[Sequence[str]]]) -> str:
-    """A float, from a header and then rows, with the lines of each cell."""
+def table(caption: str, rows: Sequence[Sequence[Sequence[str]]], label: str | None) -> str:
+    """A float, from a header and then rows, with the lines of each cell. It shrinks to fit."""
+    if label is not None and not (isinstance(label, str) and _LABEL.fullmatch(label)):
+        raise CasinoError(f"a label has only letters, digits and :._-, unlike {shown(label)}")
     header, *body = (" & ".join(map(_cell, row)) + r" \\" for row in rows)
+    is_tall = any(len(cell) > 1 for row in rows for cell in row)
     lines = [
-        f"% {SIGNATURE}. It needs the package booktabs.",
+        f"% {SIGNATURE}. It needs the packages booktabs and graphicx.",
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{escape(caption)}}}",
+        rf"\caption{{{escape(caption)}}}" + (rf"\label{{{label}}}" if label else ""),
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
         r"\toprule",
         header,
         r"\midrule",
-        *body,
+        ("\n\\addlinespace\n" if is_tall else "\n").join(body),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -17,7 +17,7 @@ from casino_env.lowlevel import as_path, shown
 SNAPSHOTS = "snapshots"
 
 _ALL = re.compile(r"@all(?=\s*(?::|$))", re.IGNORECASE)
-_STEPS = re.compile(r"[0-9][0-9_]{0,20}(\.[0-9]{1,15})?([eE][0-9]{1,2})?")
+_STEPS = re.compile(r"[0-9][0-9_]{0,20}(\.[0-9]{1,15})?([eE]\+?[0-9]{1,2})?")
 _FILE = re.compile(r"(?:([0-9]+)-)?([0-9]+)\.safetensors")
 
 
@@ -44,8 +44,8 @@ def split_snapshot(source: str) -> tuple[str, str] | None:
     """The run folder and what follows its @, if `source` names a snapshot and is no path itself."""
     folder, _, tag = source.rpartition("@")
     is_of_run = bool(folder) and os.path.isfile(f"{folder}/{SETTINGS_FILE}")  # noqa: PTH113
-    is_other = ":" in tag or os.path.exists(source)  # noqa: PTH110 (as in runs/a@old/bot.py:Bot)
-    return (folder, tag) if is_of_run and not is_other else None
+    goes_on = ":" in tag or ("+" in tag and not steps_in(tag))  # with a class, or a partner
+    return (folder, tag) if is_of_run and not (goes_on or os.path.exists(source)) else None  # noqa: PTH110
 
 
 def names_weights(source: str) -> bool:
@@ -70,7 +70,7 @@ def weights_path(source: str) -> Path:
             return file
     raise CasinoError(
         f"{folder!r} has no snapshot {shown(tag)}; it kept one at each multiple of {every} steps, "
-        f"from {kept[0].first} to {kept[-1].last}"
+        f"from {kept[0].first} to {kept[-1].last}, less any that were deleted"
     )
 
 

@@ -81,9 +81,10 @@ class Table:
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return "\n\n".join([_quote(self.title), table, _quote(self.note)]).strip()
 
-    def to_latex(self) -> str:
-        """A `table` float, with the title and the note as its caption. It needs booktabs."""
-        return latex.table(printable(f"{self.title}. {self.note}".strip()), self._lines())
+    def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
+        """A `table` float, by default with the title and the note as its caption, which is text."""
+        words = f"{self.title}. {self.note}".strip() if caption is None else str(caption)
+        return latex.table(printable(words), self._lines(), label)
 
 
 class Tabular(ABC):
@@ -93,7 +94,7 @@ class Tabular(ABC):
     def tables(self) -> list[Table]: ...
 
     def to_latex(self) -> str:
-        """A `table` float for each of `tables()`. They need the package booktabs."""
+        """A `table` float for each of `tables()`. They need the packages booktabs and graphicx."""
         return "\n".join(table.to_latex() for table in self.tables())
 
     def _shown(self) -> list[Table]:

@@ -44,8 +44,12 @@ def draw_curves(
     if exact:
         _draw(panels[-1], exact, colours)
         panels[-1].set(title="Exploitability, with 95% intervals over seeds", xlabel="Steps")
-        panels[-1].set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10))
-        panels[-1].yaxis.set_major_formatter(ScalarFormatter())
+        means = [mean for curve in exact.values() for _, (mean, _) in curve]
+        if max(means) > 10 * min(means):
+            panels[-1].set_yscale(
+                "symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10)
+            )
+            panels[-1].yaxis.set_major_formatter(ScalarFormatter())
         panels[-1].set_ylim(bottom=0)
     lines = [Line2D([], [], color=colour, marker=".") for colour in colours.values()]
     legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")

@@ -64,13 +64,16 @@ def cross_play(
     pairings += [_Pairing(two) for table in tables.values() for two in combinations(table, 2)]
     (kept := out / "cross-play").mkdir(exist_ok=True)
     weights = {job: (job.folder / WEIGHTS_FILE).read_bytes() for job in jobs}
-    known_by = cache(lambda name, pins: facts_of(enter_one(name, pins))[0])
+    known_by = cache(lambda name, pins: facts_of(enter_one(name, pins)))
     files, found, waiting = [], {}, {}
     for pairing in pairings:
         networks = [weights[job] for job in pairing.jobs]
-        others = [known_by(name, jobs[0].settings.pinned_agents) for name in _others_in(pairing)]
-        files.append(file := kept / _file_name(pairing, networks, others, matches))
-        if results := _kept(file, pairing):
+        others = {
+            name: known_by(name, jobs[0].settings.pinned_agents) for name in _others_in(pairing)
+        }
+        may_have_changed = any(has_users_code for _, has_users_code in others.values())
+        files.append(file := kept / _file_name(pairing, networks, list(others.items()), matches))
+        if not may_have_changed and (results := _kept(file, pairing)):
             found[file] = results
         else:
             waiting[file] = pairing, networks

@@ -110,7 +110,7 @@ def _condition_named(name: str | None, conditions: Collection[str]) -> str | Non
         return name
     alike = [one for one in conditions if one.lower().split() == name.lower().split()]
     if not alike:
-        raise unknown("baseline", name, map(repr, conditions))
+        raise unknown("baseline", name, conditions)
     return alike[0]
 
 

@@ -7,15 +7,18 @@ _NOTE = "Means over seeds, with 95% intervals."
 
 
 def yardstick_table(measured: Measurements, yardstick: str) -> Table:
-    rows, gains = list[Row](), measured.differences(yardstick)
+    rows, differences = list[Row](), measured.differences(yardstick)
     for name, figures in measured.against(yardstick).items():
         seeds = len(measured.runs[name])
         costs = (f"{cost.mean:,.0f}" for cost in means_of(measured.costs(name)).values())
-        own_gains = _cells(gains.get(name, {}), "+z") if gains else ()
-        rows.append([name, str(seeds), *costs, *_cells(figures), *own_gains])
+        own = _cells(differences.get(name, {}), "+z") if differences else ()
+        rows.append([name, str(seeds), *costs, *_cells(figures), *own])
     header, note = ["", "seeds", "steps", "seconds", "% won", "margin"], _NOTE
-    if gains:
-        header, note = [*header, "gain in % won", "gain in margin"], note + _gain_note(measured)
+    if differences:
+        header, note = (
+            [*header, "difference in % won", "in margin"],
+            note + _baseline_note(measured),
+        )
     return Table(f"Against {yardstick}", header, rows, note)
 
 
@@ -25,10 +28,10 @@ def exploitability_table(measured: Measurements, yardstick: str) -> Table:
     rows = {name: [name, one.show("z.4f")] for name, one in exact.items()}
     header = ["", "points a round"]
     note = f"Of the policy that each algorithm declares, at the end. {_NOTE}"
-    if gains := _exploitabilities(measured.differences(yardstick)):
-        header, note = [*header, "gain"], note + _gain_note(measured)
+    if differences := _exploitabilities(measured.differences(yardstick)):
+        header, note = [*header, "difference"], note + _baseline_note(measured)
         for name, row in rows.items():
-            row.append(gains[name].show("+z.4f") if name in gains else "")
+            row.append(differences[name].show("+z.4f") if name in differences else "")
     return Table("Exploitability", header, list(rows.values()), note)
 
 
@@ -45,8 +48,8 @@ def _exploitabilities(by_condition: dict[str, Figures]) -> dict[str, Estimate]:
     return {name: mean for name, mean in means.items() if mean}
 
 
-def _gain_note(measured: Measurements) -> str:
-    return f" A gain is the difference from {measured.baseline}, paired by seed."
+def _baseline_note(measured: Measurements) -> str:
+    return f" Differences are from {measured.baseline}, paired by seed."
 
 
 def _cells(figures: Figures, sign: str = "") -> tuple[str, str]:

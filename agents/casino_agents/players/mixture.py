@@ -1,7 +1,7 @@
 """A population as one agent: a mixed strategy over its members."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from casino_agents.common.chances import Chances, declares, stated_chances
 from casino_agents.players.composite import Composite
 from casino_agents.players.contracts import games_of
+from casino_agents.players.naming import expanded
 from casino_agents.players.registry import Entry, as_agent, label_of
 from casino_env import CasinoError, Move, View
 from casino_env.lowlevel import Array, derived_seed, shown
@@ -21,7 +22,7 @@ class Mixture(Composite):
     """Draws one of `agents` at each `reset(seed)`, which then plays the whole episode.
 
     Args:
-        agents: Names or agents; or a mapping from those to weights, such as `Results.nash_mixture`.
+        agents: Names or agents; or a mapping from those to weights.
         weights: In proportion to which they are drawn. By default all are alike.
     """
 
@@ -39,6 +40,8 @@ class Mixture(Composite):
         if isinstance(agents, str) or not isinstance(agents, Iterable):
             raise CasinoError(f"a mixture needs a list of agents, not {shown(agents)}")
         entries = list(agents)
+        if weights is None:
+            entries = [one for entry in entries for one in _with_snapshots(entry)]
         shares = _shares([1] * len(entries) if weights is None else weights, len(entries))
         drawn = [entry for entry, share in zip(entries, shares, strict=True) if share]
         super().__init__(map(as_agent, drawn))
@@ -89,6 +92,10 @@ class Mixture(Composite):
             )
 
 
+def _with_snapshots(entry: Entry) -> Sequence[Entry]:
+    return expanded(entry) if isinstance(entry, str) else [entry]
+
+
 def _shares(weights: Iterable[float], count: int) -> Array:
     if not count:
         raise CasinoError("a mixture needs at least one agent")
@@ -96,8 +103,8 @@ def _shares(weights: Iterable[float], count: int) -> Array:
     are_numbers = all(isinstance(one, Real) and one >= 0 for one in given)
     if not (len(given) == count and are_numbers and 0 < sum(given) < math.inf):
         raise CasinoError(
-            f"a mixture needs a weight from 0 up for each of its {count} agents, and not all 0, "
-            f"not {shown(given or weights)}"
+            f"a mixture needs a weight from 0 up for each agent, {count} in all and not all 0, "
+            f"but was given {shown(given or weights)}"
         )
     return np.array(given, np.float64) / sum(given)
 

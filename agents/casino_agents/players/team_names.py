@@ -11,7 +11,6 @@ from casino_agents.players.catalogue import built_in
 from casino_env import CasinoError
 from casino_env.lowlevel import warn, with_home
 
-_CLASS_IN_MODULE = re.compile(r"\w+(\.\w+)*(?<!\.py):[^\W\d]\w*")
 _MOST_SIGNS = 64  # each is tried as the place to split
 
 
@@ -44,9 +43,12 @@ def _is_known(name: str) -> bool:
         source, _ = split_options(name)
     except CasinoError:
         return False
-    file = source.rpartition(":")[0]
-    is_class = file.endswith(".py") and os.path.isfile(with_home(file))  # noqa: PTH113
-    return bool(_is_ours(source) or is_class or _CLASS_IN_MODULE.fullmatch(source))
+    place, _, member = source.rpartition(":")
+    if place.endswith(".py"):
+        has_place = os.path.isfile(with_home(place))  # noqa: PTH113 (Path's may raise)
+    else:
+        has_place = all(part.isidentifier() for part in place.split("."))
+    return _is_ours(source) or (has_place and member.isidentifier())
 
 
 def _is_ours(source: str) -> bool:

@@ -1,6 +1,7 @@
 """The games of a review: read from records, or played for it."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.log import LOG, read_header
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.record_names import RECORDS, record_name, sides_in
+from casino_agents.arena.record_names import RECORDS, sides_in
 from casino_agents.arena.tournament import deals_of_units
 from casino_agents.common.settings_files import SETTINGS_FILE
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
@@ -18,7 +19,10 @@ from casino_agents.parallel.base import Executor
 from casino_agents.players.catalogue import built_in
 from casino_agents.players.registry import name_of
 from casino_env import CasinoError, Game
-from casino_env.lowlevel import as_path, with_home
+from casino_env.lowlevel import as_path, read_text, with_home
+
+# Our own records that stop just before a blunder or a fault.
+_EXCERPT = re.compile(r"worst-[0-9]+|casino-fault-[0-9a-f]+")
 
 
 class NamedGame(NamedTuple):
@@ -64,13 +68,15 @@ def _read(subject: object, number: int) -> Iterator[NamedGame]:
     labels = _labels_of_tournament(files[0].absolute().parent.parent)
     for file in files:
         sides = _by_seat(game := Game.load(file))
-        yield NamedGame(str(file), game, sides_in(file.name, len(sides), labels) or sides)
+        named = sides_in(file.name, read_text(file, "record"), len(sides), labels)
+        yield NamedGame(str(file), game, named or sides)
 
 
 def _records_in(folder: Path) -> list[Path]:
     if (folder / RECORDS).is_dir():
         folder /= RECORDS
-    if not (files := sorted(folder.glob("[!.]*.[tT][xX][tT]"))):
+    texts = folder.glob("[!.]*.[tT][xX][tT]")
+    if not (files := sorted(file for file in texts if not _EXCERPT.fullmatch(file.stem))):
         raise CasinoError(
             f"{str(folder)!r} has no records, which end in .txt; casino eval --records writes them"
         )
@@ -107,7 +113,7 @@ def play_games(
     for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):
         for index, record in enumerate(outcome.records):
             deal, own = divmod(index, conditions.sides)
-            name = record_name(list(sent), unit.a.label, unit.b.label, unit.deals[deal], own)
+            name = f"{unit.a.label} in seat {own} of deal {unit.deals[deal]}"
             sides = [unit.a.label if side == own else other for side in range(conditions.sides)]
             games.append(NamedGame(name, Game.from_record(record), sides))
     return games

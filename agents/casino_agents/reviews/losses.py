@@ -52,7 +52,6 @@ class Ledger:
         return all(np.count_nonzero(rounds) > 1 for rounds in self._rounds.values())
 
     def sides(self, judged: Sequence[Judged]) -> dict[str, SideReview]:
-        """The one that loses least comes first."""
         deals, sides = sorted({move.deal for move, _ in judged}), {}
         for side, rounds in self._rounds.items():
             if own := [one for one in judged if one[0].side == side]:
@@ -66,7 +65,7 @@ class Ledger:
                     {deal: self._loss(side, _having(own, "deal", deal)) for deal in deals},
                     {kind: self._loss(side, _having(own, "kind", kind)) for kind in KINDS},
                 )
-        return dict(sorted(sides.items(), key=lambda named: named[1].loss.points))
+        return sides
 
     def _loss(self, side: str, judged: Iterable[Judged]) -> Loss:
         rounds = self._rounds[side]

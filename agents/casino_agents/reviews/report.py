@@ -32,11 +32,12 @@ class Review(Tabular):
         self.games = {one.name: one.game for one in games}
         self.moves = [move for move, _ in judged]
         self._ledger = Ledger(games, settings["samples"])
-        self.sides = self._ledger.sides(judged)
+        sides = self._ledger.sides(judged).items()
+        self.sides = dict(sorted(sides, key=lambda named: named[0] == settings["against"]))
         # Picked by the first sample, so that the losses shown were not picked for being large.
         suspects = sorted(judged, key=lambda one: -one[1].suspected)
-        picked = [move for move, _ in suspects if move.loss > 0][:worst]
-        self.worst = sorted(picked, key=lambda move: -move.loss)
+        distinct = {(move.position, move.move): move for move, _ in suspects if move.loss > 0}
+        self.worst = sorted(list(distinct.values())[:worst], key=lambda move: -move.loss)
 
     def to_dict(self) -> dict[str, Any]:
         """What `to_json` writes."""

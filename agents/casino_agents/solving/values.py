@@ -1,6 +1,6 @@
 """What strategies are worth: values passed up a tree, and best responses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,16 +74,11 @@ def behaviour(level: Level, plan: Array, elsewhere: Array) -> Array:
 
 def best_response_margin(tree: Tree, profile: Profile, place: int) -> float:
     """What a player at `place` can expect at most, who knows the other's strategy."""
-    values = tree.margins.astype(np.float64)
-    for deal in reversed(tree.deals):
-        reaches = _reaches(tree, profile, deal, place)
-        for depth in reversed(deal):
-            level, chances, reach = tree.levels[depth], profile[depth], reaches.pop()
-            values = entering(level, values)
-            if _is_turn_of(level, place):
-                chances = best_choices(level, reach * values)
-            values = expected(level, chances, values)
-    return SIGNS[place] * float(values.item())
+
+    def choose(depth: int, reach: Array, values: Array) -> Array:
+        return best_choices(tree.levels[depth], reach * values)
+
+    return _margin_of_response(tree, profile, place, choose)
 
 
 class Worths(NamedTuple):
@@ -97,22 +92,35 @@ class Worths(NamedTuple):
 
 def worths_of_choices(tree: Tree, profile: Profile, place: int) -> dict[int, Worths]:
     """By depth, for the turns of `place`."""
-    values, found = tree.margins.astype(np.float64), {}
+    found, in_the_dark = {}, {depth for deal in tree.deals for depth in tree.hidden_part(deal)}
+
+    def choose(depth: int, reach: Array, values: Array) -> Array:
+        level = tree.levels[depth]
+        is_unreached = np.bincount(level.choices, reach) == 0
+        beliefs = np.where(is_unreached[level.choices], 1.0, reach)
+        beliefs /= np.bincount(level.choices, beliefs)[level.choices]
+        margins = SIGNS[place] * np.bincount(level.choices, beliefs * values)
+        found[depth] = Worths(margins, is_unreached[level.bounds[:-1]] & (depth in in_the_dark))
+        return best_choices(level, beliefs * values)
+
+    _margin_of_response(tree, profile, place, choose)
+    return found
+
+
+def _margin_of_response(
+    tree: Tree, profile: Profile, place: int, choose: Callable[[int, Array, Array], Array]
+) -> float:
+    """`choose` gives the chances of `place` at a depth, from each edge's reach and value."""
+    values = tree.margins.astype(np.float64)
     for deal in reversed(tree.deals):
         reaches = _reaches(tree, profile, deal, place)
         for depth in reversed(deal):
             level, chances, reach = tree.levels[depth], profile[depth], reaches.pop()
             values = entering(level, values)
             if _is_turn_of(level, place):
-                is_unreached = np.bincount(level.choices, reach) == 0
-                beliefs = np.where(is_unreached[level.choices], 1.0, reach)
-                beliefs /= np.bincount(level.choices, beliefs)[level.choices]
-                margins = SIGNS[place] * np.bincount(level.choices, beliefs * values)
-                is_guess = is_unreached[level.bounds[:-1]] & (depth in tree.hidden_part(deal))
-                found[depth] = Worths(margins, is_guess)
-                chances = best_choices(level, beliefs * values)
+                chances = choose(depth, reach, values)
             values = expected(level, chances, values)
-    return found
+    return SIGNS[place] * float(values.item())
 
 
 def _reaches(tree: Tree, profile: Profile, deal: range, place: int) -> list[Array]:

@@ -100,6 +100,7 @@ def progress_plot(results: Standings) -> bytes:
         others = [rating for rating in results.ratings if rating.agent not in results.stages]
         for number, rating in enumerate(others, len(runs)):
             handles.append(axes.axhline(rating.elo, color=f"C{number}", linestyle="--"))
+            axes.axhspan(*rating.elo_ci, color=f"C{number}", alpha=0.12, linewidth=0)
         names = [*runs, *(rating.agent for rating in others)]
         # A label that begins with an underscore would be left out.
         legend = axes.legend(handles, ["name"] * len(names), loc=(1.02, 0), frameon=False)

@@ -14,7 +14,7 @@ from casino_agents.arena.stats.intervals import Interval, Margin, mean_a_round, 
 from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_agents.arena.stats.ratings import Rating, rate
 from casino_agents.arena.tally import DEAL_COUNTS
-from casino_agents.players.naming import Stage
+from casino_agents.players.naming import stage_of
 from casino_agents.players.text.agent import Replies
 from casino_env import CasinoError
 from casino_env.lowlevel import SOURCES, Array, require_choice
@@ -80,13 +80,16 @@ class Standings:
     def __init__(
         self,
         conditions: Conditions,
-        agents: Sequence[str],
+        agents: Mapping[str, str | None],
         outcomes: Mapping[Pairing, Sequence[UnitResult]],
         anchors: Mapping[str, float],
         provenance: Provenance,
-        stages: Mapping[str, Stage],
     ) -> None:
-        self.provenance, self.stages = provenance, dict(stages)
+        self.provenance, self.names = provenance, dict(agents)
+        """By label, the name that each agent was made from, or None for an object."""
+        self.stages = {
+            label: at for label, name in agents.items() if name and (at := stage_of(name))
+        }
         self.conditions, self.agents, self.anchors = conditions, tuple(agents), dict(anchors)
         self._counts = {pairing: _joined(parts) for pairing, parts in outcomes.items()}
         self._tallies: dict[str, Counter[str]] = {agent: Counter() for agent in agents}

@@ -73,7 +73,7 @@ class TextAgent:
         for _ in range(self.tries):
             self._count("prompts")
             if not isinstance(reply := self.ask(prompt), str):
-                raise CasinoError(f"ask must return text, not a {type(reply).__name__}")
+                raise CasinoError(f"ask must return text, not {type(reply).__name__}")
             try:
                 checked_moves(view, [move := move_in(reply, numbered)])
                 return move
