@@ -112,8 +112,8 @@ def play_games(
     games, other = [], opponent.label if both_sides else None
     for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):
         for index, record in enumerate(outcome.records):
-            deal, own = divmod(index, conditions.sides)
-            name = f"{unit.a.label} in seat {own} of deal {unit.deals[deal]}"
+            game, own = Game.from_record(record), index % conditions.sides
+            name = f"{unit.a.label} in seat {own} with seed {game.seed}"
             sides = [unit.a.label if side == own else other for side in range(conditions.sides)]
-            games.append(NamedGame(name, Game.from_record(record), sides))
+            games.append(NamedGame(name, game, sides))
     return games
