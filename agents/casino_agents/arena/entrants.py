@@ -81,13 +81,14 @@ def enter_one(entry: Entry, pins: Sequence[str] = ()) -> Entrant:
     return _entrant(label_of(entry), entry, pins)
 
 
+def is_group(given: object) -> bool:
+    """Whether it holds entries, and is not one itself."""
+    is_one = hasattr(given, "choose") or isinstance(given, str | bytes)
+    return isinstance(given, Iterable) and not is_one
+
+
 def _labelled(group: Any) -> Iterable[tuple[Any, Any]]:
-    if (
-        hasattr(group, "choose")
-        or isinstance(group, str | bytes)
-        or not isinstance(group, Iterable)
-    ):
-        group = [group]
+    group = group if is_group(group) else [group]
     if not isinstance(group, Mapping):
         return [(label_of(one), one) for entry in group for one in _snapshots(entry) or [entry]]
     labelled: list[tuple[Any, Any]] = []

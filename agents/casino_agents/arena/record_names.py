@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 RECORDS = "records"
 """The folder that they lie in."""
 
+_Other = TypeVar("_Other")
 _NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
 _NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
 
@@ -18,7 +20,7 @@ def record_name(labels: Sequence[str], a: str, b: str, deal: int, a_side: int) -
     return f"{first}-v-{second}-deal{deal}-seat{a_side}.txt"
 
 
-def sides_of(a: str, b: str, a_side: int, sides: int) -> list[str]:
+def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
     return [a if side == a_side else b for side in range(sides)]
 
 

@@ -26,7 +26,6 @@ class Command(Flags):
     def run(self) -> None:
         from casino_agents.common.storage import is_free_for
         from casino_agents.common.table import printable
-        from casino_agents.reviews.review import review
         from casino_agents.web.replay import PAGE_MARK, replay_page, require_short
         from casino_env import CasinoError, Game
         from casino_env.lowlevel import as_path, write_text
@@ -39,8 +38,12 @@ class Command(Flags):
             raise CasinoError(f"{str(out)!r} exists and is no replay; name another file with --out")
         require_short(game)
         with output_to_stderr():
-            found = review(game, judge=self.judge) if self.review or self.judge else None
-            marks, judge = (found.moves, found.settings["judge"]) if found else ([], "")
+            marks, judge = [], ""
+            if self.review or self.judge:
+                from casino_agents.reviews.review import review  # loads the arena and SciPy
+
+                found = review(game, judge=self.judge)
+                marks, judge = found.moves, found.settings["judge"]
             page = replay_page(game, printable(record.name), self.agent, marks, judge)
             write_text(out, page, "page")
         print(out.absolute().as_uri())

@@ -76,6 +76,9 @@ class Measurements:
         keys = "steps", "seconds"
         return {key: {seed: summaries[seed][key] for seed in summaries} for key in keys}
 
+    def mean_costs(self, condition: str) -> dict[str, float]:
+        return {key: fmean(own.values()) for key, own in self.costs(condition).items()}
+
     def between(self, a: str, b: str) -> Figures:
         return self._results.get((a, b, None), {})
 

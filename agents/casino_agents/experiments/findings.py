@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from casino_agents.common.latex import TABLES_FILE
@@ -40,15 +39,12 @@ class Findings(Tabular):
         """The cause, by run folder."""
         self._measured = Measurements(self.runs, results, baseline)
 
-    def _cost(self, condition: str) -> dict[str, float]:
-        return {key: fmean(own.values()) for key, own in self._measured.costs(condition).items()}
-
     @property
     def summary(self) -> list[dict[str, Any]]:
         """For each yardstick and condition: the cost, the result, and any exploitability."""
         rows = (
             {"condition": name, "seeds": len(self.runs[name])}
-            | self._cost(name)
+            | self._measured.mean_costs(name)
             | _flat(figures)
             | {"against": yardstick}
             for yardstick in self.against

@@ -10,7 +10,7 @@ def yardstick_table(measured: Measurements, yardstick: str) -> Table:
     rows, differences = list[Row](), measured.differences(yardstick)
     for name, figures in measured.against(yardstick).items():
         seeds = len(measured.runs[name])
-        costs = (f"{cost.mean:,.0f}" for cost in means_of(measured.costs(name)).values())
+        costs = (f"{cost:,.0f}" for cost in measured.mean_costs(name).values())
         own = _cells(differences.get(name, {}), "+z") if differences else ()
         rows.append([name, str(seeds), *costs, *_cells(figures), *own])
     header, note = ["", "seeds", "steps", "seconds", "% won", "margin"], _NOTE

@@ -53,6 +53,11 @@ class Moves(NamedTuple):
     def at(self, index: Any) -> "Moves":
         return Moves(self.openings[index], self.tables[index])
 
+    def ranked_by(self, values: Array) -> dict[Move, float]:
+        """Each move with its value, the best first."""
+        moves = map(decode_move, self.openings.tolist(), self.tables.tolist())
+        return dict(sorted(zip(moves, values.tolist(), strict=True), key=lambda pair: -pair[1]))
+
 
 class Odds(NamedTuple):
     """Whole moves and their chances, for several games. A move's chance may come in parts."""

@@ -20,7 +20,6 @@ from casino_env.lowlevel import (
     Array,
     States,
     copy_records,
-    decode_move,
     entry,
     moves_made,
     pick_records,
@@ -78,9 +77,8 @@ class NashAgent(Transparent):
         if moves is not None:
             steps = move_steps(*checked_moves(view, moves))
             choices = level.find(place.infosets.repeat(len(steps)), steps)
-        margins = place.equilibrium.worths[place.depth].margins[choices].tolist()
-        valued = map(decode_move, *(part.tolist() for part in split_steps(level.steps[choices])))
-        return dict(sorted(zip(valued, margins, strict=True), key=lambda pair: -pair[1]))
+        margins = place.equilibrium.worths[place.depth].margins[choices]
+        return Moves(*split_steps(level.steps[choices])).ranked_by(margins)
 
     def is_off_path(self, view: View) -> bool:
         """Whether `values` takes all legal hands as alike, for want of any better belief."""

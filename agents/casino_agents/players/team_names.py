@@ -16,12 +16,14 @@ _MOST_SIGNS = 64  # each is tried as the place to split
 
 def members_of(name: str) -> list[str]:
     """The names of both partners, or else the one name."""
+    if "+" not in name:
+        return [name]
     is_known = _is_known(name)
     signs = [found.start() for found in re.finditer(r"\+", name)][:_MOST_SIGNS]
     splits = [[name[:at].strip(), name[at + 1 :].strip()] for at in signs]
     known = [sum(map(_is_known, halves)) for halves in splits]
     # With one half unknown, the error will name just that one.
-    if max(known, default=0) < (2 if is_known else 1):
+    if max(known) < (2 if is_known else 1):
         return [name]
     best = known.index(max(known))
     return [name] if is_known and _is_in_an_option(name, signs[best]) else splits[best]

@@ -11,7 +11,7 @@ from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.log import LOG, read_header
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.record_names import RECORDS, sides_in
+from casino_agents.arena.record_names import RECORDS, sides_in, sides_of
 from casino_agents.arena.tournament import deals_of_units
 from casino_agents.common.settings_files import SETTINGS_FILE
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
@@ -114,6 +114,6 @@ def play_games(
         for index, record in enumerate(outcome.records):
             game, own = Game.from_record(record), index % conditions.sides
             name = f"{unit.a.label} in seat {own} with seed {game.seed}"
-            sides = [unit.a.label if side == own else other for side in range(conditions.sides)]
+            sides = sides_of(unit.a.label, other, own, conditions.sides)
             games.append(NamedGame(name, game, sides))
     return games

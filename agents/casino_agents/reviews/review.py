@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES, Conditions
-from casino_agents.arena.entrants import Entrant, Entries, enter, enter_one
+from casino_agents.arena.entrants import Entrant, Entries, enter, enter_one, is_group
 from casino_agents.common.progress import progress_bar
 from casino_agents.common.versions import newest_pins, package_version
 from casino_agents.parallel.base import Executor
@@ -83,8 +83,8 @@ def review(
 
 
 def _each_of(group: Any) -> list[Any]:
-    is_one = isinstance(group, str | bytes | Mapping) or hasattr(group, "choose")
-    return [group] if is_one or not isinstance(group, Iterable) else list(group)
+    """A mapping stays whole, for its labels."""
+    return list(group) if is_group(group) and not isinstance(group, Mapping) else [group]
 
 
 def _recorded_games(given: Sequence[Any]) -> list[NamedGame]:

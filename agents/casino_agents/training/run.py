@@ -38,7 +38,6 @@ SUMMARY_FILE = "run.json"
 METRICS_FILE = "metrics.csv"
 CURVE_PICTURE = "learning_curve.png"
 CHECKPOINT_FILE = "checkpoint.safetensors"
-RESULTS_FILE = "results.json"
 
 
 @dataclass(frozen=True)

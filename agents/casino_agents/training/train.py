@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from casino_agents.arena.results import RESULTS_FILE
 from casino_agents.arena.tournament import evaluate
 from casino_agents.common.extras import require_extra
 from casino_agents.common.threads import torch_threads
@@ -16,7 +17,6 @@ from casino_agents.training.memory import check_training_memory, out_of_memory_i
 from casino_agents.training.request import as_changes, resolve_request
 from casino_agents.training.run import (
     CHECKPOINT_FILE,
-    RESULTS_FILE,
     Run,
     folder_as_name,
     name_for_side,

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -10,12 +10,14 @@ from markupsafe import Markup
 from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent, reads_history
-from casino_agents.reviews.moves import ReviewedMove
 from casino_agents.web.match import agents_for, checked_choice
 from casino_agents.web.pages import render
 from casino_agents.web.scoring import score_sheets
 from casino_env import CasinoError, Game, Move, describe, encode
 from casino_env.lowlevel import SvgWriter, draw_table
+
+if TYPE_CHECKING:
+    from casino_agents.reviews.moves import ReviewedMove
 
 MAX_MOVES = 5_000
 PAGE_MARK = '<meta name="generator" content="casino-env">'
@@ -38,7 +40,7 @@ class Frame(NamedTuple):
     move: Move | None
     """The one that follows."""
     opinion: Opinion | None
-    mark: ReviewedMove | None
+    mark: "ReviewedMove | None"
 
 
 def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
@@ -71,7 +73,7 @@ def replay_page(
     game: Game,
     title: str,
     agent: str | None = None,
-    marks: Iterable[ReviewedMove] = (),
+    marks: Iterable["ReviewedMove"] = (),
     judge: str = "",
     first_move: int = 1,
 ) -> str:

@@ -25,7 +25,6 @@ from casino_env.lowlevel import (
     NO_OPENING,
     Array,
     States,
-    decode_move,
     require_integer,
     shown,
 )
@@ -103,8 +102,7 @@ class SearchAgent(Player):
             considered = shortlist(known, MAX_LEGAL_ACTIONS) if is_solvable(known) else proposed
             valued = considered.at(considered.openings != NO_OPENING)
             margins = self._margins(valued, known, pages)
-        found = map(decode_move, valued.openings.tolist(), valued.tables.tolist())
-        return dict(sorted(zip(found, margins.tolist(), strict=True), key=lambda pair: -pair[1]))
+        return valued.ranked_by(margins)
 
     def _margins(
         self, moves: Moves, known: States, pages: Array, compared_with: Moves | None = None
