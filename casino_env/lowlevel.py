@@ -73,7 +73,7 @@ from casino_env.rules.holding import capture_value, held_values
 from casino_env.rules.journal import PAGE, note_move, play_move, start_page
 from casino_env.rules.legality import is_legal, richest_table
 from casino_env.rules.listing import TOO_MANY, list_moves, list_openings
-from casino_env.rules.notation import CARD_NAMES, card_number, card_set, spell
+from casino_env.rules.notation import CARD_NAMES, card_set, spell
 from casino_env.rules.options import (
     MAX_HAND_SIZE,
     MAX_MOVES,
@@ -137,15 +137,18 @@ from casino_env.envs.settings import ENVIRONMENT_VERSION, reset_options
 from casino_env.envs.spaces import action_space, observation_space
 from casino_env.game import engine
 from casino_env.game.engine import Core
-from casino_env.game.explain import refusal
+from casino_env.game.explain import duty_for, refusal
 from casino_env.game.fields import read_rules
 from casino_env.game.game import check_seed, game_from_state
-from casino_env.game.legal import MAX_LISTED_MOVES, falls_into_groups
+from casino_env.game.legal import MAX_LISTED_MOVES
 from casino_env.game.move import as_move, decode_move, encode_move
-from casino_env.game.picture import svg_of
-from casino_env.game.picture.svg import SvgWriter
+from casino_env.game.picture.move import MOVE_HEIGHT, draw_move
+from casino_env.game.picture.svg import SvgWriter, to_svg
 from casino_env.game.picture.table import draw_table
+from casino_env.game.pointing import builds_meant
+from casino_env.game.seat_names import SeatNames
 from casino_env.game.situation import EPISODES, Episode, Situation
+from casino_env.rules.description import headline, topics
 
 # isort: split
 # For all that takes a user's input: checks, errors and files.

@@ -9,7 +9,7 @@ from casino_env.game.situation import EPISODES, Episode
 from casino_env.rules.options import Rules
 
 ENVIRONMENT_VERSION = 0
-"""Goes up with any change to the rules, deals, action ids, observation or rewards."""
+"""Goes up with any change to the rules, shuffles, action ids, observation or rewards."""
 
 Reward = Literal["win", "margin", "dense"]
 Illegal = Literal["raise", "forfeit"]

@@ -1,6 +1,6 @@
 """Saying which rule a move breaks. The engine alone decides whether it does."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from casino_env.errors import IllegalMoveError
 from casino_env.game import engine
@@ -9,6 +9,7 @@ from casino_env.game.move import Build, Move
 from casino_env.game.situation import Situation
 from casino_env.rules.cards import HIGH_ACE, TEN, Cards, pips
 from casino_env.rules.notation import card_number, card_set, spell
+from casino_env.rules.options import Rules
 
 
 def refusal(game: Situation, move: Move) -> IllegalMoveError:
@@ -21,7 +22,7 @@ def opening_fault(game: Situation, kind: str, card: str, value: int) -> str:
     for fault in _card_faults(game, kind, card, value):
         return fault
     if kind == "build" and not any(engine.backing(game.core.states, _rest(game, card), value)):
-        return f"a build of {value} needs a card of that value left in hand"
+        return _unbacked(game, value)
     for fault in _duty_faults(game, card, used=0):
         return f"nothing on the table fits it, given that {fault}"
     return "nothing on the table fits it"
@@ -43,8 +44,8 @@ def _card_faults(game: Situation, kind: str, card: str, value: int) -> Iterator[
     if kind == "trail":
         owned = [build for build in game.builds if build.owner == game.turn]
         yield from (f"the owner of the build {build} may not trail" for build in owned)
-    if kind == "build" and not game.rules.royal and pips(card_number(card)) > TEN:
-        yield "face cards take part in no build"
+    if kind == "build":
+        yield from face_faults(game, [card])
     if kind == "build" and not game.rules.royal and value > TEN:
         yield f"a build's value is at most {TEN}"
     if kind == "build" and game.rules.royal and value == 1:
@@ -54,71 +55,129 @@ def _card_faults(game: Situation, kind: str, card: str, value: int) -> Iterator[
 def _duty_faults(game: Situation, card: str, used: Cards) -> Iterator[str]:
     neglected = engine.owed_by_mover(game.core.states, _rest(game, card)) & ~used
     for build in game.builds:
-        if card_set(build.cards) & neglected and game.rules.duty == "resolve":
-            yield f"the owner of the build {build} must capture it or build on it"
-        elif card_set(build.cards) & neglected:
-            yield f"the owner of the build {build} must keep a card that takes it"
+        if card_set(build.cards) & neglected:
+            yield f"the owner of the build {build} must {duty_for(game.rules, build)}"
+
+
+def duty_for(rules: Rules, build: Build) -> str:
+    """What its owner must do, under rules that have a duty."""
+    if rules.duty == "keep":
+        return "keep a card that takes it"
+    can_grow = rules.extend_multiple or not build.multiple
+    return "capture it or build on it" if can_grow else "capture it"
 
 
 def _faults(game: Situation, move: Move) -> Iterator[str]:
+    if move.kind == "build" and not game.over:  # a face card is the cause of a value above ten
+        yield from face_faults(game, move.table)
     yield from _card_faults(game, move.kind, move.card, move.value)
-    builds = [build for build in game.builds if build.cards & move.table]
-    loose = move.table.difference(*(build.cards for build in builds))
+    yield from table_faults(game, move.table)
+    faults = _capture_faults if move.kind == "capture" else _build_faults
+    yield from faults(game, move, *items_among(game, move.table))
+    yield from _duty_faults(game, move.card, card_set(move.table))
+    yield "the rules don't allow it here"
+
+
+def items_among(game: Situation, cards: frozenset[str]) -> tuple[frozenset[str], list[Build]]:
+    """Those of `cards` that are in no build, and the builds that the others are in."""
+    builds = [build for build in game.builds if build.cards & cards]
+    return cards.difference(*(build.cards for build in builds)), builds
+
+
+def table_faults(game: Situation, cards: frozenset[str]) -> Iterator[str]:
+    loose, builds = items_among(game, cards)
     if absent := loose - set(game.loose):
         yield f"{spell(absent)} is not on the table"
     for build in builds:
-        if build.cards - move.table:
+        if build.cards - cards:
             yield f"the build {build} can only be used whole"
-    faults = _capture_faults if move.kind == "capture" else _build_faults
-    yield from faults(game, move, loose, builds)
-    yield from _duty_faults(game, move.card, card_set(move.table))
-    yield "the rules don't allow it here"
+
+
+def face_faults(game: Situation, cards: Collection[str]) -> Iterator[str]:
+    """Of cards that are to go into a build."""
+    if _faces(game, cards):
+        yield "face cards take part in no build"
+
+
+def _faces(game: Situation, cards: Collection[str]) -> list[str]:
+    return [] if game.rules.royal else [card for card in cards if total([card]) > TEN]
+
+
+def total(cards: Collection[str]) -> int:
+    return sum(pips(card_number(card)) for card in cards)
+
+
+def _group_faults(cards: frozenset[str], value: int) -> Iterator[str]:
+    if falls_into_groups(card_set(cards), value):
+        return
+    if len(cards) == 1:
+        yield f"{spell(cards)} makes {total(cards)}, not {value}"
+    else:
+        yield f"{spell(cards)} make {total(cards)}, and can't be split into groups of {value}"
 
 
 def _capture_faults(
     game: Situation, move: Move, loose: frozenset[str], builds: list[Build]
 ) -> Iterator[str]:
-    value = _value(game, move.card)
-    if value > TEN and not game.rules.royal:
+    is_high_ace = game.rules.royal and move.card[0] == "A"
+    value = HIGH_ACE if is_high_ace else total([move.card])
+    if _faces(game, [move.card]):
         if builds or any(card[0] != move.card[0] for card in loose):
             yield "a face card takes only loose cards of its own rank"
         if len(loose) > 1 and not game.rules.multi_face_capture:
             yield "a face card takes exactly one card"
+    elif _faces(game, loose):
+        yield "a face card is in no sum, and falls only to a card of its own rank"
     for build in builds:
         if build.value != value:
             yield f"the build {build} falls only to a card of value {build.value}"
-    if not falls_into_groups(card_set(loose), value):
-        yield f"{spell(loose)} can't be split into groups of {value}"
+    for fault in _group_faults(loose, value):
+        yield f"an ace in hand is worth {HIGH_ACE}, and " * is_high_ace + fault
 
 
 def _build_faults(
     game: Situation, move: Move, loose: frozenset[str], builds: list[Build]
 ) -> Iterator[str]:
-    rules, value, added = game.rules, move.value, pips(card_number(move.card))
-    raised = [build for build in builds if build.value != value]
-    for build in builds:
-        if build.multiple and build in raised:
-            yield f"the multiple build {build} can never be raised"
-        if build.multiple and not rules.extend_multiple:
-            yield f"under these rules the multiple build {build} can only be captured"
-    if len(raised) > 1:
-        yield "a move can raise only one build"
-    if raised and raised[0].value + added != value:
-        yield f"{move.card} alone must bring the build {raised[0]} to {value}"
-    grouped = loose if raised else loose | {move.card}
-    if not falls_into_groups(card_set(grouped), value):
-        yield f"{spell(grouped)} can't be split into groups of {value}"
-    total = sum(pips(card_number(card)) for card in move.table) + added
-    if rules.two_item_builds and len(loose) + len(builds) > 1:
-        yield "under these rules the hand card goes with exactly one table item"
-    if rules.two_item_builds and loose and total != value:
+    rules, value = game.rules, move.value
+    yield from closed_faults(game, len(loose), builds)
+    yield from shape_faults(move.card, value, loose, builds)
+    is_single = total(move.table | {move.card}) == value
+    if rules.two_item_builds and loose and not is_single:
         yield f"under these rules the hand card and the loose card must add up to {value}"
     held, stageable = engine.backing(game.core.states, _rest(game, move.card), value)
-    own_single = total == value and all(build.owner == game.turn for build in raised)
-    if not held and not (stageable and own_single):
-        yield f"a build of {value} needs a card of that value left in hand"
+    if not held and not stageable:
+        yield _unbacked(game, value)
+    if not held and not is_single:
+        yield f"a multiple build of {value} needs a card of that value left in hand"
+    if not held and any(build.owner != game.turn for build in builds):
+        yield f"raising another's build to {value} needs a card of that value left in hand"
 
 
-def _value(game: Situation, card: str) -> int:
-    number = pips(card_number(card))
-    return HIGH_ACE if game.rules.royal and number == 1 else number
+def closed_faults(game: Situation, loose_cards: int, builds: list[Build]) -> Iterator[str]:
+    """Why the options let nothing be built on these items, whatever the value."""
+    for build in builds:
+        if build.multiple and not game.rules.extend_multiple:
+            yield f"under these rules the multiple build {build} can only be captured"
+    if game.rules.two_item_builds and loose_cards + len(builds) > 1:
+        yield "under these rules the hand card goes with exactly one table item"
+
+
+def shape_faults(
+    card: str, value: int, loose: frozenset[str], builds: list[Build]
+) -> Iterator[str]:
+    """Why the cards don't add up to a build of `value`, whoever holds what."""
+    raised = [build for build in builds if build.value != value]
+    for build in raised:
+        if build.multiple:
+            yield f"the multiple build {build} can never be raised"
+    if len(raised) > 1:
+        yield "a move can raise only one build"
+    if raised and raised[0].value + total([card]) != value:
+        yield f"{card} alone must bring the build {raised[0]} to {value}"
+    yield from _group_faults(loose if raised else loose | {card}, value)
+
+
+def _unbacked(game: Situation, value: int) -> str:
+    can_rise = game.rules.staged_builds and value < (HIGH_ACE if game.rules.royal else TEN)
+    staged = ", or cards that can raise it to the value of another there" * can_rise
+    return f"a build of {value} needs a card of that value left in hand{staged}"

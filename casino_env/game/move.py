@@ -15,7 +15,7 @@ from casino_env.rules.actions import (
     card_of,
     kind_of,
 )
-from casino_env.rules.cards import HIGH_ACE, Cards, pips
+from casino_env.rules.cards import HIGH_ACE, TEN, Cards, pips
 from casino_env.rules.notation import CARD_NAMES, card_names, card_number, card_set, spell
 from casino_env.rules.options import MAX_PLAYERS
 
@@ -125,7 +125,9 @@ def encode_move(move: Move) -> tuple[int, Cards]:
     if move.kind != "build":
         return (FIRST_TRAIL if move.kind == "trail" else FIRST_CAPTURE) + card, card_set(move.table)
     if move.value < pips(card):
-        raise IllegalMoveError(f"{move} is illegal: {move.card} alone is more than {move.value}")
+        too_high = f"{move.card} alone is more than {move.value}"
+        fault = f"a face card is in no build of {move.value}" if pips(card) > TEN else too_high
+        raise IllegalMoveError(f"{move} is illegal: {fault}")
     return build_action(card, move.value), card_set(move.table)
 
 

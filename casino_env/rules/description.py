@@ -13,8 +13,54 @@ _DUTIES = {
 }
 
 
+_NOTATION = (
+    "A card is written as its rank (A, 2 to 9, T for ten, J, Q, K) and its suit (C, D, H, S)."
+)
+
+# How a rule that is a switch reads when it is on, and when it is off.
+_SWITCHES = {
+    "staged_builds": ("builds in stages", "no builds in stages"),
+    "extend_multiple": ("multiple builds that may be added to", "no adding to multiple builds"),
+    "two_item_builds": ("builds on one table item at a time", "builds on any table items"),
+    "counterclockwise": ("counterclockwise play", "clockwise play"),
+    "royal": ("face cards that count", "face cards that don't count"),
+    "multi_face_capture": ("face cards that take several", "face cards that take one"),
+    "sweeps": ("a point for each sweep", "no points for sweeps"),
+    "partnerships": ("partners", "no partners"),
+    "spade_scoring": ("points for every spade", "no points for single spades"),
+    "draw": ("a card drawn after each turn", "no drawing"),
+}
+_DUTY_NAMES = {
+    "resolve": "a duty to resolve builds at once",
+    "keep": "a duty to keep a card for each build",
+    "none": "no duty for a build's owner",
+}
+
+
+def headline(rules: Any) -> str:
+    """The nearest preset and how the rules differ from it, as in "Royal Casino with partners"."""
+    preset, changes = rules.as_preset()
+    phrases = {name: words[not getattr(rules, name)] for name, words in _SWITCHES.items()} | {
+        "duty": _DUTY_NAMES[rules.duty],
+        "spades_points": f"{_counted(rules.spades_points, 'point')} for most spades",
+        "max_rounds": f"at most {_counted(rules.max_rounds, 'round')}",
+        "deck": f"a deck of {len(rules.deck.split())} cards",
+        "hand_size": f"hands of {_counted(rules.hand_size, 'card')}",
+        "table_size": f"{_counted(rules.table_size, 'card')} on the opening table",
+    }
+    differences = ", ".join(phrases[option] for option in changes if option != "target")
+    return f"{preset.capitalize()} Casino{' with ' * bool(differences)}{differences}"
+
+
 def in_words(rules: Any) -> str:
-    parts = {
+    parts = topics(rules)
+    parts["Cards"].insert(1, _NOTATION)
+    return "\n".join(f"{topic}. {' '.join(sentences)}" for topic, sentences in parts.items())
+
+
+def topics(rules: Any) -> dict[str, list[str]]:
+    """Every rule in force as a sentence, by topic."""
+    return {
         "Cards": _cards(rules),
         "Deal": _deal(rules),
         "Turn": ["You play one card from your hand, to trail, capture or build."],
@@ -32,7 +78,6 @@ def in_words(rules: Any) -> str:
             f"If it is undecided after {_counted(rules.max_rounds, 'round')}, nobody wins.",
         ],
     }
-    return "\n".join(f"{topic}. {' '.join(sentences)}" for topic, sentences in parts.items())
 
 
 def _counted(number: int, thing: str) -> str:
@@ -47,7 +92,6 @@ def _cards(rules: Any) -> list[str]:
     )
     return [
         f"The deck has {'all 52 cards' if is_full else f'only {rules.deck}'}.",
-        "A card is written as its rank (A, 2 to 9, T for ten, J, Q, K) and its suit (C, D, H, S).",
         "An ace has 1 pip, and a two to ten has its number.",
         royal if rules.royal else "Face cards have none, and are in no sum or build.",
         "A group of 9 is one or more cards whose pips add up to 9, and so for other values.",

@@ -1,4 +1,4 @@
-"""The project's own random numbers (SplitMix64), so that no library upgrade changes a deal.
+"""The project's own random numbers (SplitMix64), so that no library upgrade changes a shuffle.
 
 A stream is a one-element int64 array that holds the generator's counter.
 """

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from casino_env import Rules
+from casino_env.rules.description import headline
 from casino_env.rules.options import OPTIONS
 
 BASE = Rules.preset("standard")
@@ -22,6 +23,14 @@ def test_every_option_shows(option):
     base = Rules() if option == "staged_builds" else BASE
     changed = replace(base, **{option: OTHERS.get(option, not getattr(base, option))})
     assert changed.describe() != base.describe()
+    assert (headline(changed) == headline(base)) == (option == "target")
+
+
+def test_a_headline_names_the_preset_and_what_differs():
+    assert headline(Rules.preset("tiny")) == "Tiny Casino"
+    assert headline(Rules(spades_points=0, partnerships=True)) == (
+        "Classic Casino with 0 points for most spades, partners"
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,17 @@
-"""`casino play --terminal`, the record that it keeps, and `casino replay`."""
+"""`casino play --terminal`, and the record that it keeps."""
 
 import io
 import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from casino_agents import make_agent
 from casino_agents.cli import main
-from casino_agents.web import replay
 from casino_agents.web.match import Match
-from casino_agents.web.scoring import score_sheets
 from casino_agents.web.terminal import play_in_terminal
 from casino_env import Game, Move, Rules
 from tests.support.checks import refused
-from tests.support.games import played_out
-
-SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.fixture(autouse=True)
@@ -47,12 +40,13 @@ def test_a_match_is_played_by_numbers(play, capsys):
 
 
 def test_typed_moves_hints_and_mistakes(play, capsys):
-    play("hint\n\n0\n7c takes 4c\nwhat\n k♦ TAKES kc\nquit\n", "--seed 0 --seat 1")
+    play("rules\nhint\n\n0\n7c takes 4c\nwhat\n k♦ TAKES kc\nquit\n", "--seed 0 --seat 1")
     printed, game = capsys.readouterr().out, Game.load("runs/play-1.txt")
-    for words in "hint: KD takes KH", "from 1 to 6", "groups of 7", "can't read the move 'what'":
+    for words in "hint: KD takes KH", "from 1 to 6", "makes 4, not 7", "can't read the move 'what'":
         assert words in printed
+    assert game.rules.describe() in printed
     assert (game.history[0], len(game.history)) == ((1, Move.parse("KD takes KC")), 2)
-    assert not any(card in printed for card in game.hands[0])
+    assert not any(card in printed.replace(game.rules.describe(), "") for card in game.hands[0])
 
 
 def test_bytes_that_are_no_text_cost_one_try(monkeypatch, capsys):
@@ -132,81 +126,3 @@ def test_the_record_follows_every_move_and_is_printed_if_it_cannot_be_saved(caps
     printed = capsys.readouterr()
     assert "warning" in printed.err
     assert len(Game.from_record(printed.out).history) == 2
-
-
-def test_a_score_sheet_counts_on_from_a_positions_scores():
-    rules = Rules(partnerships=True, sweeps=True)
-    hands, facts = ["2S", "3H", "4H", "TD"], {"scores": [5, 3, 5, 3], "rounds_played": 2}
-    piles = ["AC AD AH AS", "", "", ""]
-    game = Game.setup(hands, "TC", rules=rules, stock_size=0, piles=piles, **facts)
-    for move in "2S trails", "3H trails", "4H trails", "TD takes TC":
-        game.play(move)
-    (sheet,) = score_sheets(game)
-    assert (sheet.number, sheet.sides, sheet.last_capturer) == (3, ["Seats 0, 2", "Seats 1, 3"], 3)
-    assert list(sheet.rows.values()) == [
-        [3, 0],
-        [1, 0],
-        [0, 2],
-        [0, 1],
-        [4, 0],
-        [0, 0],
-        [8, 3],
-        [13, 6],
-    ]
-
-
-def test_each_sheet_has_the_scores_as_they_stood():
-    game = played_out(Game(players=3, seed=1))
-    stood = [list(past.scores) for past in game.replay()][48::48]
-    assert [sheet.rows["Match"] for sheet in score_sheets(game)] == stood
-
-
-@pytest.mark.parametrize("sample", ["record-v1.txt", "record-v1-position.txt"])
-def test_a_replay_has_every_position_and_needs_no_other_file(sample):
-    shutil.copy(SAMPLES / sample, "<i>.txt")
-    assert main(["replay", "<i>.txt"]) == 0
-    page = Path("<i>.html").read_text("utf-8")
-    assert page.count("<template data") == len(Game.load("<i>.txt").history) + 1
-    assert set(re.findall(r'href="#([a-z].*?)"', page)) <= set(re.findall(r'id="(.*?)"', page))
-    assert re.findall(r'(?:href|src)="[^#].*?"', page) == ['href="data:,"']
-    assert "<i>" not in page
-
-
-def test_a_replay_replaces_only_a_replay(capsys):
-    Game().save("game.txt")
-    assert main(["replay", "game.txt"]) == main(["replay", "game.txt"]) == 0
-    assert main(["replay", "game.txt", "--out", "game.txt"]) == 2
-    assert "exists and is no replay" in capsys.readouterr().err
-    assert Game.load("game.txt").hands == Game().hands
-
-
-def test_a_replay_that_would_be_huge_is_refused(monkeypatch):
-    monkeypatch.setattr(replay, "MAX_MOVES", 47)
-    with refused("up to 47 moves, and this record has 48"):
-        replay.replay_page(played_out(Game(episode="round")), "long")
-
-
-def test_an_agents_choice_is_set_beside_each_move():
-    game = Game(seed=0)
-    game.play("KD takes KH")
-    game.play("TD trails")
-    page = replay.replay_page(game, "two moves", "greedy")
-    assert re.findall(r'class="choice">(\w+)', page) == ["Agrees", "Would", "Would"]
-
-
-def test_a_networks_preferences_are_the_softmax_of_its_legal_logits():
-    class Network:
-        choose = make_agent("greedy").choose
-
-        def outputs(self, observations, masks):
-            logits = np.where(masks, 1000.0, -np.inf)
-            logits[0, 2] += np.log(6)
-            return logits, np.array([0.5])
-
-    choice, preferences, value = replay.opinion_of(Network(), "network", Game(seed=0))
-    assert (str(choice), value) == ("KD takes KH", 0.5)
-    assert list(preferences)[:2] == ["trail AH", "trail 7C"]
-    assert list(preferences.values()) == pytest.approx([0.6, 0.1, 0.1, 0.1, 0.1])
-    Network.outputs = lambda *_: "neither logits nor values"
-    with refused("outputs(observations, masks) of 'network' failed"):
-        replay.opinion_of(Network(), "network", Game(seed=0))

@@ -1,38 +1,16 @@
-import html
 import re
 import socket
 
 import pytest
 
-from casino_agents.web.app import make_app
-from casino_agents.web.match import Match, agents_for
+from casino_agents.web.match import agents_for
+from casino_agents.web.pages import with_suits
 from casino_agents.web.server import open_server
-from casino_env import Build, Game, Move, TooManyMovesError
+from casino_env import Build, Game, Move, Rules, TooManyMovesError
+from casino_env.rules.description import topics
+from casino_env.rules.options import PRESETS
 from tests.support.checks import refused
-
-ORIGIN = {"Origin": "http://localhost"}
-
-
-class Page:
-    """The requests that the page's script makes."""
-
-    def __init__(self, game, seat=0, opponent="greedy"):
-        self.game, self.match = game, Match(game, seat, opponent, "greedy")
-        self.client = make_app(self.match, "token").test_client()
-
-    def load(self):
-        return re.sub(r'nonce(-|=")[\w-]+', "", self.client.get("/token/").text)
-
-    def send(self, wish, **fields):
-        fields = {"step": len(self.game.history)} | fields
-        return self.client.post(f"/token/{wish}", data=fields, headers=ORIGIN).json
-
-    def move(self, kind, card, table="", **fields):
-        return self.send("move", kind=kind, card=card, table=table, **fields)
-
-
-def plain(markup):
-    return html.unescape(re.sub(r"<[^>]*>|&#xfe0e;", "", markup))
+from tests.support.pages import ORIGIN, Page, plain
 
 
 @pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("draw", 4)])
@@ -51,7 +29,7 @@ def test_nothing_sent_depends_on_the_hidden_cards_or_the_seed(rules, players):
             reply = page.move(move.kind, move.card, " ".join(move.table), value=move.value)
         assert len(page.game.history) == step + 1
         assert reply["position"] in page.load()
-        assert ("<dialog>" in reply["position"]) == (step == 47)
+        assert ("<dialog" in reply["position"]) == (step == 47)
 
 
 @pytest.mark.parametrize(
@@ -97,13 +75,13 @@ def three_on_three():
 @pytest.mark.parametrize(
     ("move", "reason"),
     [
-        (("capture", "6D", "4D"), "4♦ can't be split into groups of 6"),
+        (("capture", "6D", "4D"), "4♦ makes 4, not 6"),
         (("capture", "6D", ""), "a capture uses at least one table card"),
         (("build", "3S", "4D"), "a build of 7 needs a card of that value"),
         (("build", "3S", "5H 2C"), "a build of 10 needs a card of that value"),
         (("build", "3S", "4D 5H 2C"), "a build of 7 needs a card of that value"),
         (("build", "KC", "3C"), "face cards take part in no build"),
-        (("build", "6D", "3C 4D"), "a build's value is at most 10"),
+        (("build", "6D", "3C 4D"), "they make 13, and a build's value is at most 10"),
         (("trail", "<i>", ""), "unknown card '<i>'"),
         (("fold", "6D", ""), "choose from trail, capture, build"),
     ],
@@ -157,11 +135,38 @@ def test_agents_are_not_given_the_decks_seed(tmp_path):
 
 
 def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():
-    match = Page(Game()).match
-    server, address = open_server(match, 0)
+    series = Page(Game()).series
+    server, address = open_server(series, 0)
     with server:
         host, port = server.socket.getsockname()
         assert (host, server.socket.family) == ("127.0.0.1", socket.AF_INET)
         assert re.fullmatch(rf"http://127\.0\.0\.1:{port}/[\w-]{{22}}/", address)
         with refused(f"can't use port {port}"):
-            open_server(match, port)
+            open_server(series, port)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(preset):
+    page = Page(Game(preset)).load()
+    lesson = plain(page[page.index('<dialog id="lesson"') :])
+    for sentences in topics(Rules.preset(preset)).values():
+        assert [one for one in sentences if plain(with_suits(one)) not in lesson] == []
+    pictured = re.findall(r'role="img" aria-label="(.*?)"', page)
+    assert {Move.parse(move).kind for move in pictured} == {"trail", "capture", "build"}
+    assert ("7H builds 9 on 2C" in pictured) == Rules.preset(preset).staged_builds
+    assert ("QH takes 5C 7D" in pictured) == (preset == "royal")
+    assert ("4H builds 9 on 5C 9D" in pictured) == (preset != "little")
+
+
+def test_the_header_has_the_rules_in_words_and_the_seats_say_you_and_partner():
+    page = Page(Game(Rules(partnerships=True, sweeps=True), 4), seat=1).load()
+    assert "Classic Casino with a point for each sweep, partners, to 21 points." in page
+    board = page[page.index('id="board"') : page.index("<aside>")]
+    seats = re.findall(r">(You|Partner|Seat \d)</text>", board)
+    assert seats == ["Seat 2", "Partner", "Seat 0", "You"]
+
+
+@pytest.mark.parametrize(("rules", "told"), [("classic", True), ("little", False)])
+def test_the_owner_of_a_build_is_reminded_of_the_duty(rules, told):
+    page = Page(Game.setup(["9H KC", "2S 7C"], "", [Build(9, "4H 5C", owner=0)], rules=rules))
+    assert ("build of 9, you must capture it or build on it." in page.load()) == told

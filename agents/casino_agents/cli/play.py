@@ -11,7 +11,7 @@ from casino_agents.common.rule_settings import RuleSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Flags, RuleSettings):
-    """Play a match against an agent, in the browser or the terminal."""
+    """Play against an agent, in the browser or the terminal."""
 
     agent: tyro.conf.Positional[str] = "search"
     """Fills every other seat: any agent that casino eval takes."""
@@ -20,11 +20,13 @@ class Command(Flags, RuleSettings):
     seat: int = 0
     """Yours."""
     seed: int | None = None
-    """Chooses the deals. By default they are new each time, and the record names the seed."""
+    """Chooses the first match's shuffle. By default a new one, which the record names."""
     coach: str = "search"
     """The agent that gives hints. It sees only what you see."""
+    judge: str | None = None
+    """The agent that reviews a match, in place of casino review's usual one."""
     out: str | None = None
-    """A new file for the record. By default runs/play-1.txt, runs/play-2.txt and so on."""
+    """A new file for the first record. By default runs/play-1.txt, runs/play-2.txt and so on."""
     terminal: bool = False
     """Play in the terminal, with numbered or typed moves."""
     port: int = 0
@@ -37,29 +39,32 @@ class Command(Flags, RuleSettings):
         import shlex
 
         from casino_agents.common.table import printable
-        from casino_agents.web.match import Match
+        from casino_agents.web.series import Series
         from casino_agents.web.terminal import play_in_terminal
         from casino_env import Game
 
         seed = secrets.randbits(63) if self.seed is None else self.seed
         game = Game(self.game_rules(), self.players, seed)
-        match = Match(game, self.seat, self.agent, self.coach, self.partner)
+        series = Series(game, self.seat, self.agent, self.coach, self.partner, self.judge)
         with ExitStack() as stack:
             if not self.terminal:
                 from casino_agents.web.server import open_server
 
-                server, address = open_server(match, self.port)
+                server, address = open_server(series, self.port)
                 stack.enter_context(server)
-            record = printable(shlex.quote(str(match.start_record(self.out))))
+            series.start_record(self.out)
             try:
                 if self.terminal:
-                    play_in_terminal(match)
+                    play_in_terminal(series.match)
                 else:
                     self._announce(address)
                     server.serve_forever()
             finally:
-                match.close()
-                print(f"\nThe match is saved. To watch it: casino replay {record}")
+                series.match.close()
+                print()
+                for match in series.matches:
+                    record = printable(shlex.quote(str(match.record)))
+                    print(f"The match is saved. To watch it: casino replay {record}")
 
     def _announce(self, address: str) -> None:
         import threading

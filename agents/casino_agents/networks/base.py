@@ -60,6 +60,8 @@ class Network(nn.Module):
         """How the algorithm that trained it means its logits to be played."""
         self.points: PointsRule | None = None
         """How its value converts to points, if it does."""
+        self.learned: tuple[str, int] | None = None
+        """The rules and the number of players that its weights file names."""
         self.reads_history = False
         self.mixed_precision = False
         """Whether it multiplies in bfloat16. Its outputs are float32 all the same."""

@@ -27,6 +27,7 @@ class _Stored(NamedTuple):
     spec: NetworkSpec
     policy: DeclaredPolicy
     points: PointsRule | None
+    learned: tuple[str, int] | None
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:
@@ -60,7 +61,8 @@ def _read(path: Path) -> _Stored:
     if "blueprint" in facts:  # version 1, whose networks all came from PPO
         facts |= {"network": facts["blueprint"], "policy": "draw", "points": None}
     points = facts["points"] and PointsRule(**facts["points"])
-    return _Stored(arrays, NetworkSpec(**facts["network"]), facts["policy"], points)
+    learned = (facts["rules"], facts["players"]) if "rules" in facts else None
+    return _Stored(arrays, NetworkSpec(**facts["network"]), facts["policy"], points, learned)
 
 
 def weights_digest(path: Path) -> str:
@@ -77,7 +79,7 @@ def read_network(
 
     `kind` names a user's class for it, and `options` take precedence over the stored ones.
     """
-    arrays, spec, policy, points = _read(path)
+    arrays, spec, policy, points, learned = _read(path)
     if kind is None and spec.kind not in OWN_KINDS:
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
@@ -88,7 +90,7 @@ def read_network(
     options = {**spec.options, **(options or {})}
     network = build_network(replace(spec, kind=kind or spec.kind, options=options))
     _load_arrays(network, arrays, path)
-    network.declared_policy, network.points = policy, points
+    network.declared_policy, network.points, network.learned = policy, points, learned
     return network.eval()
 
 

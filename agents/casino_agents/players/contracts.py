@@ -1,7 +1,7 @@
 """What it takes to play: the two public contracts, and the base of the built-in agents."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from casino_env.lowlevel import (
     decode_move,
     entry,
 )
+
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
 
 
 class Agent(Protocol):
@@ -105,6 +108,10 @@ class Player(Checked, ABC):
     def choose(self, view: View) -> Move:
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
         return decode_move(made.openings.item(), made.tables.item())
+
+    def network_at(self, view: View) -> "Network | None":
+        """The network, if any, that it plays with in the game of a seat to move."""
+        return None
 
     @abstractmethod
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:

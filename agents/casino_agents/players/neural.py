@@ -11,10 +11,10 @@ from casino_agents.common.names import join_options
 from casino_agents.common.plugins import reference_to
 from casino_agents.networks.legal import LegalActions
 from casino_agents.networks.settings import PlayedPolicy
-from casino_agents.players.contracts import Games, Odds, Transparent
+from casino_agents.players.contracts import Games, Odds, Transparent, games_of
 from casino_agents.players.registry import make_agent
 from casino_agents.players.stepwise import Stepwise, odds_by_actions
-from casino_env import CasinoError
+from casino_env import CasinoError, View
 from casino_env.lowlevel import (
     CHOOSING,
     Array,
@@ -23,6 +23,7 @@ from casino_env.lowlevel import (
     as_path,
     derive_seeds,
     derived_seed,
+    pack_views,
     require_choice,
     shown,
     unknown,
@@ -58,6 +59,10 @@ class NetworkAgent(Stepwise, Transparent):
 
     def network_for(self, views: PackedViews) -> "Network":
         return self.network
+
+    def network_at(self, view: View) -> "Network":
+        games = games_of(view)
+        return self.network_for(pack_views(games.states, games.turns, np.zeros(1, np.int64)))
 
     def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:
         inputs = self.network.inputs(observations, masks, history, purpose=CHOOSING)

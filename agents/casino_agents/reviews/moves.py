@@ -1,5 +1,6 @@
 """The moves of one game, each with its place in the game and what it cost."""
 
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -43,7 +44,11 @@ Judged = tuple[ReviewedMove, Judgement]
 
 def judge_game(named: NamedGame, entrant: Entrant, samples: int, seed: int) -> list[Judged]:
     """A unit of work."""
-    judge, judged = Judge(entrant.agent, entrant.label, samples, seed), []
+    return list(judged_moves(named, entrant, samples, seed))
+
+
+def judged_moves(named: NamedGame, entrant: Entrant, samples: int, seed: int) -> Iterator[Judged]:
+    judge = Judge(entrant.agent, entrant.label, samples, seed)
     steps = zip(named.game.replay(), named.game.history, strict=False)
     for number, (past, (seat, move)) in enumerate(steps, 1):
         if (side := named.sides[seat % len(named.sides)]) is not None:
@@ -64,8 +69,7 @@ def judge_game(named: NamedGame, entrant: Entrant, samples: int, seed: int) -> l
                 off_path=found.off_path,
                 position=past.position(),
             )
-            judged.append((reviewed, found))
-    return judged
+            yield reviewed, found
 
 
 def _deal_of(game: Game) -> int:

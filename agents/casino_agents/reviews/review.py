@@ -19,6 +19,7 @@ from casino_agents.reviews.report import Review
 from casino_env import CasinoError, Game, Rules
 from casino_env.lowlevel import as_rules, check_seed, int_if_whole, require_integer, warn
 
+USUAL_SAMPLES = 4
 _MOST_SAMPLES, _MOST_LISTED = 1000, 10_000
 _USUAL_PLAY = None, 100, Rules(), 2
 
@@ -32,7 +33,7 @@ def review(
     rules: Rules | str = "classic",
     players: int = 2,
     seed: int = 0,
-    samples: int = 4,
+    samples: int = USUAL_SAMPLES,
     worst: int = 10,
     workers: int = 1,
     progress: bool = False,
@@ -62,7 +63,7 @@ def review(
             warn("records have their own games, so against, rounds, rules and players are ignored")
         rules, players = games[0].game.rules, games[0].game.players
     conditions = Conditions(rules, players, "round", seed, rounds)
-    judging = _judge_for(judge, conditions)
+    judging = judge_for(judge, conditions.rules, conditions.players)
     opponent = None
     with open_executor(workers) as executor:
         if not games:
@@ -96,11 +97,10 @@ def _recorded_games(given: Sequence[Any]) -> list[NamedGame]:
     return read_games(given) if kinds.pop() else []
 
 
-def _judge_for(judge: Entry | None, conditions: Conditions) -> Entrant:
-    game = conditions.rules, conditions.players
-    entrant = enter_one(usual_judge(*game) if judge is None else judge)
+def judge_for(judge: Entry | None, rules: Rules, players: int) -> Entrant:
+    entrant = enter_one(usual_judge(rules, players) if judge is None else judge)
     require_can_judge(entrant.agent, entrant.label)
-    require_can_play(entrant.agent, *game)
+    require_can_play(entrant.agent, rules, players)
     return entrant
 
 

@@ -3,23 +3,28 @@
 import secrets
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from flask import Flask, Response, abort, request
-from markupsafe import Markup
 
-from casino_agents.web.building import builds_meant
-from casino_agents.web.match import AgentFailedError, Match
-from casino_agents.web.pages import render, with_suits
-from casino_agents.web.scoring import moves_by_round, outcome, score_sheets
+from casino_agents.web.match import AgentFailedError
+from casino_agents.web.pages import with_suits
+from casino_agents.web.play_page import play_page, position_of
+from casino_agents.web.series import Series
 from casino_env import CasinoError, Move
-from casino_env.lowlevel import spell, svg_of
+from casino_env.lowlevel import builds_meant, spell
 
 Reply = dict[str, Any]
 _OWN_HOSTS = ("127.0.0.1", "localhost")
+_HEADERS = {
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+}
 
 
-def make_app(match: Match, token: str) -> Flask:
+def make_app(series: Series, token: str) -> Flask:
     """The page lies at /`token`/, and nothing answers without the token."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = 4096
@@ -38,23 +43,23 @@ def make_app(match: Match, token: str) -> Flask:
 
     @app.get("/<key>/")
     def page(key: str) -> Response:
-        nonce = secrets.token_urlsafe()
         with one_at_a_time:
-            html = render("play.html", nonce=nonce, match=match, position=_position(match))
-        headers = {
-            "Content-Security-Policy": "frame-ancestors 'none'",
-            "Cache-Control": "no-store",
-            "Referrer-Policy": "same-origin",
-        }
-        return Response(html, headers=headers)
+            return Response(play_page(series), headers=_HEADERS)
 
-    @app.post("/<key>/<any(move, advance, hint):wish>")
+    @app.get("/<key>/review-<int:number>")
+    def review_page(key: str, number: int) -> Response:
+        with one_at_a_time:
+            if not (review := series.reviews.get(number)) or not review.is_done:
+                abort(404, "That match has not been reviewed.")
+            return Response(review.page(f"Review of match {number}"), headers=_HEADERS)
+
+    @app.post(f"/<key>/<any({', '.join(_WISHES)}):wish>")
     def act(key: str, wish: str) -> Reply:
         with one_at_a_time:
-            if request.form.get("step", type=int) != len(match.view.history):
-                return {"position": _position(match), "notice": "The game had moved on."}
+            if _is_behind(series):
+                return {"position": position_of(series), "notice": "The game had moved on."}
             try:
-                return {"move": _move, "advance": _advance, "hint": _hint}[wish](match)
+                return _WISHES[wish](series)
             except AgentFailedError as error:
                 print(f"casino: error: {error}", file=sys.stderr)
                 return {"refusal": "The agent failed, and the terminal says why."}
@@ -64,26 +69,15 @@ def make_app(match: Match, token: str) -> Flask:
     return app
 
 
-def _position(match: Match) -> Markup:
-    view = match.view
-    rounds, sheets = moves_by_round(view), score_sheets(view)
-    just_scored = sheets and (view.over or not rounds[-1])
-    return Markup(
-        render(
-            "position.html",
-            view=view,
-            picture=Markup(svg_of(view)),
-            waiting=match.agent_to_move,
-            step=sum(map(len, rounds)),
-            moves=rounds[-1],
-            sheets=sheets,
-            closing=view.history[-1] if just_scored else None,
-            outcome=outcome(view, match.seat) if view.over else "",
-        )
-    )
+def _is_behind(series: Series) -> bool:
+    """Whether the request comes from an earlier position. So it is safe to send one twice."""
+    number, step = len(series.matches), len(series.match.view.history)
+    form = request.form
+    return (form.get("match", number, type=int), form.get("step", type=int)) != (number, step)
 
 
-def _move(match: Match) -> Reply:
+def _move(series: Series) -> Reply:
+    match = series.match
     match.require_turn()
     kind: Any = request.form["kind"]
     card, table = request.form["card"], request.form["table"]
@@ -93,16 +87,43 @@ def _move(match: Match) -> Reply:
     else:
         moves = [Move(kind, card, value, table)]
     if len(moves) > 1:
-        return {"values": [move.value for move in moves], "notice": "Which value?"}
+        question = "These cards make more than one build. Which value?"
+        return {"values": [move.value for move in moves], "notice": question}
     match.play(moves[0])
-    return {"position": _position(match)}
+    return {"position": position_of(series)}
 
 
-def _advance(match: Match) -> Reply:
-    match.advance()
-    return {"position": _position(match)}
+def _advance(series: Series) -> Reply:
+    series.match.advance()
+    return {"position": position_of(series)}
 
 
-def _hint(match: Match) -> Reply:
-    move = match.hint()
-    return {"notice": with_suits(f"Hint: {move}"), "cards": [move.card, *spell(move.table).split()]}
+def _hint(series: Series) -> Reply:
+    move = series.match.hint()
+    return {
+        "notice": with_suits(f"Hint: {move}. Press {move.kind.capitalize()} to play that."),
+        "cards": [move.card, *spell(move.table).split()],
+        "kind": move.kind,
+        "value": move.value,
+    }
+
+
+def _again(series: Series) -> Reply:
+    series.play_again(request.form.get("opponent", type=int))
+    return {"position": position_of(series)}
+
+
+def _review(series: Series) -> Reply:
+    review = series.review_further()
+    if review.is_done:
+        return {"page": f"review-{len(series.matches)}"}
+    return {"progress": f"Reviewing: {len(review.marks)} of {review.length} moves…"}
+
+
+_WISHES: dict[str, Callable[[Series], Reply]] = {
+    "move": _move,
+    "advance": _advance,
+    "hint": _hint,
+    "again": _again,
+    "review": _review,
+}

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
@@ -41,15 +42,15 @@ def checked_choice(agent: Agent, name: str, game: Game) -> Move:
 
 
 class Match:
-    """All that it hands out comes from the person's `view`."""
+    """Until it ends, all that it hands out comes from the person's `view`."""
 
     def __init__(
         self, game: Game, seat: int, opponent: str, coach: str, partner: str | None = None
     ) -> None:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
-        self.opponent, self._coach_name, self._game = printable(opponent), coach, game
+        self.opponent, self._coach_name, self._game = opponent, coach, game
         self._agents = agents_for(opponent, game, game.players, game.seed)
-        self.partner, self._names = printable(partner or opponent), [self.opponent] * game.players
+        self.partner, self._names = partner or opponent, [self.opponent] * game.players
         if partner is not None:
             require_partnerships(game.rules)
             opposite = (self.seat + 2) % game.players
@@ -57,7 +58,7 @@ class Match:
             self._names[opposite] = self.partner
         self._coach = agents_for(coach, game, 1, game.seed)[0]
         self._hint: Move | None = None
-        self._path: Path | None = None
+        self.record: Path | None = None
         self._warned = False
 
     @property
@@ -67,6 +68,12 @@ class Match:
     @property
     def agent_to_move(self) -> bool:
         return not self._game.over and self._game.turn != self.seat
+
+    def ended_game(self) -> Game:
+        """With all its cards, which are a secret until then."""
+        if not self._game.over:
+            raise CasinoError("the match is still in play")
+        return self._game.copy()
 
     def require_turn(self) -> None:
         """Out of turn, the engine's reasons would tell of another seat's hand."""
@@ -91,21 +98,18 @@ class Match:
     def _make(self, move: Move) -> None:
         self._game.play(move)
         self._hint = None
-        if self._path is None:
+        if self.record is None:
             return
         try:
-            self._game.save(self._path)
+            self._game.save(self.record)
         except CasinoError as error:  # play goes on, and every move tries again
             if not self._warned:
                 print(f"casino: warning: {error}", file=sys.stderr)
             self._warned = True
 
-    def start_record(self, out: FilePath | None) -> Path:
-        """Keep the record in a new file: `out`, or the first free one of runs/play-N.txt."""
-        if out is not None and os.path.basename(out) in ("", "."):  # noqa: PTH119 (Path drops a "/")
-            raise CasinoError(f"the record needs a file's name, and {str(out)!r} has none")
-        numbered = (RUNS / f"play-{number}.txt" for number in count(1))
-        for path in numbered if out is None else [as_path(out, "record")]:
+    def start_record(self, out: FilePath | None, number: int = 1) -> Path:
+        """Keep the record in a new file. `number` counts the matches that were given this `out`."""
+        for path in _record_names(out, number):
             try:
                 if not path.parent.exists():
                     path.parent.mkdir(parents=True)
@@ -115,7 +119,7 @@ class Match:
                     continue
                 cause = f"can't write the record {str(path)!r}: {error.strerror}"
                 raise CasinoError(cause) from None
-            self._path = path
+            self.record = path
             self._game.save(path)
             return path
         raise CasinoError(f"{str(out)!r} exists already; name a new file for the record")
@@ -123,8 +127,19 @@ class Match:
     def close(self) -> None:
         """Save once more. A record that can't be saved is printed, so that it isn't lost."""
         try:
-            if self._path is not None:
-                self._game.save(self._path)
+            if self.record is not None:
+                self._game.save(self.record)
         except CasinoError:
             print(self._game.record())
             raise
+
+
+def _record_names(out: FilePath | None, number: int) -> Iterable[Path]:
+    """The first that is free is used."""
+    if out is None:
+        return (RUNS / f"play-{later}.txt" for later in count(1))
+    if os.path.basename(out) in ("", "."):  # noqa: PTH119 (Path drops a "/")
+        raise CasinoError(f"the record needs a file's name, and {str(out)!r} has none")
+    path = as_path(out, "record")
+    numbered = (path.with_stem(f"{path.stem}-{later}") for later in count(number))
+    return [path] if number == 1 else numbered

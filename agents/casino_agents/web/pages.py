@@ -1,10 +1,15 @@
 """The templates that the play page and the replay page share."""
 
 import re
+import secrets
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+
+from casino_agents.common.table import printable
+from casino_agents.web.how_to_play import how_to_play
+from casino_env.lowlevel import SeatNames, headline
 
 _CARD = re.compile(r"\b([2-9ATJQK])([CDHS])\b")
 _SUITS = {"C": "♣", "D": "♦", "H": "♥", "S": "♠"}
@@ -28,8 +33,15 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["with_suits"] = with_suits
+_TEMPLATES.filters |= {"with_suits": with_suits, "printable": printable}
 
 
 def render(template: str, **facts: Any) -> str:
     return _TEMPLATES.get_template(template).render(facts)
+
+
+def render_page(template: str, names: SeatNames, **facts: Any) -> str:
+    """A whole page about `names.game`, with its header and its rules."""
+    game, nonce = names.game, secrets.token_urlsafe()
+    rules = {"headline": headline(game.rules), "lesson": how_to_play(game.rules)}
+    return render(template, nonce=nonce, game=game, names=names, **rules, **facts)

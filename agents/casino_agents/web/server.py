@@ -7,7 +7,7 @@ import socket
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from casino_agents.web.app import make_app
-from casino_agents.web.match import Match
+from casino_agents.web.series import Series
 from casino_env import CasinoError
 from casino_env.lowlevel import require_integer
 
@@ -19,7 +19,7 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-def open_server(match: Match, port: int) -> tuple[BaseWSGIServer, str]:
+def open_server(series: Series, port: int) -> tuple[BaseWSGIServer, str]:
     """A server that listens already, and its page's address. Port 0 is any that is free."""
     port, token = require_integer("port", port, 0, 65535), secrets.token_urlsafe(16)
     try:
@@ -29,7 +29,7 @@ def open_server(match: Match, port: int) -> tuple[BaseWSGIServer, str]:
         cause = os.strerror(error.errno or 0)
         raise CasinoError(f"can't use port {port}: {cause}; leave out --port for any") from None
     with listener:
-        port, app = listener.getsockname()[1], make_app(match, token)
+        port, app = listener.getsockname()[1], make_app(series, token)
         server = make_server(
             _LOOPBACK, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
         )

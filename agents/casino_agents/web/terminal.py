@@ -6,18 +6,19 @@ from contextlib import suppress
 
 from casino_agents.common.table import printable
 from casino_agents.web.match import Match
-from casino_agents.web.scoring import ScoreSheet, outcome, score_sheets
+from casino_agents.web.scoring import ScoreSheet, score_sheets
 from casino_env import CasinoError, Move, TooManyMovesError, View
+from casino_env.lowlevel import SeatNames
 
 _MOST_LISTED = 60
-_HELP = "Type a move's number, a move such as '7H takes 3C 4D', hint or quit."
+_HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or quit."
 
 
 def play_in_terminal(match: Match) -> None:
     """Until the game ends, or the person types quit, or the input ends."""
-    print(f"You are seat {match.seat}, against {match.opponent}.")
+    print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
     if match.view.rules.partnerships:
-        print(f"Seat {(match.seat + 2) % 4} is your partner, {match.partner}.")
+        print(f"Seat {(match.seat + 2) % 4} is your partner, {printable(match.partner)}.")
     print(_HELP)
     if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
         with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late
@@ -30,8 +31,8 @@ def play_in_terminal(match: Match) -> None:
         after = match.view
         print("seat {}: {}".format(*after.history[-1]))
         if after.rounds_played > before.rounds_played:
-            print(_sheet_text(score_sheets(after)[-1]))
-    print(outcome(match.view, match.seat))
+            print(_sheet_text(score_sheets(SeatNames(after))[-1]))
+    print(_outcome(match))
 
 
 def _take_turn(match: Match) -> bool:
@@ -51,6 +52,8 @@ def _take_turn(match: Match) -> bool:
         try:
             if typed.lower() in ("h", "hint", "?"):
                 print(f"hint: {match.hint()}")
+            elif typed.lower() == "rules":
+                print(match.view.rules.describe())
             elif typed.lower() == "help":
                 print(_HELP)
             elif typed.isdigit() and moves and typed not in numbered:
@@ -71,7 +74,18 @@ def _listed_moves(view: View) -> list[Move]:
 
 
 def _sheet_text(sheet: ScoreSheet) -> str:
-    rows = {f"Round {sheet.number}": sheet.sides} | sheet.rows
-    return "".join(
-        f"\n{name:<16}" + "".join(f"{one:>12}" for one in row) for name, row in rows.items()
-    )
+    rows = {f"Round {sheet.number}": sheet.sides}
+    for label, points, counts in sheet.rows:
+        reasons = [f"({count}) " for count in counts] if counts else [""] * len(points)
+        rows[label] = [f"{reason}{one}" for reason, one in zip(reasons, points, strict=True)]
+    width = max(map(len, rows))
+    lines = [
+        f"{label:<{width}}" + "".join(f"{one:>16}" for one in row) for label, row in rows.items()
+    ]
+    return "\n".join(["", *lines, *sheet.notes])
+
+
+def _outcome(match: Match) -> str:
+    if match.seat in match.view.winners:
+        return "You win!"
+    return f"{SeatNames(match.view).status()}."

@@ -103,7 +103,7 @@ def back() -> Group:
     lozenge = Outline(((0, -7), (5, 0), (0, 7), (-5, 0)), "#6f95cc")
     lattice = (placed(lozenge, x, y) for x in range(17, 62, 11) for y in range(18, 91, 18))
     field = Box(5, 5, CARD_WIDTH - 10, CARD_HEIGHT - 10, 4, BLUE)
-    return Group((_blank(), field, *lattice), name="back")
+    return Group((_blank(), field, *lattice), name="face-down")
 
 
 @cache

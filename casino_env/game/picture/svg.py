@@ -8,22 +8,28 @@ _FONTS = "DejaVu Sans,Verdana,sans-serif"
 
 
 class SvgWriter:
-    """Writes any number of pictures for one page, which share the cards' definitions."""
+    """Writes any number of pictures for one page, which share the cards' definitions.
 
-    def __init__(self) -> None:
-        self._named: dict[str, str] = {}
+    An id must be the page's only one of that name. So each has a hyphen, as no control's has, and
+    a second writer for the same page needs a `prefix`.
+    """
 
-    def picture(self, scene: Shape, *, standalone: bool = False) -> str:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix, self._named = prefix, dict[str, str]()
+
+    def picture(self, scene: Shape, height: int = HEIGHT, *, standalone: bool = False) -> str:
         body = self._element(scene)
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-            f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="{_FONTS}">'
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+            f'viewBox="0 0 {WIDTH} {height}" font-family="{_FONTS}">'
             f"{self.definitions() if standalone else ''}{body}</svg>"
         )
 
     def definitions(self) -> str:
         """Whatever the pictures so far have used, and so never a hidden card."""
-        groups = (f'<g id="{name}">{inside}</g>' for name, inside in self._named.items())
+        groups = (
+            f'<g id="{self._prefix}{name}">{inside}</g>' for name, inside in self._named.items()
+        )
         return f"<defs>{''.join(groups)}</defs>"
 
     def _element(self, shape: Shape) -> str:
@@ -56,7 +62,7 @@ class SvgWriter:
         inside = "" if group.name in self._named else "".join(map(self._element, group.shapes))
         if group.name:
             self._named.setdefault(group.name, inside)
-            inside = f'<use href="#{group.name}"/>'
+            inside = f'<use href="#{self._prefix}{group.name}"/>'
         numbers = group.x_scale, 0, 0, group.y_scale, group.x, group.y
         if numbers == (1, 0, 0, 1, 0, 0):
             return inside

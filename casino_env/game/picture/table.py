@@ -4,44 +4,45 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.game.picture.cards import (
-    BLACK,
-    CARD_HEIGHT,
-    CARD_WIDTH,
-    GOLD,
-    PAPER,
-    back,
-    chip,
-    face,
+from casino_env.game.picture.cards import BLACK, CARD_HEIGHT, CARD_WIDTH, GOLD, PAPER, back, chip
+from casino_env.game.picture.items import (
+    BADGE_HEIGHT,
+    FELT,
+    PALE,
+    SEAT_COLOURS,
+    draw_build,
+    draw_card,
+    fan_width,
 )
 from casino_env.game.picture.scene import HEIGHT, WIDTH, Box, Group, Item, Shape, Text, placed
+from casino_env.game.seat_names import SeatNames
 from casino_env.game.situation import Situation
 from casino_env.rules.notation import spell
 
-_FELT, _PANEL, _PALE, _MARK = "#1b6b4a", "#124a34", "#bfe0cf", "#ffd84d"
-_SEAT_COLOURS = ("#ffd27a", "#9fd4ff", "#ffb3c7", "#d3bfff")
+_PANEL = "#124a34"
 _MARGIN, _GAP = 10, 12
 _INNER = WIDTH - 2 * _MARGIN
 _CLOTH_TOP, _CLOTH_HEIGHT = 172, 246
-_FAN = 22  # how much of a covered card shows: its corner
-_BADGE = 26
 
 
-def draw_table(game: Situation, marked: Collection[str] = (), caption: str = "") -> Group:
+def draw_table(
+    game: Situation, marked: Collection[str] = (), caption: str = "", you: int | None = None
+) -> Group:
     """A `Game` with all hands showing, or a `View` from its own seat.
 
     Args:
         marked: Cards to put a ring around.
         caption: Takes the place of the last move.
+        you: The seat of the person who looks at it, which is then the near one.
     """
-    return _Table(game, marked).scene(caption)
+    return _Table(game, marked, you).scene(caption)
 
 
 class _Table:
-    def __init__(self, game: Situation, marked: Collection[str]) -> None:
-        self.game, self.marked = game, marked
+    def __init__(self, game: Situation, marked: Collection[str], you: int | None) -> None:
+        self.game, self.marked, self.names = game, marked, SeatNames(game, you)
         self.hands = game._open_hands()
-        self.near = min(self.hands)
+        self.near = min(self.hands) if you is None else you
 
     def scene(self, caption: str) -> Group:
         far_seats = self.game.players - 1
@@ -54,12 +55,13 @@ class _Table:
         news = [Text(0, 18, caption, 17, PAPER)] if caption else self._last_move()
         return Group(
             (
-                Box(0, 0, WIDTH, HEIGHT, 0, _FELT),
+                Box(0, 0, WIDTH, HEIGHT, 0, FELT),
                 *self._heading(),
                 *far,
+                # The hand comes before the table, which is the order that the Tab key follows.
+                Group(tuple(self._near_seat()), _MARGIN, 464),
                 *self._cloth(),
                 Group(tuple(news), _MARGIN + 4, 430),
-                Group(tuple(self._near_seat()), _MARGIN, 464),
             )
         )
 
@@ -68,22 +70,14 @@ class _Table:
         preset, changes = game.rules.as_preset()
         number = game.rounds_played + (not game.over)
         words = f"{preset}{' variant' * bool(changes)} · round {number} · stock {game.stock_size}"
-        yield Text(_MARGIN + 4, 25, words, 17, _PALE)
-        yield Text(WIDTH - _MARGIN - 4, 25, self._status(), 17, GOLD, "end", bold=True)
-
-    def _status(self) -> str:
-        if not self.game.over:
-            return f"Seat {self.game.turn} to move"
-        winners = " and ".join(map(str, self.game.winners))
-        if len(self.game.winners) > 1:
-            return f"Seats {winners} win"
-        return f"Seat {winners} wins" if winners else "No winner"
+        yield Text(_MARGIN + 4, 25, words, 17, PALE)
+        yield Text(WIDTH - _MARGIN - 4, 25, self.names.status(), 17, GOLD, "end", bold=True)
 
     def _panel(self, seat: int, width: float, height: float) -> Iterator[Shape]:
         game = self.game
         lit = seat in game.winners if game.over else seat == game.turn
         yield Box(0, 0, width, height, 10, _PANEL, GOLD if lit else "none", 2)
-        yield Text(10, 23, f"Seat {seat}", 18, _SEAT_COLOURS[seat], bold=True)
+        yield Text(10, 23, self.names.of(seat), 18, SEAT_COLOURS[seat], bold=True)
 
     def _notes(self, seat: int) -> list[str]:
         game, sweeps = self.game, self.game.sweeps[seat]
@@ -99,60 +93,47 @@ class _Table:
         cards = self.hands.get(seat) or [""] * self.game.hand_sizes[seat]
         step = min(52, (width - 126) / max(1, len(cards) - 1))
         for index, card in enumerate(cards):
-            yield placed(self._card(card) if card else back(), 10 + index * step, 33, scale)
+            yield placed(
+                draw_card(card, self.marked) if card else back(), 10 + index * step, 33, scale
+            )
         yield placed(self._pile(seat), width - 10 - CARD_WIDTH * scale, 33, scale)
         notes = " · ".join(self._notes(seat))
-        yield Text(10, 117, notes, min(15, 1.9 * (width - 20) / max(1, len(notes))), _PALE)
+        yield Text(10, 117, notes, min(15, 1.9 * (width - 20) / max(1, len(notes))), PALE)
 
     def _near_seat(self) -> Iterator[Shape]:
         seat, step = self.near, CARD_WIDTH + 10
         yield from self._panel(seat, _INNER, 134)
         yield Text(10, 48, _counted(self.game.scores[seat], "pt"), 18, PAPER, bold=True)
         for line, note in enumerate(self._notes(seat)):
-            yield Text(10, 74 + 21 * line, note, 15, _PALE)
+            yield Text(10, 74 + 21 * line, note, 15, PALE)
         left = (_INNER + 10 - step * len(self.hands[seat])) / 2
         for index, card in enumerate(self.hands[seat]):
-            yield Item(placed(self._card(card), left + index * step, 13), "hand", card, card)
+            yield Item(
+                placed(draw_card(card, self.marked), left + index * step, 13), "hand", card, card
+            )
         yield placed(self._pile(seat), _INNER - 82, 24, 0.8)
 
     def _pile(self, seat: int) -> Group:
         """The captured cards, face down under their number."""
         size = len(self.game.piles[seat])
         if not size:
-            place = Box(0, 0, CARD_WIDTH, CARD_HEIGHT, 7, edge=_FELT, edge_width=3)
+            place = Box(0, 0, CARD_WIDTH, CARD_HEIGHT, 7, edge=FELT, edge_width=3)
             return Group((place, Text(39, 62, "pile", 23, "#6fae90", "middle")))
         layers = (placed(back(), -2 * layer, -2 * layer) for layer in range(1 + min(3, size // 6)))
         label = Box(13, 33, 48, 38, 19, PAPER), Text(37, 62, str(size), 27, BLACK, "middle", True)
         return Group((*layers, *label))
 
-    def _card(self, card: str) -> Shape:
-        if card not in self.marked:
-            return face(card)
-        return Group((Box(-5, -5, CARD_WIDTH + 10, CARD_HEIGHT + 10, 11, _MARK), face(card)))
-
-    def _build(self, build: Build) -> Group:
-        cards = spell(build.cards).split()[::-1]
-        width = _stack_width(len(cards))
-        words = f"{_worth(build)} · seat {build.owner}"
-        return Group(
-            (
-                *(placed(self._card(card), _FAN * index, 0) for index, card in enumerate(cards)),
-                Box(-3, CARD_HEIGHT - 2, width + 6, _BADGE, 8, _SEAT_COLOURS[build.owner]),
-                Group(
-                    (Text(0, 17, words, 17, BLACK, "middle", True),), width / 2, CARD_HEIGHT, 0.86
-                ),
-            )
-        )
+    def _build(self, build: Build) -> Item:
+        owner = self.names.of(build.owner).lower()
+        shape = draw_build(build, owner, self.marked)
+        return Item(shape, "table", spell(build.cards), f"build {build}, owned by {owner}")
 
     def _cloth(self) -> Iterator[Shape]:
         """The loose cards and the builds, in centred rows, as large as there is room for."""
-        items = [Item(self._card(card), "table", card, card) for card in self.game.loose]
-        items += [
-            Item(self._build(one), "table", spell(one.cards), f"build {one} of seat {one.owner}")
-            for one in self.game.builds
-        ]
-        widths = [_stack_width(len(item.cards.split())) for item in items]
-        height = CARD_HEIGHT + _GAP + (_BADGE - 2) * bool(self.game.builds)
+        items = [Item(draw_card(one, self.marked), "table", one, one) for one in self.game.loose]
+        items += map(self._build, self.game.builds)
+        widths = [fan_width(len(item.cards.split())) for item in items]
+        height = CARD_HEIGHT + _GAP + (BADGE_HEIGHT - 2) * bool(self.game.builds)
         scale, rows = _fit(widths, height)
         top = _CLOTH_TOP + (_CLOTH_HEIGHT - scale * (height * len(rows) - _GAP)) / 2
         for number, row in enumerate(rows):
@@ -169,18 +150,18 @@ class _Table:
         verb = {"trail": "trails", "capture": "takes", "build": f"builds {move.value} on"}[
             move.kind
         ]
-        yield Text(0, 18, "Last:", 17, _PALE)
-        yield Text(48, 18, f"Seat {seat}", 17, _SEAT_COLOURS[seat], bold=True)
-        yield placed(chip(move.card), 116, 0)
+        yield Text(0, 18, "Last:", 17, PALE)
+        yield Text(48, 18, self.names.of(seat), 17, SEAT_COLOURS[seat], bold=True)
+        yield placed(chip(move.card), 128, 0)
         width = 9 * len(verb) + 14
-        yield Text(152 + width / 2, 18, verb, 17, PAPER, "middle")
-        x, cards = 152 + width, spell(move.table).split()
+        yield Text(164 + width / 2, 18, verb, 17, PAPER, "middle")
+        x, cards = 164 + width, spell(move.table).split()
         room = (_INNER - x - (50 if this_round else 190)) // 39
         for card in cards[:room]:
             yield placed(chip(card), x, 0)
             x += 39
         ending = [f"+{len(cards) - room}"] * (len(cards) > room)
-        yield Text(x + 2, 18, " ".join(ending + ["to end the round"] * (not this_round)), 17, _PALE)
+        yield Text(x + 2, 18, " ".join(ending + ["to end the round"] * (not this_round)), 17, PALE)
 
 
 def _latest(game: Situation) -> tuple[int, Move, bool] | None:
@@ -210,14 +191,6 @@ def _fit(widths: Sequence[float], height: float) -> tuple[float, list[list[int]]
         if narrow and (len(rows) * height - _GAP) * scale <= _CLOTH_HEIGHT:
             break
     return scale, rows
-
-
-def _stack_width(cards: int) -> int:
-    return CARD_WIDTH + _FAN * (cards - 1)
-
-
-def _worth(build: Build) -> str:
-    return f"{build.value}{'s' * build.multiple}"
 
 
 def _counted(number: int, noun: str) -> str:

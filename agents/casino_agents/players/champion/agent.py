@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from casino_env.lowlevel import (
     require_integer,
     shown,
 )
+
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
 
 # The network itself, any other search or network, `heuristic`, `greedy` and `random`. The middle
 # three are rounded from maximum-likelihood fits to those agents' moves. The priors are chosen.
@@ -97,6 +100,9 @@ class ChampionAgent(SearchAgent):
         if not (built_in(name := os.fspath(weights)) or names_weights(name)):
             raise CasinoError(f"there is no run or weights file {shown(name)}")
         return Guide(network_agent(weights, network))
+
+    def network_at(self, view: View) -> "Network":
+        return self.guide.agent.network_at(view)
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         with torch_threads(1):  # more only get in each other's way, in batches so small

@@ -1,5 +1,7 @@
 """The first champion. How it plays is fixed for good."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from casino_agents.networks.sampling import TIE
@@ -13,6 +15,7 @@ from casino_agents.players.search.agent import MAX_WORLDS, SearchAgent
 from casino_agents.players.search.playouts import games_in
 from casino_agents.players.search.predictor import PolicyOutput
 from casino_agents.players.search.worlds import all_alike
+from casino_env import View
 from casino_env.lowlevel import (
     NO_OPENING,
     Array,
@@ -21,6 +24,9 @@ from casino_env.lowlevel import (
     require_flag,
     require_integer,
 )
+
+if TYPE_CHECKING:
+    from casino_agents.networks.base import Network
 
 _DRAWS_PER_WORLD = 3
 _WIDTH = 4
@@ -52,6 +58,9 @@ class ChampionV1(SearchAgent):
             weighting=NetworkReader(guide, _KINDS) if inference else all_alike,
             draws=worlds * _DRAWS_PER_WORLD if inference else worlds,
         )
+
+    def network_at(self, view: View) -> "Network":
+        return self._guide.agent.network_at(view)
 
     def _propose(self, known: States) -> Moves:
         """The network's own move, picks and all, and then the richest of its next best openings."""

@@ -1,96 +1,172 @@
 // The server draws every position and judges every move. This only gathers the clicks.
 const PAUSE = 900; // milliseconds in which to see a move, before an agent makes the next
-const one = (selector) => document.querySelector(selector);
-const all = (selector) => [...document.querySelectorAll(selector)];
-const chosen = (place) => all(`[data-${place}][aria-pressed=true]`).map((item) => item.dataset[place]);
+const AGENT_TRIES = 3;
+const main = one("main");
 const items = () => all("[data-hand], [data-table]");
-let busy = false;
+const isPicked = (item) => item.getAttribute("aria-pressed") === "true";
+const picked = (place) => all(`[data-${place}]`).filter(isPicked).map((item) => item.dataset[place]);
+const isBusy = () => main.getAttribute("aria-busy") === "true";
+const mayMove = () => main.dataset.state === "yours" && !isBusy();
+// Each part of the page as the server last sent it.
+const sent = new Map(all("[data-part]").map((part) => [part.id, part.innerHTML]));
+let hint = null; // until another card is picked
+let agentsTimer;
+let usesKeyboard = false;
 
-function tell(html, refused = false) {
+function tell(html, refused = false, buttons = {}) {
   one("#notice").innerHTML = html;
   one("#notice").classList.toggle("refusal", refused);
+  const made = Object.entries(buttons).map(([textContent, onclick]) =>
+    Object.assign(document.createElement("button"), { textContent, onclick }),
+  );
+  if (one("#choices").contains(document.activeElement)) one("[data-kind=build]").focus();
+  one("#choices").replaceChildren(...made);
+  leadTo(made[0]);
 }
 
-async function send(wish, fields = {}) {
-  if (busy) return;
-  busy = true;
-  let reply;
-  try {
-    const body = new URLSearchParams({ step: one("main").dataset.step, ...fields });
-    reply = await (await fetch(wish, { method: "POST", body })).json();
-  } catch {
-    reply = { refusal: "The game doesn't answer. Is casino play still running?" };
-  }
-  busy = false;
-  if (reply.position) {
-    one("main").outerHTML = reply.position;
-    begin();
-  }
-  if (reply.cards) {
-    for (const item of items()) {
-      const [first] = (item.dataset.hand ?? item.dataset.table).split(" ");
-      item.setAttribute("aria-pressed", reply.cards.includes(first));
-    }
-    offerMoves();
-  }
-  if (reply.values) one("#values").replaceChildren(...reply.values.map(valueButton));
-  if (reply.refusal || reply.notice) tell(reply.refusal ?? reply.notice, "refusal" in reply);
+// Moves the focus to where the game goes on, unless the person is reading something else.
+function leadTo(control) {
+  const isElsewhere = one("dialog[open]") || document.activeElement.closest("#log, #sheets");
+  if (usesKeyboard && !isElsewhere) control?.focus();
 }
 
-function move(kind, value = 0) {
-  send("move", { kind, value, card: chosen("hand")[0], table: chosen("table").join(" ") });
-}
-
-function valueButton(value) {
-  const button = document.createElement("button");
-  button.textContent = `Build ${value}`;
-  button.onclick = () => move("build", value);
-  return button;
+function whyNot(kind) {
+  if (!picked("hand").length) return "First pick a card in your hand.";
+  if (kind === "trail" && picked("table").length) return "A trail uses no table card, so let those go.";
+  if (kind !== "trail" && !picked("table").length) return `A ${kind} needs table cards too, so pick some.`;
 }
 
 function offerMoves() {
-  for (const button of all("[data-kind]")) {
-    const fits = (button.dataset.kind === "trail") === !chosen("table").length;
-    button.disabled = !chosen("hand").length || !fits;
-  }
-  one("#values").replaceChildren();
+  for (const button of all("[data-kind]")) enable(button, mayMove() && !whyNot(button.dataset.kind));
+  for (const button of all(".onward button, #choices button")) enable(button, !isBusy());
+  enable(one("#hint"), mayMove());
 }
 
-function takeTurn() {
-  const prompt = one("#notice").innerHTML;
-  for (const item of items()) {
-    item.setAttribute("role", "button");
-    item.setAttribute("tabindex", 0);
-    item.setAttribute("aria-pressed", false);
-    item.onclick = () => {
-      const pressed = item.getAttribute("aria-pressed") === "true";
-      if (item.dataset.hand) all("[data-hand]").forEach((card) => card.setAttribute("aria-pressed", false));
-      item.setAttribute("aria-pressed", !pressed);
-      tell(prompt);
-      offerMoves();
-    };
-    item.onkeydown = (event) => {
-      if (event.key !== "Enter" && event.key !== " ") return;
-      event.preventDefault();
-      item.onclick();
-    };
+async function send(wish, fields = {}) {
+  const { match, step } = main.dataset;
+  main.setAttribute("aria-busy", true);
+  offerMoves();
+  const reply = await ask(wish, { match, step, ...fields }, () =>
+    tell("The game doesn't answer. Trying again… Is casino play still running?", true),
+  );
+  main.setAttribute("aria-busy", false);
+  if (reply.position) show(reply.position);
+  if (reply.refusal || reply.notice) tell(reply.refusal ?? reply.notice, "refusal" in reply);
+  offerMoves();
+  return reply;
+}
+
+// Only the parts that have changed are replaced, so the rest keep their focus and their scrolling.
+function show(position) {
+  const next = new DOMParser().parseFromString(position, "text/html").querySelector("main");
+  if (next.dataset.match !== main.dataset.match) return location.reload();
+  const log = one("#log");
+  const fromTheEnd = log.scrollTop && log.scrollHeight - log.scrollTop;
+  Object.assign(main.dataset, next.dataset);
+  for (const { id, innerHTML } of next.querySelectorAll("[data-part]")) {
+    if (innerHTML !== sent.get(id)) one(`#${id}`).innerHTML = innerHTML;
+    sent.set(id, innerHTML);
   }
-  for (const button of all("[data-kind]")) button.onclick = () => move(button.dataset.kind);
-  one("#hint").disabled = false;
-  one("#hint").onclick = () => {
-    tell("Thinking…");
-    send("hint");
-  };
+  if (fromTheEnd) log.scrollTop = log.scrollHeight - fromTheEnd;
+  begin();
 }
 
 function begin() {
-  const { state } = one("main").dataset;
-  const goOn = () => state === "waiting" && setTimeout(() => send("advance"), PAUSE);
-  if (state === "yours") takeTurn();
-  const scoring = one("dialog");
-  if (!scoring) return goOn();
-  scoring.onclose = goOn;
-  scoring.showModal();
+  hint = null;
+  tell(sent.get("notice"));
+  for (const item of main.dataset.state === "yours" ? items() : []) makePickable(item);
+  offerMoves();
+  one("#scoring")?.showModal();
+  goOn();
 }
 
+function goOn() {
+  clearTimeout(agentsTimer);
+  if (main.dataset.state === "waiting") agentsTimer = setTimeout(advance, PAUSE);
+  else leadTo(one("#onward button") ?? one("[data-hand]"));
+}
+
+async function advance(tries = 1) {
+  if (one("dialog[open]") || isBusy()) return;
+  const { refusal } = await send("advance");
+  if (!refusal) return;
+  if (tries < AGENT_TRIES) agentsTimer = setTimeout(() => advance(tries + 1), PAUSE);
+  else tell(refusal, true, { "Ask it again": () => advance() });
+}
+
+function makePickable(item) {
+  item.setAttribute("role", "button");
+  item.setAttribute("tabindex", 0);
+  item.setAttribute("aria-pressed", false);
+  item.onclick = () => {
+    if (!mayMove()) return;
+    const wasPicked = isPicked(item);
+    for (const card of item.dataset.hand ? all("[data-hand]") : []) card.setAttribute("aria-pressed", false);
+    item.setAttribute("aria-pressed", !wasPicked);
+    hint = null;
+    tell(sent.get("notice"));
+    offerMoves();
+  };
+  item.onkeydown = (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    item.onclick();
+  };
+}
+
+async function move(kind, value = hint?.kind === kind ? hint.value : 0) {
+  if (!mayMove()) return;
+  if (whyNot(kind)) return tell(whyNot(kind));
+  const reply = await send("move", { kind, value, card: picked("hand")[0], table: picked("table").join(" ") });
+  const builds = reply.values?.map((other) => [`Build ${other}`, () => move("build", other)]);
+  if (builds) tell(reply.notice, false, Object.fromEntries(builds));
+}
+
+async function askForHint() {
+  if (!mayMove()) return;
+  tell("The coach is thinking…");
+  const reply = await send("hint");
+  if (!reply.cards) return;
+  hint = reply;
+  for (const item of items()) {
+    const [first] = (item.dataset.hand ?? item.dataset.table).split(" ");
+    item.setAttribute("aria-pressed", hint.cards.includes(first));
+  }
+  offerMoves();
+  leadTo(one(`[data-kind=${hint.kind}]`));
+}
+
+async function review() {
+  let reply = { progress: "Reviewing…" };
+  while (reply.progress) {
+    tell(reply.progress);
+    reply = await send("review");
+  }
+  if (!reply.page) return;
+  tell(sent.get("notice"));
+  location.assign(reply.page);
+}
+
+// A cookie, unlike local storage, outlasts the change of port from one casino play to the next.
+function teachUnlessSeen() {
+  const seen = `casino-rules-seen=${one("#lesson").dataset.rules}`;
+  if (!document.cookie.split("; ").includes(seen)) one("#lesson").showModal();
+  document.cookie = `${seen}; path=/; max-age=31536000; samesite=strict`;
+}
+
+for (const button of all("[data-kind]")) button.onclick = () => move(button.dataset.kind);
+one("#hint").onclick = askForHint;
+main.onsubmit = (event) => {
+  if (!event.target.matches(".onward")) return;
+  event.preventDefault();
+  if (isBusy()) return;
+  one("#scoring").close();
+  if (event.submitter.value === "review") return review();
+  tell("Shuffling…");
+  send("again", { opponent: event.target.opponent.value });
+};
+addEventListener("close", goOn, true);
+addEventListener("keydown", () => (usesKeyboard = true), true);
+addEventListener("pointerdown", () => (usesKeyboard = false), true);
 begin();
+teachUnlessSeen();

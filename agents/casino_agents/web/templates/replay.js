@@ -1,8 +1,18 @@
 // Each position is a <template>. The address's #number names the move in view.
-const one = (selector) => document.querySelector(selector);
-const frames = document.querySelectorAll("template");
-const moves = one(".moves");
+const frames = all("template");
+const list = one(".moves");
 const last = frames.length - 1;
+const mistakes = [...list.children].flatMap((line, index) => (line.matches(".own:has(.mark)") ? [index] : []));
+const targets = {
+  first: () => 0,
+  back: () => Math.max(step - 1, 0),
+  next: () => Math.min(step + 1, last),
+  last: () => last,
+  mistake: () => mistakes.find((index) => index > step) ?? mistakes[0] ?? step,
+};
+const keys = { Home: "first", ArrowLeft: "back", ArrowRight: "next", End: "last" };
+const buttons = Object.keys(targets).flatMap((id) => all(`#${id}`));
+const firstMove = one("#step").valueAsNumber + 1;
 let step = 0;
 
 function show(wanted) {
@@ -11,26 +21,29 @@ function show(wanted) {
   one("#board").replaceChildren(picture);
   one("#message").replaceChildren(message);
   one("#step").value = step;
-  one("#first").disabled = one("#back").disabled = step === 0;
-  one("#next").disabled = one("#last").disabled = step === last;
+  for (const button of buttons) enable(button, targets[button.id]() !== step);
   one("[aria-current]")?.removeAttribute("aria-current");
-  moves.children[step]?.setAttribute("aria-current", "step");
-  moves.scrollTop = (moves.children[step]?.offsetTop ?? moves.scrollHeight) - moves.clientHeight / 2;
-  for (const sheet of document.querySelectorAll("[data-round]")) {
+  list.children[step]?.setAttribute("aria-current", "step");
+  bringIntoView(list.children[step] ?? list.lastElementChild);
+  for (const sheet of all("[data-round]")) {
     sheet.hidden = Number(sheet.dataset.round) > Number(frames[step].dataset.rounds);
   }
   history.replaceState(null, "", `#${step + 1}`);
 }
 
-const steps = { first: () => 0, back: () => step - 1, next: () => step + 1, last: () => last };
-const keys = { Home: "first", ArrowLeft: "back", ArrowRight: "next", End: "last" };
-for (const [id, target] of Object.entries(steps)) one(`#${id}`).onclick = () => show(target());
+// By as little as will do. scrollIntoView would move the whole page too.
+function bringIntoView(line) {
+  if (!line) return;
+  const least = line.offsetTop + line.offsetHeight - list.clientHeight;
+  list.scrollTop = Math.min(line.offsetTop, Math.max(list.scrollTop, least));
+}
+
+for (const button of buttons) button.onclick = () => show(targets[button.id]());
 one("#step").oninput = (event) => show(event.target.valueAsNumber);
 onkeydown = (event) => {
-  if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey || one("dialog[open]")) return;
   event.preventDefault();
-  show(steps[keys[event.key]]());
+  show(targets[keys[event.key]]());
 };
-const firstMove = one("#step").valueAsNumber + 1;
 onhashchange = () => show((parseInt(location.hash.slice(1)) || firstMove) - 1);
 onhashchange();

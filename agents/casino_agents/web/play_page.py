@@ -1,0 +1,36 @@
+"""The play page, and the part of it that changes. Both are made from the person's `View` alone."""
+
+from markupsafe import Markup
+
+from casino_agents.web.pages import render, render_page
+from casino_agents.web.scoring import moves_by_round, score_sheets
+from casino_agents.web.series import Series
+from casino_env.lowlevel import SeatNames, draw_table, duty_for, to_svg
+
+
+def play_page(series: Series) -> str:
+    match = series.match
+    names = SeatNames(match.view, match.seat)
+    return render_page("play.html", names, match=match, position=position_of(series))
+
+
+def position_of(series: Series) -> Markup:
+    match, view = series.match, series.match.view
+    names = SeatNames(view, match.seat)
+    rounds, sheets = moves_by_round(view), score_sheets(names)
+    just_scored = sheets and (view.over or not rounds[-1])
+    owed = [one for one in view.builds if one.owner == match.seat and view.rules.duty != "none"]
+    return Markup(
+        render(
+            "position.html",
+            series=series,
+            view=view,
+            names=names,
+            picture=Markup(to_svg(draw_table(view, you=match.seat))),
+            step=sum(map(len, rounds)),
+            rounds=rounds,
+            sheets=sheets,
+            closing=view.history[-1] if just_scored else None,
+            duties={build: duty_for(view.rules, build) for build in owed},
+        )
+    )

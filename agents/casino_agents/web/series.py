@@ -1,0 +1,96 @@
+"""The matches that a person plays in a row, each with a record and a review of its own."""
+
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from casino_agents.web.match import Match
+from casino_env import CasinoError, Game
+from casino_env.lowlevel import MAX_SEED, FilePath, require_integer
+
+if TYPE_CHECKING:
+    from casino_agents.arena.entrants import Entrant
+    from casino_agents.web.match_review import MatchReview
+
+_WITHOUT_NETWORK = {
+    "random": "plays at random",
+    "greedy": "takes what it can",
+    "heuristic": "plays by rules of thumb",
+    "search": "looks ahead",
+}
+_WITH_NETWORK = {
+    "pretrained": "a network, as strong as search",
+    "champion": "a network that searches",
+}
+
+
+class Series:
+    def __init__(
+        self,
+        game: Game,
+        seat: int,
+        opponent: str,
+        coach: str,
+        partner: str | None = None,
+        judge: str | None = None,
+    ) -> None:
+        self.matches = [Match(game, seat, opponent, coach, partner)]
+        self.reviews: dict[int, MatchReview] = {}
+        """By the match's number, from 1."""
+        self._first_seed, self._coach, self._partner = game.seed, coach, partner
+        self._out: FilePath | None = None
+        # A name is checked now, while the usual judge takes seconds to load and may not be needed.
+        self._judge = None if judge is None else self._new_judge(judge)
+
+    @property
+    def match(self) -> Match:
+        """The one in play, or the last."""
+        return self.matches[-1]
+
+    @property
+    def opponents(self) -> dict[str, str]:
+        """What each agent on offer is like: the first match's, and built-in ones by strength."""
+        from casino_agents.solving.limits import why_unsolvable
+
+        offered = _WITHOUT_NETWORK | (_WITH_NETWORK if find_spec("torch") else {})
+        if why_unsolvable(self.match.view.rules, self.match.view.players) is None:
+            offered["nash"] = "plays an equilibrium"
+        first = self.matches[0].opponent
+        return offered if first in offered else {first: "the one that you named"} | offered
+
+    def start_record(self, out: FilePath | None) -> None:
+        self._out = out
+        self.match.start_record(out)
+
+    def play_again(self, choice: object) -> None:
+        """Begin the next match, with the next seed. If that fails, the last one stays.
+
+        `choice` is a place among `opponents`, since a name from a browser could run any code.
+        """
+        last, names = self.match, list(self.opponents)
+        ended = last.ended_game()
+        opponent = names[require_integer("the opponent", choice, 0, len(names) - 1)]
+        seed = (self._first_seed + len(self.matches)) % (MAX_SEED + 1)
+        game = Game(ended.rules, ended.players, seed)
+        match = Match(game, last.seat, opponent, self._coach, self._partner)
+        match.start_record(self._out, number=len(self.matches) + 1)
+        self.matches.append(match)
+        with suppress(CasinoError):  # the record has then been printed, after a warning
+            last.close()
+
+    def review_further(self) -> "MatchReview":
+        """Judge some more moves of the match that has ended."""
+        from casino_agents.web.match_review import MatchReview  # loads the arena and SciPy
+
+        game, number = self.match.ended_game(), len(self.matches)
+        self._judge = self._judge or self._new_judge(None)
+        # It is put back only if it goes well, so that one whose judge has failed begins anew.
+        review = self.reviews.pop(number, None) or MatchReview(game, self.match.seat, self._judge)
+        review.go_on()
+        self.reviews[number] = review
+        return review
+
+    def _new_judge(self, name: str | None) -> "Entrant":
+        from casino_agents.reviews.review import judge_for
+
+        return judge_for(name, self.match.view.rules, self.match.view.players)

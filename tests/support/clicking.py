@@ -1,0 +1,68 @@
+"""Using a page in a browser as a person would."""
+
+_CONTROLS = "button, select, input, a, summary, [role=button]"
+# Controls of a kind, such as all hand cards, share a name.
+_WATCH = f"""{{
+  const nameOf = (control) => [
+    control.closest("dialog")?.id,
+    control.id || ("hand" in control.dataset && "hand card")
+      || ("table" in control.dataset && "table item")
+      || (control.matches("button") ? control.textContent : control.localName),
+  ].join(" ").trim();
+  const noteAll = () => note("seen", [...document.querySelectorAll("{_CONTROLS}")].map(nameOf));
+  new MutationObserver(noteAll).observe(document, {{ childList: true, subtree: true }});
+  for (const kind of ["pointerdown", "change"]) addEventListener(kind, ({{ target }}) => {{
+    if (target.closest("{_CONTROLS}")) note("used", [nameOf(target.closest("{_CONTROLS}"))]);
+  }}, true);
+}}"""
+
+
+class Controls:
+    """Watches which controls a page shows, and which of them get used."""
+
+    def __init__(self, page):
+        self.seen, self.used = set(), set()
+        page.expose_function("note", lambda kind, names: getattr(self, kind).update(names))
+        page.add_init_script(_WATCH)
+
+    def unused(self):
+        assert self.seen
+        return self.seen - self.used
+
+
+def open_past_the_lesson(page, address):
+    page.goto(address)
+    press(page, "Close")
+
+
+def press(page, name):
+    """The button of that name, in the open dialog if there is one."""
+    within = page.locator("dialog[open]") if page.is_visible("dialog[open]") else page
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def cards_at(page, place, which=""):
+    script = f"items => items.flatMap(item => item.dataset.{place}.split(' '))"
+    return set(page.eval_on_selector_all(f"[data-{place}]{which}", script))
+
+
+def pick(page, card, *table):
+    page.click(f"[data-hand='{card}']")
+    for item in table:
+        page.click(f"[data-table~='{item}']")
+
+
+def top_of(page, selector):
+    script = "item => item.getBoundingClientRect().top + scrollY"
+    return page.eval_on_selector(selector, script)
+
+
+def assert_sound(page, *together):
+    """No id is there twice, nothing sticks out sideways, and `together` fit on the first screen."""
+    ids = page.eval_on_selector_all("[id]", "items => items.map(item => item.id)")
+    assert len(ids) == len(set(ids))
+    script = "items => items.some(item => item.scrollWidth > item.clientWidth)"
+    assert not page.eval_on_selector_all("html, dialog[open]", script)
+    for selector in together:
+        height = page.locator(selector).bounding_box()["height"]
+        assert top_of(page, selector) + height <= page.viewport_size["height"], selector
