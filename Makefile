@@ -9,16 +9,17 @@ run: .venv/installed
 	$(BIN)/casino train $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m 'not slow' $(ARGS)
 
-# The same tests, less the long training runs, with every index in compiled code checked.
+# The same tests, with every index in compiled code checked.
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m 'not mostly_torch' $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m 'not slow' $(ARGS)
 
-# Other libraries, a Ray cluster, a browser and clean installs. It needs Chromium and Python 3.13.
-# Two files run at a time, in the order of their names.
+# The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
+# It needs Chromium and Python 3.13. Two files run at a time, in the order of their names.
 test-heavy: .venv/extras-installed
-	$(BIN)/pytest tests/heavy --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -m slow --override-ini=norecursedirs=samples \
+		--numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # Five minutes for each target, or for one: make fuzz ARGS=record
 fuzz: .venv/extras-installed

@@ -92,6 +92,7 @@ def test_a_change_to_a_callee_in_another_file_is_noticed(package):
     assert not (package.parent / "user_cache").exists()
 
 
+@pytest.mark.slow
 def test_an_entry_can_call_one_that_came_from_the_cache(package):
     run(package)
     (package / "caller.py").write_text(CALLER)
@@ -99,6 +100,7 @@ def test_an_entry_can_call_one_that_came_from_the_cache(package):
     assert run(package, "caller") == (20, False)
 
 
+@pytest.mark.slow
 def test_a_read_only_install_caches_in_the_users_folder(package):
     block(package / "__pycache__")
     assert run(package) == (10, True)
@@ -111,6 +113,7 @@ def test_with_nowhere_to_write_the_code_still_runs(package):
     assert run(package) == (10, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize(
     "damage",

@@ -57,6 +57,7 @@ def listen_for_ctrl_c(ready):
     return "saved"
 
 
+@pytest.mark.slow
 def test_a_worker_is_interrupted_without_a_signal(tmp_path, monkeypatch):
     with Pool(1) as pool, monkeypatch.context() as windows:
         work = pool.submit(listen_for_ctrl_c, tmp_path / "ready")

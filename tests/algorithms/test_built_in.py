@@ -14,6 +14,7 @@ from tests.support.training import BUILT_IN, EXAMPLES, HISTORY_NETWORK, OWN, sam
 FOLDER = Path(algorithms.__file__).parent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_copy_of_the_file_elsewhere_is_the_same_algorithm(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -43,7 +44,7 @@ def test_only_public_names_are_used(file):
 
 
 @pytest.mark.parametrize("algorithm", [*BUILT_IN, *OWN], ids=lambda name: name.split(":")[-1])
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
     steps = 30_000 if algorithm == "rpi" else 100_000

@@ -33,6 +33,7 @@ def timeless(results):
     return json.loads(results.to_json()) | {"seconds_per_move": None, "move_timeout": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", [2, 3])
 def test_the_results_are_the_same_however_many_play_at_once(players):
     agents = Dawdler(), Fragile(), Fragile("cheat"), "random"
@@ -71,6 +72,7 @@ def never():
     event.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("concurrency", [1, 4])
 def test_a_move_that_never_comes_forfeits_its_match_or_stops_all(never, concurrency):
     class Stuck(Trailer):
@@ -127,6 +129,7 @@ def test_compiling_does_not_count():
     assert evaluate(Unprepared(), Trailer(), matches=2, move_timeout=0.5, **SHORT).faults == []
 
 
+@pytest.mark.slow
 def test_the_command_ends_though_the_agent_never_does(tmp_path):
     code = "import threading\nclass A:\n    def choose(self, view): threading.Event().wait()"
     (tmp_path / "bot.py").write_text(code)
@@ -168,6 +171,7 @@ def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never):
         play(1)
 
 
+@pytest.mark.slow
 def test_answers_that_come_just_as_time_runs_out_hold_nothing_up():
     class Borderline(Trailer):
         def choose(self, view):

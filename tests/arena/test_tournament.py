@@ -118,6 +118,7 @@ def test_matches_round_up_to_whole_deals():
     assert evaluate("greedy", "random", matches=10, players=3).pairs[0].matches == 12
 
 
+@pytest.mark.slow
 def test_results_depend_on_neither_workers_nor_units(monkeypatch):
     class Local:
         def reset(self, seed):

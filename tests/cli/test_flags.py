@@ -137,6 +137,7 @@ def test_help_loads_none_of_the_heavy_libraries():
     assert "--config FILE.toml" in ran.stdout
 
 
+@pytest.mark.slow
 def test_train_py_trains_and_prints_the_cross_table(tmp_path):
     words = [*TINY_FLAGS[:-2], "--final-matches", "4", "--steps", str(UPDATE)]
     command = [sys.executable, SAMPLES.parents[1] / "train.py", *words]

@@ -66,6 +66,7 @@ def test_sys_exit_is_an_error_that_names_its_source(words, cause, capsys):
     assert cause in capsys.readouterr().err.splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

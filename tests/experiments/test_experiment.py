@@ -119,6 +119,7 @@ def test_findings_never_replace_a_users_own_file(tmp_path):
     assert own.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_workers_change_no_result_and_outlive_a_run_that_kills_its_process(tmp_path):
     base = BASE | {"evaluations": 0}
     variants = {"deadly": {"network": f"{own_networks.__file__}:Deadly"}, "fine": {}}

@@ -45,6 +45,7 @@ class Meeting(NamedTuple):
         folder.with_suffix(".running").unlink()
 
 
+@pytest.mark.slow
 def test_jobs_go_side_by_side_as_far_as_their_cores_allow(tmp_path):
     sizes = {"a": (2, 2), "b": (1, 2), "c": (3,), "d": (4,)}
     jobs = [Meeting(tmp_path / name, *size) for name, size in sizes.items()]

@@ -35,7 +35,7 @@ def test_searches_with_the_network_of_any_run(settings, tmp_path):
     assert all(abs(value) <= 8 for value in agent.values(view, view.legal_moves()).values())
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_the_search_lifts_a_weak_network():
     run = str(SAMPLES / "run-v1")
     champion = make_agent(f"champion-v2:weights={run},worlds=8,passes=1,inference=false")
@@ -43,7 +43,7 @@ def test_the_search_lifts_a_weak_network():
     assert results.pairs[0].margin_ci.low > 0
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_calibration_finds_the_scale_of_the_logits():
     network, example = load_network("pretrained-v1"), Game().core.states
     (louder := copy.deepcopy(network)).logit.weight.data *= 10

@@ -39,7 +39,7 @@ def belief_in_the_truth(weighting, opponent, deals=20):
     return np.mean(gains)
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(version):
     weighting = make_agent(f"champion-{version}").weighting
@@ -47,7 +47,7 @@ def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(ve
     assert belief_in_the_truth(weighting, make_agent("random")) > -0.15
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "gain"), [("v1", 0.25), ("v2", 0.15)])
 def test_inference_reads_another_good_player(version, gain):
     """Version 2 holds back captures that `heuristic` never would, and so has less to go on."""

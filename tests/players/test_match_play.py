@@ -15,6 +15,7 @@ def merits(scores, margins, **game):
     return match_merits(known, games, known[games], np.array(margins, float))
 
 
+@pytest.mark.slow
 def test_the_chance_of_the_match_is_that_of_matches_played_from_the_score():
     policy, starts = make_agent("pretrained-v1"), [(0, 0), (14, 8), (15, 18)]
     batch = BatchEnv(900, restart=False)

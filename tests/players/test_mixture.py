@@ -94,6 +94,7 @@ def test_moves_of_earlier_rounds_count_and_unexplained_ones_leave_the_weights():
         assert mixture.probabilities(game.view(game.turn))[game.legal_moves()[0]] == expected
 
 
+@pytest.mark.slow
 def test_its_exploitability_is_that_of_its_probabilities():
     members = [small_agents.States(small_agents.by_hand), "greedy", Fixed(0)]
     mixture = Mixture(members, [1, 2, 3])

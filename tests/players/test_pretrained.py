@@ -20,6 +20,7 @@ def observation(rules, players):
     return encode(Game(rules, players).view(0))["observation"][np.newaxis]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "place"), NETWORKS.values(), ids=NETWORKS)
 def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, place, capsys):
     (_, rules, players), file = version.games[place], version.file(place)

@@ -120,6 +120,7 @@ def test_a_folder_goes_on_and_is_upgraded(name, played):
         assert json.loads(Path(name, LOG).read_text().splitlines()[0])["version"] == LOG_VERSION
 
 
+@pytest.mark.slow
 def test_a_tournament_that_is_extended_equals_a_fresh_one(played, monkeypatch):
     longer = [*TOURNAMENT[:2], "greedy", *TOURNAMENT[2:], "--matches", "20", "--out"]
     assert main([*longer, "tournament"]) == 0
@@ -131,6 +132,7 @@ def test_a_tournament_that_is_extended_equals_a_fresh_one(played, monkeypatch):
     assert len(played) - 2 * extending == 5  # the stored units of 16 matches
 
 
+@pytest.mark.slow
 def test_a_benchmark_takes_another_entrant(played):
     before = results_in("benchmark")["pairs"]
     assert main([*BENCHMARK, "run", "--matches", "2", "--out", "benchmark"]) == 0
@@ -153,6 +155,7 @@ def edit_the_bot():
     Path("bot.py").write_text(Path("bot.py").read_text().replace("max(", "min("))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("upgraded", [False, True])
 @pytest.mark.parametrize(
     ("change", "agent"),
@@ -170,6 +173,7 @@ def test_a_tournament_still_notices_a_changed_agent(change, agent, upgraded, cap
     assert Path("tournament", LOG).read_bytes() == log
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("newer_versions")
 @pytest.mark.parametrize("name", FOLDERS)
 def test_a_folder_keeps_its_agents_when_the_names_move_on(name, played, capsys):

@@ -93,6 +93,7 @@ def test_the_replay_page_marks_the_mistakes(printed):
     assert "Review by" not in Path("game.html").read_text()
 
 
+@pytest.mark.slow
 def test_workers_change_nothing():
     one, two = (review("random", rules="micro", rounds=6, workers=count) for count in (1, 2))
     assert one.moves == two.moves

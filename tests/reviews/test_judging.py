@@ -74,6 +74,7 @@ def test_the_values_of_nash_are_the_margins_that_follow():
     assert max(nash.values(view).values()) == pytest.approx(max(expected.values()))
 
 
+@pytest.mark.slow
 def test_points_lost_against_nash_are_what_the_agent_falls_short_by():
     lost = review("greedy", rules="tiny", rounds=600).sides["greedy"].loss
     played = evaluate("nash", "greedy", rules="tiny", episode="round", matches=20_000).pairs[0]

@@ -297,6 +297,7 @@ def test_so_does_one_in_importing_the_file(mine, line, cause):
         tiny_run("run", algorithm="mine.py:Mine")
 
 
+@pytest.mark.slow
 def test_opening_a_run_and_playing_it_import_no_algorithm(mine):
     tiny_run("mine", algorithm="mine.py:Mine", clip=0.3)
     tiny_run("ppo")

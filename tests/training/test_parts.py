@@ -70,7 +70,7 @@ def test_only_a_match_goes_on_into_further_rounds_and_shows_its_score(episode, l
     assert inputs.positions[:, -5:].any() == (episode == "match")
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_a_network_trained_on_matches_learns_what_the_score_is_worth(tmp_path):
     small = {"games": 256, "rollout": 16, "width": 32, "scorer_width": 8, "steps": 120_000}
     settings = {"episode": "match", "reward": "win", "target": 11, "value_weight": 1}
@@ -93,7 +93,7 @@ def test_the_plain_network_gives_each_legal_action_its_own_output():
     assert output.values.equal(values[:, 0])
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_the_plain_network_learns(tmp_path):
     small = {"games": 256, "rollout": 16, "network": "plain", "width": 64, "depth": 1}
     before, after = (train(out=tmp_path / str(n), steps=n, **small | QUIET) for n in (0, 100_000))

@@ -48,7 +48,7 @@ def test_ctrl_c_saves_and_a_resumed_run_equals_one_never_stopped(tmp_path, setti
 
 
 @pytest.mark.parametrize("algorithm", [*BUILT_IN, *OWN], ids=lambda name: name.split(":")[-1])
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path, algorithm):
     words = ["train", *TINY_FLAGS, "--steps", str(30 * UPDATE), "--checkpoint-seconds", "0.1"]
     words += ["--algorithm", algorithm, "--out", str(folder := tmp_path / "killed")]

@@ -81,7 +81,7 @@ def test_an_experiment_reports_it_where_it_was_measured(tmp_path):
     assert "Exploitability" in repr(findings)
 
 
-@pytest.mark.mostly_torch
+@pytest.mark.slow
 def test_the_example_network_learns_a_small_game(tmp_path):
     settings = MEASURED | {"games": 256, "rollout": 16, "evaluations": 1, "steps": 200_000}
     first, *_, last = tiny_run(tmp_path, network=HISTORY_NETWORK, **settings).summary["curve"]

@@ -11,7 +11,6 @@ from tests.support.own_networks import Small
 from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, same_weights, tiny_run
 
 
-@pytest.mark.mostly_torch
 def test_a_short_run_clearly_beats_its_own_untrained_network(tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "threads": 1}
     before = train(out=tmp_path / "before", steps=0, **quiet)

@@ -9,8 +9,6 @@ from tests.support.training import SEVERAL_MINIBATCHES, waits_between_gradient_s
 READS = {"item", "tolist", "numpy", "cpu", "nonzero", "equal", "masked_select", "unique"}
 READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__"}
 
-pytestmark = pytest.mark.mostly_torch
-
 
 class Reads(TorchFunctionMode):
     count = 0

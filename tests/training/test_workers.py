@@ -9,7 +9,7 @@ from casino_env import CasinoError
 from tests.support.training import SAMPLES, tiny_run
 from tests.support.worker_algorithms import Known, Listening, Unusual
 
-pytestmark = pytest.mark.mostly_torch
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.filterwarnings("ignore:Known has not changed")
