@@ -59,10 +59,10 @@ def step_times(env: CasinoEnv, opening: int, habit: str, rng: random.Random) -> 
         action = next_pick(actions, habit, rng)
 
 
-def measure(rules: str, players: int, deals: int) -> list[float]:
+def measure(rules: str, players: int, shuffles: int) -> list[float]:
     env, rng = casino_env.env(rules, players, episode="round"), random.Random(0)
     times: list[float] = []
-    for seed in range(deals):
+    for seed in range(shuffles):
         for game in crowded_games(rules, players, seed):
             env.reset(options={"game": game})
             for opening in [action for action in offered(env) if action >= FIRST_CAPTURE]:
@@ -72,11 +72,11 @@ def measure(rules: str, players: int, deals: int) -> list[float]:
     return times
 
 
-def main(deals: int = 20) -> None:
+def main(shuffles: int = 20) -> None:
     """Time steps on crowded tables.
 
     Args:
-        deals: How many deals to crowd, for each preset and table size.
+        shuffles: How many shuffles to crowd, for each preset and table size.
     """
     measure("classic", 2, 1)  # loads the compiled code
     gc.freeze()  # or a full collection of Numba's objects would be charged to some step
@@ -84,7 +84,7 @@ def main(deals: int = 20) -> None:
     worst = 0.0
     for rules in (name for name, preset in PRESETS.items() if preset.deck == Rules.deck):
         for players in (2, 3, 4):
-            times = measure(rules, players, deals)
+            times = measure(rules, players, shuffles)
             worst = max(worst, *times)
             figures = f"{len(times):>10,}{np.mean(times):>10.3f}{max(times):>10.2f}"
             print(f"{rules:<10}{players:>8}{figures}", flush=True)

@@ -17,7 +17,7 @@ import tyro
 from casino_env import BatchEnv, Game, Rules
 from casino_env.rules.actions import FINISH
 
-DEALS_AT_ONCE = 8
+SHUFFLES_AT_ONCE = 8
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Walk:
         return movers
 
 
-def seeds_of_all_deals(rules: Rules) -> list[int]:
+def seeds_of_all_shuffles(rules: Rules) -> list[int]:
     cards, size = len(rules.deck.split()), rules.hand_size
     wanted, found = 2 * factorial(cards) // factorial(size) ** (cards // size), {}
     for seed in count():
@@ -94,14 +94,14 @@ def main(rules: str = "tiny") -> None:
     Args:
         rules: micro or tiny. The walk doesn't follow an opening table.
     """
-    walk, seeds = Walk(), seeds_of_all_deals(Rules.preset(rules))
-    for first in range(0, len(seeds), DEALS_AT_ONCE):
-        some = seeds[first : first + DEALS_AT_ONCE]
+    walk, seeds = Walk(), seeds_of_all_shuffles(Rules.preset(rules))
+    for first in range(0, len(seeds), SHUFFLES_AT_ONCE):
+        some = seeds[first : first + SHUFFLES_AT_ONCE]
         batch = BatchEnv(len(some), rules=rules, episode="round", restart=False)
         batch.reset(seeds=some)
         walk.follow(batch)
     infosets, arrays = (len(set(column)) for column in zip(*walk.pairs, strict=True))
-    print(f"{len(seeds):,} deals and {walk.decisions:,} decisions")
+    print(f"{len(seeds):,} shuffles and {walk.decisions:,} decisions")
     print(f"{infosets:,} information sets")
     print(
         f"{arrays:,} pairs of observation and history, and {len(walk.observations):,} observations"

@@ -116,7 +116,7 @@ def main(steps: int = 100_000_000, seed: int = 0) -> None:
 
     Args:
         steps: Steps in all, counting one for each game of a batch.
-        seed: Decides the deals and the random actions.
+        seed: Decides the shuffles and the random actions.
     """
     each, stream = -(-steps // (GAMES * len(TABLES))), np.array([seed])
     started, peaks = time.process_time(), []

@@ -1,6 +1,7 @@
 """Casino, the fishing card game, as a reinforcement-learning environment.
 
-The names below are the package's public interface. Its submodules are not.
+The names below are public, and so is the module `casino_v0`. No other submodule is.
+docs/interface.md lists them all.
 """
 
 import pettingzoo

@@ -73,7 +73,7 @@ from casino_env.rules.holding import capture_value, held_values
 from casino_env.rules.journal import PAGE, note_move, play_move, start_page
 from casino_env.rules.legality import is_legal, richest_table
 from casino_env.rules.listing import TOO_MANY, list_moves, list_openings
-from casino_env.rules.notation import CARD_NAMES, card_set, spell
+from casino_env.rules.notation import CARD_NAMES, spell
 from casino_env.rules.options import (
     MAX_HAND_SIZE,
     MAX_MOVES,

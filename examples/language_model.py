@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from casino_agents import TextAgent, evaluate
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-OPENING = "Answer:"  # begun for it, since a model this small would ramble
+OPENING = "Answer:"  # begun for it, so that its few tokens go on the answer
 
 
 def agent(model=MODEL):
@@ -38,7 +38,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--concurrency", type=int, default=2, help="each prompt takes one core")
     options = parser.parse_args()
-    control = TextAgent(lambda prompt: "1")  # small models tend to take the first option
+    control = TextAgent(lambda prompt: "1")  # always the first option
     results = evaluate(
         {"random": "random", "model": agent(options.model), "always 1": control},
         one_against_rest=True,

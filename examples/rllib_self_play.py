@@ -42,12 +42,19 @@ class Masked(TorchRLModule, ValueFunctionAPI):
         return self.critic(batch[Columns.OBS]["observation"]).squeeze(-1)
 
 
-def make_env(config):
-    return PettingZooEnv(casino_env.env(episode="round", reward="dense", picks=False))
+class Casino(PettingZooEnv):
+    """RLlib's seeds overlap between workers, and with those of the evaluation."""
+
+    def __init__(self, config):
+        super().__init__(casino_env.env(episode="round", reward="dense", picks=False))
+        self.offset = 2**62 + 2**32 * config.worker_index
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=None if seed is None else self.offset + seed, options=options)
 
 
 def train(steps, seed, workers):
-    register_env("casino", make_env)
+    register_env("casino", Casino)
     algorithm = (
         PPOConfig()
         .environment("casino", disable_env_checking=True)  # the check ignores the mask
@@ -65,7 +72,7 @@ def train(steps, seed, workers):
             vf_clip_param=100,
             use_kl_loss=False,
         )
-        .debugging(seed=seed)  # without it, all the workers would deal the same cards
+        .debugging(seed=seed)  # without it, every environment would play the same shuffles
         .build_algo()
     )
     for _ in range(0, steps, BATCH):

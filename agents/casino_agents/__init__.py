@@ -1,6 +1,8 @@
 """Agents for Casino: baselines, search, training, and the arena that compares them.
 
-The names below are the package's public interface, with those of `learning` and `algorithms`.
+The names below are public, and so are the exports of `learning`, `algorithms`, `players.search`,
+`players.search.parts`, `integrations.sb3` and `integrations.openspiel`, and `cli.main`. Nothing
+else is. docs/interface.md lists them all.
 """
 
 from typing import TYPE_CHECKING

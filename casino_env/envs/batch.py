@@ -114,7 +114,7 @@ class BatchEnv(Guarded):
     ) -> Step:
         """Start every game anew: from `seeds`, one each, or from seeds derived from `seed`.
 
-        With neither, the first reset uses the batch's own seed and later ones go on to new deals.
+        With neither, the first reset uses the batch's own seed and later ones take new shuffles.
         Derived seeds are all at least 2**62.
         """
         out = self._outputs(out, observe)

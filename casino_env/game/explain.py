@@ -127,12 +127,13 @@ def _capture_faults(
         if len(loose) > 1 and not game.rules.multi_face_capture:
             yield "a face card takes exactly one card"
     elif _faces(game, loose):
-        yield "a face card is in no sum, and falls only to a card of its own rank"
+        yield "a face card is in no sum, and can be taken only by a card of its own rank"
     for build in builds:
         if build.value != value:
-            yield f"the build {build} falls only to a card of value {build.value}"
+            yield f"the build {build} can be taken only by a card of value {build.value}"
     for fault in _group_faults(loose, value):
-        yield f"an ace in hand is worth {HIGH_ACE}, and " * is_high_ace + fault
+        ace = f"an ace captures as {HIGH_ACE}, and " * is_high_ace
+        yield ace + "outside the builds, " * bool(builds) + fault
 
 
 def _build_faults(
@@ -145,12 +146,12 @@ def _build_faults(
     if rules.two_item_builds and loose and not is_single:
         yield f"under these rules the hand card and the loose card must add up to {value}"
     held, stageable = engine.backing(game.core.states, _rest(game, move.card), value)
-    if not held and not stageable:
-        yield _unbacked(game, value)
     if not held and not is_single:
         yield f"a multiple build of {value} needs a card of that value left in hand"
     if not held and any(build.owner != game.turn for build in builds):
         yield f"raising another's build to {value} needs a card of that value left in hand"
+    if not held and not stageable:
+        yield _unbacked(game, value)
 
 
 def closed_faults(game: Situation, loose_cards: int, builds: list[Build]) -> Iterator[str]:
@@ -159,7 +160,7 @@ def closed_faults(game: Situation, loose_cards: int, builds: list[Build]) -> Ite
         if build.multiple and not game.rules.extend_multiple:
             yield f"under these rules the multiple build {build} can only be captured"
     if game.rules.two_item_builds and loose_cards + len(builds) > 1:
-        yield "under these rules the hand card goes with exactly one table item"
+        yield "under these rules the hand card goes with exactly one loose card or one build"
 
 
 def shape_faults(
@@ -179,5 +180,5 @@ def shape_faults(
 
 def _unbacked(game: Situation, value: int) -> str:
     can_rise = game.rules.staged_builds and value < (HIGH_ACE if game.rules.royal else TEN)
-    staged = ", or cards that can raise it to the value of another there" * can_rise
+    staged = ", or cards to raise it later to a value that is held" * can_rise
     return f"a build of {value} needs a card of that value left in hand{staged}"

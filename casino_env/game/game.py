@@ -42,7 +42,7 @@ def _svg(game: Situation) -> str:
 class Game(Situation, Guarded):
     """A match, or a single round, with every card in it. Agents get a `View` instead.
 
-    For given rules and players, the seed alone decides the cut and every deal.
+    For given rules and players, the seed alone decides the cut and the whole shuffle.
     """
 
     def __init__(

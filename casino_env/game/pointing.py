@@ -16,9 +16,11 @@ def builds_meant(game: Situation, card: str, table: str) -> list[Move]:
     card, used = pointed.card, pointed.table
     loose, builds = explain.items_among(game, used)
     lowest, highest = (2, HIGH_ACE) if game.rules.royal else (1, TEN)
+    must_add_up = game.rules.two_item_builds and bool(loose)
+    least = explain.total(used | {card} if must_add_up else [card])
     fitting = [
         Move("build", card, value, used)
-        for value in range(max(lowest, explain.total([card])), highest + 1)
+        for value in range(max(lowest, least), highest + 1)
         if not any(explain.shape_faults(card, value, loose, builds))
     ]
     if legal := [move for move in fitting if engine.allows(game.core.states, *encode_move(move))]:
@@ -41,7 +43,8 @@ def _sum_faults(
     too_high = f"and a build's value is at most {highest}"
     if not builds:
         uneven = "; nor do they split into equal groups" * (len(loose) > 1)
-        yield f"they make {explain.total(loose | {card})}, {too_high}{uneven}"
+        equal = "equal cards are added up too, so " * ([card[0]] == [one[0] for one in loose])
+        yield f"{equal}they make {explain.total(loose | {card})}, {too_high}{uneven}"
     for build in builds:
         if build.multiple:
             fault = next(explain.shape_faults(card, build.value, loose, builds))

@@ -4,15 +4,6 @@ from typing import Any
 
 from casino_env.rules.cards import DECK_SIZE
 
-_DUTIES = {
-    "resolve": "If you own a build when your turn starts, you must capture it or build on it in "
-    "that turn.",
-    "keep": "While you own a build you may not trail, and after your move you must still hold the "
-    "value of each of your builds that the move leaves alone.",
-    "none": "Owning a build obliges you to nothing.",
-}
-
-
 _NOTATION = (
     "A card is written as its rank (A, 2 to 9, T for ten, J, Q, K) and its suit (C, D, H, S)."
 )
@@ -21,7 +12,7 @@ _NOTATION = (
 _SWITCHES = {
     "staged_builds": ("builds in stages", "no builds in stages"),
     "extend_multiple": ("multiple builds that may be added to", "no adding to multiple builds"),
-    "two_item_builds": ("builds on one table item at a time", "builds on any table items"),
+    "two_item_builds": ("builds on one card or build at a time", "builds on many cards at once"),
     "counterclockwise": ("counterclockwise play", "clockwise play"),
     "royal": ("face cards that count", "face cards that don't count"),
     "multi_face_capture": ("face cards that take several", "face cards that take one"),
@@ -48,7 +39,7 @@ def headline(rules: Any) -> str:
         "hand_size": f"hands of {_counted(rules.hand_size, 'card')}",
         "table_size": f"{_counted(rules.table_size, 'card')} on the opening table",
     }
-    differences = ", ".join(phrases[option] for option in changes if option != "target")
+    differences = " and ".join(phrases[option] for option in changes if option != "target")
     return f"{preset.capitalize()} Casino{' with ' * bool(differences)}{differences}"
 
 
@@ -60,21 +51,22 @@ def in_words(rules: Any) -> str:
 
 def topics(rules: Any) -> dict[str, list[str]]:
     """Every rule in force as a sentence, by topic."""
+    has_duty = rules.duty != "none"
     return {
         "Cards": _cards(rules),
         "Deal": _deal(rules),
         "Turn": ["You play one card from your hand, to trail, capture or build."],
         "Trail": [
             '"7H trails" leaves the card loose on the table.',
-            "You may trail even when you could capture.",
+            f"You may trail even when you could capture{', unless you own a build' * has_duty}.",
         ],
         "Capture": _capture(rules),
         "Build": _build(rules),
-        "Duty": [_DUTIES[rules.duty]],
+        "Duty": _duty(rules),
         "Scoring": _scoring(rules),
         "Match": [
-            f"A match ends after a round that leaves one side alone in the lead with "
-            f"{_counted(rules.target, 'point')} or more.",
+            "A match ends after a round in which one side is ahead of all others, and has at least "
+            f"{_counted(rules.target, 'point')}.",
             f"If it is undecided after {_counted(rules.max_rounds, 'round')}, nobody wins.",
         ],
     }
@@ -86,26 +78,29 @@ def _counted(number: int, thing: str) -> str:
 
 def _cards(rules: Any) -> list[str]:
     is_full = len(rules.deck.split()) == DECK_SIZE
-    royal = (
-        "Jack, queen and king have 11, 12 and 13. An ace in hand captures, and is held, as 14. "
-        "On the table it is 1 in a sum, and by itself also a group of 14."
-    )
+    royal = [
+        "A jack counts 11, a queen 12 and a king 13.",
+        "An ace that you capture with counts 14, and one that you keep in hand lets you announce a "
+        "build of 14. Anywhere else an ace is 1 in a sum, and by itself also a group of 14.",
+    ]
+    plain = ["Jacks, queens and kings are face cards. They have no number, and are in no sum."]
     return [
         f"The deck has {'all 52 cards' if is_full else f'only {rules.deck}'}.",
-        "An ace has 1 pip, and a two to ten has its number.",
-        royal if rules.royal else "Face cards have none, and are in no sum or build.",
-        "A group of 9 is one or more cards whose pips add up to 9, and so for other values.",
+        "In a sum an ace counts 1, and a two to ten counts its number.",
+        *(royal if rules.royal else plain),
+        "A group of 9 is one or more cards that add up to 9, and so for other values.",
     ]
 
 
 def _deal(rules: Any) -> list[str]:
     hand, table = _counted(rules.hand_size, "card"), _counted(rules.table_size, "card")
+    opening = f"gets {table} face up" if rules.table_size else "starts empty"
     partners = (
         "Seats 0 and 2 are partners against seats 1 and 3, and pool their piles and points. Each "
         "must hold the cards for their own builds."
     )
     return [
-        f"Each player gets {hand}, hidden from all others, and the table gets {table} face up.",
+        f"Each player gets {hand}, hidden from all others, and the table {opening}.",
         "After each turn the player draws a card, while the stock has any. "
         "It doesn't count as held for that turn."
         if rules.draw
@@ -129,30 +124,47 @@ def _capture(rules: Any) -> list[str]:
 
 
 def _build(rules: Any) -> list[str]:
+    growing = "build" if rules.extend_multiple else "single build"
+    with_one_item = [
+        "To start a build, put your card on exactly one loose card. The two are added up, even if "
+        "they are equal.",
+        "To raise a single build, anyone's, put your card alone on it.",
+        f"To add to a {growing}, anyone's, put a card of its value on it. It is then multiple.",
+    ]
+    with_any_items = [
+        "To start a build, put your card with loose cards, so that together they make one or more "
+        "groups of the value.",
+        "To raise a single build, anyone's, put your card on it. Loose cards can't help to reach "
+        "the new value, but whole groups of that value may go in too.",
+        f"To add to a {growing}, anyone's, put a hand card of its value on it, or cards that would "
+        "start or raise a build of that value. It is then multiple.",
+    ]
     staged = (
-        "A single build that is new, or that raises your own, may announce a value that you don't "
-        "hold, if some cards left in your hand can raise it to the value of another of them."
-    )
-    two_items = (
-        "Your card goes with exactly one loose card, and the two add up to the value; or with one "
-        "build, which it equals, or raises to the value if that build is single."
-    )
-    any_items = (
-        "Either your card and some loose cards split into groups of the value; or your card alone "
-        "raises one single build, anyone's, to the value, and loose groups of the value may go in "
-        "too. Builds that already have the value may be put in as well."
+        "To build in stages, announce a value that you don't hold, but that cards left in your "
+        "hand can raise to one that you do. The build must stay single, and be new or your own."
     )
     return [
-        '"4H builds 9 on 5C" makes one heap on the table, which you own until another player adds '
-        "to it or it is captured.",
-        f"It announces a value from {'2 to 14' if rules.royal else '1 to 10'}, and you must still "
-        "hold a card of that value after the move.",
-        "A build of one group is single. A build of several is multiple, and keeps its value.",
-        two_items if rules.two_item_builds else any_items,
-        "A multiple build may be added to."
-        if rules.extend_multiple
-        else "A multiple build can only be captured.",
+        '"4H builds 9 on 5C" makes one heap on the table, which you own until another player '
+        "builds on it or it is captured.",
+        f"You announce its value, from {'2 to 14' if rules.royal else '1 to 10'}, and must still "
+        "hold a card of that value after the move"
+        f"{', unless you build in stages' * rules.staged_builds}.",
+        "A build of one group is single. A build of several is multiple, and can't be raised.",
+        *(with_one_item if rules.two_item_builds else with_any_items),
+        *["A multiple build can only be captured."] * (not rules.extend_multiple),
         *[staged] * rules.staged_builds,
+    ]
+
+
+def _duty(rules: Any) -> list[str]:
+    if rules.duty == "none":
+        return ["Owning a build obliges you to nothing."]
+    if rules.duty == "keep":
+        return ["While you own a build you may not trail, and you must keep a card that takes it."]
+    return [
+        "If you own a build when your turn starts, you must capture it or build on it in that "
+        "turn. You may not trail, or make any other move.",
+        *["If it is multiple, you must capture it."] * (not rules.extend_multiple),
     ]
 
 
@@ -169,5 +181,6 @@ def _scoring(rules: Any) -> list[str]:
     return [
         "When the round ends, the cards left on the table go to the player who captured last.",
         f"Each side then scores for its pile: {'; '.join(points)}.",
-        "Nobody scores a majority that is tied.",
+        *["AS scores both as a spade and as an ace."] * (rules.spade_scoring and "AS" in deck),
+        "If sides tie for the most, none of them gets those points.",
     ]

@@ -71,7 +71,7 @@ def test_a_policy_forfeits_only_the_matches_in_which_it_errs():
     options = {"matches": 20, "episode": "round", "on_error": "forfeit"}
     batched = evaluate({"a": PolicyAgent(policy), "b": "greedy"}, **options)
     assert batched.pairs == evaluate({"a": Fragile(), "b": "greedy"}, **options).pairs
-    dealt_to_a_hand = sum("TD" not in Game(seed=deal).loose for deal in range(10))
+    dealt_to_a_hand = sum("TD" not in Game(seed=shuffle).loose for shuffle in range(10))
     assert batched.pairs[0].forfeits == dealt_to_a_hand
 
 
@@ -105,8 +105,8 @@ def test_the_moves_of_a_forfeited_round_are_not_counted_into_the_finished_ones()
     assert 0 < greedy.captures <= 24  # a seat has 24 moves in a round
 
 
-def test_a_secret_seed_keeps_an_agent_from_looking_its_deal_up():
-    public, deals = CONDITIONS, range(500)
+def test_a_secret_seed_keeps_an_agent_from_looking_its_shuffle_up():
+    public, shuffles = CONDITIONS, range(500)
     secret = replace(public, seed=0x5EC2E7_0BADC0DE)
-    assert not set(public.agent_seeds(deals).flat) & set(secret.agent_seeds(deals).flat)
-    assert not set(public.deal_seeds(deals)) & set(secret.deal_seeds(deals))
+    assert not set(public.agent_seeds(shuffles).flat) & set(secret.agent_seeds(shuffles).flat)
+    assert not set(public.shuffle_seeds(shuffles)) & set(secret.shuffle_seeds(shuffles))

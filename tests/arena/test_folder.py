@@ -18,20 +18,20 @@ AGENTS = ["greedy", "random"]
 
 @pytest.fixture(autouse=True)
 def played(monkeypatch):
-    """The first deal of each unit that is played. Units have two deals, and no page is drawn."""
+    """The first shuffle of each unit that is played. Units have two, and no page is drawn."""
     firsts = []
     monkeypatch.setattr(tournament, "_QUICK_UNIT", 4)
     monkeypatch.delitem(folder._REPORTS, "report.html")
     monkeypatch.setattr(folder.Results, "figures", lambda _: {})
     monkeypatch.setattr(
-        tournament, "play_unit", lambda unit: firsts.append(unit.deals[0]) or play_unit(unit)
+        tournament, "play_unit", lambda unit: firsts.append(unit.shuffles[0]) or play_unit(unit)
     )
     return firsts
 
 
 def test_an_interrupted_tournament_goes_on_from_its_finished_matches(tmp_path, played, monkeypatch):
     def interrupt(unit):
-        if unit.deals[0] == 4:
+        if unit.shuffles[0] == 4:
             raise KeyboardInterrupt
         return play_unit(unit)
 
@@ -143,10 +143,10 @@ def test_records_are_the_matches_that_were_counted(tmp_path):
     results = evaluate(agents, matches=6, episode="round", out=tmp_path, records=True)
     games = {file.name: Game.load(file) for file in (tmp_path / "records").iterdir()}
     lead = 0
-    for deal in range(3):
+    for shuffle in range(3):
         for seat in range(2):
-            game = games.pop(f"1__a-v-2_b-deal{deal}-seat{seat}.txt")
-            assert (game.over, game.seed) == (True, deal)
+            game = games.pop(f"1__a-v-2_b-deal{shuffle}-seat{seat}.txt")
+            assert (game.over, game.seed) == (True, shuffle)
             lead += game.scores[seat] - game.scores[1 - seat]
     assert not games
     assert results.pairs[0].margin == lead / 6

@@ -11,41 +11,41 @@ from casino_agents.arena.stats.ratings import rate
 
 
 def duplicate_luck(random, shape, tie):
-    """Uniform luck for both matches of each deal. `tie` below 0 makes it change sides."""
+    """Uniform luck for both matches of each shuffle. `tie` below 0 makes it change sides."""
     first, other = random.random((2, *shape))
     linked = first if tie > 0 else 1 - first
     return np.stack([first, np.where(random.random(shape) < abs(tie), linked, other)])
 
 
-@pytest.mark.parametrize("deals", [25, 500])
+@pytest.mark.parametrize("shuffles", [25, 500])
 @pytest.mark.parametrize("tie", [-0.7, 0, 0.7])
 @pytest.mark.parametrize("truth", [0.5, 0.75, 0.95])
-def test_win_rate_intervals_cover_the_truth(deals, tie, truth):
-    luck = duplicate_luck(np.random.default_rng(1), (1000, deals), tie)
+def test_win_rate_intervals_cover_the_truth(shuffles, tie, truth):
+    luck = duplicate_luck(np.random.default_rng(1), (1000, shuffles), tie)
     intervals = [rate_interval(wins, 2) for wins in (luck < truth).sum(axis=0)]
     assert 0.925 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.985
 
 
-@pytest.mark.parametrize("deals", [1, 10, 500])
-def test_win_rate_intervals_stay_sensible_at_the_ends(deals):
-    low, high = rate_interval(np.full(deals, 2), 2)
+@pytest.mark.parametrize("shuffles", [1, 10, 500])
+def test_win_rate_intervals_stay_sensible_at_the_ends(shuffles):
+    low, high = rate_interval(np.full(shuffles, 2), 2)
     assert high == pytest.approx(1)
-    assert 0 < low < 0.05 ** (1 / (2 * deals))  # no bolder than the exact one-sided bound
-    assert rate_interval(np.zeros(deals), 2) == pytest.approx((0, 1 - low))
-    assert rate_interval(np.array([1] + [2] * (deals - 1)), 2).low < low
+    assert 0 < low < 0.05 ** (1 / (2 * shuffles))  # no bolder than the exact one-sided bound
+    assert rate_interval(np.zeros(shuffles), 2) == pytest.approx((0, 1 - low))
+    assert rate_interval(np.array([1] + [2] * (shuffles - 1)), 2).low < low
 
 
-def test_five_hundred_won_deals_prove_a_high_rate():
+def test_five_hundred_won_shuffles_prove_a_high_rate():
     assert rate_interval(np.full(500, 2), 2).low == pytest.approx(0.9962, abs=1e-4)
 
 
-@pytest.mark.parametrize("deals", [15, 300])
-def test_margin_intervals_cover_the_truth(deals):
+@pytest.mark.parametrize("shuffles", [15, 300])
+def test_margin_intervals_cover_the_truth(shuffles):
     random = np.random.default_rng(2)
     covered = 0
     for _ in range(1000):
         # Matches end at a target, so their length depends on their points.
-        leads = random.normal(1.5, 4, (deals, 40))
+        leads = random.normal(1.5, 4, (shuffles, 40))
         rounds = (np.abs(leads.cumsum(axis=1)) > 10).argmax(axis=1) + 1
         points = (leads * (np.arange(40) < rounds[:, None])).sum(axis=1)
         _, (low, high) = mean_a_round(points, rounds, 11)
@@ -53,7 +53,7 @@ def test_margin_intervals_cover_the_truth(deals):
     assert 925 <= covered <= 975
 
 
-def test_one_deal_says_nothing_of_the_margin():
+def test_one_shuffle_says_nothing_of_the_margin():
     assert mean_a_round(np.array([9]), np.array([3]), 11) == (3, (-11, 11))
     assert mean_a_round(np.zeros(5), np.zeros(5), 11) == (None, None)
 
@@ -65,12 +65,15 @@ def chance(a, b, sides):
     return 1 / (1 + (sides - 1) * 10 ** ((b - a) / 400))
 
 
-def simulate(random, deals, sides):
-    """A round robin in which half of the deals bring the same luck to every pairing."""
+def simulate(random, shuffles, sides):
+    """A round robin in which half of the shuffles bring the same luck to every pairing."""
     pairings = list((combinations if sides == 2 else permutations)(TRUTH, 2))
     chances = np.array([chance(TRUTH[a], TRUTH[b], sides) for a, b in pairings])
-    own, shared = random.random((sides, len(pairings), deals)), random.random((sides, 1, deals))
-    luck = np.where(random.random(deals) < 0.5, shared, own)
+    own, shared = (
+        random.random((sides, len(pairings), shuffles)),
+        random.random((sides, 1, shuffles)),
+    )
+    luck = np.where(random.random(shuffles) < 0.5, shared, own)
     return pairings, (luck < chances[:, None]).sum(axis=0)
 
 
@@ -81,13 +84,13 @@ def test_ratings_recover_the_truth(sides):
     assert {rating.agent: rating.elo for rating in ratings} == pytest.approx(TRUTH, abs=6)
 
 
-@pytest.mark.parametrize(("deals", "sides"), [(60, 2), (200, 3)])
-def test_rating_intervals_cover_the_truth(deals, sides):
+@pytest.mark.parametrize(("shuffles", "sides"), [(60, 2), (200, 3)])
+def test_rating_intervals_cover_the_truth(shuffles, sides):
     random = np.random.default_rng(4)
     covered = [
         low <= TRUTH[agent] <= high
         for _ in range(120)
-        for agent, _, (low, high) in rate(*simulate(random, deals, sides), sides, {"anchor": 0})
+        for agent, _, (low, high) in rate(*simulate(random, shuffles, sides), sides, {"anchor": 0})
         if agent != "anchor"
     ]
     assert 0.91 <= np.mean(covered) <= 0.985
@@ -108,11 +111,11 @@ def test_ratings_are_the_most_likely_ones_with_anchors_held():
     assert found == pytest.approx(anchors | {"weak": weak, "good": good}, abs=0.1)
 
 
-@pytest.mark.parametrize("deals", [1, 500, 50_000])
+@pytest.mark.parametrize("shuffles", [1, 500, 50_000])
 @pytest.mark.parametrize("sides", [2, 4])
-def test_ratings_are_finite_and_ordered_when_the_better_agent_always_wins(deals, sides):
+def test_ratings_are_finite_and_ordered_when_the_better_agent_always_wins(shuffles, sides):
     pairings = list((combinations if sides == 2 else permutations)("abcde", 2))
-    shares = np.array([[sides * (a < b)] * deals for a, b in pairings])
+    shares = np.array([[sides * (a < b)] * shuffles for a, b in pairings])
     ratings = rate(pairings, shares, sides, {"e": 0})
     assert "".join(rating.agent for rating in ratings) == "abcde"
     assert all(-np.inf < low < elo < high < np.inf for _, elo, (low, high) in ratings[:-1])

@@ -22,13 +22,13 @@ def repeatable(results):
 
 def play_by_hand(conditions, names):
     """What the arena should count for one pairing, from plain games played move by move."""
-    sides, deals = conditions.sides, range(conditions.deals)
+    sides, shuffles = conditions.sides, range(conditions.shuffles)
     pair, tallies = Counter(), {name: Counter() for name in names}
-    for row, seeds in enumerate(conditions.agent_seeds(deals).tolist()):
-        deal, a_side = divmod(row, sides)
+    for row, seeds in enumerate(conditions.agent_seeds(shuffles).tolist()):
+        shuffle, a_side = divmod(row, sides)
         seated = [names[seat % sides != a_side] for seat in range(conditions.players)]
         agents = list(map(make_agent, seated, seeds))
-        seed = conditions.deal_seeds(deals).item(deal)
+        seed = conditions.shuffle_seeds(shuffles).item(shuffle)
         game = Game(conditions.rules, conditions.players, seed, conditions.episode)
         while not game.over:
             seat, move = game.turn, agents[game.turn].choose(game.view(game.turn))
@@ -114,7 +114,7 @@ def test_one_against_the_rest_plays_the_same_matches_as_a_round_robin():
         some.pair("greedy", "twin")
 
 
-def test_matches_round_up_to_whole_deals():
+def test_matches_round_up_to_whole_shuffles():
     assert evaluate("greedy", "random", matches=10, players=3).pairs[0].matches == 12
 
 
@@ -159,12 +159,12 @@ def test_a_users_agent_sees_one_match_from_one_seat():
 
 
 @pytest.mark.parametrize("seed", [1, 2**32, 2**63 - 1])
-def test_deals_are_distinct_evaluation_seeds(seed):
-    deals = range(50_000)
-    usual, own = (Conditions(Rules(), 2, "match", s, 2).deal_seeds(deals) for s in (0, seed))
-    assert usual.tolist() == list(deals)
+def test_shuffles_are_distinct_evaluation_seeds(seed):
+    shuffles = range(50_000)
+    usual, own = (Conditions(Rules(), 2, "match", s, 2).shuffle_seeds(shuffles) for s in (0, seed))
+    assert usual.tolist() == list(shuffles)
     assert 0 <= own.min() < own.max() < 2**32
-    assert len({*usual.tolist(), *own.tolist()}) == 2 * len(deals)
+    assert len({*usual.tolist(), *own.tolist()}) == 2 * len(shuffles)
 
 
 def test_json_has_what_the_interface_promises():

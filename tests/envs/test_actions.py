@@ -102,7 +102,7 @@ ILLEGAL = [
     (OPENINGS.index(("capture", "KC", 0)), "nothing on the table fits it"),
     (OPENINGS.index(("build", "7H", 10)), "needs a card of that value"),
     (STOP, "no capture or build is under way; choose from 26 (trail 7H), "),
-    (Move.parse("7H takes 3C"), "can't be split into groups of 7"),
+    (Move.parse("7H takes 3C"), "3C makes 3, not 7"),
     (Move.parse("7H builds 3 on 3C"), "can't be split into groups of 3"),
     *(
         (action, "an action is a whole number from 0 to 573")

@@ -88,7 +88,7 @@ def test_the_replay_page_marks_the_mistakes(printed):
         == [f"{one.loss:.1f}" for one in mistakes]
         != []
     )
-    assert page.count("Review by nash") == len(game.history)
+    assert page.count("nash judges") == len(game.history)
     printed("replay game.txt")
     assert "Review by" not in Path("game.html").read_text()
 

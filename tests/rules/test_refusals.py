@@ -26,9 +26,11 @@ NINE, NINES, FOUR = Build(9, "2C 7H", 1), Build(9, "4H 5C 9D", 1), Build(4, "AC 
         ("standard", "AS TS", "", [NINES], "keeps its value, and AS makes 1, not 9"),
         ("classic", "AS TS", "", [NINES], "can only be captured"),
         ("standard", "AS TS", "", [NINE, FOUR], "only one of them can be raised"),
-        ("little", "AS TS", "2D 9D", [], "exactly one table item"),
+        ("little", "AS TS", "2D 9D", [], "exactly one loose card or one build"),
+        ("little", "7S 7D", "7H", [], "equal cards are added up too, so they make 14"),
+        ("classic", "6D 2D", "3D 9H", [], "a multiple build of 9 needs a card"),
         ("standard", "3S", "3C", [], "build of 3 needs a card of that value left in hand; and 3S"),
-        ("classic", "4S", "3C", [], "or cards that can raise it to the value of another"),
+        ("classic", "4S", "3C", [], "or cards to raise it later"),
         ("classic", "3S AS 8S", "", [FOUR], "raising another's build to 7 needs a card"),
         ("classic", "4S AS 8S", "3C 7C", [], "a multiple build of 7 needs a card"),
     ],
@@ -94,16 +96,18 @@ class Attempt:
             ),
             "a face card takes exactly one card": lambda: not own and not rules.multi_face_capture,
             "a face card is in no sum": lambda: own and not all(map(self.sum, loose)),
-            "an ace in hand is worth 14": lambda: own == 14,
-            rf"{BUILD} falls only to a card of value": lambda value, _: int(value) != own,
+            "an ace captures as 14": lambda: own == 14,
+            rf"{BUILD} can be taken only by a card of value": lambda value, _: int(value) != own,
             rf"{CARDS} makes (\d+), not (\d+)": misses,
             rf"{CARDS} make (\d+), and can't be split into groups of (\d+)": misses,
             r"they make (\d+), and a build's value is at most (\d+)": lambda made, most: (
-                self.sum(everything) == int(made) > int(most) == highest and fits_no_value()
+                self.sum(everything) == int(made) > int(most) == highest
+                and (rules.two_item_builds or fits_no_value())
             ),
             rf"would raise the {BUILD} to (\d+), and a build's value": lambda value, _, made: (
                 int(value) + self.sum(card) == int(made) > highest and fits_no_value()
             ),
+            "equal cards are added up too": lambda: rules.two_item_builds,
             "only the hand card can raise": lambda: loose and fits_no_value(),
             "only one of them can be raised": lambda: len(values) > 1 and fits_no_value(),
             "all the rest must be groups of one value": fits_no_value,
@@ -111,13 +115,14 @@ class Attempt:
             rf"{BUILD} can only be captured": lambda *build: (
                 is_multiple(*build) and not rules.extend_multiple
             ),
-            "exactly one table item": lambda: rules.two_item_builds and len([*loose, *builds]) > 1,
-            r"must add up to (\d+)": lambda value: (
-                rules.two_item_builds and self.sum(everything) != int(value)
+            "exactly one loose card or one build": lambda: (
+                rules.two_item_builds and len([*loose, *builds]) > 1
             ),
             r"(\d+) needs a card of that value left in hand": lambda value: not self.holds(value),
-            r"(\d+) needs [^;]*, or cards that can raise it": lambda value: (
-                rules.staged_builds and not slow.may_stage(int(value), self.left, rules)
+            r"(\d+) needs [^;]*, or cards to raise it": lambda value: (
+                rules.staged_builds
+                and self.sum(everything) == int(value)
+                and not slow.may_stage(int(value), self.left, rules)
             ),
             r"a multiple build of (\d+)": lambda value: self.sum(everything) != int(value),
             "raising another's build": lambda: any(one.owner != self.seat for one in builds),

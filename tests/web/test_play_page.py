@@ -78,8 +78,8 @@ def three_on_three():
         (("capture", "6D", "4D"), "4♦ makes 4, not 6"),
         (("capture", "6D", ""), "a capture uses at least one table card"),
         (("build", "3S", "4D"), "a build of 7 needs a card of that value"),
-        (("build", "3S", "5H 2C"), "a build of 10 needs a card of that value"),
-        (("build", "3S", "4D 5H 2C"), "a build of 7 needs a card of that value"),
+        (("build", "3S", "5H 2C"), "another's build to 10 needs a card of that value"),
+        (("build", "3S", "4D 5H 2C"), "a multiple build of 7 needs a card of that value"),
         (("build", "KC", "3C"), "face cards take part in no build"),
         (("build", "6D", "3C 4D"), "they make 13, and a build's value is at most 10"),
         (("trail", "<i>", ""), "unknown card '<i>'"),
@@ -160,7 +160,7 @@ def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(pre
 
 def test_the_header_has_the_rules_in_words_and_the_seats_say_you_and_partner():
     page = Page(Game(Rules(partnerships=True, sweeps=True), 4), seat=1).load()
-    assert "Classic Casino with a point for each sweep, partners, to 21 points." in page
+    assert "Classic Casino with a point for each sweep and partners, to 21 points." in page
     board = page[page.index('id="board"') : page.index("<aside>")]
     seats = re.findall(r">(You|Partner|Seat \d)</text>", board)
     assert seats == ["Seat 2", "Partner", "Seat 0", "You"]

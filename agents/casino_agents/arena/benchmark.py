@@ -1,4 +1,4 @@
-"""The fixed benchmark: any agent against a frozen ladder, on fixed deals.
+"""The fixed benchmark: any agent against a frozen ladder, on fixed shuffles.
 
 The ladder's own round robin is played once for each version and kept in `ladder.json`. Its
 ratings are the scale: an entrant's rating is fitted with them held fixed.
@@ -173,4 +173,4 @@ def _style_of_play(rung: Entrant) -> str:
     """A hash of how a few rounds go when it plays against itself."""
     outcome = play_unit(Unit(replace(CONDITIONS, episode="round"), rung, rung, range(4)))
     habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
-    return checksum([outcome.by_deal, habits])
+    return checksum([outcome.by_shuffle, habits])

@@ -1,4 +1,4 @@
-"""What every pairing of a tournament shares: the game, the deals and the agents' seeds."""
+"""What every pairing of a tournament shares: the game, the shuffles and the agents' seeds."""
 
 import hashlib
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Conditions:
     episode: Episode
     seed: int
     matches: int
-    """For each pairing, rounded up so that every deal is played from every side."""
+    """For each pairing, rounded up so that every shuffle is played from every side."""
     on_error: OnError = "stop"
     move_timeout: float | None = None
     concurrency: int = 1
@@ -57,21 +57,23 @@ class Conditions:
         return 2 if self.rules.partnerships else self.players
 
     @property
-    def deals(self) -> int:
+    def shuffles(self) -> int:
         return self.matches // self.sides
 
-    def deal_seeds(self, deals: range) -> Array:
-        """The `Game` seed of each deal: consecutive numbers below 2**32, from 0 under seed 0."""
+    def shuffle_seeds(self, shuffles: range) -> Array:
+        """The `Game` seed of each shuffle: consecutive numbers below 2**32, from 0 under seed 0."""
         first = self.seed * _GOLDEN_RATIO % 2**64 >> 32
-        return (first + np.array(deals, np.int64)) % 2**32
+        return (first + np.array(shuffles, np.int64)) % 2**32
 
-    def agent_seeds(self, deals: range) -> Array:
-        """A seed for each match and seat. It identifies the deal to whoever knows `seed`.
+    def agent_seeds(self, shuffles: range) -> Array:
+        """A seed for each match and seat. It identifies the shuffle to whoever knows `seed`.
 
         So does the first view, whatever these are. Only a secret `seed` stands in the way.
         """
         size = 4 * self.sides * self.players
-        hashes = (hashlib.shake_128(b"%d %d" % (self.seed, deal)).digest(size) for deal in deals)
+        hashes = (
+            hashlib.shake_128(b"%d %d" % (self.seed, shuffle)).digest(size) for shuffle in shuffles
+        )
         return np.frombuffer(b"".join(hashes), "<u4").astype(np.int64).reshape(-1, self.players)
 
     def as_dict(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ class Fault(NamedTuple):
     agent: str
     cause: str
     deal_seed: int
+    """The `Game` seed of its shuffle."""
     seat: int
     agent_seed: int
     """What the agent's `reset` was given for this match."""
@@ -23,7 +24,7 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return printable(
-            f"agent {self.agent!r} failed in seat {self.seat} of the deal with seed "
+            f"agent {self.agent!r} failed in seat {self.seat} of the shuffle with seed "
             f"{self.deal_seed}, after reset({self.agent_seed}): {self.cause}"
         )
 

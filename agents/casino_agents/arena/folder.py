@@ -84,7 +84,7 @@ class Folder:
 
     def _take_over(self, header: Header) -> None:
         saved = read_header(self._log)
-        self._finished = {(line.pairing, line.deals): line for line in read_lines(self._log)}
+        self._finished = {(line.pairing, line.shuffles): line for line in read_lines(self._log)}
         if _limit(header) > _limit(saved):  # it changes only the units in which time ran out
             saved.settings["move_timeout"] = header.settings["move_timeout"]
         if self._finished and (
@@ -107,7 +107,9 @@ class Folder:
                 return f"its agent {label!r} has changed"
         conditions = replace(self._conditions, on_error="forfeit")
         stored = [
-            Stored(Unit(conditions, self._entrants[a], self._entrants[b], line.deals), line.outcome)
+            Stored(
+                Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles), line.outcome
+            )
             for (a, b), line in met.items()
             if line.outcome.exceeded is None
         ]
@@ -131,14 +133,14 @@ class Folder:
         """The first of its longest units, and if possible one without a forfeit."""
         lines = sorted(
             self._finished.values(),
-            key=lambda line: (not line.outcome.faults, len(line.deals), -line.deals[0]),
+            key=lambda line: (not line.outcome.faults, len(line.shuffles), -line.shuffles[0]),
         )
         best = {line.pairing: line for line in lines}
         pairings = permutations(saved.agents, 2)
         return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
 
     def finished(self, unit: Unit) -> UnitResult | None:
-        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.deals))
+        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.shuffles))
         if line is None or (line.outcome.faults and unit.conditions.on_error == "stop"):
             return None
         return (
@@ -149,9 +151,9 @@ class Folder:
         labels = list(self._entrants), unit.a.label, unit.b.label
         try:
             for index, record in enumerate(outcome.records):
-                deal, seat = divmod(index, unit.conditions.sides)
+                shuffle, seat = divmod(index, unit.conditions.sides)
                 sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
-                name = record_name(*labels, unit.deals[deal], seat)
+                name = record_name(*labels, unit.shuffles[shuffle], seat)
                 (self.path / RECORDS / name).write_text(
                     record + sides_note(sides), encoding="utf-8"
                 )

@@ -27,7 +27,7 @@ from casino_agents.rollouts.batched_agent import AllAtOnce, BatchedAgent, seated
 from casino_env import BatchEnv
 from casino_env.lowlevel import Array
 
-_SAMPLED_DEALS = 16
+_SAMPLED_SHUFFLES = 16
 
 
 def identity_of(entrant: Entrant, conditions: Conditions) -> Identity:
@@ -39,8 +39,8 @@ def identity_of(entrant: Entrant, conditions: Conditions) -> Identity:
 
 
 def sample_of(entrant: Entrant, conditions: Conditions) -> str | None:
-    """A digest of its first move in a few deals, or None if it fails to make one."""
-    batch = BatchEnv(_SAMPLED_DEALS, rules=conditions.rules, players=conditions.players)
+    """A digest of its first move in a few shuffles, or None if it fails to make one."""
+    batch = BatchEnv(_SAMPLED_SHUFFLES, rules=conditions.rules, players=conditions.players)
     seats, rows = batch.reset(observe=False).seat, np.arange(len(batch), dtype=np.int64)
     with suppress(Exception, SystemExit):  # the tournament itself reports an agent's faults
         agent = seated(entrant.agent, batch)

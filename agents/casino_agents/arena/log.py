@@ -88,7 +88,7 @@ class Line(NamedTuple):
     text: bytes
     pairing: str
     """As `pairing_of` spells it."""
-    deals: range
+    shuffles: range
     outcome: UnitResult
 
 
@@ -106,9 +106,12 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 
 def line_of(unit: Unit, outcome: UnitResult) -> bytes:
-    key = f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.deals[0]} to {unit.deals[-1]}"
-    entry = {"unit": key, **outcome._asdict()}
-    del entry["records"]
+    key = (
+        f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.shuffles[0]} to {unit.shuffles[-1]}"
+    )
+    # The format's word for a shuffle is "deal".
+    entry = {"unit": key, "by_deal": outcome.by_shuffle, **outcome._asdict()}
+    del entry["by_shuffle"], entry["records"]
     return json.dumps(entry | {"check": checksum(entry)}).encode()
 
 

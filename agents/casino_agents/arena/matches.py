@@ -1,4 +1,4 @@
-"""The arena's unit of work: one pairing plays some deals, each from every side."""
+"""The arena's unit of work: one pairing plays some shuffles, each from every side."""
 
 import traceback
 from collections import deque
@@ -11,7 +11,13 @@ from casino_agents.arena.asking import Asker, Call, MoveTimeoutError, open_asker
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.faults import AgentError, Fault
-from casino_agents.arena.tally import ByDeal, Tally, count_by_agent, count_by_deal, digest_by_deal
+from casino_agents.arena.tally import (
+    ByShuffle,
+    Tally,
+    count_by_agent,
+    count_by_shuffle,
+    digest_by_shuffle,
+)
 from casino_agents.common.plugins import one_line
 from casino_agents.players.composite import leaves_of
 from casino_agents.players.contracts import Moves, moves_in_batches
@@ -27,19 +33,19 @@ class Unit(NamedTuple):
     conditions: Conditions
     a: Entrant
     b: Entrant
-    deals: range
+    shuffles: range
     keep_records: bool = False
 
 
 class UnitResult(NamedTuple):
-    by_deal: ByDeal
+    by_shuffle: ByShuffle
     tallies: tuple[Tally, Tally]
     faults: list[Fault]
     """The first of each agent."""
     records: list[str]
-    """If asked for: by deal, and then by the side of `a`."""
+    """If asked for: by shuffle, and then by the side of `a`."""
     digests: Sequence[int] = ()
-    """Of each deal's moves. A log of version 1 has none."""
+    """Of each shuffle's moves. A log of version 1 has none."""
     exceeded: float | None = None
     """The time limit, if a move took longer."""
 
@@ -73,7 +79,7 @@ class _Matches:
     def __init__(self, unit: Unit, asker: Asker) -> None:
         self.unit, self.asker, conditions = unit, asker, unit.conditions
         self.sides = conditions.sides
-        seeds = conditions.deal_seeds(unit.deals).repeat(self.sides)
+        seeds = conditions.shuffle_seeds(unit.shuffles).repeat(self.sides)
         self.batch = BatchEnv(
             len(seeds),
             rules=conditions.rules,
@@ -84,7 +90,7 @@ class _Matches:
         )
         self.step = self.batch.reset(seeds=seeds, observe=False)
         self.a_sides = np.arange(len(seeds)) % self.sides
-        self.agent_seeds = conditions.agent_seeds(unit.deals)
+        self.agent_seeds = conditions.agent_seeds(unit.shuffles)
         self.agents = [seated(entrant.agent, self.batch) for entrant in (unit.a, unit.b)]
         self.moves = Moves.blank(len(seeds))
         self.playing = np.ones(len(seeds), np.bool_)
@@ -211,10 +217,10 @@ class _Matches:
             tally["seconds"] = sum(seconds for _, seconds in timings[1:])
         rows = range(len(self.batch) if self.unit.keep_records else 0)
         return UnitResult(
-            count_by_deal(core, self.sides, self.a_sides, self.winners, self.forfeited),
+            count_by_shuffle(core, self.sides, self.a_sides, self.winners, self.forfeited),
             tallies,
             [fault for _, fault in sorted(self.faults.values())],
             [self.batch.game(row).record() for row in rows],
-            digest_by_deal(core, self.sides),
+            digest_by_shuffle(core, self.sides),
             self.exceeded,
         )

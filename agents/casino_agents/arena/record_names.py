@@ -14,10 +14,10 @@ _NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
 _NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
 
 
-def record_name(labels: Sequence[str], a: str, b: str, deal: int, a_side: int) -> str:
+def record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int) -> str:
     """`labels` are those of all the agents, whose numbers keep alike ones apart."""
     first, second = (f"{labels.index(label) + 1}_{_plain(label)}" for label in (a, b))
-    return f"{first}-v-{second}-deal{deal}-seat{a_side}.txt"
+    return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
 
 
 def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from casino_agents.arena.matches import Unit, UnitResult, play_unit
 from casino_agents.players.composite import is_quick
 
-# The rounds to play again, in whole deals: many where a batch pays, few where a move takes long.
+# The rounds to play again, in whole shuffles: many where a batch pays, few where a move takes long.
 _QUICK_ROUNDS, _SLOW_ROUNDS = 1024, 8
 _NOTICE_SECONDS = 3.0
 _TIMES = ("seconds", "timed_moves")
@@ -64,15 +64,15 @@ def _plays_the_same(stored: Stored) -> bool | None:
     """None if the agents don't repeat even themselves."""
     unit, outcome = stored
     wanted = _QUICK_ROUNDS if stored.is_quick else _SLOW_ROUNDS
-    enough = 1 + sum(rounds < wanted for rounds in accumulate(outcome.by_deal["rounds"]))
+    enough = 1 + sum(rounds < wanted for rounds in accumulate(outcome.by_shuffle["rounds"]))
     # Without digests of the moves, only the counts of a whole unit tell enough.
-    few = unit._replace(deals=unit.deals[:enough]) if outcome.digests else unit
+    few = unit._replace(shuffles=unit.shuffles[:enough]) if outcome.digests else unit
     if _agree(again := play_unit(few), outcome):
         return True
     if not _agree(again, play_unit(few)):
         return None
     # Among fewer games a policy may round otherwise, and a shared generator draws otherwise.
-    return few.deals != unit.deals and _agree(play_unit(unit), outcome)
+    return few.shuffles != unit.shuffles and _agree(play_unit(unit), outcome)
 
 
 def _agree(again: UnitResult, stored: UnitResult) -> bool:
@@ -80,7 +80,7 @@ def _agree(again: UnitResult, stored: UnitResult) -> bool:
         return stored.digests[: len(again.digests)] == again.digests
     # Version 1 counted the moves of a forfeited round too.
     counts_agree = bool(stored.faults) or all(map(_same_counts, again.tallies, stored.tallies))
-    return again.by_deal == stored.by_deal and counts_agree
+    return again.by_shuffle == stored.by_shuffle and counts_agree
 
 
 def _same_counts(one: Mapping[str, float], other: Mapping[str, float]) -> bool:

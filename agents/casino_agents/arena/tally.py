@@ -6,20 +6,20 @@ import numpy as np
 
 from casino_env.lowlevel import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE, SOURCES, Array, BatchCore
 
-ByDeal = dict[str, list[int]]
-"""For each of `DEAL_COUNTS`, its sum over the matches of each deal."""
+ByShuffle = dict[str, list[int]]
+"""For each of `SHUFFLE_COUNTS`, its sum over the matches of each shuffle."""
 Tally = dict[str, float]
 """One agent's totals."""
 
-DEAL_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
+SHUFFLE_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
 """As `a` sees them. A lead is summed over the other sides, to keep it a whole number."""
 
 _SEATS_OF_EVEN_SIDE = 0b0101
 
 
-def count_by_deal(
+def count_by_shuffle(
     core: BatchCore, sides: int, a_sides: Array, winners: Array, forfeited: Array
-) -> ByDeal:
+) -> ByShuffle:
     """`a_sides` has the side of `a` in each match, and `winners` the winning side or -1."""
     matches = np.arange(len(a_sides))
     points = core.journals["points"][:, :, :sides].sum(axis=3)
@@ -35,16 +35,18 @@ def count_by_deal(
     )
     return {
         name: count.reshape(-1, sides).sum(axis=1).tolist()
-        for name, count in zip(DEAL_COUNTS, counts, strict=True)
+        for name, count in zip(SHUFFLE_COUNTS, counts, strict=True)
     }
 
 
-def digest_by_deal(core: BatchCore, sides: int) -> list[int]:
-    """A number for each deal, which any other move in one of its matches would change."""
+def digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
+    """A number for each shuffle, which any other move in one of its matches would change."""
     entries, pages = core.journals["moves"], core.states["page"].reshape(-1, sides).max(axis=1) + 1
     moves = (entries["table"] * ACTION_COUNT + entries["opening"]).astype("<i8")
-    by_deal = moves.reshape(len(pages), sides, *moves.shape[1:])
-    return [zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_deal, pages, strict=True)]
+    by_shuffle = moves.reshape(len(pages), sides, *moves.shape[1:])
+    return [
+        zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_shuffle, pages, strict=True)
+    ]
 
 
 def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, Tally]:

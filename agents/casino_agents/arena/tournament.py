@@ -44,13 +44,13 @@ def evaluate(
     records: bool = False,
     progress: bool = False,
 ) -> Results:
-    """Play every pairing of the agents on the same deals, each deal from every side.
+    """Play every pairing of the agents on the same shuffles, each shuffle from every side.
 
     Args:
         agents: Names, paths or agent objects: in a list, in a mapping from label to agent, or
             as separate arguments.
         matches: For each pairing, rounded up to a multiple of the number of sides.
-        seed: Chooses the deals and the agents' random numbers.
+        seed: Chooses the shuffles and the agents' random numbers.
         workers: The processes that play. The results don't depend on it.
         ray: A Ray cluster to play on instead: "auto" or its address. See docs/clusters.md.
         episode: "round" plays single rounds in place of matches.
@@ -112,9 +112,9 @@ def play_tournament(
     local = check_workers(workers, ray) == 1 and not ray
     sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
     units = [
-        Unit(conditions, sent[a.label], sent[b.label], deals, records)
+        Unit(conditions, sent[a.label], sent[b.label], shuffles, records)
         for a, b in pairings
-        for deals in deals_of_units(conditions, a, b)
+        for shuffles in shuffles_of_units(conditions, a, b)
     ]
     place = _place(entrants, workers, ray)
     with ExitStack() as stack:
@@ -143,13 +143,13 @@ def _place(
     return open_executor(ray=ray, bundle=pack(words, objects=len(names) < len(entrants)))
 
 
-def deals_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:
-    """The deals of each unit. They depend on the agents, and never on the number of workers."""
+def shuffles_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:
+    """The shuffles of each unit. They depend on the agents, and never on the number of workers."""
     size = (
         _QUICK_UNIT if all(is_quick(one.agent) for one in pairing) else _SLOW_UNIT
     ) // conditions.sides
-    deals = range(conditions.deals)
-    return [deals[first : first + size] for first in deals[::size]]
+    shuffles = range(conditions.shuffles)
+    return [shuffles[first : first + size] for first in shuffles[::size]]
 
 
 def _play(
@@ -178,4 +178,4 @@ def _play(
 
 
 def _matches(units: list[Unit]) -> int:
-    return sum(len(unit.deals) * unit.conditions.sides for unit in units)
+    return sum(len(unit.shuffles) * unit.conditions.sides for unit in units)

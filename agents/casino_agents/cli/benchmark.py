@@ -11,7 +11,7 @@ from casino_agents.cli.arena_options import ArenaOptions
 
 @dataclass(frozen=True, kw_only=True)
 class Command(ArenaOptions):
-    """Rate agents against the frozen ladder on fixed deals, and print a Markdown leaderboard."""
+    """Rate agents against the frozen ladder on fixed shuffles, and print a Markdown leaderboard."""
 
     agents: tyro.conf.Positional[tuple[str, ...]] = ()
     """Agents, named as for `casino eval`. With none, the ladder alone is shown."""

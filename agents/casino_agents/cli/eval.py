@@ -11,16 +11,16 @@ from casino_agents.common.rule_settings import RuleSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Command(ArenaOptions, RuleSettings):
-    """Play every pairing of the agents on the same deals, each deal from every seat."""
+    """Play every pairing of the agents on the same shuffles, each shuffle from every seat."""
 
     agents: tyro.conf.Positional[tuple[str, ...]] = ()
     """Two or more: random, greedy, heuristic, search, pretrained, champion, nash, a run folder, a
     weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128.
     runs/a@STEPS is a snapshot, runs/a@all is all of them, and a+b is a side of two partners."""
     matches: int = 1000
-    """For each pairing, rounded up so that every deal is played from every side."""
+    """For each pairing, rounded up so that every shuffle is played from every side."""
     seed: int = 0
-    """Chooses the deals and the agents' random numbers."""
+    """Chooses the shuffles and the agents' random numbers."""
     episode: Literal["match", "round"] = "match"
     """Play whole matches, or single rounds."""
     one_against_rest: bool = False

@@ -24,7 +24,7 @@ class Command(Flags, RuleSettings):
     rounds: int = 100
     """For each agent to play."""
     seed: int = 0
-    """Chooses the deals, and the random numbers of the agents and the judge."""
+    """Chooses the shuffles, and the random numbers of the agents and the judge."""
     samples: int = 4
     """How often the judge compares a move with the one that it preferred."""
     worst: int = 10

@@ -55,7 +55,7 @@ def exploit(
     progress: bool = True,
     **changes: Any,
 ) -> Exploit | SearchExploit | Exploitability:
-    """Train against the agent of this name, and then play it on new deals.
+    """Train against the agent of this name, and then play it on new shuffles.
 
     The other arguments are those of `train`. The budget is 3 million steps unless they give one.
 

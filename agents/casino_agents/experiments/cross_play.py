@@ -23,7 +23,7 @@ from casino_env.lowlevel import write_atomically
 USUAL_YARDSTICK = "greedy"
 
 _KEPT_VERSION = 1
-_FIRST_SEED = 2  # runs' own tables and curves have the deals of seeds 0 and 1
+_FIRST_SEED = 2  # runs' own tables and curves have the shuffles of seeds 0 and 1
 
 
 class CrossPlayResult(NamedTuple):

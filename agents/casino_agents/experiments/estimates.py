@@ -42,7 +42,7 @@ def means_of(figures: Figures) -> dict[str, Estimate]:
 
 
 def _paired(figures: Figures, baseline: Figures) -> Figures:
-    """The differences, seed by seed. Runs of one seed are evaluated on the same deals."""
+    """The differences, seed by seed. Runs of one seed are evaluated on the same shuffles."""
     return {
         key: {seed: own[seed] - baseline[key][seed] for seed in own if seed in baseline[key]}
         for key, own in figures.items()

@@ -66,7 +66,7 @@ def _observation_space(history: bool) -> gymnasium.Space[Any]:
     return gymnasium.spaces.Dict(parts) if history else parts["observation"]
 
 
-def _deals(generator: np.random.Generator, games: int) -> Array:
+def _shuffle_seeds(generator: np.random.Generator, games: int) -> Array:
     return generator.integers(_FIRST_TRAINING_SEED, MAX_SEED, games)
 
 
@@ -92,7 +92,9 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
         _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
-        self._table.reset(self.np_random, _deals(self.np_random, 1) if seed is None else [seed])
+        self._table.reset(
+            self.np_random, _shuffle_seeds(self.np_random, 1) if seed is None else [seed]
+        )
         self._ended = False
         return self._look()
 
@@ -166,7 +168,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
         """Start every game anew. One seed decides them all, and all later episodes."""
         _check_options(options)
         super().reset(seed=None if seed is None else check_seed(seed))
-        self._table.reset(self.np_random, _deals(self.np_random, self.num_envs))
+        self._table.reset(self.np_random, _shuffle_seeds(self.np_random, self.num_envs))
         return self._table.observations(), self._info()
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:

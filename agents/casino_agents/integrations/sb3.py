@@ -13,6 +13,8 @@ except ImportError:
     require_extra("stable_baselines3", "sb3")
     raise
 
+__all__ = ["CasinoVecEnv"]
+
 
 class CasinoVecEnv(VecEnv):  # type: ignore[misc]
     """`num_envs` games of `Casino-v0`, with the keywords of `gymnasium.make_vec`."""

@@ -12,7 +12,7 @@ from casino_agents.arena.entrants import Entrant
 from casino_agents.arena.log import LOG, read_header
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.record_names import RECORDS, sides_in, sides_of
-from casino_agents.arena.tournament import deals_of_units
+from casino_agents.arena.tournament import shuffles_of_units
 from casino_agents.common.settings_files import SETTINGS_FILE
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.base import Executor
@@ -102,12 +102,12 @@ def play_games(
     both_sides: bool,
     executor: Executor,
 ) -> list[NamedGame]:
-    """Each agent's rounds against the opponent, on the same deals and from every side."""
+    """Each agent's rounds against the opponent, on the same shuffles and from every side."""
     sent = {one.label: one if executor.is_here else one.packed() for one in (*agents, opponent)}
     units = [
-        Unit(conditions, sent[agent.label], sent[opponent.label], deals, keep_records=True)
+        Unit(conditions, sent[agent.label], sent[opponent.label], shuffles, keep_records=True)
         for agent in agents
-        for deals in deals_of_units(conditions, agent, opponent)
+        for shuffles in shuffles_of_units(conditions, agent, opponent)
     ]
     games, other = [], opponent.label if both_sides else None
     for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):

@@ -47,7 +47,7 @@ def review(
         against: The opponent of the agents, whose moves are then reviewed too. By default the judge
             plays them.
         rounds: For each agent to play, under `rules` and `players`. Records have their own.
-        seed: Chooses the deals, and the random numbers of the agents and the judge.
+        seed: Chooses the shuffles, and the random numbers of the agents and the judge.
         samples: How often the judge compares a move with the one that it preferred.
         worst: How many of the worst moves to list.
         workers: The processes that play and judge. The results don't depend on it.

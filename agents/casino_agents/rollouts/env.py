@@ -24,12 +24,12 @@ class RolloutEnv(GameBatch):
         settings: GameSettings,
         opponents: Opponents,
         network: Network,
-        deal_seed: int,
+        shuffle_seed: int,
         action_seed: int,
     ) -> None:
         batch = BatchEnv(
             settings.games,
-            deal_seed,
+            shuffle_seed,
             rules=settings.game_rules(),
             players=settings.players,
             episode=settings.episode,
@@ -39,7 +39,7 @@ class RolloutEnv(GameBatch):
         super().__init__(batch, settings, network, action_seed)
         self.steps = 0
         """The learner's decisions so far."""
-        self.generator = np.random.default_rng(deal_seed)
+        self.generator = np.random.default_rng(shuffle_seed)
         """Draws each episode's opponent and side."""
         self._opponents = opponents
         partners = [opponents.partner_name] if opponents.partner_name else []

@@ -20,7 +20,7 @@ from casino_env.lowlevel import deck_of
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
 
-_CURVE_SEED = 1  # the closing cross-table has seed 0, and so other deals
+_CURVE_SEED = 1  # the closing cross-table has seed 0, and so other shuffles
 
 
 def is_due(settings: TrainSettings, point: int, progress: float) -> bool:

@@ -27,7 +27,7 @@ class RunSettings:
     steps: Steps | None = None
     """How many decisions to train on, in place of seconds. Only such a run can be repeated."""
     seed: int = 0
-    """Decides the first weights, the deals and every draw."""
+    """Decides the first weights, the shuffles and every draw."""
 
     device: str = "cpu"
     """cpu, or a GPU such as cuda or mps."""

@@ -40,7 +40,7 @@ from casino_env import CasinoError
 from casino_env.lowlevel import derived_seed, warn
 
 # Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
-_WEIGHTS, _SET_UP, _DEALS, _ACTIONS = range(-4, 0)
+_WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
 _WORKERS = -(1 << 32)  # from here down, each worker but the first has a seed for its own draws
 
 
@@ -64,7 +64,7 @@ class LocalTrainer(Trainer):
         if start and settings.start_from is not None:
             copy_weights(_start_file(settings, settings.start_from, network), network)
         self.opponents = Opponents(settings, network)
-        seeds = self._own_seed(_DEALS), self._own_seed(_ACTIONS)
+        seeds = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
         self.env = RolloutEnv(settings, self.opponents, network, *seeds)
         # A faulty network fails here, and the features compile before the run's clock starts.
         with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():

@@ -11,11 +11,13 @@ from flask import Flask, Response, abort, request
 from casino_agents.web.match import AgentFailedError
 from casino_agents.web.pages import with_suits
 from casino_agents.web.play_page import play_page, position_of
+from casino_agents.web.rounds import with_builds
 from casino_agents.web.series import Series
 from casino_env import CasinoError, Move
 from casino_env.lowlevel import builds_meant, spell
 
 Reply = dict[str, Any]
+_MOVED_ON = "The game had moved on, so nothing was played. This is how it stands."
 _OWN_HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -57,7 +59,7 @@ def make_app(series: Series, token: str) -> Flask:
     def act(key: str, wish: str) -> Reply:
         with one_at_a_time:
             if _is_behind(series):
-                return {"position": position_of(series), "notice": "The game had moved on."}
+                return {"position": position_of(series), "notice": _MOVED_ON}
             try:
                 return _WISHES[wish](series)
             except AgentFailedError as error:
@@ -100,8 +102,9 @@ def _advance(series: Series) -> Reply:
 
 def _hint(series: Series) -> Reply:
     move = series.match.hint()
+    words = with_builds(move, series.match.view.builds)
     return {
-        "notice": with_suits(f"Hint: {move}. Press {move.kind.capitalize()} to play that."),
+        "notice": with_suits(f"Hint: {words}. Press {move.kind.capitalize()} to play that."),
         "cards": [move.card, *spell(move.table).split()],
         "kind": move.kind,
         "value": move.value,

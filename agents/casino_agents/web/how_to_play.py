@@ -21,12 +21,12 @@ class _Example(NamedTuple):
 _NINE, _NINES = Build(9, "4H 5C", _RIVAL), Build(9, "4H 5C 9D", _RIVAL)
 _EXAMPLES = (
     _Example("7H takes 3C 4D 7S", "A 7 takes another 7, and also 3 + 4. Either alone would do."),
-    _Example("KD takes KH", "A face card takes its like."),
+    _Example("KD takes KH", "A king takes a king."),
     _Example("QH takes 5C 7D", "A queen is 12, so it takes 5 + 7."),
     _Example(
         "9S takes 4H 5C",
-        "A build of 9 goes to any 9, whoever made it. It can't be split, or added to loose cards "
-        "to make another sum.",
+        "Any 9 takes a build of 9, whoever built it. A build can't be split, or added to loose "
+        "cards to make another sum.",
         builds=(_NINE,),
     ),
     _Example(
@@ -46,6 +46,7 @@ _EXAMPLES = (
         "A multiple build, marked 9s: 4 + 5 and a 9 are two groups of 9. Nobody can raise it.",
         held="9S",
     ),
+    _Example("7H builds 7 on 7C", "A 7 on a 7 is two groups of 7, if you hold a third.", held="7S"),
     _Example(
         "9D builds 9 on 4H 5C",
         "With two nines, you may put one on a build of 9. That makes it multiple, and yours.",
@@ -54,7 +55,7 @@ _EXAMPLES = (
     ),
     _Example(
         "9H builds 9 on 4H 5C 9D",
-        "A multiple build can grow by further groups of its value.",
+        "Another 9 from your hand can go on a multiple build of nines.",
         held="9S",
         builds=(_NINES,),
     ),

@@ -3,7 +3,8 @@
 from markupsafe import Markup
 
 from casino_agents.web.pages import render, render_page
-from casino_agents.web.scoring import moves_by_round, score_sheets
+from casino_agents.web.rounds import played_rounds
+from casino_agents.web.scoring import score_sheets
 from casino_agents.web.series import Series
 from casino_env.lowlevel import SeatNames, draw_table, duty_for, to_svg
 
@@ -17,8 +18,8 @@ def play_page(series: Series) -> str:
 def position_of(series: Series) -> Markup:
     match, view = series.match, series.match.view
     names = SeatNames(view, match.seat)
-    rounds, sheets = moves_by_round(view), score_sheets(names)
-    just_scored = sheets and (view.over or not rounds[-1])
+    rounds, sheets = [played.turns for played in played_rounds(view)], score_sheets(names)
+    just_scored = sheets and any(rounds) and (view.over or not rounds[-1])
     owed = [one for one in view.builds if one.owner == match.seat and view.rules.duty != "none"]
     return Markup(
         render(
@@ -30,7 +31,7 @@ def position_of(series: Series) -> Markup:
             step=sum(map(len, rounds)),
             rounds=rounds,
             sheets=sheets,
-            closing=view.history[-1] if just_scored else None,
+            closing=next(turns[-1] for turns in reversed(rounds) if turns) if just_scored else None,
             duties={build: duty_for(view.rules, build) for build in owed},
         )
     )

@@ -8,8 +8,9 @@ from markupsafe import Markup
 from casino_agents.web.match import agents_for
 from casino_agents.web.opinions import Opinion, opinion_of, other_games_learned
 from casino_agents.web.pages import render_page
+from casino_agents.web.rounds import Turn, played_rounds
 from casino_agents.web.scoring import score_sheets
-from casino_env import CasinoError, Game, Move
+from casino_env import Build, CasinoError, Game
 from casino_env.lowlevel import SeatNames, SvgWriter, draw_table
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ class Frame(NamedTuple):
     picture: Markup
     rounds_played: int
     seat: int
-    move: Move | None
+    builds: tuple[Build, ...]
+    turn: Turn | None
     """The one that follows."""
     opinion: Opinion | None
     mark: "ReviewedMove | None"
@@ -52,15 +54,18 @@ def replay_page(
     person who comes from the play page.
     """
     require_short(game)
-    history, by_number = game.history, {mark.number: mark for mark in marks}
+    turns = [turn for played in played_rounds(game) for turn in played.turns]
+    by_number = {mark.number: mark for mark in marks}
     agents = [] if agent is None else agents_for(agent, game, game.players, seed=0)
     writer, frames = SvgWriter(), list[Frame]()
-    for past, move in zip(game.replay(), [*(move for _, move in history), None], strict=True):
-        marked = {move.card, *move.table} if move else set()
+    for past, turn in zip(game.replay(), [*turns, None], strict=True):
+        marked = {turn.move.card, *turn.move.table} if turn else set()
         picture = Markup(writer.picture(draw_table(past, marked, you=you)))
         opinion = opinion_of(agents[past.turn], agent, past) if agent and not past.over else None
         mark = by_number.get(len(frames) + 1)
-        frames.append(Frame(picture, past.rounds_played, past.turn, move, opinion, mark))
+        frames.append(
+            Frame(picture, past.rounds_played, past.turn, past.builds, turn, opinion, mark)
+        )
     start, names = next(game.replay()), SeatNames(game, you)
     can_ask = agents and not start.over
     return render_page(

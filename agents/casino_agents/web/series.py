@@ -19,7 +19,7 @@ _WITHOUT_NETWORK = {
     "search": "looks ahead",
 }
 _WITH_NETWORK = {
-    "pretrained": "a network, as strong as search",
+    "pretrained": "a trained network",
     "champion": "a network that searches",
 }
 

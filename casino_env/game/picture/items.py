@@ -1,10 +1,11 @@
 """What lies on the table: cards, which may be ringed, and builds."""
 
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from casino_env.game.move import Build
 from casino_env.game.picture.cards import BLACK, CARD_HEIGHT, CARD_WIDTH, face
-from casino_env.game.picture.scene import Box, Group, Shape, Text, placed
+from casino_env.game.picture.scene import Box, Group, Item, Shape, Text, placed
 from casino_env.rules.notation import spell
 
 FELT, PALE = "#1b6b4a", "#bfe0cf"
@@ -12,6 +13,12 @@ SEAT_COLOURS = ("#ffd27a", "#9fd4ff", "#ffb3c7", "#d3bfff")
 BADGE_HEIGHT = 26
 _RING = "#ffd84d"
 _FAN = 22  # how much of a covered card shows: its corner
+_RANKS = {"A": "ace", "T": "10", "J": "jack", "Q": "queen", "K": "king"}
+_SUITS = {"C": "clubs", "D": "diamonds", "H": "hearts", "S": "spades"}
+
+
+def card_item(shape: Shape, place: Literal["hand", "table"], card: str) -> Item:
+    return Item(shape, place, card, f"{_RANKS.get(card[0], card[0])} of {_SUITS[card[1]]}")
 
 
 def draw_card(card: str, marked: Collection[str] = ()) -> Shape:

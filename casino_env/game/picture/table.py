@@ -10,6 +10,7 @@ from casino_env.game.picture.items import (
     FELT,
     PALE,
     SEAT_COLOURS,
+    card_item,
     draw_build,
     draw_card,
     fan_width,
@@ -108,8 +109,8 @@ class _Table:
             yield Text(10, 74 + 21 * line, note, 15, PALE)
         left = (_INNER + 10 - step * len(self.hands[seat])) / 2
         for index, card in enumerate(self.hands[seat]):
-            yield Item(
-                placed(draw_card(card, self.marked), left + index * step, 13), "hand", card, card
+            yield card_item(
+                placed(draw_card(card, self.marked), left + index * step, 13), "hand", card
             )
         yield placed(self._pile(seat), _INNER - 82, 24, 0.8)
 
@@ -130,7 +131,7 @@ class _Table:
 
     def _cloth(self) -> Iterator[Shape]:
         """The loose cards and the builds, in centred rows, as large as there is room for."""
-        items = [Item(draw_card(one, self.marked), "table", one, one) for one in self.game.loose]
+        items = [card_item(draw_card(one, self.marked), "table", one) for one in self.game.loose]
         items += map(self._build, self.game.builds)
         widths = [fan_width(len(item.cards.split())) for item in items]
         height = CARD_HEIGHT + _GAP + (BADGE_HEIGHT - 2) * bool(self.game.builds)

@@ -261,9 +261,11 @@ def test_a_match_is_played_and_left_by_the_keyboard_alone(page, serve):
     address, series = serve(last_two_turns())
     page.goto(address)
     tab_to("Close")
-    for step, keys in enumerate(["3S,3C,Build", "6D,build 6 [3C 3S], owned by you,Capture"]):
+    building = "3 of spades", "3 of clubs", "Build"
+    capturing = "6 of diamonds", "build 6 [3C 3S], owned by you", "Capture"
+    for step, names in enumerate([building, capturing]):
         expect(page.locator("[data-hand]").first).to_be_focused()
-        for name in re.split(r",(?! )", keys):
+        for name in names:
             tab_to(name)
         if not step:
             expect(page.locator("#choices button").first).to_be_focused()

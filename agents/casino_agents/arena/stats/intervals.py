@@ -1,4 +1,4 @@
-"""95% intervals over deals. The matches of one deal share their luck, so they count as one draw."""
+"""95% intervals over shuffles. The matches of one share their luck, so they count as one draw."""
 
 import math
 from collections.abc import Sequence
@@ -21,14 +21,14 @@ Margin = tuple[float, Interval] | tuple[None, None]
 """None where no round was finished."""
 
 
-def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
+def rate_interval(wins: Array, matches_a_shuffle: int) -> Interval:
     """Wilson's interval, for as many independent matches as would give the spread of `wins`."""
-    deals = len(wins)
-    matches = deals * matches_a_deal
+    shuffles = len(wins)
+    matches = shuffles * matches_a_shuffle
     rate = float(wins.sum()) / matches
     # The 1s make matches count as independent where too few went the other way to tell.
-    design_effect = (deals * float(wins.var()) + 1) / (matches * rate * (1 - rate) + 1)
-    slack = student_quantile(deals) ** 2 * design_effect / matches
+    design_effect = (shuffles * float(wins.var()) + 1) / (matches * rate * (1 - rate) + 1)
+    slack = student_quantile(shuffles) ** 2 * design_effect / matches
     centre = (rate + slack / 2) / (1 + slack)
     reach = math.sqrt(slack * rate * (1 - rate) + slack**2 / 4) / (1 + slack)
     return Interval(min(rate, max(0.0, centre - reach)), max(rate, min(1.0, centre + reach)))
@@ -36,14 +36,14 @@ def rate_interval(wins: Array, matches_a_deal: int) -> Interval:
 
 def mean_a_round(points: Array, rounds: Array, limit: float) -> Margin:
     """Points a round, which can't pass ±`limit`, and Student's interval by the delta method."""
-    deals, total = len(rounds), float(rounds.sum())
+    shuffles, total = len(rounds), float(rounds.sum())
     if not total:
         return None, None
     mean = float(points.sum()) / total
     if (rounds > 0).sum() < 2:
         return mean, Interval(-limit, limit)
-    error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(deals) / total
-    reach = student_quantile(deals) * error
+    error = float((points - mean * rounds).std(ddof=1)) * math.sqrt(shuffles) / total
+    reach = student_quantile(shuffles) * error
     return mean, Interval(max(-limit, mean - reach), min(limit, mean + reach))
 
 

@@ -1,4 +1,4 @@
-"""Bradley-Terry ratings on the Elo scale, with bootstrap intervals over deals.
+"""Bradley-Terry ratings on the Elo scale, with bootstrap intervals over shuffles.
 
 A side wins in proportion to its strength, 10 ** (rating / 400). So one `a` beats a table of `b`s
 with odds of strength(a) to (sides - 1) * strength(b).
@@ -31,7 +31,7 @@ def rate(
 ) -> list[Rating]:
     """Every agent's rating, best first. The `anchors` keep the ratings given.
 
-    `shares[pairing, deal]` is how many of the deal's matches `a` won, with its share of draws.
+    `shares[pairing, shuffle]` is how many of its matches `a` won, with its share of draws.
     """
     agents = list(dict.fromkeys(agent for pairing in pairings for agent in pairing))
     signs = np.array([[(agent == a) - (agent == b) for agent in agents] for a, b in pairings])
@@ -48,19 +48,19 @@ def rate(
 def _resample(shares: Array, sides: int) -> tuple[Array, Array]:
     """Each pairing's wins and losses: in row 0 as they were, then by the Bayesian bootstrap.
 
-    A deal has one weight in all pairings. Each pairing also gets one drawn match, weighted like
+    A shuffle has one weight in all pairings. Each pairing also gets one drawn match, weighted like
     the rest, which keeps a rating finite and its interval open when an agent wins every match.
     """
     generator = np.random.default_rng(0)
-    pairings, deals = shares.shape
-    starts = np.arange(0, deals, math.ceil(deals / _MAX_BLOCKS))
+    pairings, shuffles = shares.shape
+    starts = np.arange(0, shuffles, math.ceil(shuffles / _MAX_BLOCKS))
     weights = generator.standard_exponential((1 + _RESAMPLES, len(starts)))
     weights[0] = 1
 
-    def totals(by_deal: Array, share_of_draw: float) -> Array:
+    def totals(by_shuffle: Array, share_of_draw: float) -> Array:
         drawn = generator.gamma(share_of_draw, size=(1 + _RESAMPLES, pairings))
         drawn[0] = share_of_draw
-        blocks = np.add.reduceat(by_deal, starts, axis=1, dtype=float)
+        blocks = np.add.reduceat(by_shuffle, starts, axis=1, dtype=float)
         # Not `@`, whose threads stall for a long time when every core is busy.
         weighted: Array = np.einsum("rb,pb->rp", weights, blocks)
         return weighted + np.maximum(drawn, 1e-6)

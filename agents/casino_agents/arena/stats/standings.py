@@ -13,7 +13,7 @@ from casino_agents.arena.matches import UnitResult
 from casino_agents.arena.stats.intervals import Interval, Margin, mean_a_round, rate_interval
 from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_agents.arena.stats.ratings import Rating, rate
-from casino_agents.arena.tally import DEAL_COUNTS
+from casino_agents.arena.tally import SHUFFLE_COUNTS
 from casino_agents.players.naming import stage_of
 from casino_agents.players.text.agent import Replies
 from casino_env import CasinoError
@@ -199,4 +199,6 @@ def _mean(total: float, count: float) -> float | None:
 
 
 def _joined(outcomes: Sequence[UnitResult]) -> dict[str, Array]:
-    return {name: np.concatenate([one.by_deal[name] for one in outcomes]) for name in DEAL_COUNTS}
+    return {
+        name: np.concatenate([one.by_shuffle[name] for one in outcomes]) for name in SHUFFLE_COUNTS
+    }

@@ -13,6 +13,8 @@ from typing import Protocol
 from casino_agents.players.contracts import Moves
 from casino_env.lowlevel import Array, States
 
+__all__ = ["Evaluator", "Proposer", "Weighting"]
+
 
 class Proposer(Protocol):
     def __call__(self, known: States, /) -> Moves:

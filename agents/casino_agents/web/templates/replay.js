@@ -8,7 +8,7 @@ const targets = {
   back: () => Math.max(step - 1, 0),
   next: () => Math.min(step + 1, last),
   last: () => last,
-  mistake: () => mistakes.find((index) => index > step) ?? mistakes[0] ?? step,
+  mistake: () => mistakes.find((index) => index > step) ?? step,
 };
 const keys = { Home: "first", ArrowLeft: "back", ArrowRight: "next", End: "last" };
 const buttons = Object.keys(targets).flatMap((id) => all(`#${id}`));
