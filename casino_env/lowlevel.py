@@ -148,7 +148,7 @@ from casino_env.game.picture.table import draw_table
 from casino_env.game.pointing import builds_meant
 from casino_env.game.seat_names import SeatNames
 from casino_env.game.situation import EPISODES, Episode, Situation
-from casino_env.rules.description import headline, topics
+from casino_env.rules.description import counted, headline, topics
 
 # isort: split
 # For all that takes a user's input: checks, errors and files.

@@ -48,13 +48,23 @@ INTERFACE = (ROOT / "docs" / "interface.md").read_text("utf-8")
 PUBLIC_MODULES = re.findall(r"^(?:##|\|) `(casino_[\w.]+)`", INTERFACE, re.MULTILINE)
 
 
-def test_the_page_of_the_interface_has_every_export_and_command():
-    missing = [f"casino {name}" for name in COMMANDS if f"`casino {name}`" not in INTERFACE]
+def test_the_page_of_the_interface_has_every_command_and_export_and_no_other():
+    assert set(re.findall(r"`casino (\w+)`", INTERFACE)) == set(COMMANDS)
     for module in PUBLIC_MODULES:
-        if "integrations" not in module:  # those need other libraries
-            names = getattr(pkgutil.resolve_name(module), "__all__", ())
-            missing += [name for name in names if f"`{name}`" not in INTERFACE]
-    assert missing == []
+        section = re.search(rf"^## `{module}`\n(.*?)^#", INTERFACE, re.MULTILINE | re.DOTALL)
+        row = rf"^\| `{module}` \|(.*)"
+        cells = re.findall(
+            r"^\| (`.*?)\|" if section else row, section[1] if section else INTERFACE, re.MULTILINE
+        )
+        assert set(re.findall(r"`(\w+)`", " ".join(cells))) == exports_of(module)
+
+
+def exports_of(module):
+    """Read, since some of these can't be imported without other libraries."""
+    folder = ROOT / ("agents" if module.startswith("casino_agents") else "")
+    path = folder.joinpath(*module.split("."))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
+    return set(re.findall(r"\w+", "".join(re.findall(r"__all__ = \[(.*?)\]", source, re.DOTALL))))
 
 
 def test_the_manual_uses_only_public_modules():

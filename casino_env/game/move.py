@@ -125,8 +125,9 @@ def encode_move(move: Move) -> tuple[int, Cards]:
     if move.kind != "build":
         return (FIRST_TRAIL if move.kind == "trail" else FIRST_CAPTURE) + card, card_set(move.table)
     if move.value < pips(card):
-        too_high = f"{move.card} alone is more than {move.value}"
-        fault = f"a face card is in no build of {move.value}" if pips(card) > TEN else too_high
+        fault = f"{move.card} alone is more than {move.value}"
+        if pips(card) > TEN:
+            fault = "face cards take part in no build, or under royal in none below their own value"
         raise IllegalMoveError(f"{move} is illegal: {fault}")
     return build_action(card, move.value), card_set(move.table)
 

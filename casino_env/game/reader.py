@@ -105,7 +105,7 @@ class RecordReader:
             raise CasinoError(f"this is round {game.rounds_played + 1}")
         dealer = read_number(self._expect("dealer"))
         if game.rounds_played and dealer != game.dealer:
-            raise CasinoError(f"the deal passes to seat {game.dealer}, not {dealer}")
+            raise CasinoError(f"the next dealer is seat {game.dealer}, not {dealer}")
         self._state["dealer"] = require_integer("the dealer", dealer, 0, game.players - 1)
         self._settled = 0
         self._deal_hands(top := top_of_deck(game.rules))

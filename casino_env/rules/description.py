@@ -33,13 +33,14 @@ def headline(rules: Any) -> str:
     preset, changes = rules.as_preset()
     phrases = {name: words[not getattr(rules, name)] for name, words in _SWITCHES.items()} | {
         "duty": _DUTY_NAMES[rules.duty],
-        "spades_points": f"{_counted(rules.spades_points, 'point')} for most spades",
-        "max_rounds": f"at most {_counted(rules.max_rounds, 'round')}",
+        "spades_points": f"{counted(rules.spades_points, 'point')} for most spades",
+        "max_rounds": f"at most {counted(rules.max_rounds, 'round')}",
         "deck": f"a deck of {len(rules.deck.split())} cards",
-        "hand_size": f"hands of {_counted(rules.hand_size, 'card')}",
-        "table_size": f"{_counted(rules.table_size, 'card')} on the opening table",
+        "hand_size": f"hands of {counted(rules.hand_size, 'card')}",
+        "table_size": f"{counted(rules.table_size, 'card')} on the opening table",
     }
-    differences = " and ".join(phrases[option] for option in changes if option != "target")
+    unsaid = {"target", "spades_points" * rules.spade_scoring, "multi_face_capture" * rules.royal}
+    differences = " and ".join(phrases[option] for option in changes if option not in unsaid)
     return f"{preset.capitalize()} Casino{' with ' * bool(differences)}{differences}"
 
 
@@ -66,13 +67,13 @@ def topics(rules: Any) -> dict[str, list[str]]:
         "Scoring": _scoring(rules),
         "Match": [
             "A match ends after a round in which one side is ahead of all others, and has at least "
-            f"{_counted(rules.target, 'point')}.",
-            f"If it is undecided after {_counted(rules.max_rounds, 'round')}, nobody wins.",
+            f"{counted(rules.target, 'point')}.",
+            f"If it is undecided after {counted(rules.max_rounds, 'round')}, nobody wins.",
         ],
     }
 
 
-def _counted(number: int, thing: str) -> str:
+def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
@@ -93,7 +94,7 @@ def _cards(rules: Any) -> list[str]:
 
 
 def _deal(rules: Any) -> list[str]:
-    hand, table = _counted(rules.hand_size, "card"), _counted(rules.table_size, "card")
+    hand, table = counted(rules.hand_size, "card"), counted(rules.table_size, "card")
     opening = f"gets {table} face up" if rules.table_size else "starts empty"
     partners = (
         "Seats 0 and 2 are partners against seats 1 and 3, and pool their piles and points. Each "
@@ -106,7 +107,7 @@ def _deal(rules: Any) -> list[str]:
         if rules.draw
         else f"When the hands run out, each player gets {hand} again, and the table gets none.",
         "A round ends when every card has been played.",
-        "The seat after the dealer starts, and play goes "
+        "The seat numbered one above the dealer starts, or seat 0 if the last deals, and play goes "
         f"{'down' if rules.counterclockwise else 'up'} the seat numbers.",
         *[partners] * rules.partnerships,
     ]
@@ -124,6 +125,10 @@ def _capture(rules: Any) -> list[str]:
 
 
 def _build(rules: Any) -> list[str]:
+    if rules.hand_size == 1:
+        return [
+            "A build needs a card left in hand to take it. With hands of one, nobody can build."
+        ]
     growing = "build" if rules.extend_multiple else "single build"
     with_one_item = [
         "To start a build, put your card on exactly one loose card. The two are added up, even if "

@@ -191,7 +191,7 @@ def test_faults_at_the_end_of_a_round_or_a_record():
     scores = next(line for line in lines if line.startswith("scores"))
     with refused(f"line {lines.index(scores) + 1}: the moves make the {scores}"):
         Game.from_record(STORED.replace(scores, "scores 0 / 0"))
-    with refused("the deal passes to seat"):
+    with refused("the next dealer is seat"):
         Game.from_record(
             re.sub(r"(round 2\ndealer )(\d)", lambda m: m[1] + "10"[int(m[2])], STORED)
         )

@@ -214,7 +214,7 @@ def test_a_vector_repeats_under_a_seed():
 
 @pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
 def test_a_game_to_go_on_from_is_refused_and_not_ignored(make):
-    with pytest.raises(CasinoError, match="always deals anew"):
+    with pytest.raises(CasinoError, match="always shuffles anew"):
         make("casino_agents:Casino-v0").reset(seed=1, options={"game": Game(seed=5)})
 
 

@@ -27,6 +27,7 @@ def test_every_option_shows(option):
 
 
 def test_a_headline_names_the_preset_and_what_differs():
+    assert headline(Rules.preset("spade", spades_points=3)) == "Spade Casino"
     assert headline(Rules.preset("tiny")) == "Tiny Casino"
     assert headline(Rules(spades_points=0, partnerships=True)) == (
         "Classic Casino with 0 points for most spades and partners"

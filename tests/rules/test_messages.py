@@ -43,7 +43,7 @@ def test_a_build_knows_whether_it_is_multiple():
         ("classic", "JH", "5C 6D", [], "JH takes 5C 6D", "only loose cards of its own rank"),
         ("classic", "JH QH", "AC", [], "JH builds 12 on AC", "face cards take part in no build"),
         ("classic", "2H JH", "QD", [], "2H builds 14 on QD", "face cards take part in no build"),
-        ("classic", "KH 5H", "3D", [], "KH builds 5 on 3D", "a face card is in no build of 5"),
+        ("classic", "KH 5H", "3D", [], "KH builds 5 on 3D", "face cards take part in no build"),
         ("classic", "7H", "QD", [], "7H takes QD", "only by a card of its own rank"),
         ("royal", "AH", "2D", [], "AH takes 2D", "ace captures as 14, and 2D makes 2, not 14"),
         ("classic", "6H JH", "5C", [], "6H builds 11 on 5C", "value is at most 10"),

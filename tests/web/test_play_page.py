@@ -152,10 +152,11 @@ def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(pre
     for sentences in topics(Rules.preset(preset)).values():
         assert [one for one in sentences if plain(with_suits(one)) not in lesson] == []
     pictured = re.findall(r'role="img" aria-label="(.*?)"', page)
-    assert {Move.parse(move).kind for move in pictured} == {"trail", "capture", "build"}
-    assert ("7H builds 9 on 2C" in pictured) == Rules.preset(preset).staged_builds
+    kinds = {"trail", "capture"} | ({"build"} if preset != "micro" else set())
+    assert {Move.parse(move).kind for move in pictured} == kinds
+    assert ("7H builds 9 on 2C" in pictured) == (preset == "classic")
     assert ("QH takes 5C 7D" in pictured) == (preset == "royal")
-    assert ("4H builds 9 on 5C 9D" in pictured) == (preset != "little")
+    assert ("4H builds 9 on 5C 9D" in pictured) == (preset not in ("little", "micro"))
 
 
 def test_the_header_has_the_rules_in_words_and_the_seats_say_you_and_partner():

@@ -66,8 +66,18 @@ def test_a_match_in_play_is_neither_left_nor_shown():
 def test_a_request_from_the_last_match_changes_nothing():
     page = ended()
     page.send("again", opponent=0)
-    assert 'data-match="2"' in page.send("advance", match=1)["position"]
-    assert (len(page.series.matches), page.match.view.history) == (2, ())
+    card = page.match.view.hand[0]
+    assert 'data-match="2"' in page.move("trail", card, match=1)["position"]
+    assert page.match.view.history == ()
+    page.move("trail", card, match=2)
+    assert len(page.match.view.history) == 1
+
+
+def test_a_partner_stays_when_the_opponent_changes():
+    page = Page(Game(Rules(partnerships=True, target=1), 4), opponent="heuristic")
+    page.play_to_the_end()
+    page.send("again", opponent=0)
+    assert "against random. Your partner is heuristic" in " ".join(plain(page.load()).split())
 
 
 def test_a_match_stays_if_the_next_cannot_be_recorded():
@@ -86,7 +96,7 @@ def test_the_review_has_the_marks_of_casino_review_and_outlasts_its_match(monkey
     assert replies[-1] == {"page": "review-1"}
     page.send("again", opponent=0)
     found = review("runs/play-1.txt", judge="search:worlds=2")
-    expected = [f"{move.loss:.2f}" for move in found.moves if move.kind]
+    expected = [f"{move.loss:.2f}" for move in found.moves if move.kind and move.loss > 0]
     assert expected
     assert re.findall(r"is better by (\S+)", page.load("review-1")) == expected
 

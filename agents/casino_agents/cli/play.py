@@ -24,7 +24,7 @@ class Command(Flags, RuleSettings):
     coach: str = "search"
     """The agent that gives hints. It sees only what you see."""
     judge: str | None = None
-    """The agent that reviews a match, in place of casino review's usual one."""
+    """The agent that reviews a match on the page, in place of casino review's usual one."""
     out: str | None = None
     """A new file for the first record. By default runs/play-1.txt, runs/play-2.txt and so on."""
     terminal: bool = False

@@ -48,7 +48,7 @@ def _check_keywords(settings: dict[str, Any], *others: str) -> None:
 def _check_options(options: Info | None) -> None:
     given = reset_options(options, known=("game", "reset_mask"))
     if "game" in given:
-        raise CasinoError("Casino-v0 always deals anew; only casino_env.env goes on from a game")
+        raise CasinoError("Casino-v0 always shuffles anew; only casino_env.env goes on from a game")
     if "reset_mask" in given:
         raise CasinoError("games restart by themselves, and can't be reset one by one")
 

@@ -88,7 +88,10 @@ def how_to_play(rules: Rules) -> HowToPlay:
     for text, caption, held, builds in _EXAMPLES:
         move = Move.parse(text)
         loose = move.table.difference(*(build.cards for build in builds))
-        if move in legal_moves([move.card, *held.split()], loose, builds, _YOU, usual_sizes):
+        can_arise = len(held.split()) < rules.hand_size and (rules.hand_size > 1 or not builds)
+        if can_arise and move in legal_moves(
+            [move.card, *held.split()], loose, builds, _YOU, usual_sizes
+        ):
             picture = writer.picture(draw_move(move, held.split(), builds, _YOU), MOVE_HEIGHT)
             illustrations.append(Illustration(move, Markup(picture), caption))
     return HowToPlay(topics(rules), illustrations, Markup(writer.definitions()))

@@ -50,12 +50,14 @@ class Match:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
         self.opponent, self._coach_name, self._game = opponent, coach, game
         self._agents = agents_for(opponent, game, game.players, game.seed)
-        self.partner, self._names = partner or opponent, [self.opponent] * game.players
+        self._names = [opponent] * game.players
         if partner is not None:
             require_partnerships(game.rules)
-            opposite = (self.seat + 2) % game.players
-            self._agents[opposite] = agents_for(partner, game, game.players, game.seed)[opposite]
-            self._names[opposite] = self.partner
+        self.partner = (partner or opponent) if game.rules.partnerships else None
+        self.partner_seat = (self.seat + 2) % game.players
+        if self.partner and self.partner != opponent:
+            own = agents_for(self.partner, game, game.players, game.seed)[self.partner_seat]
+            self._agents[self.partner_seat], self._names[self.partner_seat] = own, self.partner
         self._coach = agents_for(coach, game, 1, game.seed)[0]
         self._hint: Move | None = None
         self.record: Path | None = None

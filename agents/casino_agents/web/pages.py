@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from casino_agents.common.table import printable
 from casino_agents.web.how_to_play import how_to_play
 from casino_agents.web.rounds import with_builds
-from casino_env.lowlevel import SeatNames, headline
+from casino_env.lowlevel import SeatNames, counted, headline
 
 _CARD = re.compile(r"\b([2-9ATJQK])([CDHS])\b")
 _SUITS = {"C": "♣", "D": "♦", "H": "♥", "S": "♠"}
@@ -34,7 +34,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"with_suits": with_suits, "with_builds": with_builds, "printable": printable}
+_TEMPLATES.filters |= {
+    "with_suits": with_suits,
+    "with_builds": with_builds,
+    "printable": printable,
+    "counted": counted,
+}
 
 
 def render(template: str, **facts: Any) -> str:

@@ -28,7 +28,7 @@ def position_of(series: Series) -> Markup:
             view=view,
             names=names,
             picture=Markup(to_svg(draw_table(view, you=match.seat))),
-            step=sum(map(len, rounds)),
+            step=len(view.history),
             rounds=rounds,
             sheets=sheets,
             closing=next(turns[-1] for turns in reversed(rounds) if turns) if just_scored else None,

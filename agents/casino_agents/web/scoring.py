@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from casino_agents.web.rounds import PlayedRound, played_rounds
 from casino_env import Rules
-from casino_env.lowlevel import SeatNames, spell
+from casino_env.lowlevel import SeatNames, counted, spell
 
 
 class Row(NamedTuple):
@@ -73,7 +73,7 @@ def _sources(rules: Rules) -> dict[str, str]:
 def _worded(counts: dict[str, list[int]], things: str) -> list[str] | None:
     if things not in counts:
         return None
-    return [f"{count} {things[:-1] if count == 1 else things}" for count in counts[things]]
+    return [counted(count, things.removesuffix("s")) for count in counts[things]]
 
 
 def _leftovers_note(played: PlayedRound, names: SeatNames) -> str:

@@ -37,7 +37,7 @@ class Series:
         self.matches = [Match(game, seat, opponent, coach, partner)]
         self.reviews: dict[int, MatchReview] = {}
         """By the match's number, from 1."""
-        self._first_seed, self._coach, self._partner = game.seed, coach, partner
+        self._first_seed, self._coach = game.seed, coach
         self._out: FilePath | None = None
         # A name is checked now, while the usual judge takes seconds to load and may not be needed.
         self._judge = None if judge is None else self._new_judge(judge)
@@ -72,7 +72,7 @@ class Series:
         opponent = names[require_integer("the opponent", choice, 0, len(names) - 1)]
         seed = (self._first_seed + len(self.matches)) % (MAX_SEED + 1)
         game = Game(ended.rules, ended.players, seed)
-        match = Match(game, last.seat, opponent, self._coach, self._partner)
+        match = Match(game, last.seat, opponent, self._coach, last.partner)
         match.start_record(self._out, number=len(self.matches) + 1)
         self.matches.append(match)
         with suppress(CasinoError):  # the record has then been printed, after a warning

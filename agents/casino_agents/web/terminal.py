@@ -17,8 +17,8 @@ _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or q
 def play_in_terminal(match: Match) -> None:
     """Until the game ends, or the person types quit, or the input ends."""
     print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
-    if match.view.rules.partnerships:
-        print(f"Seat {(match.seat + 2) % 4} is your partner, {printable(match.partner)}.")
+    if match.partner:
+        print(f"Seat {match.partner_seat} is your partner, {printable(match.partner)}.")
     print(_HELP)
     if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
         with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late

@@ -18,6 +18,7 @@ from casino_env.game.picture.items import (
 from casino_env.game.picture.scene import HEIGHT, WIDTH, Box, Group, Item, Shape, Text, placed
 from casino_env.game.seat_names import SeatNames
 from casino_env.game.situation import Situation
+from casino_env.rules.description import counted
 from casino_env.rules.notation import spell
 
 _PANEL = "#124a34"
@@ -85,12 +86,12 @@ class _Table:
         notes = ["dealer"] * (seat == game.dealer) + ["captured last"] * (
             seat == game.last_capturer
         )
-        return notes + [_counted(sweeps, "sweep")] * bool(sweeps)
+        return notes + [counted(sweeps, "sweep")] * bool(sweeps)
 
     def _far_seat(self, place: int, width: float) -> Iterator[Shape]:
         seat, scale = (self.near + place) % self.game.players, 0.62
         yield from self._panel(seat, width, 124)
-        yield Text(width - 10, 23, _counted(self.game.scores[seat], "pt"), 18, PAPER, "end", True)
+        yield Text(width - 10, 23, counted(self.game.scores[seat], "pt"), 18, PAPER, "end", True)
         cards = self.hands.get(seat) or [""] * self.game.hand_sizes[seat]
         step = min(52, (width - 126) / max(1, len(cards) - 1))
         for index, card in enumerate(cards):
@@ -104,7 +105,7 @@ class _Table:
     def _near_seat(self) -> Iterator[Shape]:
         seat, step = self.near, CARD_WIDTH + 10
         yield from self._panel(seat, _INNER, 134)
-        yield Text(10, 48, _counted(self.game.scores[seat], "pt"), 18, PAPER, bold=True)
+        yield Text(10, 48, counted(self.game.scores[seat], "pt"), 18, PAPER, bold=True)
         for line, note in enumerate(self._notes(seat)):
             yield Text(10, 74 + 21 * line, note, 15, PALE)
         left = (_INNER + 10 - step * len(self.hands[seat])) / 2
@@ -192,7 +193,3 @@ def _fit(widths: Sequence[float], height: float) -> tuple[float, list[list[int]]
         if narrow and (len(rows) * height - _GAP) * scale <= _CLOTH_HEIGHT:
             break
     return scale, rows
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

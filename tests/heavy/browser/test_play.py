@@ -77,7 +77,9 @@ def test_a_whole_match_is_played_by_clicking(page, tmp_path):
             made.append(max(moves, key=lambda move: (len(move.table), move.kind == "build")))
             click_move(page, view, made[-1])
             page.wait_for_selector(f"main:not([data-step='{len(game.history)}'])")
-        expect(page.locator("#notice")).to_contain_text("win")
+        expect(page.locator("#notice")).to_contain_text(
+            "You win!" if game.winners == (0,) else "Seat 1 wins."
+        )
         assert page.locator("#log li:not(.round)").count() == len(game.history)
     assert [move for seat, move in game.history if seat == 0] == made
     assert game.winners
@@ -240,6 +242,14 @@ def test_a_request_that_fails_is_sent_again(page, serve, wish, fault):
     assert (len(failed), len(series.match.view.history)) == (2, 2)
 
 
+def test_a_lasting_error_is_told_and_frees_the_buttons(page, serve):
+    open_past_the_lesson(page, serve(last_two_turns())[0])
+    page.route("**/hint", lambda route: route.fulfill(status=500))
+    press(page, "Hint")
+    expect(page.locator(".refusal")).to_contain_text("answers with an error")
+    expect(page.locator("#hint")).to_be_enabled()
+
+
 def test_an_agent_that_keeps_failing_can_be_asked_again(page, serve, tmp_path):
     body = "self.n = getattr(self, 'n', 0) + 1; return view.legal_moves()[0 if self.n > 3 else 99]"
     open_past_the_lesson(page, serve(Game(seed=0), opponent=script(tmp_path, body))[0])
@@ -282,6 +292,7 @@ def test_a_match_is_played_and_left_by_the_keyboard_alone(page, serve):
     page.keyboard.press("Enter")
     page.wait_for_selector("[data-match='2']")
     assert len(series.matches) == 2
+    expect(page.locator("[data-hand]").first).to_be_focused()
 
 
 @pytest.mark.usefixtures("any_screen")

@@ -11,7 +11,7 @@ const mayMove = () => main.dataset.state === "yours" && !isBusy();
 const sent = new Map(all("[data-part]").map((part) => [part.id, part.innerHTML]));
 let hint = null; // until another card is picked
 let agentsTimer;
-let usesKeyboard = false;
+let usesKeyboard = history.state?.usesKeyboard; // kept over the reload for a new match
 
 function tell(html, refused = false, buttons = {}) {
   one("#notice").innerHTML = html;
@@ -59,7 +59,10 @@ async function send(wish, fields = {}) {
 // Only the parts that have changed are replaced, so the rest keep their focus and their scrolling.
 function show(position) {
   const next = new DOMParser().parseFromString(position, "text/html").querySelector("main");
-  if (next.dataset.match !== main.dataset.match) return location.reload();
+  if (next.dataset.match !== main.dataset.match) {
+    history.replaceState({ usesKeyboard }, "");
+    return location.reload();
+  }
   const log = one("#log");
   const fromTheEnd = log.scrollTop && log.scrollHeight - log.scrollTop;
   Object.assign(main.dataset, next.dataset);
@@ -156,6 +159,7 @@ function teachUnlessSeen() {
 
 for (const button of all("[data-kind]")) button.onclick = () => move(button.dataset.kind);
 one("#hint").onclick = askForHint;
+main.onchange = ({ target }) => all(".onward select").forEach((select) => (select.value = target.value));
 main.onsubmit = (event) => {
   if (!event.target.matches(".onward")) return;
   event.preventDefault();
