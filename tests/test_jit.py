@@ -84,6 +84,7 @@ def block(path):
     path.touch()
 
 
+@pytest.mark.slow
 def test_a_change_to_a_callee_in_another_file_is_noticed(package):
     assert run(package) == (10, True)
     assert run(package) == (10, False)
@@ -137,6 +138,7 @@ def last_words(folder, script, **variables):
     return done.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_kernel_checks_indices_when_asked_to_whatever_is_cached(package):
     (package / "inner.py").write_text(READS_PAST_A_SLICE)
     assert run(package) == (70, True)

@@ -52,6 +52,7 @@ def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     assert evaluate(run, "greedy", matches=400, episode="round").pairs[0].margin_ci.low > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", BUILT_IN)
 @pytest.mark.parametrize(
     "settings",

@@ -84,6 +84,7 @@ def test_ratings_recover_the_truth(sides):
     assert {rating.agent: rating.elo for rating in ratings} == pytest.approx(TRUTH, abs=6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shuffles", "sides"), [(60, 2), (200, 3)])
 def test_rating_intervals_cover_the_truth(shuffles, sides):
     random = np.random.default_rng(4)

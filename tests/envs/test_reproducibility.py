@@ -50,6 +50,7 @@ def test_a_stored_playthrough_is_never_overwritten(tmp_path):
     assert path.read_text() == "older"
 
 
+@pytest.mark.slow
 def test_another_process_plays_the_same_and_loads_neither_torch_nor_the_agents(pytestconfig):
     script = (
         "import sys; from tests.support.playthroughs import lines_of\n"

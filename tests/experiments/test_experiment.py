@@ -74,6 +74,7 @@ def test_intervals_over_seeds_are_students():
     assert over_seeds([3.0]) == (3.0, None)
 
 
+@pytest.mark.slow
 def test_an_experiment_reports_goes_past_a_failure_and_skips_what_is_finished(tmp_path, capsys):
     hostile = "=$x$ <b>[red]"
     variants = {"broken": {"opponent": "nobody"}, hostile: {}, "plain": {"network": "plain"}}

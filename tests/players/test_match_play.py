@@ -59,6 +59,7 @@ def test_where_the_score_matters(game, matters):
     assert score_matters(Game(**game).core.states).item() == matters
 
 
+@pytest.mark.slow
 def test_the_score_changes_some_moves_and_only_with_match_play():
     def moves(options, scores):
         agent, made = make_agent(f"champion-v2:worlds=8,passes=1,{options}"), []

@@ -33,6 +33,7 @@ def printed(capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_tournaments_records_are_reviewed_by_agent_as_the_agents_themselves_are(printed):
     settings = {"rules": "tiny", "matches": 40, "episode": "round", "records": True, "out": "x"}
     evaluate({HOSTILE: "random", "greedy": "greedy"}, **settings)

@@ -34,6 +34,7 @@ class CountsCards(Noise):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("against", [None, "random", "heuristic"])
 def test_nash_loses_nothing(against):
     found = review("nash", rules="tiny", against=against, rounds=120)
@@ -99,6 +100,7 @@ def test_only_moves_after_one_that_nash_never_makes_are_off_its_path():
     assert review(played_out(position)).moves[0].off_path
 
 
+@pytest.mark.slow
 def test_a_noisy_judge_invents_no_regret():
     found = review("random", judge=Noise(), against="greedy", rounds=40, worst=40)
     for side in found.sides.values():

@@ -24,6 +24,7 @@ from tests.support.training import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -65,6 +65,7 @@ def test_a_run_says_once_what_slows_the_measurement_or_rules_it_out(tmp_path, ca
     assert capsys.readouterr().err.count("the curve has no exploitability: only two players") == 1
 
 
+@pytest.mark.slow
 def test_an_experiment_reports_it_where_it_was_measured(tmp_path):
     settings = TINY | MEASURED | {"steps": 2 * UPDATE}
     lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
@@ -118,6 +119,7 @@ def test_views_are_no_larger_for_other_networks():
         _ = env.inputs().history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "nfsp"])
 def test_a_run_with_the_history_resumes_exactly(algorithm, tmp_path):
     settings = {"rules": "tiny", "network": HISTORY_NETWORK, "algorithm": algorithm}
@@ -144,7 +146,8 @@ def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(
     while not game.over:
         seen = encode(view := game.view(game.turn), history=True)
         arrays = [array[np.newaxis] for array in seen.values()]
-        assert opinion_of(agent, "it", game).value == seen["history"].ravel() @ np.arange(48 * 177)
+        assert agent.outputs(*arrays)[1] == seen["history"].ravel() @ np.arange(48 * 177)
+        assert opinion_of(agent, "it", game).value == load_network(run).margins(*arrays)
         assert load_network(run).outputs(*arrays)[0].argmax() == agent(*arrays)
         game.play(move := agent.choose(view))
         assert move.card in describe(agent(*arrays).item())
