@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Two files run at a time, in the order of their names, and ARGS=-n0 runs one. Torch's idle threads
+# would spin on the other's core.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: run test test-bounds test-heavy fuzz lint bench store-release
 
@@ -9,17 +12,16 @@ run: .venv/installed
 	$(BIN)/casino train $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 # The same tests, with every index in compiled code checked.
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m 'not slow' $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not slow' $(ARGS)
 
 # The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
-# It needs Chromium and Python 3.13. Two files run at a time, in the order of their names.
+# It needs Chromium and Python 3.13.
 test-heavy: .venv/extras-installed
-	$(BIN)/pytest -m slow --override-ini=norecursedirs=samples \
-		--numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m slow --override-ini=norecursedirs=samples $(ARGS)
 
 # Five minutes for each target, or for one: make fuzz ARGS=record
 fuzz: .venv/extras-installed
