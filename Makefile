@@ -21,7 +21,7 @@ test-bounds: .venv/installed
 # The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
 # It needs Chromium and Python 3.13.
 test-heavy: .venv/extras-installed
-	$(PYTEST) -m slow --override-ini=norecursedirs=samples $(ARGS)
+	$(PYTEST) -m slow --override-ini='norecursedirs=.* samples' $(ARGS)
 
 # Five minutes for each target, or for one: make fuzz ARGS=record
 fuzz: .venv/extras-installed
