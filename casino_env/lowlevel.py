@@ -141,7 +141,7 @@ from casino_env.game.explain import duty_for, refusal
 from casino_env.game.fields import read_rules
 from casino_env.game.game import check_seed, game_from_state
 from casino_env.game.legal import MAX_LISTED_MOVES
-from casino_env.game.move import as_move, decode_move, encode_move
+from casino_env.game.move import as_move, decode_move, encode_move, items_among
 from casino_env.game.picture.move import MOVE_HEIGHT, draw_move
 from casino_env.game.picture.svg import SvgWriter, to_svg
 from casino_env.game.picture.table import draw_table

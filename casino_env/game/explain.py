@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from casino_env.errors import IllegalMoveError
 from casino_env.game import engine
 from casino_env.game.legal import falls_into_groups
-from casino_env.game.move import Build, Move
+from casino_env.game.move import Build, Move, items_among, sum_of
 from casino_env.game.situation import Situation
-from casino_env.rules.cards import HIGH_ACE, TEN, Cards, pips
-from casino_env.rules.notation import card_number, card_set, spell
+from casino_env.rules.cards import HIGH_ACE, TEN, Cards
+from casino_env.rules.notation import card_set, spell
 from casino_env.rules.options import Rules
 
 
@@ -73,19 +73,13 @@ def _faults(game: Situation, move: Move) -> Iterator[str]:
     yield from _card_faults(game, move.kind, move.card, move.value)
     yield from table_faults(game, move.table)
     faults = _capture_faults if move.kind == "capture" else _build_faults
-    yield from faults(game, move, *items_among(game, move.table))
+    yield from faults(game, move, *items_among(move.table, game.builds))
     yield from _duty_faults(game, move.card, card_set(move.table))
     yield "the rules don't allow it here"
 
 
-def items_among(game: Situation, cards: frozenset[str]) -> tuple[frozenset[str], list[Build]]:
-    """Those of `cards` that are in no build, and the builds that the others are in."""
-    builds = [build for build in game.builds if build.cards & cards]
-    return cards.difference(*(build.cards for build in builds)), builds
-
-
 def table_faults(game: Situation, cards: frozenset[str]) -> Iterator[str]:
-    loose, builds = items_among(game, cards)
+    loose, builds = items_among(cards, game.builds)
     if absent := loose - set(game.loose):
         yield f"{spell(absent)} is not on the table"
     for build in builds:
@@ -100,27 +94,23 @@ def face_faults(game: Situation, cards: Collection[str]) -> Iterator[str]:
 
 
 def _faces(game: Situation, cards: Collection[str]) -> list[str]:
-    return [] if game.rules.royal else [card for card in cards if total([card]) > TEN]
-
-
-def total(cards: Collection[str]) -> int:
-    return sum(pips(card_number(card)) for card in cards)
+    return [] if game.rules.royal else [card for card in cards if sum_of([card]) > TEN]
 
 
 def _group_faults(cards: frozenset[str], value: int) -> Iterator[str]:
     if falls_into_groups(card_set(cards), value):
         return
     if len(cards) == 1:
-        yield f"{spell(cards)} makes {total(cards)}, not {value}"
+        yield f"{spell(cards)} makes {sum_of(cards)}, not {value}"
     else:
-        yield f"{spell(cards)} make {total(cards)}, and can't be split into groups of {value}"
+        yield f"{spell(cards)} make {sum_of(cards)}, and can't be split into groups of {value}"
 
 
 def _capture_faults(
     game: Situation, move: Move, loose: frozenset[str], builds: list[Build]
 ) -> Iterator[str]:
     is_high_ace = game.rules.royal and move.card[0] == "A"
-    value = HIGH_ACE if is_high_ace else total([move.card])
+    value = HIGH_ACE if is_high_ace else sum_of([move.card])
     if _faces(game, [move.card]):
         if builds or any(card[0] != move.card[0] for card in loose):
             yield "a face card takes only loose cards of its own rank"
@@ -142,7 +132,7 @@ def _build_faults(
     rules, value = game.rules, move.value
     yield from closed_faults(game, len(loose), builds)
     yield from shape_faults(move.card, value, loose, builds)
-    is_single = total(move.table | {move.card}) == value
+    is_single = sum_of(move.table | {move.card}) == value
     if rules.two_item_builds and loose and not is_single:
         yield f"under these rules the hand card and the loose card must add up to {value}"
     held, stageable = engine.backing(game.core.states, _rest(game, move.card), value)
@@ -173,7 +163,7 @@ def shape_faults(
             yield f"the multiple build {build} can never be raised"
     if len(raised) > 1:
         yield "a move can raise only one build"
-    if raised and raised[0].value + total([card]) != value:
+    if raised and raised[0].value + sum_of([card]) != value:
         yield f"{card} alone must bring the build {raised[0]} to {value}"
     yield from _group_faults(loose if raised else loose | {card}, value)
 

@@ -102,13 +102,25 @@ class Build:
     @property
     def multiple(self) -> bool:
         """Whether it holds several groups of its value, and so can never be raised."""
-        return sum(pips(card_number(card)) for card in self.cards) != self.value
+        return sum_of(self.cards) != self.value
 
     def __str__(self) -> str:
         return f"{self.value}{'s' if self.multiple else ''} [{spell(self.cards)}]"
 
     def __repr__(self) -> str:
         return f"Build({self.value}, {spell(self.cards)!r}, owner={self.owner})"
+
+
+def sum_of(cards: Iterable[str]) -> int:
+    return sum(pips(card_number(card)) for card in cards)
+
+
+def items_among(
+    cards: frozenset[str], builds: Iterable[Build]
+) -> tuple[frozenset[str], list[Build]]:
+    """Those of `cards` that are in none of `builds`, and the builds that the others are in."""
+    used = [build for build in builds if build.cards & cards]
+    return cards.difference(*(build.cards for build in used)), used
 
 
 @lru_cache(maxsize=1 << 14)

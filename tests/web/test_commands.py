@@ -14,11 +14,6 @@ from casino_env import Game, Move, Rules
 from tests.support.checks import refused
 
 
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def play(monkeypatch):
     def play(typed, flags=""):

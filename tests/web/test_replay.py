@@ -18,11 +18,6 @@ from tests.support.games import played_out
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.mark.parametrize("sample", ["record-v1.txt", "record-v1-position.txt"])
 def test_a_replay_has_every_position_and_needs_no_other_file(sample):
     shutil.copy(SAMPLES / sample, "<i>.txt")

@@ -1,16 +1,21 @@
 import pytest
 
+from casino_agents.web.rounds import played_rounds
 from casino_agents.web.scoring import score_sheets
 from casino_env import Game, Rules
 from casino_env.lowlevel import SeatNames
 from tests.support.games import played_out, turns_of
 
 
+def sheets_of(game, you=None):
+    return score_sheets(SeatNames(game, you), played_rounds(game))
+
+
 def last_sheet(hands, loose, moves, you=None, **facts):
     game = Game.setup(hands, loose, stock_size=0, **facts)
     for move in moves:
         game.play(move)
-    return score_sheets(SeatNames(game, you))[-1]
+    return sheets_of(game, you)[-1]
 
 
 def test_a_score_sheet_counts_on_from_a_positions_scores():
@@ -41,7 +46,7 @@ def test_a_score_sheet_counts_on_from_a_positions_scores():
 def test_each_sheet_has_the_scores_as_they_stood():
     game = played_out(Game(players=3, seed=1))
     stood = [list(past.scores) for past in game.replay()][48::48]
-    assert [sheet.rows[-1].points for sheet in score_sheets(SeatNames(game.view(1)))] == stood
+    assert [sheet.rows[-1].points for sheet in sheets_of(game.view(1))] == stood
 
 
 @pytest.mark.parametrize("rules", ["classic", "little", "draw", "tiny"])
@@ -51,7 +56,7 @@ def test_the_counts_and_the_leftovers_are_those_of_the_engine(rules, seed):
     for move in turns_of(game, seed):
         captured = {card for pile in game.piles for card in pile}
         captured |= {move.card, *move.table} if move.kind == "capture" else set()
-    (sheet,) = score_sheets(SeatNames(game))
+    (sheet,) = sheets_of(game)
     cards, spades = ([int(one.split()[0]) for one in row.counts] for row in sheet.rows[:2])
     assert cards == list(map(len, game.piles))
     assert spades == [sum(card[1] == "S" for card in pile) for pile in game.piles]
@@ -81,5 +86,5 @@ def test_leftovers_that_nobody_takes_are_named_too():
     game = Game("micro", episode="round")
     while not game.over:
         game.play(f"{game.hands[game.turn][0]} trails")
-    (sheet,) = score_sheets(SeatNames(game))
+    (sheet,) = sheets_of(game)
     assert sheet.notes[0] == "Nobody captured, so nobody took the leftovers: AH AS 2H 2S 3H 3S."

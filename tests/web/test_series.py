@@ -15,11 +15,6 @@ from tests.support.pages import Page, plain
 SHORT = Rules.preset("tiny", target=1)
 
 
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def ended(out=None, seed=3, **more):
     page = Page(Game(SHORT, seed=seed), seat=1, **more)
     page.series.start_record(out)

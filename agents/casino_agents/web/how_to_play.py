@@ -6,7 +6,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from casino_env import Build, Move, Rules, legal_moves
-from casino_env.lowlevel import MOVE_HEIGHT, SvgWriter, draw_move, topics
+from casino_env.lowlevel import MOVE_HEIGHT, SvgWriter, draw_move, items_among, topics
 
 _YOU, _RIVAL = 0, 1
 
@@ -87,7 +87,7 @@ def how_to_play(rules: Rules) -> HowToPlay:
     writer, illustrations = SvgWriter(prefix="example-"), []
     for text, caption, held, builds in _EXAMPLES:
         move = Move.parse(text)
-        loose = move.table.difference(*(build.cards for build in builds))
+        loose, _ = items_among(move.table, builds)
         can_arise = len(held.split()) < rules.hand_size and (rules.hand_size > 1 or not builds)
         if can_arise and move in legal_moves(
             [move.card, *held.split()], loose, builds, _YOU, usual_sizes

@@ -18,7 +18,8 @@ def play_page(series: Series) -> str:
 def position_of(series: Series) -> Markup:
     match, view = series.match, series.match.view
     names = SeatNames(view, match.seat)
-    rounds, sheets = [played.turns for played in played_rounds(view)], score_sheets(names)
+    played = played_rounds(view)
+    rounds, sheets = [one.turns for one in played], score_sheets(names, played)
     just_scored = sheets and any(rounds) and (view.over or not rounds[-1])
     owed = [one for one in view.builds if one.owner == match.seat and view.rules.duty != "none"]
     return Markup(

@@ -54,7 +54,8 @@ def replay_page(
     person who comes from the play page.
     """
     require_short(game)
-    turns = [turn for played in played_rounds(game) for turn in played.turns]
+    rounds = played_rounds(game)
+    turns = [turn for played in rounds for turn in played.turns]
     by_number = {mark.number: mark for mark in marks}
     agents = [] if agent is None else agents_for(agent, game, game.players, seed=0)
     writer, frames = SvgWriter(), list[Frame]()
@@ -78,5 +79,5 @@ def replay_page(
         first_move=first_move,
         frames=frames,
         definitions=Markup(writer.definitions()),
-        sheets=score_sheets(names),
+        sheets=score_sheets(names, rounds),
     )

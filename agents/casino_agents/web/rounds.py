@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from casino_env import Build, Move
-from casino_env.lowlevel import Core, Situation, spell
+from casino_env.lowlevel import Core, Situation, items_among, spell
 
 
 class Turn(NamedTuple):
@@ -58,10 +58,11 @@ def _followed(
 
 def with_builds(move: Move, on_table: Sequence[Build]) -> str:
     """The move in words that tell builds from loose cards, as "AH raises 9 [2C 7H] to 10"."""
-    builds = [build for build in on_table if build.cards <= move.table]
-    loose = spell(move.table.difference(*(build.cards for build in builds))).split()
+    loose, builds = items_among(move.table, on_table)
     raised = [build for build in builds if move.value and build.value != move.value]
-    others = " ".join([*(str(build) for build in builds if build not in raised), *loose])
+    others = " ".join(
+        [*(str(build) for build in builds if build not in raised), *spell(loose).split()]
+    )
     if raised:
         return f"{move.card} raises {raised[0]} to {move.value}{', with ' * bool(others)}{others}"
     return str(move).removesuffix(spell(move.table)) + others

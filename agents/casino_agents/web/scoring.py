@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from casino_agents.web.rounds import PlayedRound, played_rounds
+from casino_agents.web.rounds import PlayedRound
 from casino_env import Rules
 from casino_env.lowlevel import SeatNames, counted, spell
 
@@ -24,14 +24,14 @@ class ScoreSheet(NamedTuple):
     notes: list[str]
 
 
-def score_sheets(names: SeatNames) -> list[ScoreSheet]:
-    """One for each finished round of `names.game`, in order."""
+def score_sheets(names: SeatNames, rounds: list[PlayedRound]) -> list[ScoreSheet]:
+    """One for each of the `rounds` of `names.game` that is finished, in order."""
     game, sheets = names.game, list[ScoreSheet]()
     count = 2 if game.rules.partnerships else game.players
     sides = [range(side, game.players, count) for side in range(count)]
     # A game that began from a position has points from before its first round, so count back.
     totals = list(game.scores[:count])
-    for scored, played in reversed(list(zip(game.rounds, played_rounds(game), strict=True))):
+    for scored, played in reversed(list(zip(game.rounds, rounds, strict=True))):
         if not (points := scored.points[:count]):
             continue
         piles = [_pile_of(side, played) for side in sides]

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from casino_agents.common.table import printable
 from casino_agents.web.match import Match
+from casino_agents.web.rounds import played_rounds
 from casino_agents.web.scoring import ScoreSheet, score_sheets
 from casino_env import CasinoError, Move, TooManyMovesError, View
 from casino_env.lowlevel import SeatNames
@@ -31,7 +32,7 @@ def play_in_terminal(match: Match) -> None:
         after = match.view
         print("seat {}: {}".format(*after.history[-1]))
         if after.rounds_played > before.rounds_played:
-            print(_sheet_text(score_sheets(SeatNames(after))[-1]))
+            print(_sheet_text(score_sheets(SeatNames(after), played_rounds(after))[-1]))
     print(_outcome(match))
 
 

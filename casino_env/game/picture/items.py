@@ -27,14 +27,14 @@ def draw_card(card: str, marked: Collection[str] = ()) -> Shape:
     return Group((Box(-5, -5, CARD_WIDTH + 10, CARD_HEIGHT + 10, 11, _RING), face(card)))
 
 
-def draw_fan(cards: Sequence[str], marked: Collection[str] = ()) -> Group:
+def draw_fan(cards: Sequence[str], marked: Collection[str] = (), step: int = _FAN) -> Group:
     return Group(
-        tuple(placed(draw_card(card, marked), _FAN * index, 0) for index, card in enumerate(cards))
+        tuple(placed(draw_card(card, marked), step * index, 0) for index, card in enumerate(cards))
     )
 
 
-def fan_width(cards: int) -> int:
-    return CARD_WIDTH + _FAN * (cards - 1)
+def fan_width(cards: int, step: int = _FAN) -> int:
+    return CARD_WIDTH + step * (cards - 1)
 
 
 def draw_build(build: Build, owner: str, marked: Collection[str] = ()) -> Group:

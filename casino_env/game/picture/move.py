@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from casino_env.game.move import Build, Move
+from casino_env.game.move import Build, Move, items_among
 from casino_env.game.picture.cards import CARD_WIDTH, GOLD
 from casino_env.game.picture.items import FELT, PALE, draw_build, draw_card, draw_fan, fan_width
 from casino_env.game.picture.scene import WIDTH, Box, Group, Outline, Shape, Text, placed
@@ -20,12 +20,10 @@ _Sized = tuple[Shape, float]
 def draw_move(move: Move, held: Sequence[str], builds: Sequence[Build], seat: int) -> Group:
     """`move` by the person in `seat`, who also holds `held`. Only what it uses is on the table."""
     marked = {move.card, *move.table}
-    loose = spell(move.table.difference(*(build.cards for build in builds))).split()
-    cards = enumerate([*held, move.card])
-    fanned = Group(tuple(placed(draw_card(card, marked), _SHOWN * at, 0) for at, card in cards))
-    hand = fanned, CARD_WIDTH + _SHOWN * len(held)
+    loose, _ = items_among(move.table, builds)
+    hand = draw_fan([*held, move.card], marked, _SHOWN), fan_width(len(held) + 1, _SHOWN)
     table = [_sized(build, seat) for build in builds]
-    table += [(draw_card(card), CARD_WIDTH) for card in loose]
+    table += [(draw_card(card), CARD_WIDTH) for card in spell(loose).split()]
     result = _sized(Build(move.value, marked, seat), seat) if move.kind == "build" else None
     fan = draw_fan(spell(marked).split()), fan_width(len(marked))
     return Group(
