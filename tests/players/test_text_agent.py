@@ -145,11 +145,18 @@ def test_wrong_arguments_are_refused():
     for attempt, cause in (
         (lambda: TextAgent("gpt"), "ask must be a function"),
         (lambda: TextAgent(str, tries=0), "tries must be"),
+        (lambda: TextAgent(str, version=2), "version must be text"),
+        (lambda: TextAgent(str, version=" "), "version must be text"),
         (lambda: TextAgent(len).choose(VIEW), "must return text"),
         (lambda: TextAgent(str).choose(GAME.view(1)), "no move to choose"),
     ):
         with pytest.raises(CasinoError, match=cause):
             attempt()
+
+
+def test_it_has_only_the_version_that_its_user_gives():
+    assert TextAgent(str).version is None
+    assert copy.deepcopy(TextAgent(str, version="small, 2")).version == "small, 2"
 
 
 class Client:

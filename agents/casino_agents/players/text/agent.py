@@ -43,13 +43,24 @@ class TextAgent:
             of this agent share it.
         tries: The most prompts for one move. Each further one says why the last reply was refused.
         fallback: An agent, or its name, to move if all tries fail. Without one that is an error.
+        version: Your name for the model and its settings, such as "my-model-2, temperature 0".
+            Nothing else can tell which model is behind `ask`, so a tournament's folder reuses its
+            stored matches only for an agent with the same version.
     """
 
     def __init__(
-        self, ask: Callable[[str], str], *, tries: int = 3, fallback: Entry | None = None
+        self,
+        ask: Callable[[str], str],
+        *,
+        tries: int = 3,
+        fallback: Entry | None = None,
+        version: str | None = None,
     ) -> None:
         if not callable(ask):
             raise CasinoError(f"ask must be a function from a prompt to a reply, not {shown(ask)}")
+        if version is not None and not (isinstance(version, str) and version.strip()):
+            raise CasinoError(f"version must be text that names the model, not {shown(version)}")
+        self.version = version
         self.ask, self.tries = ask, require_integer("tries", tries, 1, _MOST_TRIES)
         self.fallback = None if fallback is None else as_agent(fallback)
         self._counts = [Counter[str]()]  # those of the agents that it was copied from come first
