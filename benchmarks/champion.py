@@ -33,7 +33,9 @@ def gains_at(view: View, network: Agent, variants: list[Agent], judge: SearchAge
 
 def main(rounds: int = 200, seed: int = 0) -> None:
     """Print what each variant adds to the one before it, with 95% intervals."""
-    network, opponent, judge = make_agent("pretrained"), make_agent("search"), make_agent(JUDGE)
+    network, opponent, judge = (
+        make_agent(name, seed=0) for name in ("pretrained", "search", JUDGE)
+    )
     variants = [make_agent(name, seed=1) for name in VARIANTS.values()]
     gains = np.zeros((rounds, 2, len(variants)))  # before the last deal, and in it
     for number in range(rounds):

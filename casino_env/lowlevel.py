@@ -86,6 +86,7 @@ from casino_env.rules.options import (
 )
 from casino_env.rules.play import apply_move, close_round, is_round_over, is_sweep
 from casino_env.rules.rng import (
+    FIRST_DERIVED_SEED,
     MAX_SEED,
     Stream,
     below,

@@ -15,7 +15,7 @@ CASINO = (sys.executable, "-m", "casino_agents")
 FIRST_STEP = (
     sys.executable,
     "-c",
-    "import casino_env; env = casino_env.env(); env.reset();"
+    "import casino_env; env = casino_env.env(); env.reset(seed=0);"
     "env.step(env.last()[0]['action_mask'].argmax())",
 )
 ONLY_LEARNING = "--evaluations 0 --final-matches 0"

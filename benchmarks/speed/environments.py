@@ -47,7 +47,7 @@ def pettingzoo() -> float:
 
 def batch(games: int, reuse: bool, threads: int = 1) -> float:
     """Choosing the actions from the masks is timed too."""
-    env = casino_env.BatchEnv(games, threads=threads)
+    env = casino_env.BatchEnv(games, seed=0, threads=threads)
     step, streams, actions = env.reset(), np.arange(games), np.empty(games, np.int64)
 
     def play() -> int:
@@ -65,7 +65,7 @@ def batch_memory(games: int) -> float:
     """Kilobytes for each game, by the peak resident size, once every match is in a third round."""
 
     def peak_after(size: int) -> int:
-        env = casino_env.BatchEnv(size)
+        env = casino_env.BatchEnv(size, seed=0)
         step, streams, actions = env.reset(), np.arange(size), np.empty(size, np.int64)
         for _ in range(150):
             _choose_all(crew_of(1), step.action_mask, streams, actions)
@@ -78,7 +78,7 @@ def batch_memory(games: int) -> float:
 
 def bare_writes(games: int) -> float:
     """The limit: filling the observation and mask bytes with zeros, and nothing else."""
-    step = casino_env.BatchEnv(games).reset()
+    step = casino_env.BatchEnv(games, seed=0).reset()
     arrays = step.observation.view(np.uint8), step.action_mask
 
     def play() -> int:

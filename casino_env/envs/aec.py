@@ -1,7 +1,6 @@
 """Casino as a PettingZoo environment."""
 
 import warnings
-from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
@@ -36,7 +35,6 @@ from casino_env.errors import (
     require_flag,
     shown,
     unknown,
-    warn,
 )
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
@@ -47,6 +45,7 @@ from casino_env.locks import Guarded, exclusive
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.rng import fresh_seed
 from casino_env.rules.state import NOBODY, Array
 
 if TYPE_CHECKING:
@@ -54,7 +53,6 @@ if TYPE_CHECKING:
 
 _NO_ACTION = -1
 _PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
-_unseeded_environments = count()
 
 
 class _NotResetError(CasinoError, AttributeError):
@@ -149,19 +147,16 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal the cards of `Game(seed=seed)`, or go on from a copy of `options["game"]`.
 
-        With no seed, each reset derives one from the one before, starting from seed 0.
+        With no seed, the first reset takes one from the operating system, and each later reset
+        derives one from the reset before. `env.game.seed` is the seed of the game in play.
         """
-        is_unseeded = seed is None and self._next_seed is None
-        seed = (self._next_seed or 0) if seed is None else check_seed(seed)
+        if seed is None:
+            seed = fresh_seed() if self._next_seed is None else self._next_seed
+        seed = check_seed(seed)
         settings, given = self.settings, reset_options(options, known=("game",))
         if "game" in given:
             game = self._checked(given["game"]).copy()
         else:
-            if is_unseeded and next(_unseeded_environments):
-                warn(
-                    "this environment deals the same cards as another that got no seed; "
-                    "give each its own, with reset(seed=...)"
-                )
             game = Game(settings.rules, settings.players, seed, settings.episode)
         self.game = _SeatedGame(game)
         self._next_seed = kernels.begin(game.core.states, self._turns, self._ledgers, seed)

@@ -37,7 +37,7 @@ from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
 from casino_env.rules.cards import DECK
 from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
-from casino_env.rules.rng import MAX_SEED
+from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import NOBODY, Array, pick_records
 
 MAX_GAMES = 1_000_000
@@ -47,17 +47,26 @@ _BYTES_A_GAME = 8000  # its records, two journal pages and one step's arrays
 
 
 class BatchEnv(Guarded):
-    """`games` games under the same settings. See docs/environment.md.
+    """Many games under the same settings. Calls from several threads take turns.
 
-    A finished game restarts in the same step, or with `restart=False` stays as it ended. The
-    results don't depend on `threads`. Calls from several threads take turns. `history` is taken
-    as `env` takes it, and changes nothing: a `Step` never has one, and `history()` always works.
+    `rules`, `players`, `episode`, `reward`, `picks` and `illegal` are the keywords of `env`. See
+    docs/environment.md.
+
+    Args:
+        games: How many games there are.
+        seed: Decides every shuffle of every game. With none, the first `reset` takes one from the
+            operating system.
+        restart: Whether a game that ends begins its next episode in the same step. If not, it
+            stays as it ended until `reset` or `reset_games`.
+        threads: How many threads step the games. The results don't depend on it.
+        history: True is refused, because a `Step` has no field for the histories. The method
+            `history` gives them.
     """
 
     def __init__(
         self,
         games: int,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         rules: Rules | str = "classic",
         players: int = 2,
@@ -73,9 +82,14 @@ class BatchEnv(Guarded):
         games = require_integer("the number of games", games, 1, MAX_GAMES)
         require_flag("restart", restart)
         require_flag("history", history)
+        if history:
+            raise CasinoError(
+                "the steps of a BatchEnv have no histories; leave out history=True, and call "
+                "batch.history() when you need them"
+            )
         self._restart = restart
         self._threads = require_integer("threads", threads, 1, MAX_THREADS)
-        self._first_seed = check_seed(seed)
+        self._seed = None if seed is None else check_seed(seed)
         check_memory(games * _BYTES_A_GAME, f"a batch of {games:,} games", "use fewer games")
         self._follow_ups = np.full(games, WITH_PICKS if picks else RICHEST, np.int64)
         self._everyone = np.ones(games, np.bool_)
@@ -91,6 +105,14 @@ class BatchEnv(Guarded):
         if self._core is None:
             raise CasinoError("call reset() before using the batch")
         return self._core
+
+    @property
+    def seed(self) -> int | None:
+        """The seed, given or drawn, from which the games' own seeds were derived.
+
+        It is None until it has been drawn, and after `reset(seeds=...)`, `restore` or `copy`.
+        """
+        return self._seed
 
     @property
     def seeds(self) -> Array:
@@ -114,23 +136,49 @@ class BatchEnv(Guarded):
     ) -> Step:
         """Start every game anew: from `seeds`, one each, or from seeds derived from `seed`.
 
-        With neither, the first reset uses the batch's own seed and later ones take new shuffles.
-        Derived seeds are all at least 2**62.
+        With neither, the first reset uses the batch's seed, or draws one if it has none, and later
+        resets go on to each game's next shuffle. Derived seeds are all at least 2**62.
         """
-        out = self._outputs(out, observe)
+        out, games = self._outputs(out, observe), self._indices(None)
         if seeds is not None:
             if seed is not None:
                 raise CasinoError("give reset either seed or seeds, not both")
-            seeds = numbers_between("seeds", seeds, len(self), 0, MAX_SEED)
+            seeds, self._seed = numbers_between("seeds", seeds, len(self), 0, MAX_SEED), None
+        elif seed is None and self._core is not None:
+            seeds = self._following_seeds(games)
         else:
-            seeds = np.empty(len(self), np.int64)
-            if seed is None and self._core is not None:
-                kernels.following_seeds(self._core.states, seeds)
-            else:
-                kernels.derive_seeds(check_seed(self._first_seed if seed is None else seed), seeds)
+            if seed is None:
+                seed = fresh_seed() if self._seed is None else self._seed
+            self._seed, seeds = check_seed(seed), np.empty(len(self), np.int64)
+            kernels.derive_seeds(self._seed, seeds)
         core = self._core = new_core(len(self), self.settings)
-        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, seeds)
+        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
         return self._look(out)
+
+    @exclusive
+    def reset_games(self, games: Any, *, seeds: Any = None, observe: bool = True) -> Step:
+        """Start a new episode in some games, and leave the others as they are.
+
+        Args:
+            games: Their places in the batch.
+            seeds: One for each of them. By default each goes on to its next shuffle, as it does
+                when it restarts by itself.
+            observe: False skips the observations, and still gives the masks.
+
+        Returns:
+            A `Step` of the whole batch, in which nothing is paid and no episode ends.
+        """
+        core, games, out = self.core, self._indices(games), self._outputs(None, observe)
+        if seeds is None:
+            seeds = self._following_seeds(games)
+        seeds = numbers_between("seeds", seeds, len(games), 0, MAX_SEED)
+        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
+        return self._look(out)
+
+    def _following_seeds(self, games: Array) -> Array:
+        seeds = np.empty_like(games)
+        kernels.following_seeds(self.core.states, games, seeds)
+        return seeds
 
     @exclusive
     def step(
@@ -301,5 +349,5 @@ class BatchEnv(Guarded):
     @exclusive
     def restore(self, arrays: Mapping[str, Array]) -> Step:
         """Go on from what a batch of the same size and settings saved."""
-        self._core = restore_core(arrays, len(self), self.settings)
+        self._core, self._seed = restore_core(arrays, len(self), self.settings), None
         return self._look(self._outputs(None, observe=True))

@@ -32,17 +32,17 @@ def derive_seeds(seed: int, seeds: Array) -> None:
 
 
 @entry
-def following_seeds(states: States, seeds: Array) -> None:
-    for game in range(len(seeds)):
-        seeds[game] = next_game_seed(states[game].seed)
+def following_seeds(states: States, games: Array, seeds: Array) -> None:
+    for row, game in enumerate(games):
+        seeds[row] = next_game_seed(states[game].seed)
 
 
 @entry
 def start_games(
-    states: States, journals: Array, turns: Array, ledgers: Array, seeds: Array
+    states: States, journals: Array, turns: Array, ledgers: Array, games: Array, seeds: Array
 ) -> None:
-    for game in range(len(states)):
-        start_match(states[game], journals[game], seeds[game])
+    for row, game in enumerate(games):
+        start_match(states[game], journals[game], seeds[row])
         begin_episode(states[game], turns[game], ledgers[game])
 
 

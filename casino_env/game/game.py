@@ -24,7 +24,7 @@ from casino_env.locks import Guarded
 from casino_env.rules.journal import PAGE, with_room
 from casino_env.rules.notation import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
-from casino_env.rules.rng import MAX_SEED
+from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import States, blank_states, copy_records, rules_of
 
 
@@ -43,20 +43,27 @@ class Game(Situation, Guarded):
     """A match, or a single round, with every card in it. Agents get a `View` instead.
 
     For given rules and players, the seed alone decides the cut and the whole shuffle.
+
+    Args:
+        rules: A `Rules`, or the name of a preset.
+        players: 2, 3 or 4.
+        seed: A whole number from 0 to 2**63 - 1. With none, the operating system supplies one,
+            which `game.seed` then holds.
+        episode: "match", or "round" for a single round.
     """
 
     def __init__(
         self,
         rules: Rules | str = "classic",
         players: int = 2,
-        seed: int = 0,
+        seed: int | None = None,
         episode: Episode = "match",
     ) -> None:
         rules = as_rules(rules)
         require_choice("episode", episode, EPISODES)
         states = blank_states(1, rules, rules.check_players(players), episode == "round")
         super().__init__(rules, Core(states, np.zeros(2, PAGE)))
-        engine.start(*self.core, check_seed(seed))
+        engine.start(*self.core, fresh_seed() if seed is None else check_seed(seed))
 
     @staticmethod
     def setup(
@@ -125,7 +132,7 @@ class Game(Situation, Guarded):
 
     @property
     def seed(self) -> int:
-        """What shuffles the rounds to come."""
+        """The seed that was given or drawn. It also shuffles the rounds to come."""
         return self._number("seed")
 
     @property

@@ -96,7 +96,8 @@ class RecordReader:
             # Made at once, so that a fault is found on its line.
             most = max(player_counts(settings.get("rules", Rules())))
             self._game_type(**dict[str, Any](players=most) | settings)
-        self._game = self._game_type(**settings)
+        # A record without a seed must be the same game every time that it is read.
+        self._game = self._game_type(**dict[str, Any](seed=0) | settings)
         self._open_round()
 
     def _open_round(self) -> None:

@@ -3,6 +3,7 @@
 A stream is a one-element int64 array that holds the generator's counter.
 """
 
+import secrets
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,13 @@ Stream: TypeAlias = Any
 
 MAX_SEED = 2**63 - 1
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15 - 2**64
-_FAR_FROM_EVALUATION = 1 << 62
+FIRST_DERIVED_SEED = 1 << 62
+"""Derived and fresh seeds are at least this, so they never meet the small ones of evaluation."""
+
+
+def fresh_seed() -> int:
+    """Draw a seed for a shuffle from the operating system's randomness."""
+    return FIRST_DERIVED_SEED + secrets.randbelow(MAX_SEED + 1 - FIRST_DERIVED_SEED)
 
 
 @kernel
@@ -29,7 +36,7 @@ def scramble(number: int) -> int:
 def derive_seed(seed: int, branch: int) -> int:
     """Another seed for each `branch`. It is at least 2**62, so never an evaluation seed."""
     mixed = scramble(scramble(seed + _GOLDEN_GAMMA) + (branch + 1) * _GOLDEN_GAMMA)
-    return mixed & MAX_SEED | _FAR_FROM_EVALUATION
+    return mixed & MAX_SEED | FIRST_DERIVED_SEED
 
 
 @entry

@@ -41,7 +41,7 @@ def test_a_tilde_is_the_home_folder_wherever_a_path_is_given(home):
     assert main(["train", "--out=~/b", "--resume"]) == 0
     words = ["eval", "~/a:network=~/nets.py:Small", "~/bots.py:Fragile", "--on-error=forfeit"]
     assert main([*words, "--matches=2", "--out=~/games"]) == 0
-    Game().save("~/game.txt")
+    Game(seed=0).save("~/game.txt")
     assert main(["replay", "~/game.txt"]) == 0
     assert {"a", "b", "games", "game.txt", "game.html"} <= {path.name for path in home.iterdir()}
     assert list(home.glob("games/casino-fault-*"))
@@ -120,5 +120,5 @@ def test_a_run_that_a_built_in_name_hides_is_pointed_out():
 
 def test_a_folder_that_already_has_a_tab_in_its_name_can_be_used():
     Path("a\tb").mkdir()
-    Game().save("a\tb/game.txt")
-    assert Game.load("a\tb/game.txt").hands == Game().hands
+    Game(seed=0).save("a\tb/game.txt")
+    assert Game.load("a\tb/game.txt").hands == Game(seed=0).hands

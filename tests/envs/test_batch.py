@@ -99,13 +99,13 @@ def test_seeds():
 
 
 def test_given_seeds_give_duplicate_deals():
-    batch, seeds = BatchEnv(3, players=3), [5, 5, 2**63 - 1]
+    batch, seeds = BatchEnv(3, seed=0, players=3), [5, 5, 2**63 - 1]
     batch.reset(seeds=seeds)
     assert [batch.game(n).hands for n in range(3)] == [Game(players=3, seed=s).hands for s in seeds]
 
 
 def test_one_game_comes_out_as_a_copy_with_its_whole_history():
-    batch = BatchEnv(4, rules=Rules(target=100), picks=False)
+    batch = BatchEnv(4, seed=0, rules=Rules(target=100), picks=False)
     list(run(batch, batch.reset(), 48 * 7 + 5))
     game, before = batch.game(2), batch.state()
     replayed = Game(game.rules, seed=game.seed)
@@ -118,7 +118,7 @@ def test_one_game_comes_out_as_a_copy_with_its_whole_history():
 
 
 def test_games_that_wait_stay_as_they_are():
-    batch, eager = (BatchEnv(6, episode="round", reward="dense") for _ in range(2))
+    batch, eager = (BatchEnv(6, seed=0, episode="round", reward="dense") for _ in range(2))
     step, rng = batch.reset(), np.random.default_rng(1)
     script = [eager.reset()]
     for _ in range(120):
@@ -137,7 +137,7 @@ def test_games_that_wait_stay_as_they_are():
 
 
 def test_without_restarts_a_game_stays_as_it_ended():
-    batch = BatchEnv(8, rules=Rules(target=8), restart=False)
+    batch = BatchEnv(8, seed=0, rules=Rules(target=8), restart=False)
     step, seeds = batch.reset(), batch.seeds
     steps = list(run(batch, step, 250))
     assert batch.over.all()
@@ -149,7 +149,7 @@ def test_without_restarts_a_game_stays_as_it_ended():
 
 
 def test_games_that_only_trail_are_truncated_and_restart():
-    batch = BatchEnv(2, rules=Rules(max_rounds=3))
+    batch = BatchEnv(2, seed=0, rules=Rules(max_rounds=3))
     step = batch.reset()
     for _ in range(3 * 48):
         assert not step.truncated.any()
@@ -160,16 +160,16 @@ def test_games_that_only_trail_are_truncated_and_restart():
 
 
 def test_whole_moves_mix_with_ids():
-    batch = BatchEnv(2)
+    batch = BatchEnv(2, seed=0)
     step = batch.reset(seeds=[0, 0])
     move = batch.game(0).legal_moves()[-1]
     batch.step([move, step.action_mask[1].argmax()])
     assert batch.game(0).history[0][1] == move
-    assert batch.game(1).history[0][1] == Move("trail", Game().hands[Game().turn][0])
+    assert batch.game(1).history[0][1] == Move("trail", Game(seed=0).hands[Game(seed=0).turn][0])
 
 
 def test_chosen_seats_of_chosen_games():
-    batch = BatchEnv(5, players=3)
+    batch = BatchEnv(5, seed=0, players=3)
     step = batch.reset()
     expected = [batch.observe(2)[4], batch.observe(0)[1], batch.observe(1)[4]]
     assert same(batch.observe([2, 0, 1], games=[4, 1, 4]), expected)
@@ -178,7 +178,7 @@ def test_chosen_seats_of_chosen_games():
 
 
 def test_arrays_are_fresh_unless_given():
-    batch, reusing, blind = (BatchEnv(4, episode="round", reward="dense") for _ in range(3))
+    batch, reusing, blind = (BatchEnv(4, seed=0, episode="round", reward="dense") for _ in range(3))
     fresh = list(run(batch, batch.reset(), 70))
     out = reusing.reset()
     for expected, step in zip(fresh, run(reusing, out, 70, out=out), strict=True):
@@ -194,7 +194,7 @@ def test_arrays_are_fresh_unless_given():
 
 
 def test_writing_to_what_a_batch_returns_harms_nothing():
-    batch, untouched = (BatchEnv(4, episode="round", picks=False) for _ in range(2))
+    batch, untouched = (BatchEnv(4, seed=0, episode="round", picks=False) for _ in range(2))
     *_, step = run(batch, batch.reset(), 48)
     *_, last = run(untouched, untouched.reset(), 48)
     for array in *step, *batch.finished(), batch.seeds, batch.over, batch.state():
@@ -205,14 +205,16 @@ def test_writing_to_what_a_batch_returns_harms_nothing():
 
 @pytest.mark.parametrize(("games", "threads"), [(37, 2), (37, 5), (2, 4)])
 def test_threads_change_nothing(games, threads):
-    one, many = (BatchEnv(games, rules=SHORT_MATCH, threads=count) for count in (1, threads))
+    one, many = (
+        BatchEnv(games, seed=0, rules=SHORT_MATCH, threads=count) for count in (1, threads)
+    )
     assert all(map(same, run(one, one.reset(), 130), run(many, many.reset(), 130)))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("copier", [copy.deepcopy, lambda batch: pickle.loads(pickle.dumps(batch))])
 def test_a_copy_made_in_mid_move_plays_on_alike_and_apart(copier, threads):
-    batch = BatchEnv(32, reward="dense", threads=threads)
+    batch = BatchEnv(32, seed=0, reward="dense", threads=threads)
     *_, step = run(batch, batch.reset(), 30)
     assert step.action_mask[:, FINISH].any()
     played = list(run(copier(batch), step, 100))

@@ -9,7 +9,7 @@ from tests.support.checks import refused
 
 def started(games=4, **settings):
     """A batch, its first step, and a legal action for each game."""
-    batch = BatchEnv(games, **settings)
+    batch = BatchEnv(games, seed=0, **settings)
     step = batch.reset()
     return batch, step, step.action_mask.argmax(axis=1)
 

@@ -85,7 +85,7 @@ def test_a_forked_child_steps_on_with_workers_of_its_own():
         assert np.array_equal(step.observation, expected.observation)
         assert not wait(shifts(2), timeout=60).not_done
 
-    batch, twin = BatchEnv(256, threads=2), BatchEnv(256)
+    batch, twin = BatchEnv(256, seed=0, threads=2), BatchEnv(256, seed=0)
     expected = twin.step(actions := twin.reset().action_mask.argmax(1))
     batch.reset()
     (child := multiprocessing.get_context("fork").Process(target=play_on)).start()

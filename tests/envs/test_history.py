@@ -86,7 +86,7 @@ def test_views_differ_when_only_the_order_of_the_seats_own_draws_does():
 @pytest.mark.parametrize("episode", ["round", "match"])
 def test_a_batch_has_each_games_history_and_that_of_an_episode_just_ended(episode, restart):
     rules = Rules.preset("mini", draw=True, max_rounds=2)
-    batch = BatchEnv(4, rules=rules, episode=episode, restart=restart)
+    batch = BatchEnv(4, seed=0, rules=rules, episode=episode, restart=restart)
     step, generator = batch.reset(), np.random.default_rng(0)
     tables = [env_at(batch.game(row), history=True) for row in range(4)]
     while not (step.terminated | step.truncated).any():
@@ -104,7 +104,7 @@ def test_a_batch_has_each_games_history_and_that_of_an_episode_just_ended(episod
 
 
 def test_only_an_ended_episode_has_a_last_history():
-    (batch := BatchEnv(2)).reset()
+    (batch := BatchEnv(2, seed=0)).reset()
     assert batch.history(finished=True).shape == (0, 48, 177)
     with refused("no episode of game 1 ended in the last step"):
         batch.history(games=[1], finished=True)

@@ -90,7 +90,7 @@ def test_the_manual_lists_every_field_where_it_starts(pytestconfig):
 
 
 def test_sizes_and_types():
-    observed = encode(Game().view(0))
+    observed = encode(Game(seed=0).view(0))
     assert (observed["observation"].shape, observed["observation"].dtype) == ((790,), np.float32)
     assert (observed["action_mask"].shape, observed["action_mask"].dtype) == ((574,), np.int8)
 

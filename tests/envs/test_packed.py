@@ -22,7 +22,7 @@ TABLES = [
 
 @pytest.mark.parametrize(("rules", "players"), TABLES, ids=str)
 def test_it_gives_the_same_observation_mask_and_features(rules, players):
-    batch, generator = BatchEnv(32, rules=rules, players=players), np.random.default_rng(0)
+    batch, generator = BatchEnv(32, seed=0, rules=rules, players=players), np.random.default_rng(0)
     step, picks = batch.reset(), 0
     for _ in range(200):
         views = pack_views(batch.core.states, batch.core.turns, np.arange(32))
@@ -43,7 +43,7 @@ def packed(game):
 
 @pytest.mark.parametrize(("rules", "players"), TABLES, ids=str)
 def test_no_byte_depends_on_the_hidden_cards(rules, players):
-    game, generator = Game(rules, players, episode="round"), np.random.default_rng(0)
+    game, generator = Game(rules, players, seed=0, episode="round"), np.random.default_rng(0)
     while not game.over:
         other = game.view(game.turn).sample_game(1)
         assert [one.tobytes() for one in packed(game)] == [one.tobytes() for one in packed(other)]

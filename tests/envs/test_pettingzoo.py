@@ -1,8 +1,5 @@
 """PettingZoo's own checks, and what else it asks of an environment."""
 
-import itertools
-import warnings
-
 import matplotlib
 import numpy as np
 import pettingzoo.test as checks
@@ -11,7 +8,6 @@ from pettingzoo.utils import turn_based_aec_to_parallel
 
 import casino_env
 from casino_env import Game, Rules, env
-from casino_env.envs import aec
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
 from tests.support.games import OTHER_DEALS, TABLES, actions_of, arrange, env_at, played_out
@@ -81,7 +77,7 @@ def test_an_environment_goes_on_from_a_copy_of_a_game():
 
 def reset_env(**settings):
     table = env(**settings)
-    table.reset()
+    table.reset(seed=0)
     return table
 
 
@@ -140,16 +136,7 @@ def test_an_agent_that_a_wrapper_stops_leaves_and_the_others_follow(flags, illeg
     assert table.agents == []
 
 
-def test_a_second_environment_without_a_seed_is_warned_of(monkeypatch):
-    monkeypatch.setattr(aec, "_unseeded_environments", itertools.count())
-    first, seeded, second = (casino_env.env() for _ in range(3))
-    with warnings.catch_warnings(action="error"):
-        first.reset(), first.reset(), seeded.reset(seed=1), seeded.reset()
-    with pytest.warns(CasinoWarning, match="deals the same cards") as caught:
-        second.reset()
-    assert (second.game.seed, caught[0].filename) == (0, __file__)
-
-
 def test_a_misspelt_option_is_warned_of():
-    with pytest.warns(CasinoWarning, match="unknown option 'Game'"):
-        casino_env.env().reset(seed=0, options={"Game": casino_env.Game()})
+    with pytest.warns(CasinoWarning, match="unknown option 'Game'") as caught:
+        casino_env.env().reset(seed=0, options={"Game": casino_env.Game(seed=0)})
+    assert caught[0].filename == __file__

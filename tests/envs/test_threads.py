@@ -43,7 +43,7 @@ def assert_whole(game):
 
 
 def test_a_batch_ends_as_if_one_thread_had_stepped_it():
-    shared, alone = BatchEnv(1024), BatchEnv(1024)
+    shared, alone = BatchEnv(1024, seed=0), BatchEnv(1024, seed=0)
     shared.reset(), alone.reset()
     for _ in range(in_two_threads(lambda: shared.step(shared.action_mask().argmax(1)), 200)):
         alone.step(alone.action_mask().argmax(1))
@@ -52,7 +52,7 @@ def test_a_batch_ends_as_if_one_thread_had_stepped_it():
 
 
 def test_a_game_stays_whole():
-    game = Game(ENDLESS)
+    game = Game(ENDLESS, seed=0)
     taken = in_two_threads(lambda: game.play(game.legal_moves()[-1]), 1500)
     assert len(game.history) == taken
     assert_whole(game)
@@ -76,12 +76,12 @@ def test_a_gymnasium_environment_stays_whole():
 
 @pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
 def test_a_batch_that_has_been_locked_can_be_copied(twin_of):
-    (batch := BatchEnv(2)).reset()
+    (batch := BatchEnv(2, seed=0)).reset()
     assert np.array_equal(twin_of(batch).state(), batch.state())
 
 
 def test_an_input_may_share_memory_with_an_output():
-    batch, twin = BatchEnv(8), BatchEnv(8)
+    batch, twin = BatchEnv(8, seed=0), BatchEnv(8, seed=0)
     step, actions = batch.reset(), twin.reset().action_mask.argmax(1)
     step.terminated[:] = True
     batch.step(actions, active=step.terminated, out=step)

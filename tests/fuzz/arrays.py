@@ -32,7 +32,7 @@ _agent = cache(make_agent)
 def _real_observations():
     generator, found = np.random.default_rng(0), []
     for rules, players in _TABLES:
-        batch = BatchEnv(8, rules=rules, players=players)
+        batch = BatchEnv(8, seed=0, rules=rules, players=players)
         step = batch.reset()
         for _ in range(70):
             found += zip(step.observation, step.action_mask, strict=True)

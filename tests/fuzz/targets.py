@@ -177,7 +177,7 @@ def _batch(data):
         archive = np.load(io.BytesIO(data))
     except Exception:
         return
-    BatchEnv(2, rules="standard").restore(archive)
+    BatchEnv(2, seed=0, rules="standard").restore(archive)
 
 
 def _batch_examples():

@@ -198,7 +198,7 @@ def test_faults_at_the_end_of_a_round_or_a_record():
     with refused(f"line {len(lines) + 1}: the game is over"):
         Game.from_record(STORED + "7H trails")
     with refused("nothing may follow the stock"):
-        Game.from_record(Game().record() + "7H trails")
+        Game.from_record(Game(seed=0).record() + "7H trails")
     with refused("line 1: the record ends here, but a 'round' line must follow"):
         Game.from_record("casino-record 1")
 
@@ -216,7 +216,7 @@ def test_a_record_cannot_contradict_the_stock_of_its_position():
 
 
 def test_a_damaged_record_is_refused_or_gives_a_sound_game():
-    game = Game("draw", 3)
+    game = Game("draw", 3, seed=0)
     list(islice(turns_of(game), 9))
     rng, refusals = random.Random(0), 0
     for text in (TYPED, game.record(), (SAMPLES / "record-v1-position.txt").read_text()) * 150:
@@ -242,11 +242,11 @@ def test_saving_replaces_a_file_and_leaves_no_other(tmp_path):
 
 def test_files_that_cannot_be_written(tmp_path):
     with refused("is not a plain file"):
-        Game().save(tmp_path)
+        Game(seed=0).save(tmp_path)
     with refused("No such file or directory"):
-        Game().save(tmp_path / "missing" / "game.txt")
+        Game(seed=0).save(tmp_path / "missing" / "game.txt")
     with refused("expected the path of a record"):
-        Game().save(None)
+        Game(seed=0).save(None)
 
 
 @pytest.mark.parametrize(

@@ -180,4 +180,4 @@ def test_later_rounds_come_from_the_samples_seed():
 
 def test_a_bad_seed_is_refused():
     with refused("seed must be a whole number"):
-        Game().view(0).sample_game(-1)
+        Game(seed=0).view(0).sample_game(-1)

@@ -46,7 +46,7 @@ def test_a_restored_batch_goes_on_identically(preset):
 
 def test_ended_and_forfeited_games_stay_so():
     settings = {"episode": "round", "restart": False, "illegal": "forfeit"}
-    batch, other = BatchEnv(2, **settings), BatchEnv(2, **settings)
+    batch, other = BatchEnv(2, seed=0, **settings), BatchEnv(2, seed=0, **settings)
     step = batch.reset()
     while not batch.over.all():
         step = batch.step([int(step.action_mask[0].argmax()), FINISH])
@@ -56,7 +56,7 @@ def test_ended_and_forfeited_games_stay_so():
 
 
 def test_saved_arrays_share_no_memory_with_a_batch():
-    batch = BatchEnv(4)
+    batch = BatchEnv(4, seed=0)
     step = stepped(batch, 10)
     saved, copy = batch.save(), load(save(batch.save()))
     batch.step(step.action_mask.argmax(axis=1))
@@ -67,7 +67,7 @@ def test_saved_arrays_share_no_memory_with_a_batch():
 
 
 def test_the_stored_sample():
-    batch = BatchEnv(2, rules="standard")
+    batch = BatchEnv(2, seed=0, rules="standard")
     step = batch.restore(load_file(SAMPLE))
     assert step.action_mask[:, FINISH].any()
     assert_same(batch.save(), load_file(SAMPLE))
@@ -96,7 +96,7 @@ def test_other_settings_are_refused(given, words):
 
 
 def test_any_damage_is_refused_and_changes_nothing():
-    batch = BatchEnv(2, rules="standard")
+    batch = BatchEnv(2, seed=0, rules="standard")
     stepped(batch, 3)
     before, saved = batch.save(), load_file(SAMPLE)
     for name, array in saved.items():
@@ -117,11 +117,15 @@ def test_any_damage_is_refused_and_changes_nothing():
 
 def test_a_newer_version_is_refused():
     with refused("upgrade casino-env"):
-        BatchEnv(2).restore({"version": np.array([2])})
+        BatchEnv(2, seed=0).restore({"version": np.array([2])})
 
 
 def test_npz_files_whole_and_damaged(tmp_path):
-    batch, path, saved = BatchEnv(2, rules="standard"), tmp_path / "batch.npz", load_file(SAMPLE)
+    batch, path, saved = (
+        BatchEnv(2, seed=0, rules="standard"),
+        tmp_path / "batch.npz",
+        load_file(SAMPLE),
+    )
     np.savez(path, **saved)
     with np.load(path) as arrays:
         batch.restore(arrays)
@@ -133,7 +137,7 @@ def test_npz_files_whole_and_damaged(tmp_path):
 
 
 def test_a_batch_with_a_later_releases_rule_option_is_refused(monkeypatch):
-    (batch := BatchEnv(2)).reset()
+    (batch := BatchEnv(2, seed=0)).reset()
     with monkeypatch.context() as later:
         later.setattr(batch_core, "stored_options", lambda rules: vars(rules) | {"jokers": True})
         saved = batch.save()

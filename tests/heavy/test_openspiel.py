@@ -144,15 +144,15 @@ def test_ismcts_repeats_under_a_seed_and_ignores_hidden_cards():
 @pytest.mark.parametrize(
     "game",
     [
-        Game(Rules.preset("draw", partnerships=True, max_rounds=2), 4),
-        Game("little", 3, episode="round"),
+        Game(Rules.preset("draw", partnerships=True, max_rounds=2), 4, seed=0),
+        Game("little", 3, seed=0, episode="round"),
         after_trails(36, seed=1),
-        Game("mini"),
+        Game("mini", seed=0),
     ],
     ids=["match", "little", "crowded", "small"],
 )
 def test_ismcts_plays_to_the_end(game):
-    agent = make_agent("ismcts:simulations=4")
+    agent = make_agent("ismcts:simulations=4", seed=0)
     while not game.over:
         game.play(agent.choose(game.view(game.turn)))
     assert len(game.history) == round_length(game.rules) * game.rounds_played

@@ -45,7 +45,7 @@ def test_the_vec_env_plays_as_gymnasiums_vector(settings):
 
 def test_the_render_mode_none_is_taken_and_options_are_not_ignored():
     games = CasinoVecEnv(2, render_mode=None)
-    games.set_options({"game": Game()})
+    games.set_options({"game": Game(seed=0)})
     with pytest.raises(CasinoError, match="always shuffles anew"):
         games.reset()
 

@@ -36,7 +36,7 @@ def test_a_last_deal_for_two_is_solved():
     returns = Rollouts(trainer.network, env).returns(inputs.games, inputs.ids)
     for row in np.flatnonzero(env.batch.core.states["dealt"] == 52):
         game = env.batch.game(row)
-        exact = make_agent("search").values(game.view(game.turn))
+        exact = make_agent("search", seed=0).values(game.view(game.turn))
         assert set(returns[inputs.legal.games == row]) <= set(exact.values())
         checked += len(set(exact.values())) > 1
     assert checked

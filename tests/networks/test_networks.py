@@ -24,7 +24,7 @@ def batch_of_one(observation):
 @pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("royal", 4)])
 def test_the_same_logits_come_from_a_view_an_environment_and_a_batch(kind, rules, players):
     network, generator = network_of(kind), np.random.default_rng(0)
-    env, batch = casino_env.env(rules, players), BatchEnv(3, rules=rules, players=players)
+    env, batch = casino_env.env(rules, players), BatchEnv(3, seed=0, rules=rules, players=players)
     env.reset(seed=5)
     step, picks = batch.reset(seeds=[4, 5, 6]), 0
     for _ in range(80):
@@ -57,7 +57,7 @@ def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
 def test_products_in_bfloat16_are_close_and_see_a_readers_changes_to_the_inputs():
     exact, rounding = network_of("scoring"), network_of("scoring")
     rounding.mixed_precision = True
-    step = BatchEnv(5).reset()
+    step = BatchEnv(5, seed=0).reset()
     inputs = exact.inputs(step.observation, step.action_mask)
     before = rounding.predict(inputs)[1]
     np.testing.assert_allclose(before, exact.predict(inputs)[1], atol=0.03)
@@ -69,7 +69,7 @@ def test_every_layer_is_called_so_that_its_hooks_run():
     network, called = network_of("scoring"), set()
     for layer in network.children():
         layer.register_forward_hook(lambda layer, *_: called.add(layer))
-    step = BatchEnv(5).reset()
+    step = BatchEnv(5, seed=0).reset()
     network.outputs(step.observation, step.action_mask)
     assert called == set(network.children())
 
@@ -116,8 +116,9 @@ def test_a_game_with_no_legal_action_gets_no_choice():
 
 @pytest.mark.parametrize("kind", ["scoring", "plain"])
 def test_a_network_is_a_policy(kind):
-    batch, policy = BatchEnv(32), NetworkAgent(network_of(kind), temperature=1)
+    batch, policy = BatchEnv(32, seed=0), NetworkAgent(network_of(kind), temperature=1)
     step = batch.reset()
+    policy.reset(0)
     first = policy(step.observation, step.action_mask)
     assert not np.array_equal(first, policy(step.observation, step.action_mask))
     policy.reset(0)
@@ -129,7 +130,7 @@ def test_a_network_is_a_policy(kind):
 
 
 def test_a_mask_that_allows_everything_does_no_harm():
-    batch, generator = BatchEnv(64, rules="royal"), np.random.default_rng(0)
+    batch, generator = BatchEnv(64, seed=0, rules="royal"), np.random.default_rng(0)
     step, network = batch.reset(), network_of("scoring")
     for _ in range(30):
         wrong = generator.random(step.action_mask.shape) < 0.1

@@ -77,14 +77,14 @@ def test_a_network_on_the_built_in_features_learns_an_auxiliary_loss(tmp_path, p
     run = tiny_run(tmp_path, 6, algorithm=GuessingHands, network=OnFeatures, precision=precision)
     assert run.metrics[-1]["hand_loss"] < 0.5 * run.metrics[0]["hand_loss"]
     assert evaluate(run.agent_name, "random", matches=2, episode="round").pairs[0].forfeits == 0
-    network, step = load_network(run), BatchEnv(3).reset()
+    network, step = load_network(run), BatchEnv(3, seed=0).reset()
     assert network(network.inputs(*step[:2])).extras["hand"].shape == (3, 52)
 
 
 @pytest.mark.parametrize("settings", [{}, {"algorithm": "dmc", "network": f"{DEEP}:layers=2"}])
 def test_any_runs_network_loads_as_a_module_that_can_be_tuned(tmp_path, settings):
     tiny_run(tmp_path, **settings)
-    network, step = load_network(Run(tmp_path)), BatchEnv(3).reset()
+    network, step = load_network(Run(tmp_path)), BatchEnv(3, seed=0).reset()
     output = network(network.inputs(*map(torch.from_numpy, step[:2])))
     logits, values = Run(tmp_path).agent().outputs(*step[:2])
     assert np.array_equal(output.logits.detach(), logits[step.action_mask != 0])
@@ -104,6 +104,6 @@ def test_by_its_path_a_users_class_must_be_named(tmp_path):
 
 
 def test_tuning_the_shipped_network_changes_no_agent():
-    step = BatchEnv(3).reset()
+    step = BatchEnv(3, seed=0).reset()
     load_network("pretrained").value.bias.data += 100
     assert abs(make_agent("pretrained").outputs(*step[:2])[1]).max() < 10

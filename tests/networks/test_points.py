@@ -46,7 +46,7 @@ def test_action_values_count_the_best_action(tmp_path, algorithm, margin):
         for layer, constant in ((network.value, 2), (network.logit, 3)):
             layer.weight.zero_()
             layer.bias.fill_(constant)
-    assert network.margins(*BatchEnv(2).reset()[:2]).tolist() == [margin] * 2
+    assert network.margins(*BatchEnv(2, seed=0).reset()[:2]).tolist() == [margin] * 2
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_action_values_count_the_best_action(tmp_path, algorithm, margin):
 )
 def test_other_values_do_not_convert(tmp_path, settings):
     with refused("don't say that this network's value converts to points"):
-        load_network(tiny_run(tmp_path, 0, **settings)).margins(*BatchEnv(1).reset()[:2])
+        load_network(tiny_run(tmp_path, 0, **settings)).margins(*BatchEnv(1, seed=0).reset()[:2])
 
 
 def test_of_version_1_files_only_the_shipped_ones_are_known_to():

@@ -46,7 +46,7 @@ def features_after(network, game, move):
     ids=str,
 )
 def test_an_observation_gives_the_features_of_the_game_itself(network, rules, players):
-    batch, rng = BatchEnv(16, rules=rules, players=players), np.random.default_rng(0)
+    batch, rng = BatchEnv(16, seed=0, rules=rules, players=players), np.random.default_rng(0)
     step = batch.reset()
     for _ in range(70):
         views = pack_views(batch.core.states, batch.core.turns, np.arange(16))

@@ -23,7 +23,7 @@ def test_version_1_weights_give_the_outputs_that_they_always_did():
 def summed_outputs(weights):
     agent, sums = make_agent(weights), []
     for rules, players in (("classic", 2), ("little", 3), ("royal", 4)):
-        batch = BatchEnv(16, rules=rules, players=players)
+        batch = BatchEnv(16, seed=0, rules=rules, players=players)
         step, total = batch.reset(), np.zeros(2)
         for number in range(70):
             logits, values = agent.outputs(step.observation, step.action_mask)

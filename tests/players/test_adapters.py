@@ -64,7 +64,10 @@ def test_an_agent_can_record_the_games_that_it_samples_from_an_observation(rules
             assert Game.from_record(sample.record()).position() == sample.position()
             return max(view.legal_moves(), key=lambda move: move.kind == "build")
 
-    agent, game = PolicyAgent(AgentPolicy(Recorder())), Game(rules, players, episode="round")
+    agent, game = (
+        PolicyAgent(AgentPolicy(Recorder())),
+        Game(rules, players, seed=0, episode="round"),
+    )
     while not game.over:
         game.play(agent.choose(game.view(game.turn)))
 
@@ -79,7 +82,7 @@ def test_an_agent_finishes_a_move_that_somebody_else_began():
 
 @pytest.mark.parametrize("actions", [[FINISH], [-1], [10_000], [0.5]])
 def test_a_policys_bad_action_is_refused(actions):
-    game = Game()
+    game = Game(seed=0)
     with pytest.raises(IllegalMoveError):
         PolicyAgent(lambda observations, masks: actions).choose(game.view(game.turn))
 
@@ -91,9 +94,9 @@ def test_refuses_what_is_no_policy_or_no_batch():
         AgentPolicy("greedy")
     with pytest.raises(CasinoError, match="picks must be true or false"):
         PolicyAgent(first_action, picks="no")
-    game = Game()
+    game = Game(seed=0)
     with pytest.raises(CasinoError, match="one for each game"):
         PolicyAgent(lambda observations, masks: [1, 2]).choose(game.view(game.turn))
-    step = BatchEnv(1).reset()
+    step = BatchEnv(1, seed=0).reset()
     with pytest.raises(CasinoError, match="observations of shape"):
         AgentPolicy(Fussy())(step.observation[0], step.action_mask[0])

@@ -32,7 +32,7 @@ def policy(request):
     return (
         make_agent("pretrained").outputs
         if " outputs" in str(request.param)
-        else make_agent(request.param)
+        else make_agent(request.param, seed=0)
     )
 
 
@@ -50,66 +50,66 @@ def policy(request):
 )
 def test_an_observation_that_no_game_gives_is_refused(policy, fields, words):
     with refused(words):
-        policy(*observed(Game(), **fields))
+        policy(*observed(Game(seed=0), **fields))
 
 
 @pytest.mark.parametrize("fields", [{"hand": 0}, {"turn": [0, 1, 0, 0]}, {"loose": 0}])
 def test_a_mask_from_another_position_gives_a_value_and_no_action(fields):
-    arrays, network = observed(Game(), **fields), make_agent("pretrained")
+    arrays, network = observed(Game(seed=0), **fields), make_agent("pretrained")
     assert network.outputs(*arrays)[1] == network.outputs(arrays[0], 0 * arrays[1])[1]
-    for policy in (network, AgentPolicy(make_agent("greedy"))):
+    for policy in (network, AgentPolicy(make_agent("greedy", seed=0))):
         with refused("its mask allows an action that its seat can't take"):
             policy(*arrays)
 
 
 def test_an_empty_mask_does_not_get_nonsense_a_value():
-    observations, masks = observed(Game(), hand=1)
+    observations, masks = observed(Game(seed=0), hand=1)
     with refused("a hand has at most 4 cards"):
         make_agent("pretrained").outputs(observations, 0 * masks)
 
 
 def test_a_narrowed_mask_is_obeyed_or_else_refused():
-    observations, masks = observed(Game())
+    observations, masks = observed(Game(seed=0))
     masks[:, 52:] = 0
     assert make_agent("pretrained")(observations, masks) < 52
     with refused("chose to capture with KD, which mask 0 forbids"):
-        AgentPolicy(make_agent("greedy"))(observations, masks)
+        AgentPolicy(make_agent("greedy", seed=0))(observations, masks)
 
 
 def test_infinities_may_force_one_move_and_forbid_the_others():
     def evaluator(afterstates, seats):
         return np.where(np.arange(len(seats)) == 2, np.inf, -np.inf)
 
-    game = Game()
+    game = Game(seed=0)
     third = decoded(Moves(*(array[:, 2] for array in shortlist(game.view(1).core.states))))
     assert [SearchAgent(1, evaluator=evaluator).choose(game.view(1))] == third
 
 
 def test_an_additive_mask_is_refused(policy):
-    observations, masks = observed(Game())
+    observations, masks = observed(Game(seed=0))
     with refused("a mask holds 1 for each legal action"):
         policy(observations, np.where(masks, 0, -np.inf))
 
 
 @pytest.mark.parametrize("fields", [{"stock_size": 1}, {"stock_size": 0}, {"hand_sizes": 0}])
 def test_an_agent_needs_a_whole_position_where_a_network_does_not(fields):
-    arrays = observed(Game(), **fields)
+    arrays = observed(Game(seed=0), **fields)
     assert np.isfinite(make_agent("pretrained").outputs(*arrays)[1]).all()
     with refused("the sizes of the hands and the stock"):
-        AgentPolicy(make_agent("search"))(*arrays)
+        AgentPolicy(make_agent("search", seed=0))(*arrays)
 
 
 def test_a_build_that_no_hidden_hand_could_back_is_refused_and_never_sampled_for_ever():
     rules = Rules.preset("standard", duty="none")
     game = Game.setup(["9C 9D", "2D 5S"], "9H 9S", [Build(9, "6C 3D", 1)], rules=rules, turn=0)
     with refused("no hands fit the builds"):
-        AgentPolicy(make_agent("search"))(*observed(game, duty=[0, 1, 0]))
+        AgentPolicy(make_agent("search", seed=0))(*observed(game, duty=[0, 1, 0]))
 
 
 @pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
 def test_every_real_observation_passes_even_as_half_floats(rules, players):
-    batch, generator = BatchEnv(6, rules=rules, players=players), np.random.default_rng(0)
-    step, policy = batch.reset(), AgentPolicy(make_agent("random"))
+    batch, generator = BatchEnv(6, seed=0, rules=rules, players=players), np.random.default_rng(0)
+    step, policy = batch.reset(), AgentPolicy(make_agent("random", seed=0))
     for _ in range(70):
         actions = policy(step.observation.astype(np.float16), step.action_mask)
         assert step.action_mask[np.arange(6), actions].all()
@@ -122,7 +122,7 @@ def test_a_row_of_padding_gets_action_0(policy):
 
 
 def test_a_network_that_gives_nan_makes_no_move():
-    agent = make_agent(RUN)
+    agent = make_agent(RUN, seed=0)
     with torch.no_grad():
         agent.network.logit.bias.fill_(np.nan)
     with refused("gave NaN for a legal action"):
@@ -131,7 +131,7 @@ def test_a_network_that_gives_nan_makes_no_move():
 
 def test_a_view_is_taken_only_of_a_game():
     with refused("a view is taken of a Game, not of a View"):
-        View(Game().view(0), 1)
+        View(Game(seed=0).view(0), 1)
 
 
 def shifted(openings=0, tables=0):

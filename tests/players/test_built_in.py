@@ -36,7 +36,7 @@ cached_positions = cache(positions)
 
 @pytest.fixture(params=[name for name in BUILT_IN if name not in TESTED_ELSEWHERE], scope="module")
 def agent(request):
-    return make_agent(SMALL_BUDGETS.get(request.param, request.param))
+    return make_agent(SMALL_BUDGETS.get(request.param, request.param), seed=0)
 
 
 def moves_in(agent, games, seeds):
@@ -93,7 +93,7 @@ def test_takes_a_pettingzoo_seat_in_one_line(agent):
 
 
 def test_says_why_it_has_no_move(agent):
-    game = Game(episode="round")
+    game = Game(seed=0, episode="round")
     with pytest.raises(CasinoError, match=f"it is the turn of seat {game.turn}"):
         agent.choose(game.view(1 - game.turn))
     with pytest.raises(CasinoError, match=r"from a View.*not Game"):

@@ -28,7 +28,7 @@ BRIEFLY = "worlds=2,passes=2"
 def test_searches_with_the_network_of_any_run(settings, tmp_path):
     run = tiny_run(tmp_path, rules="mini", **settings)
     own_class = f",network={HISTORY_NETWORK}" * (settings.get("network") == HISTORY_NETWORK)
-    agent = make_agent(f"champion-v2:weights={run.folder},{BRIEFLY}{own_class}")
+    agent = make_agent(f"champion-v2:weights={run.folder},{BRIEFLY}{own_class}", seed=0)
     (game,) = play_batch([agent, agent], [3], rules="mini")
     assert game.over
     view = (game := Game("mini", seed=1)).view(game.turn)
@@ -38,14 +38,14 @@ def test_searches_with_the_network_of_any_run(settings, tmp_path):
 @pytest.mark.slow
 def test_the_search_lifts_a_weak_network():
     run = str(SAMPLES / "run-v1")
-    champion = make_agent(f"champion-v2:weights={run},worlds=8,passes=1,inference=false")
+    champion = make_agent(f"champion-v2:weights={run},worlds=8,passes=1,inference=false", seed=0)
     results = evaluate({"search": champion, "bare": run}, matches=64, episode="round")
     assert results.pairs[0].margin_ci.low > 0
 
 
 @pytest.mark.slow
 def test_calibration_finds_the_scale_of_the_logits():
-    network, example = load_network("pretrained-v1"), Game().core.states
+    network, example = load_network("pretrained-v1"), Game(seed=0).core.states
     (louder := copy.deepcopy(network)).logit.weight.data *= 10
     usual, scaled = (calibrate(one, example) for one in (network, louder))
     assert 0.005 < usual.points_per_logit < 0.05
@@ -75,7 +75,7 @@ def test_refuses_bad_options(options, message):
 
 def rollouts_spent(differences):
     """By a champion whose candidates differ so from the first, give or take a point."""
-    agent, counts = make_agent("champion-v2:shrinkage=false,worlds=50"), []
+    agent, counts = make_agent("champion-v2:shrinkage=false,worlds=50", seed=0), []
     game = next(one for one in positions() if len(agent.values(one.view(one.turn))) == 2)
 
     def evaluator(afterstates, seats):

@@ -29,8 +29,10 @@ def check_against_minimax(game):
     moves, margins = solve(game.core.states)
     assert margins.item() == values[decoded(moves)[0]] == max(values.values())
     assert values[decoded(solve_quickly(game.core.states, MARGINS))[0]] == margins.item()
-    assert make_agent("search:worlds=1").values(game.view(game.turn)) == values
-    assert values[make_agent("search:worlds=1").choose(game.view(game.turn))] == margins.item()
+    assert make_agent("search:worlds=1", seed=0).values(game.view(game.turn)) == values
+    assert (
+        values[make_agent("search:worlds=1", seed=0).choose(game.view(game.turn))] == margins.item()
+    )
     return len(set(values.values())) > 1
 
 
@@ -50,7 +52,7 @@ def test_agrees_with_plain_minimax_over_a_whole_deal():
 
 @pytest.mark.parametrize("rules", [*PRESETS, Rules(sweeps=True, spades_points=10)], ids=str)
 def test_the_shortcuts_change_no_value(rules):
-    batch = BatchEnv(60, rules=rules, episode="round", restart=False)
+    batch = BatchEnv(60, seed=0, rules=rules, episode="round", restart=False)
     batch.reset()
     heuristic = seated(make_agent("heuristic"), batch)
     for _ in range(40):

@@ -23,7 +23,7 @@ def test_a_round_is_retraced_position_for_position(rules, players):
 
 def belief_in_the_truth(weighting, opponent, deals=20):
     """The mean log of how much likelier inference makes the opponent's true hand than chance."""
-    own, gains = make_agent("greedy"), []
+    own, gains = make_agent("greedy", seed=0), []
     for seed in range(deals):
         game = Game(seed=seed, episode="round")
         for number in range(38):
@@ -42,14 +42,14 @@ def belief_in_the_truth(weighting, opponent, deals=20):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(version):
-    weighting = make_agent(f"champion-{version}").weighting
+    weighting = make_agent(f"champion-{version}", seed=0).weighting
     assert belief_in_the_truth(weighting, make_agent(f"pretrained-{version}")) > 0.4
-    assert belief_in_the_truth(weighting, make_agent("random")) > -0.15
+    assert belief_in_the_truth(weighting, make_agent("random", seed=0)) > -0.15
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "gain"), [("v1", 0.25), ("v2", 0.15)])
 def test_inference_reads_another_good_player(version, gain):
     """Version 2 holds back captures that `heuristic` never would, and so has less to go on."""
-    weighting = make_agent(f"champion-{version}").weighting
+    weighting = make_agent(f"champion-{version}", seed=0).weighting
     assert belief_in_the_truth(weighting, make_agent("heuristic"), deals=100) > gain

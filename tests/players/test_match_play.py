@@ -9,7 +9,7 @@ from tests.support.agents import positions
 
 def merits(scores, margins, **game):
     """At the start of a round, for seat 0 if it expects each of these margins."""
-    known = Game(**game).core.states.copy()
+    known = Game(seed=0, **game).core.states.copy()
     known["scores"][0, :2], known["turn"] = scores, 0
     games = np.zeros(len(margins), np.int64)
     return match_merits(known, games, known[games], np.array(margins, float))
@@ -18,7 +18,7 @@ def merits(scores, margins, **game):
 @pytest.mark.slow
 def test_the_chance_of_the_match_is_that_of_matches_played_from_the_score():
     policy, starts = make_agent("pretrained-v1"), [(0, 0), (14, 8), (15, 18)]
-    batch = BatchEnv(900, restart=False)
+    batch = BatchEnv(900, seed=0, restart=False)
     step, won = batch.reset(), np.zeros(900)
     batch.core.states["scores"][:, :2] = np.repeat(starts, 300, axis=0)
     while not batch.over.all():
@@ -36,7 +36,7 @@ def test_the_leader_shuns_a_gamble_and_the_other_seeks_it():
 
 
 def test_the_solver_takes_a_win_before_a_better_margin():
-    known = Game().core.states.copy()
+    known = Game(seed=0).core.states.copy()
     known["scores"][0, :2] = 18, 10
     (payoffs,) = match_payoffs(known)
     assert payoffs[3, 8] > payoffs[2, 6]
@@ -56,13 +56,13 @@ def test_the_solver_takes_a_win_before_a_better_margin():
     ids=str,
 )
 def test_where_the_score_matters(game, matters):
-    assert score_matters(Game(**game).core.states).item() == matters
+    assert score_matters(Game(seed=0, **game).core.states).item() == matters
 
 
 @pytest.mark.slow
 def test_the_score_changes_some_moves_and_only_with_match_play():
     def moves(options, scores):
-        agent, made = make_agent(f"champion-v2:worlds=8,passes=1,{options}"), []
+        agent, made = make_agent(f"champion-v2:worlds=8,passes=1,{options}", seed=0), []
         for game in (one for seed in range(3) for one in positions(seed=seed)[16:40]):
             game.core.states["single_round"], game.core.states["scores"][0, :2] = False, scores
             made.append(agent.choose(game.view(game.turn)))

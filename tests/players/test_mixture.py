@@ -62,7 +62,7 @@ def test_a_tournament_plays_it_as_its_own_methods_do():
 
 def test_a_mixture_in_a_mixture_draws_for_itself():
     mixture, moves = Mixture([Mixture([Fixed(0), Fixed(1)]), Fixed(2)]), Counter()
-    view = Game().view(Game().turn)
+    view = Game(seed=0).view(Game(seed=0).turn)
     for seed in range(800):
         mixture.reset(seed)
         moves[view.legal_moves().index(mixture.choose(view))] += 1
@@ -134,8 +134,8 @@ def test_a_wrong_mixture_is_refused(arguments, cause):
 
 def test_it_states_no_chances_that_it_cannot_know():
     with pytest.raises(CasinoError, match="'search' has none"):
-        Mixture(["greedy", "search"]).probabilities(Game().view(Game().turn))
-    game = Game("draw")
+        Mixture(["greedy", "search"]).probabilities(Game(seed=0).view(Game(seed=0).turn))
+    game = Game("draw", seed=0)
     while not game.rounds_played:
         game.play(game.legal_moves()[-1])
     with pytest.raises(CasinoError, match="only in the first round"):

@@ -17,7 +17,7 @@ NETWORKS = {
 
 
 def observation(rules, players):
-    return encode(Game(rules, players).view(0))["observation"][np.newaxis]
+    return encode(Game(rules, players, seed=0).view(0))["observation"][np.newaxis]
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_other_games_get_the_nearest_network_and_one_notice(rules, players, near
     ],
 )
 def test_the_table_counts_before_the_rules(rules, players, nearest):
-    assert V2.file_for(Game(rules, players).rules, players).stem == nearest
+    assert V2.file_for(Game(rules, players, seed=0).rules, players).stem == nearest
 
 
 def test_a_batch_of_different_games_gives_each_its_own_network():
@@ -93,5 +93,5 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
 @pytest.mark.parametrize("rules", ["micro", Rules(hand_size=2), Rules(table_size=12)], ids=str)
 def test_it_says_that_it_never_learned_another_deal(rules, capsys):
     shipped._say_once.cache_clear()
-    make_agent("pretrained").choose((game := Game(rules)).view(game.turn))
+    make_agent("pretrained").choose((game := Game(rules, seed=0)).view(game.turn))
     assert "no pretrained network learned this game" in capsys.readouterr().err

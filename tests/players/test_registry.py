@@ -59,7 +59,7 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_makes_and_seeds_a_users_agent(name, place):
-    agent, game = make_agent(name, seed=9), Game()
+    agent, game = make_agent(name, seed=9), Game(seed=0)
     assert agent.seed == 9
     assert agent.choose(game.view(game.turn)) == game.legal_moves()[place]
 
@@ -114,7 +114,7 @@ def test_splits_options_from_a_name(name, source, options):
 
 def test_options_and_the_seed_reach_a_built_in_agent():
     assert make_agent("search:worlds=7").worlds == 7
-    game = Game()
+    game = Game(seed=0)
     moves = [make_agent("random", seed % 20).choose(game.view(game.turn)) for seed in range(40)]
     assert moves[:20] == moves[20:]
     assert len(set(moves)) > 1
@@ -138,7 +138,7 @@ def test_options_and_the_seed_reach_a_built_in_agent():
         ("my_bot.py:Broken", "can't make the agent .*RuntimeError: no weights"),
         ("my_bot.py:Seedless", r"reset\(seed\) of .* failed: TypeError"),
         pytest.param("x" * 5000 + ":Bot", "can't import", id="overlong"),
-        (Game(), "text or a path, not this Game"),
+        (Game(seed=0), "text or a path, not this Game"),
         ("absent.py:Bot", "the file 'absent.py' does not exist"),
         ("absent:Bot", "can't import 'absent': ModuleNotFoundError"),
         ("typo.py:Bot", "can't import 'typo.py': SyntaxError"),

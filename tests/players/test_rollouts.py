@@ -20,6 +20,7 @@ def self_play(network, moves, rules="classic", players=2):
     """The states after so many moves, and each seat's margin when the rounds have ended."""
     batch = BatchEnv(
         64,
+        seed=0,
         rules=rules,
         players=players,
         episode="round",

@@ -59,6 +59,7 @@ def test_tries_every_candidate_in_the_same_worlds(view):
 def test_draws_other_worlds_for_each_move_and_the_same_after_a_reset(view):
     spy = Spy()
     agent = SearchAgent(4, evaluator=spy)
+    agent.reset(0)
     agent.choose(view)
     agent.choose(view)
     agent.reset(0)
@@ -88,9 +89,9 @@ def test_evaluates_only_the_worlds_that_the_weighting_believes_in(view):
         return worlds["hands"][..., 1] & card_set("TD") != 0
 
     spy, proposer = Spy(), proposing("QS trails", "KH trails")
-    SearchAgent(8, proposer=proposer, evaluator=spy, weighting=holds_big_casino, draws=500).choose(
-        view
-    )
+    agent = SearchAgent(8, proposer=proposer, evaluator=spy, weighting=holds_big_casino, draws=500)
+    agent.reset(0)
+    agent.choose(view)
     hands = spy.calls[0][0]["hands"][:, 1]
     assert len(hands) == 2 * 8
     assert (hands & card_set("TD")).all()

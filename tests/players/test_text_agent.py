@@ -103,7 +103,7 @@ def test_the_prompt_has_the_rules_the_view_and_every_move():
 
 @pytest.mark.parametrize("rules", ["classic", "draw"])
 def test_the_prompt_does_not_depend_on_hidden_cards(rules):
-    agent, game = TextAgent(str), Game(rules, players=3, episode="round")
+    agent, game = TextAgent(str), Game(rules, seed=0, players=3, episode="round")
     for _ in turns_of(game):
         view = game.view(game.turn)
         assert agent.prompt(view) == agent.prompt(view.sample_game(1).view(game.turn))

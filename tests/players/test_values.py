@@ -11,7 +11,7 @@ from tests.support.agents import after_trails, positions
 
 @pytest.fixture(params=["search:worlds=16", "champion-v1:worlds=8", "champion-v2:worlds=8"])
 def agent(request):
-    return make_agent(request.param)
+    return make_agent(request.param, seed=0)
 
 
 def test_the_best_of_them_is_what_it_plays_next_and_asking_changes_nothing(agent):
@@ -49,8 +49,8 @@ def test_the_move_that_empties_the_stock_is_valued_over_the_unseen_cards(rules, 
     game, heuristic = Game(rules, seed=seed), make_agent("heuristic")
     for _ in range(39):
         game.play(heuristic.choose(game.view(game.turn)))
-    view, exact = game.view(game.turn), make_agent("search")
-    values = make_agent("champion:worlds=400,passes=1,inference=false").values(view)
+    view, exact = game.view(game.turn), make_agent("search", seed=0)
+    values = make_agent("champion:worlds=400,passes=1,inference=false", seed=0).values(view)
     move, margins = next(iter(values)), []
     for world in map(view.sample_game, range(200)):
         world.play(move)
@@ -64,7 +64,7 @@ def test_the_value_of_a_rounds_last_move_is_its_outcome():
     for _ in range(47):
         game.play(heuristic.choose(game.view(game.turn)))
     view = game.view(game.turn)
-    values = make_agent("champion").values(view, view.legal_moves())
+    values = make_agent("champion", seed=0).values(view, view.legal_moves())
     assert values[Move.parse("AD trails")] == pytest.approx(-5.5)
 
 
@@ -81,11 +81,14 @@ def test_a_value_is_the_weighted_mean_of_the_evaluators():
         evaluator=lambda afterstates, seats: np.resize([8.0, 4.0], len(seats)),
         weighting=lambda worlds, pages: np.array([[3, 1, 0, 0]]),
     )
-    assert set(agent.values((game := Game()).view(game.turn)).values()) == {7.0}
+    assert set(agent.values((game := Game(seed=0)).view(game.turn)).values()) == {7.0}
 
 
 def test_refuses_what_is_no_list_of_legal_moves():
-    agent, view = make_agent("search"), Game.setup(["5C", "3C"], "5H", turn=0, stock_size=0).view(0)
+    agent, view = (
+        make_agent("search", seed=0),
+        Game.setup(["5C", "3C"], "5H", turn=0, stock_size=0).view(0),
+    )
     with pytest.raises(IllegalMoveError, match="3C"):
         agent.values(view, moves=["3C trails"])
     with pytest.raises(CasinoError, match="moves must be a list of moves, not '5C trails'"):

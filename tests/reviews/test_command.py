@@ -101,7 +101,7 @@ def test_workers_change_nothing():
 
 
 def test_partners_are_one_side_and_a_short_record_counts_as_a_round():
-    game = Game(Rules(partnerships=True), players=4)
+    game = Game(Rules(partnerships=True), seed=0, players=4)
     for _ in range(4):
         game.play(game.legal_moves()[0])
     sides = review(game, judge="search:worlds=2").sides
@@ -127,7 +127,7 @@ def test_runs_and_weights_files_are_agents():
 
 def test_settings_for_agents_are_not_silently_dropped_for_records():
     with pytest.warns(CasinoWarning, match="records have their own games"):
-        review(played_out(Game("micro", episode="round")), rounds=5)
+        review(played_out(Game("micro", seed=0, episode="round")), rounds=5)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +151,8 @@ def test_settings_for_agents_are_not_silently_dropped_for_records():
 def test_wrong_input_is_refused(printed, words, cause):
     Path("empty").mkdir()
     Path("notes.txt").write_text("hello")
-    Game().save("new.txt")
-    played_out(Game("tiny", episode="round")).save("tiny.txt")
+    Game(seed=0).save("new.txt")
+    played_out(Game("tiny", seed=0, episode="round")).save("tiny.txt")
     assert cause in printed(f"review {words}", status=2)
 
 

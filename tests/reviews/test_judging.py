@@ -46,7 +46,7 @@ def test_nash_loses_nothing(against):
 
 def test_the_values_of_nash_are_the_margins_that_follow():
     """In one deal, over every hand that the other may hold and every line that both may play."""
-    nash = make_agent("nash")
+    nash = make_agent("nash", seed=0)
 
     def margin(game, seat):
         if game.over:
@@ -85,7 +85,7 @@ def test_points_lost_against_nash_are_what_the_agent_falls_short_by():
 
 
 def test_only_moves_after_one_that_nash_never_makes_are_off_its_path():
-    nash, marked = make_agent("nash"), 0
+    nash, marked = make_agent("nash", seed=0), 0
     for seed in range(40):
         game = played_out(Game("tiny", seed=seed, episode="round"), seed)
         made = zip(game.replay(), game.history, strict=False)
@@ -94,7 +94,7 @@ def test_only_moves_after_one_that_nash_never_makes_are_off_its_path():
             assert not one.off_path or (one.deal == 1 and any(strays[: one.number - 1]))
             marked += one.off_path
     assert marked
-    game = Game("tiny", episode="round")
+    game = Game("tiny", seed=0, episode="round")
     game.play(game.legal_moves()[0])
     position = Game.from_position(game.position())
     assert review(played_out(position)).moves[0].off_path
@@ -177,4 +177,4 @@ def test_a_judge_sees_only_what_the_mover_saw(judge):
 def test_a_faulty_judge_is_named(values, cause):
     (judge := Noise()).values = values
     with pytest.raises(CasinoError, match=f"the judge 'Noise' failed: .*{cause}"):
-        review(played_out(Game(episode="round")), judge=judge)
+        review(played_out(Game(seed=0, episode="round")), judge=judge)

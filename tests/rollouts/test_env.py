@@ -32,7 +32,9 @@ def test_each_seat_is_credited_its_own_margin_whatever_the_shaping(table, episod
 def test_a_captured_card_is_paid_for_at_once():
     shaped, bare = tiny_trainer().env, tiny_trainer(card_bonus=0).env
     before = [shaped.batch.game(row).piles for row in range(16)]
-    actions = AgentPolicy(make_agent("greedy"))(shaped.batch.observe(), shaped.batch.action_mask())
+    actions = AgentPolicy(make_agent("greedy", seed=0))(
+        shaped.batch.observe(), shaped.batch.action_mask()
+    )
     step, captures = shaped.step(actions), 0
     bonuses = step.rewards - bare.step(actions).rewards
     for row in np.flatnonzero(~step.terminated):

@@ -26,7 +26,7 @@ def test_the_small_presets():
 def test_a_deck_is_cards_in_any_order_and_spelling(deck):
     rules = Rules.preset("tiny", deck=deck)
     assert (rules.deck, str(rules)) == ("AH AS 2H TS", "tiny deck=AHAS2HTS")
-    assert "\nrules tiny deck=AHAS2HTS\n" in Game(rules).record()
+    assert "\nrules tiny deck=AHAS2HTS\n" in Game(rules, seed=0).record()
 
 
 def test_the_whole_deck_in_another_order_is_the_usual_game():
@@ -55,8 +55,8 @@ def test_wrong_options(options, words):
 
 def test_a_table_that_the_deck_does_not_fit_is_told_the_sizes_that_would():
     with refused("doesn't deal out evenly to 3 players with hand_size 2 and table_size 0; a deck"):
-        Game("tiny", 3)
-    assert Game(Rules.preset("tiny", table_size=2), 3).hand_sizes == (2, 2, 2)
+        Game("tiny", 3, seed=0)
+    assert Game(Rules.preset("tiny", table_size=2), 3, seed=0).hand_sizes == (2, 2, 2)
 
 
 @pytest.mark.parametrize(

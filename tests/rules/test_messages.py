@@ -13,7 +13,7 @@ NINES = Build(9, "4H 5C 9D", 1)
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_move_reads_back(preset):
-    game = Game(preset, episode="round")
+    game = Game(preset, seed=0, episode="round")
     for _ in turns_of(game):
         for move in game.legal_moves():
             assert Move.parse(str(move)) == move == eval(repr(move))
@@ -72,7 +72,7 @@ def test_an_illegal_move_is_told_its_rule(rules, hand, loose, builds, move, word
 
 def test_no_move_follows_the_end():
     with refused("the game is over", IllegalMoveError):
-        played_out(Game(episode="round")).play("AS trails")
+        played_out(Game(seed=0, episode="round")).play("AS trails")
 
 
 WRONG_INPUT = {

@@ -72,7 +72,7 @@ def test_the_presets():
         row, further = rows[preset]
         expected = plain | dict(zip(names.split(), row, strict=True)) | further
         assert dataclasses.asdict(Rules.preset(preset)) == expected
-    assert Rules() == Rules.preset("classic") == Game().rules
+    assert Rules() == Rules.preset("classic") == Game(seed=0).rules
 
 
 def test_rules_are_frozen():

@@ -64,9 +64,9 @@ def test_other_games_are_refused_with_the_reason(flags, reason, capsys):
 
 
 def test_nash_gets_the_value_against_itself_in_whole_matches():
-    batch, margins = BatchEnv(1024, rules="tiny", reward="margin", restart=False), []
+    batch, margins = BatchEnv(1024, seed=0, rules="tiny", reward="margin", restart=False), []
     batch.reset(seed=0)
-    (seats := seated(make_agent("nash"), batch)).streams[:] = np.arange(2048).reshape(-1, 2)
+    (seats := seated(make_agent("nash", seed=0), batch)).streams[:] = np.arange(2048).reshape(-1, 2)
     for _ in range(3):  # nobody can have won a match sooner
         first = batch.core.states["turn"].copy()
         for _ in range(8):
@@ -94,7 +94,7 @@ def test_nash_ignores_the_hidden_cards():
         found = agent.odds(Games(states, journal[np.newaxis], turns_of(states)), np.arange(1))
         return [column.tolist() for column in found]
 
-    agent, rng = make_agent("nash"), random.Random(0)
+    agent, rng = make_agent("nash", seed=0), random.Random(0)
     for seed in range(10):
         game = Game("tiny", seed=seed, episode="round")
         while not game.over:
@@ -106,17 +106,17 @@ def test_nash_ignores_the_hidden_cards():
 def test_nash_plays_on_from_a_position():
     """With the stock gone, taking now wins every card, and trailing lets the other take last."""
     game = Game.setup(["3H", "2H"], "AH 2S", stock_size=0, rules="tiny", turn=0)
-    assert make_agent("nash").choose(game.view(0)) == Move.parse("3H takes AH 2S")
+    assert make_agent("nash", seed=0).choose(game.view(0)) == Move.parse("3H takes AH 2S")
     game = Game.setup(["4H", "AS 2H"], "5H", [Build(4, "AH 3S", 0)], rules="mini", episode="round")
     while not game.over:
-        game.play(make_agent("nash").choose(game.view(game.turn)))
+        game.play(make_agent("nash", seed=0).choose(game.view(game.turn)))
     assert len(game.history) == 7
 
 
 def test_nash_says_where_it_cannot_play():
     with refused("can't solve classic: it is too large"):
-        make_agent("nash").choose((game := Game()).view(game.turn))
+        make_agent("nash", seed=0).choose((game := Game(seed=0)).view(game.turn))
     with refused("can't solve classic"):
         evaluate("nash", "greedy", on_error="forfeit")
     with refused("reads the history"):
-        AgentPolicy(make_agent("nash"))
+        AgentPolicy(make_agent("nash", seed=0))

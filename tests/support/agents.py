@@ -40,7 +40,7 @@ def after_trails(trails, rules="classic", players=2, seed=0):
 
 def play_batch(agents, seeds, **settings):
     """The finished games of these seeds, with one agent for each seat. Seat s is seeded with s."""
-    batch = BatchEnv(len(seeds), players=len(agents), restart=False, **settings)
+    batch = BatchEnv(len(seeds), seed=0, players=len(agents), restart=False, **settings)
     batch.reset(seeds=seeds)
     rows = np.arange(len(seeds))
     agents = [seated(agent, batch) for agent in agents]

@@ -71,7 +71,7 @@ def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", sto
     `facts` are fields of the engine's state. Nothing checks that play could lead here, so that a
     test can change one fact at a time.
     """
-    game = Game(rules, len(hands), episode=episode)
+    game = Game(rules, len(hands), seed=0, episode=episode)
     states = game.core.states
     placed = lay_table(states, game.rules, loose, builds)
     facts = {"turn": 0, "dealer": len(hands) - 1, "hands": hands} | facts
@@ -93,7 +93,7 @@ def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", sto
 def env_at(game, **settings):
     """An environment that goes on from `game`."""
     table = env(game.rules, game.players, game.episode, **settings)
-    table.reset(options={"game": game})
+    table.reset(seed=0, options={"game": game})
     return table
 
 

@@ -142,7 +142,7 @@ class ThreeArguments(torch.nn.Module):
 
 def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(tmp_path):
     run = tiny_run(tmp_path, 0, network=f"{__name__}:ThreeArguments", picks=False)
-    agent, game = run.agent(), Game(episode="round")
+    agent, game = run.agent(), Game(seed=0, episode="round")
     while not game.over:
         seen = encode(view := game.view(game.turn), history=True)
         arrays = [array[np.newaxis] for array in seen.values()]
@@ -152,7 +152,7 @@ def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(
         game.play(move := agent.choose(view))
         assert move.card in describe(agent(*arrays).item())
     assert evaluate(run.agent_name, "greedy", matches=4).pairs[0].matches == 4
-    step = BatchEnv(2).reset()
+    step = BatchEnv(2, seed=0).reset()
     with refused("these inputs have no history"):
         agent(step.observation, step.action_mask)
     with refused("histories must have shape (2, 48, 177)"):

@@ -63,7 +63,7 @@ def test_the_manual_explains_every_metric_and_setting(algorithm, tmp_path):
 def test_every_way_of_training_moves_the_weights_and_gives_a_player(tmp_path, settings):
     run, untrained = (tiny_run(tmp_path / str(n), n, **settings) for n in (3, 0))
     assert not same_weights(run, untrained)
-    game = Game(run.settings.game_rules(), run.settings.players)
+    game = Game(run.settings.game_rules(), run.settings.players, seed=0)
     assert run.agent().choose(game.view(game.turn)) in game.legal_moves()
 
 
@@ -120,7 +120,7 @@ SHIPPED_SHAPES = {
 @pytest.mark.parametrize("version", SHIPPED_SHAPES)
 def test_a_run_starts_from_the_newest_shipped_network_that_fits(version, tmp_path):
     run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **SHIPPED_SHAPES[version])
-    shipped, step = make_agent(version).outputs, BatchEnv(4, rules="little").reset()
+    shipped, step = make_agent(version).outputs, BatchEnv(4, seed=0, rules="little").reset()
     assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
 
 

@@ -45,7 +45,7 @@ def test_a_large_need_is_announced(monkeypatch):
     with pytest.warns(CasinoWarning, match="this run needs about 8 GB"):
         check_training_memory(TrainSettings(games=100_000, rollout=40), workers_here=1)
     with pytest.warns(CasinoWarning, match="1,000,000 games needs about 8 GB"):
-        BatchEnv(1_000_000)
+        BatchEnv(1_000_000, seed=0)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_bytes_that_are_no_text_cost_one_try(monkeypatch, capsys):
     ],
 )
 def test_an_agents_failure_is_one_plain_line(capsys, error, method, command):
-    Game().save("game.txt")
+    Game(seed=0).save("game.txt")
     Path("bot.py").write_text(
         "class Bot:\n    def choose(self, view): return view.legal_moves()[0]\n"
         f"    def {method}(self, *_): raise {error}('\\x1b[2J')"

@@ -54,7 +54,7 @@ def test_only_the_page_itself_may_move(path, headers):
 
 
 def test_the_page_needs_the_token_and_its_own_host():
-    get = Page(Game()).client.get
+    get = Page(Game(seed=0)).client.get
     replies = get("/"), get("/wrong/"), get("/token/", headers={"Host": "other.example"})
     assert [reply.status_code for reply in replies] == [403] * 3
     assert not any("token" in reply.text for reply in replies)
@@ -129,13 +129,21 @@ def test_agents_are_not_given_the_decks_seed(tmp_path):
         "class Bot:\n    choose = id\n    def reset(self, seed):\n        self.seed = seed"
     )
     assert (
-        len({7, *(agent.seed for agent in agents_for(f"{bot}:Bot", Game(players=4), 4, seed=7))})
+        len(
+            {
+                7,
+                *(
+                    agent.seed
+                    for agent in agents_for(f"{bot}:Bot", Game(seed=0, players=4), 4, seed=7)
+                ),
+            }
+        )
         == 5
     )
 
 
 def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():
-    series = Page(Game()).series
+    series = Page(Game(seed=0)).series
     server, address = open_server(series, 0)
     with server:
         host, port = server.socket.getsockname()
@@ -147,7 +155,7 @@ def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(preset):
-    page = Page(Game(preset)).load()
+    page = Page(Game(preset, seed=0)).load()
     lesson = plain(page[page.index('<dialog id="lesson"') :])
     for sentences in topics(Rules.preset(preset)).values():
         assert [one for one in sentences if plain(with_suits(one)) not in lesson] == []
@@ -160,7 +168,7 @@ def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(pre
 
 
 def test_the_header_has_the_rules_in_words_and_the_seats_say_you_and_partner():
-    page = Page(Game(Rules(partnerships=True, sweeps=True), 4), seat=1).load()
+    page = Page(Game(Rules(partnerships=True, sweeps=True), 4, seed=0), seat=1).load()
     assert "Classic Casino with a point for each sweep and partners, to 21 points." in page
     board = page[page.index('id="board"') : page.index("<aside>")]
     seats = re.findall(r">(You|Partner|Seat \d)</text>", board)

@@ -30,17 +30,17 @@ def test_a_replay_has_every_position_and_needs_no_other_file(sample):
 
 
 def test_a_replay_replaces_only_a_replay(capsys):
-    Game().save("game.txt")
+    Game(seed=0).save("game.txt")
     assert main(["replay", "game.txt"]) == main(["replay", "game.txt"]) == 0
     assert main(["replay", "game.txt", "--out", "game.txt"]) == 2
     assert "exists and is no replay" in capsys.readouterr().err
-    assert Game.load("game.txt").hands == Game().hands
+    assert Game.load("game.txt").hands == Game(seed=0).hands
 
 
 def test_a_replay_that_would_be_huge_is_refused(monkeypatch):
     monkeypatch.setattr(replay, "MAX_MOVES", 47)
     with refused("up to 47 moves, and this record has 48"):
-        replay.replay_page(played_out(Game(episode="round")), "long")
+        replay.replay_page(played_out(Game(seed=0, episode="round")), "long")
 
 
 def test_an_agents_choice_is_set_beside_each_move():
@@ -53,7 +53,7 @@ def test_an_agents_choice_is_set_beside_each_move():
 
 def test_a_networks_preferences_are_the_softmax_of_its_legal_logits():
     class Network:
-        choose = make_agent("greedy").choose
+        choose = make_agent("greedy", seed=0).choose
 
         def outputs(self, observations, masks):
             logits = np.where(masks, 1000.0, -np.inf)
@@ -93,5 +93,5 @@ def test_a_networks_value_is_in_points_for_the_seat_that_it_names():
     ],
 )
 def test_the_page_says_if_a_network_learned_another_game(agent, rules, players, learned):
-    page = replay.replay_page(Game(rules, players), "no move", agent)
+    page = replay.replay_page(Game(rules, players, seed=0), "no move", agent)
     assert re.findall(r"learned another game: (.*?)\.", page) == learned

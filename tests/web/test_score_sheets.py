@@ -83,7 +83,7 @@ def test_a_tie_is_told_only_if_there_is_one_that_costs_points(options, piles, ti
 
 
 def test_leftovers_that_nobody_takes_are_named_too():
-    game = Game("micro", episode="round")
+    game = Game("micro", seed=0, episode="round")
     while not game.over:
         game.play(f"{game.hands[game.turn][0]} trails")
     (sheet,) = sheets_of(game)

@@ -69,7 +69,7 @@ def test_a_request_from_the_last_match_changes_nothing():
 
 
 def test_a_partner_stays_when_the_opponent_changes():
-    page = Page(Game(Rules(partnerships=True, target=1), 4), opponent="heuristic")
+    page = Page(Game(Rules(partnerships=True, target=1), 4, seed=0), opponent="heuristic")
     page.play_to_the_end()
     page.send("again", opponent=0)
     assert "against random. Your partner is heuristic" in " ".join(plain(page.load()).split())
@@ -98,7 +98,7 @@ def test_the_review_has_the_marks_of_casino_review_and_outlasts_its_match(monkey
 
 def test_a_judge_is_checked_at_the_start_and_one_that_fails_can_be_asked_again():
     with refused("'greedy' can't judge"):
-        Page(Game(), judge="greedy")
+        Page(Game(seed=0), judge="greedy")
     Path("judge.py").write_text(
         "class Judge:\n    choose, calls = id, 0\n    def values(self, view, moves):\n"
         "        self.calls += 1\n"

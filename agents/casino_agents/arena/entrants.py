@@ -50,7 +50,7 @@ def is_yardstick(entrant: Entrant) -> bool:
 @lru_cache(maxsize=16)
 def _unpack(source: str | bytes) -> Agent:
     if isinstance(source, str):
-        return make_agent(source)
+        return make_agent(source, seed=0)
     try:
         return cast(Agent, cloudpickle.loads(source))
     except (Exception, SystemExit) as error:
@@ -110,7 +110,7 @@ def _snapshots(entry: Any) -> list[str]:
 def _entrant(label: str, entry: Any, pins: Sequence[str]) -> Entrant:
     if name := name_of(entry):
         entry = name = pinned(name, pins)
-    agent = as_agent(entry, label)
+    agent = as_agent(entry, label, seed=0)
     for leaf in leaves_of(agent):
         try:
             if not moves_in_batches(leaf):

@@ -40,7 +40,7 @@ def identity_of(entrant: Entrant, conditions: Conditions) -> Identity:
 
 def sample_of(entrant: Entrant, conditions: Conditions) -> str | None:
     """A digest of its first move in a few shuffles, or None if it fails to make one."""
-    batch = BatchEnv(_SAMPLED_SHUFFLES, rules=conditions.rules, players=conditions.players)
+    batch = BatchEnv(_SAMPLED_SHUFFLES, 0, rules=conditions.rules, players=conditions.players)
     seats, rows = batch.reset(observe=False).seat, np.arange(len(batch), dtype=np.int64)
     with suppress(Exception, SystemExit):  # the tournament itself reports an agent's faults
         agent = seated(entrant.agent, batch)

@@ -82,7 +82,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
-        history = settings.get("history", False)
+        history = settings.pop("history", False)
         self._table = _one_seat(BatchEnv(1, restart=False, **settings), opponent, history)
         self.observation_space = _observation_space(history)
         self.action_space = action_space()
@@ -156,7 +156,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
         if settings.pop("render_mode", None) is not None:
             raise CasinoError("a vector of games can't be rendered, so render_mode must be None")
         _check_keywords(settings, "num_envs", "threads")
-        history = settings.get("history", False)
+        history = settings.pop("history", False)
         self._table = _one_seat(BatchEnv(num_envs, **settings), opponent, history)
         self.num_envs = len(self._table.batch)
         self.single_observation_space = _observation_space(history)

@@ -1,5 +1,6 @@
 """What it takes to play: the two public contracts, and the base of the built-in agents."""
 
+import secrets
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard
 
@@ -100,10 +101,13 @@ class Player(Checked, ABC):
     """False if all that they did to its chances is to bring about the position of this deal."""
 
     def __init__(self) -> None:
-        Player.reset(self, 0)  # a subclass may have a reset of its own, which is not ready yet
+        # A subclass may have a reset of its own, which is not ready yet.
+        Player.reset(self, fresh_agent_seed())
 
     def reset(self, seed: int) -> None:
-        self._stream = np.array([check_seed(seed)], np.int64)
+        """Seed all of its randomness. `agent.seed` is the last seed that it was given, or drew."""
+        self.seed = check_seed(seed)
+        self._stream = np.array([self.seed], np.int64)
 
     def choose(self, view: View) -> Move:
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
@@ -183,6 +187,11 @@ def _begin_turns(states: States, turns: Array) -> None:
 def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
     if isinstance(agent, Checked):
         agent.check_game(rules, players)
+
+
+def fresh_agent_seed() -> int:
+    """Draw an agent's seed from the operating system: 32 bits, as any library's generator takes."""
+    return secrets.randbits(32)
 
 
 def reset_agent(agent: Agent, seed: int) -> None:

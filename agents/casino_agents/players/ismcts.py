@@ -5,7 +5,7 @@ import numpy as np
 from casino_agents.integrations.openspiel.game import CasinoGame, CasinoState
 from casino_agents.integrations.openspiel.playouts import play_out
 from casino_agents.integrations.openspiel.round import Round
-from casino_agents.players.contracts import games_of
+from casino_agents.players.contracts import fresh_agent_seed, games_of
 from casino_env import Move, View
 from casino_env.lowlevel import MAX_SEED, Array, Draft, check_seed, require_integer
 
@@ -23,10 +23,11 @@ class ISMCTSAgent:
 
     def __init__(self, simulations: int = 100) -> None:
         self.simulations = require_integer("simulations", simulations, 2, _MAX_SIMULATIONS)
-        self.reset(0)
+        self.reset(fresh_agent_seed())
 
     def reset(self, seed: int) -> None:
-        self._random = np.random.RandomState(np.random.PCG64(check_seed(seed)))
+        self.seed = check_seed(seed)
+        self._random = np.random.RandomState(np.random.PCG64(self.seed))
 
     def choose(self, view: View) -> Move:
         games_of(view)  # refuses a seat that has no move

@@ -8,7 +8,7 @@ import numpy as np
 
 from casino_agents.common.chances import Chances, declares, stated_chances
 from casino_agents.players.composite import Composite
-from casino_agents.players.contracts import games_of
+from casino_agents.players.contracts import fresh_agent_seed, games_of
 from casino_agents.players.naming import expanded
 from casino_agents.players.registry import Entry, as_agent, label_of
 from casino_env import CasinoError, Move, View
@@ -46,7 +46,7 @@ class Mixture(Composite):
         drawn = [entry for entry, share in zip(entries, shares, strict=True) if share]
         super().__init__(map(as_agent, drawn))
         self.labels, self.weights = tuple(map(label_of, drawn)), shares[shares > 0]
-        self.reset(0)
+        self.reset(fresh_agent_seed())
 
     def assign(self, seats: Array, seeds: Array) -> Array:
         lots = _derived(seeds, _LOT) / _SEEDS

@@ -12,7 +12,7 @@ from casino_agents.common.snapshots import names_weights, weights_path
 from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.players.catalogue import BUILT_IN, FROM_WEIGHTS, TEAM, built_in
-from casino_agents.players.contracts import Agent, reset_agent
+from casino_agents.players.contracts import Agent, fresh_agent_seed, reset_agent
 from casino_agents.players.team_names import members_of
 from casino_env import CasinoError
 from casino_env.lowlevel import as_path, check_seed, shown, unknown, warn
@@ -21,15 +21,18 @@ Entry = str | os.PathLike[str] | Agent
 """An agent, or its name."""
 
 
-def make_agent(name: str | os.PathLike[str], seed: int = 0) -> Agent:
+def make_agent(name: str | os.PathLike[str], seed: int | None = None) -> Agent:
     """A built-in agent, a run folder, a weights file, `module:Class` or `file.py:Class`.
 
     Options follow a colon, and are separated by commas: "search:worlds=64". A run's snapshot
     is "runs/a@STEPS", and two partners are "a+b", or "a + b" if they have options.
+
+    The agent's `reset` is called with `seed`, or with a seed from the operating system if there is
+    none. A built-in agent keeps it as `agent.seed`.
     """
     if not isinstance(name, str | os.PathLike):
         raise CasinoError(f"an agent's name is text or a path, not {shown(name)}")
-    seed = check_seed(seed)
+    seed = fresh_agent_seed() if seed is None else check_seed(seed)
     if len(members := members_of(source := os.fspath(name))) > 1:
         factory: Any = partial(load_object(TEAM.reference), *members)
         options: dict[str, Any] = {}
@@ -55,9 +58,9 @@ def label_of(entry: object) -> str:
     return name_of(entry) or type(entry).__name__
 
 
-def as_agent(entry: Any, label: str | None = None) -> Agent:
+def as_agent(entry: Any, label: str | None = None, seed: int | None = None) -> Agent:
     """The agent of this name, or else the object itself once it is checked."""
-    agent = entry if (name := name_of(entry)) is None else make_agent(name)
+    agent = entry if (name := name_of(entry)) is None else make_agent(name, seed)
     if isinstance(agent, type):
         raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
     if not callable(getattr(agent, "choose", None)):

@@ -89,7 +89,7 @@ class ShippedNetworks:
 
 
 def _observation(rules: Rules, players: int) -> Array:
-    return encode(Game(rules, players).view(0))["observation"]
+    return encode(Game(rules, players, seed=0).view(0))["observation"]
 
 
 @cache

@@ -43,7 +43,7 @@ class RolloutEnv(GameBatch):
         """Draws each episode's opponent and side."""
         self._opponents = opponents
         partners = [opponents.partner_name] if opponents.partner_name else []
-        agents = [*opponents.agents, *map(make_agent, partners)]
+        agents = [*opponents.agents, *(make_agent(name, seed=0) for name in partners)]
         self._seats = OpponentSeats(agents, [*opponents.names, *partners], batch)
         self._partner = len(opponents.agents)  # its number, if there is one
         self._returns = np.zeros((len(batch), settings.players), np.float32)

@@ -33,7 +33,7 @@ class Opponents:
         self.pool = [network.frozen_copy() for _ in range(places)]
         self.names = [*shares, *[POOL] * places]
         self.agents: list[Agent] = [
-            make_agent(pinned(name, settings.pinned_agents)) for name in shares
+            make_agent(pinned(name, settings.pinned_agents), seed=0) for name in shares
         ]
         self.partner_name = settings.partner and pinned(settings.partner, settings.pinned_agents)
         self.agents += [agent_for(snapshot, "declared") for snapshot in self.pool]

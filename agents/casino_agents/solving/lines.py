@@ -63,7 +63,7 @@ def split_steps(steps: Array) -> tuple[Array, Array]:
 
 def round_start(rules: Rules) -> States:
     """A round in which seat 0 moves first. Lines replace all the cards that it has dealt."""
-    core = Game(rules, episode="round").core
+    core = Game(rules, seed=0, episode="round").core
     core.states["dealer"] = 1
     engine.deal_again(*core)
     return core.states

@@ -193,7 +193,7 @@ def test_the_lesson_opens_once_for_a_set_of_rules_and_the_agent_waits_for_it(pag
     page.reload()
     assert page.inner_text("main") == before
     for rules, is_new in ("classic", False), (Rules(sweeps=True), True):
-        page.goto(serve(Game(rules))[0])
+        page.goto(serve(Game(rules, seed=0))[0])
         assert page.is_visible("#lesson") == is_new
 
 

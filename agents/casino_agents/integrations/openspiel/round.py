@@ -60,7 +60,7 @@ class Round:
     @staticmethod
     def dealt(rules: Rules, players: int, dealer: int, deck: bytes | None = None) -> "Round":
         """From a stacked deck. With none, chance names the cards as they are dealt."""
-        core = Game(rules, players, episode="round").core
+        core = Game(rules, players, seed=0, episode="round").core
         top = top_of_deck(rules)
         core.states["dealer"] = dealer
         if deck is not None:

@@ -71,7 +71,7 @@ def calibrate(network: "Network", example: States) -> Calibration:
 def _own_positions(predictor: Predictor, example: States) -> tuple[States, Array]:
     """One from each round, as its mover knows it, and evenly from the first move to the last."""
     rules, players = rules_of(example), example["players"].item()
-    batch = BatchEnv(_ROUNDS, rules=rules, players=players, episode="round", restart=False)
+    batch = BatchEnv(_ROUNDS, 0, rules=rules, players=players, episode="round", restart=False)
     batch.reset(observe=False)
     games, rows = Games(*batch.core[:3]), np.arange(_ROUNDS, dtype=np.int64)
     lengths = rows * moves_per_round(rules) // _ROUNDS
