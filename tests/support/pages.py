@@ -12,8 +12,8 @@ ORIGIN = {"Origin": "http://localhost"}
 class Page:
     """The requests that the page's script makes."""
 
-    def __init__(self, game, seat=0, opponent="greedy", judge=None):
-        self.game, self.series = game, Series(game, seat, opponent, "greedy", judge=judge)
+    def __init__(self, game, seat=0, opponent="greedy", judge=None, coach="greedy", partner=None):
+        self.game, self.series = game, Series(game, seat, opponent, coach, partner, judge)
         self.client = make_app(self.series, "token").test_client()
 
     @property

@@ -1,17 +1,16 @@
-"""`casino play --terminal`, and the record that it keeps."""
+"""`casino play --terminal`."""
 
 import io
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
+from casino_agents import review
 from casino_agents.cli import main
 from casino_agents.web.match import Match
 from casino_agents.web.terminal import play_in_terminal
 from casino_env import Game, Move, Rules
-from tests.support.checks import refused
 
 
 @pytest.fixture
@@ -97,6 +96,8 @@ def test_each_match_gets_new_cards_and_a_new_file(play):
         ("--seat 2", "seat must be a whole number from 0 to 1"),
         ("--seed -1", "seed must be a whole number"),
         ("--partnerships", "partnerships need 4 players"),
+        ("--port 8000", "--terminal serves no page"),
+        ("--judge greedy", "'greedy' can't judge"),
         ("--no-terminal --port 70000", "port must be a whole number"),
     ],
 )
@@ -108,16 +109,25 @@ def test_bad_flags_cost_one_line_and_no_file(play, capsys, tmp_path, flags, caus
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_the_record_follows_every_move_and_is_printed_if_it_cannot_be_saved(capsys):
-    game = Game(seed=0)
-    match = Match(game, 0, "greedy", "greedy")
-    path = match.start_record("folder/game.txt")
-    match.advance()
-    assert len(Game.load(path).history) == 1
-    shutil.rmtree("folder")
-    match.play(match.hint())
-    with refused("can't write the record"):
-        match.close()
-    printed = capsys.readouterr()
-    assert "warning" in printed.err
-    assert len(Game.from_record(printed.out).history) == 2
+def test_a_judge_reviews_the_match_in_the_terminal(play, capsys):
+    assert play("1\n" * 99, "--rules tiny --target 1 --seed 3 --judge search:worlds=2") == 0
+    printed, found = capsys.readouterr().out, review("runs/play-1.txt", judge="search:worlds=2")
+    own = [one for one in found.moves if one.seat == 0]
+    expected = [
+        (str(one.number), str(one.best), f"{one.loss:.2f}")
+        for one in own
+        if one.loss >= 0.1 and one.loss_ci.low > 0
+    ]
+    assert expected
+    assert re.findall(r"Move (\d+), .*: (.*) is better by (\S+)", printed) == expected
+    assert re.search(rf"found {len(expected)} mistakes? in your {len(own)} moves", printed)
+
+
+def test_a_match_that_is_left_is_said_not_to_be_reviewed(play, capsys):
+    assert play("quit\n", "--judge search") == 0
+    assert "has not ended, so it is not reviewed" in capsys.readouterr().out
+
+
+def test_the_terminal_says_if_a_network_learned_another_game(play, capsys):
+    play("", "--rules little --coach pretrained")
+    assert "The coach pretrained has a network that learned another game" in capsys.readouterr().out

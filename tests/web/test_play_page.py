@@ -179,3 +179,31 @@ def test_the_header_has_the_rules_in_words_and_the_seats_say_you_and_partner():
 def test_the_owner_of_a_build_is_reminded_of_the_duty(rules, told):
     page = Page(Game.setup(["9H KC", "2S 7C"], "", [Build(9, "4H 5C", owner=0)], rules=rules))
     assert ("build of 9, you must capture it or build on it." in page.load()) == told
+
+
+@pytest.mark.parametrize(
+    ("role", "called"),
+    [("opponent", "Your opponent"), ("partner", "Your partner"), ("coach", "The coach")],
+)
+@pytest.mark.parametrize(("agent", "is_told"), [("pretrained-v1", True), ("pretrained-v2", False)])
+def test_the_page_says_whose_network_learned_another_game(role, called, agent, is_told):
+    page = Page(Game(Rules(partnerships=True), 4, seed=0), **{"partner": "greedy", role: agent})
+    told = re.findall(
+        r'"warning">(.*) has a network that learned another game: (.*?)\.', page.load()
+    )
+    assert told == [(f"{called} {agent}", "Classic Casino, for 4 players")] * is_told
+
+
+@pytest.mark.parametrize(
+    ("rules", "sides"),
+    [
+        (Rules(partnerships=True), ["seats 0 and 2", "you and partner"]),
+        (Rules(), ["seat 0", "seat 1", "seat 2", "you"]),
+    ],
+)
+def test_a_rounds_score_names_its_sides(rules, sides):
+    game = Game(rules, 4, seed=0)
+    while not game.rounds_played:
+        game.play(game.legal_moves()[-1])
+    scores = ", ".join(f"{game.scores[seat]} for {side}" for seat, side in enumerate(sides))
+    assert f"Score after round 1: {scores}" in plain(Page(game, seat=3).load())

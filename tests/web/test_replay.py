@@ -95,3 +95,13 @@ def test_a_networks_value_is_in_points_for_the_seat_that_it_names():
 def test_the_page_says_if_a_network_learned_another_game(agent, rules, players, learned):
     page = replay.replay_page(Game(rules, players, seed=0), "no move", agent)
     assert re.findall(r"learned another game: (.*?)\.", page) == learned
+
+
+def test_a_reviewed_replay_says_if_there_were_no_mistakes():
+    game = Game.setup(["KH", "2S"], "3C", stock_size=0, turn=0)
+    game.play("KH trails")
+    game.save("game.txt")
+    assert main(["replay", "game.txt"]) == 0
+    assert "The judge found" not in Path("game.html").read_text("utf-8")
+    assert main(["replay", "game.txt", "--judge", "search"]) == 0
+    assert "The judge found no mistakes in 1 move." in Path("game.html").read_text("utf-8")

@@ -107,3 +107,78 @@ def test_a_judge_is_checked_at_the_start_and_one_that_fails_can_be_asked_again()
     page = ended(judge="judge.py:Judge")
     assert "ZeroDivisionError" in page.send("review")["refusal"]
     assert page.send("review") == {"page": "review-1"}
+
+
+def test_earlier_matches_keep_their_sheets_and_can_be_reviewed_during_a_later_one():
+    page = ended(judge="search:worlds=2")
+    assert "Earlier matches" not in page.load().partition("</main>")[0]
+    sheet = re.search(r"<table>.*?</table>", page.load(), re.S)[0]
+    result = "You win" if page.game.winners == (1,) else "Seat 0 wins"
+    page.send("again", opponent=0)
+    earlier = page.load().partition('id="earlier"')[2].partition("</aside>")[0]
+    assert f"Match 1, against greedy: {result}" in earlier
+    assert sheet in earlier
+    assert 'data-review="1"' in earlier
+    assert reviewed(page, 1).count("<template data") == len(page.game.history) + 1
+    assert page.send("review", number=2) == {"refusal": "the match is still in play"}
+    for number in 0, 3:
+        assert "from 1 to 2" in page.send("review", number=number)["refusal"]
+
+
+def reviewed(page, number=1):
+    while "progress" in (reply := page.send("review", number=number)):
+        pass
+    return page.load(reply["page"])
+
+
+@pytest.mark.parametrize(
+    ("judge", "reason"),
+    [("search", "is stronger than the coach"), ("search:worlds=2", "values every move afresh")],
+)
+def test_a_hint_that_the_judge_faults_is_explained(judge, reason):
+    page = Page(Game(SHORT, seed=3), seat=1, coach="random", judge=judge)
+    match, followed = page.match, []
+    while not match.view.over:
+        number = len(match.view.history) + 1
+        if match.agent_to_move:
+            match.advance()
+            continue
+        hint = match.hint()
+        others = [move for move in match.view.legal_moves() if move != hint]
+        is_followed = number > 2 or not others
+        match.play(hint if is_followed else others[0])
+        followed += [number] * is_followed
+    frames = reviewed(page).split("<template data")[1:]
+    faulted = [move.number for move in review(page.game, judge=judge).moves if move.kind]
+    note = f"This was a hint from the coach, random. The judge {reason}"
+    noted = [number for number, frame in enumerate(frames, 1) if note in frame]
+    assert noted == [number for number in faulted if number in followed]
+    assert 0 < len(noted) < len(faulted)
+
+
+@pytest.mark.parametrize("lead", [0.05, 1])
+def test_a_review_counts_the_persons_mistakes_even_if_there_are_none(lead):
+    """The person always plays the first legal move, and this judge prefers the last."""
+    Path("judge.py").write_text(
+        "class Judge:\n    choose = id\n    def values(self, view, moves):\n"
+        "        moves = view.legal_moves()\n"
+        f"        return {{move: {lead} * (move == moves[-1]) for move in moves}}"
+    )
+    page = ended(judge="judge.py:Judge")
+    choices = sum(len(past.view(1).legal_moves()) > 1 for past in page.game.replay())
+    assert choices > 1
+    mistakes, shown = choices * (lead >= 0.1), reviewed(page)
+    assert f"The judge found {mistakes or 'no'} mistakes in your 4 moves." in shown
+    assert len(re.findall(r'class="own">.*class="mark', shown)) == mistakes
+
+
+def test_the_review_says_if_the_judges_network_learned_another_game():
+    shown = reviewed(ended(judge="champion:worlds=1,passes=1"))
+    assert re.search("The judge champion.* learned another game: Classic Casino", shown)
+
+
+def test_the_next_opponents_network_is_checked_against_the_game_too():
+    page = ended()
+    assert "learned another game" not in page.load()
+    page.send("again", opponent=list(page.series.opponents).index("pretrained"))
+    assert "Your opponent pretrained has a network that learned another game" in page.load()

@@ -2,11 +2,15 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import tyro
 
 from casino_agents.cli.flags import Flags
 from casino_agents.common.rule_settings import RuleSettings
+
+if TYPE_CHECKING:
+    from casino_agents.web.series import Series
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +28,8 @@ class Command(Flags, RuleSettings):
     coach: str = "search"
     """The agent that gives hints. It sees only what you see."""
     judge: str | None = None
-    """The agent that reviews a match on the page, in place of casino review's usual one."""
+    """The agent that reviews a match, in place of the usual one. In the terminal, giving it adds
+    a review at the end."""
     out: str | None = None
     """A new file for the first record. By default runs/play-1.txt, runs/play-2.txt and so on."""
     terminal: bool = False
@@ -36,13 +41,13 @@ class Command(Flags, RuleSettings):
 
     def run(self) -> None:
         import secrets
-        import shlex
 
-        from casino_agents.common.table import printable
         from casino_agents.web.series import Series
-        from casino_agents.web.terminal import play_in_terminal
-        from casino_env import Game
+        from casino_agents.web.terminal import play_in_terminal, review_in_terminal
+        from casino_env import CasinoError, Game
 
+        if self.terminal and self.port:
+            raise CasinoError("--terminal serves no page, so leave out --port")
         seed = secrets.randbits(63) if self.seed is None else self.seed
         game = Game(self.game_rules(), self.players, seed)
         series = Series(game, self.seat, self.agent, self.coach, self.partner, self.judge)
@@ -56,15 +61,15 @@ class Command(Flags, RuleSettings):
             try:
                 if self.terminal:
                     play_in_terminal(series.match)
+                    if self.judge is not None:
+                        review_in_terminal(series)
                 else:
                     self._announce(address)
                     server.serve_forever()
             finally:
-                series.match.close()
-                print()
-                for match in series.matches:
-                    record = printable(shlex.quote(str(match.record)))
-                    print(f"The match is saved. To watch it: casino replay {record}")
+                failures = _tell_of_records(series)
+        if failures:
+            raise CasinoError("; ".join(failures))
 
     def _announce(self, address: str) -> None:
         import threading
@@ -73,3 +78,24 @@ class Command(Flags, RuleSettings):
         print(f"Play at {address}\nCtrl-C ends the game.", flush=True)
         if self.browser:  # a text browser would not return until it had its page
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+
+def _tell_of_records(series: "Series") -> list[str]:
+    """Save every match, say where each is, and return the causes of those that failed."""
+    import shlex
+
+    from casino_agents.common.table import printable
+
+    series.save_records()
+    records, failures = [match.record for match in series.matches if match.record], []
+    print()
+    for number, record in enumerate(records, 1):
+        match = f"Match {number}" if len(records) > 1 else "The match"
+        if record.failure:
+            print(f"{match} could not be saved. To keep it, copy this record to a file:\n")
+            print(record.text)
+            failures.append(record.failure)
+        else:
+            path = printable(shlex.quote(str(record.path)))
+            print(f"{match} is saved. To watch it: casino replay {path}")
+    return failures

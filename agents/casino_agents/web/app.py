@@ -46,6 +46,7 @@ def make_app(series: Series, token: str) -> Flask:
     @app.get("/<key>/")
     def page(key: str) -> Response:
         with one_at_a_time:
+            series.save_records()  # so that what the page says of them is true
             return Response(play_page(series), headers=_HEADERS)
 
     @app.get("/<key>/review-<int:number>")
@@ -117,9 +118,10 @@ def _again(series: Series) -> Reply:
 
 
 def _review(series: Series) -> Reply:
-    review = series.review_further()
+    number = request.form.get("number", len(series.matches), type=int)
+    review = series.review_further(number)
     if review.is_done:
-        return {"page": f"review-{len(series.matches)}"}
+        return {"page": f"review-{number}"}
     return {"progress": f"Reviewing: {len(review.marks)} of {review.length} moves…"}
 
 

@@ -1,11 +1,5 @@
 """A match between a person and agents, which keeps its record up to date."""
 
-import os
-import sys
-from collections.abc import Iterable
-from itertools import count
-from pathlib import Path
-
 import numpy as np
 
 from casino_agents.common.plugins import one_line
@@ -13,9 +7,10 @@ from casino_agents.common.table import printable
 from casino_agents.players.contracts import Agent, require_can_play
 from casino_agents.players.registry import make_agent
 from casino_agents.players.team import require_partnerships
-from casino_agents.training.run import RUNS
+from casino_agents.web.other_games import other_game_warnings
+from casino_agents.web.record_file import RecordFile, RecordNames
 from casino_env import CasinoError, Game, IllegalMoveError, Move, View
-from casino_env.lowlevel import FilePath, as_move, as_path, require_integer
+from casino_env.lowlevel import as_move, require_integer
 
 
 class AgentFailedError(CasinoError):
@@ -42,13 +37,19 @@ def checked_choice(agent: Agent, name: str, game: Game) -> Move:
 
 
 class Match:
-    """Until it ends, all that it hands out comes from the person's `view`."""
+    """A person's match. Until it ends, all that a page shows of it comes from the person's `view`.
+
+    Attributes:
+        warnings: Sentences that say if an agent's network learned another game.
+        hints_played: The numbers, from 1, of the moves on which the person followed a hint.
+        record: The file that the match is saved in, after `start_record`.
+    """
 
     def __init__(
         self, game: Game, seat: int, opponent: str, coach: str, partner: str | None = None
     ) -> None:
         self.seat = require_integer("seat", seat, 0, game.players - 1)
-        self.opponent, self._coach_name, self._game = opponent, coach, game
+        self.opponent, self.coach, self._game = opponent, coach, game
         self._agents = agents_for(opponent, game, game.players, game.seed)
         self._names = [opponent] * game.players
         if partner is not None:
@@ -60,8 +61,17 @@ class Match:
             self._agents[self.partner_seat], self._names[self.partner_seat] = own, self.partner
         self._coach = agents_for(coach, game, 1, game.seed)[0]
         self._hint: Move | None = None
-        self.record: Path | None = None
-        self._warned = False
+        self.hints_played: set[int] = set()
+        self.record: RecordFile | None = None
+        cast = {f"Your opponent {opponent}": self._agents[(self.seat + 1) % game.players]}
+        if self.partner:
+            cast[f"Your partner {self.partner}"] = self._agents[self.partner_seat]
+        cast[f"The coach {coach}"] = self._coach
+        self.warnings = [
+            warning
+            for called, agent in cast.items()
+            for warning in other_game_warnings(agent, called, game)
+        ]
 
     @property
     def view(self) -> View:
@@ -94,54 +104,17 @@ class Match:
 
     def hint(self) -> Move:
         self.require_turn()
-        self._hint = self._hint or checked_choice(self._coach, self._coach_name, self._game)
+        self._hint = self._hint or checked_choice(self._coach, self.coach, self._game)
         return self._hint
 
     def _make(self, move: Move) -> None:
         self._game.play(move)
+        if move == self._hint:
+            self.hints_played.add(len(self._game.history))
         self._hint = None
-        if self.record is None:
-            return
-        try:
-            self._game.save(self.record)
-        except CasinoError as error:  # play goes on, and every move tries again
-            if not self._warned:
-                print(f"casino: warning: {error}", file=sys.stderr)
-            self._warned = True
+        if self.record:
+            self.record.save()
 
-    def start_record(self, out: FilePath | None, number: int = 1) -> Path:
-        """Keep the record in a new file. `number` counts the matches that were given this `out`."""
-        for path in _record_names(out, number):
-            try:
-                if not path.parent.exists():
-                    path.parent.mkdir(parents=True)
-                path.touch(exist_ok=False)
-            except OSError as error:
-                if isinstance(error, FileExistsError) and path.parent.is_dir():
-                    continue
-                cause = f"can't write the record {str(path)!r}: {error.strerror}"
-                raise CasinoError(cause) from None
-            self.record = path
-            self._game.save(path)
-            return path
-        raise CasinoError(f"{str(out)!r} exists already; name a new file for the record")
-
-    def close(self) -> None:
-        """Save once more. A record that can't be saved is printed, so that it isn't lost."""
-        try:
-            if self.record is not None:
-                self._game.save(self.record)
-        except CasinoError:
-            print(self._game.record())
-            raise
-
-
-def _record_names(out: FilePath | None, number: int) -> Iterable[Path]:
-    """The first that is free is used."""
-    if out is None:
-        return (RUNS / f"play-{later}.txt" for later in count(1))
-    if os.path.basename(out) in ("", "."):  # noqa: PTH119 (Path drops a "/")
-        raise CasinoError(f"the record needs a file's name, and {str(out)!r} has none")
-    path = as_path(out, "record")
-    numbered = (path.with_stem(f"{path.stem}-{later}") for later in count(number))
-    return [path] if number == 1 else numbered
+    def start_record(self, names: RecordNames) -> None:
+        """Keep the record in a new file from now on."""
+        self.record = RecordFile(self._game, names)

@@ -1,20 +1,15 @@
 """What an agent makes of the positions of a recorded game."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
-from casino_agents.players.composite import leaves_of
-from casino_agents.players.contracts import Agent, Player, reads_history
+from casino_agents.players.contracts import Agent, reads_history
 from casino_agents.web.match import checked_choice
-from casino_env import CasinoError, Game, Move, View, describe, encode
-from casino_env.lowlevel import headline, read_rules
-
-if TYPE_CHECKING:
-    from casino_agents.networks.base import Network
+from casino_agents.web.other_games import network_of
+from casino_env import CasinoError, Game, Move, describe, encode
 
 _MOST_PREFERENCES = 5
 
@@ -47,23 +42,6 @@ def opinion_of(agent: Agent, name: str, game: Game) -> Opinion:
     weights = np.exp(logits - logits.max())
     best = np.argsort(-weights, kind="stable")[:_MOST_PREFERENCES]
     preferences = {describe(legal[index]): float(weights[index] / weights.sum()) for index in best}
-    if (network := _network_of(agent, view)) and network.points:
+    if (network := network_of(agent, view)) and network.points:
         return Opinion(choice, preferences, network.margins(*arrays).item(), in_points=True)
     return Opinion(choice, preferences, value)
-
-
-def other_games_learned(agent: Agent, view: View) -> list[str]:
-    """In words, the games that the agent's networks learned in place of this one."""
-    networks = (_network_of(leaf, view) for leaf in leaves_of(agent))
-    others = []
-    for text, players in sorted({one.learned for one in networks if one and one.learned}):
-        rules = read_rules(text)
-        # How long a match lasts makes no other game.
-        alike = replace(rules, target=view.rules.target, max_rounds=view.rules.max_rounds)
-        if (alike, players) != (view.rules, view.players):
-            others.append(f"{headline(rules)}, for {players} players")
-    return others
-
-
-def _network_of(agent: Agent, view: View) -> "Network | None":
-    return agent.network_at(view) if isinstance(agent, Player) else None

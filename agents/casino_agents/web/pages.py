@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from casino_agents.common.table import printable
 from casino_agents.web.how_to_play import how_to_play
+from casino_agents.web.mistakes import is_mistake
 from casino_agents.web.rounds import with_builds
 from casino_env.lowlevel import SeatNames, counted, headline
 
@@ -40,6 +41,7 @@ _TEMPLATES.filters |= {
     "printable": printable,
     "counted": counted,
 }
+_TEMPLATES.tests["mistake"] = is_mistake
 
 
 def render(template: str, **facts: Any) -> str:

@@ -1,10 +1,13 @@
 """The play page, and the part of it that changes. Both are made from the person's `View` alone."""
 
+from functools import lru_cache
+
 from markupsafe import Markup
 
+from casino_agents.web.match import Match
 from casino_agents.web.pages import render, render_page
 from casino_agents.web.rounds import played_rounds
-from casino_agents.web.scoring import score_sheets
+from casino_agents.web.scoring import ScoreSheet, score_sheets
 from casino_agents.web.series import Series
 from casino_env.lowlevel import SeatNames, draw_table, duty_for, to_svg
 
@@ -32,7 +35,15 @@ def position_of(series: Series) -> Markup:
             step=len(view.history),
             rounds=rounds,
             sheets=sheets,
+            earlier=[(one, *_result_of(one)) for one in series.matches[:-1]],
             closing=next(turns[-1] for turns in reversed(rounds) if turns) if just_scored else None,
             duties={build: duty_for(view.rules, build) for build in owed},
         )
     )
+
+
+@lru_cache(maxsize=256)  # every later position shows it again
+def _result_of(ended: Match) -> tuple[str, list[ScoreSheet]]:
+    """Return who won a match that has ended, in words, and its score sheets."""
+    names = SeatNames(ended.view, ended.seat)
+    return names.status(), score_sheets(names, played_rounds(ended.view))

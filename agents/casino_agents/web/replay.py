@@ -1,12 +1,14 @@
 """A recorded game as one HTML page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup
 
 from casino_agents.web.match import agents_for
-from casino_agents.web.opinions import Opinion, opinion_of, other_games_learned
+from casino_agents.web.mistakes import mistakes_found
+from casino_agents.web.opinions import Opinion, opinion_of
+from casino_agents.web.other_games import other_game_warnings
 from casino_agents.web.pages import render_page
 from casino_agents.web.rounds import Turn, played_rounds
 from casino_agents.web.scoring import score_sheets
@@ -47,11 +49,21 @@ def replay_page(
     judge: str = "",
     first_move: int = 1,
     you: int | None = None,
+    notes: Mapping[int, str] | None = None,
+    warnings: Iterable[str] = (),
 ) -> str:
-    """Every position of `game` with all hands showing, and what `agent` would have done there.
+    """Return a page that shows every position of a game, with all hands face up.
 
-    `marks` are from a review by `judge`. The page opens at `first_move`. `you` is the seat of a
-    person who comes from the play page.
+    Args:
+        game: The game, which need not have ended.
+        title: The page's heading.
+        agent: The name of an agent whose choice is set beside each move.
+        marks: The moves of this game that a review has judged.
+        judge: The name of that review's judge.
+        first_move: The number of the move at which the page opens, from 1.
+        you: The seat of a person who comes from the play page.
+        notes: A remark to put under a move's judgement, by the move's number.
+        warnings: Sentences to show at every move.
     """
     require_short(game)
     rounds = played_rounds(game)
@@ -67,15 +79,18 @@ def replay_page(
         frames.append(
             Frame(picture, past.rounds_played, past.turn, past.builds, turn, opinion, mark)
         )
-    start, names = next(game.replay()), SeatNames(game, you)
-    can_ask = agents and not start.over
+    names = SeatNames(game, you)
+    if agent:
+        warnings = [*warnings, *other_game_warnings(agents[0], agent, game)]
     return render_page(
         "replay.html",
         names,
         title=title,
         agent=agent,
-        other_games=other_games_learned(agents[0], start.view(start.turn)) if can_ask else [],
+        warnings=warnings,
         judge=judge,
+        verdict=mistakes_found(by_number.values(), you),
+        notes=notes or {},
         first_move=first_move,
         frames=frames,
         definitions=Markup(writer.definitions()),

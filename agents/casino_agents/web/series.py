@@ -1,11 +1,11 @@
 """The matches that a person plays in a row, each with a record and a review of its own."""
 
-from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from casino_agents.web.match import Match
-from casino_env import CasinoError, Game
+from casino_agents.web.record_file import RecordNames
+from casino_env import Game
 from casino_env.lowlevel import MAX_SEED, FilePath, require_integer
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Series:
         self.matches = [Match(game, seat, opponent, coach, partner)]
         self.reviews: dict[int, MatchReview] = {}
         """By the match's number, from 1."""
-        self._first_seed, self._coach = game.seed, coach
-        self._out: FilePath | None = None
+        self._first_seed = game.seed
+        self._record_names = RecordNames(None)
         # A name is checked now, while the usual judge takes seconds to load and may not be needed.
         self._judge = None if judge is None else self._new_judge(judge)
 
@@ -59,8 +59,15 @@ class Series:
         return offered if first in offered else {first: "the one that you named"} | offered
 
     def start_record(self, out: FilePath | None) -> None:
-        self._out = out
-        self.match.start_record(out)
+        """Keep each match's record in a new file: the first in `out`, or by default in `runs`."""
+        self._record_names = RecordNames(out)
+        self.match.start_record(self._record_names)
+
+    def save_records(self) -> None:
+        """Write again each record that failed to save, or that is no longer in its file."""
+        for match in self.matches:
+            if match.record:
+                match.record.save()
 
     def play_again(self, choice: object) -> None:
         """Begin the next match, with the next seed. If that fails, the last one stays.
@@ -72,20 +79,20 @@ class Series:
         opponent = names[require_integer("the opponent", choice, 0, len(names) - 1)]
         seed = (self._first_seed + len(self.matches)) % (MAX_SEED + 1)
         game = Game(ended.rules, ended.players, seed)
-        match = Match(game, last.seat, opponent, self._coach, last.partner)
-        match.start_record(self._out, number=len(self.matches) + 1)
+        match = Match(game, last.seat, opponent, last.coach, last.partner)
+        match.start_record(self._record_names)
         self.matches.append(match)
-        with suppress(CasinoError):  # the record has then been printed, after a warning
-            last.close()
+        self.save_records()
 
-    def review_further(self) -> "MatchReview":
-        """Judge some more moves of the match that has ended."""
+    def review_further(self, number: int) -> "MatchReview":
+        """Judge some more moves of a match that has ended. Matches count from 1."""
         from casino_agents.web.match_review import MatchReview  # loads the arena and SciPy
 
-        game, number = self.match.ended_game(), len(self.matches)
+        match = self.matches[require_integer("the match", number, 1, len(self.matches)) - 1]
+        match.ended_game()  # refuses a match in play before the judge is loaded
         self._judge = self._judge or self._new_judge(None)
         # It is put back only if it goes well, so that one whose judge has failed begins anew.
-        review = self.reviews.pop(number, None) or MatchReview(game, self.match.seat, self._judge)
+        review = self.reviews.pop(number, None) or MatchReview(match, self._judge)
         review.go_on()
         self.reviews[number] = review
         return review

@@ -4,15 +4,19 @@ import io
 import sys
 from contextlib import suppress
 
+from casino_agents.common.progress import progress_bar
 from casino_agents.common.table import printable
 from casino_agents.web.match import Match
+from casino_agents.web.mistakes import is_mistake, mistakes_found
 from casino_agents.web.rounds import played_rounds
 from casino_agents.web.scoring import ScoreSheet, score_sheets
+from casino_agents.web.series import Series
 from casino_env import CasinoError, Move, TooManyMovesError, View
 from casino_env.lowlevel import SeatNames
 
 _MOST_LISTED = 60
 _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or quit."
+_COMPILING = "The first time an agent is used, its code may take a minute or two to compile."
 
 
 def play_in_terminal(match: Match) -> None:
@@ -20,7 +24,7 @@ def play_in_terminal(match: Match) -> None:
     print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
     if match.partner:
         print(f"Seat {match.partner_seat} is your partner, {printable(match.partner)}.")
-    print(_HELP)
+    print(*match.warnings, _COMPILING, _HELP, sep="\n", flush=True)
     if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
         with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late
             sys.stdin.reconfigure(errors="replace")
@@ -34,6 +38,28 @@ def play_in_terminal(match: Match) -> None:
         if after.rounds_played > before.rounds_played:
             print(_sheet_text(score_sheets(SeatNames(after), played_rounds(after))[-1]))
     print(_outcome(match))
+
+
+def review_in_terminal(series: Series) -> None:
+    """Have the judge review the last match, and print the person's mistakes."""
+    match, number = series.match, len(series.matches)
+    if not match.view.over:
+        print("\nThe match has not ended, so it is not reviewed. casino review takes its record.")
+        return
+    print("\nReviewing the match. The judge's code may have to compile first.", flush=True)
+    with progress_bar(wanted=True) as bar:
+        task = bar.add_task("moves", total=len(match.view.history))
+        while not (review := series.review_further(number)).is_done:
+            bar.update(task, completed=len(review.marks))
+    print(*review.warnings, mistakes_found(review.marks, match.seat), sep="\n")
+    notes = review.hint_notes()
+    for mark in review.marks:
+        if mark.seat == match.seat and is_mistake(mark):
+            lead = f"{mark.loss:.2f} ±{mark.loss_ci.high - mark.loss:.2f} points"
+            off_path = ", off the judge's path" * mark.off_path
+            print(f"Move {mark.number}, {mark.move}: {mark.best} is better by {lead}{off_path}.")
+            if mark.number in notes:
+                print(f"  {notes[mark.number]}")
 
 
 def _take_turn(match: Match) -> bool:

@@ -147,8 +147,12 @@ def test_every_control_does_its_job(page, serve):
     for place in "#scoring", "#onward":
         for wish in "Review the match", "Play again":
             finish(page, series)
-            if place == "#onward":
-                press(page, "Close")
+            if page.is_visible("#scoring") != (place == "#scoring"):
+                if place == "#onward":
+                    press(page, "Close")
+                else:  # the review dismissed the sheet, which a cookie remembers
+                    page.context.clear_cookies(name="casino-sheet-seen")
+                    page.reload()
             if wish == "Play again":
                 opponent = "random" if place == "#scoring" else "greedy"
                 option = page.locator(f"{place} option", has_text=opponent).get_attribute("value")
@@ -165,10 +169,16 @@ def test_every_control_does_its_job(page, serve):
                     re.compile("You: .*better by", re.S)
                 )
                 page.click("#leave")
-                expect(page.locator("#scoring")).to_be_visible()
+                expect(page.locator("#onward")).to_be_visible()
+                assert not page.is_visible("#scoring")
                 controls.seen = seen  # the replay page has a tour of its own
-    assert len({match.record for match in series.matches}) == 3
-    assert controls.unused() == {"Build 3"}
+    seen = set(controls.seen)
+    page.get_by_text("Match 1, against greedy").click()
+    assert_sound(page)
+    press(page, "Review match 1")
+    expect(page.locator("header")).to_contain_text("Review of match 1")
+    assert len({match.record.path for match in series.matches}) == 3
+    assert seen - controls.used == {"Build 3", "Review match 2"}
 
 
 def finish(page, series):
@@ -310,3 +320,69 @@ def test_the_list_of_moves_stays_where_it_is_being_read(page, serve):
     page.wait_for_selector(f"[data-step='63']{YOUR_TURN}")
     assert top_of(page, "#log li:last-child") == pytest.approx(oldest, abs=2)
     assert page.is_visible("details table")
+
+
+def last_move(target):
+    """Seat 0 ends the round by trailing its king."""
+    rules = Rules.preset("standard", target=target)
+    return Game.setup(["KC", ""], "3C", rules=rules, stock_size=0, turn=0, last_capturer=0)
+
+
+def test_a_second_tap_on_the_last_move_presses_nothing_on_the_score_sheet(page, serve):
+    page.set_viewport_size({"width": 375, "height": 553})
+    address, series = serve(last_move(target=1))
+    open_past_the_lesson(page, address)
+    page.evaluate("() => { window.held = []; setTimeout = (task) => void held.push(task); }")
+    pick(page, "KC")
+    press(page, "Trail")
+    expect(page.locator("#scoring")).to_be_visible()
+    again = page.locator("#scoring [value=again]")
+    again.click(force=True)
+    assert page.is_visible("#scoring")
+    assert len(series.matches) == 1
+    page.evaluate("held.at(-1)()")
+    again.click()
+    expect(page.locator("#earlier")).to_contain_text("Match 1, against greedy: You win")
+
+
+def test_a_dismissed_score_sheet_stays_shut_and_the_next_one_opens(page, serve):
+    address, series = serve(last_move(target=21))
+    open_past_the_lesson(page, address)
+    page.route("**/advance", lambda route: route.fulfill(json={}))  # nobody begins the next round
+    pick(page, "KC")
+    press(page, "Trail")
+    expect(page.locator("#scoring")).to_be_visible()
+    page.reload()
+    press(page, "Next round")
+    page.wait_for_function("() => document.cookie.includes('sheet-seen')")
+    page.reload()
+    assert page.locator("#scoring").count() == 1
+    assert not page.is_visible("#scoring")
+    finish(page, series)
+    assert page.is_visible("#scoring")
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (375, 553), (700, 360)])
+def test_all_of_a_long_refusal_is_in_view(page, serve, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    open_past_the_lesson(page, serve(Game(seed=73))[0])
+    pick(page, "4H", "4D")
+    press(page, "Build")
+    expect(page.locator(".refusal")).to_contain_text("a value that is held")
+    text, box = (page.locator(part).bounding_box() for part in ("#notice", "#message"))
+    assert text["y"] + text["height"] <= min(box["y"] + box["height"], size[1])
+
+
+def test_a_long_wait_for_a_review_is_explained(page, serve):
+    open_past_the_lesson(page, serve(last_move(target=1))[0])
+    pick(page, "KC")
+    press(page, "Trail")
+    expect(page.locator("#scoring")).to_be_visible()
+    held = []
+    page.route("**/review", lambda route: held.append(route))
+    press(page, "Review the match")
+    expect(page.locator("#slow")).to_contain_text("may take a minute or two to compile")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].fulfill(json={"refusal": "No judge."})
+    expect(page.locator("#message")).to_have_text("No judge.")

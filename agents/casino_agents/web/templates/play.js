@@ -1,5 +1,8 @@
 // The server draws every position and judges every move. This only gathers the clicks.
 const PAUSE = 900; // milliseconds in which to see a move, before an agent makes the next
+const DOUBLE_TAP = 600; // milliseconds for which a new score sheet ignores taps
+const PATIENCE = 2500; // milliseconds after which a wait is explained
+const SLOW = "Still working. The first time an agent is used, its code may take a minute or two to compile.";
 const AGENT_TRIES = 3;
 const main = one("main");
 const items = () => all("[data-hand], [data-table]");
@@ -7,6 +10,8 @@ const isPicked = (item) => item.getAttribute("aria-pressed") === "true";
 const picked = (place) => all(`[data-${place}]`).filter(isPicked).map((item) => item.dataset[place]);
 const isBusy = () => main.getAttribute("aria-busy") === "true";
 const mayMove = () => main.dataset.state === "yours" && !isBusy();
+const hasCookie = (cookie) => document.cookie.split("; ").includes(cookie);
+const sheetSeen = () => `casino-sheet-seen=${main.dataset.match}.${main.dataset.step}`;
 // Each part of the page as the server last sent it.
 const sent = new Map(all("[data-part]").map((part) => [part.id, part.innerHTML]));
 let hint = null; // until another card is picked
@@ -24,9 +29,14 @@ function tell(html, refused = false, buttons = {}) {
   leadTo(made[0]);
 }
 
+// On a small screen the message may lie outside the part of the page that is in view.
+function revealMessage() {
+  one("#message").scrollIntoView({ block: "nearest" });
+}
+
 // Moves the focus to where the game goes on, unless the person is reading something else.
 function leadTo(control) {
-  const isElsewhere = one("dialog[open]") || document.activeElement.closest("#log, #sheets");
+  const isElsewhere = one("dialog[open]") || document.activeElement.closest("#log, #sheets, #earlier");
   if (usesKeyboard && !isElsewhere) control?.focus();
 }
 
@@ -38,7 +48,7 @@ function whyNot(kind) {
 
 function offerMoves() {
   for (const button of all("[data-kind]")) enable(button, mayMove() && !whyNot(button.dataset.kind));
-  for (const button of all(".onward button, #choices button")) enable(button, !isBusy());
+  for (const button of all(".onward button, #choices button, [data-review]")) enable(button, !isBusy());
   enable(one("#hint"), mayMove());
 }
 
@@ -46,12 +56,20 @@ async function send(wish, fields = {}) {
   const { match, step } = main.dataset;
   main.setAttribute("aria-busy", true);
   offerMoves();
-  const reply = await ask(wish, { match, step, ...fields }, () =>
-    tell("The game doesn't answer. Trying again… Is casino play still running?", true),
-  );
+  const slowTimer = setTimeout(() => (one("#slow").textContent = SLOW), PATIENCE);
+  const endTheWait = () => {
+    clearTimeout(slowTimer);
+    one("#slow").textContent = "";
+  };
+  const reply = await ask(wish, { match, step, ...fields }, () => {
+    endTheWait();
+    tell("The game doesn't answer. Trying again… Is casino play still running?", true);
+  });
+  endTheWait();
   main.setAttribute("aria-busy", false);
   if (reply.position) show(reply.position);
   if (reply.refusal || reply.notice) tell(reply.refusal ?? reply.notice, "refusal" in reply);
+  if (reply.refusal || reply.values) revealMessage();
   offerMoves();
   return reply;
 }
@@ -79,8 +97,19 @@ function begin() {
   tell(sent.get("notice"));
   for (const item of main.dataset.state === "yours" ? items() : []) makePickable(item);
   offerMoves();
-  one("#scoring")?.showModal();
+  if (!hasCookie(sheetSeen())) openSheet(one("#scoring"));
   goOn();
+}
+
+function openSheet(sheet) {
+  if (!sheet) return;
+  // Without a path, the cookie belongs to this page's address alone.
+  const seen = sheetSeen();
+  sheet.onclose = () => (document.cookie = `${seen}; samesite=strict`);
+  // The sheet opens under the finger that made the last move, whose second tap must press nothing.
+  sheet.classList.add("settling");
+  setTimeout(() => sheet.classList.remove("settling"), DOUBLE_TAP);
+  sheet.showModal();
 }
 
 function goOn() {
@@ -139,12 +168,12 @@ async function askForHint() {
   leadTo(one(`[data-kind=${hint.kind}]`));
 }
 
-async function review() {
-  let reply = { progress: "Reviewing…" };
-  while (reply.progress) {
-    tell(reply.progress);
-    reply = await send("review");
-  }
+async function review(number) {
+  tell("Starting the review…");
+  revealMessage();
+  let reply;
+  while ((reply = await send("review", { number })).progress) tell(reply.progress);
+  goOn(); // an agent in the match in play has been waiting
   if (!reply.page) return;
   tell(sent.get("notice"));
   location.assign(reply.page);
@@ -153,19 +182,22 @@ async function review() {
 // A cookie, unlike local storage, outlasts the change of port from one casino play to the next.
 function teachUnlessSeen() {
   const seen = `casino-rules-seen=${one("#lesson").dataset.rules}`;
-  if (!document.cookie.split("; ").includes(seen)) one("#lesson").showModal();
+  if (!hasCookie(seen)) one("#lesson").showModal();
   document.cookie = `${seen}; path=/; max-age=31536000; samesite=strict`;
 }
 
 for (const button of all("[data-kind]")) button.onclick = () => move(button.dataset.kind);
 one("#hint").onclick = askForHint;
+one("#earlier").onclick = ({ target }) => {
+  if (target.dataset.review && !isBusy()) review(target.dataset.review);
+};
 main.onchange = ({ target }) => all(".onward select").forEach((select) => (select.value = target.value));
 main.onsubmit = (event) => {
   if (!event.target.matches(".onward")) return;
   event.preventDefault();
   if (isBusy()) return;
   one("#scoring").close();
-  if (event.submitter.value === "review") return review();
+  if (event.submitter.value === "review") return review(main.dataset.match);
   tell("Shuffling…");
   send("again", { opponent: event.target.opponent.value });
 };
