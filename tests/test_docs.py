@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from casino_agents.cli import COMMANDS
-from tests.releases.interface import imports_of_the_manual
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -67,8 +66,18 @@ def exports_of(module):
     return set(re.findall(r"\w+", "".join(re.findall(r"__all__ = \[(.*?)\]", source, re.DOTALL))))
 
 
+def imports_of_the_manual():
+    """Every dotted path that the manual, the examples and the notebooks import or name."""
+    files = [*PAGES, *ROOT.glob("examples/*.py"), *ROOT.glob("notebooks/*.ipynb")]
+    text = "\n".join(file.read_text("utf-8") for file in files)
+    paths = set(re.findall(r"\bcasino_(?:env|agents)(?:\.\w+)+", text))
+    for module, names in re.findall(r"from (casino_[\w.]+) import ([\w, ]+)", text):
+        paths |= {f"{module}.{name.strip()}" for name in names.split(",")}
+    return paths
+
+
 def test_the_manual_uses_only_public_modules():
-    paths = imports_of_the_manual(ROOT) - {"casino_env.lowlevel", *PUBLIC_MODULES}
+    paths = imports_of_the_manual() - {"casino_env.lowlevel", *PUBLIC_MODULES}
     assert [path for path in paths if path.rpartition(".")[0] not in PUBLIC_MODULES] == []
 
 

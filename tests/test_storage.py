@@ -12,7 +12,7 @@ from casino_agents.arena.benchmark import benchmark
 from casino_agents.experiments import grid
 from casino_env import CasinoError
 from casino_env.errors import CasinoWarning
-from tests.releases.samples import EXPERIMENT
+from tests.releases import FOLDER
 from tests.support.arena_agents import Trailer
 from tests.support.training import tiny_run
 
@@ -29,7 +29,7 @@ WRITERS = {
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("plan.toml").write_text(EXPERIMENT)
+    Path("plan.toml").write_text((FOLDER / "593cb3d/stored/experiment.toml").read_text())
 
 
 def error_of(writer):

@@ -32,10 +32,10 @@ from casino_agents.training.settings import TrainRequest, values_of
 from casino_agents.training.stored_settings import settings_text
 from casino_env import BatchEnv, CasinoError, Game, Move, Rules
 from tests.fuzz import arrays
-from tests.releases import RELEASES
+from tests.releases import FOLDER
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-STORED = RELEASES[0] / "stored"
+STORED = FOLDER / "593cb3d" / "stored"
 
 
 class Target(NamedTuple):

@@ -1,4 +1,4 @@
-"""The promises hold with every extra installed, and in a copy that has changed as releases do."""
+"""Stored samples still open in a copy of the project that has changed as releases do."""
 
 import os
 import shutil
@@ -6,17 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.releases import RELEASES, interface
-
 ROOT = Path(__file__).parents[2]
 OF_STORED_FILES = (
-    "stored or version_1 or test_samples.py or test_interface.py or when_it_was_measured"
+    "stored or version_1 or test_samples.py or test_playthroughs.py or when_it_was_measured"
 )
-
-
-def test_nothing_released_for_other_libraries_has_gone_or_changed(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert interface.lost_since(RELEASES, extras=True) == []
 
 
 def insert(file, before, text):

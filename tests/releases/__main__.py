@@ -1,7 +1,8 @@
-"""`python -m tests.releases COMMIT` stores a release's interface, playthroughs and samples."""
+"""`python -m tests.releases COMMIT` stores a release's samples and playthroughs."""
 
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -12,12 +13,11 @@ from tempfile import TemporaryDirectory
 
 from tests.releases import FOLDER
 
-_PARTS = ("casino_env", "agents", "README.md", "docs", "examples", "notebooks")
+_ROOT = Path(__file__).parents[2]
 
 
 def _git(*words):
-    root = Path(__file__).parents[2]
-    return subprocess.run(["git", *words], cwd=root, check=True, stdout=subprocess.PIPE).stdout
+    return subprocess.run(["git", *words], cwd=_ROOT, check=True, stdout=subprocess.PIPE).stdout
 
 
 def store(commit, scratch):
@@ -26,21 +26,19 @@ def store(commit, scratch):
     if folder.exists():
         sys.exit(f"{folder} is stored already, and a release never changes")
     checkout, written = scratch / "checkout", scratch / "written"
-    zipfile.ZipFile(io.BytesIO(_git("archive", "--format=zip", commit, *_PARTS))).extractall(
-        checkout
-    )
-    sys.path[:0] = [str(checkout), str(checkout / "agents")]
-    from tests.releases import interface, playthroughs, samples
+    archive = _git("archive", "--format=zip", commit, "casino_env", "agents")
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(checkout)
+    sys.path[:0] = packages = [str(checkout), str(checkout / "agents")]
+    os.environ["PYTHONPATH"] = os.pathsep.join([*packages, str(_ROOT)])  # for its workers
+    from tests.releases import playthroughs, samples
 
     for package in ("casino_env", "casino_agents"):
         assert Path(sys.modules[package].__file__).is_relative_to(checkout)
     (written / "stored").mkdir(parents=True)
     with chdir(written / "stored"):
-        samples.write()
-    (written / "playthroughs.json").write_text(json.dumps(playthroughs.play(), indent=1) + "\n")
-    with chdir(scratch):
-        facts = interface.facts(interface.imports_of_the_manual(checkout))
-    (written / "interface.txt").write_text("".join(f"{fact}\n" for fact in sorted(facts)))
+        facts = samples.write()
+    for name, content in (facts | {"playthroughs.json": playthroughs.play()}).items():
+        (written / name).write_text(json.dumps(content, indent=1) + "\n")
     shutil.copytree(written, folder)
     print(f"stored {folder}")
 

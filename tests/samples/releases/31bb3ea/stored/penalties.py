@@ -1,0 +1,2 @@
+def squared_distance(a, b):
+    return (a - b) ** 2
