@@ -16,7 +16,6 @@ from casino_env.lowlevel import SeatNames
 
 _MOST_LISTED = 60
 _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or quit."
-_COMPILING = "The first time an agent is used, its code may take a minute or two to compile."
 
 
 def play_in_terminal(match: Match) -> None:
@@ -24,7 +23,7 @@ def play_in_terminal(match: Match) -> None:
     print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
     if match.partner:
         print(f"Seat {match.partner_seat} is your partner, {printable(match.partner)}.")
-    print(*match.warnings, _COMPILING, _HELP, sep="\n", flush=True)
+    print(*match.warnings, _HELP, sep="\n")
     if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
         with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late
             sys.stdin.reconfigure(errors="replace")
@@ -46,7 +45,7 @@ def review_in_terminal(series: Series) -> None:
     if not match.view.over:
         print("\nThe match has not ended, so it is not reviewed. casino review takes its record.")
         return
-    print("\nReviewing the match. The judge's code may have to compile first.", flush=True)
+    print("\nReviewing the match.", flush=True)
     with progress_bar(wanted=True) as bar:
         task = bar.add_task("moves", total=len(match.view.history))
         while not (review := series.review_further(number)).is_done:
