@@ -79,6 +79,7 @@ from casino_env.rules.options import (
     MAX_MOVES,
     MAX_PLAYERS,
     MIN_PLAYERS,
+    PRESETS,
     as_rules,
     deck_of,
     moves_per_round,
@@ -131,7 +132,7 @@ from casino_env.encoding.draft import Draft, action_id, history_of, observe_seat
 from casino_env.encoding.history import pack_pasts
 from casino_env.encoding.validation import CHOOSING, PLAYING_ON, VALUING, field_at, require_readable
 from casino_env.envs import aec_kernels
-from casino_env.envs.batch_arrays import numbers_between, whole_numbers
+from casino_env.envs.batch_arrays import flags, numbers_between, whole_numbers
 from casino_env.envs.rendering import Renderer
 from casino_env.envs.rewards import MARGIN, pay_for_round
 from casino_env.envs.settings import ENVIRONMENT_VERSION, reset_options

@@ -72,7 +72,7 @@ def train(steps, seed, workers):
             vf_clip_param=100,
             use_kl_loss=False,
         )
-        .debugging(seed=seed)  # without it, every environment would play the same shuffles
+        .debugging(seed=seed)
         .build_algo()
     )
     for _ in range(0, steps, BATCH):

@@ -20,7 +20,13 @@ GAMES, STEPS_A_ROUND, MINIBATCH = 256, 24, 512
 def make_env(seed):
     # TorchRL learns the shapes of the infos by taking random actions, which ignore the mask.
     settings = {"episode": "round", "reward": "dense", "picks": False, "illegal": "forfeit"}
-    games = gymnasium.make_vec("casino_agents:Casino-v0", GAMES, opponent="greedy", **settings)
+    games = gymnasium.make_vec(
+        "casino_agents:Casino-v0",
+        GAMES,
+        opponent="greedy",
+        autoreset_mode=gymnasium.vector.AutoresetMode.SAME_STEP,  # TorchRL refuses the default
+        **settings,
+    )
     env = GymWrapper(games, categorical_action_encoding=True)
     env.set_seed(seed)
     return env

@@ -219,3 +219,20 @@ def test_a_copy_made_in_mid_move_plays_on_alike_and_apart(copier, threads):
     assert step.action_mask[:, FINISH].any()
     played = list(run(copier(batch), step, 100))
     assert all(map(same, played, run(batch, step, 100)))
+
+
+def test_some_games_are_reset_while_the_others_go_on():
+    batch, restarting = (
+        BatchEnv(3, 0, rules="micro", episode="round", picks=False, restart=one)
+        for one in (False, True)
+    )
+    for one in batch, restarting:
+        list(run(one, one.reset(), 6))
+    assert batch.over.all()
+    step = batch.reset_games([2])
+    assert batch.over.tolist() == [True, True, False]
+    assert step.action_mask.any(axis=1).tolist() == [False, False, True]
+    assert batch.seeds[2] == restarting.seeds[2]
+    batch.reset_games([1, 0], seeds=[5, 6])
+    assert batch.game(1).record() == Game("micro", seed=5, episode="round").record()
+    assert batch.seeds.tolist() == [6, 5, restarting.seeds[2]]

@@ -120,6 +120,9 @@ WRONG_BATCHES = {
     "restart must be true or false": lambda: BatchEnv(4, restart=None),
     "choose from classic": lambda: BatchEnv(4, rules="poker"),
     "choose from win, margin, dense": lambda: BatchEnv(4, reward="points"),
+    "call batch.history()": lambda: BatchEnv(4, history=True),
+    "games must be from 0 to 3, not 4": lambda: started()[0].reset_games([4]),
+    "seeds must have shape (1,)": lambda: started()[0].reset_games([0], seeds=[1, 2]),
     "call reset() before": lambda: BatchEnv(1).step([0]),
 }
 

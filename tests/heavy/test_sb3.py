@@ -27,7 +27,8 @@ def test_the_stock_policy_finds_the_masks_of_one_game():
 
 @pytest.mark.parametrize("settings", [{"episode": "round"}, {"rules": Rules(max_rounds=1)}])
 def test_the_vec_env_plays_as_gymnasiums_vector(settings):
-    ours, theirs = VecMonitor(CasinoVecEnv(4, **settings)), gymnasium.make_vec(ID, 4, **settings)
+    ours = VecMonitor(CasinoVecEnv(4, **settings))
+    theirs = gymnasium.make_vec(ID, 4, autoreset_mode="SameStep", **settings)
     ours.seed(3)
     assert (ours.reset() == theirs.reset(seed=3)[0]).all()
     endings = 0
@@ -54,3 +55,8 @@ def test_the_stock_policy_for_dicts_takes_the_history():
     games = VecMonitor(CasinoVecEnv(4, rules="tiny", episode="round", history=True))
     model = MaskablePPO("MultiInputPolicy", games, n_steps=16, n_epochs=1, seed=0).learn(64)
     assert model.ep_info_buffer
+
+
+def test_games_that_restart_a_step_later_are_refused():
+    with pytest.raises(CasinoError, match="restart in the same step"):
+        CasinoVecEnv(2, autoreset_mode="NextStep")

@@ -3,15 +3,19 @@
 import copy
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import vector as wrappers
 
 import casino_env
 from casino_agents import make_agent
 from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
+from tests.support.checks import refused
 
 ID = "casino_agents:Casino-v0"
 PARTNERS = Rules.preset("standard", partnerships=True)
@@ -183,8 +187,8 @@ def test_asks_for_a_reset_first(make):
         make(ID).step([0])
 
 
-def test_a_vector_pays_each_episode_its_margin_and_restarts_at_once():
-    envs = gymnasium.make_vec(ID, 16, episode="round", reward="dense")
+def test_a_vector_pays_each_episode_its_margin_and_can_restart_at_once():
+    envs = gymnasium.make_vec(ID, 16, episode="round", reward="dense", autoreset_mode="SameStep")
     observations, info = envs.reset(seed=0)
     generator, returns, seats = np.random.default_rng(0), np.zeros(16), []
     for _ in range(120):
@@ -230,15 +234,128 @@ def test_a_vector_takes_the_render_mode_none_and_no_other():
         gymnasium.make_vec("casino_agents:Casino-v0", 2, render_mode="ansi")
 
 
-def test_observation_wrappers_work_on_the_sync_vector():
-    games = gymnasium.make_vec("casino_agents:Casino-v0", 2, "sync", episode="round")
-    games = gymnasium.wrappers.vector.NormalizeObservation(games)
-    _, infos = games.reset(seed=0)
-    endings = 0
-    for _ in range(60):
-        _, _, terminated, _, infos = games.step(infos["action_mask"].argmax(axis=1))
-        endings += terminated.sum()
-    assert endings == 4
+def test_gymnasiums_statistics_log_each_episodes_margin_and_length():
+    games = gymnasium.make_vec(ID, 16, episode="round", reward="dense")
+    games = wrappers.RecordEpisodeStatistics(games)
+    (_, info), generator = games.reset(seed=0), np.random.default_rng(0)
+    decisions, endings = np.zeros(16), 0
+    for _ in range(120):
+        decisions += info["action_mask"].any(axis=1)
+        seen, _, ended, _, info = games.step(any_legal(info["action_mask"], generator))
+        for game in np.flatnonzero(ended):
+            scores = 21 * seen[game].view(casino_env.OBSERVATION)["scores"][0]
+            assert info["episode"]["r"][game] == pytest.approx(scores[0] - scores[1], abs=1e-4)
+            assert info["episode"]["l"][game] == decisions[game]
+            decisions[game], endings = 0, endings + 1
+    assert endings >= 48
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # in Gymnasium's own Box
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        wrappers.NormalizeObservation,
+        wrappers.FlattenObservation,
+        partial(wrappers.DtypeObservation, dtype=np.float64),
+        wrappers.NormalizeReward,
+    ],
+)
+def test_gymnasiums_wrappers_give_what_they_give_on_its_own_vector(wrap):
+    settings = {"rules": "tiny", "episode": "round", "reward": "dense"}
+    ours, theirs = (wrap(gymnasium.make_vec(ID, 3, mode, **settings)) for mode in (None, "sync"))
+    (_, info), _ = ours.reset(seed=[4, 5, 6]), theirs.reset(seed=[4, 5, 6])
+    for _ in range(20):
+        actions = info["action_mask"].argmax(axis=1)
+        (*found, info), expected = ours.step(actions), theirs.step(actions)
+        for one, other in zip(found, expected[:4], strict=True):
+            np.testing.assert_allclose(one, other, rtol=1e-5)
+
+
+def assert_same_info(ours, theirs):
+    """Gymnasium leaves the entries of unmarked games at 0."""
+    for key in (key for key in theirs if not key.startswith("_")):
+        marked = theirs[f"_{key}"]
+        assert ours[f"_{key}"][marked].all()
+        if key == "final_info":
+            assert_same_info(ours[key], theirs[key])
+        else:
+            np.testing.assert_equal(list(ours[key][marked]), list(theirs[key][marked]))
+    assert ours.keys() == theirs.keys()
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rules": "tiny", "episode": "round", "reward": "dense", "history": True},
+        {"rules": Rules.preset("micro", max_rounds=2), "players": 3, "illegal": "forfeit"},
+    ],
+)
+def test_a_vector_plays_as_gymnasiums_vector_of_single_games(mode, settings):
+    ours = gymnasium.make_vec(ID, 4, opponent="random", autoreset_mode=mode, **settings)
+    theirs = gymnasium.make_vec(
+        ID, 4, "sync", {"autoreset_mode": mode}, opponent="random", **settings
+    )
+    assert ours.metadata["autoreset_mode"] is mode
+    seeds, generator, endings = [7, 8, 7, 2**100], np.random.default_rng(0), 0
+    found, expected = ours.reset(seed=seeds), theirs.reset(seed=seeds)
+    assert ours.np_random_seed == theirs.np_random_seed
+    for _ in range(30):
+        np.testing.assert_equal(found[0], expected[0])
+        actions = any_legal(found[-1]["action_mask"], generator)
+        if "illegal" in settings:
+            actions[generator.random(4) < 0.1] = 573
+        found, expected = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(found[:4], expected[:4])
+        assert_same_info(found[4], expected[4])
+        endings += (ended := found[2] | found[3]).sum()
+        if mode is AutoresetMode.DISABLED and ended.any():
+            found, expected = (one.reset(options={"reset_mask": ended}) for one in (ours, theirs))
+            assert_same_info(found[1], expected[1])
+    assert endings > 12
+
+
+def test_a_games_shuffles_depend_on_neither_the_play_nor_a_neighbouring_seed():
+    def shuffles(seed, choose):
+        games = gymnasium.make_vec(ID, 4, episode="round")
+        games.reset(seed=seed)
+        found = [[] for _ in range(4)]
+        for _ in range(100):
+            _, _, ended, _, _ = games.step(choose(games.action_masks()))
+            for game in np.flatnonzero(ended):
+                found[game].append(games._table.batch.seeds[game])
+        return [seeds[:2] for seeds in found]
+
+    generator = np.random.default_rng(0)
+    first = shuffles(0, lambda masks: masks.argmax(axis=1))
+    assert first == shuffles(0, lambda masks: any_legal(masks, generator))
+    assert len({*np.ravel([first, shuffles(1, lambda masks: masks.argmax(axis=1))])}) == 16
+
+
+def test_a_list_of_seeds_may_leave_some_games_unseeded():
+    games, again = (gymnasium.make_vec(ID, 3) for _ in range(2))
+    seen, other = (one.reset(seed=[1, None, None])[0] for one in (games, again))
+    assert (seen == other).all(axis=1).tolist() == [True, False, False]
+    assert (again.reset(seed=games.np_random_seed)[0] == seen).all()
+
+
+def test_a_vector_explains_bad_seeds_modes_and_masks():
+    with refused("unknown autoreset_mode 'same_step'"):
+        gymnasium.make_vec(ID, autoreset_mode="same_step")
+    games = gymnasium.make_vec(ID, 2, illegal="forfeit", autoreset_mode=AutoresetMode.DISABLED)
+    with refused("call reset() before"):
+        games.reset(options={"reset_mask": np.array([True, False])})
+    with refused("one for each of the 2 games, not 3"):
+        games.reset(seed=[1, 2, 3])
+    for seed in (-1, [0, 1.5], True):
+        with refused("seed must be a whole number from 0 up"):
+            games.reset(seed=seed)
+    games.reset(seed=0)
+    with refused("reset_mask must be booleans"):
+        games.reset(options={"reset_mask": [0, 1]})
+    games.step([573, 573])
+    with refused("the episode of game 0 is over"):
+        games.step([0, 0])
 
 
 @pytest.mark.filterwarnings("ignore:.*maximum and minimum values are equal")
@@ -252,7 +369,8 @@ def test_with_the_history_an_observation_is_a_dict():
 
 
 def test_a_vector_gives_the_last_history_of_each_episode():
-    games = gymnasium.make_vec(ID, 3, rules="tiny", episode="round", history=True)
+    settings = {"rules": "tiny", "episode": "round", "autoreset_mode": AutoresetMode.SAME_STEP}
+    games = gymnasium.make_vec(ID, 3, history=True, **settings)
     (seen, info), generator, endings = games.reset(seed=0), np.random.default_rng(0), 0
     for _ in range(12):
         assert games.observation_space.contains(seen)

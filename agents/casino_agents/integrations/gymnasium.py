@@ -1,11 +1,13 @@
 """`Casino-v0`: one seat against agents, as a Gymnasium environment and as a vector of them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -14,15 +16,17 @@ from casino_agents.players.registry import Entry
 from casino_agents.rollouts.one_seat import OneSeat
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.lowlevel import (
+    FIRST_DERIVED_SEED,
     MAX_SEED,
     Array,
     Renderer,
     action_id,
     action_space,
-    check_seed,
+    flags,
     observation_space,
     require_choice,
     reset_options,
+    shown,
     unknown,
 )
 
@@ -30,7 +34,6 @@ Info = dict[str, Any]
 Opponent = Entry | Sequence[Entry]
 
 _SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history")
-_FIRST_TRAINING_SEED = 1 << 62
 
 
 class _KeywordError(CasinoError, TypeError):
@@ -45,18 +48,28 @@ def _check_keywords(settings: dict[str, Any], *others: str) -> None:
             raise _KeywordError(f"{cause} (unexpected keyword argument {name!r})")
 
 
-def _check_options(options: Info | None) -> None:
+def _checked_options(options: Info | None) -> Mapping[str, Any]:
     given = reset_options(options, known=("game", "reset_mask"))
     if "game" in given:
         raise CasinoError("Casino-v0 always shuffles anew; only casino_env.env goes on from a game")
-    if "reset_mask" in given:
-        raise CasinoError("games restart by themselves, and can't be reset one by one")
+    return given
+
+
+def _checked_seed(seed: object) -> int | None:
+    """There is no upper limit, since Gymnasium's own `np_random_seed` has 128 bits."""
+    if seed is None:
+        return None
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise CasinoError(f"seed must be a whole number from 0 up, or None, not {shown(seed)}")
+    return int(seed)
 
 
 def _one_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> OneSeat:
     entrants = enter([opponent])
-    agents, names = [one.agent for one in entrants], [one.label for one in entrants]
-    return OneSeat(batch, agents, names, history)
+    # A name that is listed twice is one agent, so that a mixture draws once for two partners.
+    named = {one.name: one.agent for one in entrants if one.name}
+    agents = [named[one.name] if one.name else one.agent for one in entrants]
+    return OneSeat(batch, agents, [one.label for one in entrants], history)
 
 
 def _observation_space(history: bool) -> gymnasium.Space[Any]:
@@ -67,7 +80,18 @@ def _observation_space(history: bool) -> gymnasium.Space[Any]:
 
 
 def _shuffle_seeds(generator: np.random.Generator, games: int) -> Array:
-    return generator.integers(_FIRST_TRAINING_SEED, MAX_SEED, games)
+    return generator.integers(FIRST_DERIVED_SEED, MAX_SEED, games)
+
+
+def _shuffle_seed(generator: np.random.Generator, seed: int | None) -> int:
+    """The seed of one game's shuffle: `seed` itself if a `Game` takes it, or else a random one."""
+    return _shuffle_seeds(generator, 1).item(0) if seed is None or seed > MAX_SEED else seed
+
+
+def _row_of(observations: Any, row: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: rows[row] for key, rows in observations.items()}
+    return observations[row]
 
 
 class CasinoGymEnv(gymnasium.Env[Any, Any]):
@@ -89,12 +113,15 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         self._ended = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes."""
-        _check_options(options)
-        super().reset(seed=None if seed is None else check_seed(seed))
-        self._table.reset(
-            self.np_random, _shuffle_seeds(self.np_random, 1) if seed is None else [seed]
-        )
+        """Deal the cards of `Game(seed=seed)`. The seed also decides all later episodes.
+
+        An environment that never gets a seed takes one from the operating system. It is then in
+        `np_random_seed`, and a reset with it repeats the episodes from the first.
+        """
+        if "reset_mask" in _checked_options(options):
+            raise CasinoError("only a vector of games takes the option reset_mask")
+        super().reset(seed=(seed := _checked_seed(seed)))
+        self._table.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
         self._ended = False
         return self._look()
 
@@ -107,17 +134,16 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             outcome = self._table.step([action if number is None else number])
         except IllegalMoveError as error:
             raise IllegalMoveError(str(error).removeprefix("game 0: ")) from None
-        self._ended = bool(outcome.last_observations)
+        reward, terminated, truncated = (array.item() for array in outcome)
+        self._ended = terminated or truncated
         observation, info = self._look()
-        reward, terminated, truncated = (array.item() for array in outcome[:3])
         return observation, reward, terminated, truncated, info
 
     def _look(self) -> tuple[Any, Info]:
         if self.render_mode == "human":
             self.render()
         info = {"action_mask": self._table.masks()[0], "seat": self._table.seats.item()}
-        seen = self._table.observations()
-        return {key: seen[key][0] for key in seen} if isinstance(seen, dict) else seen[0], info
+        return _row_of(self._table.observations(), 0), info
 
     def action_masks(self) -> Array:
         """Which actions are legal, as booleans."""
@@ -147,47 +173,124 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
 
 
 class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
-    """Many games on one `BatchEnv`. A game that ends restarts in the same step."""
+    """Many games on one `BatchEnv`. See docs/libraries.md.
 
-    autoreset_mode = AutoresetMode.SAME_STEP  # where TorchRL looks for it
-    metadata = {"autoreset_mode": autoreset_mode}  # noqa: RUF012
+    Args:
+        num_envs: How many games there are.
+        opponent: An agent or its name for all the other seats, or a list with one for each.
+        autoreset_mode: When a game that has ended begins its next episode. By default it does so
+            in the next step, which ignores its action. `SAME_STEP` does so at once, and `DISABLED`
+            waits for `reset(options={"reset_mask": games})`.
+        settings: The keywords of `casino_env.env`, with `threads` in place of `render_mode`.
+    """
 
-    def __init__(self, num_envs: int = 1, opponent: Opponent = "greedy", **settings: Any) -> None:
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        opponent: Opponent = "greedy",
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
         if settings.pop("render_mode", None) is not None:
             raise CasinoError("a vector of games can't be rendered, so render_mode must be None")
-        _check_keywords(settings, "num_envs", "threads")
+        _check_keywords(settings, "num_envs", "autoreset_mode", "threads")
+        if not isinstance(autoreset_mode, AutoresetMode):
+            require_choice("autoreset_mode", autoreset_mode, [one.value for one in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)  # where TorchRL looks for it
+        self.metadata = {"autoreset_mode": self.autoreset_mode}
         history = settings.pop("history", False)
-        self._table = _one_seat(BatchEnv(num_envs, **settings), opponent, history)
+        self._table = _one_seat(BatchEnv(num_envs, restart=False, **settings), opponent, history)
         self.num_envs = len(self._table.batch)
         self.single_observation_space = _observation_space(history)
         self.single_action_space = action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        # After a list of seeds, each game has a generator of its own, here with its seed.
+        self._by_game: list[tuple[np.random.Generator, int]] = []
+        self._has_begun = False
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start every game anew. One seed decides them all, and all later episodes."""
-        _check_options(options)
-        super().reset(seed=None if seed is None else check_seed(seed))
-        self._table.reset(self.np_random, _shuffle_seeds(self.np_random, self.num_envs))
+    @property
+    def np_random_seed(self) -> Any:
+        """The seed that was given or drawn, or after a list of seeds a tuple of each game's."""
+        return tuple(seed for _, seed in self._by_game) or super().np_random_seed
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start every game anew, or only those that the booleans `options["reset_mask"]` mark.
+
+        One seed decides all the games and their later episodes. With a list that has a seed or
+        None for each game, each plays as a single environment would with its seed.
+        """
+        mask = _checked_options(options).get("reset_mask", np.ones(self.num_envs, np.bool_))
+        rows = np.flatnonzero(flags("reset_mask", mask, self.num_envs))
+        if isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim):
+            self._begin_each(rows, self._seed_each(rows, seed))
+        elif seed is None and self._has_begun:
+            self._begin_next(rows)
+        else:
+            super().reset(seed=_checked_seed(seed))
+            self._by_game = []
+            self._table.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
+        self._has_begun = True
         return self._table.observations(), self._info()
 
-    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
-        rewards, terminated, truncated, last_observations = self._table.step(actions)
-        info = self._info()
-        if last_observations:
-            final = np.full(self.num_envs, None, object)
-            for game, observation in last_observations.items():
-                final[game] = observation
-            ended = terminated | truncated
-            info |= {"final_obs": final, "_final_obs": ended}
-            info |= {"final_info": {}, "_final_info": ended.copy()}
-        return self._table.observations(), rewards, terminated, truncated, info
+    def _seed_each(self, rows: Array, given: Any) -> list[int | None]:
+        """Give the games at `rows` the generators of their seeds, and return those seeds."""
+        if len(given) != self.num_envs:
+            raise CasinoError(
+                f"give one seed, or one for each of the {self.num_envs} games, not {len(given)}"
+            )
+        seeds = [_checked_seed(given[row]) for row in rows]
+        self._by_game = self._by_game or [seeding.np_random() for _ in range(self.num_envs)]
+        for row, seed in zip(rows, seeds, strict=True):
+            if seed is not None:
+                self._by_game[row] = seeding.np_random(seed)
+        return seeds
 
-    def _info(self) -> Info:
-        """Gymnasium marks under `_key` which games have a `key`."""
+    def _begin_each(self, rows: Array, seeds: Sequence[int | None]) -> None:
+        generators = [self._by_game[row][0] for row in rows]
+        self._table.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
+
+    def _begin_next(self, rows: Array) -> None:
+        if self._by_game:
+            self._begin_each(rows, [None] * len(rows))
+        else:
+            self._table.begin(rows, None, [self.np_random])
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
+        """Take an action in each game, and let the others move until it is our turn again."""
+        ended = np.flatnonzero(self._table.batch.over)
+        if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise CasinoError(
+                f"the episode of game {ended[0]} is over; "
+                "call reset(options={'reset_mask': terminated | truncated})"
+            )
+        rewards, terminated, truncated = self._table.step(actions)
+        endings: Info = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            ended = np.flatnonzero(terminated | truncated)
+            endings = self._endings(terminated | truncated) if len(ended) else {}
+        self._begin_next(ended)
+        return self._table.observations(), rewards, terminated, truncated, self._info() | endings
+
+    def _endings(self, has_ended: Array) -> Info:
+        """The last observations and infos of the games that are about to restart."""
+        last, rows = np.full(self.num_envs, None, object), np.flatnonzero(has_ended)
+        observations = self._table.observations(rows)
+        for place, row in enumerate(rows):
+            last[row] = _row_of(observations, place)
+        return _marked({"final_obs": last, "final_info": self._info(has_ended)}, has_ended)
+
+    def _info(self, games: Array | None = None) -> Info:
         info = {"action_mask": self._table.masks(), "seat": self._table.seats.copy()}
-        return info | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in info}
+        return _marked(info, np.ones(self.num_envs, np.bool_) if games is None else games)
 
     def action_masks(self) -> Array:
-        """Which actions are legal in each game, as booleans."""
+        """Which actions are legal in each game, as booleans. A game that has ended has none."""
         return self._table.masks().view(np.bool_)
+
+
+def _marked(info: Info, games: Array) -> Info:
+    """Gymnasium marks under `_key` which games have a `key`."""
+    return info | {f"_{key}": games.copy() for key in info}

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from gymnasium.vector import AutoresetMode
+
 from casino_agents.common.extras import require_extra
 from casino_agents.integrations.gymnasium import CasinoVectorEnv
 from casino_env import CasinoError
@@ -17,10 +19,19 @@ __all__ = ["CasinoVecEnv"]
 
 
 class CasinoVecEnv(VecEnv):  # type: ignore[misc]
-    """`num_envs` games of `Casino-v0`, with the keywords of `gymnasium.make_vec`."""
+    """`num_envs` games of `Casino-v0`, with the keywords of `gymnasium.make_vec`.
+
+    A game that ends restarts in the same step, as Stable-Baselines3 expects.
+    """
 
     def __init__(self, num_envs: int, **settings: Any) -> None:
+        settings.setdefault("autoreset_mode", AutoresetMode.SAME_STEP)
         games = self._games = CasinoVectorEnv(num_envs, **settings)
+        if games.autoreset_mode is not AutoresetMode.SAME_STEP:
+            raise CasinoError(
+                "Stable-Baselines3 needs games that restart in the same step; "
+                "leave out autoreset_mode"
+            )
         super().__init__(games.num_envs, games.single_observation_space, games.single_action_space)
 
     def reset(self) -> Any:

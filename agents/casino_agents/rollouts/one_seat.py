@@ -8,25 +8,31 @@ import numpy as np
 from casino_agents.players.contracts import Agent
 from casino_agents.rollouts.opponent_seats import LEARNER, OpponentSeats
 from casino_env import BatchEnv, CasinoError, Step
-from casino_env.lowlevel import Array, Guarded, exclusive
+from casino_env.lowlevel import Array, Guarded, exclusive, require_flag
 
 
 class SeatStep(NamedTuple):
-    """What came of the learner's actions, the replies included."""
+    """What came of the learner's actions, the replies included, with an entry for each game."""
 
     rewards: Array
     terminated: Array
     truncated: Array
-    last_observations: dict[int, Any]
-    """By game, for the episodes that ended."""
 
 
 class OneSeat(Guarded):
-    """The learner has a random seat in each episode, and is to move whenever it looks."""
+    """The learner has a random seat in each episode, and is to move in every game that goes on.
+
+    Args:
+        batch: Games made with `restart=False`. One that ends stays so until `begin` is called.
+        agents: One opponent for all the other seats, or one for each in the order of play.
+        names: What errors call the opponents.
+        history: Whether observations come with the round's history.
+    """
 
     def __init__(
         self, batch: BatchEnv, agents: Sequence[Agent], names: Sequence[str], history: bool
     ) -> None:
+        require_flag("history", history)
         self._shows_history = history
         self.batch, self._rows = batch, np.arange(len(batch))
         others = batch.settings.players - 1
@@ -37,65 +43,66 @@ class OneSeat(Guarded):
         self._by_place = np.array([LEARNER, *np.arange(others) % len(agents)])
         self._opponents = OpponentSeats(agents, names, batch)
         self.seats = np.zeros(len(batch), np.int64)
+        self._pending = self._nothing()
 
     @exclusive
-    def reset(self, generator: np.random.Generator, seeds: Any) -> None:
-        """Deal from `seeds`. `generator` draws the seats and seeds the opponents from now on."""
-        self.batch.reset(seeds=seeds, observe=False)
-        self._generator = generator
-        self._unpaid = np.zeros(len(self.batch), np.float32)
-        self._outcome = self._nothing()
-        self._take_seats(self._rows)
-        self._opponents.play_replies(self._book)
+    def begin(self, rows: Array, seeds: Any, generators: Sequence[np.random.Generator]) -> None:
+        """Begin an episode in the games at `rows`, and play it up to the learner's first move.
+
+        Args:
+            rows: The games' places in the batch. The first call must name them all, in order.
+            seeds: The seed of each game's shuffle, or None for each game's next shuffle.
+            generators: One for all these games, or one for each. They draw the learner's seat and
+                the opponents' seeds.
+        """
+        if not len(rows):
+            return
+        if seeds is not None and len(rows) == len(self.batch):
+            self.batch.reset(seeds=seeds, observe=False)
+        else:
+            self.batch.reset_games(rows, seeds=seeds, observe=False)
+        for pending in self._pending:
+            pending[rows] = 0
+        for part, generator in zip(np.split(rows, len(generators)), generators, strict=True):
+            self._take_seats(part, generator)
+        # What the opponents take before the learner's first move is paid with that move.
+        self._opponents.play_replies(self._add_to_pending)
 
     @exclusive
     def step(self, actions: Any) -> SeatStep:
-        self._book(self.batch.step(actions, observe=False))
-        self._opponents.play_replies(self._book)
-        outcome, self._outcome = self._outcome, self._nothing()
-        # What opponents take before the learner's first move is paid with that move.
-        going_on = ~(outcome.terminated | outcome.truncated)
-        outcome.rewards[going_on], self._unpaid[going_on] = self._unpaid[going_on], 0
+        """Take the learner's action in each game that goes on, and let the opponents reply."""
+        self._add_to_pending(self.batch.step(actions, active=~self.batch.over, observe=False))
+        self._opponents.play_replies(self._add_to_pending)
+        outcome, self._pending = self._pending, self._nothing()
         return outcome
 
-    def observations(self) -> Any:
-        """An array with a row for each game, or with the history a dict of two."""
-        seen = self.batch.observe(self.seats)
-        return _with_history(seen, self.batch.history(self.seats)) if self._shows_history else seen
+    def observations(self, rows: Array | None = None) -> Any:
+        """The learner's observations in the games at `rows`, or by default in all.
+
+        They are an array with a row for each game, or with the history a dict of two such arrays.
+        """
+        seats = self.seats if rows is None else self.seats[rows]
+        seen = self.batch.observe(seats, games=rows)
+        if self._shows_history:
+            return {"observation": seen, "history": self.batch.history(seats, games=rows)}
+        return seen
 
     def masks(self) -> Array:
         return self.batch.action_mask()
 
     def _nothing(self) -> SeatStep:
         terminated, truncated = np.zeros((2, len(self.batch)), np.bool_)
-        return SeatStep(np.zeros_like(self._unpaid), terminated, truncated, {})
+        return SeatStep(np.zeros(len(self.batch), np.float32), terminated, truncated)
 
-    def _take_seats(self, rows: Array) -> None:
+    def _take_seats(self, rows: Array, generator: np.random.Generator) -> None:
         players, rules = self.batch.settings.players, self.batch.settings.rules
-        self.seats[rows] = self._generator.integers(players, size=len(rows))
+        self.seats[rows] = generator.integers(players, size=len(rows))
         offsets = np.arange(players) - self.seats[rows, np.newaxis]
         places = (-offsets if rules.counterclockwise else offsets) % players
         self._opponents.seat_owners[rows] = self._by_place[places]
-        self._opponents.seed(rows, self._generator)
+        self._opponents.seed(rows, generator)
 
-    def _book(self, now: Step) -> None:
-        """Add a step of the batch to the outcome, and take new seats in restarted games."""
-        outcome = self._outcome
-        self._unpaid += now.rewards[self._rows, self.seats]
-        ended = np.flatnonzero(now.terminated | now.truncated)
-        if len(ended):
-            outcome.rewards[ended] += self._unpaid[ended]
-            self._unpaid[ended] = 0
-            outcome.terminated[:] |= now.terminated
-            outcome.truncated[:] |= now.truncated
-            last: Any = self.batch.finished().observations[np.arange(len(ended)), self.seats[ended]]
-            if self._shows_history:
-                last = map(
-                    _with_history, last, self.batch.history(self.seats[ended], finished=True)
-                )
-            outcome.last_observations.update(zip(ended.tolist(), last, strict=True))
-            self._take_seats(ended[~self.batch.over[ended]])
-
-
-def _with_history(observation: Array, history: Array) -> dict[str, Array]:
-    return {"observation": observation, "history": history}
+    def _add_to_pending(self, step: Step) -> None:
+        self._pending.rewards[:] += step.rewards[self._rows, self.seats]
+        self._pending.terminated[:] |= step.terminated
+        self._pending.truncated[:] |= step.truncated
