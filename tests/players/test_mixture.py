@@ -1,13 +1,15 @@
 import random
 from collections import Counter
 
+import gymnasium
 import pytest
 
 from casino_agents import Mixture, evaluate, exploit, make_agent
-from casino_env import CasinoError, Game, Rules
+from casino_agents.web.match import agents_for
+from casino_env import CasinoError, Game, Move, Rules
 from tests.support import small_agents
 from tests.support.arena_agents import Trailer
-from tests.support.training import same_weights, stopped_run, tiny_run
+from tests.support.training import same_weights, stopped_run, tiny_run, tiny_trainer
 
 SIX_CARDS = Rules(deck="AH AS 2H 2S 3H 3S", hand_size=2, table_size=2)
 
@@ -140,3 +142,95 @@ def test_it_states_no_chances_that_it_cannot_know():
         game.play(game.legal_moves()[-1])
     with pytest.raises(CasinoError, match="only in the first round"):
         Mixture(["greedy", "random"]).probabilities(game.view(game.turn))
+
+
+PARTNERS = Rules(partnerships=True)
+
+
+class Trailing:
+    """Always trails its lowest card, or always its highest, so that a game shows who played."""
+
+    def __init__(self, place):
+        self.place = place
+
+    def choose(self, view):
+        return Move.parse(f"{view.hand[self.place]} trails")
+
+
+class Subclassed(Mixture):
+    """It replaces `choose`, so each seat gets a copy of it that is asked one view at a time."""
+
+    def choose(self, view):
+        return super().choose(view)
+
+
+def flat():
+    return Mixture([Trailing(0), Trailing(-1)])
+
+
+def nested():
+    return Mixture([flat(), flat()])
+
+
+def subclassed():
+    return Subclassed([flat(), Trailing(-1)])
+
+
+def plays_lowest(game):
+    """By seat, whether its first move was with its lowest card."""
+    hands = next(game.replay()).hands
+    return {seat: move.card == hands[seat][0] for seat, move in game.history[:4]}
+
+
+def sides_in_a_tournament(agent, folder):
+    settings = {"rules": PARTNERS, "players": 4, "episode": "round", "matches": 24}
+    evaluate({"a": agent, "b": agent}, **settings, out=folder, records=True)
+    seen = [plays_lowest(Game.load(path)) for path in folder.rglob("*.txt")]
+    return {(lowest[side], lowest[side + 2]) for lowest in seen for side in (0, 1)}
+
+
+BOTH_ALIKE = {(True, True), (False, False)}
+
+
+@pytest.mark.parametrize("make", [flat, nested, subclassed])
+def test_partners_get_one_member_in_a_tournament(make, tmp_path):
+    assert sides_in_a_tournament(make(), tmp_path) == BOTH_ALIKE
+
+
+def test_two_mixtures_in_a_team_draw_each_for_itself(tmp_path):
+    team = make_agent(f"{__name__}:flat + {__name__}:flat")
+    assert len(sides_in_a_tournament(team, tmp_path)) == 4
+
+
+@pytest.mark.parametrize("opponent", [f"{__name__}:nested", [f"{__name__}:flat"] * 3], ids=str)
+def test_partners_get_one_member_under_gymnasium(opponent):
+    env = gymnasium.make("casino_agents:Casino-v0", opponent=opponent, rules=PARTNERS, players=4)
+    sides = set()
+    for seed in range(16):
+        seat = env.reset(seed=seed)[1]["seat"]
+        env.step(Trailing(0).choose(env.view()))
+        lowest = plays_lowest(env.game)
+        sides.add((lowest[(seat + 1) % 4], lowest[(seat + 3) % 4]))
+    assert sides == BOTH_ALIKE
+
+
+def test_partners_get_one_member_in_training():
+    opponent = "casino_agents:Mixture:agents=['random', 'greedy']"
+    state = tiny_trainer(opponent=opponent, partnerships=True, players=4).env.state_dict()
+    ((members,),), is_its_seat = state["opponents_members"], state["seat_owners"] == 0
+    pairs = members[is_its_seat].reshape(-1, 2).tolist()
+    assert set(map(tuple, pairs)) == {(0, 0), (1, 1)}
+    (streams,) = state["opponents_streams"]
+    assert len(set(streams[is_its_seat])) == 2 * len(pairs)  # their moves are sampled apart
+
+
+def test_partners_get_one_member_in_play():
+    sides = set()
+    for seed in range(16):
+        game = Game(PARTNERS, 4, seed)
+        agents = agents_for(f"{__name__}:nested", game, 4, seed)
+        for _ in range(4):
+            game.play(agents[game.turn].choose(game.view(game.turn)))
+        lowest = plays_lowest(game)
+        sides |= {(lowest[side], lowest[side + 2]) for side in (0, 1)}
+    assert sides == BOTH_ALIKE

@@ -129,12 +129,16 @@ class _Matches:
     def _sit_down(self) -> None:
         rows, seats = np.indices(self.agent_seeds.shape).reshape(2, -1)
         is_a = seats % self.sides == self.a_sides[rows]
+        seeds, side_seeds = (
+            self.agent_seeds[rows, seats],
+            self.agent_seeds[rows, seats % self.sides],
+        )
         entrants = self.unit.a, self.unit.b
         for entrant, agent, own in zip(entrants, self.agents, (is_a, ~is_a), strict=True):
             places, at_once = np.flatnonzero(own), map(moves_in_batches, leaves_of(entrant.agent))
             for part in [places] if all(at_once) else places[:, np.newaxis]:
                 try:
-                    agent.sit(rows[part], seats[part], self.agent_seeds.flat[part])
+                    agent.sit(rows[part], seats[part], seeds[part], side_seeds[part])
                 except (Exception, SystemExit) as error:
                     self._blame(rows[part].item(0), seats[part].item(0), error)
 

@@ -22,8 +22,13 @@ from casino_env.lowlevel import Array, check_seed
 class Composite(Checked, ABC):
     """A batch plays its members in its place, so it is as quick as they are."""
 
+    draws_for_side = False
+    """Whether two partners that it plays must get the same member."""
+
     def __init__(self, members: Iterable[Agent]) -> None:
-        self.members, self._seed = tuple(members), np.zeros(1, np.int64)
+        self.members, self._drawing_seed = tuple(members), np.zeros(1, np.int64)
+        self.seed: int | None = None
+        """What `reset` was last given."""
 
     @abstractmethod
     def assign(self, seats: Array, seeds: Array) -> Array:
@@ -38,14 +43,27 @@ class Composite(Checked, ABC):
             require_can_play(member, rules, players)
 
     def reset(self, seed: int) -> None:
-        self._seed = np.array([check_seed(seed)], np.int64)
+        self.seed = check_seed(seed)
+        self._drawing_seed = np.array([self.seed], np.int64)
         for member in self.members:
-            reset_agent(member, self.passed_on(self._seed).item())
+            reset_agent(member, self.passed_on(self._drawing_seed).item())
 
     def choose(self, view: View) -> Move:
         seats = games_of(view).states["turn"]
         self.check_game(view.rules, view.players)
-        return self.members[int(self.assign(seats, self._seed)[0])].choose(view)
+        return self.members[int(self.assign(seats, self._drawing_seed)[0])].choose(view)
+
+
+def draw_with_partner(agent: Agent, side_seed: int) -> None:
+    """Make a mixture play the member that its partner, which was reset with `side_seed`, plays.
+
+    Call it after the agent's own `reset`, whose seed still decides the member's moves. Any other
+    agent is left as it is.
+    """
+    if isinstance(agent, Composite) and agent.draws_for_side:
+        agent._drawing_seed = np.array([side_seed], np.int64)
+        for member in agent.members:
+            draw_with_partner(member, agent.passed_on(agent._drawing_seed).item())
 
 
 def delegates(agent: Agent) -> TypeGuard[Composite]:

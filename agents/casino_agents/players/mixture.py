@@ -21,10 +21,14 @@ _SEEDS = 2**32
 class Mixture(Composite):
     """Draws one of `agents` at each `reset(seed)`, which then plays the whole episode.
 
+    Under partnerships, one member is drawn for both seats of a side.
+
     Args:
         agents: Names or agents; or a mapping from those to weights.
         weights: In proportion to which they are drawn. By default all are alike.
     """
+
+    draws_for_side = True
 
     def __init__(
         self,

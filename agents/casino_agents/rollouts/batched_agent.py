@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from casino_agents.players.composite import Composite, delegates
+from casino_agents.players.composite import Composite, delegates, draw_with_partner
 from casino_agents.players.contracts import (
     Agent,
     Games,
@@ -26,8 +26,12 @@ class BatchedAgent(ABC):
         self._batch, self.streams = batch, streams
 
     @abstractmethod
-    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
-        """Take `seats[i]` for the episode that begins in game `rows[i]`, seeded by `seeds[i]`."""
+    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
+        """Take `seats[i]` for the episode that begins in game `rows[i]`, seeded by `seeds[i]`.
+
+        A mixture draws its member by `side_seeds[i]`, which is equal for two partners that it
+        plays. By default each seat draws by its own seed.
+        """
 
     @abstractmethod
     def question(self, rows: Array) -> Callable[[], Moves]:
@@ -61,7 +65,7 @@ class AllAtOnce(BatchedAgent):
         super().__init__(batch, streams)
         self._player = player
 
-    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
+    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
         self.streams[rows, seats] = seeds
 
     def question(self, rows: Array) -> Callable[[], Moves]:
@@ -84,9 +88,11 @@ class OneByOne(BatchedAgent):
         super().__init__(batch, streams)
         self._agent, self._copies = agent, dict[tuple[int, int], Agent]()
 
-    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
-        for row, seat, seed in zip(rows.tolist(), seats.tolist(), seeds.tolist(), strict=True):
-            reset_agent(self._copy_at(row, seat), seed)
+    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
+        for index, (row, seat) in enumerate(zip(rows.tolist(), seats.tolist(), strict=True)):
+            reset_agent(agent := self._copy_at(row, seat), seeds.item(index))
+            if side_seeds is not None and side_seeds[index] != seeds[index]:
+                draw_with_partner(agent, side_seeds.item(index))
 
     def question(self, rows: Array) -> Callable[[], Moves]:
         places = zip(rows.tolist(), self._seats(rows).tolist(), strict=True)
@@ -121,12 +127,14 @@ class ByMember(BatchedAgent):
         self._agent, self._owners = agent, np.zeros_like(streams)
         self._members = [seated(member, batch, streams) for member in agent.members]
 
-    def sit(self, rows: Array, seats: Array, seeds: Array) -> None:
-        owners = self._owners[rows, seats] = self._agent.assign(seats, seeds)
-        seeds = self._agent.passed_on(seeds)
+    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
+        if side_seeds is None or not self._agent.draws_for_side:
+            side_seeds = seeds
+        owners = self._owners[rows, seats] = self._agent.assign(seats, side_seeds)
+        seeds, side_seeds = map(self._agent.passed_on, (seeds, side_seeds))
         for number in np.unique(owners):
             own = owners == number
-            self._members[number].sit(rows[own], seats[own], seeds[own])
+            self._members[number].sit(rows[own], seats[own], seeds[own], side_seeds[own])
 
     def question(self, rows: Array) -> Callable[[], Moves]:
         parts = [(own, member.question(own)) for member, own in self.deciders(rows)]

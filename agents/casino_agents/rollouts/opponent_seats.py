@@ -21,14 +21,25 @@ class OpponentSeats:
         for agent in agents:
             require_can_play(agent, batch.settings.rules, batch.settings.players)
         self.agents = [seated(agent, batch) for agent in agents]
+        # By number, and for LEARNER last: the first number that the same agent has.
+        identities = list(map(id, agents))
+        self._first_numbers = np.array([*map(identities.index, identities), LEARNER])
         self.seat_owners = np.full((len(batch), batch.settings.players), LEARNER, np.int64)
 
     def seed(self, rows: Array, generator: np.random.Generator) -> None:
         """Ready the agents for the episodes that begin in the games at `rows`."""
-        for number, agent in enumerate(self.agents):
-            found, seats = np.nonzero(self.seat_owners[rows] == number)
-            with users_code(f"{self._names[number]!r} failed to begin an episode"):
-                agent.sit(rows[found], seats, generator.integers(MAX_SEED, size=len(seats)))
+        owners = self.seat_owners[rows]
+        places = [np.nonzero(owners == number) for number in range(len(self.agents))]
+        seeds = np.zeros_like(owners)
+        for found, seats in places:
+            seeds[found, seats] = generator.integers(MAX_SEED, size=len(seats))
+        side_seeds = seeds.copy()
+        if self._batch.settings.rules.partnerships:
+            agents = self._first_numbers[owners]
+            np.copyto(side_seeds[:, 2:], seeds[:, :2], where=agents[:, 2:] == agents[:, :2])
+        for agent, name, (found, seats) in zip(self.agents, self._names, places, strict=True):
+            with users_code(f"{name!r} failed to begin an episode"):
+                agent.sit(rows[found], seats, seeds[found, seats], side_seeds[found, seats])
 
     def play_replies(self, after_each: Callable[[Step], None]) -> None:
         """Let the agents move until the learner is to move in every game that goes on."""

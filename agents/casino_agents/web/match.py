@@ -4,6 +4,7 @@ import numpy as np
 
 from casino_agents.common.plugins import one_line
 from casino_agents.common.table import printable
+from casino_agents.players.composite import draw_with_partner
 from casino_agents.players.contracts import Agent, require_can_play
 from casino_agents.players.registry import make_agent
 from casino_agents.players.team import require_partnerships
@@ -21,6 +22,9 @@ def agents_for(name: str, game: Game, count: int, seed: int) -> list[Agent]:
     """Their seeds are hashed, since the deck's would tell them the cards."""
     seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
     agents = [make_agent(name, own_seed) for own_seed in seeds]
+    if game.rules.partnerships:
+        for agent, partners_seed in zip(agents[2:], seeds, strict=False):
+            draw_with_partner(agent, partners_seed)
     require_can_play(agents[0], game.rules, game.players)
     return agents
 
