@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from casino_agents import AgentPolicy, PolicyAgent, make_agent
-from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError
+from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Rules, encode
 from casino_env.rules.actions import FINISH
 from tests.support.agents import play_batch, positions
-from tests.support.games import env_at
+from tests.support.checks import refused
+from tests.support.games import OTHER_DEALS, env_at
 
 
 def first_action(observations, masks):
@@ -100,3 +101,54 @@ def test_refuses_what_is_no_policy_or_no_batch():
     step = BatchEnv(1, seed=0).reset()
     with pytest.raises(CasinoError, match="observations of shape"):
         AgentPolicy(Fussy())(step.observation[0], step.action_mask[0])
+
+
+class Witness:
+    """Keeps the view that it was last shown."""
+
+    def choose(self, view):
+        self.view = view
+        return view.legal_moves()[0]
+
+
+def act(policy, game):
+    return policy(*(array[np.newaxis] for array in encode(game.view(game.turn)).values()))
+
+
+@pytest.mark.parametrize(
+    ("rules", "players", "is_given"),
+    [
+        *(
+            (preset, players, False)
+            for preset, players in [("little", 3), ("little", 4), ("mini", 2)]
+        ),
+        *((*table, True) for table in [*OTHER_DEALS[3:], (Rules(hand_size=3), 2)]),
+    ],
+    ids=str,
+)
+def test_an_agent_is_shown_the_true_game(rules, players, is_given):
+    policy = AgentPolicy(witness := Witness(), rules if is_given else None)
+    for game in positions(rules, players):
+        act(policy, game)
+        seen, seat = witness.view, game.turn
+        assert seen.rules == game.rules
+        assert (seen.dealer + seat) % players == game.dealer
+        assert seen.piles == game.piles[seat:] + game.piles[:seat]
+        np.testing.assert_equal(encode(seen), encode(game.view(seat)))
+
+
+@pytest.mark.parametrize(
+    ("rules", "given", "cause"),
+    [
+        (Rules(hand_size=3), None, "don't show a game with hand_size 4"),
+        (Rules(hand_size=2), None, "AgentPolicy(agent, rules=...)"),
+        (Rules.preset("tiny", deck="AH AS 2H 2S"), None, "no preset has its deck"),
+        ("royal", "standard", "another royal than the rules given"),
+    ],
+    ids=str,
+)
+def test_rules_that_an_observation_does_not_bear_out_are_refused(rules, given, cause):
+    policy = AgentPolicy(Fussy(), given)
+    for game in positions(rules):
+        with refused(cause):
+            act(policy, game)

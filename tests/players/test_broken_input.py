@@ -109,7 +109,7 @@ def test_a_build_that_no_hidden_hand_could_back_is_refused_and_never_sampled_for
 @pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
 def test_every_real_observation_passes_even_as_half_floats(rules, players):
     batch, generator = BatchEnv(6, seed=0, rules=rules, players=players), np.random.default_rng(0)
-    step, policy = batch.reset(), AgentPolicy(make_agent("random", seed=0))
+    step, policy = batch.reset(), AgentPolicy(make_agent("random", seed=0), rules)
     for _ in range(70):
         actions = policy(step.observation.astype(np.float16), step.action_mask)
         assert step.action_mask[np.arange(6), actions].all()
