@@ -97,7 +97,8 @@ def test_only_moves_after_one_that_nash_never_makes_are_off_its_path():
     game = Game("tiny", seed=0, episode="round")
     game.play(game.legal_moves()[0])
     position = Game.from_position(game.position())
-    assert review(played_out(position)).moves[0].off_path
+    whole, rest = (review(played_out(one)).moves for one in (game, position))
+    assert (rest[0].value, rest[0].off_path) == (pytest.approx(whole[1].value), whole[1].off_path)
 
 
 @pytest.mark.slow

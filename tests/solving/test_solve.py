@@ -107,6 +107,10 @@ def test_nash_plays_on_from_a_position():
     """With the stock gone, taking now wins every card, and trailing lets the other take last."""
     game = Game.setup(["3H", "2H"], "AH 2S", stock_size=0, rules="tiny", turn=0)
     assert make_agent("nash", seed=0).choose(game.view(0)) == Move.parse("3H takes AH 2S")
+
+
+@pytest.mark.slow
+def test_nash_plays_on_from_a_position_with_a_build_in_the_first_deal():
     game = Game.setup(["4H", "AS 2H"], "5H", [Build(4, "AH 3S", 0)], rules="mini", episode="round")
     while not game.over:
         game.play(make_agent("nash", seed=0).choose(game.view(game.turn)))

@@ -14,8 +14,9 @@ from casino_agents.solving.equilibrium import Equilibrium, equilibrium_of, solve
 from casino_agents.solving.limits import require_solvable
 from casino_agents.solving.lines import lines_of, move_steps, split_steps
 from casino_agents.solving.tree import Tree
-from casino_env import Move, Rules, View
+from casino_env import CasinoError, Move, Rules, View
 from casino_env.lowlevel import (
+    DECK_SIZE,
     STATE,
     Array,
     States,
@@ -23,8 +24,11 @@ from casino_env.lowlevel import (
     entry,
     moves_made,
     pick_records,
+    require_flag,
     rules_of,
 )
+
+_ROUNDING = 1e-6  # of the linear programs, in points
 
 
 class _Place(NamedTuple):
@@ -34,15 +38,16 @@ class _Place(NamedTuple):
     depth: int
     rows: Array
     infosets: Array
-    is_whole: bool
-    """The tree is that of the whole round, and doesn't begin where the games stand."""
+    lacks_history: bool = False
+    """The values depend on unknown earlier moves, so the tree takes all legal hands as alike."""
 
 
 class NashAgent(Transparent):
     """Plays each round for the margin, by the equilibrium that `casino solve` finds.
 
-    In a round that began from a position, it solves the rest from wherever it stands, and takes
-    all legal hands as alike.
+    What the other player holds is read from the moves of this deal, which a game that began from
+    a position may lack. It plays the same equilibrium there if every way to reach the position
+    gives the same values. Otherwise it solves the rest, and takes all legal hands as alike.
     """
 
     reads_history = True
@@ -69,9 +74,25 @@ class NashAgent(Transparent):
         odds = Odds(*map(np.concatenate, zip(*parts, strict=True)))
         return Odds(*(column[np.argsort(odds.rows, kind="stable")] for column in odds))
 
-    def values(self, view: View, moves: Iterable[Move | str] | None = None) -> dict[Move, float]:
-        """The round's expected margin after each move, the best first, against the equilibrium."""
+    def values(
+        self, view: View, moves: Iterable[Move | str] | None = None, *, guess: bool = False
+    ) -> dict[Move, float]:
+        """The round's expected margin after each move, the best first, against the equilibrium.
+
+        Args:
+            view: That of the seat to move.
+            moves: The moves to value, by default all the legal ones.
+            guess: A position whose values depend on moves that its history lacks is refused. True
+                values it all the same, as if every legal hand of the other player were as likely.
+        """
+        require_flag("guess", guess)
         (place,) = self._look_up(games_of(view), np.zeros(1, np.int64))
+        if place.lacks_history and not guess:
+            raise CasinoError(
+                "this game began from a position, which doesn't determine these values: they "
+                "depend on the earlier moves of this deal. Load the game's record, or pass "
+                "guess=True to take all legal hands as equally likely"
+            )
         level = place.equilibrium.tree.levels[place.depth]
         _, choices = level.choices_in(place.infosets)
         if moves is not None:
@@ -83,10 +104,8 @@ class NashAgent(Transparent):
     def is_off_path(self, view: View) -> bool:
         """Whether `values` takes all legal hands as alike, for want of any better belief."""
         (place,) = self._look_up(games_of(view), np.zeros(1, np.int64))
-        if place.is_whole:
-            return bool(place.equilibrium.worths[place.depth].is_guess[place.infosets[0]])
-        tree = place.equilibrium.tree
-        return place.depth in tree.hidden_part(tree.deals[0])
+        is_guess = place.equilibrium.worths[place.depth].is_guess[place.infosets[0]]
+        return place.lacks_history or bool(is_guess)
 
     def _look_up(self, games: Games, rows: Array) -> Iterator[_Place]:
         known, pages = known_games(games, rows)
@@ -97,23 +116,54 @@ class NashAgent(Transparent):
         _find_whole_rounds(worlds, pages, is_whole)
         for count in np.unique(moves[is_whole]):
             own = np.flatnonzero(is_whole & (moves == count))
-            yield _place_in(equilibrium_of(rules), worlds, pages, own, is_whole=True)
-        pages["move_count"] = 0
-        for row in np.flatnonzero(~is_whole):
-            equilibrium = _equilibrium_from(known[row].tobytes())
-            yield _place_in(equilibrium, worlds, pages, np.array([row]), is_whole=False)
+            yield _place_in(equilibrium_of(rules), worlds, pages, own)
+        for row in np.flatnonzero(~is_whole).tolist():
+            yield _place_of_position(rules, known, worlds, pages, row)
 
 
-def _place_in(
-    equilibrium: Equilibrium, worlds: States, pages: Array, rows: Array, is_whole: bool
+def _place_of_position(
+    rules: Rules, known: States, worlds: States, pages: Array, row: int
 ) -> _Place:
+    """Where the game at `row` stands, whose round began from a position."""
+    state, rows = known[row], np.array([row])
+    held = state["hands"].item(state["turn"]).bit_count()
+    # Nothing is left to infer if the other has no cards, or has all those that are unseen.
+    is_plain = not state["hands"][1 - state["turn"]] or state["dealt"] == DECK_SIZE
+    if not is_plain:
+        equilibrium, moves = equilibrium_of(rules), pages["moves"][row, : pages["move_count"][row]]
+        depth, infosets = equilibrium.tree.infosets_showing(known[row : row + 1], moves)
+        if (infoset := _standing_for_all(equilibrium, depth, infosets)) is not None:
+            return _Place(equilibrium, depth, rows, np.array([infoset]))
+        # As a deal begins, all hands are as likely, even in a position that no play leads to.
+        is_plain = held == state["hands"].item(1 - state["turn"]).bit_count() == rules.hand_size
+    pages["move_count"][row] = 0
+    place = _place_in(_equilibrium_from(state.tobytes()), worlds, pages, rows)
+    return place._replace(lacks_history=not is_plain)
+
+
+def _standing_for_all(equilibrium: Equilibrium, depth: int, infosets: Array) -> int | None:
+    """One of some information sets of one position, or None unless they value each move alike."""
+    if not len(infosets):
+        return None
+    level = equilibrium.tree.levels[depth]
+    steps = level.steps[level.choices_in(infosets[:1])[1]]
+    choices = level.find(infosets.repeat(len(steps)), np.tile(steps, len(infosets)))
+    choices = choices.reshape(len(infosets), len(steps))
+    margins = equilibrium.worths[depth].margins[choices]
+    if np.ptp(margins, axis=0).max() > _ROUNDING:
+        return None
+    # Where the mover's own strategy never leads, its choice need not be the best.
+    return int(infosets[(equilibrium.profile[depth][choices] * margins).sum(axis=1).argmax()])
+
+
+def _place_in(equilibrium: Equilibrium, worlds: States, pages: Array, rows: Array) -> _Place:
     """For the games at `rows`, whose pages have equally many moves since the tree's start."""
     tree, moves = equilibrium.tree, pages["move_count"][rows[0]]
     depth = tree.move_depths[moves]
     level, acts = tree.levels[depth], [level.act for level in tree.levels[:depth]]
     first_seats = worlds["turn"][rows] ^ level.act.place
     lines = lines_of(pick_records(worlds, rows), pick_records(pages, rows), acts, first_seats)
-    return _Place(equilibrium, depth, rows, level.infosets[tree.nodes_at(lines)], is_whole)
+    return _Place(equilibrium, depth, rows, level.infosets[tree.nodes_at(lines)])
 
 
 @lru_cache(maxsize=32)

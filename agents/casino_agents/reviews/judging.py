@@ -82,7 +82,9 @@ class Judge:
         digest = hashlib.shake_128(f"{self._seed} {sample} {view}".encode()).digest(4)
         with users_code(f"the judge {self._name!r} failed"):
             reset_agent(self._agent, int.from_bytes(digest))
-            given = self._agent.values(view, moves=moves)
+            # The judgement marks a guess of nash's as off its path.
+            options = {"guess": True} if isinstance(self._agent, NashAgent) else {}
+            given = self._agent.values(view, moves=moves, **options)
             if not isinstance(given, Mapping) or not given:
                 raise CasinoError(f"expected a mapping from Move to points, not {shown(given)}")
             values = {as_move(move): float(value) for move, value in given.items()}

@@ -22,7 +22,7 @@ from casino_agents.solving.lines import (
     round_start,
 )
 from casino_env import Rules
-from casino_env.lowlevel import TURN, Array, States, copy_records, entry, pack_views
+from casino_env.lowlevel import DECK_SIZE, TURN, Array, States, copy_records, entry, pack_views
 
 _NOT_FOUND = -1
 
@@ -84,6 +84,7 @@ class Tree:
         self.start, self.levels = start, list[Level]()
         self.deals: list[range] = []
         """The depths of each deal."""
+        self._digests: dict[int, Array] = {}
         nodes = 1
         for acts in (deals := deals_from(start, lays_table)):
             self._add_deal(acts, nodes)
@@ -129,6 +130,39 @@ class Tree:
             edges = first_edges + choices - level.bounds[infosets]
             nodes = edges if level.targets is None else level.targets[edges]
         return nodes
+
+    def infosets_showing(self, states: States, moves: Array) -> tuple[int, Array]:
+        """Find where a position may stand in a whole round's tree, without its full history.
+
+        Args:
+            states: One state, of which only what its mover can see is read.
+            moves: The entries of a journal for the moves that are known to have led to it.
+
+        Returns:
+            Its depth, and the information sets there that fit it. If no play leads to the
+            position, there are none.
+        """
+        state = states[0]
+        held = sum(hand.bit_count() for hand in state["hands"].tolist())
+        depth = self.move_depths[-(held + DECK_SIZE - state["dealt"])]
+        examples = self.levels[depth].examples
+        if depth not in self._digests:
+            parts = [_position_digests(part) for part, _ in self.games_at(depth, examples)]
+            self._digests[depth] = np.concatenate(parts)
+        alike = np.flatnonzero(self._digests[depth] == _position_digests(states))
+        # Lines meet between deals, so only the moves of this deal tell information sets apart.
+        known = min(len(moves), 2 * state["rules"]["hand_size"] - held)
+        played = state["played"][[state["turn"], 1 - state["turn"]]]
+        fitting = []
+        for found, journals in self.games_at(depth, examples[alike]):
+            for one, page in zip(found, journals[:, 0], strict=True):
+                its_moves = page["moves"][page["move_count"] - known : page["move_count"]]
+                fitting.append(
+                    not (played & ~one["played"][[one["turn"], 1 - one["turn"]]]).any()
+                    and not state["played_last"] & ~one["played_last"]
+                    and _steps_of(its_moves) == _steps_of(moves[len(moves) - known :])
+                )
+        return depth, alike[np.array(fitting, np.bool_)]
 
     def _add_deal(self, acts: list[Act], roots: int) -> None:
         # By place and node: a number that is equal where that player can't tell nodes apart.
@@ -196,6 +230,22 @@ def _public_digests(states: States) -> Array:
     return pack_views(
         states, np.zeros(len(states), TURN), np.arange(len(states), dtype=np.int64)
     ).digests()
+
+
+def _position_digests(states: States) -> Array:
+    """Hash what each mover sees, less the match's score and the cards played in this deal.
+
+    The score doesn't bear on a round's margin, and a position need not list its played cards.
+    """
+    states = copy_records(states)
+    for field in ("scores", "rounds_played", "played", "played_last"):
+        states[field] = 0
+    rows = np.arange(len(states), dtype=np.int64)
+    return pack_views(states, np.zeros(len(states), TURN), rows).digests()
+
+
+def _steps_of(moves: Array) -> list[tuple[int, int]]:
+    return list(zip(moves["opening"].tolist(), moves["table"].tolist(), strict=True))
 
 
 @entry
