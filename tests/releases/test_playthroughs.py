@@ -26,5 +26,5 @@ def test_a_lasting_name_plays_the_moves_that_it_always_did(name, start, moves):
 
 @pytest.mark.parametrize(("name", "lasting"), NEWEST.items())
 def test_a_name_that_moves_on_is_its_newest_version(name, lasting):
-    start = Game(episode="round").record()
+    start = Game(seed=0, episode="round").record()
     assert moves_from(make_agent(name), start) == moves_from(make_agent(lasting), start)
