@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from casino_agents.players.registry import make_agent
     from casino_agents.players.team import Team
     from casino_agents.players.text.agent import TextAgent
+    from casino_agents.players.text.replies import parse_reply
     from casino_agents.reviews.review import review
     from casino_agents.solving.solution import solve
     from casino_agents.training.run import Run, load_network
@@ -41,6 +42,7 @@ __all__ = [
     "load_network",
     "make_agent",
     "nash_mixture",
+    "parse_reply",
     "review",
     "solve",
     "train",
@@ -62,6 +64,7 @@ EXPORTS = {
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.registry:make_agent",
     "nash_mixture": "casino_agents.arena.mixtures:nash_mixture",
+    "parse_reply": "casino_agents.players.text.replies:parse_reply",
     "review": "casino_agents.reviews.review:review",
     "solve": "casino_agents.solving.solution:solve",
     "train": "casino_agents.training.train:train",

@@ -6,14 +6,12 @@ import threading
 import pytest
 
 from casino_agents import Mixture, TextAgent, evaluate, make_agent
-from casino_agents.players.text.replies import move_in
 from casino_env import Build, CasinoError, Game, IllegalMoveError, Move, Rules
 from tests.support.brute_force import DECK
 from tests.support.games import turns_of
 
 GAME = Game.setup(["7H 9C TD AS", "2D 5S 8C KH"], "3C 4D TC")
 VIEW = GAME.view(0)
-MOVES = [Move.parse(text) for text in ("7H trails", "7H takes 3C 4D", "TD takes TC", "AS trails")]
 
 
 def scripted(*replies, **options):
@@ -28,59 +26,6 @@ def scripted(*replies, **options):
 
 def numbered_in(prompt):
     return re.findall(r"^(\d+)\. (.*)$", prompt, re.MULTILINE)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "2",
-        " 2.\r\n",
-        "(2)",
-        "**Answer:** 2",
-        "The answer is move #2.",
-        '{"reason": "it takes 3 cards", "move": 2}',
-        r"$\boxed{2}$",
-        "<answer>2</answer>",
-        "I could play 1 or 3. Answer: 1. No, wait. Final answer: 2",
-        "<think>Answer: 1, or 7H trails?</think>\n2",
-        "2\nIt takes 3 cards, where 7H trails takes 0.",
-        "I hold 4 cards, and I choose 2, since 7H trails would be bad.",
-        "2. 7H takes 3C 4D",
-        "Answer: 3 (7H takes 3C 4D)",
-        "With my 7H and the 10♦ safe, number 2 looks right",
-        "Clearly 7h TAKES 4♦ and 3♣ as that wins 3 cards.",
-        "`7H takes 3C, 4D`",
-        "Answer: 7H takes (3C + 4D)",
-        "Final answer: 2. This is the best answer 4 cards can give",
-        "As far as I can tell, 2 is best",
-        "x" * 10**6 + " 2",
-    ],
-    ids=lambda reply: reply[:30],
-)
-def test_a_number_or_a_move_is_found_among_other_text(reply):
-    assert move_in(reply, MOVES) == MOVES[1]
-
-
-@pytest.mark.parametrize(
-    ("reply", "cause"),
-    [
-        ("", "names no move"),
-        ("I like my 7H, by 0.5 points", "names no move"),
-        ("-2", "names no move"),
-        ("Answer: 1 or 2", "more than one"),
-        ("Answer: 2H builds 4 with 2C", "names no move"),
-        ("I play the 4 of hearts", "names no move"),
-        ("Move 3 is bad. Answer: none of them", "names no move"),
-        ("<think>maybe move 3 is good", "in the middle of its reasoning"),
-        ("1. 7H trails\n2. 7H takes 3C 4D", "more than one"),
-        ("Answer: 0", "no move 0; choose from 1 to 4"),
-        ("5", "no move 5"),
-        ("7H takes 3C 3C", "given twice"),
-    ],
-)
-def test_any_other_reply_is_refused_with_the_reason(reply, cause):
-    with pytest.raises(CasinoError, match=cause):
-        move_in(reply, MOVES)
 
 
 def test_the_prompt_has_the_rules_the_view_and_every_move():
@@ -126,11 +71,25 @@ def test_it_asks_again_with_the_reason_and_counts_the_failures():
     agent, prompts = scripted("Hmm.", "7H takes 3C", "Answer: 1")
     assert agent.choose(VIEW) == VIEW.legal_moves()[0]
     assert prompts[2].startswith(prompts[1])
-    assert "refused: it names no move" in prompts[1].removeprefix(prompts[0])
+    assert "refused: it marks no move" in prompts[1].removeprefix(prompts[0])
     with pytest.raises(IllegalMoveError) as refusal:
         GAME.copy().play("7H takes 3C")
     assert str(refusal.value) in prompts[2]
     assert (agent.replies, agent.replies.failures) == ((3, 1, 1, 0), 2)
+
+
+def test_a_number_in_prose_or_in_an_error_is_not_played():
+    agent, _ = scripted("I won't play 1. Move 2 is better.", "Error 1: rate limit", "Answer: 3")
+    assert agent.choose(VIEW) == VIEW.legal_moves()[2]
+    assert agent.replies == (3, 2, 0, 0)
+
+
+def test_a_prompt_that_is_echoed_is_no_answer_until_one_is_added_as_it_asks():
+    echo = TextAgent(str, fallback="random")
+    echo.choose(VIEW)
+    assert echo.replies == (3, 3, 0, 1)
+    assert 'End your reply with "Answer:" and the number of your move.' in echo.prompt(VIEW)
+    assert TextAgent(lambda prompt: f"{prompt}\nAnswer: 2").choose(VIEW) == VIEW.legal_moves()[1]
 
 
 def test_after_its_tries_it_fails_or_falls_back():

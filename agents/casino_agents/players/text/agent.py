@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from casino_agents.players.contracts import games_of, reset_agent
 from casino_agents.players.registry import Entry, as_agent
-from casino_agents.players.search.checks import checked_moves
 from casino_agents.players.text.prompts import first_prompt, menu_of, with_refusal
-from casino_agents.players.text.replies import move_in
+from casino_agents.players.text.replies import parse_reply
 from casino_env import CasinoError, IllegalMoveError, Move, View
 from casino_env.lowlevel import require_integer, shown
 
@@ -24,7 +23,7 @@ class Replies(NamedTuple):
 
     prompts: int
     unreadable: int
-    """Replies that named no move, or several."""
+    """Replies that did not clearly mean one move."""
     illegal: int
     """Replies that named an illegal move, or a number that was not on the list."""
     given_up: int
@@ -37,6 +36,9 @@ class Replies(NamedTuple):
 
 class TextAgent:
     """Plays by asking `ask`, which gets the rules, the view and the numbered legal moves.
+
+    It plays only what a reply clearly means, as `parse_reply` reads it. After any other reply it
+    asks again, and counts the failure in `replies`.
 
     Args:
         ask: From a prompt to a reply. Each prompt is complete, so it need remember nothing. Copies
@@ -80,14 +82,13 @@ class TextAgent:
         return first_prompt(view, menu_of(view))
 
     def choose(self, view: View) -> Move:
-        prompt, numbered = self.prompt(view), menu_of(view).moves
+        prompt = self.prompt(view)
         for _ in range(self.tries):
             self._count("prompts")
             if not isinstance(reply := self.ask(prompt), str):
                 raise CasinoError(f"ask must return text, not {type(reply).__name__}")
             try:
-                checked_moves(view, [move := move_in(reply, numbered)])
-                return move
+                return parse_reply(reply, view)
             except CasinoError as error:
                 self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
                 prompt = with_refusal(prompt, reason := str(error))
