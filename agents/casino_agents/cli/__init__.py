@@ -1,5 +1,6 @@
 """The `casino` command. A command's module is imported only when it is asked for."""
 
+import io
 import os
 import sys
 import warnings
@@ -47,7 +48,11 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command, and return its exit status. It switches the standard outputs to UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        # A redirect on Windows gets a code page that lacks the tables' lines, and many names.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "help"):
         lines = (f"  {command:<12}{purpose}" for command, (_, purpose) in COMMANDS.items())
