@@ -177,6 +177,22 @@ def test_python_sends_objects_rates_agents_and_reports_faults(project, cluster):
         assert "all held\n" in output_of(process)  # Ray may print of the dead worker after it
 
 
+def test_work_that_the_memory_monitor_always_kills_is_given_up(project, monkeypatch):
+    monkeypatch.setenv("RAY_memory_usage_threshold", "0.001")
+    script = (
+        "import sys, time\n"
+        "from casino_agents.parallel.bundle import pack\n"
+        "from casino_agents.parallel.cluster import open_cluster\n"
+        "with open_cluster(sys.argv[1], pack([])) as cluster:\n"
+        "    list(cluster.map(time.sleep, [3600, 3600]))"
+    )
+    with loopback_cluster() as cluster:
+        cluster.add_node(cpus=2)
+        with started(sys.executable, "-c", script, cluster.address, log=Path("log.txt")) as process:
+            output_of(process, status=1)
+    assert "died again and again (OutOfMemoryError)" in Path("log.txt").read_text()
+
+
 def test_sigterm_ends_the_work_on_the_cluster_and_keeps_the_checkpoint(project, cluster):
     settings = TINY | {"steps": 10**9, "checkpoint_seconds": 0}
     plan = write("plan.toml", {"seeds": [1], "settings": settings})

@@ -7,6 +7,7 @@ import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import islice
@@ -87,21 +88,34 @@ class Cluster:
         """Inputs are drawn only as the cluster has room, since each may hold a network."""
         waiting, room = zip(*inputs, strict=False), _QUEUED_AHEAD
         room += 2 * int(ray.cluster_resources().get("CPU", 0))
-        in_order: deque[Any] = deque()
+        in_order: deque[Future[Result]] = deque()
+        running: dict[Any, tuple[object, int, Future[Result]]] = {}
+
+        def begin(arguments: object, deaths: int, outcome: Future[Result]) -> None:
+            task = self._begin(self._call, work, arguments, Resources())
+            running[task] = arguments, deaths, outcome
+
         while True:
-            for arguments in islice(waiting, max(room - len(self._under_way), 0)):
-                in_order.append(self._begin(self._call, work, arguments, Resources(), RETRIES))
+            for new in islice(waiting, max(room - len(running), 0)):
+                in_order.append(Future())
+                begin(new, 0, in_order[-1])
             if not in_order:
                 return
-            self.forget(self.wait())
-            while in_order and in_order[0] not in self._under_way:
-                yield _result(in_order.popleft())
+            self.forget(task := self.wait())
+            arguments, deaths, outcome = running.pop(task)
+            try:
+                outcome.set_result(_result(task))
+            except CasinoError as error:
+                if isinstance(error, WorkerLostError) and deaths < RETRIES:
+                    begin(arguments, deaths + 1, outcome)
+                else:
+                    outcome.set_exception(error)
+            while in_order and in_order[0].done():
+                yield in_order.popleft().result()
 
     def stream(self, work: Callable[..., Iterator[Any]], *arguments: Any, needs: Resources) -> Any:
         """Begin a generator's work. It is not tried again."""
-        return self._begin(
-            self._gpu_stream if needs.gpus else self._stream, work, arguments, needs, 0
-        )
+        return self._begin(self._gpu_stream if needs.gpus else self._stream, work, arguments, needs)
 
     def wait(self) -> Any:
         """A task that has ended, or a stream that has more."""
@@ -119,16 +133,15 @@ class Cluster:
         while self._under_way:
             ray.cancel(self._under_way.pop(), force=True)
 
-    def _begin(
-        self, task: Any, work: object, arguments: object, needs: Resources, retries: int
-    ) -> Any:
+    def _begin(self, task: Any, work: object, arguments: object, needs: Resources) -> Any:
         if needs not in self._needs_seen:
             self._needs_seen.add(needs)
             _warn_if_no_node_has(*needs)
         begun = task.options(
             num_cpus=needs.cpus,
             num_gpus=needs.gpus,
-            max_retries=retries,
+            # With any other number, Ray retries without limit what its memory monitor has killed.
+            max_retries=0,
             runtime_env=self._environment,
         ).remote(*self._with_every_task, work, arguments)
         self._under_way.add(begun)
