@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent, nash_mixture
+from casino_agents.arena.stats import meta_game
 from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_env import CasinoError
 from tests.support.arena_agents import Fragile, Trailer
@@ -30,6 +31,17 @@ def antisymmetric(upper):
 )
 def test_the_mixture_of_known_games(margins, expected):
     assert max_entropy_nash(margins.astype(float)) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("solver", "cause"), [("linprog", "linear program"), ("minimize", "most even")]
+)
+def test_a_solver_that_stops_early_gives_an_error_and_no_mixture(solver, cause, monkeypatch):
+    solve = getattr(meta_game, solver)
+    hurried = {"options": {"maxiter": 0}}
+    monkeypatch.setattr(meta_game, solver, lambda *given, **more: solve(*given, **more | hurried))
+    with pytest.raises(CasinoError, match=f"{cause} .* failed: Iteration limit"):
+        max_entropy_nash(antisymmetric([[0, 0, 1], [0, 0, -3], [0, 0, 0]]).astype(float))
 
 
 @pytest.mark.parametrize("agents", [2, 5, 12, 40])

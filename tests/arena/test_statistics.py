@@ -1,9 +1,11 @@
 """Intervals and ratings, in simulations whose truth is known."""
 
+import tracemalloc
 from itertools import combinations, permutations
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.optimize import minimize
 
 from casino_agents.arena.stats.intervals import mean_a_round, rate_interval
@@ -51,6 +53,72 @@ def test_margin_intervals_cover_the_truth(shuffles):
         _, (low, high) = mean_a_round(points, rounds, 11)
         covered += low <= 1.5 <= high
     assert 925 <= covered <= 975
+
+
+def coverage(shuffles, share, interval_of, truth):
+    """The exact probability of covering `truth`, when each shuffle differs with chance `share`."""
+    counts = range(int(stats.binom.ppf(0.9999, shuffles, share)) + 1)
+    intervals = [interval_of(np.arange(shuffles) < count) for count in counts]
+    assert all(low < high for low, high in intervals)
+    covered = [low <= truth <= high for low, high in intervals]
+    return stats.binom.pmf(counts, shuffles, share) @ covered
+
+
+@pytest.mark.parametrize("shuffles", [2, 8, 50, 500])
+@pytest.mark.parametrize(("usual", "rare"), [(0, 22), (0, -6), (0, 1), (12, -22)])
+def test_margin_intervals_cover_the_truth_when_few_shuffles_differ(shuffles, usual, rare):
+    def interval_of(differs):
+        return mean_a_round(np.where(differs, rare, usual), np.full(shuffles, 2), 11)[1]
+
+    for share in (0.005, 0.02, 0.05, 0.2):
+        truth = (usual + share * (rare - usual)) / 2
+        assert coverage(shuffles, share, interval_of, truth) >= 0.93
+
+
+@pytest.mark.parametrize(("shuffles", "share"), [(50, 0.02), (50, 0.2), (500, 0.02)])
+def test_margin_intervals_cover_the_truth_when_the_few_differ_by_any_amount(shuffles, share):
+    random = np.random.default_rng(6)
+    leads = random.geometric(0.25, (600, shuffles)) * (random.random((600, shuffles)) < share)
+    intervals = [mean_a_round(points, np.full(shuffles, 2), 11)[1] for points in leads]
+    assert np.mean([low <= 2 * share <= high for low, high in intervals]) >= 0.93
+
+
+@pytest.mark.parametrize("shuffles", [8, 50, 500])
+@pytest.mark.parametrize(("sides", "rare"), [(2, 2), (2, 0), (4, 0)])
+def test_win_rate_intervals_cover_the_truth_when_few_shuffles_differ(shuffles, sides, rare):
+    def interval_of(differs):
+        return rate_interval(np.where(differs, rare, 1), sides)
+
+    for share in (0.005, 0.02, 0.04, 0.1):
+        assert coverage(shuffles, share, interval_of, (1 + share * (rare - 1)) / sides) >= 0.93
+
+
+@pytest.mark.parametrize("share", [0.02, 0.04, 0.1])
+def test_rating_intervals_cover_the_truth_when_few_shuffles_differ(share):
+    def interval_of(differs):
+        ratings = rate([("a", "b")], 1.0 + differs[np.newaxis], 2, {"b": 0})
+        return next(rating.elo_ci for rating in ratings if rating.agent == "a")
+
+    assert coverage(50, share, interval_of, 400 * np.log10((1 + share) / (1 - share))) >= 0.93
+
+
+def test_shuffles_with_varied_results_get_students_interval():
+    points = np.random.default_rng(7).normal(3, 6, 200).round()
+    expected = stats.ttest_1samp(points / 2, 0).confidence_interval()
+    assert mean_a_round(points, np.full(200, 2), 11)[1] == pytest.approx(expected)
+
+
+def test_many_shuffles_that_differ_widen_it_little_however_many_are_level():
+    random = np.random.default_rng(8)
+    points = random.normal(1, 6, 2000).round() * (random.random(2000) < 0.3)
+    expected = stats.ttest_1samp(points / 2, 0).confidence_interval()
+    assert 1 < np.ptp(mean_a_round(points, np.full(2000, 2), 11)[1]) / np.ptp(expected) < 1.02
+
+
+def test_forfeited_shuffles_add_no_confidence_in_the_margin():
+    points, rounds = np.array([3, 5, 4]), np.array([2, 2, 2])
+    padded = np.pad(points, (0, 50)), np.pad(rounds, (0, 50))
+    assert mean_a_round(*padded, 11) == mean_a_round(points, rounds, 11)
 
 
 def test_one_shuffle_says_nothing_of_the_margin():
@@ -126,3 +194,15 @@ def test_a_long_chain_of_clean_sweeps_is_fitted_to_the_end():
     pairings = [(str(link + 1), str(link)) for link in range(9)]
     best, *_ = rate(pairings, np.full((9, 500), 2), 2, {"0": 0})
     assert best.elo == pytest.approx(9 * 400 * np.log10(1000.5 / 0.5))
+
+
+def test_the_memory_for_ratings_is_in_step_with_the_pairings():
+    pairings = list(combinations(map(str, range(60)), 2))
+    shares = np.random.default_rng(9).integers(0, 3, (len(pairings), 4))
+    tracemalloc.start()
+    try:
+        rate(pairings, shares, 2, {"0": 0})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 60_000 * len(pairings)  # a thousand resamples of one number take 8,000 bytes

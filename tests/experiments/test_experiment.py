@@ -66,6 +66,10 @@ def test_a_wrong_file_is_refused_before_any_training(tmp_path, contents, cause):
     assert not (tmp_path / "out").exists()
 
 
+def test_seeds_that_all_agree_give_no_interval_rather_than_one_of_no_width():
+    assert over_seeds([1.0, 1.0, 1.0]) == (1.0, None)
+
+
 def test_intervals_over_seeds_are_students():
     values = [1.0, 2.5, 4.5]
     mean, reach = over_seeds(values)

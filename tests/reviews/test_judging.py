@@ -40,7 +40,7 @@ def test_nash_loses_nothing(against):
     found = review("nash", rules="tiny", against=against, rounds=120)
     nash = found.sides["nash"]
     assert (found.settings["judge"], nash.moves, nash.agreed) == ("nash", 480, 480)
-    assert nash.loss == (0, (0, 0))
+    assert nash.loss.points == 0 < nash.loss.points_ci.high  # other games might show a mistake
     assert (nash.off_path > 0) == (against is not None)
 
 

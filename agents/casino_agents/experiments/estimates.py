@@ -20,7 +20,7 @@ Figures = dict[str, BySeed]
 class Estimate(NamedTuple):
     mean: float
     reach: float | None
-    """Half the width of Student's 95% interval, or None with only one seed."""
+    """Half the width of Student's 95% interval, or None if no two seeds differ."""
 
     def show(self, form: str, scale: float = 1) -> str:
         reach = "" if self.reach is None else f" ±{scale * self.reach:{form.lstrip('+')}}"
@@ -32,7 +32,7 @@ Curve = list[tuple[float, Estimate]]
 
 
 def over_seeds(values: Sequence[float]) -> Estimate:
-    if len(values) == 1:
+    if len(set(values)) == 1:  # such as 100% on every seed, which doesn't prove 100% ±0
         return Estimate(values[0], None)
     return Estimate(fmean(values), mean_reach(values))
 

@@ -1,12 +1,16 @@
 """Each side's points lost a round, with intervals."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.arena.stats.intervals import Interval, mean_a_round, mean_interval
+from casino_agents.arena.stats.intervals import (
+    Interval,
+    largest_margin,
+    mean_a_round,
+    mean_interval,
+)
 from casino_agents.reviews.games import NamedGame
 from casino_agents.reviews.judging import KINDS
 from casino_agents.reviews.moves import Judged
@@ -41,6 +45,7 @@ class Ledger:
         numbers = {start: number for number, start in enumerate(dict.fromkeys(starts.values()))}
         self._draws = {name: numbers[start] for name, start in starts.items()}
         self._rounds, self._samples = dict[str, np.ndarray](), samples
+        self._most = max((largest_margin(one.game.rules) for one in games), default=0.0)
         for name, game, sides in games:
             rounds = max(1, len(game.history) / moves_per_round(game.rules)) * bool(game.history)
             for side in filter(None, sides):
@@ -76,7 +81,7 @@ class Ledger:
             by_sample = points.sum(axis=0) / rounds.sum()
             return Loss(float(by_sample.mean()), mean_interval(by_sample.tolist()))
         own = rounds > 0
-        mean, interval = mean_a_round(points[own].mean(axis=1), rounds[own], math.inf)
+        mean, interval = mean_a_round(points[own].mean(axis=1), rounds[own], self._most, clip=False)
         assert mean is not None, "the side has rounds"
         assert interval is not None
         return Loss(mean, interval)

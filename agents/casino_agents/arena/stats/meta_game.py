@@ -8,9 +8,12 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog, minimize
 from scipy.special import xlogy
 
+from casino_env import CasinoError
 from casino_env.lowlevel import Array
 
 _TINY = 1e-12
+_TOLERANCE = 1e-4  # as a share of the largest margin
+_NO_FURTHER_DESCENT = 8  # SLSQP's status when rounding errors outweigh what is left to gain
 
 
 def max_entropy_nash(margins: Array) -> Array:
@@ -22,7 +25,10 @@ def max_entropy_nash(margins: Array) -> Array:
     even = np.vstack([payoffs[np.ix_(used, used)], np.ones(used.sum())])
     mixture = np.zeros(len(payoffs))
     mixture[used] = _most_even(weights[used], null_space(even, 1e-9), payoffs[np.ix_(~used, used)])
-    return mixture / float(mixture.sum())
+    mixture /= mixture.sum()
+    if not (payoffs @ mixture).max() < _TOLERANCE:
+        raise CasinoError("the solvers' rounding errors gave a Nash mixture that an agent beats")
+    return mixture
 
 
 def _widest_equilibrium(payoffs: Array) -> Array:
@@ -33,6 +39,8 @@ def _widest_equilibrium(payoffs: Array) -> Array:
     limits = np.block([[payoffs, zeros], [payoffs - np.eye(agents), ones]])
     objective = np.append(zeros, -1)
     found = linprog(objective, limits, np.zeros(2 * agents), [np.append(ones, 0)], [1])
+    if not found.success:
+        raise CasinoError(f"the linear program for the Nash mixture failed: {found.message}")
     weights: Array = found.x[:-1]
     return weights
 
@@ -60,5 +68,7 @@ def _most_even(start: Array, directions: Array, outsiders: Array) -> Array:
         constraints=within,
         options={"ftol": 1e-14, "maxiter": 1000},
     )
+    if not (found.success or found.status == _NO_FURTHER_DESCENT):
+        raise CasinoError(f"the search for the most even Nash mixture failed: {found.message}")
     weights: Array = np.maximum(start + directions @ found.x, 0)
     return weights

@@ -10,7 +10,13 @@ import numpy as np
 
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.matches import UnitResult
-from casino_agents.arena.stats.intervals import Interval, Margin, mean_a_round, rate_interval
+from casino_agents.arena.stats.intervals import (
+    Interval,
+    Margin,
+    largest_margin,
+    mean_a_round,
+    rate_interval,
+)
 from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_agents.arena.stats.ratings import Rating, rate
 from casino_agents.arena.tally import SHUFFLE_COUNTS
@@ -129,9 +135,7 @@ class Standings:
         )
 
     def _margin(self, lead: Array, rounds: Array) -> Margin:
-        rules = self.conditions.rules
-        # Ten points for cards, aces and casinos; a sweep takes at least two of the 52 cards.
-        most = 10.0 + (14 if rules.spade_scoring else rules.spades_points) + 26 * rules.sweeps
+        most = largest_margin(self.conditions.rules)
         return mean_a_round(lead / (self.conditions.sides - 1), rounds, most)
 
     @cached_property
