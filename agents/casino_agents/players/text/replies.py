@@ -1,8 +1,8 @@
 """Reading the move that a reply clearly means, and refusing to guess at any other reply.
 
-A reply is first reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>` tag.
-Then each mark of an answer is read, and the answers must agree. No pattern backtracks further than
-a fixed distance, so the time is linear in the length of the reply.
+A reply is first reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>`
+tag. Then each mark of an answer is read, and the answers must agree. No pattern backtracks further
+than a fixed distance, so the time is linear in the length of the reply.
 """
 
 import json
@@ -57,10 +57,14 @@ _END_OF_LINE = re.compile(r"[ .!]{0,4}(?:\n|\Z|</answer>)", re.I)
 _END_OF_TAG = re.compile(r"[\s.]{0,4}(?:</answer>|\Z)", re.I)
 _END_OF_SENTENCE = re.compile(r"\n|\Z|[.!](?![0-9.])|</answer>|,? ?(?:because|since|which)\b", re.I)
 _REMARK = re.compile(
-    r"[,;:(\u2013\u2014-] ?(?!(?:and|but|then|if|unless|maybe|perhaps|possibly)\b)[a-z]", re.I
+    r"(?:[,;:(\u2013\u2014] ?|- )"
+    r"(?!(?:and|but|however|then|if|unless|maybe|perhaps|possibly|clubs|diamonds|hearts|spades)\b)"
+    r"[a-z]",
+    re.I,
 )
 _SECOND_THOUGHT = re.compile(
-    r"(?:</answer>)?+\W{0,8}+(?:(?:or|alternatively|(?:but )?wait|actually|correction)\b|no[,.]"
+    r"(?:</answer>)?+\W{0,8}+(?:(?:but|no) )?"
+    r"(?:(?:or|alternatively|wait|actually|correction|sorry|oops|hmm|I meant?)\b|no[,.]"
     r"|[0-9]{1,9}+[ .)]{0,3}(?:\n|\Z))",
     re.I,
 )
@@ -187,6 +191,8 @@ def _answers_in(text: str) -> Iterator[_Answer]:
 def _emphasis_of(mark: re.Match[str], choice: re.Match[str] | None) -> _Emphasis:
     text, start = mark.string, mark.start()
     before = text[max(start - _LOOK_BACK, 0) : start]
+    if before.lower().rstrip().endswith(("not", "n't")):
+        return _Emphasis.IN_PASSING
     if mark[0].startswith("<"):
         return _Emphasis.FINAL if _AFTER_FINAL_ANSWER.search(before) else _Emphasis.LABEL
     is_label = mark["colon"] is not None
@@ -216,7 +222,7 @@ def _is_complete(mark: re.Match[str], choice: re.Match[str]) -> bool:
 
 
 def _begins_a_list(choice: re.Match[str], last_items: dict[int, int]) -> bool:
-    """Whether the choice is an item such as '1. 7H trails', and a later line has the next number."""
+    """Whether the choice is an item like '1. 7H trails', and a later line has the next number."""
     if not choice["number"] or _END_OF_LINE.match(choice.string, choice.end("number")):
         return False
     return last_items.get(int(choice["number"]) + 1, 0) > choice.start()
