@@ -54,6 +54,9 @@ def test_each_seed_meets_each_yardstick_and_is_paired_with_the_baseline(tmp_path
             [float(seeds[name, seed, "random"][key]) for seed in "123"]
             for name in ("plain", "Scoring")
         )
+        if len({own - other for own, other in zip(plain, base, strict=True)}) == 1:
+            assert (key, differences[2][f"{key}_reach"]) == ("margin", "")  # of only 4 matches
+            continue
         mean, reach = (float(differences[2][name]) for name in (key, f"{key}_reach"))
         assert (mean - reach, mean + reach) == pytest.approx(
             stats.ttest_rel(plain, base).confidence_interval()

@@ -102,14 +102,15 @@ def _maximise(signs: Any, offsets: Array, wins: Array, losses: Array, start: Arr
     # The curvature is a graph's Laplacian, with an edge for each pairing of two fitted agents.
     entries = signs.tocsr()
     edges = np.flatnonzero(np.diff(entries.indptr) == 2)
-    ends = entries.indices[entries.indptr[edges]], entries.indices[entries.indptr[edges] + 1]
+    firsts = entries.indptr[edges]
+    cells = entries.indices[firsts] * len(start) + entries.indices[firsts + 1]
     for _ in range(_MAX_STEPS):
         odds = strengths @ signs.T + offsets
         chance, against = expit(odds), expit(-odds)
         slope = (wins * against - losses * chance) @ signs
         information = (wins + losses) * chance * against
         curvature = np.zeros((len(wins), len(start), len(start)))
-        np.subtract.at(curvature, (slice(None), *ends), information[:, edges])
+        np.subtract.at(curvature.reshape(len(wins), -1).T, cells, information.T[edges])
         curvature += curvature.transpose(0, 2, 1)
         curvature[:, diagonal, diagonal] = information @ abs(signs)
         step = np.linalg.solve(curvature, slope[..., np.newaxis])[..., 0]
