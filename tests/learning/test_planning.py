@@ -57,6 +57,16 @@ def test_a_value_is_read_as_its_algorithm_means_it():
     assert as_meant != pytest.approx(as_state)
 
 
+def test_rollouts_follow_a_network_whose_weights_have_changed():
+    trainer = tiny_trainer()
+    network, env, inputs = trainer.network, trainer.env, trainer.env.inputs()
+    rollouts = Rollouts(network, env)
+    rollouts.returns(inputs.games, inputs.ids)
+    network.logit.weight.data.neg_()
+    fresh = Rollouts(network, env).returns(inputs.games, inputs.ids)
+    assert rollouts.returns(inputs.games, inputs.ids) == pytest.approx(fresh)
+
+
 def test_an_illegal_action_is_refused():
     trainer = tiny_trainer()
     with pytest.raises(IllegalMoveError, match="action 573 is not legal in game 2"):

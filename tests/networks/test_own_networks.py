@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
+from safetensors.numpy import load_file
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from casino_agents import Run, evaluate, load_network, make_agent
+from casino_agents import Run, evaluate, load_network, make_agent, train
 from casino_agents.algorithms import PPO
 from casino_env import FULL_STATE, BatchEnv
 from tests.support.checks import refused
-from tests.support.own_networks import Deep, OnFeatures
-from tests.support.training import same_weights, tiny_run
+from tests.support.own_networks import Deep, OnFeatures, Recalling
+from tests.support.training import same_weights, stopped_run, tiny_run, tiny_trainer
 
 OWN = "tests.support.own_networks"
 DEEP = f"{OWN}:Deep"
@@ -53,8 +54,49 @@ def test_a_wrong_network_is_refused(network, cause, tmp_path):
         tiny_run(tmp_path, network=network)
 
 
-def test_a_network_may_have_lazy_layers(tmp_path):
-    assert tiny_run(tmp_path, network=f"{OWN}:Lazy", final_matches=2).results
+@pytest.mark.parametrize("name", ["Lazy", "Normalised", "Inspectable"])
+def test_an_unusual_network_is_copied_saved_and_resumed(name, tmp_path):
+    settings = {"network": f"{OWN}:{name}", "algorithm": "nfsp", "averaging": 0.5}
+    settings |= {"opponent": "pool", "pool_size": 2, "pool_every": 1, "batch_size": 16}
+    whole = tiny_run(tmp_path / "whole", 3, final_matches=2, **settings)
+    stopped_run(tmp_path / "parts", 2, 3, **settings)
+    assert same_weights(whole, train(out=tmp_path / "parts", resume=True, progress=False))
+    assert whole.results.pairs[0].forfeits == 0
+
+
+@pytest.mark.parametrize(("name", "weight"), [("Lazy", "body.weight"), ("FromNumPy", "value.bias")])
+def test_the_seed_decides_the_first_weights_however_they_are_made(name, weight):
+    first, again, other = (
+        tiny_trainer(network=f"{OWN}:{name}", seed=seed).network.module.get_parameter(weight)
+        for seed in (1, 1, 2)
+    )
+    assert first.equal(again)
+    assert not first.equal(other)
+
+
+def test_a_tied_weight_is_averaged_once():
+    trainer = tiny_trainer(network=f"{OWN}:Tied", averaging=0.9)
+    weight = trainer.network.module.body[2].weight
+    before = weight.clone()
+    trainer.run_update(0)
+    averaged = trainer.result().module.body[2].weight
+    assert torch.allclose(averaged, 0.1 * before + 0.9 * weight, rtol=0, atol=1e-6)
+    assert not torch.allclose(averaged, weight, rtol=0, atol=1e-4)
+
+
+def test_a_compiled_network_trains_as_its_class_does_and_shares_its_weights_files(tmp_path):
+    pool = {"opponent": "pool", "pool_size": 1, "pool_every": 3}
+    run = tiny_run(tmp_path / "compiled", network=f"{OWN}:compiled", **pool)
+    plain = tiny_run(tmp_path / "plain", network=Recalling, **pool)
+    ours, theirs = (load_file(one.folder / "weights.safetensors") for one in (run, plain))
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-5)
+    loaded = load_network(run.folder, network=Recalling).module
+    assert np.array_equal(loaded.value.bias.detach(), ours["module.value.bias"])
+    assert same_weights(
+        plain, tiny_run(tmp_path / "b", 0, network=f"{OWN}:compiled", start_from=plain)
+    )
 
 
 def test_a_parameter_need_not_be_contiguous(tmp_path):

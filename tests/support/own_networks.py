@@ -1,7 +1,11 @@
 """Modules such as a user might plug in."""
 
 import os
+import random
+import threading
+import warnings
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -111,3 +115,67 @@ class Transposed(Small):
     def __init__(self):
         super().__init__()
         self.spare = nn.Parameter(torch.ones(2, 3).T)
+
+
+class Normalised(Small):
+    """With the older `weight_norm`, which keeps a computed tensor in an attribute."""
+
+    def __init__(self):
+        super().__init__()
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            nn.utils.weight_norm(self.logits)
+
+
+class Inspectable(Small):
+    def forward(self, observations, masks):
+        self.latest = [super().forward(observations, masks)]
+        return self.latest[0]
+
+
+class Locked(Small):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+
+
+class Closed(Small):
+    """A copy of it would share the function, and with that the original's layers."""
+
+    def __init__(self):
+        super().__init__()
+        self.heads = lambda hidden: (self.logits(hidden), self.value(hidden))
+
+    def forward(self, observations, masks):
+        return self.heads(self.body(observations))
+
+
+class Tied(Deep):
+    def __init__(self):
+        super().__init__(layers=2)
+        self.body[3].weight = self.body[2].weight
+
+
+class HalfLazy(Small):
+    def __init__(self):
+        super().__init__()
+        self.spare = nn.LazyLinear(1)
+
+
+class FromNumPy(Small):
+    def __init__(self):
+        super().__init__()
+        self.value.bias.data += np.random.random() + random.random()  # noqa: NPY002
+
+
+class Recalling(Deep):
+    def forward(self, observations, masks, history):
+        return super().forward(observations + history.mean(dim=(1, 2))[:, None], masks)
+
+
+class Undemanding(Deep):
+    def forward(self, observations, masks, history=None):
+        return super().forward(observations, masks)
+
+
+def compiled():
+    return torch.compile(Recalling(), backend="eager")

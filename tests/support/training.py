@@ -10,8 +10,9 @@ from safetensors.numpy import load_file
 
 from casino_agents import Run, train
 from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.settings import TrainRequest
+from casino_agents.training.settings import TrainRequest, TrainSettings
 from casino_agents.training.trainer import LocalTrainer
+from casino_agents.training.unused_settings import unused_settings
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 EXAMPLES = SAMPLES.parents[1] / "examples"
@@ -39,12 +40,19 @@ TINY = {
 TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(value))]
 
 
+def with_tiny(settings):
+    """`settings` over TINY, without those of its sizes that their network has no use for."""
+    network = settings.get("network", "scoring")
+    unused = unused_settings(TrainSettings(network=network if isinstance(network, str) else "a:B"))
+    return {key: TINY[key] for key in TINY if key not in unused} | settings
+
+
 def tiny_run(out, updates=2, **settings):
-    return train(out=out, progress=False, **TINY | {"steps": updates * UPDATE} | settings)
+    return train(out=out, progress=False, **with_tiny({"steps": updates * UPDATE} | settings))
 
 
 def tiny_trainer(**changes):
-    changes = as_changes(None, False, TINY | changes)
+    changes = as_changes(None, False, with_tiny(changes))
     return LocalTrainer(resolve_request(TrainRequest(), None, changes))
 
 

@@ -121,8 +121,10 @@ def test_the_qualified_name_works_when_the_run_has_a_setting_of_the_same_name():
     run = tiny_run("a", algorithm=CLASHING, algorithm_settings={"width": 7})
     assert (run.settings.width, run.settings.algorithm_settings["width"]) == (16, 7)
     assert train(out="b", **dataclasses.asdict(run.settings)).settings == run.settings
-    with pytest.warns(CasinoWarning, match="the algorithm's is spelt algorithm_settings.width"):
-        parsed(f"--algorithm {CLASHING} --width 9")
+    assert train(out="a", resume=True, width=16).summary["finished"]
+    assert parsed("--config a/settings.toml").width == 16
+    with refused("For the algorithm's, write algorithm_settings.width"):
+        parsed("--config a/settings.toml --width 9")
 
 
 def test_a_runs_settings_are_one_flat_dataclass_as_released():
@@ -147,6 +149,11 @@ def test_a_runs_settings_are_one_flat_dataclass_as_released():
         ("--algorithm dmc --batch-size 0", "batch_size must be a whole number from 1 to"),
         ("--algorithm mine.py:Strict --low 7", "Strict failed: AssertionError: too high"),
         (f"--algorithm {CLASHING} --draw 0.3", "the algorithm's is --algorithm-settings.draw"),
+        (f"--algorithm {CLASHING} --width 9", "width is a setting both of the run and of"),
+        (
+            f"--algorithm {CLASHING} --no-resume",
+            "the algorithm's is --algorithm-settings.no_resume",
+        ),
         ("--algorithm dmc --algorithm-settings.seed 1", "dmc has no setting 'seed'; it has"),
         ("--algorithm dmc --nothing", "casino train --algorithm dmc --help lists"),
         ("--algorithm __main__:Gone", "known only in the script or notebook"),
@@ -164,6 +171,7 @@ def test_a_wrong_flag_is_refused_by_name(line, cause, capsys):
     [
         ({"algorithm": "dmc", "clip": 0.1}, "clip is a setting of ppo and mmd, and not of dmc"),
         ({"clip": 0.1, "algorithm_settings": {"clip": 0.2}}, "clip is set twice"),
+        ({"algorithm": CLASHING, "picks": False}, "picks is a setting both of the run and of"),
         ({"algorithm_settings": 3}, "algorithm_settings must be a table"),
         ({"algorithm_settings": {"seed": 3}}, "seed is a setting of the run's own"),
         ({"algorithm": MINE, "betas": [1]}, "betas must be a list of 2"),

@@ -1,11 +1,12 @@
 """What a user's algorithm gets for keeping the contract, and is told when it doesn't."""
 
 import copy
+import itertools
 import math
 import random
 import subprocess
 import sys
-from collections import Counter, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -228,6 +229,7 @@ def test_a_wrong_algorithm_is_refused_before_there_is_a_folder(algorithm, cause,
             faulty(update=lambda self: setattr(self, "x", nn.ReLU())),
             "can't rebuild self.x, so make",
         ),
+        (faulty(update=lambda self: setattr(self, "x", defaultdict(lambda: 1))), "rebuild self.x"),
         (faulty(update=lambda self: setattr(self.settings, "x", 1)), "copy x to an attribute"),
         (
             faulty(update=lambda self: self.settings.rollout),
@@ -246,17 +248,100 @@ def test_a_wrong_update_is_refused_at_once(algorithm, cause, tmp_path):
         tiny_run(tmp_path, 10**6, algorithm=algorithm, checkpoint_seconds=1000)
 
 
+def test_a_network_that_never_changed_is_warned_of(tmp_path):
+    with pytest.warns(CasinoWarning, match="has not changed self.network"):
+        tiny_run(tmp_path, algorithm=Idle)
+
+
+class Gambling(PPO):
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.base = random.random()
+
+    def entropy_weight(self):
+        python, numpy = random.random(), np.random.random()  # noqa: NPY002
+        self.trainer.record(python=python, numpy=numpy)
+        return self.base + python + numpy
+
+
+def test_draws_from_global_generators_repeat_and_resume_and_leave_those_as_they_were(tmp_path):
+    def next_draws():
+        return random.random(), np.random.random()  # noqa: NPY002
+
+    def seed_both():
+        random.seed(3), np.random.seed(3)  # noqa: NPY002
+
+    seed_both()
+    expected = next_draws()
+    seed_both()
+    whole = tiny_run(tmp_path / "whole", 4, algorithm=Gambling)
+    assert next_draws() == expected
+    stopped_run(tmp_path / "parts", 2, 4, algorithm=Gambling)
+    assert same_weights(whole, tiny_run(tmp_path / "parts", 4, resume=True))
+    rows = whole.metrics + tiny_run(tmp_path / "other", 1, algorithm=Gambling, seed=1).metrics
+    assert len({row[name] for row in rows for name in ("python", "numpy")}) == 10
+
+
+class Scheduled(PPO):
+    """It has dicts of special kinds: inside a scheduler's state, and made in an update."""
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        schedulers, self.dial = (
+            torch.optim.lr_scheduler,
+            torch.optim.SGD([self.network.value.bias], 0.5),
+        )
+        stages = [schedulers.ConstantLR(self.dial), schedulers.MultiStepLR(self.dial, [1])]
+        self.schedule = schedulers.SequentialLR(self.dial, stages, [3])
+
+    def update(self):
+        super().update()
+        if not self.trainer.updates:
+            self.counts, self.lists, self.order = Counter(), defaultdict(list), OrderedDict(a=1)
+        self.counts[self.trainer.updates] += 1
+        self.lists[self.trainer.updates].append(1)
+        self.order.move_to_end("a")
+        self.dial.step()
+        self.schedule.step()
+
+    def entropy_weight(self):
+        return self.dial.param_groups[0]["lr"]
+
+
+def test_a_dict_comes_back_as_the_kind_that_it_was(tmp_path):
+    whole = tiny_run(tmp_path / "whole", 6, algorithm=Scheduled)
+    stopped_run(tmp_path / "parts", 2, 6, algorithm=Scheduled)
+    assert same_weights(whole, tiny_run(tmp_path / "parts", 6, resume=True))
+
+
 @pytest.mark.parametrize(
-    ("update", "warning"),
+    ("value", "change"),
     [
-        (lambda self: None, "has not changed self.network"),
-        (lambda self: self.trainer.record(x=random.random()), "drew from the global generator"),
+        (0, lambda self: setattr(type(self), "kept", self.kept + 1)),
+        ({"seen": []}, lambda self: self.kept["seen"].append(1)),
+        (np.zeros(2), lambda self: self.kept.fill(1)),
+        (nn.Linear(1, 1), lambda self: self.kept.bias.data.add_(1)),
+        (itertools.count(), lambda self: next(self.kept)),
+        (np.random.default_rng(0), lambda self: self.kept.random()),
     ],
+    ids=["number", "nested", "array", "module", "count", "generator"],
 )
-def test_what_may_be_a_mistake_is_warned_of(update, warning, tmp_path):
-    with pytest.warns(CasinoWarning) as caught:
-        tiny_run(tmp_path, algorithm=faulty(update=update))
-    assert any(warning in str(one.message) for one in caught)
+def test_a_class_attribute_may_be_read_and_is_refused_at_its_first_change(value, change):
+    reading, changing = faulty(), faulty(update=change)
+    reading.kept = changing.kept = value
+    tiny_trainer(algorithm=reading).run_update(0)
+    with refused("the class attribute Faulty.kept changed during an update"):
+        tiny_trainer(algorithm=changing).run_update(0)
+
+
+CALLS = 0
+
+
+def test_so_is_a_global_number():
+    with refused("the global variable CALLS beside"):
+        tiny_trainer(
+            algorithm=faulty(update=lambda _: globals().update(CALLS=CALLS + 1))
+        ).run_update(0)
 
 
 SOURCE = """from casino_agents.algorithms import PPO

@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 
+from casino_agents import train
 from casino_agents.training.memory import check_training_memory
 from casino_agents.training.settings import TrainSettings
 from casino_env import BatchEnv, memory
@@ -14,9 +15,24 @@ from tests.support.training import tiny_run
 OWN = "tests.support.own_networks"
 
 
-def test_a_network_that_keeps_state_is_warned_of(tmp_path):
-    with pytest.warns(CasinoWarning, match="Remembering' gave two answers.*keep no state"):
-        tiny_run(tmp_path, network=f"{OWN}:Remembering")
+@pytest.mark.parametrize(
+    ("network", "cause"),
+    [
+        ("Remembering", "gave two answers for one position. Its forward must keep no state"),
+        ("Unsavable", "Unsavable' can't be saved as plain arrays"),
+        ("Locked", "Locked' can't be copied"),
+        ("Closed", "still uses the original's weights"),
+        ("HalfLazy", "doesn't use its lazy spare.weight"),
+        (
+            "Undemanding",
+            "a history is given only to a third argument that is positional and has no",
+        ),
+    ],
+)
+def test_a_faulty_network_is_refused_before_it_trains(network, cause, tmp_path):
+    with refused(cause):
+        tiny_run(tmp_path / "run", network=f"{OWN}:{network}")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_network_that_only_draws_random_numbers_is_not(tmp_path):
@@ -26,13 +42,7 @@ def test_a_network_that_only_draws_random_numbers_is_not(tmp_path):
 
 def test_a_layer_may_have_any_name(tmp_path):
     tiny_run(tmp_path, network=f"{OWN}:Accented")
-    assert "module.tête.weight" in tiny_run(tmp_path, resume=True).agent().network.state_dict()
-
-
-def test_a_network_that_cannot_be_saved_is_refused_before_it_trains(tmp_path):
-    with refused("Unsavable' can't be saved as plain arrays"):
-        tiny_run(tmp_path / "run", network=f"{OWN}:Unsavable")
-    assert not list(tmp_path.iterdir())
+    assert "module.tête.weight" in train(out=tmp_path, resume=True).agent().network.state_dict()
 
 
 def test_running_out_of_memory_is_one_line(tmp_path):

@@ -44,6 +44,10 @@ class TrainingFlags(Flags, TrainRequest):
             (one, Annotated[kind, tyro.conf.arg(help=text)], default)
             for one, (kind, default, text) in zip(names, declared.values(), strict=True)
         ]
+        given = {flag_name(word) for word in words if word.startswith("--")}
+        for name in sorted(given & declared.keys() - own):
+            if name.removeprefix("no_") in own:
+                raise UsageError(_whose_flag(name))
         words = [_unqualified(word, algorithm, names) for word in words]
         if algorithm != cls().algorithm and "--help" not in words:
             program += f" --algorithm {algorithm}"  # which an error then advises asking for help
@@ -52,14 +56,9 @@ class TrainingFlags(Flags, TrainRequest):
         except UsageError as error:
             if isinstance(error, UnknownFlagError):
                 _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
-            given = {flag_name(word) for word in words if word.startswith("--")}
             if not (shadowed := given & own & declared.keys()):
                 raise
-            name = min(shadowed)
-            raise UsageError(
-                f"{error}. {flag_of(name)} is the run's own, and the algorithm's is "
-                f"--algorithm-settings.{name}"
-            ) from None
+            raise UsageError(f"{error}. {_whose_flag(min(shadowed))}") from None
         from casino_agents.training.request import resolve_request
 
         table = {names[key]: flags.pop(key) for key in names.keys() & flags.keys()}
@@ -87,6 +86,10 @@ def _choosing_words(words: list[str]) -> Iterator[str]:
             is_value = following.lower() in TRUTHS if name == "resume" else following[:2] != "--"
             if is_value and "=" not in word:
                 yield following
+
+
+def _whose_flag(name: str) -> str:
+    return f"{flag_of(name)} is the run's own, and the algorithm's is --algorithm-settings.{name}"
 
 
 def _field_for(setting: str, own: Collection[str]) -> str:

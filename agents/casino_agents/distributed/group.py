@@ -120,7 +120,7 @@ class _Connected(WorkerGroup):
         return self._meetings.meet(purpose, note)
 
     def add_up(self, purpose: str, numbers: Tensor, note: Any = None) -> tuple[Tensor, list[Any]]:
-        if numbers.is_cuda:
+        if numbers.is_cuda and dist.is_nccl_available():  # Windows has CUDA without NCCL
             notes = self.share(purpose, note)
             self._between_gpus().allreduce([numbers]).wait()  # the stream waits, and not the host
             return numbers, notes

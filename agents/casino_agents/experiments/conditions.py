@@ -1,20 +1,52 @@
 """An experiment's conditions: each variant at each point of the grid."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
 from casino_agents.common.settings import Layer, resolve_settings, types_of
 from casino_agents.training.declarations import declared_by
-from casino_agents.training.request import QUALIFIER
+from casino_agents.training.request import QUALIFIER, unused_under
 from casino_agents.training.settings import DEFAULT_ALGORITHM, TrainSettings
+from casino_agents.training.unused_settings import CONDITIONAL
 from casino_env import CasinoError
 
 
 def conditions_of(
     base: dict[str, Any], variants: Mapping[str, dict[str, Any]], grid: Mapping[str, list[Any]]
 ) -> Iterator[tuple[str, list[Layer]]]:
-    """A key that only other conditions' algorithms have is left out, and so is such an axis."""
+    """A key that only other conditions use is left out, and so is such an axis."""
+    points = list(_points(base, variants, grid))
+    used: dict[str, set[str]] = {variant: set() for variant in variants}
+    for variant, _, layers in points:
+        used[variant] |= _conditional_in_use(layers)
+    used_by_any = set().union(*used.values())
+    for variant, place, layers in points:
+        left_out = used_by_any - _conditional_in_use(layers)
+        if any(place.get(key) for key in left_out):
+            continue  # it would repeat the condition with that axis's first value
+        shared, own, point = (
+            {key: value for key, value in layer.values.items() if key not in without}
+            for layer, without in zip(
+                layers, (left_out, left_out & used[variant], left_out), strict=True
+            )
+        )
+        parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
+        yield " ".join(parts).strip() or "base", list(map(Layer, (shared, own, point)))
+
+
+def _conditional_in_use(layers: list[Layer]) -> frozenset[str]:
+    """Return those settings that not every run uses, and a run with these layers does."""
+    with suppress(CasinoError):  # the plan reports it, with the condition's name
+        return CONDITIONAL.difference(unused_under(layers))
+    return CONDITIONAL
+
+
+def _points(
+    base: dict[str, Any], variants: Mapping[str, dict[str, Any]], grid: Mapping[str, list[Any]]
+) -> Iterator[tuple[str, dict[str, int], list[Layer]]]:
+    """Yield each variant, place in the grid and layers, without other algorithms' keys."""
     algorithms = {name: _algorithms(base | own, grid) for name, own in variants.items()}
     every = {algorithm for own in algorithms.values() for algorithm in own}
     for variant, own in variants.items():
@@ -27,10 +59,9 @@ def conditions_of(
             if any(place[key] for key in grid.keys() - axes.keys()):
                 continue  # it would repeat the condition with that axis's first value
             point = {key: values[place[key]] for key, values in axes.items()}
-            parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
             shared = _used_by(algorithm, base, every)
             layers = [shared, _used_by(algorithm, own, algorithms[variant]), point]
-            yield " ".join(parts).strip() or "base", list(map(Layer, layers))
+            yield variant, place, list(map(Layer, layers))
 
 
 def _algorithms(changes: Mapping[str, Any], grid: Mapping[str, list[Any]]) -> list[str]:

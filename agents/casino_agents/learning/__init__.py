@@ -18,6 +18,7 @@ from casino_agents.networks.action_features import ACTION_SIZE
 from casino_agents.networks.base import Network, NetworkOutput
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.position_features import POSITION_SIZE
+from casino_agents.networks.precision import OutputLayer
 from casino_agents.rollouts.credit import EpisodeBuffer, TransitionBuffer, advantages_by_seat
 from casino_agents.rollouts.games import Experience, GameBatch
 
@@ -38,6 +39,7 @@ __all__ = [
     "Network",
     "NetworkOutput",
     "NonNegative",
+    "OutputLayer",
     "Positive",
     "ReplayBuffer",
     "ReservoirBuffer",

@@ -2,19 +2,31 @@
 
 from torch import Tensor, nn
 
-from casino_agents.networks.base import Network, linear, perceptron, products_in
+from casino_agents.networks.base import Network, output_layer, perceptron
 from casino_agents.networks.critic_features import CRITIC_SIZE, critic_features
+from casino_agents.networks.precision import products_in
 from casino_agents.networks.transfers import upload
 from casino_agents.rollouts.games import GameBatch
+from casino_env.lowlevel import require_integer
 
 
 class CentralisedCritic(nn.Module):
-    """From `full_state` to a value for each game. It has the trunk and the device of `network`."""
+    """A module from `full_state` to a value for each game.
 
-    def __init__(self, network: Network) -> None:
+    Args:
+        network: The run's network, whose device and precision it takes.
+        width: The units in each layer of its trunk. By default the run's `width`.
+        depth: The layers in its trunk. By default the run's `depth`.
+    """
+
+    def __init__(
+        self, network: Network, width: int | None = None, depth: int | None = None
+    ) -> None:
         super().__init__()
-        self.trunk = perceptron(CRITIC_SIZE, network.spec.width, network.spec.depth)
-        self.value = linear(network.spec.width, 1, gain=1)
+        width = network.spec.width if width is None else require_integer("width", width, 1, 8192)
+        depth = network.spec.depth if depth is None else require_integer("depth", depth, 1, 32)
+        self.trunk = perceptron(CRITIC_SIZE, width, depth)
+        self.value = output_layer(width, 1, gain=1)
         self._mixed_precision = network.mixed_precision
         self.to(network.device)
 
@@ -26,4 +38,4 @@ class CentralisedCritic(nn.Module):
     def forward(self, full_state: Tensor) -> Tensor:
         with products_in(self._mixed_precision, self):
             values: Tensor = self.value(self.trunk(full_state))
-        return values.squeeze(1).float()
+        return values.squeeze(1)

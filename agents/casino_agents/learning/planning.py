@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 import numpy as np
+import torch
 
 from casino_agents.networks.base import Network
 from casino_agents.networks.points import ValueEstimate, banked_margins
@@ -30,7 +31,7 @@ _ALL_OFFERED = -1
 
 
 class Rollouts:
-    """It remembers the network's answers, so make a new one when the weights have changed.
+    """Plays on from actions with a network, whose answers it remembers until its weights change.
 
     A loaded network knows what its value estimates. For one in training, give its algorithm's
     `value_estimate`. With None, rollouts go on to the end of the round.
@@ -48,7 +49,7 @@ class Rollouts:
             )
         self._env, self._points = env, points
         conversion = network.points or points_rule(value_estimate, env.settings)
-        self._predictor = Predictor(network, conversion)
+        self._predictor, self._weights = Predictor(network, conversion), _weights_of(network)
 
     def returns(self, games: Any, actions: Any) -> Array:
         """What the mover is yet to be paid after each action, in the game at its place in `games`.
@@ -62,6 +63,7 @@ class Rollouts:
         moves = Moves.blank(len(games))
         if (row := _richest(core.states, core.turns, games, actions, *moves)) != _ALL_OFFERED:
             raise IllegalMoveError(f"action {actions[row]} is not legal in game {games[row]}")
+        self._forget_if_trained()
         paid = banked_margins(self._points, core.states, self._env.seats)[games]
         margins = np.full(len(games), np.nan)
         if len(rows := np.flatnonzero(is_solvable(core.states)[games])):
@@ -72,12 +74,21 @@ class Rollouts:
         returns: Array = margins - paid
         return returns
 
+    def _forget_if_trained(self) -> None:
+        network = self._predictor.network
+        if not (weights := _weights_of(network)).equal(self._weights):
+            self._predictor, self._weights = Predictor(network, self._predictor.points), weights
+
     def _after(self, games: Array, moves: Moves, rows: Array) -> tuple[Games, Array]:
         """The games after the moves at `rows`, and the seats that made them."""
         core = self._env.batch.core
         pages = core.journals[:, 0].copy() if self._predictor.network.reads_history else None
         after = games_after(core.states, pages, games[rows], moves.at(rows))
         return after, self._env.seats[games[rows]]
+
+
+def _weights_of(network: Network) -> torch.Tensor:
+    return torch.cat([weight.flatten() for weight in network.state_dict().values()])
 
 
 @entry

@@ -1,7 +1,7 @@
 """The checks on the arrays that a policy is given, before compiled code reads them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from casino_env.lowlevel import (
     Array,
     field_at,
     require_readable,
-    warn,
 )
 
 
@@ -54,18 +53,34 @@ def checked_histories(histories: Any, games: int) -> Array:
 
 
 def asks_for_history(function: Callable[..., Any]) -> bool:
-    """Whether a policy, or a network's `forward`, must be given a third argument."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # code written in C may have no signature
-        return False
-    if "history" in parameters and parameters["history"].default is None:
-        warn("a history is given only to a third argument that has no default; remove the =None")
-    if "history" in parameters and parameters["history"].kind is inspect.Parameter.KEYWORD_ONLY:
-        warn("a history is given only to a third argument that is positional; remove the *")
-    third = [*parameters.values(), None, None, None][2]
+    """Return whether a policy, or a network's `forward`, must be given the history.
+
+    Raises if it has a parameter named `history` that would never be given.
+    """
+    is_given, parameter = needs_third_argument(function), _parameters(function).get("history")
+    is_optional = parameter and (
+        parameter.kind is parameter.KEYWORD_ONLY or parameter.default is None
+    )
+    if is_optional and not is_given:
+        raise CasinoError(
+            "a history is given only to a third argument that is positional and has no "
+            "default; write (observations, masks, history), or remove the parameter"
+        )
+    return is_given
+
+
+def needs_third_argument(function: Callable[..., Any]) -> bool:
+    """Return whether `function` has a third parameter that is positional and has no default."""
+    third = [*_parameters(function).values(), None, None, None][2]
     is_positional = third and third.kind in (third.POSITIONAL_ONLY, third.POSITIONAL_OR_KEYWORD)
     return bool(third and is_positional and third.default is third.empty)
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # code written in C may have no signature
+        return {}
 
 
 def readable_batch(observations: Any, masks: Any, purpose: int) -> tuple[Array, Array]:

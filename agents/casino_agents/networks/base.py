@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from casino_agents.networks.arrays import readable_batch
 from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs
 from casino_agents.networks.points import PointsRule
+from casino_agents.networks.precision import OutputLayer, anchor, products_in
 from casino_agents.networks.transfers import as_array
 from casino_env import CasinoError
 from casino_env.lowlevel import VALUING, Array, PackedViews
@@ -64,7 +65,7 @@ class Network(nn.Module):
         """The rules and the number of players that its weights file names."""
         self.reads_history = False
         self.mixed_precision = False
-        """Whether it multiplies in bfloat16. Its outputs are float32 all the same."""
+        """Whether its hidden layers multiply in bfloat16. Its outputs are always float32."""
 
     @property
     def device(self) -> torch.device:
@@ -87,7 +88,10 @@ class Network(nn.Module):
             name: extra.float() if extra.dtype == torch.bfloat16 else extra
             for name, extra in output.extras.items()
         }
-        return NetworkOutput(output.logits.float(), output.values.float(), extras)
+        logits = output.logits.float()
+        if self.mixed_precision:
+            anchor(logits, inputs.games, len(inputs))
+        return NetworkOutput(logits, output.values.float(), extras)
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
         raise NotImplementedError
@@ -118,15 +122,31 @@ class Network(nn.Module):
         frozen.mixed_precision = False
         return frozen
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        with _CopyingComputedTensors():
+            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
+        return twin
 
-def products_in(bfloat16: bool, module: nn.Module) -> AbstractContextManager[object]:
-    if not bfloat16:
-        return nullcontext()
-    return torch.autocast(next(module.parameters()).device.type, torch.bfloat16)
+
+class _CopyingComputedTensors(TorchFunctionMode):
+    """Lets `deepcopy` take the value of a tensor that was computed from weights.
+
+    Torch refuses those, and a module may keep one, as the older `weight_norm` does.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
 
 
 def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
     return orthogonal(nn.Linear(inputs, outputs), gain)
+
+
+def output_layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    return orthogonal(OutputLayer(inputs, outputs), gain)
 
 
 def orthogonal(layer: nn.Linear, gain: float) -> nn.Linear:

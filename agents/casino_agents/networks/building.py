@@ -1,30 +1,42 @@
 """Making a network with seeded first weights: a built-in one, or a user's class with options."""
 
 import json
+import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from casino_agents.common.names import check_options, split_options
-from casino_agents.common.plugins import load_object, users_code
+from casino_agents.common.plugins import load_object, users_class, users_code
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.rank_network import RankNetwork
 from casino_agents.networks.scoring import ScoringNetwork
 from casino_agents.networks.settings import NetworkSettings
 from casino_agents.networks.wrapped import PlainModule, WrappedNetwork
-from casino_env import CasinoError
-from casino_env.lowlevel import unknown
+from casino_env import BatchEnv, CasinoError
+from casino_env.lowlevel import HISTORY_SHAPE, unknown
 
 OWN_KINDS = ("scoring", "ranks", "plain")
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the generators that layers draw from, the CPU's and `device`'s, for the block."""
+    """Seed every global generator for the block, and put each back as it was afterwards.
+
+    Those are the generators of `random` and `numpy.random`, and torch's for the CPU and `device`.
+    """
     with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        # Both are Mersenne Twisters, which would give the same numbers for the same seed.
+        for_python, for_numpy = np.random.SeedSequence(seed).generate_state(8).reshape(2, 4)
+        random.seed(for_python.tobytes())
+        np.random.seed(for_numpy)  # noqa: NPY002
         stack.enter_context(torch.random.fork_rng(devices=[]))
         torch.default_generator.manual_seed(seed)
         if device is not None and device.type != "cpu":
@@ -61,7 +73,29 @@ def build_network(spec: NetworkSpec, seed: int = 0) -> Network:
             return RankNetwork(spec)
         if spec.kind == "plain":
             return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
-        return WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options)))
+        network = WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options)))
+        _make_lazy_weights(network)
+        return network
+
+
+def _make_lazy_weights(network: WrappedNetwork) -> None:
+    """Call a network that has lazy layers once, so that they make their weights under the seed."""
+
+    def lazy_names() -> list[str]:
+        weights = network.uncompiled.state_dict(keep_vars=True)
+        return [name for name, weight in weights.items() if is_lazy(weight)]
+
+    if not lazy_names():
+        return
+    step, history = BatchEnv(2, seed=0).reset(), np.zeros((2, *HISTORY_SHAPE))
+    with users_class(type(network.uncompiled)):
+        network.eval().predict(network.inputs(step.observation, step.action_mask, history))
+    network.train()
+    if left := lazy_names():
+        raise CasinoError(
+            f"the network {network.spec.kind!r} doesn't use its lazy {left[0]} when it plays, so "
+            "that has no shape; give the layer its size"
+        )
 
 
 def _users_module(reference: str, options: dict[str, Any]) -> nn.Module:

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from casino_agents.networks.action_features import ACTION_SIZE
-from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
+from casino_agents.networks.base import (
+    Network,
+    NetworkOutput,
+    NetworkSpec,
+    linear,
+    output_layer,
+    perceptron,
+)
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.position_features import MATCH_SIZE, POSITION_SIZE
 from casino_agents.networks.rank_features.arrays import (
@@ -34,14 +41,14 @@ class RankNetwork(Network):
         self.embedding = nn.Parameter(0.1 * torch.randn(RANKS * _TOKEN_SIZE))
         of_position = POSITION_SIZE + STAKES_SIZE + RANKS * RANK_SIZE + 2 * _TOKEN_SIZE
         self.trunk = perceptron(of_position, width, spec.depth)
-        self.value = linear(width, 1, gain=1)
+        self.value = output_layer(width, 1, gain=1)
         self.token_weights = linear(_TOKEN_SIZE, _HEADS, gain=0.5)
         self.trunk_weights = linear(width, RANKS * _HEADS, gain=0.1)
         self.context = linear(width, scorer_width, gain=0.5)
         of_action = ACTION_SIZE + LOOKAHEAD_SIZE + _TOKEN_SIZE + _HEADS * SEQUEL_SIZE
         self.action = linear(of_action, scorer_width, gain=1)
         self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
-        self.logit = linear(scorer_width, 1, gain=0.01)
+        self.logit = output_layer(scorer_width, 1, gain=0.01)
         with torch.no_grad():
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, POSITION_SIZE - MATCH_SIZE : POSITION_SIZE] = 0

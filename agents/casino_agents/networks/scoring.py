@@ -11,6 +11,7 @@ from casino_agents.networks.base import (
     NetworkSpec,
     linear,
     orthogonal,
+    output_layer,
     perceptron,
 )
 from casino_agents.networks.inputs import Inputs
@@ -29,8 +30,8 @@ class ScoringNetwork(Network):
         self.context = linear(width, scorer_width, gain=0.5)
         self.action = orthogonal(_ActionLayer(ACTION_SIZE, scorer_width), gain=1)
         self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
-        self.logit = linear(scorer_width, 1, gain=0.01)
-        self.value = linear(width, 1, gain=1)
+        self.logit = output_layer(scorer_width, 1, gain=0.01)
+        self.value = output_layer(width, 1, gain=1)
         with torch.no_grad():
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0

@@ -15,6 +15,7 @@ from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.points import PointsRule
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
 from casino_agents.networks.transfers import as_array
+from casino_agents.networks.wrapped import COMPILED_MODULE
 from casino_env import CasinoError
 from casino_env.lowlevel import OBSERVATION_VERSION, Array
 
@@ -31,12 +32,20 @@ class _Stored(NamedTuple):
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:
-    return {name: as_array(tensor) for name, tensor in module.state_dict().items()}
+    """Return a module's weights, named alike whether or not any of it is compiled."""
+    return {_uncompiled(name): as_array(tensor) for name, tensor in module.state_dict().items()}
+
+
+def _uncompiled(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part != COMPILED_MODULE)
 
 
 def _load_arrays(module: nn.Module, arrays: Mapping[str, Array], source: Path) -> None:
+    own_names = {_uncompiled(name): name for name in module.state_dict()}
     try:
-        module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        module.load_state_dict(
+            {own_names.get(_uncompiled(name), name): torch.tensor(arrays[name]) for name in arrays}
+        )
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()
         raise CasinoError(f"{str(source)!r} doesn't fit the network: {cause}") from None

@@ -4,11 +4,20 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from casino_agents.networks.arrays import asks_for_history
-from casino_agents.networks.base import Network, NetworkOutput, NetworkSpec, linear, perceptron
+from casino_agents.networks.arrays import asks_for_history, needs_third_argument
+from casino_agents.networks.base import (
+    Network,
+    NetworkOutput,
+    NetworkSpec,
+    output_layer,
+    perceptron,
+)
 from casino_agents.networks.inputs import INPUT_NAMES, Inputs
 from casino_env import CasinoError
 from casino_env.lowlevel import ACTION_COUNT, OBSERVATION_SIZE, require_choice
+
+COMPILED_MODULE = "_orig_mod"
+"""The attribute in which the wrapper that `torch.compile` returns keeps the module."""
 
 
 class PlainModule(nn.Module):
@@ -17,8 +26,8 @@ class PlainModule(nn.Module):
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
         self.trunk = perceptron(OBSERVATION_SIZE, width, depth)
-        self.logits = linear(width, ACTION_COUNT, gain=0.01)
-        self.value = linear(width, 1, gain=1)
+        self.logits = output_layer(width, ACTION_COUNT, gain=0.01)
+        self.value = output_layer(width, 1, gain=1)
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.trunk(observations)
@@ -37,8 +46,20 @@ class WrappedNetwork(Network):
         for name in self._reads or ():
             require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
         self.reads_history = (
-            asks_for_history(module.forward) if self._reads is None else "history" in self._reads
+            needs_third_argument(self.uncompiled.forward)
+            if self._reads is None
+            else "history" in self._reads
         )
+
+    @property
+    def uncompiled(self) -> nn.Module:
+        """The module as its class made it, without the wrapper that `torch.compile` adds."""
+        return getattr(self.module, COMPILED_MODULE, self.module)
+
+    def check_history_parameter(self) -> None:
+        """Raise if the module's `forward` has a parameter `history` that is never given."""
+        if self._reads is None:
+            asks_for_history(self.uncompiled.forward)
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
         if self._reads is None:

@@ -22,7 +22,8 @@ from casino_agents.training.trainer import LocalTrainer
 from casino_env import CasinoError
 from casino_env.lowlevel import Array
 
-CHECKPOINT = TensorFormat("casino-checkpoint", 2)
+CHECKPOINT = TensorFormat("casino-checkpoint", 3)
+"""Version 2 differs only in naming no dict's kind, so its dicts come back as plain ones."""
 
 _OF_THE_TRAINER = ("updates", "networks_made", "env", "opponents", "average")
 _SAVING, _LOADING = "the saving of a checkpoint", "the loading of a checkpoint"

@@ -1,12 +1,9 @@
 """Catching what a user's algorithm may get wrong without any error of Python's or torch's."""
 
 import math
-import random
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn, get_args
+from collections.abc import Iterable, Sequence
+from typing import NoReturn, get_args
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +12,7 @@ from casino_agents.networks.base import Network
 from casino_agents.networks.points import ValueEstimate
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import require_choice, shown, warn
+from casino_env.lowlevel import require_choice, shown
 
 
 def frozen_settings(algorithm: type[Algorithm], settings: TrainSettings) -> object:
@@ -87,19 +84,3 @@ def check_same_weights(summaries: Sequence[tuple[float, float]]) -> None:
             "the workers' networks have come to differ. Make their weights from torch's generator, "
             "and change them only by an optimizer's step or by what trainer.mean gives"
         )
-
-
-@contextmanager
-def watching_global_generators() -> Iterator[None]:
-    before = _global_states()
-    yield
-    if _global_states() != before:
-        warn(
-            "the run drew from the global generator of random or numpy.random, so it can't be "
-            "repeated or resumed exactly; an algorithm should draw from trainer.rng"
-        )
-
-
-def _global_states() -> tuple[Any, ...]:
-    state: Any = np.random.get_state()  # noqa: NPY002 (it is what is being watched)
-    return random.getstate(), state[1].tobytes(), state[2:]

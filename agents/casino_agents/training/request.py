@@ -1,7 +1,8 @@
 """From files, flags and arguments to a run's settings, with the algorithm's in their own table.
 
 A key is the run's if it has a setting of that name, and otherwise the algorithm's. The qualified
-key `algorithm_settings.NAME` is always the algorithm's.
+key `algorithm_settings.NAME` is always the algorithm's. A key that could be either, or that would
+have no effect, is refused.
 """
 
 import os
@@ -22,6 +23,7 @@ from casino_agents.training.settings import (
     TrainRequest,
     TrainSettings,
 )
+from casino_agents.training.unused_settings import CONDITIONAL, unused_settings
 from casino_env import CasinoError, Rules
 from casino_env.lowlevel import FilePath, as_path, require_flag, shown, unknown, warn
 
@@ -61,18 +63,24 @@ def request_layers(
 ) -> list[Layer]:
     """A resumed run's own settings, then the file `config`, then `changes`."""
     layers = layers_of(config, changes)
+    return [*_resumed_layers(defaults, layers), *layers]
+
+
+def _resumed_layers(defaults: TrainRequest, layers: Sequence[Layer]) -> list[Layer]:
+    """Return the stored settings of the run that `layers` ask to resume, if there is one."""
     wanted = run_settings_in(defaults, layers)
     if wanted.resume and wanted.out:
         stored = as_path(wanted.out, "run folder") / SETTINGS_FILE
         if os.path.exists(stored):  # noqa: PTH110 (Path.exists raises on an overlong name)
-            return [read_toml(stored), *layers]
-    return layers
+            return [read_toml(stored)]
+    return []
 
 
 def resolve_request(
     defaults: Request, config: FilePath | None, changes: Mapping[str, Any]
 ) -> Request:
-    return with_layers(defaults, request_layers(defaults, config, changes))
+    layers = layers_of(config, changes)
+    return with_layers(defaults, layers, _resumed_layers(defaults, layers))
 
 
 def run_settings_in(defaults: Settings, layers: Sequence[Layer]) -> Settings:
@@ -85,8 +93,71 @@ def run_settings_in(defaults: Settings, layers: Sequence[Layer]) -> Settings:
     return resolve_settings(defaults, parts)
 
 
-def with_layers(defaults: Settings, layers: Sequence[Layer]) -> Settings:
-    """Those, and a value for every setting that the algorithm declares."""
+def with_layers(
+    defaults: Settings, layers: Sequence[Layer], resumed: Sequence[Layer] = ()
+) -> Settings:
+    """Return the run's settings, and a value for every setting that the algorithm declares.
+
+    Args:
+        defaults: The values of the settings that no layer gives.
+        layers: What the user asks for. A key that is ambiguous or has no effect is refused.
+        resumed: The stored settings of a run to resume, which lie beneath `layers`. They were
+            accepted when the run began, and `layers` may repeat them.
+    """
+    settings, stored = _merged(defaults, [*resumed, *layers]), run_settings_in(defaults, resumed)
+    is_repeated = {
+        name: bool(resumed) and value == getattr(stored, name)
+        for name, value in vars(settings).items()
+    }
+    for name in declared_by(settings.algorithm):
+        if name in is_repeated and not is_repeated[name]:
+            _refuse_if_ambiguous(name, settings.algorithm, layers)
+    for name, reason in unused_settings(settings).items():
+        giving = [layer for layer in layers if name in layer.values]
+        if not giving or is_repeated[name]:
+            continue
+        layer, default = giving[-1], {name: getattr(defaults, name)}
+        is_only_listed = _lists_all_settings(layer) and layer.values[name] == default[name]
+        if not (is_only_listed or _has_effect_in_its_file(name, layer)):
+            with layer.blamed():
+                raise CasinoError(f"{name} has no effect here: {reason}")
+        settings = replace(settings, **default)
+    return settings
+
+
+def unused_under(layers: Sequence[Layer]) -> Collection[str]:
+    """Return the names of the settings that would have no effect on a run with these layers."""
+    return unused_settings(_merged(TrainSettings(), layers)).keys()
+
+
+def _lists_all_settings(layer: Layer) -> bool:
+    """Return whether it is a whole set, as a run stores it, and not a choice of some to change."""
+    return layer.values.keys() >= CONDITIONAL
+
+
+def _has_effect_in_its_file(name: str, layer: Layer) -> bool:
+    """Return whether the setting does something in a file, before flags change what it serves."""
+    if layer.file is None:
+        return False
+    table = algorithm_settings_in(layer.values, types_of(TrainSettings))
+    settings = replace(run_settings_in(TrainSettings(), [layer]), algorithm_settings=table)
+    return name not in unused_settings(settings)
+
+
+def _refuse_if_ambiguous(name: str, algorithm: str, layers: Sequence[Layer]) -> None:
+    """Raise if a name that the run and the algorithm share is given only in its short spelling."""
+    qualified = QUALIFIER + name
+    clear = [layer.file for layer in layers if qualified in with_qualified_keys(layer.values)]
+    for layer in layers:
+        if name in layer.values and layer.file not in clear and not _lists_all_settings(layer):
+            with layer.blamed():
+                raise CasinoError(
+                    f"{name} is a setting both of the run and of {algorithm}. For the algorithm's, "
+                    f"write {qualified}. For the run's, give both {name} and {qualified}"
+                )
+
+
+def _merged(defaults: Settings, layers: Sequence[Layer]) -> Settings:
     settings = run_settings_in(defaults, layers)
     declared, own = declared_by(settings.algorithm), types_of(type(defaults))
     kinds = {name: one.kind for name, one in declared.items()}
@@ -98,9 +169,6 @@ def with_layers(defaults: Settings, layers: Sequence[Layer]) -> Settings:
                 if not _may_be_passed_over(name, layer, settings.algorithm):
                     raise _refusal(name, settings.algorithm, [*own.keys() - {TABLE}, *declared])
             table |= typed_values({key: given[key] for key in given if key in declared}, kinds)
-        shadowed = (key for key in layer.values if key in own and key in declared)
-        for name in [name for name in shadowed if name not in given]:
-            warn(f"{name} sets the run's own; the algorithm's is spelt {QUALIFIER}{name}")
     return replace(settings, algorithm_settings=table)
 
 

@@ -39,7 +39,8 @@ class RunSettings:
     threads: Annotated[int, Between(1, 256)] = 1
     """CPU threads of each worker. More pay off only with more games or a wider network."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the products in training. auto is bfloat16 on processors that are faster with it."""
+    """Of the hidden layers' products in training. auto is bfloat16 for a built-in network on a
+    processor that is faster with it, and otherwise float32."""
     against: tuple[str, ...] = ("greedy", "random")
     """The yardsticks of the learning curve and of the closing cross-table."""
     evaluations: Evaluations = 10

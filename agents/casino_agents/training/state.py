@@ -6,8 +6,8 @@ class, and optimizers, closures and views that refer to an original still do aft
 
 import copy
 import inspect
-from collections import deque
-from collections.abc import Mapping
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -30,6 +30,15 @@ _SAVED_KINDS = (
     "whatever has a state_dict, tensors, arrays, NumPy generators, Experiences, numbers and text, "
     "and plain lists, tuples, deques and dicts of those"
 )
+_DICT_KINDS: dict[str, Callable[[], dict[Any, Any]]] = {
+    "dict": dict,
+    "Counter": Counter,
+    "OrderedDict": OrderedDict,
+    **{
+        f"defaultdict({factory.__name__})": partial(defaultdict, factory)
+        for factory in (bool, int, float, str, list, tuple, dict, deque, Counter)
+    },
+}
 
 
 class Packer:
@@ -78,7 +87,10 @@ class Packer:
         if isinstance(value, dict):
             places = {key: f"{path}[{key!r}]" for key in value}
             keys = [self.outline(key, f"the key of {place}") for key, place in places.items()]
-            return {"dict": [self.outline(value[key], places[key]) for key in value], "keys": keys}
+            items = [self.outline(value[key], places[key]) for key in value]
+            kind = _kind_of_dict(value)
+            _require_original(is_original or kind is not None, path)
+            return {"dict": items, "keys": keys, "kind": kind}
         raise CasinoError(
             f"a checkpoint can't hold {path}, a {type(value).__name__}. It holds {_SAVED_KINDS}"
         )
@@ -111,6 +123,15 @@ class Packer:
             raise CasinoError(f"a checkpoint can't hold {path}, whose type is {value.dtype}")
         self.arrays[path] = value
         return path
+
+
+def _kind_of_dict(value: dict[Any, Any]) -> str | None:
+    """Return its name in `_DICT_KINDS`, or None if no such dict can be made from a name."""
+    for name, make in _DICT_KINDS.items():
+        factories = [getattr(one, "default_factory", None) for one in (value, make())]
+        if type(value) is type(make()) and factories[0] is factories[1]:
+            return name
+    return None
 
 
 def _fits_numpy(tensor: Tensor) -> bool:
@@ -167,7 +188,8 @@ class Unpacker:
                 return tuple(map(self.value, items))
             case {"dict": items, "keys": keys}:
                 pairs = list(zip(list(map(self.value, keys)), map(self.value, items), strict=True))
-                (table := live if isinstance(live, dict) else {}).clear()
+                make = _DICT_KINDS.get(outline.get("kind", "dict"), dict)
+                (table := live if isinstance(live, dict) else make()).clear()
                 for key, item in pairs:
                     table[key] = item
                 return table

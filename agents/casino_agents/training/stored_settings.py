@@ -12,6 +12,7 @@ from casino_agents.common.settings_files import to_toml
 from casino_agents.training.declarations import SETTING_NAME
 from casino_agents.training.request import algorithm_settings_in, defaults_of, run_settings_in
 from casino_agents.training.settings import TABLE, TrainSettings, values_of
+from casino_agents.training.unused_settings import unused_settings
 from casino_env import CasinoError
 
 _MOST_SETTINGS = 1000
@@ -90,7 +91,8 @@ def _flat_class(names: tuple[str, ...], keeps_table: bool) -> type:
 def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:
     """The settings that make two runs different runs, in words."""
     same_rules = ["rules", *rule_flags()] if saved.game_rules() == wanted.game_rules() else []
-    found = _differences(values_of(saved), values_of(wanted), (TABLE, *_INCIDENTAL, *same_rules))
+    ignored = (TABLE, *_INCIDENTAL, *same_rules, *unused_settings(saved))
+    found = _differences(values_of(saved), values_of(wanted), ignored)
     if saved.algorithm == wanted.algorithm:
         # A setting that the algorithm has gained since counts as having had its default.
         then = defaults_of(wanted.algorithm) | dict(saved.algorithm_settings)

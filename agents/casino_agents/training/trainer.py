@@ -35,6 +35,7 @@ from casino_agents.training.declarations import load_algorithm
 from casino_agents.training.hardware import device_of, repeatable_sums, uses_bfloat16
 from casino_agents.training.memory import out_of_memory_in_one_line
 from casino_agents.training.metrics import MetricMeans
+from casino_agents.training.outside_state import refusing_outside_state
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
 from casino_env.lowlevel import derived_seed, warn
@@ -63,12 +64,16 @@ class LocalTrainer(Trainer):
         self._first_network = network = self._build_network(_WEIGHTS)
         if start and settings.start_from is not None:
             copy_weights(_start_file(settings, settings.start_from, network), network)
-        self.opponents = Opponents(settings, network)
         seeds = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
-        self.env = RolloutEnv(settings, self.opponents, network, *seeds)
+        with seeded(seeds[0], self.device):  # a user's opponent is made here, and already moves
+            self.opponents = Opponents(settings, network)
+            self.env = RolloutEnv(settings, self.opponents, network, *seeds)
         # A faulty network fails here, and the features compile before the run's clock starts.
-        with users_class(type(getattr(network, "module", network))), out_of_memory_in_one_line():
-            try_out(network, self.env.inputs())
+        with (
+            users_class(type(getattr(network, "uncompiled", network))),
+            out_of_memory_in_one_line(),
+        ):
+            try_out(network, self.env.inputs(), is_new=start)
         self._first_weights = guards.as_one_vector(network.parameters())
         with self._algorithms_turn(self._seed(_SET_UP)), self._averager.watching({}):
             self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
@@ -96,7 +101,7 @@ class LocalTrainer(Trainer):
         with (
             self._algorithms_turn(self._own_seed(self.updates)),
             self._averager.watching(vars(self.algorithm)),
-            guards.watching_global_generators(),
+            refusing_outside_state(self.algorithm),
         ):
             self.env.generator = self.rng
             returned = self.algorithm.update()
@@ -208,7 +213,11 @@ def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
 
 @torch.no_grad()
 def _blend(average: Network, network: Network, kept: float) -> None:
-    current = network.state_dict()
-    for name, averaged in average.state_dict().items():
-        blends = averaged.is_floating_point()
-        averaged.copy_(current[name].lerp(averaged, kept) if blends else current[name])
+    current, averaged = network.state_dict(), average.state_dict()
+    # All are worked out before any is changed, since a tied weight has several names.
+    blended = {
+        name: current[name].lerp(old, kept) if old.is_floating_point() else current[name]
+        for name, old in averaged.items()
+    }
+    for name, new in blended.items():
+        averaged[name].copy_(new)
