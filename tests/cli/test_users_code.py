@@ -57,8 +57,11 @@ def users_file(tmp_path, monkeypatch):
         (["eval", "bot.py:Unready", "greedy"], "reset(seed) of 'bot.py:Unready' failed"),
         (["eval", "bot.py:Uncopied", "greedy"], "own copy of 'bot.py:Uncopied'"),
         (["train", *BRIEF, "--opponent", "bot.py:Tiring"], "'bot.py:Tiring' failed to begin"),
-        (["train", *BRIEF, "--network", "bot.py:Unmade"], "network 'bot.py:Unmade': SystemExit"),
-        (["train", *BRIEF, "--network", "bot.py:Silent"], "Silent failed: SystemExit: 0 ("),
+        (
+            ["train", "--games", "4", "--network", "bot.py:Unmade"],
+            "network 'bot.py:Unmade': SystemExit",
+        ),
+        (["train", "--games", "4", "--network", "bot.py:Silent"], "Silent failed: SystemExit: 0 ("),
     ],
 )
 def test_sys_exit_is_an_error_that_names_its_source(words, cause, capsys):

@@ -22,6 +22,7 @@ from tests.support.training import (
     stopped_run,
     tiny_run,
     tiny_trainer,
+    with_tiny,
 )
 
 MEASURED = {"rules": "micro", "evaluations": 2, "curve_matches": 4}
@@ -58,8 +59,9 @@ def test_other_games_have_none(settings, tmp_path):
 
 
 def test_a_run_says_once_what_slows_the_measurement_or_rules_it_out(tmp_path, capsys):
-    settings = TINY | MEASURED | {"steps": UPDATE}
-    train(out=tmp_path / "a", network=HISTORY_NETWORK, **settings)
+    settings = MEASURED | {"steps": UPDATE}
+    train(out=tmp_path / "a", **with_tiny(settings | {"network": HISTORY_NETWORK}))
+    settings = with_tiny(settings)
     assert capsys.readouterr().err.count("history by history: about") == 1
     train(out=tmp_path / "b", players=3, **settings)
     assert capsys.readouterr().err.count("the curve has no exploitability: only two players") == 1

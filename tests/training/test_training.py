@@ -88,7 +88,9 @@ def test_a_run_can_start_from_given_weights(tmp_path):
     assert same_weights(source, tiny_run(tmp_path / "b", 0, seed=9, start_from=source))
     with pytest.raises(CasinoError, match=r"needs the settings width = 16, depth = 2$"):
         tiny_run(tmp_path / "c", start_from=source, width=24, depth=1)
-    with pytest.raises(CasinoError, match=r"needs the settings network = 'scoring'$"):
+    with pytest.raises(
+        CasinoError, match=r"needs the settings network = 'scoring', scorer_width = 8, "
+    ):
         tiny_run(tmp_path / "c", start_from=source, network="plain")
     assert not (tmp_path / "c").exists()
 

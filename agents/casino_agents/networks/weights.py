@@ -13,6 +13,7 @@ from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
 from casino_agents.networks.building import OWN_KINDS, build_network
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.points import PointsRule
+from casino_agents.networks.settings import sizes_of
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
 from casino_agents.networks.transfers import as_array
 from casino_agents.networks.wrapped import COMPILED_MODULE
@@ -118,13 +119,15 @@ def copy_weights(path: Path, network: Network) -> None:
         _load_arrays(network, arrays, path)
     except CasinoError:
         ours, theirs = _shape_settings(network.spec), _shape_settings(spec)
-        if needs := [f"{key} = {value!r}" for key, value in theirs.items() if value != ours[key]]:
+        if needs := [
+            f"{key} = {value!r}" for key, value in theirs.items() if value != ours.get(key)
+        ]:
             raise CasinoError(f"{str(path)!r} needs the settings {', '.join(needs)}") from None
         raise
 
 
 def _shape_settings(spec: NetworkSpec) -> dict[str, object]:
-    sizes = {key: getattr(spec, key) for key in ("width", "depth", "scorer_width", "scorer_depth")}
+    sizes = {key: getattr(spec, key) for key in sizes_of(spec.kind)}
     return {"network": join_options(spec.kind, dict(spec.options)), **sizes}
 
 

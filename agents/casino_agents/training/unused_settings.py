@@ -1,13 +1,13 @@
 """The settings that have an effect only beside certain others."""
 
 from casino_agents.common.names import split_options
+from casino_agents.networks.settings import SCORER_SIZES, TRUNK_SIZES, sizes_of
 from casino_agents.rollouts.settings import POOL
 from casino_agents.training.settings import TrainSettings
 
-_TRUNK, _SCORER = ("width", "depth"), ("scorer_width", "scorer_depth")
 _POOL = ("pool_size", "pool_every", "pool_weighting")
 
-CONDITIONAL = frozenset((*_TRUNK, *_SCORER, *_POOL, "card_bonus"))
+CONDITIONAL = frozenset((*TRUNK_SIZES, *SCORER_SIZES, *_POOL, "card_bonus"))
 """Every name that `unused_settings` may return."""
 
 
@@ -15,14 +15,14 @@ def unused_settings(settings: TrainSettings) -> dict[str, str]:
     """Return the names of the settings that have no effect on this run, each with the reason."""
     unused: dict[str, str] = {}
     network, _ = split_options(settings.network)
-    if network == "plain":
-        unused |= dict.fromkeys(_SCORER, "the network plain has no scorer")
-    elif ":" in network:
-        shapes_critic = settings.algorithm_settings.get("critic_sees_hands")
-        for name in _SCORER if shapes_critic else (*_TRUNK, *_SCORER):
+    of_critic = TRUNK_SIZES if settings.algorithm_settings.get("critic_sees_hands") else ()
+    for name in (*TRUNK_SIZES, *SCORER_SIZES):
+        if name not in (*sizes_of(network), *of_critic):
             unused[name] = (
                 "it shapes only the built-in networks. An option of your own network goes in its "
                 f"name, as in {network}:{name}={getattr(settings, name)}"
+                if ":" in network
+                else f"the network {network} has no scorer"
             )
     if POOL not in settings.opponent:
         unused |= dict.fromkeys(_POOL, f"{POOL} is not among the opponents")
