@@ -13,7 +13,7 @@ from casino_agents import Mixture, evaluate, exploit, train
 EXPLORATION = 0.25  # the weight of random, which leads it where the mixture never goes
 
 
-def best_response(population, mixture, folder, options, seed):
+def best_response(previous, mixture, folder, options, seed):
     """A run draws one of its opponents for each episode, just as a mixture does."""
     run = train(
         out=folder,
@@ -21,14 +21,14 @@ def best_response(population, mixture, folder, options, seed):
         rules=options.rules,
         opponent=[*mixture, "random"],
         opponent_weights=[*mixture.values(), EXPLORATION],
-        start_from=population[-1] if population else None,
+        start_from=previous,
         steps=options.steps,
         seed=seed,
         evaluations=0,
         final_matches=0,
         progress=False,
     )
-    return run.agent_name
+    return run.folder
 
 
 def main():
@@ -41,10 +41,11 @@ def main():
     parser.add_argument("--out", type=Path, default="runs/psro", help="a rerun goes on from it")
     options = parser.parse_args()
 
-    population, mixture = [], {}
+    population, mixture, previous = [], {}, None
     for iteration in range(options.iterations):
         folder, seed = options.out / f"member-{iteration}", 1000 * options.seed + iteration
-        population.append(best_response(population, mixture, folder, options, seed))
+        previous = best_response(previous, mixture, folder, options, seed)
+        population.append(f"{previous}:policy=likeliest")  # a best response needs no randomness
         mixture = {population[0]: 1.0}
         if len(population) > 1:
             table = evaluate(

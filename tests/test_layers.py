@@ -35,7 +35,12 @@ BY_STRING = {
     "casino_agents.integrations.registration": registration.ENTRY_POINTS.values(),
     "casino_agents.players.catalogue": [
         agent.reference
-        for agent in (*catalogue.BUILT_IN.values(), catalogue.FROM_WEIGHTS, catalogue.TEAM)
+        for agent in (
+            *catalogue.BUILT_IN.values(),
+            catalogue.FROM_WEIGHTS,
+            catalogue.FROM_NETWORK,
+            catalogue.TEAM,
+        )
     ],
     "casino_agents.training.declarations": declarations.BUILT_IN.values(),
     "casino_env": casino_env._ENTRY_POINTS.values(),

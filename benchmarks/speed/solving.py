@@ -23,6 +23,6 @@ def exploitability(rules: str) -> dict[str, float]:
     """Of the default network as it draws its moves, so that every line is followed."""
     with tempfile.TemporaryDirectory() as folder:
         train(out=folder, rules=rules, steps=1, evaluations=0, final_matches=0, progress=False)
-        name = f"{folder}:policy=declared"
+        name = str(folder)
         exploit(name, rules="micro", method="exact")
         return _cost(lambda: exploit(name, rules=rules, method="exact"))

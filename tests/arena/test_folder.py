@@ -9,7 +9,7 @@ from casino_agents.arena.faults import AgentError
 from casino_agents.arena.matches import play_unit
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game
-from casino_env.errors import CasinoError, CasinoWarning
+from casino_env.errors import CasinoError
 from tests.support.arena_agents import Dice, Fragile, Trailer
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "tournament"
@@ -83,10 +83,10 @@ def test_another_tournaments_folder_is_refused_and_left_whole(tmp_path, change, 
 def test_an_edited_agent_file_is_noticed(tmp_path):
     bot = tmp_path / "bot.py"
     bot.write_text("from tests.support.arena_agents import Dice as Bot\n")
-    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
+    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path / "out")
     bot.write_text("from tests.support.arena_agents import Trailer as Bot\n")
     with pytest.raises(CasinoError, match="has changed"):
-        evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
+        evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path / "out")
 
 
 def test_a_change_in_what_a_named_agent_loads_is_noticed(tmp_path, monkeypatch):
@@ -109,9 +109,8 @@ def test_a_named_agent_with_unseeded_play_can_still_resume(tmp_path, played):
         "import random\ndice = random.Random(0)\n"
         "class Bot:\n    def choose(self, view): return dice.choice(view.legal_moves())\n"
     )
-    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
-    with pytest.warns(CasinoWarning, match="can't tell whether .*Bot' has changed"):
-        evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path)
+    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path / "out")
+    evaluate(f"{bot}:Bot", "greedy", matches=2, episode="round", out=tmp_path / "out")
     assert played == [0]
 
 
@@ -124,9 +123,9 @@ def test_kept_forfeits_do_not_pass_when_errors_must_stop(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (folder.LOG, '{"version": 3}', "version 3; upgrade"),
+        (folder.LOG, '{"version": 99}', "version 99; upgrade"),
         (folder.LOG, "[]", "not a tournament's log"),
-        ("results.json", "mine", "would be overwritten"),
+        ("results.json", "mine", "no tournament folder"),
     ],
 )
 def test_other_files_are_never_overwritten(tmp_path, name, content, message):

@@ -94,7 +94,7 @@ def test_the_command_prints_every_table_and_writes_the_reports(capsys, tmp_path)
     pair = json.loads((tmp_path / "results.json").read_text())["pairs"][0]
     shown = rf"(?s){pair['win_rate']:.1%}.*Ratings.*dealer's edge.*steals.*µs"
     assert re.search(shown, capsys.readouterr().out)
-    names = {file.name for file in tmp_path.iterdir()}
+    names = {file.name for file in tmp_path.glob("[!.]*")}
     assert names == {
         "finished.jsonl",
         "results.json",

@@ -1,4 +1,4 @@
-"""A folder is refused exactly when its results would differ, and finds that out cheaply."""
+"""A folder reuses an agent's matches only if it is the same agent, and never calls it to see."""
 
 import json
 import random
@@ -6,19 +6,22 @@ import shutil
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
 
-from casino_agents import PolicyAgent, evaluate
+from casino_agents import Mixture, PolicyAgent, TextAgent, evaluate, make_agent, review
 from casino_agents.arena import replays, tournament
 from casino_agents.arena.log import LOG
+from casino_agents.cli import main
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players.catalogue import BUILT_IN
 from casino_env.errors import CasinoWarning
-from tests.support.arena_agents import Dice, Trailer
+from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.checks import refused
 from tests.support.training import SAMPLES
 
+CALLS = []
+RUN = SAMPLES / "run-v1"
 DICE = random.Random(0)
 
 
@@ -99,46 +102,142 @@ def test_a_comment_in_a_users_file_changes_nothing_and_a_rare_branch_does(monkey
         play("bot.py:Bot")
 
 
-@pytest.mark.parametrize(("matches", "again"), [(2, 48), (40, 192)])
-def test_a_users_agent_is_asked_for_few_moves_beside_its_matches(matches, again):
-    calls = []
-
-    class Counting(Trailer):
-        def choose(self, view):
-            calls.append(1)
-            return super().choose(view)
-
-    play(Counting(), matches)
-    assert len(calls) == 24 * matches + 32
-    play(Counting(), matches)
-    assert len(calls) == 24 * matches + 2 * 32 + again
-
-
-def test_a_slow_check_is_announced(monkeypatch, capsys):
-    class Slow(Trailer):
-        def reset(self, seed):
-            time.sleep(0.02)
-
-    monkeypatch.setattr(replays, "_NOTICE_SECONDS", 0)
-    play(Slow()), play(Slow())
-    assert capsys.readouterr().err.count("playing a few stored matches again") == 1
+def test_a_change_in_a_module_that_an_agent_imports_is_noticed_and_can_be_allowed():
+    Path("place.py").write_text("PLACE = 0")
+    Path("bot.py").write_text(
+        "import place\nclass Bot:\n"
+        "    def choose(self, view): return view.legal_moves()[place.PLACE]\n"
+    )
+    play("bot.py:Bot")
+    Path("place.py").write_text("PLACE = -1")
+    with refused("its agent 'a' has changed (the code in place.py)"):
+        play("bot.py:Bot", 4)
+    assert "place.py" in play("bot.py:Bot", 4, allow_changes=True).changes[0]
+    assert "Combined across a change" in repr(later := play("bot.py:Bot", 4))
+    assert later.pairs == evaluate({"a": "bot.py:Bot"}, "greedy", matches=4, episode="round").pairs
+    assert json.loads(Path("out/results.json").read_text())["changes"] == list(later.changes)
 
 
-def test_an_object_with_unseeded_play_goes_on_with_a_warning(monkeypatch):
-    play(Unseeded())
-    with pytest.warns(CasinoWarning, match="can't tell whether 'a' has changed"):
-        assert_goes_on(Unseeded(), monkeypatch)
+@pytest.mark.parametrize("loading", ["MODEL = load()", "Bot.__init__ = load"])
+def test_weights_that_a_users_agent_loads_are_noticed(loading, monkeypatch):
+    Path("bot.py").write_text(
+        "import torch\nMODEL = None\n"
+        "def load(self=None):\n"
+        "    (model := torch.nn.Linear(1, 1)).load_state_dict(torch.load('model.pt'))\n"
+        "    return setattr(self, 'model', model) if self else model\n"
+        "class Bot:\n    def choose(self, view): return (view.legal_moves()[0], MODEL)[0]\n"
+        f"{loading}\n"
+    )
+    torch.save(torch.nn.Linear(1, 1).state_dict(), "model.pt")
+    play("bot.py:Bot")
+    assert_goes_on("bot.py:Bot", monkeypatch)
+    torch.save(torch.nn.Linear(1, 1).state_dict(), "model.pt")
+    Path("bot.py").write_text(Path("bot.py").read_text() + "# loaded anew, as by a new process\n")
+    with refused("its agent 'a' has changed (its attributes)"):
+        play("bot.py:Bot")
 
 
-def test_a_policy_whose_play_depends_on_the_size_of_its_batch_goes_on(monkeypatch):
-    def policy(_, masks):
-        return masks.argmax(axis=1) if len(masks) < 4 else np.cumsum(masks, axis=1).argmax(axis=1)
+@pytest.mark.parametrize(
+    ("same", "other"),
+    [
+        (lambda: Fragile("cheat"), lambda: Fragile("none")),
+        (Dice, Unseeded),
+        (lambda: make_agent("search:worlds=1"), lambda: make_agent("search:worlds=2")),
+        (lambda: Mixture(["greedy", "random"]), lambda: Mixture(["greedy", "random"], [1, 2])),
+        (lambda: make_agent(RUN), lambda: make_agent(f"{RUN}:policy=likeliest")),
+    ],
+)
+def test_an_object_is_known_by_its_code_and_its_attributes(same, other, monkeypatch):
+    first = play(same(), on_error="forfeit")
+    monkeypatch.setattr(tournament, "play_unit", pytest.fail)
+    assert play(same(), on_error="forfeit").pairs == first.pairs
+    with refused("its agent 'a' has changed"):
+        play(other(), on_error="forfeit")
 
-    monkeypatch.setattr(replays, "_QUICK_ROUNDS", 2)
-    assert play(PolicyAgent(policy), 40).pairs == play(PolicyAgent(policy), 40).pairs
+
+class Counting(Trailer):
+    def choose(self, view):
+        CALLS.append(1)
+        return super().choose(view)
 
 
-def test_an_agent_without_a_finished_match_may_change(monkeypatch):
+def test_no_agent_is_called_outside_its_matches():
+    CALLS.clear()
+    for _ in range(2):
+        play(Counting())
+        assert len(CALLS) == 2 * 24
+
+
+def test_a_model_behind_a_function_reuses_matches_only_under_its_version():
+    prompts = []
+
+    def model(version=None):
+        return TextAgent(lambda prompt: prompts.append(prompt) or "1", version=version)
+
+    first = play(model("small"))
+    assert play(model("small")).pairs == first.pairs
+    with refused("its agent 'a' has changed"):
+        play(model("large"))
+    with refused("give it an attribute `version`"):
+        play(model(), allow_changes=True)
+    assert len(prompts) == 2 * 24
+
+
+def test_a_policy_that_is_a_function_needs_a_version_too(monkeypatch):
+    agent = PolicyAgent(lambda _, masks: masks.argmax(axis=1))
+    play(agent)
+    with refused("since it holds the function <lambda>"):
+        play(agent)
+    agent.version = "first legal"
+    with refused("--allow-changes"):
+        play(agent)
+    play(agent, allow_changes=True)
+    assert_goes_on(agent, monkeypatch)
+
+
+def test_forfeits_stay_until_the_flag_that_the_output_names_plays_them_again(capsys):
+    Path("bot.py").write_text(
+        "import os\nclass Bot:\n"
+        "    def choose(self, view): return os.stat('up') and view.legal_moves()[0]\n"
+    )
+    words = [
+        "eval",
+        "bot.py:Bot",
+        "greedy",
+        "--episode",
+        "round",
+        "--matches",
+        "4",
+        "--on-error",
+        "forfeit",
+        "--json",
+    ]
+
+    def pair(*more):
+        assert main([*words, *more]) == 0
+        printed, warned = capsys.readouterr()
+        return json.loads(printed)["pairs"][0], "--replay-forfeits" in warned
+
+    stored = "--out", "out", "--records"
+    assert pair(*stored)[0]["forfeits"] == 4
+    Path("up").touch()
+    again, is_told = pair(*stored)
+    assert (again["forfeits"], is_told) == (4, True)
+    assert pair(*stored, "--replay-forfeits") == pair(*stored) == pair()
+    assert review("out", judge="search:worlds=1", samples=2).sides["greedy"].moves == 4 * 24
+
+
+def test_agents_in_another_order_play_no_match_twice():
+    options = {"matches": 16, "rules": "micro", "out": "d", "records": True}
+    first = evaluate(["heuristic", "greedy"], **options).pair("greedy", "heuristic")
+    assert evaluate(["random", "greedy", "heuristic"], **options).pairs[2] == first
+    assert len(list(Path("d/records").iterdir())) == 48
+    # An earlier release gave a match a second record, under other numbers.
+    shutil.copy(*(f"d/records/{n}_heuristic-v-2_greedy-deal0-seat0.txt" for n in (1, 3)))
+    assert len(review("d").games) == 48
+
+
+def test_an_agent_without_a_finished_match_may_change():
     class Broken:
         choose = print
 
@@ -149,36 +248,27 @@ def test_an_agent_without_a_finished_match_may_change(monkeypatch):
     )
 
 
-def test_an_agent_that_seeds_the_global_generator_goes_on():
-    class Global(Unseeded):
-        def reset(self, seed):
-            DICE.seed(seed)
-
-    assert play(Global(), 16).pairs == play(Global(), 16).pairs
-
-
-def test_a_repeatable_agent_is_not_taken_for_an_unseeded_one():
-    play(Dice())
-    with refused("its agent 'a' has changed"):
-        play(Unseeded())
-
-
-def test_an_unseeded_opponent_does_not_hide_a_change():
-    options = {"matches": 2, "episode": "round", "out": "out"}
-    evaluate({"a": Dice(), "b": Unseeded()}, **options)
-    with pytest.warns(CasinoWarning, match="can't tell"):
-        evaluate({"a": Dice(), "b": Unseeded()}, **options)
-    with refused("its agent 'a' has changed"):
-        evaluate({"a": Trailer(), "b": Unseeded()}, **options)
-
-
-def test_an_upgrade_that_cannot_check_a_run_keeps_saying_so():
-    agents = {"run": SAMPLES / "run-v1", "b": Unseeded()}
+def as_version_1(agents):
     evaluate(agents, matches=2, episode="round", out="out")
     header, line = Path("out", LOG).read_text().splitlines()
     older = json.loads(header) | {"version": 1, "agents": dict.fromkeys(agents, "a digest")}
     Path("out", LOG).write_text(f"{json.dumps(older)}\n{line}\n")
-    for _ in range(2):
-        with pytest.warns(CasinoWarning, match="can't tell") as caught:
-            evaluate(agents, matches=2, episode="round", out="out")
-        assert "whether 'run' has changed" in str(caught[-1].message)
+
+
+def test_a_slow_upgrade_is_announced(monkeypatch, capsys):
+    class Slow(Trailer):
+        def reset(self, seed):
+            time.sleep(0.02)
+
+    monkeypatch.setattr(replays, "_NOTICE_SECONDS", 0)
+    as_version_1({"a": Slow(), "greedy": "greedy"})
+    play(Slow()), play(Slow())
+    assert capsys.readouterr().err.count("playing a few stored matches again") == 1
+
+
+def test_an_upgrade_that_cannot_check_its_agents_adopts_them_and_says_so():
+    as_version_1(agents := {"a": Dice(), "b": Unseeded()})
+    with pytest.warns(CasinoWarning, match="no fingerprint of 'a', 'b'; it adopts"):
+        evaluate(agents, matches=2, episode="round", out="out")
+    with refused("its agent 'a' has changed"):
+        evaluate(agents | {"a": Trailer()}, matches=2, episode="round", out="out")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import subprocess
 import threading
@@ -13,7 +14,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from casino_agents import PolicyAgent, evaluate
 from casino_agents.arena.faults import AgentError
 from casino_env import CasinoError
-from casino_env.lowlevel import CasinoWarning
 from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.commands import CASINO, PATIENCE
 
@@ -139,10 +139,16 @@ def test_the_command_ends_though_the_agent_never_does(tmp_path):
     assert json.loads(ran.stdout)["pairs"][0]["forfeits"] == 4
 
 
-def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never):
+def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never, monkeypatch):
     class Moody(Trailer):
+        version = "moody"
+
         def choose(self, view):
-            return never() if is_late and len(view.history) > 3 else super().choose(view)
+            return (
+                never()
+                if os.environ["MOOD"] == "late" and len(view.history) > 3
+                else super().choose(view)
+            )
 
     def play(limit, **more):
         settings = {"matches": 4, "on_error": "forfeit", "concurrency": 4, "out": tmp_path}
@@ -156,16 +162,15 @@ def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never):
             **settings | more,
         )
 
-    is_late = True
+    monkeypatch.setenv("MOOD", "late")
     late, fragile = play(0.5).pairs
     assert late.forfeits == 4 > fragile.forfeits > 0
     log = (tmp_path / "finished.jsonl").read_text()
     with pytest.raises(CasinoError, match="with seed 0, not 1"):
         play(None, seed=1)
     assert (tmp_path / "finished.jsonl").read_text() == log
-    is_late = False
-    with pytest.warns(CasinoWarning, match="can't tell whether 'moody' has changed"):
-        assert [pair.forfeits for pair in play(AMPLE).pairs] == [0, fragile.forfeits]
+    monkeypatch.setenv("MOOD", "prompt")
+    assert [pair.forfeits for pair in play(AMPLE).pairs] == [0, fragile.forfeits]
     assert len((tmp_path / "finished.jsonl").read_text().splitlines()) == 1 + 3
     with pytest.raises(CasinoError, match=r"with move_timeout 60\.0, not 1\.0"):
         play(1)

@@ -169,7 +169,7 @@ def test_shuffles_are_distinct_evaluation_seeds(seed):
 
 def test_json_has_what_the_interface_promises():
     data = json.loads(evaluate("greedy", "random", matches=1, players=3).to_json())
-    assert data["version"] == 1
+    assert data["version"] == 2
     assert [(pair["a"], pair["matches"]) for pair in data["pairs"]] == [
         ("greedy", 3),
         ("random", 3),

@@ -73,8 +73,8 @@ def test_a_file_as_people_save_it_reads_the_same(config, tmp_path, content):
         ("sweeps = 1", "sweeps must be true or false"),
         ("seed = 1\nSeed = 2", "seed is set twice"),
         ("seed = 1\nrules = little", "line 2"),
-        ("version = '1'", "must be from 1 to 3, not '1'"),
-        ("version = 4", "has version 4; upgrade .* reads up to 3"),
+        ("version = '1'", "must be from 1 to 4, not '1'"),
+        ("version = 5", "has version 5; upgrade .* reads up to 4"),
         pytest.param("#" * (17 << 20), "the limit is 16 MiB", id="huge"),
     ],
 )

@@ -93,10 +93,11 @@ def test_two_names_for_one_yardstick_both_have_its_figures(tmp_path):
 
 
 def test_a_failed_baseline_gives_no_differences_and_a_users_file_stays(tmp_path):
-    (tmp_path / "seeds.csv").write_text("mine")
     file = plan_file(
         tmp_path, seeds=[1], variants={"a": {"opponent": "nobody"}, "b": {}}, baseline="a"
     )
+    experiment(file, out=tmp_path, progress=False)
+    (tmp_path / "seeds.csv").write_text("mine")
     with pytest.warns(CasinoWarning, match="seeds.csv"):
         assert experiment(file, out=tmp_path, progress=False).differences == []
     assert (tmp_path / "seeds.csv").read_text() == "mine"

@@ -7,7 +7,7 @@ import tomli_w
 from matplotlib.figure import Figure
 from scipy import stats
 
-from casino_agents import experiment
+from casino_agents import Run, experiment
 from casino_agents.cli import main
 from casino_agents.experiments.chart import draw_curves
 from casino_agents.experiments.cross_play import CrossPlayResult
@@ -24,7 +24,8 @@ EXAMPLES = sorted((SAMPLES.parents[1] / "experiments").glob("*.toml"))
 
 def plan_file(folder, **contents):
     contents = {"seeds": [1, 2], "matches": 4, "settings": BASE} | contents
-    (path := folder / "plan.toml").write_text(tomli_w.dumps(contents))
+    # Beside the folder, which is then empty and can take the runs.
+    (path := folder.with_suffix(".toml")).write_text(tomli_w.dumps(contents))
     return path
 
 
@@ -119,7 +120,7 @@ def test_changed_settings_never_pass_for_finished(tmp_path):
 
 def test_findings_never_replace_a_users_own_file(tmp_path):
     (own := tmp_path / "summary.csv").write_text("mine")
-    with pytest.raises(CasinoError, match=r"summary\.csv' is not from an experiment"):
+    with pytest.raises(CasinoError, match=r"no experiment folder, and holds 'summary\.csv'"):
         experiment(plan_file(tmp_path), out=tmp_path, progress=False)
     assert own.read_text() == "mine"
 
@@ -156,7 +157,7 @@ def test_the_results_are_gone_through_once_however_many_pairs_there_are(tmp_path
 
     names = list("abcde")
     results = Counted(CrossPlayResult(a, b, 0, 0.5, 0.0) for a in names for b in names if a != b)
-    findings = Findings(tmp_path, {name: [None] for name in names}, results, {})
+    findings = Findings(tmp_path, {name: [Run(SAMPLES / "run-v1")] for name in names}, results, {})
     assert (len(findings.cross_play), results.passes) == (20, 1)
 
 

@@ -15,7 +15,7 @@ import pytest
 import tomli_w
 from safetensors.numpy import load_file
 
-from casino_agents import Run, evaluate, experiment, train
+from casino_agents import Run, evaluate, experiment, nash_mixture, train
 from casino_agents.common import versions
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players.catalogue import BUILT_IN
@@ -23,6 +23,7 @@ from casino_env import BatchEnv, Game, Rules
 from casino_env.errors import CasinoWarning
 from tests.releases import RELEASES
 from tests.releases.recipes import command, follow
+from tests.support.checks import refused
 
 PINS = {"593cb3d": ("pretrained-v1", "champion-v1"), "31bb3ea": ("pretrained-v2", "champion-v2")}
 FIGURES = {"wins", "draws", "forfeits", "matches", "win_rate", "margin", "elo", "steps", "seeds"}
@@ -35,10 +36,15 @@ def read(*path):
     return json.loads(Path(*path).read_text())
 
 
+def upgraded(recipe):
+    """The changelog's one step for stored folders: a model behind a function needs a version."""
+    return recipe.replace('"Answer: 1")', '"Answer: 1", version="first")')
+
+
 def each(*patterns):
     """Run a test for every stored sample whose name matches, with its release and its recipe."""
     cases = [
-        pytest.param(release, name, recipe, id=f"{release.name}-{name}")
+        pytest.param(release, name, upgraded(recipe), id=f"{release.name}-{name}")
         for release in RELEASES
         for name, recipe in read(release, "recipes.json").items()
         if any(re.fullmatch(pattern, name) for pattern in patterns)
@@ -265,6 +271,64 @@ def test_a_review_is_written_again_in_its_folder(name, recipe):
     follow(recipe)
     assert_same_figures(read(name, "review.json"), before)
     assert files <= set(Path(name).iterdir())
+
+
+@each("tournament", "experiment", "stopped", "exploit-search")
+def test_the_output_says_that_a_folder_keeps_its_defaults(name, recipe, capsys, recwarn):
+    follow(recipe, **{"resume": True} if name == "stopped" else {})
+    printed, warned = capsys.readouterr()
+    warned += " ".join(str(warning.message) for warning in recwarn)
+    assert re.search("keeps? the defaults of the release .* likeliest action", warned)
+    assert "declares" not in printed
+    assert "left as it is" not in warned
+
+
+@each("tournament-objects")
+def test_a_stored_model_is_inherited_only_under_a_version(name, recipe):
+    with refused("give it an attribute `version`"):
+        follow(recipe.replace(', version="first"', ""))
+    with pytest.warns(CasinoWarning, match="no fingerprint of 'mixture', 'model', 'network'"):
+        follow(recipe)
+    assert set(read(name, "results.json")["policies"].values()) == {"likeliest"}
+
+
+@each("stopped-mine")
+def test_a_stored_run_adopts_its_users_code_and_then_notices_a_change(name, recipe):
+    with pytest.warns(CasinoWarning, match="no fingerprint of the algorithm 'mine.py:Mine'"):
+        train(out=name, resume=True)
+    Path("penalties.py").write_text(Path("penalties.py").read_text() + "MORE = 1\n")
+    with refused("has changed (the code in penalties.py)"):
+        train(out=name, resume=True)
+
+
+@each("stopped")
+def test_a_stored_run_is_found_by_its_command_with_no_folder_named(name, recipe):
+    shutil.copytree(name, "runs/ppo-1")
+    unnamed = re.sub(rf" --out {name}|out='{name}', ", "", recipe)
+    assert_resumes("runs/ppo-1", lambda: follow(unnamed, resume=True))
+
+
+@each("experiment-tiny")
+def test_a_stored_experiment_names_both_of_the_policies_that_it_measured(name, recipe):
+    findings = experiment(with_another_seed(name), out=name)
+    assert {(row["policy"], row["exploitability_policy"]) for row in findings.by_seed} == {
+        ("likeliest", "declared")
+    }
+
+
+@each("tournament")
+def test_a_stored_tournaments_mixture_plays_as_its_members_did(name, recipe):
+    stored = read(name, "results.json")
+    if "names" not in stored:
+        follow(recipe)
+    run = recipe.split()[2]
+    Path(name, "results.json").write_text(
+        json.dumps(read(name, "results.json") | {"nash_mixture": {run: 1.0}})
+    )
+    assert evaluate({"m": nash_mixture(name)}, "greedy", matches=2).policies == {"m": "likeliest"}
+    retrain(run)
+    with refused("has changed (its weights)"):
+        nash_mixture(name)
 
 
 def retrain(run):

@@ -69,13 +69,6 @@ def test_the_worst_moves_are_positions_that_load(printed):
         assert f'value="{one["number"] - 1}"' in Path(f"x/worst-{place}.html").read_text()
 
 
-def test_a_users_own_file_is_left_alone(capsys):
-    Path("moves.csv").write_text("mine")
-    assert main(["review", "greedy", "--rules", "micro", "--rounds", "2", "--out", "."]) == 0
-    assert Path("moves.csv").read_text() == "mine"
-    assert "'moves.csv' is not a report of ours" in capsys.readouterr().err
-
-
 def test_the_replay_page_marks_the_mistakes(printed):
     game = played_out(Game("tiny", seed=3))
     game.save("game.txt")

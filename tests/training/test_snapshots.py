@@ -48,7 +48,11 @@ def test_one_file_serves_for_all_the_multiples_that_an_update_passes(tmp_path):
 
 def test_they_outlast_a_stop_and_those_past_a_checkpoint_are_made_again(run):
     stopped = stopped_run("stopped", 2, 5, keep_every=200)
-    shutil.copy("runs/a/snapshots/200.safetensors", "stopped/snapshots/800.safetensors")
+    checkpoint = Path("stopped/checkpoint.safetensors").read_bytes()
+    tiny_run("stopped", 5, keep_every=200, resume=True)
+    Path("stopped/checkpoint.safetensors").write_bytes(checkpoint)  # as if it had been killed
+    stopped_run("stopped", 3, 5, keep_every=200, resume=True)
+    assert [snapshot.steps for snapshot in stopped.snapshots] == [200]
     tiny_run("stopped", 5, keep_every=200, resume=True)
     assert list(map(weights, stopped.snapshots)) == list(map(weights, run.snapshots))
 

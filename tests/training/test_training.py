@@ -15,7 +15,8 @@ def test_a_short_run_clearly_beats_its_own_untrained_network(tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "threads": 1}
     before = train(out=tmp_path / "before", steps=0, **quiet)
     after = train(out=tmp_path / "after", steps=130_000, **quiet)
-    results = evaluate({"after": after, "before": before, "greedy": "greedy"}, matches=200)
+    agents = {"after": after.agent(policy="likeliest"), "before": before.agent(policy="likeliest")}
+    results = evaluate(agents, "greedy", matches=200)
     assert results.pair("after", "before").win_rate_ci.low > 0.85
     assert results.pair("after", "greedy").win_rate_ci.low > 0.7
 
@@ -140,7 +141,7 @@ def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):
         tiny_run(first.folder, seed=1)
     with pytest.raises(CasinoError, match="is of a run with seed 1, not 3"):
         tiny_run(first.folder, seed=3, resume=True)
-    with pytest.raises(CasinoError, match="exists and is no run folder"):
+    with pytest.raises(CasinoError, match="is no run folder"):
         tiny_run("runs")
 
 

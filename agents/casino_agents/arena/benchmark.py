@@ -11,17 +11,17 @@ from typing import Any
 
 from casino_agents.arena.conditions import Conditions, OnError
 from casino_agents.arena.entrants import Entrant, Entries, enter
-from casino_agents.arena.folder import pins_in
+from casino_agents.arena.folder import Storage, pins_in
 from casino_agents.arena.log import checksum
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.reports.tables import rating_cells
 from casino_agents.arena.results import Results
 from casino_agents.arena.stats.intervals import Interval
 from casino_agents.arena.stats.ratings import Rating
-from casino_agents.arena.stats.standings import Provenance
 from casino_agents.arena.tournament import evaluate, play_tournament
 from casino_agents.common.table import Row, Table, Tabular
-from casino_agents.common.versions import package_version
+from casino_agents.common.versions import UNPINNED, package_version
+from casino_agents.players.learned import Lineup
 from casino_env.lowlevel import FilePath, as_rules
 
 BENCHMARK_VERSION = 1
@@ -79,16 +79,21 @@ class Leaderboard(Tabular):
             + (size if self.official else f"unofficial, as the benchmark has {size}"),
             ["agent", "Elo", "95% interval", *(f"v {rung}" for rung in LADDER)],
             rows,
-            "A cell has the row's win rate, and in brackets its points margin a round.",
+            "A cell has the row's win rate, and in brackets its points margin a round. "
+            f"The game is {CONDITIONS.game}.",
         )
-        return [table]
+        return [table.with_note(self.results.provenance.note() if self.results else "")]
 
     def to_json(self) -> str:
         summary = {
             "version": BENCHMARK_VERSION,
             "official": self.official,
             "package_version": package_version(),
-            "pinned_agents": self.results.provenance.pinned_agents if self.results else (),
+            **(self.results.provenance.pins if self.results else UNPINNED).as_dict(),
+            "rules": str(CONDITIONS.rules),
+            "players": CONDITIONS.players,
+            **(self.results.provenance.lineup if self.results else Lineup())._asdict(),
+            "changes": self.results.changes if self.results else (),
             "ladder": LADDER,
             "ratings": [rating._asdict() for rating in self.ratings],
             "pairs": self._pairs(),
@@ -112,6 +117,8 @@ def benchmark(
     move_timeout: float | None = None,
     concurrency: int = 1,
     out: FilePath | None = None,
+    allow_changes: bool = False,
+    replay_forfeits: bool = False,
     progress: bool = False,
 ) -> Leaderboard:
     """Rate each agent against the ladder. The options are those of `evaluate`.
@@ -137,10 +144,11 @@ def benchmark(
         [*entrants, *rungs],
         [(entrant, rung) for entrant in entrants for rung in rungs],
         {rung["agent"]: rung["elo"] for rung in ladder["ratings"]},
-        Provenance(package_version(), pins, mark),
+        pins,
+        Storage(out, allow_changes=allow_changes, replay_forfeits=replay_forfeits),
+        benchmark=mark,
         workers=workers,
         ray=ray,
-        out=out,
         progress=progress,
     )
     return Leaderboard(ladder, results)

@@ -89,9 +89,11 @@ class Conditions:
             "move_timeout": self.move_timeout,
         }
 
+    @property
+    def game(self) -> str:
+        """The rules and the number of players, in words."""
+        return f"{self.rules}, {self.players} players"
+
     def __str__(self) -> str:
         played = "matches" if self.episode == "match" else "single rounds"
-        return (
-            f"{self.rules}, {self.players} players, {self.matches:,} {played} a pairing, "
-            f"seed {self.seed}"
-        )
+        return f"{self.game}, {self.matches:,} {played} a pairing, seed {self.seed}"

@@ -1,17 +1,21 @@
 """The agents in a tournament: their labels, and how they reach another process."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import cloudpickle
 
+from casino_agents.common.fingerprints import Fingerprint
 from casino_agents.common.plugins import one_line
+from casino_agents.common.versions import UNPINNED, Pins
 from casino_agents.players.composite import leaves_of
 from casino_agents.players.contracts import Agent, moves_in_batches
+from casino_agents.players.fingerprints import fingerprint_of
 from casino_agents.players.naming import as_sent, expanded, pinned, stage_of
-from casino_agents.players.registry import Entry, as_agent, label_of, make_agent, name_of
+from casino_agents.players.pinning import make_pinned, with_pinned_policy
+from casino_agents.players.registry import Entry, as_agent, label_of, name_of
 from casino_env import CasinoError
 from casino_env.lowlevel import shown
 
@@ -26,10 +30,15 @@ class Entrant(NamedTuple):
     """The lasting name that `make_agent` made it from, or None if it came as an object."""
     source: Agent | str | bytes
     """The agent itself, or once packed its name or its pickle."""
+    pins: Pins = UNPINNED
 
     @property
     def agent(self) -> Agent:
-        return _unpack(self.source) if isinstance(self.source, str | bytes) else self.source
+        source = self.source
+        return _unpack(source, self.pins) if isinstance(source, str | bytes) else source
+
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint_of(self.name, self.agent)
 
     def packed(self, *, for_cluster: bool = False) -> "Entrant":
         """The same entrant as plain data. Lambdas and a notebook's classes travel too."""
@@ -43,14 +52,19 @@ class Entrant(NamedTuple):
             ) from error
 
 
+def agents_of(entrants: Iterable[Entrant]) -> dict[str, Agent]:
+    """Return their agents, by label."""
+    return {entrant.label: entrant.agent for entrant in entrants}
+
+
 def is_yardstick(entrant: Entrant) -> bool:
     return moves_in_batches(agent := entrant.agent) and agent.is_yardstick
 
 
 @lru_cache(maxsize=16)
-def _unpack(source: str | bytes) -> Agent:
+def _unpack(source: str | bytes, pins: Pins) -> Agent:
     if isinstance(source, str):
-        return make_agent(source, seed=0)
+        return make_pinned(source, pins)
     try:
         return cast(Agent, cloudpickle.loads(source))
     except (Exception, SystemExit) as error:
@@ -60,7 +74,7 @@ def _unpack(source: str | bytes) -> Agent:
 
 
 def enter(
-    groups: Iterable[Entries], taken: Iterable[str] = (), pins: Sequence[str] = ()
+    groups: Iterable[Entries], taken: Iterable[str] = (), pins: Pins = UNPINNED
 ) -> list[Entrant]:
     """An entrant for each agent, with a label that differs from the others and from `taken`."""
     entrants, labels = [], set(taken)
@@ -77,7 +91,7 @@ def enter(
     return entrants
 
 
-def enter_one(entry: Entry, pins: Sequence[str] = ()) -> Entrant:
+def enter_one(entry: Entry, pins: Pins = UNPINNED) -> Entrant:
     return _entrant(label_of(entry), entry, pins)
 
 
@@ -107,10 +121,11 @@ def _snapshots(entry: Any) -> list[str]:
     return names if name and (names := expanded(name)) != [name] else []
 
 
-def _entrant(label: str, entry: Any, pins: Sequence[str]) -> Entrant:
+def _entrant(label: str, entry: Any, pins: Pins) -> Entrant:
     if name := name_of(entry):
-        entry = name = pinned(name, pins)
-    agent = as_agent(entry, label, seed=0)
+        agent = make_pinned(name := pinned(name, pins.agents), pins)
+    else:
+        agent = with_pinned_policy(as_agent(entry, label), pins)
     for leaf in leaves_of(agent):
         try:
             if not moves_in_batches(leaf):
@@ -120,4 +135,4 @@ def _entrant(label: str, entry: Any, pins: Sequence[str]) -> Entrant:
                 f"each seat needs its own copy of {label!r}, but copying fails "
                 f"({one_line(error)}); give it a __deepcopy__ that shares what can't be copied"
             ) from error
-    return Entrant(label, name, agent)
+    return Entrant(label, name, agent, pins)

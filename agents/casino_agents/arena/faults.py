@@ -34,8 +34,9 @@ class Fault(NamedTuple):
         content = self.record + "".join(f"# {printable(line)}\n" for line in notes)
         path = folder / f"casino-fault-{hashlib.sha256(content.encode()).hexdigest()[:8]}.txt"
         try:
-            write_atomically(path, content)
-        except CasinoError as error:  # the fault itself must still be told
+            if not path.exists():  # one of this name has the same match, and perhaps notes
+                write_atomically(path, content)
+        except (CasinoError, OSError) as error:  # the fault itself must still be told
             return str(error)
         return f"the match so far is in {str(path)!r}"
 

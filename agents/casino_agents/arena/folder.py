@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
-from pathlib import Path
+from typing import NamedTuple
 
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import Entrant
-from casino_agents.arena.identity import identity_of, sample_of
 from casino_agents.arena.log import (
     LOG,
+    LOG_VERSION,
     Header,
     Line,
-    header_of,
     line_of,
     pairing_of,
     read_header,
@@ -24,110 +23,152 @@ from casino_agents.arena.matches import Unit, UnitResult
 from casino_agents.arena.record_names import RECORDS, record_name, sides_note, sides_of
 from casino_agents.arena.replays import Stored, replay
 from casino_agents.arena.results import RESULTS_FILE, Results
+from casino_agents.common.fingerprints import (
+    UNREADABLE,
+    VERSION_ADVICE,
+    described,
+    require_allowed,
+    warn_of_adoption,
+)
 from casino_agents.common.latex import TABLES_FILE
-from casino_agents.common.storage import replace_our_own
-from casino_agents.common.versions import newest_pins
+from casino_agents.common.output_folders import (
+    FolderKind,
+    OutputFolder,
+    has_mark,
+    has_no_comments_but,
+)
+from casino_agents.common.storage import writing
+from casino_agents.common.versions import Pins, newest_pins
+from casino_agents.players.mixture import Mixture
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
+from casino_env.lowlevel import FilePath, as_path, write_atomically
+
+EXPLOIT_FILE = "exploit.json"
+"""What a search for a best response adds to its tournament's folder."""
 
 _REPORTS = {
     RESULTS_FILE: Results.to_json,
     "pairs.csv": Results.to_csv,
     "report.html": Results.to_html,
 }
-_SAMPLE_TRIES = 50  # an agent that seldom draws may have repeated its sample by chance
+TOURNAMENT_FOLDER = FolderKind(
+    "tournament",
+    lambda folder: (folder / LOG).is_file() and bool(read_header(folder / LOG)),
+    {
+        RESULTS_FILE: has_mark('"environment_version"'),
+        "pairs.csv": has_mark("a,b,matches,wins"),
+        "report.html": has_mark("<title>Casino tournament"),
+        TABLES_FILE: has_mark(),
+        "*.svg": has_mark(),
+        f"{RECORDS}/*": has_no_comments_but("# side "),
+        EXPLOIT_FILE: has_mark('"method": "search"'),
+    },
+)
 
 
-def pins_in(out: FilePath | None) -> tuple[str, ...]:
-    """What `pretrained` and `champion` meant when the folder was begun, or else the newest."""
+class Storage(NamedTuple):
+    """The arguments of `evaluate` that say what is kept on disk, and what is used again."""
+
+    out: FilePath | None = None
+    records: bool = False
+    allow_changes: bool = False
+    replay_forfeits: bool = False
+
+
+def pins_in(out: FilePath | None) -> Pins:
+    """Return what names and omitted settings meant when the folder was begun, or mean today."""
     if out is not None:
         with suppress(OSError, CasinoError):  # `Folder` says what is wrong
             return read_header(as_path(out, "folder") / LOG).pins
-    return newest_pins()
+    return Pins(newest_pins())
 
 
 class Folder:
-    """Opening it refuses another tournament's, and upgrades an older log. Hold its lock first."""
+    """Opening it refuses another tournament's, and upgrades an older log.
+
+    Attributes:
+        header: The one that it was given, with the agents and the changes that the folder had.
+    """
 
     def __init__(
         self,
-        path: Path,
+        output: OutputFolder,
+        header: Header,
         conditions: Conditions,
         entrants: Sequence[Entrant],
-        pins: Sequence[str],
-        records: bool,
+        storage: Storage,
     ) -> None:
-        self.path, self._log = path, path / LOG
+        self.header, self._output, self._log = header, output, output.path / LOG
         self._conditions, self._entrants = conditions, {one.label: one for one in entrants}
+        self._storage, self._place = storage, repr(str(output.path))
         self._finished: dict[tuple[str, range], Line] = {}
-        header = header_of(
-            conditions, records, pins, {one.label: identity_of(one, conditions) for one in entrants}
-        )
-        try:
+        with writing(self._log):
             if self._log.exists():
-                self._take_over(header)
-            else:
-                self._claim()
-            if records:
-                (path / RECORDS).mkdir(exist_ok=True)
-        except OSError as error:
-            raise CasinoError(f"can't use the folder {str(path)!r}: {error.strerror}") from None
+                self._take_over(read_header(self._log))
         kept = (line.text for line in self._finished.values())
-        write_atomically(self._log, b"\n".join([header.line(), *kept, b""]))
+        write_atomically(self._log, b"\n".join([self.header.line(), *kept, b""]))
+        self._pairings = {pairing for pairing, _ in self._finished}
 
-    def _claim(self) -> None:
-        for name in _REPORTS:
-            if (self.path / name).exists():
-                raise CasinoError(
-                    f"{str(self.path / name)!r} would be overwritten; choose another folder"
-                )
-
-    def _take_over(self, header: Header) -> None:
-        saved = read_header(self._log)
+    def _take_over(self, saved: Header) -> None:
+        header = self.header
         self._finished = {(line.pairing, line.shuffles): line for line in read_lines(self._log)}
+        if not self._finished:
+            return
         if _limit(header) > _limit(saved):  # it changes only the units in which time ran out
             saved.settings["move_timeout"] = header.settings["move_timeout"]
-        if self._finished and (
-            difference := _other_game(saved, header) or self._other_agent(saved, header)
-        ):
-            raise CasinoError(
-                f"{str(self.path)!r} holds another tournament ({difference}); choose another folder"
-            )
-
-    def _other_agent(self, saved: Header, header: Header) -> str | None:
-        """Only an agent with finished matches matters, so others can join, change or leave."""
         met = self._line_of_each_pairing(saved)
+        # Only an agent with finished matches matters, so others can join, change or leave.
+        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
+        if difference := _other_game(saved, header) or self._other_agents(met, labels):
+            raise CasinoError(
+                f"{self._place} holds another tournament ({difference}); choose another folder"
+            )
+        changes = self._changes(saved, met, labels)
+        self.header = header._replace(
+            agents=saved.agents | header.agents, changes=(*saved.changes, *changes)
+        )
+
+    def _other_agents(self, met: dict[tuple[str, str], Line], labels: list[str]) -> str | None:
         if len(met) < len({line.pairing for line in self._finished.values()}):
             return "its log has matches of agents that it doesn't name"
-        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
-        for label in labels:
-            if label not in header.agents:
-                return f"its agent {label!r} is left out"
-            if saved.agents[label].facts not in (None, header.agents[label].facts):
-                return f"its agent {label!r} has changed"
+        missing = [label for label in labels if label not in self._entrants]
+        return f"its agent {missing[0]!r} is left out" if missing else None
+
+    def _changes(
+        self, saved: Header, met: dict[tuple[str, str], Line], labels: list[str]
+    ) -> list[str]:
+        """Return the changes of the agents that have matches here, if the user allows them."""
+        present = {label: self.header.agents[label] for label in labels}
+        for label, parts in present.items():
+            if UNREADABLE in parts:
+                raise CasinoError(
+                    f"{self._place} has matches of {label!r}, but nothing tells whether this is "
+                    f"the same agent, since it holds {parts[UNREADABLE]}; {VERSION_ADVICE}. Or "
+                    "choose another folder"
+                )
+        changes, unverified = saved.changes_since(present), saved.unverified & present.keys()
+        if saved.version < LOG_VERSION and self._conditions.rules.partnerships:
+            mixtures = (one for one in labels if isinstance(self._entrants[one].agent, Mixture))
+            drawing = ["it now draws one member for both partners"]
+            changes += [described(f"its agent {label!r}", drawing) for label in mixtures]
+        if saved.version == 1:
+            changed, unchecked = replay(unverified, self._stored_units(met))
+            if changed:
+                who = " or ".join(map(repr, sorted(changed)))
+                changes.append(described(f"its agent {who}", ["its moves"]))
+            unverified = frozenset(unchecked)
+        require_allowed(self._place, changes, self._storage.allow_changes)
+        warn_of_adoption(self._place, map(repr, sorted(unverified)))
+        return changes
+
+    def _stored_units(self, met: dict[tuple[str, str], Line]) -> list[Stored]:
         conditions = replace(self._conditions, on_error="forfeit")
-        stored = [
+        return [
             Stored(
                 Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles), line.outcome
             )
             for (a, b), line in met.items()
-            if line.outcome.exceeded is None
         ]
-        changed, unchecked = replay({one for one in labels if saved.agents[one].replay}, stored)
-        if changed:
-            return f"its agent {' or '.join(map(repr, sorted(changed)))} has changed"
-        for label in sorted(unchecked):
-            sample = saved.agents[label].sample
-            tries = (sample_of(self._entrants[label], conditions) for _ in range(_SAMPLE_TRIES))
-            if sample and sample not in tries:
-                return f"its agent {label!r} has changed"
-            # The doubt stays with the matches.
-            header.agents[label] = header.agents[label]._replace(replay=True, sample=sample)
-            warn(
-                f"can't tell whether {label!r} has changed: it, or each of its opponents, "
-                "doesn't repeat its play under a seed"
-            )
-        return None
 
     def _line_of_each_pairing(self, saved: Header) -> dict[tuple[str, str], Line]:
         """The first of its longest units, and if possible one without a forfeit."""
@@ -139,34 +180,37 @@ class Folder:
         pairings = permutations(saved.agents, 2)
         return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
 
+    def as_stored(self, a: Entrant, b: Entrant) -> tuple[Entrant, Entrant]:
+        """Return a pairing the other way round if the folder has the same matches only so."""
+        has, has_mirrored = (
+            pairing_of(one.label, other.label) in self._pairings for one, other in ((a, b), (b, a))
+        )
+        return (b, a) if self._conditions.sides == 2 and has_mirrored and not has else (a, b)
+
     def finished(self, unit: Unit) -> UnitResult | None:
+        """Return the unit's stored outcome, unless it has none or must be played again."""
         line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.shuffles))
-        if line is None or (line.outcome.faults and unit.conditions.on_error == "stop"):
+        replays_faults = unit.conditions.on_error == "stop" or self._storage.replay_forfeits
+        if line is None or (line.outcome.faults and replays_faults):
             return None
         return (
             line.outcome if line.outcome.exceeded in (None, unit.conditions.move_timeout) else None
         )
 
     def keep(self, unit: Unit, outcome: UnitResult) -> None:
-        labels = list(self._entrants), unit.a.label, unit.b.label
-        try:
-            for index, record in enumerate(outcome.records):
-                shuffle, seat = divmod(index, unit.conditions.sides)
-                sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
-                name = record_name(*labels, unit.shuffles[shuffle], seat)
-                (self.path / RECORDS / name).write_text(
-                    record + sides_note(sides), encoding="utf-8"
-                )
-            with self._log.open("ab") as log:
-                log.write(line_of(unit, outcome) + b"\n")
-        except OSError as error:
-            raise CasinoError(f"can't write in {str(self.path)!r}: {error.strerror}") from None
+        labels = list(self.header.agents), unit.a.label, unit.b.label
+        for index, record in enumerate(outcome.records):
+            shuffle, seat = divmod(index, unit.conditions.sides)
+            sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
+            name = record_name(*labels, unit.shuffles[shuffle], seat)
+            self._output.write(f"{RECORDS}/{name}", record + sides_note(sides), durable=False)
+        with writing(self._log), self._log.open("ab") as log:
+            log.write(line_of(unit, outcome) + b"\n")
 
     def write_reports(self, results: Results) -> None:
-        for name, content in _REPORTS.items():
-            write_atomically(self.path / name, content(results))
-        for name, text in (results.figures() | {TABLES_FILE: results.to_latex()}).items():
-            replace_our_own(self.path / name, text)
+        reports = {name: content(results) for name, content in _REPORTS.items()}
+        for name, text in (reports | results.figures() | {TABLES_FILE: results.to_latex()}).items():
+            self._output.write(name, text)
 
 
 def _limit(header: Header) -> float:

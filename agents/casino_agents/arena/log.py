@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,49 +11,66 @@ from typing import Any, NamedTuple
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.faults import Fault
 from casino_agents.arena.matches import Unit, UnitResult
+from casino_agents.common.fingerprints import (
+    Fingerprint,
+    Fingerprints,
+    changes_between,
+    described,
+    is_fingerprints,
+)
 from casino_agents.common.storage import json_object
-from casino_agents.common.versions import FIRST_PINS
+from casino_agents.common.versions import DEFAULTS_VERSION, FIRST_PINS, Pins
+from casino_agents.players.fingerprints import NAME, OPTIONS, VERSION, WEIGHTS, of_a_team
 from casino_env import CasinoError, Rules
 from casino_env.lowlevel import require_version
 
-LOG_VERSION = 2
+LOG_VERSION = 3
 LOG = "finished.jsonl"
 
 _SETTINGS = ("environment_version", "players", "episode", "seed", "records", "move_timeout")
 _KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
 
 
-class Identity(NamedTuple):
-    """What a folder knows of an agent. The defaults are all that version 1 has that is of use."""
-
-    facts: dict[str, Any] | None = None
-    """If these differ, it is another agent."""
-    replay: bool = True
-    """Equal facts don't settle it, so some of its matches must be played again."""
-    sample: str | None = None
-    """A digest of a few of its moves, if they repeat: the last resort if its matches don't."""
-
-
 class Header(NamedTuple):
     rules: Rules
     settings: dict[str, Any]
     """Not the number of matches: a longer tournament can go on from a shorter one."""
-    pins: tuple[str, ...]
-    agents: dict[str, Identity]
+    pins: Pins
+    agents: Fingerprints
+    """By label, in the order in which they first entered."""
+    changes: tuple[str, ...] = ()
+    """The changes of agents across which the user has had matches combined."""
+    version: int = LOG_VERSION
+    """The version that it was read from. Those before 3 have only a part of each fingerprint."""
+    unverified: frozenset[str] = frozenset()
+    """The labels of the agents that this part doesn't identify."""
 
     def line(self) -> bytes:
         preset, options = self.rules.as_preset()
-        rules = {"rules": preset, "rule_options": options}
-        identities = {label: identity._asdict() for label, identity in self.agents.items()}
-        agents = {"pinned_agents": self.pins, "agents": identities}
-        return json.dumps({"version": LOG_VERSION, **rules, **self.settings, **agents}).encode()
+        game = {"rules": preset, "rule_options": options, **self.settings}
+        agents = {**self.pins.as_dict(), "agents": self.agents, "changes": self.changes}
+        return json.dumps({"version": LOG_VERSION, **game, **agents}).encode()
+
+    def changes_since(self, now: Fingerprints) -> list[str]:
+        """Return a sentence for each of these agents, by label, that has or may have changed."""
+        if self.version == LOG_VERSION:
+            return changes_between(by_agent(self.agents), by_agent(now))
+        changes = []
+        for label, parts in now.items():
+            stored = self.agents.get(label, {})
+            if lost := [part for part in stored if stored[part] not in parts.values()]:
+                changes.append(described(f"its agent {label!r}", lost))
+        return changes
 
 
-def header_of(
-    conditions: Conditions, records: bool, pins: Sequence[str], agents: dict[str, Identity]
-) -> Header:
+def by_agent(by_label: Fingerprints) -> Fingerprints:
+    """Return the same fingerprints, by the words with which a refusal names each agent."""
+    return {f"its agent {label!r}": parts for label, parts in by_label.items()}
+
+
+def header_of(conditions: Conditions, records: bool, pins: Pins, agents: Fingerprints) -> Header:
     facts = conditions.as_dict() | {"records": records}
-    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, tuple(pins), agents)
+    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, pins, agents)
 
 
 def read_header(path: Path) -> Header:
@@ -61,20 +78,50 @@ def read_header(path: Path) -> Header:
         saved, name = json_object(log.readline()), repr(str(path))
     version = saved.get("version")
     if "agents" in saved or isinstance(version, int):
-        require_version(name, version, LOG_VERSION)
-    with suppress(KeyError, TypeError, AttributeError):
-        if version == 1:  # its digests of agents cover source text that has since changed
-            saved |= {
-                "pinned_agents": FIRST_PINS,
-                "agents": {label: {} for label in saved["agents"]},
-            }
-        if not isinstance(saved.setdefault("move_timeout", None), float | None):
-            raise TypeError
-        pins = tuple(saved["pinned_agents"])
-        agents = {label: Identity(**fields) for label, fields in saved["agents"].items()}
-        if all(isinstance(pin, str) for pin in pins):
-            return Header(_rules(saved, name), {key: saved[key] for key in _SETTINGS}, pins, agents)
+        version = require_version(name, version, LOG_VERSION)
+        with suppress(KeyError, TypeError, AttributeError):
+            return _header(_upgraded(saved), version, name)
     raise CasinoError(f"{name} is not a tournament's log; choose another folder")
+
+
+def _header(saved: dict[str, Any], version: int, name: str) -> Header:
+    pins = Pins(tuple(saved["pinned_agents"]), saved["pinned_defaults"])
+    changes, settings = tuple(saved["changes"]), {key: saved[key] for key in _SETTINGS}
+    are_texts = all(isinstance(text, str) for text in (*pins.agents, *changes))
+    has_limit = isinstance(settings["move_timeout"], float | None)
+    if not (are_texts and has_limit and is_fingerprints(saved["agents"])):
+        raise TypeError
+    require_version(f"the defaults of {name}", pins.defaults, DEFAULTS_VERSION)
+    unverified = frozenset(saved.get("unverified", ()))
+    return Header(
+        _rules(saved, name), settings, pins, saved["agents"], changes, version, unverified
+    )
+
+
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return a header of any version in the form of the newest."""
+    if saved["version"] == LOG_VERSION:
+        return saved
+    agents = saved["agents"]
+    if saved["version"] == 1:  # its digests of agents cover source text that has since changed
+        agents = {label: {"facts": None, "replay": True} for label in agents}
+    return (
+        {"pinned_agents": FIRST_PINS, "move_timeout": None}
+        | saved
+        | {"pinned_defaults": 1, "changes": []}
+        | {"agents": {label: _parts_in(agents[label]["facts"] or {}) for label in agents}}
+        | {"unverified": [label for label in agents if agents[label]["replay"]]}
+    )
+
+
+def _parts_in(facts: dict[str, Any]) -> Fingerprint:
+    """Return the parts of a fingerprint that are among the facts which version 2 kept."""
+    if "team" in facts:
+        return of_a_team(list(map(_parts_in, facts["team"])))
+    names = {"agent": NAME, "options": OPTIONS, "version": VERSION}
+    parts = {part: str(facts[key]) for key, part in names.items() if key in facts}
+    parts |= {WEIGHTS: " ".join(facts["weights"])} if "weights" in facts else {}
+    return parts | {"its code" + "'" * n: one for n, one in enumerate(facts.get("code", ()))}
 
 
 def _rules(saved: dict[str, Any], name: str) -> Rules:

@@ -20,6 +20,11 @@ def record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int
     return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
 
 
+def is_record_name(name: str) -> bool:
+    """Return whether a file is named as a tournament names the record of a match."""
+    return bool(_NAME.fullmatch(name))
+
+
 def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
     return [a if side == a_side else b for side in range(sides)]
 

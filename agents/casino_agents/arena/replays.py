@@ -1,17 +1,14 @@
-"""Telling whether agents still play as they did, by playing some of their stored matches again."""
+"""Upgrading a log of version 1, which has no fingerprints, by playing stored matches again."""
 
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from itertools import accumulate
 from typing import NamedTuple
 
 from casino_agents.arena.matches import Unit, UnitResult, play_unit
 from casino_agents.players.composite import is_quick
 
-# The rounds to play again, in whole shuffles: many where a batch pays, few where a move takes long.
-_QUICK_ROUNDS, _SLOW_ROUNDS = 1024, 8
 _NOTICE_SECONDS = 3.0
 _TIMES = ("seconds", "timed_moves")
 
@@ -62,22 +59,14 @@ def _narrowed(suspects: Set[str], stored: Sequence[Stored]) -> Set[str]:
 
 def _plays_the_same(stored: Stored) -> bool | None:
     """None if the agents don't repeat even themselves."""
-    unit, outcome = stored
-    wanted = _QUICK_ROUNDS if stored.is_quick else _SLOW_ROUNDS
-    enough = 1 + sum(rounds < wanted for rounds in accumulate(outcome.by_shuffle["rounds"]))
-    # Without digests of the moves, only the counts of a whole unit tell enough.
-    few = unit._replace(shuffles=unit.shuffles[:enough]) if outcome.digests else unit
-    if _agree(again := play_unit(few), outcome):
+    if _agree(again := play_unit(stored.unit), stored.outcome):
         return True
-    if not _agree(again, play_unit(few)):
-        return None
-    # Among fewer games a policy may round otherwise, and a shared generator draws otherwise.
-    return few.shuffles != unit.shuffles and _agree(play_unit(unit), outcome)
+    return False if _agree(again, play_unit(stored.unit)) else None
 
 
 def _agree(again: UnitResult, stored: UnitResult) -> bool:
     if stored.digests:
-        return stored.digests[: len(again.digests)] == again.digests
+        return stored.digests == again.digests
     # Version 1 counted the moves of a forfeited round too.
     counts_agree = bool(stored.faults) or all(map(_same_counts, again.tallies, stored.tallies))
     return again.by_shuffle == stored.by_shuffle and counts_agree

@@ -11,7 +11,7 @@ from casino_agents.common.table import Table, Tabular
 if TYPE_CHECKING:
     from casino_agents.arena.reports.charts import Chart
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 RESULTS_FILE = "results.json"
 
 
@@ -23,10 +23,12 @@ class Results(Standings, Tabular):
         edge, edge_ci = self.dealer_edge
         return {
             "version": RESULTS_VERSION,
-            **self.provenance._asdict(),
+            **self.provenance.as_dict(),
             **self.conditions.as_dict(),
             "agents": list(self.agents),
             "names": self.names,
+            **self.provenance.lineup._asdict(),
+            "changes": list(self.changes),
             "pairs": [pair._asdict() for pair in self.pairs],
             "anchors": self.anchors,
             "ratings": [rating._asdict() for rating in self.ratings],
@@ -38,6 +40,7 @@ class Results(Standings, Tabular):
             "faults": [fault._asdict() for fault in self.faults],
             "replies": {agent: counts._asdict() for agent, counts in self.replies.items()},
             "seconds_per_move": self.seconds_per_move,
+            "fingerprints": self.provenance.fingerprints,
         }
 
     def to_json(self) -> str:
@@ -45,7 +48,7 @@ class Results(Standings, Tabular):
 
     def to_csv(self) -> str:
         """A row for each of `pairs`."""
-        return tables.pairs_csv(self.pairs)
+        return tables.pairs_csv(self)
 
     def to_html(self) -> str:
         """A self-contained page with every table and picture."""

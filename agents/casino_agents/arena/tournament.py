@@ -3,35 +3,39 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import combinations
+from typing import Any
 
 from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, enter, is_yardstick
-from casino_agents.arena.folder import Folder, pins_in
+from casino_agents.arena.entrants import Entrant, Entries, agents_of, enter, is_yardstick
+from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
+from casino_agents.arena.log import header_of
 from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
 from casino_agents.arena.results import Results
 from casino_agents.arena.stats.standings import Pairing, Provenance
+from casino_agents.common.output_folders import output_folder
 from casino_agents.common.progress import progress_bar
-from casino_agents.common.storage import sole_writer
-from casino_agents.common.versions import package_version
+from casino_agents.common.versions import Pins, package_version
 from casino_agents.parallel.base import Executor
 from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.executors import check_workers, open_executor
 from casino_agents.players.composite import is_quick
 from casino_agents.players.contracts import require_can_play
+from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.naming import files_named_in
-from casino_env import CasinoError, Rules
-from casino_env.lowlevel import Episode, FilePath, as_path, as_rules, require_flag
+from casino_env import CasinoError
+from casino_env.lowlevel import Episode, FilePath, as_path, require_flag, warn
 
 # The matches in a unit of work: many where a batch pays, few where every move takes long.
 _QUICK_UNIT, _SLOW_UNIT = 1024, 16
+_NO_STORAGE = Storage()
 
 
 def evaluate(
     agents: Entries,
     *more: Entries,
     matches: int = 1000,
-    rules: Rules | str = "classic",
-    players: int = 2,
+    rules: GivenRules = None,
+    players: int | None = None,
     seed: int = 0,
     workers: int = 1,
     ray: str | None = None,
@@ -42,14 +46,19 @@ def evaluate(
     concurrency: int = 1,
     out: FilePath | None = None,
     records: bool = False,
+    allow_changes: bool = False,
+    replay_forfeits: bool = False,
     progress: bool = False,
 ) -> Results:
     """Play every pairing of the agents on the same shuffles, each shuffle from every side.
 
     Args:
-        agents: Names, paths or agent objects: in a list, in a mapping from label to agent, or
+        agents: Names, paths, runs or agent objects: in a list, in a mapping from label to agent, or
             as separate arguments.
         matches: For each pairing, rounded up to a multiple of the number of sides.
+        rules: A `Rules` or a preset's name. By default those that the runs among the agents
+            learned, or with no run `classic`. A mapping of rule options changes that default.
+        players: By default as many as those runs learned with, or with no run 2.
         seed: Chooses the shuffles and the agents' random numbers.
         workers: The processes that play. The results don't depend on it.
         ray: A Ray cluster to play on instead: "auto" or its address. See docs/clusters.md.
@@ -61,14 +70,37 @@ def evaluate(
         concurrency: For agents that wait, as for a server: the matches that are played at once.
         out: A folder for the reports. An interrupted tournament goes on from what it holds.
         records: Save every match in `out` as a record.
+        allow_changes: Go on from the matches in `out` even if an agent has changed since. The
+            results then say so.
+        replay_forfeits: Play again the matches in `out` that were forfeited.
         progress: Show a progress bar on standard error.
     """
-    conditions = Conditions(
-        as_rules(rules), players, episode, seed, matches, on_error, move_timeout, concurrency
-    )
     require_flag("one_against_rest", one_against_rest)
-    pins = pins_in(out)
-    entrants = enter([agents, *more], pins=pins)
+    entrants = enter([agents, *more], pins=(pins := pins_in(out)))
+    game = game_for(agents_of(entrants), rules, players, pins)
+    conditions = Conditions(*game, episode, seed, matches, on_error, move_timeout, concurrency)
+    return round_robin(
+        conditions,
+        entrants,
+        pins,
+        Storage(out, records, allow_changes, replay_forfeits),
+        one_against_rest=one_against_rest,
+        workers=workers,
+        ray=ray,
+        progress=progress,
+    )
+
+
+def round_robin(
+    conditions: Conditions,
+    entrants: Sequence[Entrant],
+    pins: Pins,
+    storage: Storage = _NO_STORAGE,
+    *,
+    one_against_rest: bool = False,
+    **options: Any,
+) -> Results:
+    """Play every pairing of the entrants. The `options` are those of `play_tournament`."""
     if len(entrants) < 2:
         raise CasinoError("a tournament needs two agents or more; add one, such as 'greedy'")
     first, *rest = entrants
@@ -76,18 +108,8 @@ def evaluate(
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
     anchor = next(filter(is_yardstick, entrants), entrants[-1])
-    return play_tournament(
-        conditions,
-        entrants,
-        pairings,
-        {anchor.label: 0.0},
-        Provenance(package_version(), pins, benchmark=None),
-        workers=workers,
-        ray=ray,
-        out=out,
-        progress=progress,
-        records=records,
-    )
+    anchors = {anchor.label: 0.0}
+    return play_tournament(conditions, entrants, pairings, anchors, pins, storage, **options)
 
 
 def play_tournament(
@@ -95,42 +117,71 @@ def play_tournament(
     entrants: Sequence[Entrant],
     pairings: Sequence[tuple[Entrant, Entrant]],
     anchors: Mapping[str, float],
-    provenance: Provenance,
+    pins: Pins,
+    storage: Storage,
     *,
-    workers: int,
+    benchmark: dict[str, Any] | None = None,
+    workers: int = 1,
     ray: str | None = None,
-    out: FilePath | None,
-    progress: bool,
-    records: bool = False,
+    progress: bool = False,
 ) -> Results:
     """Play these pairings, and rate the agents with the `anchors` held at their ratings."""
-    require_flag("records", records)
-    if records and out is None:
-        raise CasinoError("records need a folder to go in; give out too")
+    _check(storage)
     for entrant in entrants:
         require_can_play(entrant.agent, conditions.rules, conditions.players)
     local = check_workers(workers, ray) == 1 and not ray
     sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
-    units = [
-        Unit(conditions, sent[a.label], sent[b.label], shuffles, records)
-        for a, b in pairings
-        for shuffles in shuffles_of_units(conditions, a, b)
-    ]
     place = _place(entrants, workers, ray)
+    # An object's fingerprint may take long, and only a folder has a use for it.
+    known = [one for one in entrants if one.name or storage.out is not None]
+    header = header_of(
+        conditions, storage.records, pins, {one.label: one.fingerprint() for one in known}
+    )
     with ExitStack() as stack:
         folder = None
-        if out is not None:
-            stack.enter_context(sole_writer(path := as_path(out, "folder")))
+        if storage.out is not None:
+            path = as_path(storage.out, "folder")
+            output = stack.enter_context(output_folder(path, TOURNAMENT_FOLDER))
             with open_executor():  # it may replay matches, which had one torch thread
-                folder = Folder(path, conditions, entrants, provenance.pinned_agents, records)
+                folder = Folder(output, header, conditions, entrants, storage)
+        units = [
+            Unit(conditions, sent[a.label], sent[b.label], shuffles, storage.records)
+            for a, b in (folder.as_stored(*two) if folder else two for two in pairings)
+            for shuffles in shuffles_of_units(conditions, a, b)
+        ]
         outcomes: dict[Pairing, list[UnitResult]] = {}
         for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
+        provenance = Provenance(
+            package_version(),
+            pins,
+            benchmark,
+            Lineup.of(agents_of(entrants), conditions.rules, conditions.players),
+            header.agents,
+            folder.header.changes if folder else (),
+        )
         names = {one.label: one.name for one in entrants}
         results = Results(conditions, names, outcomes, anchors, provenance)
+        results.pairs = [results.pair(a.label, b.label) for a, b in pairings]  # as they were asked
         if folder:
             folder.write_reports(results)
+            _warn_of_forfeits(results, str(path))
     return results
+
+
+def _check(storage: Storage) -> None:
+    for name in ("records", "allow_changes", "replay_forfeits"):
+        require_flag(name, getattr(storage, name))
+    if storage.records and storage.out is None:
+        raise CasinoError("records need a folder to go in; give out too")
+
+
+def _warn_of_forfeits(results: Results, folder: str) -> None:
+    if count := sum(pair.forfeits for pair in results.pairs):
+        warn(
+            f"{folder!r} keeps {count:,} forfeits; to play those matches again, repeat the command "
+            "with --replay-forfeits (replay_forfeits=True)"
+        )
 
 
 def _place(

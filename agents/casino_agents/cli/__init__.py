@@ -39,9 +39,7 @@ COMMANDS = {
         "casino_agents.cli.experiment:Command",
         "Train a grid of settings and seeds, and compare them",
     ),
-    "exploit": _Entry(
-        "casino_agents.cli.exploit:Command", "Train or compute a best response to an agent"
-    ),
+    "exploit": _Entry("casino_agents.cli.exploit:Command", "Find a best response to an agent"),
     "solve": _Entry("casino_agents.cli.solve:Command", "Find an equilibrium of a small game"),
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130

@@ -29,6 +29,10 @@ class ArenaOptions(Flags):
     out: Path | None = None
     """A folder for the results as JSON, CSV, HTML, LaTeX and SVG. It keeps finished matches too, so
     the same command goes on from them after an interruption."""
+    allow_changes: bool = False
+    """Go on from those matches even if an agent has changed since. The results then say so."""
+    replay_forfeits: bool = False
+    """Play again those of them that were forfeited."""
     json: bool = False
     """Print one JSON object and nothing else."""
 

@@ -36,6 +36,8 @@ class Command(ArenaOptions):
                 move_timeout=self.move_timeout,
                 concurrency=self.concurrency,
                 out=self.out,
+                allow_changes=self.allow_changes,
+                replay_forfeits=self.replay_forfeits,
                 progress=True,
             )
         if board.results:
@@ -44,6 +46,7 @@ class Command(ArenaOptions):
 
     def _measure(self, file: Path) -> None:
         from casino_agents.arena.benchmark import Leaderboard, measure_ladder
+        from casino_agents.common.output_folders import has_mark, is_free_for
         from casino_env import CasinoError
         from casino_env.lowlevel import write_atomically
 
@@ -53,6 +56,8 @@ class Command(ArenaOptions):
             raise CasinoError(
                 f"--measure-ladder needs a file in an existing folder, not {str(file)!r}"
             )
+        if not is_free_for(file, has_mark('"styles"')):
+            raise CasinoError(f"{str(file)!r} exists and is no ladder; name another file")
         with self.playing():
             ladder = measure_ladder(
                 self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True

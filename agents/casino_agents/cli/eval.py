@@ -6,11 +6,11 @@ from typing import Literal
 import tyro
 
 from casino_agents.cli.arena_options import ArenaOptions
-from casino_agents.common.rule_settings import RuleSettings
+from casino_agents.common.rule_settings import LearnedRuleSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(ArenaOptions, RuleSettings):
+class Command(ArenaOptions, LearnedRuleSettings):
     """Play every pairing of the agents on the same shuffles, each shuffle from every seat."""
 
     agents: tyro.conf.Positional[tuple[str, ...]] = ()
@@ -38,7 +38,7 @@ class Command(ArenaOptions, RuleSettings):
             results = evaluate(
                 self.agents,
                 matches=self.matches,
-                rules=self.game_rules(),
+                rules=self.given_rules(),
                 players=self.players,
                 seed=self.seed,
                 workers=self.workers,
@@ -49,6 +49,8 @@ class Command(ArenaOptions, RuleSettings):
                 move_timeout=self.move_timeout,
                 concurrency=self.concurrency,
                 out=self.out,
+                allow_changes=self.allow_changes,
+                replay_forfeits=self.replay_forfeits,
                 records=self.records,
                 progress=True,
             )

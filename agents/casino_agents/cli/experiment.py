@@ -20,6 +20,9 @@ class Command(Flags):
     """The processes that train and play. The results don't depend on it."""
     ray: str | None = None
     """A Ray cluster to work on instead: auto, or its head's HOST:PORT."""
+    allow_changes: bool = False
+    """Go on even if your code, or an agent's weights, have changed since some runs were trained.
+    The findings then say so."""
     json: bool = False
     """Print one JSON object and nothing else."""
 
@@ -31,7 +34,13 @@ class Command(Flags):
             raise CasinoError("name the experiment's file, as in: casino experiment pool.toml")
         try:
             with output_to_stderr():
-                findings = experiment(self.file, out=self.out, workers=self.workers, ray=self.ray)
+                findings = experiment(
+                    self.file,
+                    out=self.out,
+                    workers=self.workers,
+                    ray=self.ray,
+                    allow_changes=self.allow_changes,
+                )
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command goes on from the checkpoints") from None
         print(findings.to_json() if self.json else findings)

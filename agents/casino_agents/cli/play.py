@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import tyro
 
 from casino_agents.cli.flags import Flags
-from casino_agents.common.rule_settings import RuleSettings
+from casino_agents.common.rule_settings import LearnedRuleSettings
 
 if TYPE_CHECKING:
     from casino_agents.web.series import Series
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(Flags, RuleSettings):
+class Command(Flags, LearnedRuleSettings):
     """Play against an agent, in the browser or the terminal."""
 
     agent: tyro.conf.Positional[str] = "search"
@@ -42,6 +42,8 @@ class Command(Flags, RuleSettings):
     def run(self) -> None:
         import secrets
 
+        from casino_agents.players.learned import game_for
+        from casino_agents.players.registry import make_agent
         from casino_agents.web.series import Series
         from casino_agents.web.terminal import play_in_terminal, review_in_terminal
         from casino_env import CasinoError, Game
@@ -49,7 +51,9 @@ class Command(Flags, RuleSettings):
         if self.terminal and self.port:
             raise CasinoError("--terminal serves no page, so leave out --port")
         seed = secrets.randbits(63) if self.seed is None else self.seed
-        game = Game(self.game_rules(), self.players, seed)
+        names = filter(None, (self.agent, self.partner, self.coach, self.judge))
+        agents = {name: make_agent(name, seed=0) for name in names}
+        game = Game(*game_for(agents, self.given_rules(), self.players), seed)
         series = Series(game, self.seat, self.agent, self.coach, self.partner, self.judge)
         with ExitStack() as stack:
             if not self.terminal:

@@ -8,11 +8,11 @@ import tyro
 
 from casino_agents.cli.flags import Flags
 from casino_agents.cli.output import output_to_stderr
-from casino_agents.common.rule_settings import RuleSettings
+from casino_agents.common.rule_settings import LearnedRuleSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(Flags, RuleSettings):
+class Command(Flags, LearnedRuleSettings):
     """Have a judge value every move, and show where each side loses its points."""
 
     subjects: tyro.conf.Positional[tuple[str, ...]] = ()
@@ -39,23 +39,25 @@ class Command(Flags, RuleSettings):
     """Print a row for each move and nothing else."""
 
     def run(self) -> None:
-        from casino_agents.common.storage import sole_writer
+        from casino_agents.common.output_folders import output_folder
         from casino_agents.reviews.review import review
-        from casino_agents.web.review_folder import write_review
+        from casino_agents.web.review_folder import REVIEW_FOLDER, write_review
         from casino_env import CasinoError
+        from casino_env.lowlevel import with_home
 
         if self.json and self.csv:
             raise CasinoError("give either --json or --csv; --out FOLDER writes both")
         with ExitStack() as stack:
             if self.out:
-                stack.enter_context(sole_writer(self.out))
+                inputs = [Path(with_home(subject)) for subject in self.subjects]
+                folder = stack.enter_context(output_folder(self.out, REVIEW_FOLDER, inputs))
             with output_to_stderr():
                 found = review(
                     self.subjects,
                     judge=self.judge,
                     against=self.against,
                     rounds=self.rounds,
-                    rules=self.game_rules(),
+                    rules=self.given_rules(),
                     players=self.players,
                     seed=self.seed,
                     samples=self.samples,
@@ -64,5 +66,5 @@ class Command(Flags, RuleSettings):
                     progress=True,
                 )
             if self.out:
-                write_review(found, self.out)
+                write_review(found, folder)
         print(found.to_json() if self.json else found.to_csv().rstrip() if self.csv else found)

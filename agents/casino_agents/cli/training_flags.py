@@ -18,6 +18,7 @@ from casino_agents.cli.flags import (
     read_flags,
 )
 from casino_agents.cli.output import output_to_stderr
+from casino_agents.common.versions import DEFAULTS_VERSION
 from casino_agents.training.declarations import BUILT_IN, built_ins_with, declared_by
 from casino_agents.training.settings import TABLE, TrainRequest
 
@@ -30,10 +31,19 @@ _QUALIFIED = re.compile(
 @dataclass(frozen=True, kw_only=True)
 class TrainingFlags(Flags, TrainRequest):
     pinned_agents: tyro.conf.Suppress[tuple[str, ...]] = ()
+    pinned_defaults: tyro.conf.Suppress[int] = DEFAULTS_VERSION
     algorithm_settings: tyro.conf.Suppress[Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, program: str, words: list[str]) -> Self:
+        config, flags = cls.given(program, words)
+        from casino_agents.training.request import resolve_request
+
+        return resolve_request(cls(), config, flags)
+
+    @classmethod
+    def given(cls, program: str, words: list[str]) -> tuple[str | None, dict[str, Any]]:
+        """Return the settings file and the flags, with those of the algorithm in their table."""
         algorithm = cls._algorithm(program, list(_choosing_words(words)))
         # A user's file may print as it is imported, and standard output may be meant for JSON.
         with nullcontext() if algorithm in BUILT_IN else output_to_stderr():
@@ -59,10 +69,8 @@ class TrainingFlags(Flags, TrainRequest):
             if not (shadowed := given & own & declared.keys()):
                 raise
             raise UsageError(f"{error}. {_whose_flag(min(shadowed))}") from None
-        from casino_agents.training.request import resolve_request
-
         table = {names[key]: flags.pop(key) for key in names.keys() & flags.keys()}
-        return resolve_request(cls(), config, flags | {TABLE: table})
+        return config, flags | {TABLE: table}
 
     @classmethod
     def _algorithm(cls, program: str, words: list[str]) -> str:

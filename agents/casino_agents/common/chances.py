@@ -4,7 +4,8 @@ import math
 from collections.abc import Container, Mapping
 from typing import Any
 
-from casino_agents.common.plugins import OWN_PACKAGES, users_code
+from casino_agents.common.plugins import users_code
+from casino_agents.common.source_files import is_own
 from casino_env import CasinoError, Move, View
 from casino_env.lowlevel import as_move, shown
 
@@ -29,7 +30,7 @@ def _is_built_in(agent: object, attribute: str) -> bool:
     if attribute in getattr(agent, "__dict__", ()):
         return False
     holder = next((base for base in type(agent).__mro__ if attribute in vars(base)), object)
-    return holder.__module__.partition(".")[0] in OWN_PACKAGES
+    return is_own(holder.__module__)
 
 
 def stated_chances(agent: Any, name: str, view: View) -> Chances:

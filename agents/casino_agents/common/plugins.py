@@ -5,26 +5,29 @@ import importlib
 import pickle
 import pkgutil
 import sys
-import sysconfig
 import traceback
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
+from casino_agents.common.source_files import (
+    bytes_of,
+    file_of,
+    is_installed,
+    is_own,
+    source_files,
+)
 from casino_env import CasinoError
 from casino_env.lowlevel import as_path, unknown
-
-OWN_PACKAGES = ("casino_env", "casino_agents")
-
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 _neighbour_folders: dict[str, Path] = {}
 """By name, where each module lies that a user's file imported from beside itself."""
 _unimportable: dict[str, type] = {}
 """By reference, the classes that were given as objects and that no import would find."""
+_loaded_sources: dict[str, dict[Path, bytes]] = {}
+"""By a user's module: the text of its file and of those that it imports, when it was last used."""
 _FILE_MODULE = "casino_plugin_"
 
 
@@ -35,13 +38,32 @@ def load_object(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     if not place or not name.isidentifier():
         raise CasinoError(f"expected module:Name or file.py:Name, not {reference!r}")
-    with users_code(f"can't import {place!r}", passing=CasinoError):
-        is_file = place.endswith(".py")
-        module = _load_file(as_path(place, "file")) if is_file else _load_module(place)
-    if not hasattr(module, name):
+    if not hasattr(module := load_module(place), name):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise unknown(f"name in {place!r}:", name, public)
     return getattr(module, name)
+
+
+def load_module(place: str) -> ModuleType:
+    """Return the module of this name or in this file, as its source now stands on disk."""
+    with users_code(f"can't import {place!r}", passing=CasinoError):
+        module = _load_file(as_path(place, "file")) if place.endswith(".py") else _import(place)
+        if not (is_own(place) or is_installed(module) or place == "__main__"):
+            _run_again_if_edited(module)
+    return module
+
+
+def _run_again_if_edited(module: ModuleType) -> None:
+    """Keep the code that runs the same as the code that a fingerprint reads from disk."""
+    sources = {file: bytes_of(file) for file in source_files(module)}
+    before = _loaded_sources.get(module.__name__, {})
+    if any(text and before.get(file, text) != text for file, text in sources.items()):
+        loaded = {file_of(one): one for one in (*sys.modules.values(), module)}
+        with _among_its_neighbours(list(sources)[-1].parent):
+            for file, text in sources.items():
+                if file in loaded and loaded[file].__name__ != "__main__":
+                    exec(compile(text, file, "exec"), vars(loaded[file]))
+    _loaded_sources[module.__name__] = sources
 
 
 def reference_to(given: type) -> str:
@@ -93,7 +115,7 @@ def users_class(given: type) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        if given.__module__.partition(".")[0] in OWN_PACKAGES:
+        if is_own(given.__module__):
             raise
         place = _users_line(error, [base.__module__ for base in given.__mro__])
         place = place or f" ({reference_to(given)})"
@@ -102,26 +124,24 @@ def users_class(given: type) -> Iterator[None]:
 
 
 def _users_line(error: BaseException, modules: Container[str] = ()) -> str:
-    """Code is a user's if it is no part of this project, and in `modules` or not installed."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
-        is_library = module not in modules and is_installed(sys.modules.get(module))
-        if not is_library and module.partition(".")[0] not in OWN_PACKAGES:
-            return f" ({file}, line {line}, in {frame.f_code.co_name})"
+        if is_users_frame(frame, modules):
+            return f" ({frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name})"
     return ""
 
 
-def is_installed(module: ModuleType | None) -> bool:
-    """Whether it is a part of Python or of a library."""
-    file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
-    return file.is_relative_to(_STANDARD_LIBRARY) or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+def is_users_frame(frame: FrameType, modules: Container[str] = ()) -> bool:
+    """Return whether code is no part of this project, and is in `modules` or not installed."""
+    module = frame.f_globals.get("__name__", "")
+    is_library = module not in modules and is_installed(sys.modules.get(module))
+    return not (is_library or is_own(module))
 
 
 def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
-def _load_module(name: str) -> ModuleType:
+def _import(name: str) -> ModuleType:
     folder = str(Path.cwd())
     importlib.invalidate_caches()
     if folder in sys.path:

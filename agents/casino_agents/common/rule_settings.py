@@ -1,21 +1,34 @@
 """The settings that choose a game, for every command. This module must stay quick to import."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from casino_env import Rules
 
 
 @dataclass(frozen=True, kw_only=True)
-class RuleSettings:
-    """A preset, a table size, and any rule options that differ from the preset's."""
-
+class _Preset:
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
     mini."""
     players: int = 2
     """From 2 to 4."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LearnedPreset:
+    rules: str | None = None
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
+    mini. By default the rules that the named runs learned, or with no run classic."""
+    players: int | None = None
+    """From 2 to 4. By default as many as the named runs learned with, or with no run 2."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions:
+    """The rule options that differ from a preset's."""
+
     duty: Literal["resolve", "keep", "none"] | None = None
     """Rule: what the owner of a build must do. A rule left at None is the preset's."""
     staged_builds: bool | None = None
@@ -51,18 +64,35 @@ class RuleSettings:
     table_size: int | None = None
     """Rule: the cards that go face up at the start of a round."""
 
+    def changed_options(self) -> dict[str, Any]:
+        """Return the options that were given, by name."""
+        return {name: value for name in rule_flags() if (value := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleSettings(RuleOptions, _Preset):
+    """A preset, a table size, and any rule options that differ from the preset's."""
+
     def game_rules(self) -> "Rules":
         """The rules, checked against each other and against the table size."""
         from casino_env import Rules
 
-        changes = {
-            name: value for name in rule_flags() if (value := getattr(self, name)) is not None
-        }
-        rules = Rules.preset(self.rules, **changes)
+        rules = Rules.preset(self.rules, **self.changed_options())
         rules.check_players(self.players)
         return rules
 
 
+@dataclass(frozen=True, kw_only=True)
+class LearnedRuleSettings(RuleOptions, _LearnedPreset):
+    """The same for a command that takes what is not given from the runs that it names."""
+
+    def given_rules(self) -> "Rules | dict[str, Any] | None":
+        """Return the whole rules if a preset was given, and otherwise any options alone."""
+        from casino_env import Rules
+
+        options = self.changed_options()
+        return (options or None) if self.rules is None else Rules.preset(self.rules, **options)
+
+
 def rule_flags() -> list[str]:
-    _preset, _players, *options = (field.name for field in fields(RuleSettings))
-    return options
+    return [field.name for field in fields(RuleOptions)]

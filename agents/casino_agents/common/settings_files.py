@@ -13,7 +13,7 @@ from casino_agents.common.settings import Layer
 from casino_env import CasinoError
 from casino_env.lowlevel import BACKSLASH_ADVICE, FilePath, read_text, require_version
 
-SETTINGS_VERSION = 3
+SETTINGS_VERSION = 4
 SETTINGS_FILE = "settings.toml"
 """Of a run folder."""
 

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from casino_env import CasinoError
-from casino_env.lowlevel import warn, write_atomically
+from casino_env.lowlevel import warn
 
 SIGNATURE = "Written by casino-env"
 
@@ -42,23 +42,13 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def is_free_for(path: Path, mark: str = SIGNATURE) -> bool:
-    """Whether there is no such file, or one of ours, which has `mark` near its start."""
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in an error of the system's, such as a full disk, which names no file itself."""
     try:
-        if not path.is_file():
-            return not path.exists()
-        with path.open("rb") as stream:
-            return mark.encode() in stream.read(1024)
-    except OSError:
-        return False
-
-
-def replace_our_own(path: Path, content: str, mark: str = SIGNATURE) -> None:
-    """For a report in a folder where users may have put a file of their own under its name."""
-    if is_free_for(path, mark):
-        write_atomically(path, content)
-    else:
-        warn(f"{str(path)!r} is not a report of ours, so it is left as it is")
+        yield
+    except OSError as error:
+        raise CasinoError(f"can't write {str(path)!r}: {error.strerror or error}") from error
 
 
 def json_object(text: bytes | str) -> dict[str, Any]:

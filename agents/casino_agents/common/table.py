@@ -6,7 +6,7 @@ import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rich import box
@@ -34,6 +34,10 @@ class Table:
     header: list[str]
     rows: list[Row]
     note: str = ""
+
+    def with_note(self, *sentences: str) -> "Table":
+        """Return the same table, with these sentences after its note."""
+        return replace(self, note=" ".join(filter(None, (self.note, *sentences))))
 
     def _lines(self) -> list[list[list[str]]]:
         """The header and then each row, as the printable lines of each cell."""

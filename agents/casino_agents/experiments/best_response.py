@@ -1,161 +1,238 @@
 """`exploit`: how far a best response to one frozen agent gets ahead of it."""
 
 import os
+import sys
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES, Conditions
-from casino_agents.arena.entrants import Entrant, enter_one
-from casino_agents.arena.folder import pins_in
-from casino_agents.arena.stats.standings import Provenance
-from casino_agents.arena.tournament import evaluate, play_tournament
+from casino_agents.arena.entrants import Entrant, enter, enter_one
+from casino_agents.arena.folder import EXPLOIT_FILE, TOURNAMENT_FOLDER, Storage, pins_in
+from casino_agents.arena.log import LOG
+from casino_agents.arena.tournament import play_tournament, round_robin
+from casino_agents.common.output_folders import (
+    FolderKind,
+    OutputFolder,
+    has_mark,
+    output_folder,
+    passes,
+)
 from casino_agents.common.rule_settings import RuleSettings
-from casino_agents.common.settings import types_of
+from casino_agents.common.settings import Layer, types_of
 from casino_agents.common.settings_files import SETTINGS_FILE
-from casino_agents.common.versions import package_version
+from casino_agents.common.table import printable
+from casino_agents.common.versions import Pins, newest_pins
 from casino_agents.experiments.exploit_results import Exploit, SearchExploit
 from casino_agents.experiments.settings import ExploitRequest
 from casino_agents.exploitability.exact import Exploitability, exact_exploitability
+from casino_agents.exploitability.interview import UnmeasurableError
 from casino_agents.players.contracts import Agent
-from casino_agents.players.naming import pinned
+from casino_agents.players.learned import Lineup, game_for
+from casino_agents.players.registry import name_of
 from casino_agents.rollouts.settings import POOL, SELF
 from casino_agents.training.declarations import load_algorithm
-from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.run import Run, folder_as_name, name_for_side
-from casino_agents.training.settings import values_of
+from casino_agents.training.folders import RUN_FOLDER
+from casino_agents.training.request import as_changes, request_layers, resolve_request
+from casino_agents.training.run import folder_as_name, name_for_side
+from casino_agents.training.settings import TABLE, values_of
 from casino_agents.training.train import train
-from casino_env import CasinoError
-from casino_env.lowlevel import (
-    FilePath,
-    as_path,
-    check_seed,
-    require_integer,
-    shown,
-    warn,
-    write_atomically,
+from casino_env import CasinoError, Rules
+from casino_env.lowlevel import FilePath, as_path, check_seed, require_integer, shown, warn
+
+_RESPONSE = "best response"
+_IS_EXACT = has_mark('"method": "exact"')
+_EXACT_FOLDER = FolderKind(
+    "exploitability",
+    lambda folder: passes(folder / EXPLOIT_FILE, _IS_EXACT),
+    {EXPLOIT_FILE: _IS_EXACT},
 )
 
-_RESPONSE, _FILE = "best response", "exploit.json"
-
-
-class _Default(int):
-    """Leaves a settings file its say, as the same number given by a caller would not."""
-
-
-_USUAL_MATCHES = _Default(ExploitRequest.matches)
+# The settings that each method reads. Every other one is a training flag.
+_OF_EXACT = {*types_of(RuleSettings), "agent", "method", "seed", "out", "resume", "pinned_agents"}
+_OF_EXACT |= {"json", "pinned_defaults", "opponent", "opponent_weights"}
+_OF_SEARCH = _OF_EXACT | {"episode", "matches", "search_worlds", "workers", "allow_changes"}
 
 
 def exploit(
     agent: FilePath | Agent,
     *,
-    matches: int = _USUAL_MATCHES,
+    matches: int | None = None,
     out: FilePath | None = None,
     resume: bool = False,
     config: FilePath | None = None,
     progress: bool = True,
     **changes: Any,
 ) -> Exploit | SearchExploit | Exploitability:
-    """Train against the agent of this name, and then play it on new shuffles.
+    """Find a best response to an agent, by the tightest method. See docs/experiments.md.
 
-    The other arguments are those of `train`. The budget is 3 million steps unless they give one.
+    The method is "exact" where the game and the agent allow it, and otherwise "search", which asks
+    the agent what it would do. With `method="train"`, or any setting that only training has, such
+    as `steps`, a network is trained against the agent instead.
 
-    Two other methods train nothing, and `agent` may then be an object. `method="search"` plays a
-    search that asks the agent what it would do: see docs/experiments.md. `method="exact"` computes
-    the best response, on a game that can be solved: see docs/solving.md.
+    Args:
+        agent: A name, a run, a network or an agent. Training needs one that has a name.
+        matches: How many are played against the agent, unless the figure is exact. By default 2000.
+        out: A folder for exploit.json, and for the matches of a search or the run of training.
+        resume: Go on training from the last checkpoint in `out`.
+        config: A settings file.
+        progress: Report on standard error.
+        changes: Any flags of `casino exploit`, such as `method="search"`. Unless `rules` and
+            `players` are given, they are those that the agent's runs learned.
     """
     if "opponent" in changes:
         raise CasinoError("the opponent of a best response is the agent to exploit; give no other")
-    if isinstance(agent, Run):
-        agent = agent.agent_name
-    is_named = isinstance(agent, str | os.PathLike)
-    changes |= {"opponent": agent if is_named else SELF, "opponent_weights": ()}
-    if matches is not _USUAL_MATCHES:
-        changes["matches"] = matches
-    request = resolve_request(ExploitRequest(), config, as_changes(out, resume, changes))
-    if request.method != "train":
-        method = _exactly if request.method == "exact" else _by_search
-        return method(request.opponent[0] if is_named else agent, request, progress)
-    if not is_named:
-        raise CasinoError(f"give the agent by name, such as 'my_module:MyAgent', not {agent!r}")
-    return _by_training(request, progress)
+    name = name_of(agent)
+    changes |= {"opponent": name or SELF, "opponent_weights": ()}
+    changes |= {} if matches is None else {"matches": matches}
+    changes = as_changes(out, resume, changes)
+    request = resolve_request(ExploitRequest(), config, changes)
+    given = _given_in(request_layers(ExploitRequest(), config, changes))
+    if name and (name := request.opponent[0]) in (SELF, POOL):
+        raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
+    folder = None if request.out is None else as_path(request.out, "folder")
+    pins = _pins_for(request, folder)
+    entrant = enter_one(name or agent, pins)
+    if isinstance(agent, os.PathLike):
+        entrant = entrant._replace(label=os.fspath(agent))
+    request = _with_learned_game(request, given, entrant)
+    method = request.method or _method_for(request, given, folder, pins)
+    if method == "train":
+        return _by_training(entrant, request, given, progress)
+    if method != "search":
+        try:
+            return _exactly(entrant, request, given, folder, progress)
+        except UnmeasurableError as reason:
+            if method == "exact":
+                raise
+            if progress:
+                print(printable(f"casino: searching, since {reason}"), file=sys.stderr)
+    return _by_search(entrant, request, given, folder, progress)
 
 
-def _exactly(agent: FilePath | Agent, request: ExploitRequest, progress: bool) -> Exploitability:
-    _warn_of_unused(request, "trains and writes nothing")
-    entrant = enter_one(agent, request.pinned_agents)
+def _given_in(layers: list[Layer]) -> set[str]:
+    """Return the settings that were given, even if at their defaults."""
+    given = {key: value for layer in layers for key, value in layer.values.items()}
+    own = {key for key, value in given.items() if value is not None and key != TABLE}
+    return own | set(given.get(TABLE, ()))
+
+
+def _pins_for(request: ExploitRequest, folder: Path | None) -> Pins:
+    if folder and os.path.exists(folder / LOG):  # noqa: PTH110 (Path's raises on an overlong name)
+        return pins_in(folder)
+    return request.pins._replace(agents=request.pinned_agents or newest_pins())
+
+
+def _with_learned_game(
+    request: ExploitRequest, given: Collection[str], entrant: Entrant
+) -> ExploitRequest:
+    options = request.changed_options()
+    rules = Rules.preset(request.rules, **options) if "rules" in given else options
+    players = request.players if "players" in given else None
+    game = game_for({entrant.label: entrant.agent}, rules, players, entrant.pins)
+    if "rules" not in given:
+        preset, learned = game.rules.as_preset()
+        changes: dict[str, Any] = dict.fromkeys(options) | learned
+        request = replace(request, rules=preset, **changes)
+    return replace(request, players=game.players)
+
+
+def _method_for(
+    request: ExploitRequest, given: set[str], folder: Path | None, pins: Pins
+) -> str | None:
+    """Return the method that the settings or the folder call for, or None to try "exact" first."""
+    if given - _OF_SEARCH:
+        return "train"
+    if folder and os.path.exists(folder / LOG):  # noqa: PTH110
+        return "search"
+    holds_a_run = folder and os.path.exists(folder / SETTINGS_FILE)  # noqa: PTH110
+    if holds_a_run or pins.has_first_defaults or (request.resume and folder is None):
+        return "train"
+    return "search" if "search_worlds" in given or request.episode == "match" else None
+
+
+def _exactly(
+    entrant: Entrant, request: ExploitRequest, given: set[str], folder: Path | None, progress: bool
+) -> Exploitability:
+    if folder:
+        OutputFolder(folder, _EXACT_FOLDER)  # so that a refusal comes before the work
     rules, seed = request.game_rules(), check_seed(request.seed)
-    return exact_exploitability(
+    found = exact_exploitability(
         entrant.agent, entrant.label, rules, request.players, seed, progress
     )
+    _warn_of_unused(given - _OF_EXACT, "the method exact plays no matches and trains nothing")
+    found = replace(found, lineup=Lineup.of({entrant.label: entrant.agent}, rules, request.players))
+    if folder:
+        with output_folder(folder, _EXACT_FOLDER) as output:
+            output.write(EXPLOIT_FILE, found.to_json() + "\n")
+    return found
 
 
-def _by_search(agent: FilePath | Agent, request: ExploitRequest, progress: bool) -> SearchExploit:
+def _by_search(
+    entrant: Entrant, request: ExploitRequest, given: set[str], folder: Path | None, progress: bool
+) -> SearchExploit:
     from casino_agents.exploitability.exploiter import Exploiter
 
-    used = "episode", "matches", "search_worlds", "workers", "out", "resume"
-    _warn_of_unused(request, "trains nothing", *used)
-    folder = None if request.out is None else _own_folder(request.out)
-    pins, worlds = request.pinned_agents or pins_in(folder), request.search_worlds
-    entrant = enter_one(agent, pins)
+    _warn_of_unused(given - _OF_SEARCH, "the method search trains nothing")
+    worlds, pins = request.search_worlds, entrant.pins
     conditions = Conditions(
         request.game_rules(), request.players, request.episode, request.seed, request.matches
     )
     label = f"{_RESPONSE} with search_worlds={worlds}"  # so that a folder refuses another budget
-    response = Entrant(label, None, Exploiter(entrant.name or entrant.agent, entrant.label, worlds))
-    entrants = response, entrant._replace(label="agent")
+    exploiter = Exploiter(entrant.name or entrant.agent, entrant.label, worlds, pins)
+    entrants = Entrant(label, None, exploiter), entrant._replace(label="agent")
+    storage = Storage(folder, allow_changes=request.allow_changes)
     results = play_tournament(
         conditions,
         entrants,
         [entrants],
         {"agent": 0.0},
-        Provenance(package_version(), pins, benchmark=None),
+        pins,
+        storage,
         workers=request.workers,
-        out=folder,
         progress=progress,
     )
-    result = results.pair(label, "agent")
-    found = SearchExploit(entrant.name or entrant.label, conditions, worlds, pins, result)
+    found = SearchExploit(
+        entrant.name or entrant.label,
+        conditions,
+        worlds,
+        pins,
+        results.pair(label, "agent"),
+        Lineup.of({entrant.label: entrant.agent}, conditions.rules, conditions.players),
+        results.changes,
+    )
     if folder:
-        write_atomically(folder / _FILE, found.to_json() + "\n")
+        with output_folder(folder, TOURNAMENT_FOLDER) as output:
+            output.write(EXPLOIT_FILE, found.to_json() + "\n")
     return found
 
 
-def _own_folder(out: FilePath) -> Path:
-    folder = as_path(out, "folder")
-    if os.path.exists(folder / SETTINGS_FILE):  # noqa: PTH110
-        raise CasinoError(f"{str(folder)!r} holds a run; choose another folder for the search")
-    return folder
+def _warn_of_unused(settings: Collection[str], reason: str) -> None:
+    if settings:
+        warn(f"{reason}, so it ignores {', '.join(sorted(settings))}")
 
 
-def _warn_of_unused(request: ExploitRequest, reason: str, *also_used: str) -> None:
-    usual = resolve_request(ExploitRequest(), None, {})
-    used = {*types_of(RuleSettings), "agent", "method", "opponent", "seed", "pinned_agents"}
-    if unused := [
-        key
-        for key, value in vars(request).items()
-        if key not in used and key not in also_used and value != getattr(usual, key)
-    ]:
-        warn(f"the method {request.method} {reason}, so it ignores {', '.join(unused)}")
-
-
-def _by_training(request: ExploitRequest, progress: bool) -> Exploit:
+def _by_training(
+    entrant: Entrant, request: ExploitRequest, given: set[str], progress: bool
+) -> Exploit:
+    if entrant.name is None:
+        raise CasinoError(
+            f"to train against {entrant.label}, give it by name, such as 'my_module:MyAgent'"
+        )
     require_integer("matches", request.matches, 1, MAX_MATCHES)
-    if request.search_worlds != ExploitRequest.search_worlds:
-        warn("the method train ignores search_worlds, which is for the method search")
+    _warn_of_unused(given & {"search_worlds"}, "the method train doesn't search")
     if not load_algorithm(request.algorithm).learns_best_response:
         raise CasinoError(f"{shown(request.algorithm)} finds no best response; use ppo")
-    (name,) = request.opponent
-    if name in (SELF, POOL):
-        raise CasinoError(f"{name!r} is no frozen agent; name one, such as greedy or a run folder")
-    run = train(out=request.out, resume=request.resume, progress=progress, **values_of(request))
-    response = name_for_side(folder_as_name(run.folder), run.settings)
-    results = evaluate(
-        {_RESPONSE: response, "agent": pinned(name, run.settings.pinned_agents)},
-        matches=request.matches,
-        rules=run.settings.game_rules(),
-        players=run.settings.players,
-        progress=progress,
-    )
-    found = Exploit(run, results.pair(_RESPONSE, "agent"))
-    write_atomically(run.folder / _FILE, found.to_json() + "\n")
+    place = {key: getattr(request, key) for key in ("out", "resume", "allow_changes")}
+    run = train(progress=progress, **place, **values_of(request))
+    settings, (name,) = run.settings, request.opponent
+    response = name_for_side(folder_as_name(run.folder), settings)
+    entrants = enter([{_RESPONSE: response, "agent": name}], pins=settings.pins)
+    conditions = Conditions(settings.game_rules(), settings.players, "match", 0, request.matches)
+    results = round_robin(conditions, entrants, settings.pins, progress=progress)
+    lineup = Lineup.of({entrant.label: entrants[1].agent}, conditions.rules, conditions.players)
+    found = Exploit(run, results.pair(_RESPONSE, "agent"), lineup, run.changes)
+    with output_folder(run.folder, RUN_FOLDER) as output:
+        output.write(EXPLOIT_FILE, found.to_json() + "\n")
     return found

@@ -1,6 +1,7 @@
 """The picture of an experiment's learning curves."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ def draw_curves(
     margins: Mapping[str, Mapping[str, Curve]],
     axis: str = "steps",
     exact: Mapping[str, Curve] | None = None,
+    caption: str = "",
 ) -> bytes:
     """A panel for the margins against each yardstick, and beneath for `exact` exploitabilities.
 
@@ -55,6 +57,7 @@ def draw_curves(
     legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")
     for text, name in zip(legend.get_texts(), colours, strict=True):
         text.set(text=printable(name), parse_math=False)
+    figure.supxlabel(textwrap.fill(printable(caption), 140), fontsize=9, parse_math=False)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()

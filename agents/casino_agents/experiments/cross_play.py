@@ -10,20 +10,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from casino_agents.arena.entrants import enter_one
-from casino_agents.arena.identity import facts_of
-from casino_agents.arena.tournament import evaluate
+from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.entrants import enter
+from casino_agents.arena.tournament import round_robin
+from casino_agents.common.fingerprints import UNREADABLE
+from casino_agents.common.settings_files import SETTINGS_FILE, read_toml
 from casino_agents.experiments.jobs import TrainingJob
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.base import Executor
+from casino_agents.players.fingerprints import fingerprint_of
 from casino_agents.players.naming import pinned
 from casino_agents.training.run import name_for_side
-from casino_env.lowlevel import write_atomically
+from casino_env.lowlevel import MAX_SEED, write_atomically
 
 USUAL_YARDSTICK = "greedy"
 
 _KEPT_VERSION = 1
 _FIRST_SEED = 2  # runs' own tables and curves have the shuffles of seeds 0 and 1
+_OLD_SEEDS, _LAST_OLD_SETTINGS = 1000, 3
 
 
 class CrossPlayResult(NamedTuple):
@@ -64,24 +68,38 @@ def cross_play(
     pairings += [_Pairing(two) for table in tables.values() for two in combinations(table, 2)]
     (kept := out / "cross-play").mkdir(exist_ok=True)
     weights = {job: (job.folder / WEIGHTS_FILE).read_bytes() for job in jobs}
-    known_by = cache(lambda name, pins: facts_of(enter_one(name, pins)))
+    known_by = cache(lambda name: fingerprint_of(pinned(name, jobs[0].settings.pinned_agents)))
+    seeds = _evaluation_seeds(jobs)
     files, found, waiting = [], {}, {}
     for pairing in pairings:
         networks = [weights[job] for job in pairing.jobs]
-        others = {
-            name: known_by(name, jobs[0].settings.pinned_agents) for name in _others_in(pairing)
-        }
-        may_have_changed = any(has_users_code for _, has_users_code in others.values())
+        others = {name: known_by(name) for name in _others_in(pairing)}
+        may_have_changed = any(UNREADABLE in parts for parts in others.values())
         files.append(file := kept / _file_name(pairing, networks, list(others.items()), matches))
         if not may_have_changed and (results := _kept(file, pairing)):
             found[file] = results
         else:
-            waiting[file] = pairing, networks
+            waiting[file] = pairing, networks, seeds[pairing.jobs[0].settings.seed]
     played = executor.map(_meet, waiting.values(), repeat(matches))
     for file, results in zip(waiting, played, strict=True):
         write_atomically(file, json.dumps(results))
         found[file] = results
     return [result for file in files for result in found[file]]
+
+
+def _evaluation_seeds(jobs: Sequence[TrainingJob]) -> dict[int, int]:
+    """Return the seed of the evaluation's shuffles, which is another for each seed of training.
+
+    Earlier releases took the training seed modulo 1000. The seeds that they trained keep those
+    shuffles, and so their figures, and the seeds that are added to them get shuffles beyond those.
+    """
+    versions = ((job, read_toml(job.folder / SETTINGS_FILE).version or 0) for job in jobs)
+    old = {job.settings.seed for job, version in versions if version <= _LAST_OLD_SETTINGS}
+    first = _FIRST_SEED + (_OLD_SEEDS if old else 0)
+    return {
+        seed: _FIRST_SEED + seed % _OLD_SEEDS if seed in old else (first + seed) % (MAX_SEED + 1)
+        for seed in {job.settings.seed for job in jobs}
+    }
 
 
 def _kept(file: Path, pairing: _Pairing) -> list[CrossPlayResult]:
@@ -119,22 +137,17 @@ def _file_name(
     return f"{digest.hexdigest()[:24]}.json"
 
 
-def _meet(unit: tuple[_Pairing, list[bytes]], matches: int) -> list[CrossPlayResult]:
+def _meet(unit: tuple[_Pairing, list[bytes], int], matches: int) -> list[CrossPlayResult]:
     """The weights come along, since this machine may not have the run folders."""
-    pairing, networks = unit
+    pairing, networks, seed = unit
     settings = pairing.jobs[0].settings
-    agents = {"a": "", "b": pinned(pairing.yardstick, settings.pinned_agents)}
+    agents = {"a": "", "b": pairing.yardstick}
     with TemporaryDirectory(prefix="casino-") as scratch:
         for label, job, weights in zip("ab", pairing.jobs, networks, strict=False):
-            (file := Path(scratch, label)).write_bytes(weights)
+            write_atomically(file := Path(scratch, label), weights)
             agents[label] = name_for_side(str(file), job.settings)
-        played = evaluate(
-            agents,
-            matches=matches,
-            rules=settings.game_rules(),
-            players=settings.players,
-            seed=_FIRST_SEED + settings.seed % 1000,
-        )
+        conditions = Conditions(settings.game_rules(), settings.players, "match", seed, matches)
+        played = round_robin(conditions, enter([agents], pins=settings.pins), settings.pins)
     results = []
     for (a, b), labels in zip(pairing.sides, ("ab", "ba"), strict=False):
         pair = played.pair(*labels)

@@ -1,15 +1,21 @@
 """An experiment's figures: for each seed, as means over seeds, and as differences between those."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from casino_agents.arena.stats.intervals import mean_reach
+from casino_agents.common.versions import Pins
 from casino_agents.experiments.cross_play import CrossPlayResult
+from casino_agents.players.learned import Lineup
+from casino_agents.players.pinning import make_pinned
+from casino_agents.training.curve import has_two_policies
 from casino_agents.training.run import Run
+from casino_agents.training.settings import TrainSettings
+from casino_env import Rules
 from casino_env.lowlevel import Array
 
 BySeed = dict[int, float]
@@ -50,6 +56,14 @@ def _paired(figures: Figures, baseline: Figures) -> Figures:
     }
 
 
+def _game_columns(settings: TrainSettings) -> dict[str, Any]:
+    return {"rules": str(settings.game_rules()), "players": settings.players}
+
+
+def _lineup_of(yardstick: str, pins: Pins, rules: Rules, players: int) -> Lineup:
+    return Lineup.of({yardstick: make_pinned(yardstick, pins)}, rules, players)
+
+
 class Measurements:
     """What was measured of the finished runs of each condition."""
 
@@ -59,7 +73,7 @@ class Measurements:
         results: Sequence[CrossPlayResult],
         baseline: str | None,
     ) -> None:
-        self.runs, self.baseline = runs, baseline
+        self.runs, self.baseline, self._lineup = runs, baseline, cache(_lineup_of)
         self._results: dict[tuple[str, str | None, str | None], Figures] = {}
         for one in results:
             key = one.a, one.b, None if one.b else one.yardstick
@@ -70,6 +84,35 @@ class Measurements:
     def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
         runs = self.runs
         return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
+
+    def settings(self, condition: str) -> TrainSettings:
+        """Return the settings that a condition's runs share, apart from their seeds."""
+        return self.runs[condition][0].settings
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """The changes of code or weights that any of the runs records."""
+        runs = (run for own in self.runs.values() for run in own)
+        return list(dict.fromkeys(change for run in runs for change in run.changes))
+
+    def about(self, condition: str, yardstick: str) -> dict[str, Any]:
+        """Return the columns that name the game and the policies of a condition's figures."""
+        settings, lineup = self.settings(condition), self.lineup(condition, yardstick).of_one()
+        columns = _game_columns(settings) | {"policy": settings.evaluated_policy}
+        if has_two_policies(settings):
+            columns["exploitability_policy"] = settings.exploited_policy
+        return columns | {f"against_{key}": value for key, value in lineup.items()}
+
+    def about_pairing(self, a: str, b: str) -> dict[str, Any]:
+        """Return the columns that name the game and the policies of two conditions that met."""
+        policies = {"a_policy": self.settings(a), "b_policy": self.settings(b)}
+        named = {key: settings.evaluated_policy for key, settings in policies.items()}
+        return _game_columns(self.settings(a)) | named
+
+    def lineup(self, condition: str, yardstick: str) -> Lineup:
+        """Return what there is to say of a yardstick's network, in a condition's game."""
+        settings = self.settings(condition)
+        return self._lineup(yardstick, settings.pins, settings.game_rules(), settings.players)
 
     def costs(self, condition: str) -> Figures:
         summaries = self._summaries[condition]

@@ -6,18 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.common.latex import TABLES_FILE
-from casino_agents.common.storage import replace_our_own
+from casino_agents.common.output_folders import OutputFolder
 from casino_agents.common.table import Table, Tabular, to_csv
 from casino_agents.experiments.cross_play import USUAL_YARDSTICK, CrossPlayResult
 from casino_agents.experiments.estimates import Curve, Figures, Measurements, means_of
-from casino_agents.experiments.tables import cross_play_table, exploitability_table, yardstick_table
+from casino_agents.experiments.folder import (
+    CROSS_PLAY,
+    DIFFERENCES,
+    FINDINGS,
+    FINDINGS_VERSION,
+    PICTURE,
+    SEEDS,
+    SUMMARY,
+)
+from casino_agents.experiments.tables import (
+    caption,
+    cross_play_table,
+    exploitability_table,
+    yardstick_table,
+)
 from casino_agents.training.run import Run, picture_html
-from casino_env import CasinoError
-from casino_env.lowlevel import write_atomically
-
-FINDINGS_VERSION = 1
-_JSON, _PICTURE = "findings.json", "learning_curves.png"
-_SUMMARY, _CROSS_PLAY = "summary.csv", "cross_play.csv"
 
 
 class Findings(Tabular):
@@ -31,7 +39,10 @@ class Findings(Tabular):
         failures: Mapping[str, str],
         against: Sequence[str] = (USUAL_YARDSTICK,),
         baseline: str | None = None,
+        file: str | None = None,
     ) -> None:
+        self.file = file
+        """The experiment file."""
         self.folder, self.against, self.baseline = folder, tuple(against), baseline
         self.runs = {condition: list(own) for condition, own in runs.items() if own}
         """The finished runs of each condition."""
@@ -47,6 +58,7 @@ class Findings(Tabular):
             | self._measured.mean_costs(name)
             | _flat(figures)
             | {"against": yardstick}
+            | self._measured.about(name, yardstick)
             for yardstick in self.against
             for name, figures in self._measured.against(yardstick).items()
         )
@@ -58,6 +70,7 @@ class Findings(Tabular):
         rows = (
             {"condition": name, "seed": seed, "against": yardstick}
             | {key: own[seed] for key, own in (self._measured.costs(name) | figures).items()}
+            | self._measured.about(name, yardstick)
             for yardstick in self.against
             for name, figures in self._measured.against(yardstick).items()
             for seed in figures.get("margin", ())
@@ -71,6 +84,7 @@ class Findings(Tabular):
             {"condition": name, "baseline": self.baseline, "against": yardstick}
             | {"seeds": len(figures["margin"])}
             | _flat(figures)
+            | self._measured.about(name, yardstick)
             for yardstick in self.against
             for name, figures in self._measured.differences(yardstick).items()
         )
@@ -80,7 +94,16 @@ class Findings(Tabular):
     def cross_play(self) -> list[dict[str, Any]]:
         """For each ordered pair of conditions that met: the first one's result."""
         results = ((a, b, self._measured.between(a, b)) for a in self.runs for b in self.runs)
-        return [{"a": a, "b": b, **_flat(figures)} for a, b, figures in results if figures]
+        return [
+            {"a": a, "b": b, **_flat(figures), **self._measured.about_pairing(a, b)}
+            for a, b, figures in results
+            if figures
+        ]
+
+    @property
+    def changes(self) -> list[str]:
+        """The changes of code or weights across which its runs are combined, in words."""
+        return self._measured.changes
 
     def _curves(self, key: str, yardstick: str | None, axis: str = "steps") -> dict[str, Curve]:
         curves = {name: self._measured.curve(name, key, yardstick, axis) for name in self.runs}
@@ -117,9 +140,8 @@ class Findings(Tabular):
             "curves": next(iter(curves.values()), self._curve_rows({})),
             "curves_against": curves,
         }
-        return json.dumps(
-            {"version": FINDINGS_VERSION, **parts, "failures": self.failures}, indent=2
-        )
+        notes = {"failures": self.failures, "changes": self.changes, "file": self.file}
+        return json.dumps({"version": FINDINGS_VERSION, **parts, **notes}, indent=2)
 
     def tables(self) -> list[Table]:
         tables = [yardstick_table(self._measured, yardstick) for yardstick in self.against]
@@ -129,39 +151,27 @@ class Findings(Tabular):
         ]
         return [table for table in tables if table.rows]
 
-    def write(self) -> None:
+    def write(self, output: OutputFolder) -> None:
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
 
-        write_atomically(self.folder / _JSON, self.to_json() + "\n")
-        write_atomically(self.folder / _SUMMARY, to_csv(self.summary))
-        write_atomically(self.folder / _CROSS_PLAY, to_csv(self.cross_play))
-        for name, header, rows in (
-            ("seeds.csv", "condition,seed,against,steps", self.by_seed),
-            ("differences.csv", "condition,baseline,against,seeds", self.differences),
-        ):
-            replace_our_own(self.folder / name, to_csv(rows) or f"{header}\n", header)
+        output.write(FINDINGS, self.to_json() + "\n")
+        output.write(SUMMARY, to_csv(self.summary))
+        output.write(CROSS_PLAY, to_csv(self.cross_play))
+        output.write(SEEDS, to_csv(self.by_seed) or "condition,seed,against,steps\n")
+        output.write(DIFFERENCES, to_csv(self.differences) or "condition,baseline,against,seeds\n")
         if self.runs:
-            replace_our_own(self.folder / TABLES_FILE, self.to_latex())
+            output.write(TABLES_FILE, self.to_latex())
         are_timed = all(run.settings.steps is None for own in self.runs.values() for run in own)
         axis = "seconds" if are_timed else "steps"
         if margins := self._margin_curves(axis):
-            picture = draw_curves(margins, axis, self._curves("exploitability", None))
-            write_atomically(self.folder / _PICTURE, picture)
+            exact = self._curves("exploitability", None)
+            output.write(PICTURE, draw_curves(margins, axis, exact, caption(self._measured)))
 
     def __repr__(self) -> str:
         return super().__repr__() or "No run has finished."
 
     def _repr_html_(self) -> str:
-        return picture_html(self.folder / _PICTURE) + super()._repr_html_()
-
-
-def check_folder(folder: Path) -> None:
-    """Findings may replace earlier findings, whose JSON is written first, and nothing else."""
-    for name in (_SUMMARY, _CROSS_PLAY, _PICTURE):
-        if (folder / name).exists() and not (folder / _JSON).exists():
-            raise CasinoError(
-                f"{str(folder / name)!r} is not from an experiment; choose another folder"
-            )
+        return picture_html(self.folder / PICTURE) + super()._repr_html_()
 
 
 def _flat(figures: Figures) -> dict[str, float | None]:

@@ -1,7 +1,7 @@
 """`experiment`: from one file to trained runs and their comparison."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,20 @@ from rich.console import Console
 
 from casino_agents.arena.entrants import enter_one
 from casino_agents.common.extras import require_extra
-from casino_agents.common.storage import sole_writer
+from casino_agents.common.fingerprints import Fingerprints, warn_of_adoption
+from casino_agents.common.output_folders import OutputFolder, output_folder
 from casino_agents.common.table import printable
+from casino_agents.common.versions import warn_of_first_defaults
 from casino_agents.experiments.cross_play import cross_play
-from casino_agents.experiments.findings import Findings, check_folder
-from casino_agents.experiments.jobs import TrainingJob
+from casino_agents.experiments.findings import Findings
+from casino_agents.experiments.folder import (
+    EXPERIMENT_FOLDER,
+    default_folder,
+    require_same_experiment,
+    run_folders_in,
+    spelt_for_findings,
+)
+from casino_agents.experiments.jobs import TrainingJob, sources_in
 from casino_agents.experiments.plan import Plan, read_plan
 from casino_agents.parallel.base import Failure
 from casino_agents.parallel.bundle import FileBundle
@@ -21,11 +30,11 @@ from casino_agents.parallel.executors import check_workers, open_executor
 from casino_agents.players.composite import is_quick
 from casino_agents.players.contracts import require_can_play
 from casino_agents.players.naming import as_sent
-from casino_agents.training import travel
-from casino_agents.training.run import RUNS, Run, pins_of
+from casino_agents.training import dependencies, travel
+from casino_agents.training.run import Run, pins_of
 from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path
+from casino_env.lowlevel import FilePath, as_path, require_flag
 
 
 def experiment(
@@ -34,6 +43,7 @@ def experiment(
     out: FilePath | None = None,
     workers: int = 1,
     ray: str | None = None,
+    allow_changes: bool = False,
     progress: bool = True,
 ) -> Findings:
     """Train every condition of an experiment file with every seed. See docs/experiments.md.
@@ -45,19 +55,25 @@ def experiment(
         out: The folder for the runs and the findings. By default runs/ and the file's name.
         workers: The processes that train and play. The results don't depend on it.
         ray: A Ray cluster to work on instead: "auto" or its address. See docs/clusters.md.
+        allow_changes: Go on even if the code or the weights that the runs depend on have changed
+            since some were trained. The findings then say so.
         progress: Report each run on standard error as it ends.
     """
-    plan, workers = read_plan(file), check_workers(workers, ray)
+    require_flag("allow_changes", allow_changes)
+    path = as_path(file, "experiment file")
+    folder = default_folder(path) if out is None else as_path(out, "folder")
+    OutputFolder(folder, EXPERIMENT_FOLDER)  # so that a refusal comes before any worker starts
+    plan, workers = read_plan(file, pins_of(run_folders_in(folder))), check_workers(workers, ray)
     require_extra("torch", "train")
-    stem = as_path(file, "experiment file").stem
-    folder = RUNS / stem if out is None else as_path(out, "folder")
-    check_folder(folder)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:
         executor = stack.enter_context(open_executor(workers, ray, _bundle(plan) if ray else None))
-        stack.enter_context(sole_writer(folder))
-        jobs = _with_yardsticks(plan.against, _with_pins_of(folder, plan.jobs(folder)))
-        waiting = [job for job in jobs if not job.is_finished()]
+        output = stack.enter_context(output_folder(folder, EXPERIMENT_FOLDER))
+        jobs = _with_yardsticks(plan.against, plan.jobs(folder))
+        if out is None:
+            require_same_experiment(folder, path, jobs)
+        warn_of_first_defaults(jobs[0].settings.pins)
+        waiting = _left_to_train(folder, jobs, allow_changes)
         console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
         ended = stack.enter_context(closing(executor.run(waiting)))
         failures = _report(ended, len(waiting), console)
@@ -66,20 +82,42 @@ def experiment(
         runs: dict[str, list[Run]] = {name: [] for name in plan.conditions}
         for job in done:
             runs[job.condition].append(Run(job.folder))
-        findings = Findings(folder, runs, results, failures, plan.against, plan.baseline)
-        findings.write()
+        source = spelt_for_findings(path)
+        findings = Findings(folder, runs, results, failures, plan.against, plan.baseline, source)
+        findings.write(output)
     return findings
 
 
-def _with_pins_of(folder: Path, jobs: list[TrainingJob]) -> list[TrainingJob]:
-    """A seed or a condition that is added later meets the same agents as the first runs did."""
-    pins = pins_of(sorted(folder.glob("*/seed-*")), jobs[0].settings)
-    return [job._replace(settings=replace(job.settings, pinned_agents=pins)) for job in jobs]
+def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -> list[TrainingJob]:
+    """Return the unfinished jobs, after refusing any run from before a change."""
+    waiting = [job for job in jobs if not job.is_finished()]
+    present: dict[str, Fingerprints] = {}
+    for job in {job.condition: job for job in jobs}.values():
+        with suppress(CasinoError):  # a run that needs what is missing fails with this same cause
+            present[job.condition] = dependencies.fingerprints_of(job.settings)
+    set_aside = () if waiting else (dependencies.START, dependencies.YARDSTICK)
+    kept = [job for job in jobs if job.condition in present and job.has_results()]
+    adopted = [
+        one for job in kept for one in dependencies.to_adopt(job.folder, present[job.condition])
+    ]
+    updated = [
+        dependencies.going_on(job.folder, present[job.condition], allow_changes, set_aside)
+        for job in kept
+    ]
+    warn_of_adoption(repr(str(folder)), dict.fromkeys(adopted))
+    for job, stored in zip(kept, updated, strict=True):
+        if stored != dependencies.stored_in(job.folder):
+            stored.save(job.folder)
+    sources = {condition: sources_in(own) for condition, own in present.items()}
+    return [
+        job._replace(sources=sources.get(job.condition), allow_changes=allow_changes)
+        for job in waiting
+    ]
 
 
 def _with_yardsticks(against: tuple[str, ...], jobs: list[TrainingJob]) -> list[TrainingJob]:
     """Refuse any that can't play. The quick ones serve for the learning curves too."""
-    entrants = [enter_one(name, jobs[0].settings.pinned_agents) for name in against]
+    entrants = [enter_one(name, jobs[0].settings.pins) for name in against]
     for game in {(job.settings.game_rules(), job.settings.players) for job in jobs}:
         for entrant in entrants:
             require_can_play(entrant.agent, *game)

@@ -10,6 +10,7 @@ from typing import Any
 from casino_agents.arena.conditions import MAX_MATCHES
 from casino_agents.common.settings import resolve_settings, typed_values
 from casino_agents.common.settings_files import plain_keys, read_toml
+from casino_agents.common.versions import FIRST_DEFAULTS, Pins, newest_pins
 from casino_agents.experiments.conditions import conditions_of
 from casino_agents.experiments.cross_play import USUAL_YARDSTICK
 from casino_agents.experiments.jobs import TrainingJob
@@ -58,10 +59,17 @@ class Plan:
         ]
 
 
-def read_plan(path: FilePath) -> Plan:
+def read_plan(path: FilePath, pins: Pins | None = None) -> Plan:
+    """Read an experiment file, under the `pins` of the runs that its folder has already, if any.
+
+    So a seed or a condition that is added later has the same agents and defaults as the first did.
+    """
     file = read_toml(path, "experiment file")
     with file.blamed():
-        return _plan(file.values, resolve_settings(_DEFAULTS, [replace(file, values={})]))
+        defaults = resolve_settings(_DEFAULTS, [replace(file, values={})])
+        pins = pins or defaults.pins._replace(agents=defaults.pinned_agents or newest_pins())
+        older = FIRST_DEFAULTS if pins.has_first_defaults else {}
+        return _plan(file.values, replace(defaults, **older | pins.as_dict()))
 
 
 def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
@@ -124,6 +132,8 @@ def _changes(name: str, table: Any) -> dict[str, Any]:
     changes = with_qualified_keys(plain_keys(_table(name, table)))
     if "pinned_agents" in changes:
         raise CasinoError(f"{name} can't set pinned_agents; name a version, such as champion-v1")
+    if "pinned_defaults" in changes:
+        raise CasinoError(f"{name} can't set pinned_defaults; give the settings themselves")
     if "seed" in changes:
         raise CasinoError(f"{name} can't set seed; list the seeds at the top, as seeds = [0, 1, 2]")
     return changes

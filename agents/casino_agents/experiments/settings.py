@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from casino_agents.common.bounds import Between, Positive
+from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.training.settings import Evaluations, Steps, TrainRequest
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExploitRequest(TrainRequest):
     agent: str = ""
-    method: Literal["train", "search", "exact"] = "train"
-    """Train a best response; or search for one, by asking the agent what it would do; or on a small
-    game compute one, which takes only the rules."""
+    json: bool = False
+    method: Literal["train", "search", "exact"] | None = None
+    """Compute a best response exactly, on a small game; or search for one, by asking the agent what
+    it would do; or train one. By default exact where the game and the agent allow it, and otherwise
+    search. Any training flag, such as --steps, trains."""
     matches: int = 2000
     """Played against the agent. A search plays single rounds, unless the episode is match."""
     search_worlds: Annotated[int, Between(1, 2048)] = 48
@@ -23,4 +26,6 @@ class ExploitRequest(TrainRequest):
     """The budget: how many decisions to train on."""
     evaluations: Evaluations = 0
     """Points on the learning curve."""
+    evaluated_policy: PlayedPolicy = "likeliest"
+    """Of the trained response. A best response needs no randomness, so this is the tighter one."""
     final_matches: int = 0

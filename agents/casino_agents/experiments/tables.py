@@ -1,7 +1,9 @@
 """The tables in which an experiment's findings are shown."""
 
+from casino_agents.common.fingerprints import note_on
 from casino_agents.common.table import Row, Table
 from casino_agents.experiments.estimates import Estimate, Figures, Measurements, means_of
+from casino_agents.training.curve import policy_note
 
 _NOTE = "Means over seeds, with 95% intervals."
 
@@ -19,7 +21,10 @@ def yardstick_table(measured: Measurements, yardstick: str) -> Table:
             [*header, "difference in % won", "in margin"],
             note + _baseline_note(measured),
         )
-    return Table(f"Against {yardstick}", header, rows, note)
+    of_yardstick = dict.fromkeys(measured.lineup(name, yardstick).note() for name in measured.runs)
+    return Table(f"Against {yardstick}", header, rows, note).with_note(
+        caption(measured), *of_yardstick
+    )
 
 
 def exploitability_table(measured: Measurements, yardstick: str) -> Table:
@@ -27,12 +32,12 @@ def exploitability_table(measured: Measurements, yardstick: str) -> Table:
     exact = _exploitabilities(measured.against(yardstick))
     rows = {name: [name, one.show("z.4f")] for name, one in exact.items()}
     header = ["", "points a round"]
-    note = f"Of the policy that each algorithm declares, at the end. {_NOTE}"
+    note = f"At the end of training. {_NOTE}"
     if differences := _exploitabilities(measured.differences(yardstick)):
         header, note = [*header, "difference"], note + _baseline_note(measured)
         for name, row in rows.items():
             row.append(differences[name].show("+z.4f") if name in differences else "")
-    return Table("Exploitability", header, list(rows.values()), note)
+    return Table("Exploitability", header, list(rows.values()), note).with_note(caption(measured))
 
 
 def cross_play_table(measured: Measurements) -> Table:
@@ -40,7 +45,25 @@ def cross_play_table(measured: Measurements) -> Table:
     rows: list[Row] = [[a, *(_cells(measured.between(a, b)) for b in names)] for a in names]
     have_met = any(measured.between(a, b) for a in names for b in names)
     note = f"The row's % of matches won, and margin a round, against the column. {_NOTE}"
-    return Table("Cross-play", ["", *names], rows if have_met else [], note)
+    return Table("Cross-play", ["", *names], rows if have_met else [], note).with_note(
+        caption(measured)
+    )
+
+
+def caption(measured: Measurements) -> str:
+    """Return the sentences that name the conditions' games and policies, and any changes."""
+    games, policies = dict[str, list[str]](), dict[str, list[str]]()
+    for name in measured.runs:
+        settings = measured.settings(name)
+        game = f"The game is {settings.game_rules()}, {settings.players} players."
+        games.setdefault(game, []).append(name)
+        policies.setdefault(policy_note(settings), []).append(name)
+    sentences = [
+        sentence if len(kind) == 1 else f"Under {', '.join(names)}: {sentence}"
+        for kind in (games, policies)
+        for sentence, names in kind.items()
+    ]
+    return " ".join([*sentences, note_on(measured.changes)]).strip()
 
 
 def _exploitabilities(by_condition: dict[str, Figures]) -> dict[str, Estimate]:

@@ -18,7 +18,7 @@ from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, chec
 from casino_agents.networks.transfers import as_array
 from casino_agents.networks.wrapped import COMPILED_MODULE
 from casino_env import CasinoError
-from casino_env.lowlevel import OBSERVATION_VERSION, Array
+from casino_env.lowlevel import OBSERVATION_VERSION, Array, write_atomically
 
 WEIGHTS = TensorFormat("casino-weights", 2)
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
@@ -53,12 +53,17 @@ def _load_arrays(module: nn.Module, arrays: Mapping[str, Array], source: Path) -
 
 
 def save_network(path: Path, network: Network, facts: Mapping[str, Any]) -> None:
+    write_atomically(path, encode_network(network, facts))
+
+
+def encode_network(network: Network, facts: Mapping[str, Any]) -> bytes:
+    """Return the bytes of a weights file that has the network, and `facts` about its run."""
     own = {
         "network": asdict(network.spec),
         "policy": network.declared_policy,
         "points": network.points and asdict(network.points),
     }
-    WEIGHTS.save(path, arrays_of(network), {**facts, **INPUT_VERSIONS, **own})
+    return WEIGHTS.encode(arrays_of(network), {**facts, **INPUT_VERSIONS, **own})
 
 
 def _read(path: Path) -> _Stored:

@@ -45,7 +45,7 @@ class Job(Protocol):
     def for_cluster(self) -> tuple[Self, Resources]:
         """The job as another machine must get it. Raises if its folder is another's."""
 
-    def claimed(self) -> AbstractContextManager[None]:
+    def claimed(self) -> AbstractContextManager[object]:
         """Hold its own folder against other processes."""
 
 

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import casino_env
 from casino_agents.common.names import join_options, split_options
-from casino_agents.common.plugins import OWN_PACKAGES, is_installed
 from casino_agents.common.snapshots import split_snapshot
+from casino_agents.common.source_files import OWN_PACKAGES, is_installed
 from casino_env import CasinoError
 from casino_env.lowlevel import with_home
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from casino_agents.common.output_folders import FILE_LISTS
 from casino_agents.parallel.base import DIED, Executor, Failure, Job, Result, SomeJob, attempt
 from casino_agents.parallel.cluster import RETRIES, Cluster, WorkerLostError
 from casino_env import CasinoError
@@ -83,7 +84,8 @@ def _content(file: Path) -> bytes | None:
 
 def _stamps(folder: Path) -> dict[Path, object]:
     """By file: something that changes whenever it does."""
-    stats = {file: file.stat() for file in folder.rglob("[!.]*") if file.is_file()}
+    files = *folder.glob(FILE_LISTS), *folder.rglob("[!.]*")
+    stats = {file: file.stat() for file in files if file.is_file()}
     return {file: (one.st_ino, one.st_size, one.st_mtime_ns) for file, one in stats.items()}
 
 

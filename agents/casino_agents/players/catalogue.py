@@ -28,6 +28,7 @@ BUILT_IN = {
     "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
 }
 FROM_WEIGHTS = BuiltIn("casino_agents.players.neural:load_agent", 1)
+FROM_NETWORK = BuiltIn("casino_agents.players.neural:default_agent", 1)
 TEAM = BuiltIn("casino_agents.players.team:Team", 1)
 
 

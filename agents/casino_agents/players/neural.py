@@ -35,13 +35,18 @@ if TYPE_CHECKING:
 
 
 class NetworkAgent(Stepwise, Transparent):
-    """Plays the network's most likely action, or with a temperature draws one."""
+    """Plays the network's most likely action, or with a temperature samples one."""
+
+    has_default_policy = False
+    """Whether it is a run that was named with no policy and no temperature."""
 
     def __init__(self, network: "Network", temperature: float = 0) -> None:
         super().__init__()
         if type(temperature) not in (int, float) or not 0 <= temperature < math.inf:
             raise CasinoError(f"temperature must be a number from 0 up, not {shown(temperature)}")
         self.network, self.temperature = network, temperature
+        self.played_policy = f"temperature={temperature:g}" if temperature else "likeliest"
+        """How results name its policy."""
         self.picks, self.reads_history = network.spec.picks, network.reads_history
 
     def actions(self, views: PackedViews, streams: Array) -> Array:
@@ -97,8 +102,18 @@ def network_agent(source: FilePath, network: str | type | None = None) -> Networ
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:
+    """Return an agent that plays the network's declared policy, or its likeliest action."""
     require_choice("policy", policy, get_args(PlayedPolicy))
-    return NetworkAgent(network, int(policy == "declared" and network.declared_policy == "draw"))
+    agent = NetworkAgent(network, int(policy == "declared" and network.declared_policy == "draw"))
+    agent.played_policy = policy
+    return agent
+
+
+def default_agent(network: "Network") -> NetworkAgent:
+    """Return the agent that a network stands for when no policy is given: its declared one."""
+    agent = agent_for(network, "declared")
+    agent.has_default_policy = True
+    return agent
 
 
 def load_agent(
@@ -123,4 +138,4 @@ def load_agent(
     found = read_network(path, network, network_options)
     if temperature is not None:
         return NetworkAgent(found, temperature)
-    return agent_for(found, "likeliest" if policy is None else policy)
+    return default_agent(found) if policy is None else agent_for(found, policy)

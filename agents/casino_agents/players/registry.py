@@ -11,7 +11,7 @@ from casino_agents.common.plugins import load_object, users_code
 from casino_agents.common.snapshots import names_weights, weights_path
 from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.players.catalogue import BUILT_IN, FROM_WEIGHTS, TEAM, built_in
+from casino_agents.players.catalogue import BUILT_IN, FROM_NETWORK, FROM_WEIGHTS, TEAM, built_in
 from casino_agents.players.contracts import Agent, fresh_agent_seed, reset_agent
 from casino_agents.players.team_names import members_of
 from casino_env import CasinoError
@@ -33,7 +33,7 @@ def make_agent(name: str | os.PathLike[str], seed: int | None = None) -> Agent:
     if not isinstance(name, str | os.PathLike):
         raise CasinoError(f"an agent's name is text or a path, not {shown(name)}")
     seed = fresh_agent_seed() if seed is None else check_seed(seed)
-    if len(members := members_of(source := os.fspath(name))) > 1:
+    if len(members := members_of(source := str(name_of(name)))) > 1:
         factory: Any = partial(load_object(TEAM.reference), *members)
         options: dict[str, Any] = {}
     else:
@@ -51,18 +51,23 @@ def make_agent(name: str | os.PathLike[str], seed: int | None = None) -> Agent:
 
 
 def name_of(entry: object) -> str | None:
-    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else None
+    """Return an entry's name, or None for an object. A `Run` adds its user's network class."""
+    if not isinstance(entry, str | os.PathLike):
+        return None
+    return getattr(entry, "agent_name", None) or os.fspath(entry)
 
 
 def label_of(entry: object) -> str:
-    return name_of(entry) or type(entry).__name__
+    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else type(entry).__name__
 
 
 def as_agent(entry: Any, label: str | None = None, seed: int | None = None) -> Agent:
     """The agent of this name, or else the object itself once it is checked."""
-    agent = entry if (name := name_of(entry)) is None else make_agent(name, seed)
+    agent: Any = entry if (name := name_of(entry)) is None else make_agent(name, seed)
     if isinstance(agent, type):
         raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
+    if hasattr(agent, "declared_policy"):  # a network, which can't be named without loading torch
+        agent = load_object(FROM_NETWORK.reference)(agent.frozen_copy())
     if not callable(getattr(agent, "choose", None)):
         advice = "wrap a policy in PolicyAgent" if callable(agent) else "give a name or an agent"
         raise CasinoError(

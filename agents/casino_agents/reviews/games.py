@@ -2,22 +2,28 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.entrants import Entrant
+from casino_agents.arena.entrants import Entrant, agents_of
 from casino_agents.arena.log import LOG, read_header
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.record_names import RECORDS, sides_in, sides_of
+from casino_agents.arena.record_names import RECORDS, is_record_name, sides_in, sides_of
+from casino_agents.arena.results import RESULTS_FILE
+from casino_agents.arena.stats.standings import replies_in
 from casino_agents.arena.tournament import shuffles_of_units
 from casino_agents.common.settings_files import SETTINGS_FILE
+from casino_agents.common.storage import json_object
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.base import Executor
 from casino_agents.players.catalogue import built_in
+from casino_agents.players.learned import Lineup
 from casino_agents.players.registry import name_of
+from casino_agents.players.text.agent import Replies
 from casino_env import CasinoError, Game
 from casino_env.lowlevel import as_path, read_text, with_home
 
@@ -30,6 +36,14 @@ class NamedGame(NamedTuple):
     game: Game
     sides: Sequence[str | None]
     """Who had each side, or None if its moves are not reviewed. Seat s has side s % sides."""
+
+
+class Notes(NamedTuple):
+    """What a review says of its agents beside their moves."""
+
+    lineup: Lineup
+    replies: dict[str, Replies]
+    """For each agent that is, or has in it, a `TextAgent`."""
 
 
 def is_recorded(subject: object) -> bool:
@@ -56,7 +70,27 @@ def read_games(subjects: Sequence[object]) -> list[NamedGame]:
             )
     if not any(game.history for _, game, _ in games):
         raise CasinoError(f"{first.name!r} has no move to review")
-    return list({game.name: game for game in games}.values())
+    return list({_match_of(game): game for game in games}.values())
+
+
+def _match_of(named: NamedGame) -> object:
+    """Return what tells matches apart. An earlier release may have recorded one under two names."""
+    file = Path(named.name)
+    return (file.parent, *named.sides, named.game.seed) if is_record_name(file.name) else named.name
+
+
+def noted_of(games: Sequence[NamedGame]) -> Notes:
+    """Return what the tournaments that recorded these games say of their agents."""
+    files = {Path(one.name).absolute() for one in games if is_record_name(Path(one.name).name)}
+    sides, notes = {side for one in games for side in one.sides}, Notes(Lineup({}, {}), {})
+    for folder in sorted({file.parent.parent for file in files}):
+        with suppress(CasinoError, TypeError, AttributeError):
+            stored = json_object(read_text(folder / RESULTS_FILE, "results"))
+            parts = [stored.get(key, {}) for key in (*Lineup._fields, "replies")]
+            policies, others, replies = ({k: one[k] for k in one if k in sides} for one in parts)
+            counts = {label: Replies(**replies[label]) for label in replies}
+            notes = Notes(notes.lineup.joined(Lineup(policies, others)), notes.replies | counts)
+    return notes
 
 
 def _read(subject: object, number: int) -> Iterator[NamedGame]:
@@ -101,8 +135,8 @@ def play_games(
     opponent: Entrant,
     both_sides: bool,
     executor: Executor,
-) -> list[NamedGame]:
-    """Each agent's rounds against the opponent, on the same shuffles and from every side."""
+) -> tuple[list[NamedGame], Notes]:
+    """Play each agent's rounds against the opponent, on the same shuffles and from every side."""
     sent = {one.label: one if executor.is_here else one.packed() for one in (*agents, opponent)}
     units = [
         Unit(conditions, sent[agent.label], sent[opponent.label], shuffles, keep_records=True)
@@ -110,10 +144,14 @@ def play_games(
         for shuffles in shuffles_of_units(conditions, agent, opponent)
     ]
     games, other = [], opponent.label if both_sides else None
+    tallies = {label: Counter[str]() for label in sent}
     for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):
+        for entrant, tally in zip((unit.a, unit.b), outcome.tallies, strict=True):
+            tallies[entrant.label].update(tally)
         for index, record in enumerate(outcome.records):
             game, own = Game.from_record(record), index % conditions.sides
             name = f"{unit.a.label} in seat {own} with seed {game.seed}"
             sides = sides_of(unit.a.label, other, own, conditions.sides)
             games.append(NamedGame(name, game, sides))
-    return games
+    lineup = Lineup.of(agents_of([*agents, opponent]), conditions.rules, conditions.players)
+    return games, Notes(lineup, replies_in(tallies))

@@ -8,9 +8,9 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from casino_agents.arena.reports.tables import with_reach
+from casino_agents.arena.reports.tables import replies_table, with_reach
 from casino_agents.common.table import Row, Table, Tabular, printable, to_csv, with_split_intervals
-from casino_agents.reviews.games import NamedGame
+from casino_agents.reviews.games import NamedGame, Notes
 from casino_agents.reviews.losses import Ledger, Loss
 from casino_agents.reviews.moves import Judged
 
@@ -26,7 +26,10 @@ class Review(Tabular):
         judged: Sequence[Judged],
         settings: Mapping[str, Any],
         worst: int,
+        notes: Notes,
     ) -> None:
+        self._lineup, self.replies = notes
+        self.policies, self.other_games = self._lineup
         self.settings = dict(settings)
         """All that decides the figures, beside the games or the agents."""
         self.games = {one.name: one.game for one in games}
@@ -51,6 +54,8 @@ class Review(Tabular):
         return {
             "version": REVIEW_VERSION,
             **self.settings,
+            **self._lineup._asdict(),
+            "replies": {agent: counts._asdict() for agent, counts in self.replies.items()},
             "games": len(self.games),
             "intervals_cover_the_cards": self._ledger.covers_the_cards,
             "sides": sides,
@@ -62,17 +67,29 @@ class Review(Tabular):
 
     def to_csv(self) -> str:
         """A row for each of `moves`."""
-        return to_csv([with_split_intervals(move.as_dict()) for move in self.moves])
+        game = {key: self.settings[key] for key in ("rules", "players")}
+        return to_csv(
+            [
+                with_split_intervals(move.as_dict())
+                | game
+                | {"policy": self.policies.get(move.side)}
+                for move in self.moves
+            ]
+        )
 
     def tables(self) -> list[Table]:
         sides = self.sides.values()
         by_deal = [{f"deal {deal}": loss for deal, loss in one.by_deal.items()} for one in sides]
         tables = [
-            self._totals(),
             self._split("Points lost a round, by deal", by_deal),
             self._split("Points lost a round, by kind of mistake", [one.by_kind for one in sides]),
+            replies_table(self.replies),
+            self._worst_moves(),
         ]
-        return [*tables, self._worst_moves()] if self.worst else tables
+        game = f"The game is {self.settings['rules']}, {self.settings['players']} players."
+        note = self._lineup.note()
+        others = [table.with_note(game, note) for table in tables if table.rows]
+        return [self._totals().with_note(note), *others]
 
     def _totals(self) -> Table:
         header = ["", "rounds", "moves", "agreed", "points lost"]

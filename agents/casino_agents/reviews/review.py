@@ -5,23 +5,24 @@ from itertools import repeat
 from typing import Any
 
 from casino_agents.arena.conditions import MAX_MATCHES, Conditions
-from casino_agents.arena.entrants import Entrant, Entries, enter, enter_one, is_group
+from casino_agents.arena.entrants import Entrant, Entries, agents_of, enter, enter_one, is_group
 from casino_agents.common.progress import progress_bar
 from casino_agents.common.versions import newest_pins, package_version
 from casino_agents.parallel.base import Executor
 from casino_agents.parallel.executors import open_executor
 from casino_agents.players.contracts import require_can_play
+from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.registry import Entry
-from casino_agents.reviews.games import NamedGame, is_recorded, play_games, read_games
+from casino_agents.reviews.games import NamedGame, is_recorded, noted_of, play_games, read_games
 from casino_agents.reviews.judging import require_can_judge, usual_judge
 from casino_agents.reviews.moves import Judged, judge_game
 from casino_agents.reviews.report import Review
 from casino_env import CasinoError, Game, Rules
-from casino_env.lowlevel import as_rules, check_seed, int_if_whole, require_integer, warn
+from casino_env.lowlevel import check_seed, int_if_whole, require_integer, warn
 
 USUAL_SAMPLES = 4
 _MOST_SAMPLES, _MOST_LISTED = 1000, 10_000
-_USUAL_PLAY = None, 100, Rules(), 2
+_USUAL_ROUNDS = 100
 
 
 def review(
@@ -29,9 +30,9 @@ def review(
     *more: Entries | Game,
     judge: Entry | None = None,
     against: Entry | None = None,
-    rounds: int = 100,
-    rules: Rules | str = "classic",
-    players: int = 2,
+    rounds: int = _USUAL_ROUNDS,
+    rules: GivenRules = None,
+    players: int | None = None,
     seed: int = 0,
     samples: int = USUAL_SAMPLES,
     worst: int = 10,
@@ -46,7 +47,10 @@ def review(
             or without torch `search`.
         against: The opponent of the agents, whose moves are then reviewed too. By default the judge
             plays them.
-        rounds: For each agent to play, under `rules` and `players`. Records have their own.
+        rounds: For each agent to play.
+        rules: As for `evaluate`: by default those that the runs among the agents learned, or with
+            no run `classic`. Records have their own.
+        players: Likewise.
         seed: Chooses the shuffles, and the random numbers of the agents and the judge.
         samples: How often the judge compares a move with the one that it preferred.
         worst: How many of the worst moves to list.
@@ -57,30 +61,41 @@ def review(
     worst = require_integer("worst", int_if_whole(worst), 0, _MOST_LISTED)
     rounds = require_integer("rounds", int_if_whole(rounds), 1, MAX_MATCHES)
     given = [one for group in (subjects, *more) for one in _each_of(group)]
-    games, rules, seed = _recorded_games(given), as_rules(rules), check_seed(int_if_whole(seed))
+    games, seed = _recorded_games(given), check_seed(int_if_whole(seed))
+    agents = [] if games else enter(given)
+    named = [] if games or against is None else [_apart_from(agents, enter_one(against))]
     if games:
-        if (against, rounds, rules, players) != _USUAL_PLAY:
+        if (against, rounds, rules, players) != (None, _USUAL_ROUNDS, None, None):
             warn("records have their own games, so against, rounds, rules and players are ignored")
         rules, players = games[0].game.rules, games[0].game.players
-    conditions = Conditions(rules, players, "round", seed, rounds)
-    judging = judge_for(judge, conditions.rules, conditions.players)
+    judges = [] if judge is None else [enter_one(judge)]
+    game = game_for(agents_of([*agents, *named, *judges]), rules, players)
+    conditions, judging = (
+        Conditions(*game, "round", seed, rounds),
+        judge_for(next(iter(judges), None), *game),
+    )
     opponent = None
     with open_executor(workers) as executor:
-        if not games:
-            *agents, opponent = _players(given, against, judging, conditions)
-            games = play_games(conditions, agents, opponent, against is not None, executor)
+        if games:
+            notes = noted_of(games)
+        else:
+            opponent = named[0] if named else _apart_from(agents, judging)
+            for entrant in (*agents, opponent):
+                require_can_play(entrant.agent, *game)
+            games, notes = play_games(conditions, agents, opponent, bool(named), executor)
         judged = _judge_all(games, judging, samples, seed, executor, progress)
     settings = {
         "judge": judging.label,
         "against": opponent and opponent.label,
-        "rules": str(rules),
+        "rules": str(conditions.rules),
         "players": conditions.players,
         "seed": seed,
         "samples": samples,
         "package_version": package_version(),
         "pinned_agents": newest_pins(),
     }
-    return Review(games, judged, settings, worst)
+    lineup = notes.lineup.joined(Lineup.of(agents_of([judging]), *game))
+    return Review(games, judged, settings, worst, notes._replace(lineup=lineup))
 
 
 def _each_of(group: Any) -> list[Any]:
@@ -97,24 +112,19 @@ def _recorded_games(given: Sequence[Any]) -> list[NamedGame]:
     return read_games(given) if kinds.pop() else []
 
 
-def judge_for(judge: Entry | None, rules: Rules, players: int) -> Entrant:
-    entrant = enter_one(usual_judge(rules, players) if judge is None else judge)
+def judge_for(judge: Entrant | Entry | None, rules: Rules, players: int) -> Entrant:
+    """Return the judge, or the usual one for this game, once it is found able to judge it."""
+    judge = usual_judge(rules, players) if judge is None else judge
+    entrant = judge if isinstance(judge, Entrant) else enter_one(judge)
     require_can_judge(entrant.agent, entrant.label)
     require_can_play(entrant.agent, rules, players)
     return entrant
 
 
-def _players(
-    given: Sequence[Any], against: Entry | None, judge: Entrant, conditions: Conditions
-) -> list[Entrant]:
-    """The agents, and last their opponent."""
-    agents = enter(given)
-    opponent = judge if against is None else enter_one(against)
-    if opponent.label in (agent.label for agent in agents):
-        opponent = opponent._replace(label=f"{opponent.label} (opponent)")
-    for entrant in (*agents, opponent):
-        require_can_play(entrant.agent, conditions.rules, conditions.players)
-    return [*agents, opponent]
+def _apart_from(agents: Sequence[Entrant], opponent: Entrant) -> Entrant:
+    """Return the opponent, with a label that none of the agents has."""
+    is_taken = opponent.label in (agent.label for agent in agents)
+    return opponent._replace(label=f"{opponent.label} (opponent)") if is_taken else opponent
 
 
 def _judge_all(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from casino_agents.networks.base import Network
-from casino_agents.players.registry import make_agent
 from casino_agents.rollouts.games import Experience, GameBatch
 from casino_agents.rollouts.opponent_seats import LEARNER, OpponentSeats
 from casino_agents.rollouts.opponents import Opponents
@@ -43,7 +42,7 @@ class RolloutEnv(GameBatch):
         """Draws each episode's opponent and side."""
         self._opponents = opponents
         partners = [opponents.partner_name] if opponents.partner_name else []
-        agents = [*opponents.agents, *(make_agent(name, seed=0) for name in partners)]
+        agents = [*opponents.agents, *map(opponents.named, partners)]
         self._seats = OpponentSeats(agents, [*opponents.names, *partners], batch)
         self._partner = len(opponents.agents)  # its number, if there is one
         self._returns = np.zeros((len(batch), settings.players), np.float32)

@@ -7,9 +7,8 @@ import numpy as np
 
 from casino_agents.networks.base import Network
 from casino_agents.players.contracts import Agent
-from casino_agents.players.naming import pinned
 from casino_agents.players.neural import agent_for
-from casino_agents.players.registry import make_agent
+from casino_agents.players.pinning import make_pinned
 from casino_agents.rollouts.opponent_seats import LEARNER
 from casino_agents.rollouts.settings import POOL, SELF, OpponentSettings
 from casino_env.lowlevel import Array
@@ -32,14 +31,16 @@ class Opponents:
         places = settings.pool_size if self._pool_share else 0
         self.pool = [network.frozen_copy() for _ in range(places)]
         self.names = [*shares, *[POOL] * places]
-        self.agents: list[Agent] = [
-            make_agent(pinned(name, settings.pinned_agents), seed=0) for name in shares
-        ]
-        self.partner_name = settings.partner and pinned(settings.partner, settings.pinned_agents)
+        self.agents: list[Agent] = list(map(self.named, shares))
+        self.partner_name = settings.partner
         self.agents += [agent_for(snapshot, "declared") for snapshot in self.pool]
         self.strengths = np.full(len(self.agents), 0.5)
         """The share of recent episodes in which each did better than the learner."""
         self.snapshots = 1
+
+    def named(self, name: str) -> Agent:
+        """Return a new agent of this name, as the run's settings mean it."""
+        return make_pinned(name, self._settings.pins)
 
     def draw(self, generator: np.random.Generator, games: int) -> Array:
         """An opponent's number, or LEARNER, for each of so many episodes."""

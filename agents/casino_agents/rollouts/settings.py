@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from casino_agents.common.bounds import Between, Count, NonNegative
 from casino_agents.common.rule_settings import RuleSettings
+from casino_agents.common.versions import DEFAULTS_VERSION, Pins
 
 SELF, POOL = "self", "pool"
 
@@ -44,3 +45,9 @@ class OpponentSettings:
     """With hard, snapshots that beat the learner are drawn more often."""
     pinned_agents: tuple[str, ...] = ()
     """What pretrained and champion stand for, as in champion-v1. A new run stores the newest."""
+    pinned_defaults: Annotated[int, Between(1, DEFAULTS_VERSION)] = DEFAULTS_VERSION
+    """The version of the defaults that the run keeps. A new run stores the newest."""
+
+    @property
+    def pins(self) -> Pins:
+        return Pins(self.pinned_agents, self.pinned_defaults)

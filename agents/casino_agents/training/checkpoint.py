@@ -76,7 +76,8 @@ class Checkpoints:
         with (group := trainer.group).excused():
             arrays, facts = CHECKPOINT.load(path)
             check_input_versions(path, facts)
-            saved = stored_settings(Layer(facts["settings"], name))
+            # Only settings from before version 4 leave anything out, and those mean it as then.
+            saved = stored_settings(Layer(facts["settings"], name, version=3))
             require_same_run(saved, trainer.settings, name)
             give_order(group, Order.LOAD)
             for worker in range(1, group.workers):

@@ -10,10 +10,11 @@ from casino_agents.arena.tournament import evaluate
 from casino_agents.common.table import printable
 from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
 from casino_agents.players.contracts import Agent, require_can_play
-from casino_agents.players.naming import pinned
+from casino_agents.players.learned import policy_in_words
 from casino_agents.players.neural import agent_for
+from casino_agents.players.pinning import make_pinned
 from casino_agents.players.team import Team
-from casino_agents.solving.limits import MAX_CARDS
+from casino_agents.solving.limits import MAX_CARDS, why_unsolvable
 from casino_agents.training.settings import TrainSettings
 from casino_env.lowlevel import deck_of
 
@@ -30,7 +31,7 @@ def is_due(settings: TrainSettings, point: int, progress: float) -> bool:
 
 def yardsticks_of(settings: TrainSettings) -> dict[str, Agent]:
     """By name. One that can't play is refused before anything is learned."""
-    entrants = (enter_one(name, settings.pinned_agents) for name in settings.against)
+    entrants = (enter_one(name, settings.pins) for name in settings.against)
     agents = {entrant.label: entrant.agent for entrant in entrants}
     for agent in agents.values():
         require_can_play(agent, settings.game_rules(), settings.players)
@@ -43,7 +44,7 @@ def measure(
     """A point against each yardstick."""
     agent: Agent = agent_for(network, settings.evaluated_policy)
     if settings.partner:
-        agent = Team(agent, pinned(settings.partner, settings.pinned_agents))
+        agent = Team(agent, make_pinned(settings.partner, settings.pins))
     points = []
     for name, yardstick in yardsticks.items():
         results = evaluate(
@@ -63,11 +64,11 @@ def measure(
 def measure_exploitability(
     network: "Network", settings: TrainSettings, explain: bool
 ) -> float | None:
-    """Of the policy that the algorithm declares, where it can be computed.
+    """Return the exploitability of the policy that the run evaluates, where it can be computed.
 
     With `explain`, a line says why a small game has none, or how long a slow one will take.
     """
-    agent, rules = agent_for(network, "declared"), settings.game_rules()
+    agent, rules = agent_for(network, settings.exploited_policy), settings.game_rules()
     if reason := why_unmeasurable(rules, settings.players, agent.observation_only):
         if explain and deck_of(rules).bit_count() <= MAX_CARDS:
             print(f"casino: the curve has no exploitability: {reason}", file=sys.stderr)
@@ -75,7 +76,21 @@ def measure_exploitability(
     return exact_exploitability(agent, settings.network, rules, progress=explain).exploitability
 
 
-def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
+def has_two_policies(settings: TrainSettings) -> bool:
+    """Return whether the curve's exploitability is of another policy, as in an earlier release."""
+    differ = settings.exploited_policy != settings.evaluated_policy
+    return differ and why_unsolvable(settings.game_rules(), settings.players) is None
+
+
+def policy_note(settings: TrainSettings) -> str:
+    """Return the sentence that says which policy a run's figures are of."""
+    note = f"The network plays {policy_in_words(settings.evaluated_policy)}"
+    if has_two_policies(settings):
+        note += f", and the exploitability is that of {policy_in_words(settings.exploited_policy)}"
+    return f"{note}."
+
+
+def draw_curve(curve: Sequence[Mapping[str, Any]], settings: TrainSettings) -> bytes:
     """A PNG picture, with 95% intervals as bands."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, PercentFormatter
@@ -105,6 +120,8 @@ def draw_curve(curve: Sequence[Mapping[str, Any]]) -> bytes:
     rates.yaxis.set_major_formatter(PercentFormatter(1))
     for text in rates.legend(loc="lower right").get_texts():
         text.set_parse_math(False)
+    game = f"The game is {settings.game_rules()}, {settings.players} players."
+    figure.supxlabel(f"{game} {policy_note(settings)}", fontsize=9, wrap=True)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()

@@ -6,23 +6,24 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from casino_agents.common import snapshots
+from casino_agents.common.output_folders import OutputFolder
 from casino_agents.common.signals import stop_requests
 from casino_agents.common.table import printable
 from casino_agents.common.versions import package_version
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.networks.weights import INPUT_VERSIONS, save_network
+from casino_agents.networks.weights import INPUT_VERSIONS, encode_network, save_network
 from casino_agents.players.contracts import Agent
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
+from casino_agents.training.dependencies import CHECKPOINT_FILE
 from casino_agents.training.metrics import MetricsLog
 from casino_agents.training.orders import Order, give_order
-from casino_agents.training.run import CHECKPOINT_FILE, CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
+from casino_agents.training.run import CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.training.settings import DEFAULT_SECONDS
 from casino_agents.training.trainer import LocalTrainer
 from casino_env.lowlevel import ENVIRONMENT_VERSION, write_atomically
@@ -36,12 +37,13 @@ class Loop:
         trainer: LocalTrainer,
         checkpoints: Checkpoints,
         yardsticks: Mapping[str, Agent],
-        folder: Path,
+        output: OutputFolder,
         show_progress: bool,
     ) -> None:
         self._trainer, self._settings = trainer, trainer.settings
-        self._checkpoints, self._yardsticks, self._folder = checkpoints, yardsticks, folder
-        file = folder / CHECKPOINT_FILE
+        self._checkpoints, self._yardsticks = checkpoints, yardsticks
+        self._output, self._folder = output, output.path
+        file = self._folder / CHECKPOINT_FILE
         self._history = checkpoints.load(file) if file.exists() else History()
         self._console = Console(
             stderr=True, quiet=not show_progress, markup=False, highlight=False, emoji=False
@@ -78,7 +80,7 @@ class Loop:
             self._save(log)
             give_order(self._trainer.group, Order.END)
         if self._history.curve:
-            write_atomically(self._folder / CURVE_PICTURE, curve.draw_curve(self._history.curve))
+            self._output.write(CURVE_PICTURE, curve.draw_curve(self._history.curve, self._settings))
         self._trainer.warn_if_untrained()
         if stop.is_set():
             raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
@@ -97,6 +99,8 @@ class Loop:
             f"{beside}against {' and '.join(settings.opponent)}, for {length}{workers}"
         )
         self._console.print(printable(plan), soft_wrap=True)
+        if settings.evaluations:
+            self._console.print(curve.policy_note(settings), soft_wrap=True)
 
     def _update(self, log: MetricsLog, stop: threading.Event) -> float:
         steps, start = self._trainer.steps, time.perf_counter()
@@ -115,14 +119,14 @@ class Loop:
         trainer, every = self._trainer, self._settings.keep_every
         if every and (file := snapshots.due_file(self._folder, every, steps_before, trainer.steps)):
             with trainer.group.excused():
-                file.parent.mkdir(exist_ok=True)
-                save_network(file, trainer.result(), self._facts())
+                content = encode_network(trainer.result(), self._facts())
+                self._output.write(f"{snapshots.SNAPSHOTS}/{file.name}", content)
 
     def _drop_later_snapshots(self) -> None:
         """A run that was killed goes on from its checkpoint, and may now take another course."""
         for kept in snapshots.kept_in(self._folder):
             if kept.last > self._trainer.steps:
-                kept.file.unlink()
+                self._output.remove(f"{snapshots.SNAPSHOTS}/{kept.file.name}")
 
     def _evaluate(self, log: MetricsLog) -> None:
         history, passed = self._history, self._history.evaluations
@@ -174,6 +178,8 @@ class Loop:
         summary = {
             "version": RUN_VERSION,
             **facts,
+            "policy": self._settings.evaluated_policy,
+            "exploitability_policy": self._settings.exploited_policy,
             "updates": trainer.updates,
             "seconds": history.seconds,
             "finished": self._progress == 1,

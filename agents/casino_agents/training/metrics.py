@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from casino_agents.common.storage import writing
 from casino_agents.training.run import METRICS_FILE
 from casino_env import CasinoError
 from casino_env.lowlevel import shown, write_atomically
@@ -57,14 +58,16 @@ class MetricsLog:
         self._path = folder / METRICS_FILE
         header, *rows = (self._lines() if updates else None) or ["steps"]
         self._rewrite(header.split(","), rows[:updates])
-        self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=steps + bool(steps))
+        with writing(events := folder / "tensorboard"):
+            self._events = events
+            self._board = SummaryWriter(str(events), purge_step=steps + bool(steps))
 
     def add_update(self, steps: int, metrics: Mapping[str, float]) -> None:
         if new := [name for name in metrics if name not in self._columns]:
             rows = [row + ",nan" * len(new) for row in self._lines()[1:]]
             self._rewrite([*self._columns, *new], rows)
         cells = (f"{metrics.get(name, math.nan):.6g}" for name in self._columns[1:])
-        with self._path.open("a", encoding="utf-8") as stream:
+        with writing(self._path), self._path.open("a", encoding="utf-8") as stream:
             print(steps, *cells, sep=",", file=stream)
         self.add_scalars("train", steps, metrics)
 
@@ -77,11 +80,14 @@ class MetricsLog:
         write_atomically(self._path, "".join(f"{line}\n" for line in (",".join(columns), *rows)))
 
     def add_scalars(self, group: str, steps: int, scalars: Mapping[str, float]) -> None:
-        for name, value in scalars.items():
-            self._board.add_scalar(f"{group}/{name}", value, steps)
+        with writing(self._events):
+            for name, value in scalars.items():
+                self._board.add_scalar(f"{group}/{name}", value, steps)
 
     def flush(self) -> None:
-        self._board.flush()
+        with writing(self._events):
+            self._board.flush()
 
     def close(self) -> None:
-        self._board.close()
+        with writing(self._events):
+            self._board.close()

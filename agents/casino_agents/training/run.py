@@ -11,17 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from casino_agents.common.fingerprints import note_on
 from casino_agents.common.names import split_options
 from casino_agents.common.settings_files import SETTINGS_FILE, read_toml
 from casino_agents.common.snapshots import kept_in
 from casino_agents.common.storage import json_object
-from casino_agents.common.versions import FIRST_PINS, newest_pins
+from casino_agents.common.versions import FIRST_PINS, Pins
 from casino_agents.networks.settings import PlayedPolicy
 from casino_agents.players.contracts import Agent
-from casino_agents.players.naming import pinned
 from casino_agents.players.neural import network_agent
 from casino_agents.players.registry import make_agent
 from casino_agents.players.team_names import team_of
+from casino_agents.training.dependencies import stored_in
 from casino_agents.training.settings import TrainSettings
 from casino_agents.training.stored_settings import flattened, stored_settings
 from casino_env import CasinoError
@@ -37,7 +38,6 @@ RUNS = Path("runs")
 SUMMARY_FILE = "run.json"
 METRICS_FILE = "metrics.csv"
 CURVE_PICTURE = "learning_curve.png"
-CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,20 @@ class Run:
             for kept in kept_in(self.folder)
         ]
 
-    def agent(self) -> Agent:
-        return make_agent(self.agent_name)
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """The changes of code or weights across which the run has gone on, in words."""
+        return stored.changes if (stored := stored_in(self.folder)) else ()
+
+    def agent(self, *, policy: PlayedPolicy | None = None, seed: int | None = None) -> Agent:
+        """Return the run's network as an agent.
+
+        Args:
+            policy: "declared", which is the default, or "likeliest".
+            seed: Of the agent's random numbers. By default they are fresh.
+        """
+        name = name_for_weights(folder_as_name(self.folder), self.settings, policy)
+        return make_agent(name, seed)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -106,7 +118,8 @@ class Run:
     def __str__(self) -> str:
         summary = self.summary
         stage = "trained" if summary["finished"] else "unfinished, after"
-        return f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
+        line = f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
+        return f"{line}. {note_on(changes)}" if (changes := self.changes) else line
 
     def __repr__(self) -> str:
         return f"{self}\n{self.results!r}" if self.results else str(self)
@@ -134,21 +147,17 @@ def folder_as_name(folder: Path) -> str:
     return str(folder) if len(folder.parts) > 1 else f"./{folder}"
 
 
-def name_for_weights(path: str, settings: TrainSettings, policy: PlayedPolicy = "likeliest") -> str:
+def name_for_weights(path: str, settings: TrainSettings, policy: PlayedPolicy | None = None) -> str:
     """The agent's name for weights trained under `settings`. A user's class must be named."""
     kind, _ = split_options(settings.network)
-    options = ["policy=declared"] * (policy == "declared") + [f"network={kind}"] * (":" in kind)
+    options = [f"policy={policy}"] * (policy is not None) + [f"network={kind}"] * (":" in kind)
     return f"{path}:{','.join(options)}" if options else path
 
 
 def name_for_side(path: str, settings: TrainSettings) -> str:
-    """As its run evaluates it: with the policy that the settings choose, beside any partner."""
+    """Return the name, under the run's pins, of its evaluated policy beside any partner."""
     name = name_for_weights(path, settings, settings.evaluated_policy)
-    return (
-        team_of([name, pinned(settings.partner, settings.pinned_agents)])
-        if settings.partner
-        else name
-    )
+    return team_of([name, settings.partner]) if settings.partner else name
 
 
 def load_network(source: FilePath, network: str | type | None = None) -> "Network":
@@ -167,9 +176,10 @@ def picture_html(path: Path) -> str:
     return f'<img alt="Learning curves" width="720" src="{source}">'
 
 
-def pins_of(folders: Iterable[Path], settings: TrainSettings) -> tuple[str, ...]:
-    """The pins of the first run among `folders`, or else those wanted, or else the newest."""
+def pins_of(folders: Iterable[Path]) -> Pins | None:
+    """Return the pins of the first run among `folders`, if there is any."""
     for folder in folders:
         with suppress(CasinoError):
-            return Run(folder).settings.pinned_agents or FIRST_PINS
-    return settings.pinned_agents or newest_pins()
+            pins = Run(folder).settings.pins
+            return pins._replace(agents=pins.agents or FIRST_PINS)
+    return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Literal
 
 from casino_agents.common.bounds import Between, NonNegative, Positive
-from casino_agents.common.versions import FIRST_PINS
+from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS
 from casino_agents.networks.settings import NetworkSettings, PlayedPolicy
 from casino_agents.rollouts.settings import GameSettings, OpponentSettings
 
@@ -49,8 +49,8 @@ class RunSettings:
     """Matches against each yardstick for each point."""
     final_matches: int = 2000
     """Matches for each pairing of the closing cross-table, or 0 for no table."""
-    evaluated_policy: PlayedPolicy = "likeliest"
-    """In those matches: the likeliest action, or the policy that the algorithm declares."""
+    evaluated_policy: PlayedPolicy = "declared"
+    """Of the curve and that table: the algorithm's declared policy, or the likeliest action."""
     checkpoint_seconds: NonNegative = 30.0
     """Time between checkpoints."""
     keep_every: Annotated[int, Between(1, 10**15)] | None = None
@@ -65,7 +65,16 @@ class TrainSettings(NetworkSettings, OpponentSettings, GameSettings, RunSettings
     algorithm_settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The algorithm's own, by name."""
 
-    implied_by_version: ClassVar[dict[int, dict[str, Any]]] = {1: {"pinned_agents": FIRST_PINS}}
+    implied_by_version: ClassVar[dict[int, dict[str, Any]]] = {
+        1: FIRST_DEFAULTS | {"pinned_agents": FIRST_PINS},
+        2: FIRST_DEFAULTS,
+        3: FIRST_DEFAULTS,
+    }
+
+    @property
+    def exploited_policy(self) -> PlayedPolicy:
+        """The policy whose exploitability the learning curve has."""
+        return "declared" if self.pins.has_first_defaults else self.evaluated_policy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +85,8 @@ class TrainRequest(TrainSettings):
     """A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on."""
     resume: bool = False
     """Go on from the last checkpoint of the run in out, or of the latest with these settings."""
+    allow_changes: bool = False
+    """Go on even if your code, or an opponent's weights, have changed. The folder records it."""
 
 
 def values_of(settings: TrainSettings) -> dict[str, Any]:

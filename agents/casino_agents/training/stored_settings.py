@@ -11,7 +11,7 @@ from casino_agents.common.settings import Layer, types_of
 from casino_agents.common.settings_files import to_toml
 from casino_agents.training.declarations import SETTING_NAME
 from casino_agents.training.request import algorithm_settings_in, defaults_of, run_settings_in
-from casino_agents.training.settings import TABLE, TrainSettings, values_of
+from casino_agents.training.settings import TABLE, TrainRequest, TrainSettings, values_of
 from casino_agents.training.unused_settings import unused_settings
 from casino_env import CasinoError
 
@@ -26,6 +26,7 @@ _INCIDENTAL = (
     "against",
     "final_matches",
     "pinned_agents",
+    "pinned_defaults",
 )
 
 
@@ -61,9 +62,7 @@ def flattened(settings: TrainSettings) -> TrainSettings:
 
 
 def _is_free(name: str) -> bool:
-    is_taken = name in (TABLE, "out", "resume", "config", "progress") or hasattr(
-        TrainSettings, name
-    )
+    is_taken = name in (TABLE, "out", "resume", "config", "progress") or hasattr(TrainRequest, name)
     return bool(SETTING_NAME.fullmatch(name)) and not (is_taken or iskeyword(name))
 
 

@@ -4,27 +4,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from casino_agents.arena.results import RESULTS_FILE
-from casino_agents.arena.tournament import evaluate
+from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.entrants import enter
+from casino_agents.arena.results import Results
+from casino_agents.arena.tournament import round_robin
 from casino_agents.common.extras import require_extra
+from casino_agents.common.fingerprints import warn_of_adoption
 from casino_agents.common.threads import torch_threads
+from casino_agents.common.versions import newest_pins, warn_of_first_defaults
 from casino_agents.distributed.launch import Launch, torchrun_launch
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.players.naming import pinned
+from casino_agents.training import dependencies, folders
 from casino_agents.training.checks import checked
 from casino_agents.training.curve import yardsticks_of
+from casino_agents.training.dependencies import CHECKPOINT_FILE, START
 from casino_agents.training.memory import check_training_memory, out_of_memory_in_one_line
 from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.run import (
-    CHECKPOINT_FILE,
-    Run,
-    folder_as_name,
-    name_for_side,
-    pins_of,
-)
+from casino_agents.training.run import Run, folder_as_name, name_for_side, pins_of
 from casino_agents.training.settings import TrainRequest, TrainSettings, values_of
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, write_atomically
+from casino_env.lowlevel import FilePath, as_path
 
 
 def train(
@@ -49,26 +48,41 @@ def train(
     request = resolve_request(TrainRequest(), config, as_changes(out, resume, changes))
     settings = checked(TrainSettings(**values_of(request)))
     launch = _join_torchrun(settings.workers)
-    folder = None if request.out is None else as_path(request.out, "run folder")
+    for module in ("torch", "tensorboard"):
+        require_extra(module, "train")
     try:
+        folder, settings = _place(request, settings)
         with out_of_memory_in_one_line():
-            run = _learn(settings, folder, request.resume, progress, launch)
+            run = _learn(settings, folder, request, progress, launch)
     except OSError as error:
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
-        settings = replace(settings, pinned_agents=pins_of([run.folder], settings))
-        label = f"./{run.folder}" if str(run.folder) in settings.against else str(run.folder)
-        label += f"+{settings.partner}" if settings.partner else ""
-        run.results = evaluate(
-            {label: name_for_side(folder_as_name(run.folder), settings)},
-            {name: pinned(name, settings.pinned_agents) for name in settings.against},
-            matches=settings.final_matches,
-            rules=settings.game_rules(),
-            players=settings.players,
-            progress=progress,
-        )
-        write_atomically(run.folder / RESULTS_FILE, run.results.to_json())
+        run.results = _closing_table(run.folder, settings, progress)
+        folders.write_closing_table(run.folder, run.results.to_json())
     return run
+
+
+def _place(request: TrainRequest, settings: TrainSettings) -> tuple[Path | None, TrainSettings]:
+    """Return the run's folder, unless it needs a new one, and the settings with their pins."""
+    folder = None if request.out is None else as_path(request.out, "run folder")
+    if folder is None and request.resume and (folder := folders.latest_folder(settings)):
+        settings = folders.as_meant_by(Run(folder).settings, settings)
+    if folder:
+        folders.check_folder(folder, settings, request.resume)
+    own = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
+    pins = pins_of([folder] if folder else []) or own
+    warn_of_first_defaults(pins)
+    return folder, replace(settings, pinned_agents=pins.agents, pinned_defaults=pins.defaults)
+
+
+def _closing_table(folder: Path, settings: TrainSettings, progress: bool) -> Results:
+    label = f"./{folder}" if str(folder) in settings.against else str(folder)
+    label += f"+{settings.partner}" if settings.partner else ""
+    learner = {label: name_for_side(folder_as_name(folder), settings)}
+    entrants = enter([learner, {name: name for name in settings.against}], pins=settings.pins)
+    game = settings.game_rules(), settings.players
+    conditions = Conditions(*game, "match", seed=0, matches=settings.final_matches)
+    return round_robin(conditions, entrants, settings.pins, progress=progress)
 
 
 def _join_torchrun(workers: int) -> Launch | None:
@@ -89,21 +103,16 @@ def _join_torchrun(workers: int) -> Launch | None:
 def _learn(
     settings: TrainSettings,
     folder: Path | None,
-    resume: bool,
+    request: TrainRequest,
     progress: bool,
     launch: Launch | None,
 ) -> Run:
-    for module in ("torch", "tensorboard"):
-        require_extra(module, "train")
-    from casino_agents.training import folders
-
-    if folder is None and resume:
-        folder = folders.latest_folder(settings)
+    if folder and (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
+        return _finished_run(folder)
+    stored = dependencies.Dependencies(present := dependencies.fingerprints_of(settings))
     if folder:
-        folders.check_folder(folder, settings, resume)
-        if (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
-            return _finished_run(folder)
-    settings = replace(settings, pinned_agents=pins_of([folder] if folder else [], settings))
+        stored = dependencies.going_on(folder, present, request.allow_changes, (START,))
+        warn_of_adoption(repr(str(folder)), dependencies.to_adopt(folder, present))
     yardsticks = yardsticks_of(settings)
     check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
     from casino_agents.training import workers
@@ -118,8 +127,11 @@ def _learn(
     ):
         trainer, checkpoints = workers.set_up(settings, is_new, group)  # before there is a folder
         folder = folder or folders.new_folder(settings)
-        with folders.claimed(folder, settings, resume):
-            Loop(trainer, checkpoints, yardsticks, folder, progress).run()
+        with (
+            folders.claimed(folder, settings, request.resume) as output,
+            dependencies.noting_errors(folder, stored),
+        ):
+            Loop(trainer, checkpoints, yardsticks, output, progress).run()
     return Run(folder)
 
 

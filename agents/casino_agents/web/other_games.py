@@ -1,16 +1,16 @@
 """The warning that an agent's network learned another game than the one at hand."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from casino_agents.common.table import printable
-from casino_agents.players.composite import leaves_of
 from casino_agents.players.contracts import Agent, Player
+from casino_agents.players.learned import other_games_learned
 from casino_env import Game, View
-from casino_env.lowlevel import Situation, headline, read_rules
+from casino_env.lowlevel import Situation, headline
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
+    from casino_agents.reviews.report import Review
 
 
 def other_game_warnings(agent: Agent, called: str, game: Situation) -> list[str]:
@@ -23,18 +23,18 @@ def other_game_warnings(agent: Agent, called: str, game: Situation) -> list[str]
     """
     # An agent picks its network from the view of a seat to move, which `game` may not have.
     opening = Game(game.rules, game.players, seed=0)
-    networks = (network_of(leaf, opening.view(opening.turn)) for leaf in leaves_of(agent))
-    warnings = []
-    for text, players in sorted({one.learned for one in networks if one and one.learned}):
-        rules = read_rules(text)
-        # How long a match lasts makes no other game.
-        alike = replace(rules, target=game.rules.target, max_rounds=game.rules.max_rounds)
-        if (alike, players) != (game.rules, game.players):
-            warnings.append(
-                f"{printable(called)} has a network that learned another game: "
-                f"{headline(rules)}, for {players} players. It may be weaker here."
-            )
-    return warnings
+    return [
+        f"{printable(called)} has a network that learned another game: "
+        f"{headline(rules)}, for {players} players. It may be weaker here."
+        for rules, players in other_games_learned(agent, opening.view(opening.turn))
+    ]
+
+
+def judges_warnings(review: "Review") -> list[str]:
+    """Return a sentence if the network of a review's judge learned another game."""
+    judge = review.settings["judge"]
+    learned = review.other_games.get(judge)
+    return [printable(f"The judge {judge} learned another game: {learned}.")] if learned else []
 
 
 def network_of(agent: Agent, view: View) -> "Network | None":

@@ -1,6 +1,7 @@
 """The report's pictures, as SVG."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from casino_agents.arena.reports.tables import caption
 from casino_agents.arena.stats.standings import Standings
 from casino_agents.common.storage import SIGNATURE
 from casino_agents.common.table import printable
@@ -62,7 +64,7 @@ def heat_map(results: Standings) -> bytes:
         axes.spines[:].set_visible(False)
         axes.set_title("Win rate of the row against the column", fontsize=12)
 
-    return _svg(draw, max(3.2, 0.8 * len(agents)), max(1.8, 0.6 * len(agents)))
+    return _svg(draw, results, max(3.2, 0.8 * len(agents)), max(1.8, 0.6 * len(agents)))
 
 
 def ratings_plot(results: Standings) -> bytes:
@@ -81,7 +83,7 @@ def ratings_plot(results: Standings) -> bytes:
         axes.spines[:].set_visible(False)
         axes.set_title("Elo rating, with its 95% interval", fontsize=12)
 
-    return _svg(draw, 5, 0.5 * len(results.agents) + 0.3)
+    return _svg(draw, results, 5, 0.5 * len(results.agents) + 0.3)
 
 
 def progress_plot(results: Standings) -> bytes:
@@ -112,7 +114,7 @@ def progress_plot(results: Standings) -> bytes:
         axes.spines[:].set_visible(False)
         axes.set_title("Elo rating during training, with 95% intervals", fontsize=12)
 
-    return _svg(draw, 5, 3)
+    return _svg(draw, results, 5, 3)
 
 
 def charts_of(results: Standings) -> list[Chart]:
@@ -130,12 +132,22 @@ def _short(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _svg(draw: Callable[[Axes], None], width: float, height: float) -> bytes:
+def _svg(draw: Callable[[Axes], None], results: Standings, width: float, height: float) -> bytes:
     """The size is that of the axes, in inches. Labels add to it."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((width, height))
-        draw(figure.add_axes((0, 0, 1, 1)))
+        draw(axes := figure.add_axes((0, 0, 1, 1)))
+        words = textwrap.fill(printable(caption(results)), int(16 * width))
+        axes.annotate(
+            words,
+            xy=(0, 0),
+            xycoords=(axes, axes.xaxis),  # beneath the labels of that axis, however tall they are
+            xytext=(0, -10),
+            textcoords="offset points",
+            va="top",
+            fontsize=8,
+        )
         picture = io.BytesIO()
         metadata = {"Date": None, "Creator": SIGNATURE}
         figure.savefig(picture, format="svg", bbox_inches="tight", metadata=metadata)

@@ -1,12 +1,13 @@
 """The tables in which results are shown."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from casino_agents.arena.stats.intervals import Interval
 from casino_agents.arena.stats.ratings import Rating
 from casino_agents.arena.stats.standings import Pair, Standings
 from casino_agents.common.table import Row, Table, to_csv, with_split_intervals
+from casino_agents.players.text.agent import Replies
 
 _NARROWEST_COLUMN = 15
 _SOURCE_HEADINGS = ("cards", "spades", "TD", "2S", "aces", "sweeps")
@@ -36,7 +37,7 @@ def _legend(results: Standings, whose: str, whom: str) -> str:
     for what in ("draws", "forfeits"):
         if count := sum(getattr(pair, what) for pair in results.pairs):
             note += f" {what.title()}: {count:,}."
-    return note
+    return f"{note} {results.provenance.note()}".strip()
 
 
 def _cell(pair: Pair) -> tuple[str, str]:
@@ -90,9 +91,9 @@ def habits_table(results: Standings) -> Table:
     return Table("Moves a round", header, rows)
 
 
-def replies_table(results: Standings) -> Table:
+def replies_table(replies: Mapping[str, Replies]) -> Table:
     rows: list[Row] = [
-        [agent, *(f"{count:,}" for count in counts)] for agent, counts in results.replies.items()
+        [agent, *(f"{count:,}" for count in counts)] for agent, counts in replies.items()
     ]
     header = ["", "prompts", "unreadable", "illegal", "moves given up"]
     return Table("Replies", header, rows, "A move is given up when every try for it has failed.")
@@ -118,9 +119,23 @@ def all_tables(results: Standings, width: float = math.inf) -> list[Table]:
     pairings = (
         cross_table if _NARROWEST_COLUMN * (len(results.agents) + 1) <= width else pairs_table
     )
-    kinds = pairings, ratings_table, points_table, habits_table, replies_table
-    return [table for kind in kinds if (table := kind(results)).rows]
+    others = [kind(results) for kind in (ratings_table, points_table, habits_table)]
+    others.append(replies_table(results.replies))
+    return [pairings(results), *(one.with_note(caption(results)) for one in others if one.rows)]
 
 
-def pairs_csv(pairs: Sequence[Pair]) -> str:
-    return to_csv([with_split_intervals(pair._asdict()) for pair in pairs])
+def caption(results: Standings) -> str:
+    """Return the sentences that name the game and the policies under a table or a picture."""
+    return f"The game is {results.conditions.game}. {results.provenance.note()}".strip()
+
+
+def pairs_csv(results: Standings) -> str:
+    conditions, rows = results.conditions, []
+    for pair in results.pairs:
+        row = with_split_intervals(pair._asdict())
+        row |= {"rules": str(conditions.rules), "players": conditions.players}
+        for side, label in ("a", pair.a), ("b", pair.b):
+            row[f"{side}_policy"] = results.policies.get(label)
+            row[f"{side}_other_game"] = results.other_games.get(label)
+        rows.append(row)
+    return to_csv(rows)

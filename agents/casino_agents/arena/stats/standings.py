@@ -20,6 +20,9 @@ from casino_agents.arena.stats.intervals import (
 from casino_agents.arena.stats.meta_game import max_entropy_nash
 from casino_agents.arena.stats.ratings import Rating, rate
 from casino_agents.arena.tally import SHUFFLE_COUNTS
+from casino_agents.common.fingerprints import Fingerprints, note_on
+from casino_agents.common.versions import Pins
+from casino_agents.players.learned import Lineup
 from casino_agents.players.naming import stage_of
 from casino_agents.players.text.agent import Replies
 from casino_env import CasinoError
@@ -70,16 +73,32 @@ class Provenance(NamedTuple):
     """What a reader needs to know to get the same results, beside the conditions."""
 
     package_version: str | None
-    pinned_agents: tuple[str, ...]
+    pins: Pins
     benchmark: dict[str, Any] | None
     """Its `version`, and whether the results are `official`. None for any other tournament."""
+    lineup: Lineup = Lineup()
+    fingerprints: Fingerprints = {}  # noqa: RUF012 (it is never changed)
+    """By label. An agent that entered as an object has one only if there is a folder."""
+    changes: tuple[str, ...] = ()
+    """The changes of agents across which the folder's matches were combined."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "package_version": self.package_version,
+            **self.pins.as_dict(),
+            "benchmark": self.benchmark,
+        }
+
+    def note(self) -> str:
+        """Return the sentences that every table carries about policies, games and changes."""
+        return f"{self.lineup.note()} {note_on(self.changes)}".strip()
 
     def __str__(self) -> str:
         words = f"casino-env {self.package_version or '(not installed)'}"
         if self.benchmark:
             mark = "official" if self.benchmark["official"] else "unofficial"
             words = f"Casino benchmark, version {self.benchmark['version']}: {mark}; {words}"
-        return f"{words}, with {' and '.join(self.pinned_agents)}"
+        return f"{words}, with {' and '.join(self.pins.agents)}"
 
 
 class Standings:
@@ -96,6 +115,8 @@ class Standings:
         self.stages = {
             label: at for label, name in agents.items() if name and (at := stage_of(name))
         }
+        self.policies, self.other_games = provenance.lineup
+        self.changes = provenance.changes
         self.conditions, self.agents, self.anchors = conditions, tuple(agents), dict(anchors)
         self._counts = {pairing: _joined(parts) for pairing, parts in outcomes.items()}
         self._tallies: dict[str, Counter[str]] = {agent: Counter() for agent in agents}
@@ -183,11 +204,7 @@ class Standings:
     @property
     def replies(self) -> dict[str, Replies]:
         """For each agent that is, or has in it, a `TextAgent`."""
-        return {
-            agent: Replies(*(tally[name] for name in Replies._fields))
-            for agent, tally in self._tallies.items()
-            if tally["prompts"]
-        }
+        return replies_in(self._tallies)
 
     @property
     def seconds_per_move(self) -> dict[str, float | None]:
@@ -196,6 +213,15 @@ class Standings:
             agent: _mean(tally["seconds"], tally["timed_moves"])
             for agent, tally in self._tallies.items()
         }
+
+
+def replies_in(tallies: Mapping[str, Counter[str]]) -> dict[str, Replies]:
+    """Return the counts of replies, for each agent whose tally shows that it was prompted."""
+    return {
+        agent: Replies(*(tally[name] for name in Replies._fields))
+        for agent, tally in tallies.items()
+        if tally["prompts"]
+    }
 
 
 def _mean(total: float, count: float) -> float | None:

@@ -1,0 +1,33 @@
+"""Agents as a folder means them, which may be as an earlier release did."""
+
+import copy
+
+from casino_agents.common.versions import Pins
+from casino_agents.players.composite import Composite
+from casino_agents.players.contracts import Agent
+from casino_agents.players.naming import pinned
+from casino_agents.players.neural import NetworkAgent, agent_for
+from casino_agents.players.registry import make_agent
+from casino_env.lowlevel import warn
+
+
+def make_pinned(name: str, pins: Pins) -> Agent:
+    """Return the agent that `name` means under a folder's `pins`."""
+    return with_pinned_policy(make_agent(pinned(name, pins.agents), seed=0), pins)
+
+
+def with_pinned_policy(agent: Agent, pins: Pins) -> Agent:
+    """Return `agent`, or a copy in which each run that was given no policy plays the pinned one."""
+    if not pins.has_first_defaults:
+        return agent
+    if isinstance(agent, NetworkAgent) and agent.has_default_policy:
+        warn(
+            "this folder keeps the defaults of the release that began it, so a run that is named "
+            "with no policy plays its likeliest action here"
+        )
+        return agent_for(agent.network, "likeliest")
+    if isinstance(agent, Composite):
+        members = tuple(with_pinned_policy(member, pins) for member in agent.members)
+        agent = copy.copy(agent)
+        agent.members = members
+    return agent
