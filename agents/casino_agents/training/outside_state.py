@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from casino_agents.common.plugins import OWN_PACKAGES
+from casino_agents.common.source_files import OWN_PACKAGES
 from casino_agents.learning.contract import Algorithm
 from casino_env import CasinoError
 
