@@ -9,6 +9,7 @@ from scipy import stats
 
 from casino_agents import Run, experiment
 from casino_agents.cli import main
+from casino_agents.common.versions import Pins
 from casino_agents.experiments.chart import draw_curves
 from casino_agents.experiments.cross_play import CrossPlayResult
 from casino_agents.experiments.estimates import over_seeds
@@ -36,6 +37,13 @@ def test_variants_and_grid_multiply(tmp_path):
     last = plan.jobs(tmp_path)[-1]
     assert (last.settings.opponent, last.settings.picks) == (("self", "greedy"), False)
     assert (last.settings.seed, last.folder) == (2, tmp_path / "mix_picks_false" / "seed-2")
+
+
+def test_a_folder_of_an_earlier_release_keeps_conditions_that_differ_in_no_effect(tmp_path):
+    file = plan_file(tmp_path, grid={"pool_size": [2, 3]})
+    with pytest.raises(CasinoError, match="pool_size has no effect"):
+        read_plan(file)
+    assert list(read_plan(file, Pins(defaults=1)).conditions) == ["pool_size=2", "pool_size=3"]
 
 
 @pytest.mark.parametrize("path", [*EXAMPLES, SAMPLES / "experiment-v1.toml"], ids=lambda p: p.name)

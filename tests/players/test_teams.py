@@ -79,9 +79,9 @@ def test_a_name_that_was_one_agent_still_is(name):
     assert not isinstance(make_agent(name), Team)
 
 
-def test_so_is_one_that_could_be_both_but_a_warning_says_so():
-    with pytest.warns(CasinoWarning, match="put quotes around x"):
-        assert make_agent("bot.py:Bot:note=x + greedy").note == "x + greedy"
+def test_a_name_that_could_be_both_is_refused():
+    with pytest.raises(CasinoError, match="put quotes around x"):
+        make_agent("bot.py:Bot:note=x + greedy")
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,8 @@ def test_they_are_flags_with_help(capsys):
 
 def test_an_agent_may_follow_one():
     request = parsed("--epsilon 0.5 greedy --algorithm=DMC", exploit.Command)
-    assert (request.agent, request.algorithm_settings["epsilon"]) == ("greedy", 0.5)
+    assert request.settings["agent"] == "greedy"
+    assert request.settings["algorithm_settings"] == {"epsilon": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_a_setting_that_came_after_a_run_began_counts_as_having_had_its_default(
     Path("mine.py").write_text(SOURCE.replace("clip = 0.4", "clip = 0.4; beta: float = 1"))
     with refused("is of a run with beta 1.0, not 5.0"):
         train(out="a", resume=True, beta=5)
-    assert train(out="a", resume=True).summary["finished"]
+    assert train(out="a", resume=True, allow_changes=True).summary["finished"]
 
 
 def test_the_qualified_name_works_when_the_run_has_a_setting_of_the_same_name():

@@ -1,6 +1,6 @@
 """An experiment's conditions: each variant at each point of the grid."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -14,10 +14,23 @@ from casino_env import CasinoError
 
 
 def conditions_of(
-    base: dict[str, Any], variants: Mapping[str, dict[str, Any]], grid: Mapping[str, list[Any]]
+    base: dict[str, Any],
+    variants: Mapping[str, dict[str, Any]],
+    grid: Mapping[str, list[Any]],
+    is_old_folder: bool = False,
 ) -> Iterator[tuple[str, list[Layer]]]:
-    """A key that only other conditions use is left out, and so is such an axis."""
+    """Yield each condition's name and layers, without the keys and axes that only others use.
+
+    An earlier release made conditions also of the settings that had no effect. In its folders those
+    conditions keep their names and their runs, and such settings are passed over.
+    """
     points = list(_points(base, variants, grid))
+    if is_old_folder:
+        for variant, _, layers in points:
+            unused = CONDITIONAL - _conditional_in_use(layers)
+            kept = [Layer(_without(unused, layer.values)) for layer in layers]
+            yield _name(variant, layers[-1].values), kept
+        return
     used: dict[str, set[str]] = {variant: set() for variant in variants}
     for variant, _, layers in points:
         used[variant] |= _conditional_in_use(layers)
@@ -27,13 +40,21 @@ def conditions_of(
         if any(place.get(key) for key in left_out):
             continue  # it would repeat the condition with that axis's first value
         shared, own, point = (
-            {key: value for key, value in layer.values.items() if key not in without}
+            _without(without, layer.values)
             for layer, without in zip(
                 layers, (left_out, left_out & used[variant], left_out), strict=True
             )
         )
-        parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
-        yield " ".join(parts).strip() or "base", list(map(Layer, (shared, own, point)))
+        yield _name(variant, point), list(map(Layer, (shared, own, point)))
+
+
+def _name(variant: str, point: Mapping[str, Any]) -> str:
+    parts = [variant, *(f"{_bare(key)}={_spelt(value)}" for key, value in point.items())]
+    return " ".join(parts).strip() or "base"
+
+
+def _without(keys: Container[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _conditional_in_use(layers: list[Layer]) -> frozenset[str]:

@@ -94,7 +94,7 @@ def _plan(contents: Mapping[str, Any], defaults: TrainSettings) -> Plan:
     conditions: dict[str, TrainSettings] = {}
     folders: set[str] = set()
     changes = {name: _changes(f"variants.{name}", table) for name, table in variants.items()}
-    for name, layers in conditions_of(base, changes, grid):
+    for name, layers in conditions_of(base, changes, grid, defaults.pins.has_first_defaults):
         if _folder_name(name) in folders:
             raise CasinoError(f"{name!r} is given twice, or is too like another condition's name")
         folders.add(_folder_name(name))

@@ -9,7 +9,7 @@ from casino_agents.common.plugins import load_object
 from casino_agents.common.snapshots import names_weights
 from casino_agents.players.catalogue import built_in
 from casino_env import CasinoError
-from casino_env.lowlevel import warn, with_home
+from casino_env.lowlevel import with_home
 
 _MOST_SIGNS = 64  # each is tried as the place to split
 
@@ -70,9 +70,9 @@ def _is_in_an_option(name: str, sign: int) -> bool:
     if (is_spaced and value_of(last) != last.strip()) or not _takes(source, options):
         return False
     if is_spaced:
-        warn(
-            f"{name!r} is one agent, with the + in the text of an option; for two partners, "
-            f"put quotes around {last.strip()}"
+        raise CasinoError(
+            f"{name!r} may be two partners, or one agent with a + in the text of an option; put "
+            f"quotes around {last.strip()} for the first, or around that whole text for the second"
         )
     return True
 
