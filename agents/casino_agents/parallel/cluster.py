@@ -101,7 +101,8 @@ class Cluster:
                 begin(new, 0, in_order[-1])
             if not in_order:
                 return
-            self.forget(task := self.wait())
+            (task,), _ = ray.wait(list(running))
+            self.forget(task)
             arguments, deaths, outcome = running.pop(task)
             try:
                 outcome.set_result(_result(task))
@@ -118,7 +119,7 @@ class Cluster:
         return self._begin(self._gpu_stream if needs.gpus else self._stream, work, arguments, needs)
 
     def wait(self) -> Any:
-        """A task that has ended, or a stream that has more."""
+        """Return a stream that has more, or has ended."""
         (ready,), _ = ray.wait(list(self._under_way))
         return ready
 
