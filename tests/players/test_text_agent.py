@@ -129,7 +129,7 @@ class Client:
 
 
 def test_a_tournament_shares_the_model_and_reports_the_counts(tmp_path):
-    agent = TextAgent(Client().ask)
+    agent = TextAgent(Client().ask, version="1")
     assert copy.deepcopy(agent).ask is agent.ask
     settings = {"matches": 4, "rules": "tiny", "episode": "round", "concurrency": 4}
     results = evaluate({"model": agent}, "greedy", **settings)
