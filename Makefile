@@ -19,7 +19,7 @@ test-bounds: .venv/installed
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not slow' $(ARGS)
 
 # The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
-# It needs Chromium and Python 3.13.
+# It needs Chromium, Python 3.11 and 3.13, and for a few minutes 9 GB of disk.
 test-heavy: .venv/extras-installed
 	$(PYTEST) -m slow --override-ini='norecursedirs=.* samples' $(ARGS)
 
@@ -27,7 +27,7 @@ test-heavy: .venv/extras-installed
 fuzz: .venv/extras-installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz $(ARGS) -max_total_time=300
 
-# Holds all later code to what a commit offers and writes: make store-release COMMIT=593cb3d
+# Stores a commit's files, moves and examples for the tests: make store-release COMMIT=31bb3ea
 store-release: .venv/extras-installed
 	$(BIN)/python -m tests.releases $(COMMIT)
 

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,33 @@ SHIPPED = {
     ),
 }
 ENVIRONMENT_TESTS = ("tests/rules", "tests/game", "tests/envs", "tests/integrations")
+
+PLAY_ROUNDS = """
+import gymnasium
+import casino_env
+
+env = casino_env.env(episode="round")
+env.reset(seed=7)
+for agent in env.agent_iter():
+    observation, reward, terminated, truncated, info = env.last()
+    env.step(None if terminated else env.action_space(agent).sample(observation["action_mask"]))
+assert env.game.rounds_played == 1
+
+one = gymnasium.make("casino_agents:Casino-v0", opponent="greedy", episode="round")
+observation, info = one.reset(seed=7)
+for _ in range(500):
+    observation, reward, terminated, truncated, info = one.step(info["action_mask"].argmax())
+    if terminated:
+        break
+assert terminated
+
+many = gymnasium.make_vec("casino_agents:Casino-v0", num_envs=4, episode="round")
+logged = gymnasium.wrappers.vector.RecordEpisodeStatistics(many)
+logged.reset(seed=7)
+for _ in range(100):
+    logged.step(many.action_masks().argmax(axis=1))
+assert logged.episode_count >= 4
+"""
 
 
 def run(*command, cwd=None, **variables):
@@ -110,10 +139,37 @@ def test_an_install_is_whole_and_trains_and_plays_outside_the_checkout(
     assert pair["margin_ci"][0] > 0
 
 
+def lowest_versions():
+    """By package, for the core and the extra `train`. Every one of them must have a lower bound."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["train"]
+    return dict(re.match(r"([\w-]+)>=([\d.]+)", one).groups() for one in requirements)
+
+
+def test_the_lowest_versions_that_are_allowed_play_train_and_evaluate(wheel, scratch, tmp_path):
+    pins = [f"{name}=={version}" for name, version in lowest_versions().items()]
+    python = clean_install(find_python("3.11"), scratch / "lowest", f"{wheel}[train]", *pins)
+
+    def casino(*words):
+        return run(python.with_name("casino"), *words, cwd=tmp_path)
+
+    run(python, "-c", PLAY_ROUNDS, cwd=tmp_path)
+    training = "train", "--out", "mine", "--steps", str(2 * UPDATE), *TINY_FLAGS
+    casino(*training, "--evaluations", "1", "--curve-matches", "2")
+    assert (tmp_path / "mine" / "learning_curve.png").stat().st_size
+    assert list((tmp_path / "mine" / "tensorboard").iterdir())
+    printed = casino("eval", "greedy", "mine", "--matches", "20", "--out", "results", "--json")
+    (pair,) = json.loads(printed)["pairs"]
+    assert (pair["a"], pair["matches"]) == ("greedy", 20)
+    assert pair["margin"] > 0
+    assert "<svg" in (tmp_path / "results" / "report.html").read_text("utf-8")
+    shutil.rmtree(scratch / "lowest")  # this torch comes with 5 GB of CUDA's libraries
+
+
 @pytest.mark.parametrize(
     ("version", "pins"),
     [
-        ("3.11", {"pettingzoo": "1.24.3", "gymnasium": "1.1.0"}),
+        ("3.11", {name: lowest_versions()[name] for name in ("pettingzoo", "gymnasium")}),
         ("3.13", {"gymnasium": "1.4.0"}),  # constraints.txt holds it back for RLlib
     ],
     ids=["oldest", "newest"],
