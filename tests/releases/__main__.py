@@ -1,4 +1,4 @@
-"""`python -m tests.releases COMMIT` stores a release's samples and playthroughs."""
+"""`python -m tests.releases COMMIT` stores a release's samples, playthroughs and examples."""
 
 import io
 import json
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from tests.releases import FOLDER
 
 _ROOT = Path(__file__).parents[2]
+_PARTS = ("casino_env", "agents", "README.md", "docs", "examples", "experiments")
 
 
 def _git(*words):
@@ -26,18 +27,19 @@ def store(commit, scratch):
     if folder.exists():
         sys.exit(f"{folder} is stored already, and a release never changes")
     checkout, written = scratch / "checkout", scratch / "written"
-    archive = _git("archive", "--format=zip", commit, "casino_env", "agents")
+    archive = _git("archive", "--format=zip", commit, *_PARTS)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(checkout)
     sys.path[:0] = packages = [str(checkout), str(checkout / "agents")]
     os.environ["PYTHONPATH"] = os.pathsep.join([*packages, str(_ROOT)])  # for its workers
-    from tests.releases import playthroughs, samples
+    from tests.releases import manual, playthroughs, samples
 
     for package in ("casino_env", "casino_agents"):
         assert Path(sys.modules[package].__file__).is_relative_to(checkout)
     (written / "stored").mkdir(parents=True)
     with chdir(written / "stored"):
         facts = samples.write()
-    for name, content in (facts | {"playthroughs.json": playthroughs.play()}).items():
+    facts |= {"playthroughs.json": playthroughs.play(), "manual.json": manual.examples_in(checkout)}
+    for name, content in facts.items():
         (written / name).write_text(json.dumps(content, indent=1) + "\n")
     shutil.copytree(written, folder)
     print(f"stored {folder}")
