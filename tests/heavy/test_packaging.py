@@ -162,7 +162,7 @@ def test_the_lowest_versions_that_are_allowed_play_train_and_evaluate(wheel, scr
     (pair,) = json.loads(printed)["pairs"]
     assert (pair["a"], pair["matches"]) == ("greedy", 20)
     assert pair["margin"] > 0
-    assert "<svg" in (tmp_path / "results" / "report.html").read_text("utf-8")
+    assert "<svg" in (tmp_path / "results" / "ratings.svg").read_text("utf-8")
     shutil.rmtree(scratch / "lowest")  # this torch comes with 5 GB of CUDA's libraries
 
 
