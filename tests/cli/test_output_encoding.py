@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from casino_agents import evaluate
 from casino_agents.cli import COMMANDS, main
 
 
@@ -27,6 +28,13 @@ def test_tables_and_names_are_printed_whole(encoding, tmp_path, monkeypatch):
     status, _, errors = printed_by(["eval", "囲碁", "greedy"], encoding, monkeypatch)
     assert status == 2
     assert "囲碁" in errors.decode()
+
+
+def test_a_users_program_can_print_results_to_a_redirect_on_windows(monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    print(evaluate("greedy", "random", matches=4, episode="round"))
+    assert "±" in stream.buffer.getvalue().decode("cp1252")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -58,9 +58,13 @@ class Table:
         return Group(Text(printable(self.title), "bold"), table, *note)
 
     def text(self) -> str:
-        page = io.StringIO()
-        Console(file=page, width=_NO_FOLDING, color_system=None, force_jupyter=False).print(self)
-        return page.getvalue().rstrip()
+        """Return it as plain text, with ASCII rules unless standard output takes Unicode."""
+        console = Console(
+            width=_NO_FOLDING, color_system=None, force_terminal=False, force_jupyter=False
+        )
+        with console.capture() as page:
+            console.print(self)
+        return page.get().rstrip()
 
     def html(self) -> str:
         header, *rows = [["<br>".join(map(_escape, cell)) for cell in row] for row in self._lines()]

@@ -14,6 +14,7 @@ from scipy.optimize import linprog
 
 from casino_agents.solving.lines import MOVE
 from casino_agents.solving.tree import Level
+from casino_env import CasinoError
 from casino_env.lowlevel import Array
 
 _ENDS_AT_ONCE = 2000  # small games share a program, since each call has its overhead
@@ -120,5 +121,6 @@ def _saddle(
         bounds=[(0, None)] * sequences + [(None, None)] * values,
         method="highs",
     )
-    assert result.success, f"a finite game has a value, but HiGHS says: {result.message}"
+    if not result.success:
+        raise CasinoError(f"the solver found no equilibrium of this game: {result.message}")
     return result.x[:sequences], -result.ineqlin.marginals
