@@ -101,7 +101,7 @@ def test_a_wrong_team_is_refused_with_its_cause(name, cause):
 def test_a_team_needs_partnerships():
     for attempt in (
         lambda: evaluate("random+greedy", "greedy", players=4),
-        lambda: make_agent("random+greedy").choose(Game().view(Game().turn)),
+        lambda: make_agent("random+greedy").choose(Game(seed=0).view(Game(seed=0).turn)),
         lambda: tiny_run("a", partner="greedy"),
         lambda: tiny_run("a", opponent="random+greedy"),
     ):
