@@ -73,7 +73,7 @@ def signs_of(run):
 def test_a_run_goes_on_across_changed_code_only_on_request_and_records_it(file, old, new):
     stopped_run("run", 1, 2, **MINE)
     Path(file).write_text(Path(file).read_text().replace(old, new))
-    with refused(f"'mine.py:Mine' has changed (the code in {Path(file).name})"):
+    with refused(f"'mine.py:Mine' has changed (the code in {Path(file).name}"):
         tiny_run("run", resume=True, **MINE)
     assert main(["train", "--out", "run", "--resume", "--allow-changes"]) == 0
     run = tiny_run("run", resume=True, **MINE)
@@ -101,6 +101,17 @@ def test_after_an_error_in_that_code_resume_alone_is_enough_once():
     write_sign("3")
     with refused("has changed"):
         tiny_run("run", resume=True, **MINE)
+
+
+def test_a_fault_that_the_trainer_finds_in_that_code_is_such_an_error_too():
+    source = Path("mine.py").read_text()
+    Path("mine.py").write_text(source + "        return self.trainer.updates or None\n")
+    with refused("returns nothing"):
+        tiny_run("run", checkpoint_seconds=0, **MINE)
+    Path("mine.py").write_text(source)
+    with pytest.warns(CasinoWarning, match="after an error"):
+        run = tiny_run("run", resume=True, final_matches=2, **MINE)
+    assert run.results.changes == run.changes != ()
 
 
 def test_an_error_in_the_code_excuses_no_change_of_weights():
@@ -212,14 +223,16 @@ def test_a_run_of_an_earlier_release_adopts_the_present_code_and_says_so():
 
 
 SCRIPT = """
+import argparse
+
 from casino_agents import train
 from casino_agents.algorithms import PPO
 
-SIGN = {sign}
+args = argparse.Namespace(sign={sign}, progress={progress})
 
 
 def sign():
-    return SIGN
+    return args.sign
 
 
 class Mine(PPO):
@@ -228,7 +241,7 @@ class Mine(PPO):
         super().update()
 
 
-train(algorithm=Mine, out="run", resume=True, progress={progress}, **{settings})
+train(algorithm=Mine, out="run", resume=True, progress=args.progress, **{settings})
 """
 
 
@@ -241,4 +254,4 @@ def test_a_class_in_a_script_is_known_by_what_it_uses_and_not_by_the_rest():
 
     assert run(1, False).returncode == run(1, True).returncode == 0
     assert Run("run").changes == ()
-    assert "has changed (the code in your script)" in run(-1, True).stderr
+    assert "has changed (the values that its code uses)" in run(-1, True).stderr

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -172,7 +173,9 @@ def test_every_table_and_file_names_the_game_and_the_policy():
             assert "micro, 2 players" in caption
             assert DECLARED in caption
     for picture in results.figures().values():
-        assert "micro, 2 players" in picture
+        height = float(re.search(r'viewBox="0 0 \S+ (\S+)"', picture)[1])
+        place = re.search(r'([\d.]+)\)">The game is micro, 2 players', picture)  # its y
+        assert float(place[1]) < height
     files = [
         Path("study", name).read_text() for name in ("summary.csv", "seeds.csv", "cross_play.csv")
     ]

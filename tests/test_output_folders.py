@@ -113,7 +113,7 @@ def test_a_settings_file_in_a_folder_does_not_make_it_a_run(capsys):
     before = contents()
     for more in ([], ["--resume"]):
         assert main(["train", "--config", "d/settings.toml", "--out", "d", *more]) == 2
-        assert "'d' is no run folder" in capsys.readouterr().err
+        assert "not this command's own" in capsys.readouterr().err
     assert contents() == before
 
 

@@ -125,7 +125,7 @@ def test_kept_forfeits_do_not_pass_when_errors_must_stop(tmp_path):
     [
         (folder.LOG, '{"version": 99}', "version 99; upgrade"),
         (folder.LOG, "[]", "not a tournament's log"),
-        ("results.json", "mine", "no tournament folder"),
+        ("results.json", "mine", "not this command's own"),
     ],
 )
 def test_other_files_are_never_overwritten(tmp_path, name, content, message):

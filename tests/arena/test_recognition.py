@@ -1,8 +1,11 @@
 """A folder reuses an agent's matches only if it is the same agent, and never calls it to see."""
 
+import importlib
 import json
 import random
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -110,12 +113,13 @@ def test_a_change_in_a_module_that_an_agent_imports_is_noticed_and_can_be_allowe
     )
     play("bot.py:Bot")
     Path("place.py").write_text("PLACE = -1")
-    with refused("its agent 'a' has changed (the code in place.py)"):
+    with refused("its agent 'a' has changed (the code in place.py"):
         play("bot.py:Bot", 4)
     assert "place.py" in play("bot.py:Bot", 4, allow_changes=True).changes[0]
     assert "Combined across a change" in repr(later := play("bot.py:Bot", 4))
     assert later.pairs == evaluate({"a": "bot.py:Bot"}, "greedy", matches=4, episode="round").pairs
     assert json.loads(Path("out/results.json").read_text())["changes"] == list(later.changes)
+    assert "place.py" in Path("out/pairs.csv").read_text()
 
 
 @pytest.mark.parametrize("loading", ["MODEL = load()", "Bot.__init__ = load"])
@@ -133,7 +137,7 @@ def test_weights_that_a_users_agent_loads_are_noticed(loading, monkeypatch):
     assert_goes_on("bot.py:Bot", monkeypatch)
     torch.save(torch.nn.Linear(1, 1).state_dict(), "model.pt")
     Path("bot.py").write_text(Path("bot.py").read_text() + "# loaded anew, as by a new process\n")
-    with refused("its agent 'a' has changed (its attributes)"):
+    with refused("its agent 'a' has changed (its attributes"):
         play("bot.py:Bot")
 
 
@@ -153,6 +157,88 @@ def test_an_object_is_known_by_its_code_and_its_attributes(same, other, monkeypa
     assert play(same(), on_error="forfeit").pairs == first.pairs
     with refused("its agent 'a' has changed"):
         play(other(), on_error="forfeit")
+
+
+BOT = """
+import json, random
+from dataclasses import dataclass, field
+from operator import attrgetter
+from random import choice
+
+import table
+
+CONFIG, CACHE, KIND = json.load(open("config.json")), {}, attrgetter("kind")
+RULES = [lambda move: KIND(move) == "capture"]
+
+
+@dataclass
+class Bot:
+    seen: list = field(default_factory=list)
+    calls = 0
+
+    def reset(self, seed):
+        self._seed = seed
+
+    def choose(self, view):
+        Bot.calls += 1
+        CACHE[view.hand] = moves = view.legal_moves()
+        return choice([moves[CONFIG["place"] * table.SIGNS[0]]]) if RULES else None
+"""
+
+
+@pytest.mark.slow
+def test_values_that_are_loaded_at_import_count_and_a_cache_or_a_seed_does_not():
+    def in_a_new_process():
+        script = (
+            "from casino_agents import evaluate, make_agent\n"
+            "for _ in range(2):\n"
+            "    evaluate({'a': make_agent('bot.py:Bot')}, 'greedy', matches=2, out='out')\n"
+        )
+        return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+
+    Path("bot.py").write_text(BOT)
+    Path("table.py").write_text("import json\nSIGNS = json.load(open('signs.json'))\n")
+    files = {"config.json": ('{"place": 0}', '{"place": -1}'), "signs.json": ("[1]", "[0]")}
+    for name, (first, _) in files.items():
+        Path(name).write_text(first)
+    assert "Error" not in in_a_new_process() + in_a_new_process()
+    for name, (first, other) in files.items():
+        Path(name).write_text(other)
+        assert "the values that its code uses" in in_a_new_process()
+        Path(name).write_text(first)
+
+
+def test_code_that_was_edited_after_its_import_does_not_pass_for_the_new(monkeypatch):
+    source = "class Bot:\n    def choose(self, view):\n        return view.legal_moves()[{}]\n"
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.delitem(sys.modules, "edited", raising=False)
+    Path("edited.py").write_text(source.format(0))
+    module = importlib.import_module("edited")
+    Path("edited.py").write_text(source.format(-1))
+    play(module.Bot())
+    with refused("its code as Python had loaded it"):
+        play(importlib.reload(module).Bot())
+
+
+def test_an_agent_that_is_a_torch_module_is_known_by_all_of_it_and_may_have_a_version():
+    class Net(torch.nn.Module, Trailer):
+        version = "1"
+
+        def __init__(self, sign):
+            super().__init__()
+            self._sign, self.weight = sign, torch.nn.Parameter(torch.ones(1))
+            self.optimizer = torch.optim.SGD(self.parameters())
+
+    assert play(Net(1)).pairs == play(Net(1)).pairs
+    with refused("its agent 'a' has changed"):
+        play(Net(-1))
+
+
+def test_a_tournament_that_begins_again_drops_its_records():
+    play("random", 8, records=True)
+    Path("out", LOG).unlink()
+    play("heuristic", 2, records=True)
+    assert len(list(Path("out/records").iterdir())) == 2
 
 
 class Counting(Trailer):
@@ -185,7 +271,8 @@ def test_a_model_behind_a_function_reuses_matches_only_under_its_version():
 
 def test_a_policy_that_is_a_function_needs_a_version_too(monkeypatch):
     agent = PolicyAgent(lambda _, masks: masks.argmax(axis=1))
-    play(agent)
+    with pytest.warns(CasinoWarning, match="won't be able to reuse the matches of 'a'"):
+        play(agent)
     with refused("since it holds the function <lambda>"):
         play(agent)
     agent.version = "first legal"

@@ -128,7 +128,7 @@ def test_changed_settings_never_pass_for_finished(tmp_path):
 
 def test_findings_never_replace_a_users_own_file(tmp_path):
     (own := tmp_path / "summary.csv").write_text("mine")
-    with pytest.raises(CasinoError, match=r"no experiment folder, and holds 'summary\.csv'"):
+    with pytest.raises(CasinoError, match=r"holds 'summary\.csv', and is not this"):
         experiment(plan_file(tmp_path), out=tmp_path, progress=False)
     assert own.read_text() == "mine"
 

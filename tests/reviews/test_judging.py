@@ -179,3 +179,10 @@ def test_a_faulty_judge_is_named(values, cause):
     (judge := Noise()).values = values
     with pytest.raises(CasinoError, match=f"the judge 'Noise' failed: .*{cause}"):
         review(played_out(Game(seed=0, episode="round")), judge=judge)
+
+
+def test_no_part_of_a_loss_has_an_interval_beyond_that_of_the_whole():
+    side = review("heuristic", rules="tiny", rounds=40).sides["heuristic"]
+    parts = [*side.by_kind.values(), *side.by_deal.values()]
+    assert any(part.points == 0 < part.points_ci.high for part in parts)
+    assert max(part.points_ci.high for part in parts) <= side.loss.points_ci.high

@@ -141,7 +141,7 @@ def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):
         tiny_run(first.folder, seed=1)
     with pytest.raises(CasinoError, match="is of a run with seed 1, not 3"):
         tiny_run(first.folder, seed=3, resume=True)
-    with pytest.raises(CasinoError, match="is no run folder"):
+    with pytest.raises(CasinoError, match="not this command's own"):
         tiny_run("runs")
 
 

@@ -41,7 +41,7 @@ from casino_agents.common.storage import writing
 from casino_agents.common.versions import Pins, newest_pins
 from casino_agents.players.mixture import Mixture
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, write_atomically
+from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
 
 EXPLOIT_FILE = "exploit.json"
 """What a search for a best response adds to its tournament's folder."""
@@ -105,6 +105,14 @@ class Folder:
         with writing(self._log):
             if self._log.exists():
                 self._take_over(read_header(self._log))
+        if not self._finished:
+            output.remove(f"{RECORDS}/*")  # they are of matches that no longer count
+        for label, parts in header.agents.items():
+            if UNREADABLE in parts:
+                warn(
+                    f"{self._place} won't be able to reuse the matches of {label!r}, since it "
+                    f"holds {parts[UNREADABLE]}; {VERSION_ADVICE}"
+                )
         kept = (line.text for line in self._finished.values())
         write_atomically(self._log, b"\n".join([self.header.line(), *kept, b""]))
         self._pairings = {pairing for pairing, _ in self._finished}

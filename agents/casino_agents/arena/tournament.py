@@ -121,11 +121,15 @@ def play_tournament(
     storage: Storage,
     *,
     benchmark: dict[str, Any] | None = None,
+    changes: tuple[str, ...] = (),
     workers: int = 1,
     ray: str | None = None,
     progress: bool = False,
 ) -> Results:
-    """Play these pairings, and rate the agents with the `anchors` held at their ratings."""
+    """Play these pairings, and rate the agents with the `anchors` held at their ratings.
+
+    `changes` are those that the results must tell of, where no folder keeps its own.
+    """
     _check(storage)
     for entrant in entrants:
         require_can_play(entrant.agent, conditions.rules, conditions.players)
@@ -158,7 +162,7 @@ def play_tournament(
             benchmark,
             Lineup.of(agents_of(entrants), conditions.rules, conditions.players),
             header.agents,
-            folder.header.changes if folder else (),
+            folder.header.changes if folder else changes,
         )
         names = {one.label: one.name for one in entrants}
         results = Results(conditions, names, outcomes, anchors, provenance)

@@ -4,7 +4,10 @@ A fingerprint is a digest for each part of a thing, by the words that name that 
 Folders store the fingerprints of what made their results, and `changes_between` compares them.
 """
 
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from types import FunctionType
 from typing import TypeGuard
 
 from casino_agents.common.object_digests import ObjectReader
@@ -17,9 +20,13 @@ Fingerprint = dict[str, str]
 Fingerprints = dict[str, Fingerprint]
 """By the words that name each thing, such as "opponent 'runs/a'"."""
 
+# The names of parts are stored, so a change to one needs a migration.
 CODE = "the code in "
 """How the name of each part that is source code begins."""
-ATTRIBUTES = "its attributes"
+LOADED = "its code as Python had loaded it"
+"""This differs while the files are the same, if one was edited after it had been imported."""
+VALUES = "the values that its code uses"
+ATTRIBUTES = "its attributes, or the values that its code uses"
 UNREADABLE = "unreadable"
 """A part that says what the thing holds that can't be read, so that a change would not show."""
 
@@ -32,12 +39,11 @@ VERSION_ADVICE = (
 
 def fingerprint_of_code(reference: str) -> Fingerprint:
     """Return the fingerprint of the user's class that `module:Name` or `file.py:Name` names."""
-    reader = ObjectReader()
-    _read_reference(reader, reference)
-    parts = _code_read_by(reader)
-    if reader.script_digest:  # no file's digest covers the constants of a script's class
-        parts[f"{CODE}your script"] = reader.script_digest + reader.data_digest
-    return parts
+    reader, found = ObjectReader(), load_object(reference)
+    _read_place(reader, reference)
+    with suppress(Exception):  # its code may refer to anything, and its files are known already
+        reader.read_definition(found if isinstance(found, type | FunctionType) else type(found))
+    return _code_read_by(reader) | {VALUES: reader.data_digest}
 
 
 def fingerprint_of_object(thing: object, reference: str | None = None) -> Fingerprint:
@@ -53,19 +59,15 @@ def fingerprint_of_object(thing: object, reference: str | None = None) -> Finger
     except Exception as error:  # an object may hold anything
         reader.unreadable.append(f"something that can't be read ({one_line(error)})")
     if reference:
-        _read_reference(reader, reference, with_definition=False)
+        _read_place(reader, reference)
     parts = _code_read_by(reader) | {ATTRIBUTES: reader.data_digest}
-    if reader.script_digest:
-        parts[f"{CODE}your script"] = reader.script_digest
     return parts | ({UNREADABLE: reader.unreadable[0]} if reader.unreadable else {})
 
 
-def _read_reference(reader: ObjectReader, reference: str, with_definition: bool = True) -> None:
-    found, (place, _, name) = load_object(reference), reference.rpartition(":")
+def _read_place(reader: ObjectReader, reference: str) -> None:
+    place, _, name = reference.rpartition(":")
     if name.isidentifier() and not is_own(place):
         reader.read_module(load_module(place))
-    if with_definition:
-        reader.read_definition(found if isinstance(found, type) else type(found))
 
 
 def _code_read_by(reader: ObjectReader) -> Fingerprint:
@@ -76,6 +78,10 @@ def _code_read_by(reader: ObjectReader) -> Fingerprint:
         while name in parts:
             name += "'"
         parts[name] = code_digest(bytes_of(file))
+    if reader.script_digest:
+        parts[f"{CODE}your script"] = reader.script_digest
+    if reader.loaded_digest:
+        parts[LOADED] = f"{sys.implementation.cache_tag} {reader.loaded_digest}"
     return parts
 
 
@@ -95,7 +101,18 @@ def changed_parts(before: Fingerprint, now: Fingerprint) -> list[str]:
 
     old, new = contents(before), contents(now)
     differing = [name for key, name in (new | old).items() if (key in old) != (key in new)]
-    return [name for name in differing if name != UNREADABLE]
+    # Bytecode differs between Pythons, and says nothing new beside another change.
+    loaded = [name for name in differing if LOADED in name and _is_of_one_python(name, before, now)]
+    return [name for name in differing if name != UNREADABLE and LOADED not in name] or loaded
+
+
+def _is_of_one_python(name: str, *fingerprints: Fingerprint) -> bool:
+    return len({parts.get(name, "").partition(" ")[0] for parts in fingerprints}) == 1
+
+
+def is_code(part: str) -> bool:
+    """Return whether the part of this name is a user's code, or follows from that code alone."""
+    return CODE in part or LOADED in part or (VALUES in part and ATTRIBUTES not in part)
 
 
 def changes_between(before: Fingerprints, now: Fingerprints) -> list[str]:

@@ -1,44 +1,53 @@
 """Reading a user's object, class or function for all that decides what it does."""
 
-import dis
 import hashlib
 import inspect
 import logging
+import operator
 import random
 import re
 import sys
-import textwrap
 import threading
+from argparse import Namespace
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, partial
 from numbers import Number
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from casino_agents.common.code_objects import (
+    globals_used_by,
+    instructions_of,
+    names_changed_by,
+    names_used_by,
+    source_of,
+)
 from casino_agents.common.source_files import (
     code_digest,
     file_of,
+    files_imported_in,
     is_installed,
     is_own,
     module_of,
     source_files,
 )
+from casino_env import BatchEnv, Game, View
 
-_PLAIN = (str, bytes, Number, range, Enum, PurePath, re.Pattern, np.generic, np.dtype)
-# `reset(seed)` replaces a generator's state, and the others decide no move.
+_PLAIN = (
+    *(str, bytes, Number, range, slice, Enum, PurePath, re.Pattern, np.generic, np.dtype),
+    *(operator.attrgetter, operator.itemgetter),
+)
+_NAMESPACES = (Namespace, SimpleNamespace)
+# A match sets the state of generators and games anew, and the others decide no move.
 _WITHOUT_EFFECT = (
-    random.Random,
-    np.random.Generator,
-    np.random.RandomState,
-    logging.Logger,
-    type(threading.Lock()),
-    type(threading.RLock()),
+    *(random.Random, np.random.Generator, np.random.RandomState, Game, View, BatchEnv),
+    *(logging.Logger, type(threading.Lock()), type(threading.RLock())),
 )
 
 
@@ -55,20 +64,25 @@ class ObjectReader:
     def __init__(self) -> None:
         self.files: dict[Path, None] = {}
         self.unreadable: list[str] = []
-        self._data, self._script = hashlib.sha256(), b""
+        self._data, self._script, self._loaded = hashlib.sha256(), b"", b""
         self._seen: dict[int, object] = {}  # holding each object keeps its id from being reused
         self._definitions: set[object] = set()
         self._reads_data = True
 
     @property
     def data_digest(self) -> str:
-        """A digest of the attributes, arrays and weights that were read."""
+        """A digest of the attributes, variables, arrays and weights that were read."""
         return self._data.hexdigest()[:16]
 
     @property
     def script_digest(self) -> str | None:
-        """A digest of the code that was defined in a script or a notebook, if any was."""
-        return hashlib.sha256(self._script).hexdigest()[:16] if self._script else None
+        """A digest of the source that was defined in a script or a notebook, if any was."""
+        return _digest(self._script)
+
+    @property
+    def loaded_digest(self) -> str | None:
+        """A digest of the user's functions as they are in memory, which their files may not be."""
+        return _digest(self._loaded)
 
     def read_module(self, module: ModuleType | None) -> None:
         """Note a module's file, with those of the user's modules that it imports."""
@@ -87,25 +101,15 @@ class ObjectReader:
         elif torch and isinstance(value, torch.Tensor):
             self._note(f"{value.dtype} {tuple(value.shape)}")
             self._data.update(value.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
-        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        elif isinstance(value, np.ndarray) and value.dtype.hasobject:
+            self.read(value.tolist())
+        elif isinstance(value, np.ndarray):
             self._note(f"{value.dtype} {value.shape}")
             self._data.update(value.tobytes())
-        elif isinstance(value, Set):  # the order of a set differs from process to process
-            self._read_all(sorted(value, key=repr))
-        elif isinstance(value, tuple):
-            self._read_all(value)
-        elif not self._is_first_visit(value):
-            pass
-        elif isinstance(value, list | deque):
-            self._read_all(value)
-        elif isinstance(value, Mapping):
-            self._read_all(value.items())
-        elif torch and isinstance(value, torch.nn.Module):
-            self._read_network(value)
-        elif inspect.isroutine(_unwrapped(value)) or isinstance(value, type | ModuleType | partial):
-            self._read_held_code(value)
-        else:
-            self._read_instance(value)
+        elif hasattr(type(value), "choose"):  # after arrays, which have a method of that name
+            self._read_agent(value)
+        elif isinstance(value, tuple | frozenset) or self._is_first_visit(value):
+            self._read_contents(value)
 
     def _note(self, text: str) -> None:
         self._data.update(f"{len(text)} {text}".encode(errors="backslashreplace"))
@@ -121,26 +125,56 @@ class ObjectReader:
             self.read(value)
         self._note("]")
 
-    def _read_network(self, network: Any) -> None:
+    def _read_agent(self, agent: Any) -> None:
+        if not self._is_first_visit(agent):
+            return
+        kind, known = type(agent), len(self.unreadable)
+        if not is_own(kind.__module__):
+            self.read_module(module_of(kind))  # even if it is installed
+        self.read_definition(kind)
+        self._read_contents(agent, is_agent=True)
+        if hasattr(agent, "version"):
+            del self.unreadable[known:]
+            self.read(agent.version)
+            if agent.version is None:
+                self.unreadable.append(f"a {kind.__name__}")
+
+    def _read_contents(self, value: Any, is_agent: bool = False) -> None:
+        kind, torch = type(value), sys.modules.get("torch")
+        is_data = kind in _NAMESPACES or not (_is_of_a_library(kind) or callable(value))
+        if (items := _items_of(value)) is not None:
+            self._read_all(items)
+        elif torch and isinstance(value, torch.nn.Module):
+            self._read_network(value, bookkeeping=vars(torch.nn.Module()))
+        elif inspect.isroutine(_unwrapped(value)) or isinstance(value, type | ModuleType | partial):
+            self._read_held_code(value)
+        elif is_agent or is_data or is_own(kind.__module__):
+            self._note(kind.__name__)
+            self.read_definition(kind)
+            self._read_all(_attributes_of(value))
+        else:
+            self._read_opaque(kind, f"an object of the class {kind.__name__}")
+
+    def _read_network(self, network: Any, bookkeeping: Collection[str]) -> None:
         self._read_all(network.state_dict().items())
         for layer in network.modules():
             self._note(type(layer).__name__)
             self.read_definition(type(layer))
             if not _is_of_a_library(type(layer)):
-                self._read_all(item for item in vars(layer).items() if item[0][0] != "_")
+                self._read_all(one for one in _attributes_of(layer) if one[0] not in bookkeeping)
 
     def _read_held_code(self, held: Any) -> None:
         if isinstance(held, partial):
             self._read_all((held.func, held.args, held.keywords))
-        elif isinstance(held, MethodType) and id(held.__self__) in self._seen:
-            self._note(held.__name__)
         elif isinstance(held, MethodType):
-            self._read_opaque(type(held.__self__), f"the method {held.__name__}")
+            self._note(held.__name__)
+            if not (id(held.__self__) in self._seen or isinstance(held.__self__, _WITHOUT_EFFECT)):
+                self._read_opaque(type(held.__self__), f"the method {held.__name__}")
         elif isinstance(function := _unwrapped(held), FunctionType) and _is_users(function):
             self._read_opaque(function, f"the function {function.__name__}")
         else:
             self._note(held.__name__)
-            self._read_global(held)
+            self._read_referred(held)
 
     def _read_opaque(self, definition: Any, description: str) -> None:
         """Read only the code of something whose data may be a model, a key or a count of calls."""
@@ -149,60 +183,78 @@ class ObjectReader:
         self.read_definition(definition)
         self._reads_data = before
 
-    def _read_instance(self, instance: Any) -> None:
-        kind, is_agent = type(instance), hasattr(type(instance), "choose")
-        is_data = kind is SimpleNamespace or not (_is_of_a_library(kind) or callable(instance))
-        if not (is_agent or is_data or is_own(kind.__module__)):
-            self._read_opaque(kind, f"an object of the class {kind.__name__}")
-            return
-        self._note(kind.__name__)
-        known = len(self.unreadable)
-        self.read_definition(kind, even_if_installed=is_agent)
-        self._read_all(_attributes_of(instance))
-        if is_agent and hasattr(instance, "version"):
-            del self.unreadable[known:]
-            self.read(instance.version)
-            if instance.version is None:
-                self.unreadable.append(f"a {kind.__name__}")
+    def read_definition(self, definition: Any) -> None:
+        """Read the code of a user's class or function, and the values that this code uses.
 
-    def read_definition(self, definition: Any, even_if_installed: bool = False) -> None:
-        """Read the code of a class or a function, and the objects that this code refers to."""
-        if even_if_installed and not is_own(definition.__module__):
-            self.read_module(module_of(definition))
+        A number or a container that the code itself adds to, such as a cache, is left out.
+        """
         if not _is_users(definition) or definition in self._definitions:
             return
         self._definitions.add(definition)
-        self.read_module(module := module_of(definition))
-        # A script or a notebook is known definition by definition, as the rest of it may change.
-        is_in_a_file = module is not None and _has_file(module)
+        self.read_module(module_of(definition))
         if isinstance(definition, type):
-            for base in definition.__bases__:
-                self.read_definition(base)
-            referred = [item for item in vars(definition).items() if _is_a_member(item[0])]
+            self._read_class(definition)
         else:
-            referred = list(_globals_of(definition))
-            if not is_in_a_file:
-                self._script += _source_of(definition)
-            for cell in definition.__closure__ or ():
-                with suppress(ValueError):  # the variable has no value yet
-                    self._read_global(cell.cell_contents)
-        for _, value in referred:
-            if not (is_in_a_file and _is_literal(value)):  # the file's digest covers those
-                self._read_global(value)
+            self._read_function(definition)
 
-    def _read_global(self, value: Any) -> None:
-        """Read what code refers to by name, where a function is just more code."""
+    def _read_class(self, kind: type) -> None:
+        for base in kind.__bases__:
+            self.read_definition(base)
+        members = {name: value for name, value in vars(kind).items() if _is_a_member(name)}
+        methods = filter(inspect.isfunction, map(_unwrapped, members.values()))
+        changed = {name for method in methods for name in names_changed_by(method)}
+        for name, value in members.items():
+            if not (name in changed and _is_working(value)):
+                self._read_referred(value)
+
+    def _read_function(self, function: FunctionType) -> None:
+        self._loaded += ascii(instructions_of(function.__code__)).encode()
+        if (module := module_of(function)) is None or not _has_file(module):
+            # A script or a notebook is known function by function, as the rest of it may change.
+            source, folder = source_of(function), (file_of(module) or Path("notebook")).parent
+            self._script += code_digest(source).encode()
+            self.files |= dict.fromkeys(files_imported_in(source, folder))
+        used = globals_used_by(function) | (function.__kwdefaults__ or {})
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with suppress(ValueError):  # the variable has no value yet
+                used[name] = cell.cell_contents
+        changed = names_changed_by(function)
+        values = [used[name] for name in used if not (name in changed and _is_working(used[name]))]
+        attributes = [name for name in names_used_by(function) if name not in changed]
+        for value in *values, *(function.__defaults__ or ()):
+            self._read_referred(value, attributes)
+
+    def _read_referred(self, value: Any, attributes: Collection[str] = ()) -> None:
+        """Read what code refers to by name, where a function is just more code.
+
+        Of a module or a namespace, only those of the `attributes` are read that it has.
+        """
         if isinstance(value, property | cached_property):
             value = value.fget if isinstance(value, property) else value.func
-        if isinstance(value, ModuleType):
-            if not (is_installed(value) or is_own(value.__name__)):
-                self.read_module(value)
-        elif isinstance(value, type):
-            self.read_definition(value)
-        elif isinstance(function := _unwrapped(value), FunctionType):
-            self.read_definition(function)
-        elif self._reads_data and (isinstance(value, MethodType) or not _is_library_code(value)):
+        if isinstance(value, ModuleType) and (_is_library(value) or is_own(value.__name__)):
+            return
+        if isinstance(value, (ModuleType, *_NAMESPACES)):
+            self.read_module(value if isinstance(value, ModuleType) else None)
+            for name in [name for name in dict.fromkeys(attributes) if name in vars(value)]:
+                self._read_referred(vars(value)[name], [one for one in attributes if one != name])
+        elif isinstance(value, type) or inspect.isfunction(_unwrapped(value)):
+            self.read_definition(value if isinstance(value, type) else _unwrapped(value))
+        elif type(value) in (list, tuple, dict) and not _is_literal(value):
+            self._read_table(value)
+        elif self._reads_data and not (isinstance(value, PurePath) or _is_library_code(value)):
             self.read(value)
+
+    def _read_table(self, table: Any) -> None:
+        """Read a list or a dict that code refers to, which may be one of its own functions."""
+        if self._is_first_visit(table):
+            for item in _items_of(table) or ():
+                self._read_referred(item)
+
+
+def _digest(content: bytes) -> str | None:
+    return hashlib.sha256(content).hexdigest()[:16] if content else None
 
 
 def _has_file(module: ModuleType) -> bool:
@@ -210,10 +262,17 @@ def _has_file(module: ModuleType) -> bool:
     return file_of(module) is not None and not is_script
 
 
+def _is_standard(module_name: str) -> bool:
+    return module_name.partition(".")[0] in sys.stdlib_module_names - {"__main__"}
+
+
+def _is_library(module: ModuleType) -> bool:
+    return is_installed(module) or (file_of(module) is None and _is_standard(module.__name__))
+
+
 def _is_of_a_library(definition: Any) -> bool:
     name = getattr(definition, "__module__", None) or ""
-    is_standard = name.partition(".")[0] in sys.stdlib_module_names and name != "__main__"
-    return not is_own(name) and (is_standard or is_installed(module_of(definition)))
+    return not is_own(name) and (_is_standard(name) or is_installed(module_of(definition)))
 
 
 def _is_users(definition: Any) -> bool:
@@ -221,14 +280,14 @@ def _is_users(definition: Any) -> bool:
 
 
 def _is_library_code(value: object) -> bool:
-    """Return whether it is a compiled function, a descriptor or a type annotation."""
-    is_annotation = type(value).__module__ in ("typing", "types", "_abc")
+    """Return whether it is a compiled function, a descriptor, or some of Python's machinery."""
+    is_machinery = type(value).__module__ in ("typing", "types", "_abc", "dataclasses")
     is_compiled = inspect.isroutine(value) or isinstance(value, np.ufunc)
-    is_code = is_annotation or is_compiled or inspect.isdatadescriptor(value)
-    return is_code and not isinstance(value, SimpleNamespace)
+    is_code = is_machinery or is_compiled or inspect.isdatadescriptor(value)
+    return is_code and not isinstance(value, MethodType)
 
 
-def _unwrapped(value: Any) -> object:
+def _unwrapped(value: Any) -> Any:
     """Return the function under a decorator, such as `staticmethod`, `cache` or Numba's."""
     is_decorated = not isinstance(value, MethodType) and "__wrapped__" in dir(value)
     return inspect.unwrap(value) if is_decorated else value
@@ -238,16 +297,28 @@ def _is_a_member(name: str) -> bool:
     return not name.startswith("__") or name in ("__init__", "__post_init__", "__call__")
 
 
-def _is_literal(value: object) -> bool:
+def _items_of(value: object) -> Iterable[object] | None:
+    """Return a container's items in an order that every process agrees on, or else None."""
     if isinstance(value, Mapping):
-        value = list(value.items())
-    if isinstance(value, list | tuple | Set):
-        return all(map(_is_literal, value))
+        return value.items()
+    if isinstance(value, Set):
+        return sorted(value, key=repr)
+    return value if isinstance(value, list | tuple | deque) else None
+
+
+def _is_literal(value: object) -> bool:
+    if (items := _items_of(value)) is not None:
+        return all(map(_is_literal, items))
     return value is None or isinstance(value, _PLAIN)
 
 
+def _is_working(value: object) -> bool:
+    """Return whether code that adds to this value uses it as a counter, a log or a cache."""
+    return isinstance(value, Number) or _items_of(value) is not None
+
+
 def _attributes_of(instance: object) -> list[tuple[str, object]]:
-    """Return its attributes in order, less an agent's seed and this project's own caches."""
+    """Return its attributes in order, less an agent's seeds and this project's own caches."""
     kind, state = type(instance), object.__getstate__(instance)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     is_ours = any(is_own(base.__module__) for base in kind.__mro__)
@@ -255,38 +326,11 @@ def _attributes_of(instance: object) -> list[tuple[str, object]]:
         (name, value)
         for name, value in sorted({**(in_dict or {}), **(in_slots or {})}.items())
         if not isinstance(getattr(kind, name, None), cached_property)
-        and not (name == "seed" and hasattr(kind, "reset"))  # each match gives it another
+        and not (name.strip("_") == "seed" and hasattr(kind, "reset"))  # each match gives another
         and not (is_ours and name.startswith("_") and not _is_set_by_user(kind, name))
     ]
 
 
 def _is_set_by_user(kind: type, attribute: str) -> bool:
     methods = (one for base in kind.__mro__ if _is_users(base) for one in vars(base).values())
-    return any(attribute in one.__code__.co_names for one in methods if inspect.isfunction(one))
-
-
-def _globals_of(function: FunctionType) -> Iterator[tuple[str, object]]:
-    """Yield the global variables that a function uses, and its default arguments."""
-    for name in dict.fromkeys(_names_in(function.__code__)):
-        if name in function.__globals__ and not name.startswith("__"):
-            yield name, function.__globals__[name]
-    yield from (("a default", value) for value in function.__defaults__ or ())
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from (one.argval for one in dis.get_instructions(code) if one.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-
-
-def _source_of(function: FunctionType) -> bytes:
-    try:
-        return code_digest(textwrap.dedent(inspect.getsource(function)).encode()).encode()
-    except OSError:  # it was typed at a prompt, which keeps no text
-        return _bytecode(function.__code__)
-
-
-def _bytecode(code: CodeType) -> bytes:
-    constants = [_bytecode(one) if isinstance(one, CodeType) else one for one in code.co_consts]
-    return ascii((code.co_code, code.co_names, constants)).encode()
+    return any(attribute in names_used_by(one) for one in methods if inspect.isfunction(one))

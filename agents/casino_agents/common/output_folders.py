@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,11 +41,12 @@ def has_mark(mark: str = SIGNATURE) -> ContentTest:
 
 def has_no_comments_but(start: str) -> ContentTest:
     """Return a test for a record that nobody has annotated: its comments all begin so."""
-    return lambda content: (
-        0
-        < content.count(b"#")
-        == sum(line.count(b"#") for line in content.splitlines() if line.startswith(start.encode()))
-    )
+
+    def test(content: bytes) -> bool:
+        comments = [line for line in content.splitlines() if b"#" in line]
+        return bool(comments) and all(line.startswith(start.encode()) for line in comments)
+
+    return test
 
 
 def passes(file: Path, test: ContentTest) -> bool:
@@ -95,22 +96,19 @@ class OutputFolder:
             self._is_empty or any(map(self.wrote, self._digests)) or self._kind.is_one(self.path)
         ):
             raise CasinoError(
-                f"{str(self.path)!r} is no {self._kind.name} folder, and holds "
-                f"{_first_entry(self.path)!r}; choose a new or empty folder"
+                f"{str(self.path)!r} holds {_first_entry(self.path)!r}, and is not this "
+                "command's own folder; choose a new or empty folder"
             )
 
     def _require_kept(self, inputs: Iterable[Path]) -> None:
+        root = self.path.resolve()
         for file in inputs:
-            with suppress(ValueError):  # it lies elsewhere
-                name = file.resolve().relative_to(self.path.resolve()).as_posix()
-                if self.wrote(name):
-                    break
-        else:
-            return
-        raise CasinoError(
-            f"the input {str(file)!r} is a file that this command would replace or delete in "
-            f"{str(self.path)!r}; choose another folder"
-        )
+            whole = Path(os.path.realpath(file))
+            if whole.is_relative_to(root) and self.wrote(whole.relative_to(root).as_posix()):
+                raise CasinoError(
+                    f"the input {str(file)!r} is a file that this command would replace or delete "
+                    f"in {str(self.path)!r}; choose another folder"
+                )
 
     def wrote(self, name: str) -> bool:
         """Return whether the file of this name is there, just as the command wrote it."""
@@ -129,8 +127,9 @@ class OutputFolder:
         """
         file = self.path / name
         data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        is_cut_copy = passes(file, data.startswith)  # nothing is lost, even if it is not ours
-        if os.path.lexists(file) and not (is_cut_copy or self.wrote(name)):
+        # A full disk may have cut short a file that was not written durably.
+        is_the_same = passes(file, data.__eq__ if durable else data.startswith)
+        if os.path.lexists(file) and not (is_the_same or self.wrote(name)):
             warn(
                 f"{str(file)!r} was not written by this command, or has been edited, so it is "
                 "left as it is; move it away to get a new one"

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
@@ -47,24 +47,34 @@ def source_files(module: ModuleType) -> list[Path]:
         return []
     name = f"{module.__name__}.__init__" if file.stem == "__init__" else module.__name__
     root = file.parents[min(name.count("."), len(file.parents) - 1)]
+    return _followed([file], root, name.partition(".")[0])
+
+
+def files_imported_in(source: bytes, folder: Path) -> list[Path]:
+    """Return the files of the user's modules that some source in `folder` imports, however deep."""
+    return _followed(_files_imported_by(source, folder, folder, ""), folder, "")
+
+
+def _followed(files: Iterable[Path], root: Path, own_package: str) -> list[Path]:
     seen, ordered = set[Path](), list[Path]()
 
     def visit(file: Path) -> None:
-        seen.add(file)
-        for imported in _files_imported_by(file, root, name.partition(".")[0]):
-            if imported not in seen:
+        if file not in seen:
+            seen.add(file)
+            for imported in _files_imported_by(bytes_of(file), file.parent, root, own_package):
                 visit(imported)
-        ordered.append(file)
+            ordered.append(file)
 
-    visit(file)
+    for file in files:
+        visit(file)
     return ordered
 
 
-def _files_imported_by(file: Path, root: Path, own_package: str) -> Iterator[Path]:
-    for level, name in _imports_in(bytes_of(file)):
+def _files_imported_by(source: bytes, here: Path, root: Path, own_package: str) -> Iterator[Path]:
+    for level, name in _imports_in(source):
         top = name.partition(".")[0]
         if level:
-            yield from _files_along(file.parents[min(level, len(file.parents)) - 1], name)
+            yield from _files_along([here, *here.parents][:level][-1], name)
         elif not is_own(top):
             for folder in root, *_home_of(top), Path.cwd():
                 if _is_in_a_library(folder) and top != own_package:

@@ -42,13 +42,13 @@ def newest_pins() -> tuple[str, ...]:
 
 
 def warn_of_first_defaults(pins: Pins) -> None:
-    """Say so if a run or an experiment goes on under the defaults of an earlier release."""
+    """Say so if work goes on under the defaults of an earlier release."""
     from casino_env.lowlevel import warn
 
     if pins.has_first_defaults:
         warn(
-            "these settings keep the defaults of the release that stored them: unless they say "
-            "otherwise, the network and any run that they name play their likeliest action"
+            "this folder or settings file keeps the defaults of the release that stored it: unless "
+            "told otherwise, a network plays its likeliest action, and the game is classic for two"
         )
 
 

@@ -21,7 +21,6 @@ from casino_agents.common.output_folders import (
 )
 from casino_agents.common.rule_settings import RuleSettings
 from casino_agents.common.settings import Layer, types_of
-from casino_agents.common.settings_files import SETTINGS_FILE
 from casino_agents.common.table import printable
 from casino_agents.common.versions import Pins, newest_pins
 from casino_agents.experiments.exploit_results import Exploit, SearchExploit
@@ -146,8 +145,8 @@ def _method_for(
         return "train"
     if folder and os.path.exists(folder / LOG):  # noqa: PTH110
         return "search"
-    holds_a_run = folder and os.path.exists(folder / SETTINGS_FILE)  # noqa: PTH110
-    if holds_a_run or pins.has_first_defaults or (request.resume and folder is None):
+    # A run that is resumed from `out` has given its training flags above.
+    if pins.has_first_defaults or (request.resume and folder is None):
         return "train"
     return "search" if "search_worlds" in given or request.episode == "match" else None
 

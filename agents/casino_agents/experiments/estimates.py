@@ -95,19 +95,27 @@ class Measurements:
         runs = (run for own in self.runs.values() for run in own)
         return list(dict.fromkeys(change for run in runs for change in run.changes))
 
+    @property
+    def _changes_column(self) -> dict[str, str]:
+        return {"changes": "; ".join(self.changes)}
+
     def about(self, condition: str, yardstick: str) -> dict[str, Any]:
         """Return the columns that name the game and the policies of a condition's figures."""
         settings, lineup = self.settings(condition), self.lineup(condition, yardstick).of_one()
         columns = _game_columns(settings) | {"policy": settings.evaluated_policy}
         if has_two_policies(settings):
             columns["exploitability_policy"] = settings.exploited_policy
-        return columns | {f"against_{key}": value for key, value in lineup.items()}
+        return (
+            columns
+            | {f"against_{key}": value for key, value in lineup.items()}
+            | self._changes_column
+        )
 
     def about_pairing(self, a: str, b: str) -> dict[str, Any]:
         """Return the columns that name the game and the policies of two conditions that met."""
         policies = {"a_policy": self.settings(a), "b_policy": self.settings(b)}
         named = {key: settings.evaluated_policy for key, settings in policies.items()}
-        return _game_columns(self.settings(a)) | named
+        return _game_columns(self.settings(a)) | named | self._changes_column
 
     def lineup(self, condition: str, yardstick: str) -> Lineup:
         """Return what there is to say of a yardstick's network, in a condition's game."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from casino_agents.common.fingerprints import ATTRIBUTES, Fingerprints
+from casino_agents.common.fingerprints import LOADED, VALUES, Fingerprints
 from casino_agents.parallel.base import Resources
 from casino_agents.training import folders
 from casino_agents.training.dependencies import fingerprints_of, has_results
@@ -17,9 +17,9 @@ from casino_env import CasinoError
 
 
 def sources_in(fingerprints: Fingerprints) -> frozenset[str]:
-    """Return the digests but for those of attributes, which may differ between processes."""
+    """Return the digests of what lies on disk, which are the same in every process."""
     parts = (part for own in fingerprints.values() for part in own.items())
-    return frozenset(digest for name, digest in parts if ATTRIBUTES not in name)
+    return frozenset(digest for name, digest in parts if VALUES not in name and LOADED not in name)
 
 
 class TrainingJob(NamedTuple):

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from casino_agents.common.versions import UNPINNED, Pins
+from casino_agents.common.versions import UNPINNED, Pins, warn_of_first_defaults
 from casino_agents.players.adapters import PolicyAgent
 from casino_agents.players.composite import leaves_of
 from casino_agents.players.contracts import Agent, Player
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.pretrained import PretrainedAgent
 from casino_env import CasinoError, Game, Rules, View
-from casino_env.lowlevel import as_rules, int_if_whole, read_rules, warn
+from casino_env.lowlevel import as_rules, int_if_whole, read_rules
 
 GivenRules = Rules | str | Mapping[str, Any] | None
 """Whole rules, or a preset's name; or else options to lay over what the runs learned, or None."""
@@ -50,13 +50,9 @@ def game_for(
         CasinoError: If the runs disagree about something that is not given.
     """
     learned = {game: label for label in reversed(list(agents)) for game in _games_of(agents[label])}
-    is_whole = not (rules is None or isinstance(rules, Mapping))
     if pins.has_first_defaults:
-        if learned.keys() - {USUAL_GAME} and not (is_whole and players):
-            warn(
-                "this folder keeps the defaults of the release that began it, so whatever of the "
-                f"game is not given is that of {USUAL_GAME}, and not what the runs learned"
-            )
+        if learned:
+            warn_of_first_defaults(pins)
         learned = {}
     if isinstance(rules, Mapping) or rules is None:
         preset, options = _agreed(learned, "rules").as_preset()

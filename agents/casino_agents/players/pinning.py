@@ -2,13 +2,12 @@
 
 import copy
 
-from casino_agents.common.versions import Pins
+from casino_agents.common.versions import Pins, warn_of_first_defaults
 from casino_agents.players.composite import Composite
 from casino_agents.players.contracts import Agent
 from casino_agents.players.naming import pinned
 from casino_agents.players.neural import NetworkAgent, agent_for
 from casino_agents.players.registry import make_agent
-from casino_env.lowlevel import warn
 
 
 def make_pinned(name: str, pins: Pins) -> Agent:
@@ -21,10 +20,7 @@ def with_pinned_policy(agent: Agent, pins: Pins) -> Agent:
     if not pins.has_first_defaults:
         return agent
     if isinstance(agent, NetworkAgent) and agent.has_default_policy:
-        warn(
-            "this folder keeps the defaults of the release that began it, so a run that is named "
-            "with no policy plays its likeliest action here"
-        )
+        warn_of_first_defaults(pins)
         return agent_for(agent.network, "likeliest")
     if isinstance(agent, Composite):
         members = tuple(with_pinned_policy(member, pins) for member in agent.members)

@@ -44,6 +44,8 @@ class Notes(NamedTuple):
     lineup: Lineup
     replies: dict[str, Replies]
     """For each agent that is, or has in it, a `TextAgent`."""
+    changes: tuple[str, ...] = ()
+    """The changes of agents across which a tournament has combined the games."""
 
 
 def is_recorded(subject: object) -> bool:
@@ -89,7 +91,9 @@ def noted_of(games: Sequence[NamedGame]) -> Notes:
             parts = [stored.get(key, {}) for key in (*Lineup._fields, "replies")]
             policies, others, replies = ({k: one[k] for k in one if k in sides} for one in parts)
             counts = {label: Replies(**replies[label]) for label in replies}
-            notes = Notes(notes.lineup.joined(Lineup(policies, others)), notes.replies | counts)
+            lineup = notes.lineup.joined(Lineup(policies, others))
+            changes = *notes.changes, *map(str, stored.get("changes", ()))
+            notes = Notes(lineup, notes.replies | counts, changes)
     return notes
 
 

@@ -66,11 +66,17 @@ class Ledger:
                     len(own),
                     sum(move.kind is None for move, _ in own),
                     sum(move.off_path for move, _ in own),
-                    self._loss(side, own),
-                    {deal: self._loss(side, _having(own, "deal", deal)) for deal in deals},
-                    {kind: self._loss(side, _having(own, "kind", kind)) for kind in KINDS},
+                    whole := self._loss(side, own),
+                    {one: self._part(whole, side, _having(own, "deal", one)) for one in deals},
+                    {one: self._part(whole, side, _having(own, "kind", one)) for one in KINDS},
                 )
         return sides
+
+    def _part(self, whole: Loss, side: str, judged: Iterable[Judged]) -> Loss:
+        """Return a part of a side's loss. Its interval ends no higher than that of the whole."""
+        points, (low, high) = self._loss(side, judged)
+        most = max(whole.points_ci.high, points)
+        return Loss(points, Interval(max(low, min(points, -most)), min(high, most)))
 
     def _loss(self, side: str, judged: Iterable[Judged]) -> Loss:
         rounds = self._rounds[side]

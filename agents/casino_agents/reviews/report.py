@@ -9,6 +9,7 @@ from rich.console import Group
 from rich.text import Text
 
 from casino_agents.arena.reports.tables import replies_table, with_reach
+from casino_agents.common.fingerprints import note_on
 from casino_agents.common.table import Row, Table, Tabular, printable, to_csv, with_split_intervals
 from casino_agents.reviews.games import NamedGame, Notes
 from casino_agents.reviews.losses import Ledger, Loss
@@ -28,7 +29,7 @@ class Review(Tabular):
         worst: int,
         notes: Notes,
     ) -> None:
-        self._lineup, self.replies = notes
+        self._lineup, self.replies, self.changes = notes
         self.policies, self.other_games = self._lineup
         self.settings = dict(settings)
         """All that decides the figures, beside the games or the agents."""
@@ -56,6 +57,7 @@ class Review(Tabular):
             **self.settings,
             **self._lineup._asdict(),
             "replies": {agent: counts._asdict() for agent, counts in self.replies.items()},
+            "changes": self.changes,
             "games": len(self.games),
             "intervals_cover_the_cards": self._ledger.covers_the_cards,
             "sides": sides,
@@ -87,7 +89,7 @@ class Review(Tabular):
             self._worst_moves(),
         ]
         game = f"The game is {self.settings['rules']}, {self.settings['players']} players."
-        note = self._lineup.note()
+        note = f"{self._lineup.note()} {note_on(self.changes)}".strip()
         others = [table.with_note(game, note) for table in tables if table.rows]
         return [self._totals().with_note(note), *others]
 

@@ -15,6 +15,7 @@ from casino_agents.common.fingerprints import (
     changed_parts,
     changes_between,
     fingerprint_of_code,
+    is_code,
     is_fingerprints,
     require_allowed,
 )
@@ -43,7 +44,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 START, YARDSTICK = "the start", "the yardstick"
 # These modules raise errors about what an algorithm has done, after its own code has returned.
-_JUDGES_OF_CODE = ("guards.py", "state.py", "trainer.py")
+_JUDGES_OF_CODE = ("guards.py", "outside_state.py", "state.py", "trainer.py")
 
 
 def fingerprints_of(settings: TrainSettings) -> Fingerprints:
@@ -149,8 +150,8 @@ def _only_code_differs(before: Fingerprints, now: Fingerprints) -> bool:
     """Return whether each thing is the same, or differs in its code and what that code sets."""
     for thing in now.keys() & before.keys():
         parts = changed_parts(before[thing], now[thing])
-        others = [part for part in parts if CODE not in part and ATTRIBUTES not in part]
-        if others or (parts and not any(CODE in part for part in parts)):
+        others = [part for part in parts if not is_code(part) and ATTRIBUTES not in part]
+        if others or (parts and not any(map(is_code, parts))):
             return False
     return True
 

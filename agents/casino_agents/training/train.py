@@ -82,7 +82,8 @@ def _closing_table(folder: Path, settings: TrainSettings, progress: bool) -> Res
     entrants = enter([learner, {name: name for name in settings.against}], pins=settings.pins)
     game = settings.game_rules(), settings.players
     conditions = Conditions(*game, "match", seed=0, matches=settings.final_matches)
-    return round_robin(conditions, entrants, settings.pins, progress=progress)
+    changes = Run(folder).changes
+    return round_robin(conditions, entrants, settings.pins, changes=changes, progress=progress)
 
 
 def _join_torchrun(workers: int) -> Launch | None:

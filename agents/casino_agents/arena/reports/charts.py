@@ -142,7 +142,7 @@ def _svg(draw: Callable[[Axes], None], results: Standings, width: float, height:
         axes.annotate(
             words,
             xy=(0, 0),
-            xycoords=(axes, axes.xaxis),  # beneath the labels of that axis, however tall they are
+            xycoords=(axes, lambda renderer: axes.xaxis.get_tightbbox(renderer) or axes.bbox),
             xytext=(0, -10),
             textcoords="offset points",
             va="top",

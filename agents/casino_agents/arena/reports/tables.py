@@ -137,5 +137,5 @@ def pairs_csv(results: Standings) -> str:
         for side, label in ("a", pair.a), ("b", pair.b):
             row[f"{side}_policy"] = results.policies.get(label)
             row[f"{side}_other_game"] = results.other_games.get(label)
-        rows.append(row)
+        rows.append(row | {"changes": "; ".join(results.changes)})
     return to_csv(rows)
