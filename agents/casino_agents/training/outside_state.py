@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from casino_agents.common.source_files import OWN_PACKAGES
+from casino_agents.common.source_files import OWN_PACKAGES, is_installed
 from casino_agents.learning.contract import Algorithm
 from casino_env import CasinoError
 
@@ -46,7 +46,10 @@ def refusing_outside_state(algorithm: Algorithm) -> Iterator[None]:
 
 
 def _outside_state(algorithm: Algorithm) -> dict[str, object]:
-    kinds = [type(algorithm), algorithm.Settings, *map(type, algorithm.network.modules())]
+    layers = dict.fromkeys(map(type, algorithm.network.modules()))
+    # A library's layers may keep caches in their classes, which the user can't move.
+    own_layers = [kind for kind in layers if not is_installed(sys.modules.get(kind.__module__))]
+    kinds = [type(algorithm), algorithm.Settings, *own_layers]
     state = {}
     for owner in dict.fromkeys(base for kind in kinds for base in kind.__mro__):
         if owner.__module__.partition(".")[0] in _LIBRARIES:
