@@ -422,15 +422,18 @@ def test_a_best_response_can_use_any_algorithm(tmp_path):
     ("algorithm", "policy", "temperature"),
     [("ppo", "draw", 1), ("mmd", "draw", 1), ("dmc", "greedy", 0), ("nfsp", "draw", 1)],
 )
-def test_a_name_plays_the_likeliest_action_or_as_declared(algorithm, policy, temperature, tmp_path):
+def test_a_name_plays_as_declared_or_the_likeliest_action(algorithm, policy, temperature, tmp_path):
     tiny_run(tmp_path, 0, algorithm=algorithm)
     with safe_open(tmp_path / "weights.safetensors", "np") as file:
         assert file.metadata()["policy"] == f'"{policy}"'
-    assert make_agent(tmp_path).temperature == 0
+    assert make_agent(f"{tmp_path}:policy=likeliest").temperature == 0
+    assert make_agent(tmp_path).temperature == temperature
     assert make_agent(f"{tmp_path}:policy=declared").temperature == temperature
 
 
-@pytest.mark.parametrize(("policy", "option"), [("likeliest", ""), ("declared", ":temperature=1")])
+@pytest.mark.parametrize(
+    ("policy", "option"), [("likeliest", ":temperature=0"), ("declared", ":temperature=1")]
+)
 def test_the_curve_and_the_cross_table_are_of_the_evaluated_policy(policy, option, tmp_path):
     run = tiny_run(
         tmp_path, 0, evaluated_policy=policy, evaluations=1, curve_matches=8, final_matches=8

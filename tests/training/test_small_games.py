@@ -40,7 +40,7 @@ def test_the_curve_has_the_exploitability_of_the_declared_policy(settings, tmp_p
     own = f",network={HISTORY_NETWORK}" if "network" in settings else ""
     declared = exactly(f"{tmp_path}:policy=declared{own}")
     assert curve[4 * UPDATE] == pytest.approx(declared, abs=1e-6)
-    is_likeliest = curve[4 * UPDATE] == pytest.approx(exactly(run.agent_name))
+    is_likeliest = curve[4 * UPDATE] == pytest.approx(exactly(f"{tmp_path}:policy=likeliest{own}"))
     assert is_likeliest == (settings.get("algorithm") == "dmc")
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     logged = {event.step: event.value for event in events.Scalars("exact/exploitability")}
@@ -144,7 +144,7 @@ class ThreeArguments(torch.nn.Module):
 
 def test_a_third_argument_gets_the_history_in_play_in_the_arena_and_in_a_replay(tmp_path):
     run = tiny_run(tmp_path, 0, network=f"{__name__}:ThreeArguments", picks=False)
-    agent, game = run.agent(), Game(seed=0, episode="round")
+    agent, game = run.agent(policy="likeliest"), Game(seed=0, episode="round")
     while not game.over:
         seen = encode(view := game.view(game.turn), history=True)
         arrays = [array[np.newaxis] for array in seen.values()]

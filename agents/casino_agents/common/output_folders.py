@@ -128,8 +128,10 @@ class OutputFolder:
         file = self.path / name
         data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         # A full disk may have cut short a file that was not written durably.
-        is_the_same = passes(file, data.__eq__ if durable else data.startswith)
-        if os.path.lexists(file) and not (is_the_same or self.wrote(name)):
+        loses_nothing = passes(
+            file, (lambda old: old in (b"", data)) if durable else data.startswith
+        )
+        if os.path.lexists(file) and not (loses_nothing or self.wrote(name)):
             warn(
                 f"{str(file)!r} was not written by this command, or has been edited, so it is "
                 "left as it is; move it away to get a new one"
