@@ -60,7 +60,7 @@ def test_a_second_tournament_is_refused_while_the_first_plays(writer):
 @pytest.mark.slow
 def test_a_second_experiment_is_refused_until_the_first_has_written_its_findings(monkeypatch):
     errors = []
-    monkeypatch.setattr(grid.Findings, "write", lambda _: errors.append(error_of("experiment")))
+    monkeypatch.setattr(grid.Findings, "write", lambda *_: errors.append(error_of("experiment")))
     WRITERS["experiment"]()
     assert_refused(*errors)
 

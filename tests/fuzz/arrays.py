@@ -35,7 +35,7 @@ def _real_observations():
         batch = BatchEnv(8, seed=0, rules=rules, players=players)
         step = batch.reset()
         for _ in range(70):
-            found += zip(step.observation, step.action_mask, strict=True)
+            found += [(rules, *row) for row in zip(step.observation, step.action_mask, strict=True)]
             step = batch.step(random_actions(step.action_mask, generator))
     return found
 
@@ -43,7 +43,8 @@ def _real_observations():
 def observation(data):
     """A real observation and mask, with some changes unless there are only two bytes."""
     dice = random.Random(data)
-    seen, mask = (array.copy() for array in dice.choice(_real_observations()))
+    rules, seen, mask = dice.choice(_real_observations())
+    seen, mask = seen.copy(), mask.copy()
     for _ in range(dice.choice([1, 1, 2, 3, 30]) * (len(data) != 2)):
         field, other = dice.choice(_COLUMNS), dice.choice(_COLUMNS)
         match dice.randrange(6):
@@ -63,7 +64,9 @@ def observation(data):
     for ask in (_agent("pretrained"), _agent("pretrained").outputs):
         with suppress(CasinoError):
             ask(seen, mask)
-    AgentPolicy(_PlaysOn())(seen, mask)
+    with suppress(CasinoError):  # it must guess the sizes, which not every table's preset has
+        AgentPolicy(_PlaysOn())(seen, mask)
+    AgentPolicy(_PlaysOn(), rules)(seen, mask)
 
 
 class _PlaysOn:

@@ -18,8 +18,9 @@ from safetensors.numpy import load_file
 from casino_agents import Run, make_agent
 from casino_agents.arena.conditions import Conditions
 from casino_agents.arena.entrants import enter
-from casino_agents.arena.folder import Folder, pins_in
-from casino_agents.arena.log import LOG
+from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
+from casino_agents.arena.log import LOG, header_of
+from casino_agents.common.output_folders import output_folder
 from casino_agents.common.versions import FIRST_PINS
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
@@ -159,7 +160,10 @@ _CONDITIONS = Conditions(Rules(), 2, "round", 0, 2)
 def _log(data):
     folder = _file(f"tournament/{LOG}", data).parent
     pins = pins_in(folder)
-    Folder(folder, _CONDITIONS, enter(["greedy", "random"], pins=pins), pins, records=False)
+    entrants = enter(["greedy", "random"], pins=pins)
+    header = header_of(_CONDITIONS, False, pins, {one.label: one.fingerprint() for one in entrants})
+    with output_folder(folder, TOURNAMENT_FOLDER) as output:
+        Folder(output, header, _CONDITIONS, entrants, Storage(folder))
 
 
 def _log_examples():
@@ -207,7 +211,7 @@ TARGETS = {
         ),
     ),
     "reply": Target(
-        _reply, _spelt("<think></think>Answer: 1", "I play 4h builds 9 on 5♣ and 10D.")
+        _reply, _spelt("<think></think>Answer: 1", "4h builds 9 on 5♣ and 10D.", r"So \boxed{1}")
     ),
     "settings": Target(
         _settings,
