@@ -9,7 +9,7 @@ from scipy import stats
 
 from casino_agents import Run, experiment
 from casino_agents.cli import main
-from casino_agents.common.versions import Pins
+from casino_agents.common.versions import Pins, newest_pins
 from casino_agents.experiments.chart import draw_curves
 from casino_agents.experiments.cross_play import CrossPlayResult
 from casino_agents.experiments.estimates import over_seeds
@@ -51,6 +51,13 @@ def test_the_examples_and_a_version_1_file_compare_something(path):
     plan = read_plan(path)
     assert len(set(plan.conditions.values())) > 1
     assert len(plan.seeds) >= 3
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda p: p.name)
+def test_the_examples_take_the_defaults_of_a_new_run(path, tmp_path):
+    for job in read_plan(path).jobs(tmp_path):
+        assert job.settings.evaluated_policy == "declared"
+        assert job.settings.pins == Pins(newest_pins())
 
 
 @pytest.mark.parametrize(
