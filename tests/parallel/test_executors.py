@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from casino_agents.parallel.executors import open_executor
-from casino_env.errors import CasinoError
+from casino_env.errors import CasinoError, warn
 
 
 def test_one_worker_works_here_and_only_when_asked():
@@ -25,6 +25,14 @@ def test_workers_have_one_thread_and_their_death_is_one_line():
 
     with pytest.raises(CasinoError, match="a worker process died"):
         work()
+
+
+def test_each_worker_gives_a_warning_once_and_in_one_line(capfd):
+    with open_executor(2) as executor:
+        list(executor.map(warn, ["mind the gap"] * 6))
+    lines = capfd.readouterr().err.splitlines()
+    assert set(lines) == {"casino: warning: mind the gap"}
+    assert len(lines) <= 2
 
 
 class Meeting(NamedTuple):

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from casino_agents.common.versions import package_version
+from casino_agents.common.warning_lines import show_warnings_in_one_line
 
 
 class _Entry(NamedTuple):
@@ -100,16 +101,8 @@ def _run(name: str, words: list[str]) -> int:
 
 @contextmanager
 def _warnings_in_one_line() -> Iterator[None]:
-    def show(message: object, category: type[Warning], *where: Any, **more: Any) -> None:
-        from casino_env.lowlevel import CasinoWarning
-
-        if issubclass(category, CasinoWarning):
-            print(f"casino: warning: {message}", file=sys.stderr)
-        else:
-            usual(message, category, *where, **more)
-
-    usual: Any = warnings.showwarning
-    warnings.showwarning = show
+    usual = warnings.showwarning
+    show_warnings_in_one_line()
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 from casino_agents.common.signals import sigterm_as_interrupt
+from casino_agents.common.warning_lines import show_warnings_in_one_line
 from casino_agents.parallel.base import (
     DIED,
     ONE_THREAD,
@@ -117,6 +118,7 @@ def _prepare_worker(interrupts: Semaphore) -> None:
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     os.dup2(2, 1)  # the parent's standard output may be meant for JSON alone
+    show_warnings_in_one_line()  # no line of the user's is on a worker's stack
     signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to an agent's children
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     threading.Thread(target=_pass_on, args=(interrupts,), daemon=True).start()
