@@ -5,6 +5,11 @@ import warnings
 from typing import Any
 
 
+def print_warning(message: object) -> None:
+    """Print `message` as a warning of one line on standard error."""
+    print(f"casino: warning: {message}", file=sys.stderr)
+
+
 def show_warnings_in_one_line() -> None:
     """Have this process print each distinct `CasinoWarning` once, as one line on standard error."""
     usual: Any = warnings.showwarning
@@ -17,6 +22,6 @@ def show_warnings_in_one_line() -> None:
             usual(message, category, *where, **more)
         elif str(message) not in said:
             said.add(str(message))
-            print(f"casino: warning: {message}", file=sys.stderr)
+            print_warning(message)
 
     warnings.showwarning = show

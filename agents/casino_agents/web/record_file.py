@@ -1,10 +1,10 @@
 """The files in which `casino play` keeps its matches. No other file is ever replaced."""
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 
+from casino_agents.common.warning_lines import print_warning
 from casino_agents.training.run import RUNS
 from casino_env import CasinoError, Game
 from casino_env.lowlevel import FilePath, as_path, write_text
@@ -85,7 +85,7 @@ class RecordFile:
             self._write()
         except CasinoError as error:
             if str(error) != self.failure:
-                _warn(str(error))
+                print_warning(str(error))
             self.failure = str(error)
         else:
             self.failure = None
@@ -98,7 +98,7 @@ class RecordFile:
             if os.path.lexists(self.path):
                 self.moved_from, self.path = self.path, self._names.new_file()
                 self._written = ""
-                _warn(
+                print_warning(
                     f"something else changed {str(self.moved_from)!r}, so it is left as it is, "
                     f"and the record goes on in {str(self.path)!r}"
                 )
@@ -116,7 +116,3 @@ class RecordFile:
         with suppress(OSError, CasinoError):
             return self.path.is_file() and Game.load(self.path).record() == record
         return False
-
-
-def _warn(message: str) -> None:
-    print(f"casino: warning: {message}", file=sys.stderr)
