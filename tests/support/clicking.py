@@ -1,5 +1,7 @@
 """Using a page in a browser as a person would."""
 
+from collections import defaultdict
+
 _CONTROLS = "button, select, input, a, summary, [role=button]"
 # Controls of a kind, such as all hand cards, share a name.
 _WATCH = f"""{{
@@ -9,25 +11,30 @@ _WATCH = f"""{{
       || ("table" in control.dataset && "table item")
       || (control.matches("button") ? control.textContent : control.localName),
   ].join(" ").trim();
-  const noteAll = () => note("seen", [...document.querySelectorAll("{_CONTROLS}")].map(nameOf));
-  new MutationObserver(noteAll).observe(document, {{ childList: true, subtree: true }});
+  const note = (kind, controls) => record(kind, location.href.split("#")[0], controls.map(nameOf));
+  const noteAll = () => note("seen", [...document.querySelectorAll("{_CONTROLS}")]);
+  // Until the whole page has arrived, a button may lack the text that names it.
+  addEventListener("DOMContentLoaded", () => {{
+    noteAll();
+    new MutationObserver(noteAll).observe(document, {{ childList: true, subtree: true }});
+  }});
   for (const kind of ["pointerdown", "change"]) addEventListener(kind, ({{ target }}) => {{
-    if (target.closest("{_CONTROLS}")) note("used", [nameOf(target.closest("{_CONTROLS}"))]);
+    if (target.closest("{_CONTROLS}")) note("used", [target.closest("{_CONTROLS}")]);
   }}, true);
 }}"""
 
 
 class Controls:
-    """Watches which controls a page shows, and which of them get used."""
+    """Watches which controls each address shows, and which of them get used."""
 
     def __init__(self, page):
-        self.seen, self.used = set(), set()
-        page.expose_function("note", lambda kind, names: getattr(self, kind).update(names))
+        self.names = defaultdict(set)
+        page.expose_function("record", lambda kind, at, names: self.names[kind, at].update(names))
         page.add_init_script(_WATCH)
 
-    def unused(self):
-        assert self.seen
-        return self.seen - self.used
+    def unused(self, address):
+        assert self.names["seen", address]
+        return self.names["seen", address] - self.names["used", address]
 
 
 def open_past_the_lesson(page, address):
@@ -37,6 +44,7 @@ def open_past_the_lesson(page, address):
 
 def press(page, name):
     """The button of that name, in the open dialog if there is one."""
+    page.wait_for_load_state()  # a page that is still arriving shows buttons that do nothing yet
     within = page.locator("dialog[open]") if page.is_visible("dialog[open]") else page
     within.get_by_role("button", name=name, exact=True).click()
 

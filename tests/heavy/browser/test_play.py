@@ -138,6 +138,7 @@ def test_every_control_does_its_job(page, serve):
     assert made == ["3S builds 6 on 3C", "6D takes 3C 3S", "3H trails", "KC takes KD"]
     assert_sound(page)
     press(page, "Next round")
+    page.wait_for_selector(YOUR_TURN)
     page.click("summary")
     expect(page.locator("details table")).to_contain_text(
         re.compile(r"\d+ cards.*\d+ spades", re.S)
@@ -159,9 +160,10 @@ def test_every_control_does_its_job(page, serve):
                 page.select_option(f"{place} select", option)
                 press(page, wish)
                 expect(page.locator("header")).to_contain_text(f"against {opponent}")
+                page.wait_for_load_state()
+                page.wait_for_selector(YOUR_TURN)
                 assert not series.match.view.rounds_played
             else:
-                seen = set(controls.seen)
                 press(page, wish)
                 expect(page.locator("header")).to_contain_text("Review of match")
                 press(page, "Your next mistake")
@@ -169,20 +171,19 @@ def test_every_control_does_its_job(page, serve):
                     re.compile("You: .*better by", re.S)
                 )
                 page.click("#leave")
-                expect(page.locator("#onward")).to_be_visible()
+                page.wait_for_url(address)
+                assert page.is_visible("#onward")
                 assert not page.is_visible("#scoring")
-                controls.seen = seen  # the replay page has a tour of its own
-    seen = set(controls.seen)
     page.get_by_text("Match 1, against greedy").click()
     assert_sound(page)
     press(page, "Review match 1")
     expect(page.locator("header")).to_contain_text("Review of match 1")
     assert len({match.record.path for match in series.matches}) == 3
-    assert seen - controls.used == {"Build 3", "Review match 2"}
+    assert controls.unused(address) == {"Build 3", "Review match 2"}
 
 
 def finish(page, series):
-    """The rest of the match, played behind the page's back."""
+    """The rest of the match, played behind the back of a page that has no request under way."""
     address = page.url
     page.goto("about:blank")
     while not (match := series.match).view.over:

@@ -70,7 +70,7 @@ def test_every_control_does_its_job(page, tmp_path):
     press(page, "Close")
     page.keyboard.press("End")
     expect(page.locator("#message")).to_contain_text("The game is over")
-    assert controls.unused() == set()
+    assert controls.unused((tmp_path / "game.html").as_uri()) == set()
 
 
 def test_a_reviews_page_opens_at_the_worst_move_and_marks_it(page, tmp_path):
