@@ -19,6 +19,7 @@ from tests.support.commands import CASINO, PATIENCE
 
 SHORT = {"rules": "tiny", "episode": "round"}
 AMPLE = 60
+BRIEF = 1.5  # seconds, which a prompt move stays within even on a busy machine
 
 
 class Dawdler(Dice):
@@ -83,14 +84,14 @@ def test_a_move_that_never_comes_forfeits_its_match_or_stops_all(never, concurre
         def choose(self, view):
             return None if "AS" in view.hand else super().choose(view)
 
-    settings = {"matches": 4, "move_timeout": 0.5, "concurrency": concurrency, **SHORT}
+    settings = {"matches": 4, "move_timeout": BRIEF, "concurrency": concurrency, **SHORT}
     late, wrong = (
         evaluate({"a": one}, "greedy", on_error="forfeit", **settings)
         for one in (Stuck(), Failing())
     )
     assert late.pairs == wrong.pairs
     assert 0 < late.pairs[0].forfeits < 4
-    with pytest.raises(AgentError, match=r"'Stuck' failed .* no move within 0\.5 s"):
+    with pytest.raises(AgentError, match=r"'Stuck' failed .* no move within 1\.5 s"):
         evaluate(Stuck(), "greedy", **settings)
 
 
@@ -112,7 +113,7 @@ def test_an_agent_that_loops_for_ever_is_made_to_leave():
                 left.set()
 
     with pytest.raises(AgentError, match="no move within"):
-        evaluate(Spinner(), "greedy", matches=2, move_timeout=0.2, **SHORT)
+        evaluate(Spinner(), "greedy", matches=2, move_timeout=BRIEF, **SHORT)
     assert left.wait(AMPLE)
 
 
@@ -122,11 +123,11 @@ def test_compiling_does_not_count():
     class Unprepared(Trailer):
         def choose(self, view):
             with global_compiler_lock:
-                time.sleep(len(compilations))
+                time.sleep(2 * BRIEF * len(compilations))
                 compilations.clear()
             return super().choose(view)
 
-    assert evaluate(Unprepared(), Trailer(), matches=2, move_timeout=0.5, **SHORT).faults == []
+    assert evaluate(Unprepared(), Trailer(), matches=2, move_timeout=BRIEF, **SHORT).faults == []
 
 
 @pytest.mark.slow
@@ -163,7 +164,7 @@ def test_a_longer_limit_plays_again_only_where_time_ran_out(tmp_path, never, mon
         )
 
     monkeypatch.setenv("MOOD", "late")
-    late, fragile = play(0.5).pairs
+    late, fragile = play(BRIEF).pairs
     assert late.forfeits == 4 > fragile.forfeits > 0
     log = (tmp_path / "finished.jsonl").read_text()
     with pytest.raises(CasinoError, match="with seed 0, not 1"):

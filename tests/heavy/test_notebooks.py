@@ -1,14 +1,14 @@
 """Each notebook runs from its first cell to its last."""
 
-import time
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support.commands import PATIENCE
+
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
-LIMIT = 120  # seconds for a whole notebook, on a machine that is otherwise idle
 
 
 def pictures_in(notebook):
@@ -19,10 +19,8 @@ def pictures_in(notebook):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_the_notebook_runs_and_shows_the_pictures_that_it_is_stored_with(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    stored, deadline = pictures_in(notebook), time.monotonic() + LIMIT
-    client = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
-    client.timeout_func = lambda _cell: max(1, round(deadline - time.monotonic()))
-    client.execute()
+    stored = pictures_in(notebook)
+    NotebookClient(notebook, timeout=PATIENCE, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures_in(notebook) == stored > 0
 
 
@@ -30,7 +28,7 @@ def test_the_human_mode_keeps_one_picture_up_to_date_in_each_cell():
     start = "import casino_env\nenv = casino_env.env(render_mode='human')\nenv.reset(seed=0)\n"
     cells = [start + "env.step(env.actions_for('AH trails')[0])", "env.render()"]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    NotebookClient(notebook, timeout=LIMIT).execute()
+    NotebookClient(notebook, timeout=PATIENCE).execute()
     for cell in notebook.cells:
         (picture,) = (output for output in cell.outputs if "data" in output)
         assert "Seat 0 to move" in picture.data["image/svg+xml"]

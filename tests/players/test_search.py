@@ -48,7 +48,9 @@ def test_plays_what_its_evaluator_likes_best(view):
 
 def test_tries_every_candidate_in_the_same_worlds(view):
     spy, proposer = Spy(), proposing("QS trails", "KH trails", "5C takes 5H")
-    assert str(SearchAgent(10, proposer=proposer, evaluator=spy).choose(view)) == "KH trails"
+    agent = SearchAgent(10, proposer=proposer, evaluator=spy)
+    agent.reset(0)  # or two worlds might have the same hand by chance
+    assert str(agent.choose(view)) == "KH trails"
     ((afterstates, seats),) = spy.calls
     assert seats.tolist() == [0] * 30
     for hidden in (afterstates["hands"][:, 1].reshape(3, 10), afterstates["seed"].reshape(3, 10)):

@@ -61,7 +61,7 @@ class Faulty(PPO):
 class Late(PPO):
     """The second worker is slow to set up."""
 
-    SECONDS = 6
+    SECONDS = 12
 
     def __init__(self, settings, trainer):
         super().__init__(settings, trainer)
