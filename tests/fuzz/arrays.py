@@ -25,6 +25,7 @@ _COLUMNS = [
 _LEVELS = [0, 0, 0, 1, 1, 1, 0.25, 0.5, 0.75, 2, 40, -1, 1e30, np.nan]
 _LEVELS += [*(np.arange(1, 15) / 14), *(np.arange(1, 52, 4) / 52)]
 
+_CHAMPION = "champion:worlds=1,passes=2"  # later passes only repeat the second
 _agent = cache(make_agent)
 
 
@@ -72,12 +73,12 @@ def observation(data):
 class _PlaysOn:
     def choose(self, view):
         play_on(view.sample_game(0))
-        return _agent("champion:worlds=1").choose(view)
+        return _agent(_CHAMPION).choose(view)
 
 
 def play_on(game):
     """Whatever position is accepted, every agent must be able to play on from it."""
-    names = ["random", "greedy", "heuristic", "search:worlds=1", "champion:worlds=1"]
+    names = ["random", "greedy", "heuristic", "search:worlds=1", _CHAMPION]
     try:
         for name in names + names[:3]:
             if not game.over:

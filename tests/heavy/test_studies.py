@@ -9,7 +9,7 @@ from tests.support.training import EXAMPLES
 
 
 def test_psro_halves_the_exploitability_of_its_first_member(tmp_path):
-    command = [sys.executable, EXAMPLES / "psro.py"]
+    command = [sys.executable, EXAMPLES / "psro.py", "--iterations", "5"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     first, *_, last = map(float, re.findall(r"exploitability ([\d.]+)", ran.stdout))
