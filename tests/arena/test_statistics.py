@@ -190,6 +190,15 @@ def test_ratings_are_finite_and_ordered_when_the_better_agent_always_wins(shuffl
     assert all(-np.inf < low < elo < high < np.inf for _, elo, (low, high) in ratings[:-1])
 
 
+@pytest.mark.parametrize("shuffles", [1, 7, 50, 333])
+@pytest.mark.parametrize("order", ["abcd", "dcba", "bdac"])
+def test_agents_with_the_same_results_have_the_same_rating_and_keep_their_order(order, shuffles):
+    pairings = list(combinations([*order, "loser"], 2))
+    shares = np.array([[1 + (b == "loser")] * shuffles for _, b in pairings])
+    *level, _ = rate(pairings, shares, 2, {"b": 0})
+    assert [(rating.agent, str(rating.elo)) for rating in level] == [(one, "0.0") for one in order]
+
+
 def test_a_long_chain_of_clean_sweeps_is_fitted_to_the_end():
     pairings = [(str(link + 1), str(link)) for link in range(9)]
     best, *_ = rate(pairings, np.full((9, 500), 2), 2, {"0": 0})

@@ -63,6 +63,8 @@ def figures(data, path=""):
     """The point figures in a piece of JSON, and the names that they are of, by where they lie."""
     if not isinstance(data, dict | list):
         return {path: data} if path.rpartition("/")[2] in FIGURES else {}
+    if path.endswith("/ratings"):  # these releases let rounding errors rank equal agents
+        data = {rating["agent"]: rating for rating in data}
     parts = data.items() if isinstance(data, dict) else enumerate(data)
     return {
         place: figure

@@ -20,6 +20,8 @@ _ELO = 400 / math.log(10)
 _RESAMPLES = 1000
 _MAX_BLOCKS = 1000
 _MAX_STEPS = 500
+# Later digits are rounding errors, which differ between processors and would rank equal agents.
+_DECIMALS = 6
 _BATCH_ENTRIES = 1 << 20  # of the largest array in fitting a batch of resamples
 
 
@@ -32,9 +34,10 @@ class Rating(NamedTuple):
 def rate(
     pairings: Sequence[tuple[str, str]], shares: Array, sides: int, anchors: Mapping[str, float]
 ) -> list[Rating]:
-    """Every agent's rating, best first. The `anchors` keep the ratings given.
+    """Return every agent's rating, best first, with equal ones in the order of `pairings`.
 
-    `shares[pairing, shuffle]` is how many of its matches `a` won, with its share of draws.
+    `shares[pairing, shuffle]` is how many of its matches `a` won, with its share of draws. The
+    `anchors` keep the ratings given.
     """
     agents = list(dict.fromkeys(agent for pairing in pairings for agent in pairing))
     numbers = {agent: number for number, agent in enumerate(agents)}
@@ -45,7 +48,8 @@ def rate(
     free = np.array([agent not in anchors for agent in agents])
     offsets = signs @ known / _ELO - math.log(sides - 1)
     elos = np.tile(known, (1 + _RESAMPLES, 1))
-    elos[:, free] = _ELO * _fit(signs[:, free.nonzero()[0]], offsets, *_resample(shares, sides))
+    strengths = _fit(signs[:, free.nonzero()[0]], offsets, *_resample(shares, sides))
+    elos[:, free] = (_ELO * strengths).round(_DECIMALS) + 0.0  # the sum turns -0.0 into 0.0
     bounds = np.quantile(elos[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     ratings = map(Rating, agents, elos[0].tolist(), map(Interval, *bounds.tolist()))
     return sorted(ratings, key=lambda rating: -rating.elo)
