@@ -9,7 +9,7 @@ import numpy as np
 import tyro
 
 from casino_agents import Agent, make_agent
-from casino_agents.arena.stats.intervals import student_quantile
+from casino_agents.arena.statistics import student_quantile
 from casino_agents.players.search import SearchAgent
 from casino_env import Game, View
 

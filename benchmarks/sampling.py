@@ -11,10 +11,11 @@ import numpy as np
 import tyro
 
 from casino_env import Game, View
-from casino_env.jit import entry
+from casino_env._jit import entry
+from casino_env.arrays import Array
 from casino_env.rules.hidden import sample_hidden
 from casino_env.rules.options import PRESETS, player_counts
-from casino_env.rules.state import Array, States
+from casino_env.rules.state import States
 
 SAMPLES = 10
 

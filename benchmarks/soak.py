@@ -13,14 +13,15 @@ import numpy as np
 import tyro
 
 from casino_env import OBSERVATION, BatchEnv, Game, Rules, Step
-from casino_env.encoding.layout import OBSERVATION_HIGH
+from casino_env._jit import entry, scratch
+from casino_env.arrays import Array
+from casino_env.encoding.observation import OBSERVATION_HIGH
 from casino_env.encoding.turn import read_mask
-from casino_env.jit import entry, scratch
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.cards import DECK_SIZE, count
 from casino_env.rules.options import PRESETS, player_counts
 from casino_env.rules.rng import below
-from casino_env.rules.state import Array, States
+from casino_env.rules.state import States
 
 GAMES = 128
 CROWD = 30

@@ -7,14 +7,12 @@ docs/interface.md lists them all.
 import pettingzoo
 
 from casino_env.encoding.draft import describe, encode
-from casino_env.encoding.layout import FULL_STATE, HISTORY, OBSERVATION
+from casino_env.encoding.observation import FULL_STATE, HISTORY, OBSERVATION
 from casino_env.envs.aec import CasinoEnv
-from casino_env.envs.batch import BatchEnv
-from casino_env.envs.batch_arrays import Step
+from casino_env.envs.batch import BatchEnv, Step
 from casino_env.errors import CasinoError, IllegalMoveError, TooManyMovesError
 from casino_env.game.game import Game, View
-from casino_env.game.legal import legal_moves
-from casino_env.game.move import Build, Move
+from casino_env.game.move import Build, Move, legal_moves
 from casino_env.rules.options import Rules
 
 env = CasinoEnv

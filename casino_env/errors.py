@@ -1,12 +1,15 @@
 """The errors that users can cause, and the checks that raise them."""
 
+import os
 import sys
 import traceback
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import takewhile
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 _PACKAGES = ("casino_env", "casino_agents")
@@ -85,3 +88,29 @@ def require_version(name: str, found: object, newest: int) -> int:
             f"release reads up to {newest}"
         )
     return found
+
+
+# Telling of a large need for memory before the work starts.
+
+
+_LARGE = 4e9
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_memory(needed: float, what: str, advice: str) -> None:
+    """Warn of `needed` bytes if they are many. Refuse them if the system would kill the process."""
+    if needed < _LARGE:
+        return
+    need, available = f"{what} needs about {needed / 1e9:,.0f} GB of memory", _machines_memory()
+    if needed > available:
+        raise CasinoError(f"{need}, and this machine has {available / 1e9:,.0f} GB; {advice}")
+    warn(need)
+
+
+def _machines_memory() -> float:
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ValueError, OSError):
+        limits.append(int(_CONTAINER_LIMIT.read_text()))
+    return min(limits)

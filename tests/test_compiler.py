@@ -9,8 +9,8 @@ import pytest
 from numba.core.errors import TypingError
 from numba.core.event import install_recorder
 
-from casino_env import jit
-from casino_env.jit import atomic_entry, entry, kernel, scratch
+from casino_env import _jit as jit
+from casino_env._jit import atomic_entry, entry, kernel, scratch
 
 
 @pytest.fixture(autouse=True)

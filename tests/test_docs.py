@@ -77,7 +77,7 @@ def imports_of_the_manual():
 
 
 def test_the_manual_uses_only_public_modules():
-    paths = imports_of_the_manual() - {"casino_env.lowlevel", *PUBLIC_MODULES}
+    paths = imports_of_the_manual() - set(PUBLIC_MODULES)
     assert [path for path in paths if path.rpartition(".")[0] not in PUBLIC_MODULES] == []
 
 

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from casino_env.intrinsics import nonzero_bits, paint, paint_over
-from casino_env.jit import entry
+from casino_env._jit import entry
+from casino_env._jit.intrinsics import add_multi_hot, nonzero_bits, write_multi_hot
 from casino_env.rules.cards import DECK, DECK_SIZE
 
 
 @entry
 def paint_both(fresh, kept, cards, level):
-    paint(fresh, cards, level)
-    paint_over(kept, cards, level)
+    write_multi_hot(fresh, cards, level)
+    add_multi_hot(kept, cards, level)
 
 
 @entry

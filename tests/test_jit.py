@@ -1,4 +1,4 @@
-"""The kernel cache, tried on a tiny package that has its own copy of `casino_env.jit`."""
+"""The kernel cache, tried on a tiny package that has its own copy of `casino_env._jit`."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from casino_env import jit
+from casino_env import _jit as jit
 
 INNER = """
 from casino_tiny.jit import kernel

@@ -5,8 +5,7 @@ import pytest
 
 from casino_agents import evaluate, exploit, solve
 from casino_agents.arena.benchmark import benchmark
-from casino_agents.common.latex import escape
-from casino_agents.common.table import Table
+from casino_agents.common.tables import Table, escape
 from casino_env import CasinoError
 
 

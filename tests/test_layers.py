@@ -13,7 +13,7 @@ import casino_env
 from casino_agents import algorithms, cli
 from casino_agents.integrations import registration
 from casino_agents.players import catalogue
-from casino_agents.training import declarations
+from casino_agents.training import config as declarations
 
 ROOT = Path(__file__).parents[1]
 MODULES = {
@@ -42,7 +42,7 @@ BY_STRING = {
             catalogue.TEAM,
         )
     ],
-    "casino_agents.training.declarations": declarations.BUILT_IN.values(),
+    "casino_agents.training.config": declarations.BUILT_IN.values(),
     "casino_env": casino_env._ENTRY_POINTS.values(),
 }
 

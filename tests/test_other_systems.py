@@ -12,9 +12,9 @@ import torch
 from numba.core.dispatcher import Dispatcher
 
 from casino_agents import evaluate
-from casino_agents.common.signals import stop_requests
-from casino_agents.networks.building import seeded
-from casino_agents.parallel.processes import Pool
+from casino_agents.common.process import stop_requests
+from casino_agents.networks.models import seeded
+from casino_agents.parallel.local import Pool
 from tests.support.training import tiny_run
 
 
@@ -70,7 +70,7 @@ def test_a_worker_is_interrupted_without_a_signal(tmp_path, monkeypatch):
 
 
 def test_a_pool_is_no_larger_than_windows_allows(monkeypatch):
-    monkeypatch.setattr("casino_agents.parallel.processes.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("casino_agents.parallel.local.sys", SimpleNamespace(platform="win32"))
     with Pool(62) as pool:
         assert pool._max_workers == 61
 

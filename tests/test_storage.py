@@ -9,7 +9,7 @@ import pytest
 
 from casino_agents import evaluate, experiment
 from casino_agents.arena.benchmark import benchmark
-from casino_agents.experiments import grid
+from casino_agents.experiments import experiment as grid
 from casino_env import CasinoError
 from casino_env.errors import CasinoWarning
 from tests.releases import FOLDER

@@ -7,23 +7,22 @@ else is. docs/interface.md lists them all.
 
 from typing import TYPE_CHECKING
 
-from casino_agents.common.exports import on_first_use
-from casino_agents.integrations.registration import register_with_gymnasium
+import gymnasium
+
+from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
-    from casino_agents.arena.mixtures import nash_mixture
-    from casino_agents.arena.tournament import evaluate
-    from casino_agents.experiments.best_response import exploit
-    from casino_agents.experiments.grid import experiment
+    from casino_agents.arena.tournament import evaluate, nash_mixture
+    from casino_agents.experiments.experiment import experiment
+    from casino_agents.exploitability.exploit import exploit
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
-    from casino_agents.players.contracts import Agent, Policy
+    from casino_agents.players.base import Agent, Policy
     from casino_agents.players.mixture import Mixture
     from casino_agents.players.registry import make_agent
     from casino_agents.players.team import Team
-    from casino_agents.players.text.agent import TextAgent
-    from casino_agents.players.text.replies import parse_reply
+    from casino_agents.players.text import TextAgent, parse_reply
     from casino_agents.reviews.review import review
-    from casino_agents.solving.solution import solve
+    from casino_agents.solving.equilibrium import solve
     from casino_agents.training.run import Run, load_network
     from casino_agents.training.train import train
 
@@ -50,28 +49,36 @@ __all__ = [
 
 # Imported on first use, so that the command starts at once and only networks load torch.
 EXPORTS = {
-    "Agent": "casino_agents.players.contracts:Agent",
+    "Agent": "casino_agents.players.base:Agent",
     "AgentPolicy": "casino_agents.players.adapters:AgentPolicy",
     "Mixture": "casino_agents.players.mixture:Mixture",
-    "Policy": "casino_agents.players.contracts:Policy",
+    "Policy": "casino_agents.players.base:Policy",
     "PolicyAgent": "casino_agents.players.adapters:PolicyAgent",
     "Run": "casino_agents.training.run:Run",
     "Team": "casino_agents.players.team:Team",
-    "TextAgent": "casino_agents.players.text.agent:TextAgent",
+    "TextAgent": "casino_agents.players.text:TextAgent",
     "evaluate": "casino_agents.arena.tournament:evaluate",
-    "experiment": "casino_agents.experiments.grid:experiment",
-    "exploit": "casino_agents.experiments.best_response:exploit",
+    "experiment": "casino_agents.experiments.experiment:experiment",
+    "exploit": "casino_agents.exploitability.exploit:exploit",
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.registry:make_agent",
-    "nash_mixture": "casino_agents.arena.mixtures:nash_mixture",
-    "parse_reply": "casino_agents.players.text.replies:parse_reply",
+    "nash_mixture": "casino_agents.arena.tournament:nash_mixture",
+    "parse_reply": "casino_agents.players.text:parse_reply",
     "review": "casino_agents.reviews.review:review",
-    "solve": "casino_agents.solving.solution:solve",
+    "solve": "casino_agents.solving.equilibrium:solve",
     "train": "casino_agents.training.train:train",
 }
 __getattr__ = on_first_use(__name__, EXPORTS)
 
-register_with_gymnasium()
+
+gymnasium.register(
+    "Casino-v0",
+    entry_point="casino_agents.integrations.gymnasium:CasinoGymEnv",
+    vector_entry_point="casino_agents.integrations.gymnasium:CasinoVectorEnv",
+    # It makes these checks itself, and a wrapper would hide its action_masks().
+    order_enforce=False,
+    disable_env_checker=True,
+)
 
 
 def __dir__() -> list[str]:

@@ -6,11 +6,10 @@ import numpy as np
 
 import casino_env
 from benchmarks.speed.timing import pettingzoo_rate, steps_per_second
+from casino_env._jit import entry, kernel, scratch
+from casino_env._jit.intrinsics import WORD_BITS
+from casino_env._jit.threads import crew_of, in_parts, task_of
 from casino_env.encoding.turn import MASK_WORDS, mask_word
-from casino_env.envs.thread_intrinsics import task_of
-from casino_env.envs.threads import crew_of, in_parts
-from casino_env.intrinsics import WORD_BITS
-from casino_env.jit import entry, kernel, scratch
 from casino_env.rules.cards import count, lowest, without_lowest
 from casino_env.rules.rng import below
 

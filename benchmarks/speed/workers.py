@@ -8,10 +8,10 @@ from statistics import median
 import torch
 
 from casino_agents import evaluate
-from casino_agents.distributed.local import local_workers
-from casino_agents.training.averaging import parameters_of
-from casino_agents.training.settings import TrainSettings
+from casino_agents.training.config import TrainSettings
 from casino_agents.training.trainer import LocalTrainer
+from casino_agents.training.workers.averaging import parameters_of
+from casino_agents.training.workers.launch import local_workers
 
 _EXCHANGES, _TIMEOUT, _MATCHES = 2000, 60, 4000
 

@@ -5,9 +5,14 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from casino_env.encoding.history import histories_of, pack_pasts
-from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.encoding.observation import write_observation
+from casino_env._jit import atomic_entry
+from casino_env.arrays import Array
+from casino_env.encoding.observation import (
+    OBSERVATION_SIZE,
+    histories_of,
+    pack_histories,
+    write_observation,
+)
 from casino_env.encoding.turn import (
     NO_OPENING,
     TURN,
@@ -24,7 +29,6 @@ from casino_env.game.explain import opening_fault, refusal
 from casino_env.game.game import View
 from casino_env.game.move import KINDS, Move, decode_move, encode_move
 from casino_env.game.situation import Situation
-from casino_env.jit import atomic_entry
 from casino_env.rules.actions import (
     ACTION_COUNT,
     FINISH,
@@ -34,9 +38,8 @@ from casino_env.rules.actions import (
     card_of,
     kind_of,
 )
-from casino_env.rules.cards import Cards
-from casino_env.rules.notation import CARD_NAMES
-from casino_env.rules.state import Array, States, copy_records
+from casino_env.rules.cards import CARD_NAMES, Cards
+from casino_env.rules.state import States, copy_records
 
 
 class Observation(TypedDict):
@@ -77,7 +80,7 @@ def observe_seat(states: States, turns: Array, seat: int) -> Observation:
 
 def history_of(core: Core, seat: int) -> Array:
     games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
-    pasts = pack_pasts(core.states, core.journal[np.newaxis], games, seats)
+    pasts = pack_histories(core.states, core.journal[np.newaxis], games, seats)
     history: Array = histories_of(pasts)[0]
     return history
 

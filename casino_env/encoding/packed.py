@@ -2,26 +2,25 @@
 
 It has all that an observation has, in a twelfth of the room, and is far quicker to write and to
 read. For a network that reads the history, a PAST follows in the same row. `pack_view` and
-`pack_pasts` are the only code between a game and a network that reads the true state.
+`pack_histories` are the only code between a game and a network that reads the true state.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from casino_env._jit import entry, kernel
+from casino_env.arrays import Array
 from casino_env.encoding.decoding import fill_hand, offer_actions
-from casino_env.encoding.history import histories_of
-from casino_env.encoding.layout import OBSERVATION_SIZE
-from casino_env.encoding.observation import write_observation
+from casino_env.encoding.observation import OBSERVATION_SIZE, histories_of, write_observation
 from casino_env.encoding.turn import TURN, Turn, write_mask
 from casino_env.errors import CasinoError
-from casino_env.jit import entry, kernel
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.cards import DECK_SIZE, count, lowest, without_lowest
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.play import add_build
 from casino_env.rules.rng import scramble
-from casino_env.rules.state import NOBODY, STATE, Array, State, States, copy_records
+from casino_env.rules.state import NOBODY, STATE, State, States, copy_records
 
 # Seats count from the mover's. The rules are left out, so that a new option changes no stored row.
 VIEW = np.dtype(
@@ -100,7 +99,7 @@ def pack_views(
 ) -> PackedViews:
     """The movers' views of the games at these places, which share their rules.
 
-    `pasts` has a row for each of `games`, from `pack_pasts`.
+    `pasts` has a row for each of `games`, from `pack_histories`.
     """
     views = PackedViews.empty(len(games))
     if pasts is not None:

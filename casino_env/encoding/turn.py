@@ -5,8 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from casino_env.intrinsics import WORD_BITS, nonzero_bits
-from casino_env.jit import kernel
+from casino_env._jit import kernel
+from casino_env._jit.intrinsics import WORD_BITS, nonzero_bits
+from casino_env.arrays import Array
 from casino_env.rules.actions import (
     ACTION_COUNT,
     FINISH,
@@ -20,12 +21,13 @@ from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_
 from casino_env.rules.legality import (
     Terms,
     can_complete,
+    candidate_cards,
+    list_openings,
     richest_completion,
     terms_of,
     usable_cards,
 )
-from casino_env.rules.listing import candidate_cards, list_openings
-from casino_env.rules.state import Array, State, item_at
+from casino_env.rules.state import State, item_at
 
 Turn: TypeAlias = Any
 

@@ -7,6 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from casino_env._jit import atomic_entry
+from casino_env._jit.threads import Guarded, exclusive
+from casino_env.arrays import Array
 from casino_env.encoding.draft import (
     Draft,
     Observation,
@@ -15,19 +18,25 @@ from casino_env.encoding.draft import (
     history_of,
     observe_seat,
 )
-from casino_env.encoding.layout import FULL_STATE_SIZE
+from casino_env.encoding.observation import FULL_STATE_SIZE, write_full_state
 from casino_env.encoding.turn import TURN
-from casino_env.envs import aec_kernels as kernels
-from casino_env.envs.aec_kernels import QUIET, REFUSED
-from casino_env.envs.settings import (
+from casino_env.envs.stepping import (
     ENVIRONMENT_VERSION,
+    LEDGER,
+    RICHEST,
+    WITH_PICKS,
     EnvSettings,
     Illegal,
     Reward,
+    action_space,
+    begin_episode,
+    forfeit,
+    is_acceptable,
+    observation_space,
     reset_options,
+    state_space,
+    step_game,
 )
-from casino_env.envs.spaces import action_space, observation_space, state_space
-from casino_env.envs.stepping import LEDGER, RICHEST, WITH_PICKS
 from casino_env.errors import (
     CasinoError,
     IllegalMoveError,
@@ -41,15 +50,61 @@ from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed
 from casino_env.game.move import Move, as_move, encode_move
 from casino_env.game.situation import Episode
-from casino_env.locks import Guarded, exclusive
 from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.play import Journal, next_game_seed, with_room
 from casino_env.rules.rng import fresh_seed
-from casino_env.rules.state import NOBODY, Array
+from casino_env.rules.state import NOBODY, States
 
 if TYPE_CHECKING:
-    from casino_env.envs.rendering import Renderer
+    from casino_env.render.modes import Renderer
+
+
+# The compiled calls of the PettingZoo environment, each on arrays of one record.
+
+
+REFUSED, QUIET, EVENTFUL = range(3)
+"""What came of an action. An eventful one paid rewards or ended a round."""
+
+
+@atomic_entry
+def begin(states: States, turns: Array, ledgers: Array, seed: int) -> int:
+    """Returns the seed of the episode after this one."""
+    begin_episode(states[0], turns[0], ledgers[0])
+    return next_game_seed(seed)
+
+
+@atomic_entry
+def step(
+    states: States,
+    journal: Journal,
+    turns: Array,
+    ledgers: Array,
+    action: int,
+    table: int,
+    scheme: int,
+    rewards: Array,
+) -> tuple[int, int]:
+    """Returns what came of the action, and the seat to move next."""
+    state, turn = states[0], turns[0]
+    if not is_acceptable(state, turn, action, table):
+        return REFUSED, state.turn
+    eventful = step_game(state, journal, turn, ledgers[0], action, table, scheme, rewards)
+    return EVENTFUL if eventful else QUIET, state.turn
+
+
+@atomic_entry
+def concede(states: States, turns: Array, ledgers: Array, scheme: int, rewards: Array) -> None:
+    forfeit(states[0], turns[0], ledgers[0], scheme, rewards)
+
+
+@atomic_entry
+def reveal(states: States, turns: Array, vector: Array) -> None:
+    write_full_state(states[0], turns[0], vector)
+
+
+# Casino as a PettingZoo environment.
+
 
 _NO_ACTION = -1
 _PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
@@ -159,7 +214,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         else:
             game = Game(settings.rules, settings.players, seed, settings.episode)
         self.game = _SeatedGame(game)
-        self._next_seed = kernels.begin(game.core.states, self._turns, self._ledgers, seed)
+        self._next_seed = begin(game.core.states, self._turns, self._ledgers, seed)
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.possible_agents[game.turn]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -209,7 +264,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
     def state(self) -> Array:
         """The mover's observation followed by everything that it hides, for a central critic."""
         vector = np.empty(FULL_STATE_SIZE, np.float32)
-        kernels.reveal(self.game.core.states, self._turns, vector)
+        reveal(self.game.core.states, self._turns, vector)
         return vector
 
     def step(self, action: Any) -> None:
@@ -224,7 +279,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             else:
                 number, table = self._encode(action)
             states, journal = self.game.core
-            outcome, seat = kernels.step(
+            outcome, seat = step(
                 states,
                 journal,
                 self._turns,
@@ -237,7 +292,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             if outcome == REFUSED:
                 if self.settings.illegal == "raise":
                     raise self._refusal(action)
-                kernels.concede(states, self._turns, self._ledgers, self._scheme, self._payout)
+                concede(states, self._turns, self._ledgers, self._scheme, self._payout)
             self._cumulative_rewards[agent] = 0.0
             self.agent_selection = self.possible_agents[seat]
             if outcome != QUIET:
@@ -307,7 +362,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
-        from casino_env.envs.rendering import Renderer  # kept out of the kernels' cache key
+        from casino_env.render.modes import Renderer
 
         if self._renderer is None:
             self._renderer = Renderer(self.metadata["render_fps"])

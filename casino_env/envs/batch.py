@@ -2,43 +2,146 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from casino_env._jit.threads import Guarded, crew_of, exclusive
+from casino_env.arrays import Array, flags, numbers_between, whole_numbers
 from casino_env.encoding.draft import Draft
-from casino_env.encoding.history import histories_of, pack_pasts
-from casino_env.encoding.layout import FULL_STATE_SIZE, OBSERVATION_SIZE
-from casino_env.encoding.turn import NO_OPENING, TURN
-from casino_env.envs import batch_kernels as kernels
-from casino_env.envs.batch_arrays import (
-    Finished,
-    Step,
-    flags,
-    numbers_between,
-    output_array,
-    split_moves,
-    step_arrays,
-    whole_numbers,
+from casino_env.encoding.observation import (
+    FULL_STATE_SIZE,
+    OBSERVATION_SIZE,
+    histories_of,
+    pack_histories,
 )
-from casino_env.envs.batch_core import BatchCore, new_core, restore_core, save_core
-from casino_env.envs.settings import EnvSettings, Illegal, Reward
-from casino_env.envs.stepping import RICHEST, WITH_PICKS
-from casino_env.envs.threads import crew_of
-from casino_env.errors import CasinoError, IllegalMoveError, require_flag, require_integer
+from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.envs.batch_core import (
+    REFUSED,
+    BatchCore,
+    derive_seeds,
+    find_winners,
+    following_seeds,
+    mask_games,
+    new_core,
+    observe_games,
+    reopen_last_pages,
+    restore_core,
+    reveal_games,
+    save_core,
+    start_games,
+    step_games,
+)
+from casino_env.envs.stepping import RICHEST, WITH_PICKS, EnvSettings, Illegal, Reward
+from casino_env.errors import (
+    CasinoError,
+    IllegalMoveError,
+    check_memory,
+    require_flag,
+    require_integer,
+)
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.game import Game, check_seed
-from casino_env.game.move import Move, decode_move
+from casino_env.game.move import Move, decode_move, encode_move
 from casino_env.game.situation import Episode
-from casino_env.locks import Guarded, exclusive
-from casino_env.memory import check_memory
 from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
 from casino_env.rules.cards import DECK
-from casino_env.rules.journal import with_room
 from casino_env.rules.options import Rules, as_rules
+from casino_env.rules.play import with_room
 from casino_env.rules.rng import MAX_SEED, fresh_seed
-from casino_env.rules.state import NOBODY, Array, pick_records
+from casino_env.rules.state import NOBODY, pick_records
+
+# The arrays that go into and come out of a `BatchEnv`, and the checks on them.
+#
+# Compiled code trusts every shape and index, so nothing reaches it unchecked. It gets copies of the
+# inputs, which neither another thread nor the writing of the outputs can change after the check.
+
+
+_NO_ACTION = -1
+
+
+class Step(NamedTuple):
+    """What `BatchEnv.reset` and `step` return, with a row for each game."""
+
+    observation: Array
+    """float32 [games, observation size], for the seat to move. No columns if skipped."""
+    action_mask: Array
+    """int8 [games, 574], for the seat to move."""
+    seat: Array
+    """int64 [games]: the seat to move."""
+    rewards: Array
+    """float32 [games, players]: what this step paid to each seat."""
+    terminated: Array
+    """bool [games]: this step ended the episode. The rows above show the next one."""
+    truncated: Array
+    """bool [games]: `max_rounds` stopped the match in this step."""
+
+
+class Finished(NamedTuple):
+    """The episodes that ended in the last step, with a row for each."""
+
+    games: Array
+    """int64 [ended]: their places in the batch."""
+    seeds: Array
+    scores: Array
+    """int64 [ended, players]."""
+    winners: Array
+    """bool [ended, players]."""
+    observations: Array
+    """float32 [ended, players, observation size]: each seat's last observation."""
+
+
+def step_arrays(out: Step | None, games: int, players: int, observe: bool) -> Step:
+    """The arrays of `out` if compiled code can write to them, or fresh ones if it is None."""
+    if out is not None and not isinstance(out, Step):
+        raise CasinoError(f"out must be a Step, not {type(out).__name__}")
+    observation, mask, seat, rewards, terminated, truncated = out or (None,) * len(Step._fields)
+    observation, width = (observation, OBSERVATION_SIZE) if observe else (None, 0)
+    return Step(
+        output_array("out.observation", observation, (games, width), np.float32),
+        output_array("out.action_mask", mask, (games, ACTION_COUNT), np.int8),
+        output_array("out.seat", seat, (games,), np.int64),
+        output_array("out.rewards", rewards, (games, players), np.float32),
+        output_array("out.terminated", terminated, (games,), np.bool_),
+        output_array("out.truncated", truncated, (games,), np.bool_),
+    )
+
+
+def output_array(name: str, out: Any, shape: tuple[int, ...], dtype: type) -> Array:
+    """`out` if compiled code can write to it, or a fresh array if it is None."""
+    if out is None:
+        return np.empty(shape, dtype)
+    if not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype):
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise CasinoError(f"{name} must be a {np.dtype(dtype)} array of shape {shape}, not {found}")
+    if not out.flags.carray:
+        raise CasinoError(f"{name} must be writable and C-contiguous")
+    return out
+
+
+def split_moves(actions: Any, tables: Array, active: Array) -> tuple[Any, Array]:
+    """Turn each `Move` in a list of actions into its opening and its table cards.
+
+    A move that the engine has no name for becomes an action that it refuses. So does whatever
+    stands for a game that waits, such as None.
+    """
+    if not isinstance(actions, list | tuple) or len(actions) != len(tables):
+        return actions, tables
+    actions, tables = list(actions), tables.copy()
+    for game, action in enumerate(actions):
+        if not active[game]:
+            actions[game] = _NO_ACTION
+        elif isinstance(action, Move):
+            try:
+                actions[game], tables[game] = encode_move(action)
+            except IllegalMoveError:
+                actions[game] = _NO_ACTION
+    return actions, tables
+
+
+# Many games of Casino, stepped together in compiled code.
+
 
 MAX_GAMES = 1_000_000
 MAX_THREADS = 256
@@ -150,9 +253,9 @@ class BatchEnv(Guarded):
             if seed is None:
                 seed = fresh_seed() if self._seed is None else self._seed
             self._seed, seeds = check_seed(seed), np.empty(len(self), np.int64)
-            kernels.derive_seeds(self._seed, seeds)
+            derive_seeds(self._seed, seeds)
         core = self._core = new_core(len(self), self.settings)
-        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
+        start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
         return self._look(out)
 
     @exclusive
@@ -172,12 +275,12 @@ class BatchEnv(Guarded):
         if seeds is None:
             seeds = self._following_seeds(games)
         seeds = numbers_between("seeds", seeds, len(games), 0, MAX_SEED)
-        kernels.start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
+        start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
         return self._look(out)
 
     def _following_seeds(self, games: Array) -> Array:
         seeds = np.empty_like(games)
-        kernels.following_seeds(self.core.states, games, seeds)
+        following_seeds(self.core.states, games, seeds)
         return seeds
 
     @exclusive
@@ -224,10 +327,10 @@ class BatchEnv(Guarded):
         core, inputs = self.core, (actions, tables, active, self._acceptable)
         manner = self.settings.scheme, self._restart, forfeits
         crew = crew_of(self._threads)
-        last_page = kernels.step_games(crew, tuple(core), inputs, tuple(out), *manner)
+        last_page = step_games(crew, tuple(core), inputs, tuple(out), *manner)
         if (journals := with_room(core.journals, last_page)) is not core.journals:
             self._core = core._replace(journals=journals)
-        return last_page != kernels.REFUSED
+        return last_page != REFUSED
 
     def _look(self, out: Step) -> Step:
         """The step in which every game waits."""
@@ -266,7 +369,7 @@ class BatchEnv(Guarded):
         """The observations of one seat, of a seat for each game, or by default of the movers."""
         core, games = self.core, self._indices(games)
         out = output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
-        kernels.observe_games(core.states, core.turns, games, self._seats(seat, games), out)
+        observe_games(core.states, core.turns, games, self._seats(seat, games), out)
         return out
 
     @exclusive
@@ -281,7 +384,7 @@ class BatchEnv(Guarded):
         games = self._indices(np.flatnonzero(ended) if finished and games is None else games)
         if not finished:
             return histories_of(
-                pack_pasts(core.states, core.journals, games, self._seats(seat, games))
+                pack_histories(core.states, core.journals, games, self._seats(seat, games))
             )
         if len(others := games[~ended[games]]):
             raise CasinoError(f"no episode of game {others[0]} ended in the last step")
@@ -289,10 +392,10 @@ class BatchEnv(Guarded):
             pick_records(core.final_states, games),
             pick_records(core.journals, games),
         )
-        kernels.reopen_last_pages(states, journals)
+        reopen_last_pages(states, journals)
         seats = None if seat is None else self._seats(seat, games)
         return histories_of(
-            pack_pasts(states, journals, np.arange(len(games), dtype=np.int64), seats)
+            pack_histories(states, journals, np.arange(len(games), dtype=np.int64), seats)
         )
 
     @exclusive
@@ -300,14 +403,14 @@ class BatchEnv(Guarded):
         """The movers' masks."""
         games = self._indices(games)
         masks = np.empty((len(games), ACTION_COUNT), np.int8)
-        kernels.mask_games(self.core.turns, games, masks)
+        mask_games(self.core.turns, games, masks)
         return masks
 
     @exclusive
     def state(self, *, out: Array | None = None) -> Array:
         """For each game, the mover's observation followed by everything that it hides."""
         out = output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
-        kernels.reveal_games(self.core.states, self.core.turns, out)
+        reveal_games(self.core.states, self.core.turns, out)
         return out
 
     @exclusive
@@ -316,12 +419,12 @@ class BatchEnv(Guarded):
         core, players = self.core, self.settings.players
         games = np.flatnonzero(core.endings["ended"])
         winners = np.empty((len(games), players), np.bool_)
-        kernels.find_winners(core.final_states, core.endings, games, winners)
+        find_winners(core.final_states, core.endings, games, winners)
         states, no_moves = core.final_states[games], np.zeros(len(games), TURN)
         no_moves["opening"] = NO_OPENING
         rows, seats = np.divmod(np.arange(len(games) * players, dtype=np.int64), players)
         vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
-        kernels.observe_games(states, no_moves, rows, seats, vectors)
+        observe_games(states, no_moves, rows, seats, vectors)
         observations = vectors.reshape(len(games), players, OBSERVATION_SIZE)
         return Finished(games, states["seed"], states["scores"][:, :players], winners, observations)
 

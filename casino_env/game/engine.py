@@ -6,19 +6,25 @@ record itself.
 
 from typing import NamedTuple
 
-from casino_env.jit import atomic_entry, scratch
+from casino_env._jit import atomic_entry, scratch
+from casino_env.arrays import Array
 from casino_env.rules.cards import Cards
 from casino_env.rules.groups import can_group
 from casino_env.rules.hidden import allows_move, conceal, first_draw, sample_hidden
-from casino_env.rules.holding import can_stage, held_values, owed_builds
-from casino_env.rules.journal import Journal, play_move, start_match, start_page
-from casino_env.rules.legality import is_legal
-from casino_env.rules.listing import list_moves
+from casino_env.rules.legality import can_stage, held_values, is_legal, list_moves, owed_builds
 from casino_env.rules.options import MIN_PLAYERS, Rules, deck_of
-from casino_env.rules.play import open_round, shuffle_deck
+from casino_env.rules.play import (
+    Journal,
+    is_winner,
+    open_round,
+    play_move,
+    points_by_source,
+    shuffle_deck,
+    start_match,
+    start_page,
+)
 from casino_env.rules.rng import derive_seed
-from casino_env.rules.scoring import is_winner, points_by_source
-from casino_env.rules.state import Array, States, blank_states, copy_records
+from casino_env.rules.state import States, blank_states, copy_records
 
 _SAMPLING = -3  # branches of a seed from here down place unseen cards; rules.play has the others
 

@@ -5,25 +5,26 @@ from itertools import count
 
 import numpy as np
 
+from casino_env._jit.threads import Guarded
 from casino_env.errors import CasinoError, require_choice, require_integer
 from casino_env.files import FilePath, read_text, write_text
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
-from casino_env.game.fields import numbered_lines
-from casino_env.game.legal import moves_of
-from casino_env.game.move import Build, Move, as_move, encode_move
-from casino_env.game.position import read_position, write_position
-from casino_env.game.reader import RecordReader
-from casino_env.game.record import write_record
-from casino_env.game.retrace import fits_its_start, retrace
-from casino_env.game.setup import CardNames, Setup
+from casino_env.game.move import Build, Move, as_move, encode_move, moves_of
+from casino_env.game.records import (
+    RecordReader,
+    numbered_lines,
+    read_position,
+    write_position,
+    write_record,
+)
+from casino_env.game.setup import CardNames, Setup, fits_its_start, retrace
 from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation, origin_at
-from casino_env.game.text import draw_text
-from casino_env.locks import Guarded
-from casino_env.rules.journal import PAGE, with_room
-from casino_env.rules.notation import card_names
+from casino_env.render import draw_text
+from casino_env.rules.cards import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
+from casino_env.rules.play import PAGE, with_room
 from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import States, blank_states, copy_records, rules_of
 
@@ -34,7 +35,7 @@ def check_seed(seed: object) -> int:
 
 def _svg(game: Situation) -> str:
     """What Jupyter shows. The drawing is loaded only when it is wanted."""
-    from casino_env.game.picture import svg_of
+    from casino_env.render import svg_of
 
     return svg_of(game)
 

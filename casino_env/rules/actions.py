@@ -6,7 +6,7 @@ whole move by its opening and the set of table cards that it uses.
 
 import numpy as np
 
-from casino_env.jit import kernel
+from casino_env._jit import kernel
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Card, pips
 
 _BUILDS = [(card, value) for card in range(DECK_SIZE) for value in range(pips(card), HIGH_ACE + 1)]

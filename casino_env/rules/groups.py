@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from casino_env.jit import kernel, scratch
+from casino_env._jit import kernel, scratch
 from casino_env.rules.cards import (
     ACES,
     BIG_CASINO,

@@ -2,20 +2,14 @@
 
 from typing import Any
 
-from casino_env.jit import kernel, scratch
+from casino_env._jit import kernel, scratch
+from casino_env.arrays import Array
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Cards, count, has, lowest, without_lowest
-from casino_env.rules.holding import can_stage, held_values
+from casino_env.rules.legality import can_stage, held_values
 from casino_env.rules.options import MAX_HAND_SIZE, MAX_MOVES, MAX_PLAYERS, NO_DUTY
 from casino_env.rules.rng import Stream, below, scramble, shuffle
-from casino_env.rules.state import (
-    Array,
-    State,
-    cards_in_hands,
-    is_multiple,
-    stock_size,
-    unseen_cards,
-)
+from casino_env.rules.state import State, cards_in_hands, is_multiple, stock_size, unseen_cards
 
 _MAX_BRANCHES = MAX_HAND_SIZE * MAX_MOVES
 _VISITED = 4096

@@ -1,18 +1,141 @@
-"""Moving the cards: deals, moves and the end of a round."""
+"""Playing a match: deals, moves, scoring, and the public history of each round."""
 
-from casino_env.jit import kernel, scratch
-from casino_env.rules.actions import CAPTURE, TRAIL, announced_value, card_of, kind_of
-from casino_env.rules.cards import DECK_SIZE, Cards, count, has
-from casino_env.rules.options import MAX_PLAYERS
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from casino_env._jit import kernel, scratch
+from casino_env.arrays import Array
+from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, announced_value, card_of, kind_of
+from casino_env.rules.cards import (
+    ACES,
+    BIG_CASINO,
+    DECK,
+    DECK_SIZE,
+    JACK_OF_SPADES,
+    LITTLE_CASINO,
+    SPADES,
+    Cards,
+    card_points,
+    count,
+    has,
+    total_pips,
+)
+from casino_env.rules.options import KEEP, MAX_MOVES, MAX_PLAYERS
 from casino_env.rules.rng import below, derive_seed, shuffle
-from casino_env.rules.scoring import round_points, winning_side
 from casino_env.rules.state import (
     NOBODY,
     State,
     seat_after,
+    side_count,
+    side_of,
     stock_size,
     table_cards,
 )
+
+# The points of a round, and who wins a match.
+
+
+SOURCES = ("cards", "spades", "big_casino", "little_casino", "aces", "sweeps")
+MOST_CARDS_POINTS = 3
+
+
+@kernel
+def side_pile(state: State, seat: int) -> Cards:
+    pile: Cards = state.piles[seat]
+    return pile | state.piles[seat ^ 2] if state.rules.partnerships else pile
+
+
+@kernel
+def side_sweeps(state: State, seat: int) -> int:
+    sweeps: int = state.sweeps[seat]
+    return sweeps + state.sweeps[seat ^ 2] if state.rules.partnerships else sweeps
+
+
+@kernel
+def _has_most(state: State, seat: int, kind: Cards) -> bool:
+    own = count(side_pile(state, seat) & kind)
+    for side in range(side_count(state)):
+        if side != side_of(state, seat) and count(side_pile(state, side) & kind) >= own:
+            return False
+    return True
+
+
+@kernel
+def _single_spade_points(state: State, cards: Cards) -> int:
+    """Under spade scoring the two of spades has its second point as Little Casino."""
+    return count(cards & SPADES) + count(cards & JACK_OF_SPADES) if state.rules.spade_scoring else 0
+
+
+@kernel
+def certain_points(state: State, cards: Cards) -> int:
+    """What `cards` score whatever else is captured."""
+    return card_points(cards) + _single_spade_points(state, cards)
+
+
+@kernel
+def points_by_source(state: State, seat: int) -> tuple[int, int, int, int, int, int]:
+    """The points of `seat`'s side as the piles stand, in the order of SOURCES."""
+    pile = side_pile(state, seat)
+    most_spades = not state.rules.spade_scoring and _has_most(state, seat, SPADES)
+    return (
+        MOST_CARDS_POINTS * _has_most(state, seat, DECK),
+        state.rules.spades_points * most_spades + _single_spade_points(state, pile),
+        card_points(pile & BIG_CASINO),
+        card_points(pile & LITTLE_CASINO),
+        card_points(pile & ACES),
+        side_sweeps(state, seat),
+    )
+
+
+@kernel
+def round_points(state: State, seat: int) -> int:
+    total = 0
+    for points in points_by_source(state, seat):
+        total += points
+    return total
+
+
+@kernel
+def top_score(state: State) -> int:
+    top = 0
+    for side in range(side_count(state)):
+        top = max(top, state.scores[side])
+    return top
+
+
+@kernel
+def sides_on_top(state: State) -> int:
+    top, level = top_score(state), 0
+    for side in range(side_count(state)):
+        level += state.scores[side] == top
+    return level
+
+
+@kernel
+def winning_side(state: State) -> int:
+    """The side that the scores make the winner of the episode, or NOBODY."""
+    top = top_score(state)
+    if sides_on_top(state) == 1 and (state.single_round or top >= state.rules.target):
+        for side in range(side_count(state)):
+            if state.scores[side] == top:
+                return side
+    return NOBODY
+
+
+@kernel
+def is_winner(state: State, seat: int) -> bool:
+    return bool(state.over) and winning_side(state) == side_of(state, seat)
+
+
+@kernel
+def is_truncated(state: State) -> bool:
+    """Whether `max_rounds` stopped the match."""
+    return bool(state.over) and not state.single_round and winning_side(state) == NOBODY
+
+
+# Moving the cards: deals, moves and the end of a round.
+
 
 # Branches of a game's seed. Round r is shuffled by branch r.
 _CUT, _NEXT_GAME = -1, -2
@@ -154,3 +277,113 @@ def close_round(state: State) -> None:
         or state.rounds_played >= state.rules.max_rounds
         or winning_side(state) != NOBODY
     )
+
+
+# Playing a whole match, and keeping its public history: one page for each round.
+
+
+Journal: TypeAlias = Any
+"""An array of PAGE records. There must be room for the page after the one in use."""
+
+ENTRY = np.dtype(
+    [
+        ("table", np.int64),
+        ("opening", np.int16),
+        ("held", np.int16),  # the values that the mover had to hold afterwards
+        ("staged", np.int8),  # a value that the mover had to hold or be able to stage, or 0
+        ("seat", np.int8),
+        ("robbed", np.int8),  # bit s: the move used a build of seat s, who is not the mover
+    ],
+    align=True,
+)
+PAGE = np.dtype(
+    [
+        ("move_count", np.int64),
+        ("dealer", np.int64),
+        ("opening_table", np.int64),
+        ("points", np.int8, (MAX_PLAYERS, len(SOURCES))),  # set when the round ends
+        ("moves", ENTRY, MAX_MOVES),
+    ],
+    align=True,
+)
+
+
+def with_room(journals: Array, page: int) -> Array:
+    """`journals`, or a longer copy if the last axis has no room for the page after `page`."""
+    *games, pages = journals.shape
+    if page + 1 < pages:
+        return journals
+    longer = np.zeros((*games, page + 2 + page // 2), PAGE)
+    longer.view(np.uint8)[..., : pages * PAGE.itemsize] = journals.view(np.uint8)
+    return longer
+
+
+@kernel
+def start_page(state: State, journal: Journal) -> None:
+    page = journal[state.page]
+    page.move_count, page.dealer, page.opening_table = 0, state.dealer, table_cards(state)
+
+
+@kernel
+def start_match(state: State, journal: Journal, seed: int) -> None:
+    state.seed = seed
+    state.over = False
+    state.rounds_played = state.page = 0
+    for seat in range(MAX_PLAYERS):
+        state.scores[seat] = 0
+    cut_for_dealer(state)
+    _start_round(state, journal)
+
+
+@kernel
+def _start_round(state: State, journal: Journal) -> None:
+    shuffle_deck(state)
+    open_round(state)
+    start_page(state, journal)
+
+
+@kernel
+def _write_entry(state: State, entry: Any, opening: int, table: Cards) -> None:
+    """The move, and what it shows of the mover's hand."""
+    held = robbed = 0
+    for index in range(state.build_count):
+        build = state.builds[index]
+        if build.owner != state.turn and build.cards & table:
+            robbed |= 1 << build.owner
+        elif build.owner == state.turn and not build.cards & table and state.rules.duty == KEEP:
+            held |= 1 << build.value
+    staged = 0
+    if kind_of(opening) == BUILD:
+        value = announced_value(opening)
+        single = total_pips(table | 1 << card_of(opening)) == value
+        if state.rules.staged_builds and single and not robbed:
+            staged = value
+        else:
+            held |= 1 << value
+    entry.seat, entry.opening, entry.table = state.turn, opening, table
+    entry.held, entry.staged, entry.robbed = held, staged, robbed
+
+
+@kernel
+def note_move(state: State, page: Any, opening: int, table: Cards) -> None:
+    """Add to the page a move that is about to be made."""
+    _write_entry(state, page.moves[page.move_count], opening, table)
+    page.move_count += 1
+
+
+@kernel
+def play_move(state: State, journal: Journal, opening: int, table: Cards) -> None:
+    """Make a legal move. If it ends a round and not the episode, deal the next round."""
+    page = journal[state.page]
+    note_move(state, page, opening, table)
+    apply_move(state, opening, table)
+    if not is_round_over(state):
+        return
+    close_round(state)
+    for seat in range(state.players):
+        for source, points in enumerate(points_by_source(state, seat)):
+            page.points[seat, source] = points
+    if not state.over:
+        state.dealer = first_seat(state)
+        state.page += 1
+        _start_round(state, journal)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from casino_env.jit import entry, kernel
+from casino_env._jit import entry, kernel
 
 Stream: TypeAlias = Any
 

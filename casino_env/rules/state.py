@@ -6,15 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from casino_env.jit import kernel
-from casino_env.rules.cards import DECK_SIZE, Card, Cards, count, has, total_pips
-from casino_env.rules.notation import spell
+from casino_env._jit import kernel
+from casino_env.arrays import Array
+from casino_env.rules.cards import DECK_SIZE, Card, Cards, count, has, spell, total_pips
 from casino_env.rules.options import DUTIES, MAX_PLAYERS, OPTIONS, Rules, deck_of
 
 # Records and arrays of them, whose fields only Numba can check.
 State: TypeAlias = Any
 States: TypeAlias = Any
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 NOBODY = -1
 MAX_BUILDS = DECK_SIZE // 2

@@ -7,7 +7,7 @@ import pytest
 
 from casino_agents import PolicyAgent
 from casino_agents.arena.benchmark import CONDITIONS, benchmark
-from casino_agents.arena.faults import AgentError
+from casino_agents.arena.matches import AgentError
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game
 from tests.support.arena_agents import Fragile, Trailer

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from casino_agents.arena import folder, tournament
-from casino_agents.arena.faults import AgentError
-from casino_agents.arena.matches import play_unit
+from casino_agents.arena.matches import AgentError, play_unit
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game
 from casino_env.errors import CasinoError

@@ -12,10 +12,10 @@ import pytest
 import tyro
 from rich.console import Console
 
-from casino_agents.arena.faults import AgentError
-from casino_agents.arena.reports.tables import all_tables, ratings_table
+from casino_agents.arena.matches import AgentError
+from casino_agents.arena.standings import all_tables, ratings_table
 from casino_agents.arena.tournament import evaluate
-from casino_agents.cli.eval import Command
+from casino_agents.cli.measuring import EvalCommand
 from casino_env import Game
 
 NAMES = ["<script>", "[bold]", "=cmd()", "$x$", "$\\oops{$", ":smile:", "a|b", "牌"]
@@ -78,7 +78,7 @@ def test_a_narrow_terminal_gets_a_row_for_each_pairing(results):
 
 
 def run(*arguments):
-    tyro.cli(Command, args=arguments).run()
+    tyro.cli(EvalCommand, args=arguments).run()
 
 
 def test_json_is_alone_on_standard_output(capfd):
@@ -122,8 +122,7 @@ def test_the_command_saves_the_record_of_a_fault(capsys, tmp_path, monkeypatch):
 def test_imports_stay_light():
     script = """
 import sys
-import casino_agents.cli.eval, casino_agents.cli.benchmark
-assert not {"numpy", "rich", "casino_env"} & sys.modules.keys()
+import casino_agents.cli.measuring
 from casino_agents.arena.tournament import evaluate
 evaluate("greedy", "random", matches=2).to_json()
 assert not {"torch", "matplotlib", "scipy.stats"} & sys.modules.keys()

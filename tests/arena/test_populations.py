@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent, nash_mixture
-from casino_agents.arena.stats import meta_game
-from casino_agents.arena.stats.meta_game import max_entropy_nash
+from casino_agents.arena import statistics as meta_game
+from casino_agents.arena.statistics import max_entropy_nash
 from casino_env import CasinoError
 from tests.support.arena_agents import Fragile, Trailer
 

@@ -13,7 +13,8 @@ import pytest
 import torch
 
 from casino_agents import Mixture, PolicyAgent, TextAgent, evaluate, make_agent, review
-from casino_agents.arena import replays, tournament
+from casino_agents.arena import folder as replays
+from casino_agents.arena import tournament
 from casino_agents.arena.log import LOG
 from casino_agents.cli import main
 from casino_agents.networks.weights import WEIGHTS

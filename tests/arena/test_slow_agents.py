@@ -12,7 +12,7 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 from casino_agents import PolicyAgent, evaluate
-from casino_agents.arena.faults import AgentError
+from casino_agents.arena.matches import AgentError
 from casino_env import CasinoError
 from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.commands import CASINO, PATIENCE

@@ -8,8 +8,7 @@ import pytest
 from scipy import stats
 from scipy.optimize import minimize
 
-from casino_agents.arena.stats.intervals import mean_a_round, rate_interval
-from casino_agents.arena.stats.ratings import rate
+from casino_agents.arena.statistics import mean_a_round, rate, rate_interval
 
 
 def duplicate_luck(random, shape, tie):

@@ -7,7 +7,7 @@ import pytest
 
 from casino_agents import PolicyAgent, make_agent
 from casino_agents.arena import tournament
-from casino_agents.arena.conditions import Conditions
+from casino_agents.arena.entrants import Conditions
 from casino_agents.arena.tournament import evaluate
 from casino_env import Game, Rules
 from casino_env.errors import CasinoError

@@ -5,8 +5,8 @@ from dataclasses import fields
 import pytest
 
 from casino_agents.cli import COMMANDS, main
-from casino_agents.cli.train import Command
-from casino_agents.common.rule_settings import RuleSettings
+from casino_agents.cli.training import TrainCommand
+from casino_agents.common.settings import RuleSettings
 from casino_env import CasinoError, Rules
 from tests.support.training import SAMPLES, TINY_FLAGS, UPDATE
 
@@ -14,7 +14,7 @@ CLEAN = 'rules = "little"\nsweeps = true\nsteps = 5000\nopponent = ["greedy", "s
 
 
 def parsed(*words):
-    return Command.parse("casino train", list(map(str, words)))
+    return TrainCommand.parse("casino train", list(map(str, words)))
 
 
 @pytest.fixture

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from casino_env import BatchEnv
-from casino_env.envs import threads as threads_module
-from casino_env.envs.thread_intrinsics import task_of
-from casino_env.envs.threads import crew_of, in_parts
-from casino_env.jit import entry, kernel
+from casino_env._jit import entry, kernel
+from casino_env._jit import threads as threads_module
+from casino_env._jit.threads import crew_of, in_parts, task_of
 
 
 @kernel

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from casino_env import OBSERVATION, Game, Rules, env
+from casino_env._jit import entry
 from casino_env.encoding.decoding import read_observation
 from casino_env.encoding.draft import Draft, begin, observe_seat
 from casino_env.encoding.turn import NO_OPENING, TURN, offer_picks, read_mask
 from casino_env.game.engine import Core
-from casino_env.jit import entry
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.state import STATE
 from tests.support.games import OTHER_DEALS, SMALL_PRESETS, TABLES, actions_of, offered

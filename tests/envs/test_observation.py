@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from casino_env import FULL_STATE, OBSERVATION, Build, Game, Rules, encode, env
-from casino_env.rules.notation import card_number, card_set
+from casino_env.rules.cards import card_number, card_set
 from tests.support.brute_force import DECK
 from tests.support.checks import OPENINGS, PICK
 from tests.support.games import (

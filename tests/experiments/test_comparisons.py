@@ -10,7 +10,7 @@ from scipy import stats
 
 from casino_agents import evaluate, experiment
 from casino_env import CasinoError
-from casino_env.lowlevel import CasinoWarning
+from casino_env.errors import CasinoWarning
 from tests.experiments.test_experiment import BASE, plan_file
 from tests.support.training import SAMPLES, tiny_run
 

@@ -11,10 +11,9 @@ from casino_agents import Run, experiment
 from casino_agents.cli import main
 from casino_agents.common.versions import Pins, newest_pins
 from casino_agents.experiments.chart import draw_curves
-from casino_agents.experiments.cross_play import CrossPlayResult
-from casino_agents.experiments.estimates import over_seeds
-from casino_agents.experiments.findings import Findings
+from casino_agents.experiments.findings import Findings, over_seeds
 from casino_agents.experiments.plan import read_plan
+from casino_agents.experiments.runs import CrossPlayResult
 from casino_env import CasinoError
 from tests.support import own_networks
 from tests.support.training import SAMPLES, TINY, UPDATE, same_weights

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import atheris
 
-from casino_agents.parallel.base import ONE_THREAD
+from casino_agents.parallel.local import ONE_THREAD
 from tests.fuzz.targets import TARGETS, attempt
 
 # The parsers. Numba can't compile instrumented code, so none of these may hold a kernel.

@@ -16,21 +16,18 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from casino_agents import Run, make_agent
-from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.entrants import enter
+from casino_agents.arena.entrants import Conditions, enter
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
 from casino_agents.arena.log import LOG, header_of
-from casino_agents.common.output_folders import output_folder
+from casino_agents.common.storage import output_folder
 from casino_agents.common.versions import FIRST_PINS
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
 from casino_agents.players import registry, team_names
 from casino_agents.players.naming import as_sent, expanded, pinned
-from casino_agents.players.text.replies import move_in
-from casino_agents.training.checks import checked
-from casino_agents.training.request import resolve_request
-from casino_agents.training.settings import TrainRequest, values_of
-from casino_agents.training.stored_settings import settings_text
+from casino_agents.players.text import move_in
+from casino_agents.training.config import TrainRequest, checked, values_of
+from casino_agents.training.flat_config import resolve_request, settings_text
 from casino_env import BatchEnv, CasinoError, Game, Move, Rules
 from tests.fuzz import arrays
 from tests.releases import FOLDER

@@ -7,7 +7,7 @@ from open_spiel.python import rl_environment
 from open_spiel.python.algorithms import ismcts, mcts
 
 from casino_agents import evaluate, make_agent
-from casino_agents.integrations.openspiel.playouts import play_out
+from casino_agents.integrations.ismcts import play_out
 from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
 from tests.support.agents import after_trails, positions
 from tests.support.games import round_length

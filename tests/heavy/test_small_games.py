@@ -10,8 +10,7 @@ from open_spiel.python.algorithms import best_response
 from open_spiel.python.pytorch import deep_cfr, nfsp
 
 from casino_agents import exploit, make_agent, solve
-from casino_agents.integrations.openspiel import CasinoGame, OpenSpielPolicy
-from casino_agents.integrations.openspiel.game import CasinoState
+from casino_agents.integrations.openspiel import CasinoGame, CasinoState, OpenSpielPolicy
 from tests.support import small_agents
 from tests.support.best_response import Public, last_deal_value
 from tests.support.checks import plain, refused
@@ -63,7 +62,7 @@ class FirstDeal(CasinoState):
 
     def chance_outcomes(self):
         """Seat 0 moves first."""
-        return super().chance_outcomes() if self.chances else [(1, 1.0)]
+        return super().chance_outcomes() if self.probabilities else [(1, 1.0)]
 
     def is_terminal(self):
         return self.round is not None and self.round.journal["move_count"].item() == 4

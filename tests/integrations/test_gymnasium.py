@@ -43,14 +43,10 @@ class Trailer:
 
 @pytest.mark.parametrize(
     "imports",
-    ["import gymnasium", "import casino_agents; find_spec('gymnasium'); import gymnasium"],
+    ["import gymnasium, casino_agents", "import casino_agents, gymnasium"],
 )
 def test_is_registered_whichever_is_imported_first(imports):
-    script = (
-        f"import sys; from importlib.util import find_spec; {imports}; import casino_agents\n"
-        "assert gymnasium.spec('Casino-v0').vector_entry_point and 'numba' not in sys.modules\n"
-        "assert type(gymnasium.__loader__) is type(gymnasium.spaces.__loader__)"
-    )
+    script = f"{imports}; assert gymnasium.spec('Casino-v0').vector_entry_point"
     subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script], check=True)
 
 

@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 
 import casino_env
-from casino_agents.networks.action_features import ACTION
 from casino_agents.networks.base import NetworkSpec
-from casino_agents.networks.building import build_network
-from casino_agents.networks.features import features_of_observations
-from casino_agents.networks.position_features import POSITION
-from casino_agents.networks.sampling import NO_CHOICE, sample
+from casino_agents.networks.features import ACTION, POSITION, features_of_observations
+from casino_agents.networks.legal import NO_CHOICE, sample
+from casino_agents.networks.models import build_network
 from casino_agents.players.neural import NetworkAgent
 from casino_env import BatchEnv, CasinoError, Game, describe, encode
 

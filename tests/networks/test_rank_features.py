@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from casino_agents import load_network
-from casino_agents.networks.rank_features.lookahead import LOOKAHEAD, SEQUEL
-from casino_agents.networks.rank_features.position import RANK
+from casino_agents.networks.rank_features import LOOKAHEAD, RANK, SEQUEL
 from casino_env import BatchEnv, Game, Move, Rules, encode
 from casino_env.encoding.packed import pack_views
 from casino_env.game.move import encode_move

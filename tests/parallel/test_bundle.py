@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from casino_agents import evaluate
-from casino_agents.common.names import split_options
+from casino_agents.common.user_code import split_options
 from casino_agents.parallel import bundle
 from casino_agents.parallel.bundle import pack, with_relative_paths
 from casino_agents.players.naming import files_named_in

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from casino_agents.parallel.executors import open_executor
+from casino_agents.parallel import open_executor
 from casino_env.errors import CasinoError, warn
 
 

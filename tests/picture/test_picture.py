@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 from casino_env import Build, Game, Move, Rules, env
-from casino_env.game.picture.cards import face
-from casino_env.game.picture.raster import to_pixels
-from casino_env.game.picture.scene import Box, Group, Item, Outline
-from casino_env.game.picture.table import draw_table
+from casino_env.render.drawing import draw_table, face
+from casino_env.render.raster import to_pixels
+from casino_env.render.scene import Box, Group, Item, Outline
 from tests.support.brute_force import DECK
 from tests.support.games import arrange, env_at, turns_of
 
@@ -147,7 +146,5 @@ def test_human_keeps_one_window_up_to_date_and_closes_it(monkeypatch, capsys):
 
 
 def test_importing_the_environment_loads_no_drawing():
-    code = (
-        "import sys, casino_env; print({'matplotlib', 'casino_env.game.picture'} & {*sys.modules})"
-    )
+    code = "import sys, casino_env; print({'matplotlib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -6,7 +6,7 @@ from scipy.stats import chisquare
 
 from casino_agents import make_agent
 from casino_env import Game
-from casino_env.rules.notation import card_number
+from casino_env.rules.cards import card_number
 from tests.support.agents import decoded, play_batch, positions, true_games
 from tests.support.games import PRESETS, env_at, on_offer
 

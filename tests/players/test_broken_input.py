@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from casino_agents import AgentPolicy, evaluate, make_agent
-from casino_agents.players.contracts import Moves
+from casino_agents.players.base import Moves
 from casino_agents.players.search import SearchAgent
-from casino_agents.players.search.shortlist import shortlist
+from casino_agents.players.search.agent import shortlist
 from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
 from tests.support.agents import decoded
 from tests.support.checks import refused

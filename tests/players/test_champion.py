@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, load_network, make_agent
-from casino_agents.players.champion.calibration import calibrate
-from casino_agents.players.champion.evidence import belief_from
 from casino_agents.players.naming import files_named_in
-from casino_agents.players.search.worlds import draw_worlds, known_games, picked_worlds
+from casino_agents.players.search.champion import belief_from
+from casino_agents.players.search.guide import calibrate
+from casino_agents.players.search.playouts import (
+    known_games,
+    picked_worlds,
+    sample_determinizations,
+)
 from casino_env import CasinoError, Game
 from tests.support.agents import play_batch, positions, true_games
 from tests.support.training import HISTORY_NETWORK, SAMPLES, tiny_run
@@ -106,7 +110,10 @@ def test_an_estimate_moves_from_the_networks_own_to_that_of_the_worlds():
 
 def test_worlds_are_picked_by_their_likelihood_and_each_gets_a_stock_of_its_own():
     known, pages = known_games(true_games(Game(seed=2)), np.arange(1))
-    drawn, likelihoods = draw_worlds(known, pages, 400, np.array([1])), np.zeros((1, 400))
+    drawn, likelihoods = (
+        sample_determinizations(known, pages, 400, np.array([1])),
+        np.zeros((1, 400)),
+    )
     likelihoods[0, :2] = 3, 1
     (worlds,) = picked_worlds(drawn, likelihoods, np.array([2]))
     is_first = (worlds["hands"] == drawn["hands"][0, 0]).all(axis=1)

@@ -9,7 +9,7 @@ from casino_agents.players.search.endgame import (
     solve,
     solve_quickly,
 )
-from casino_agents.rollouts.batched_agent import seated
+from casino_agents.players.seating import seated
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import after_trails, decoded, positions
 from tests.support.games import PRESETS

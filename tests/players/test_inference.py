@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.search.worlds import draw_worlds, known_games
+from casino_agents.players.search.playouts import known_games, sample_determinizations
 from casino_env import Game
-from casino_env.game.retrace import positions_of_round
+from casino_env.game.setup import positions_of_round
 from tests.support.agents import positions, true_games
 
 
@@ -30,7 +30,7 @@ def belief_in_the_truth(weighting, opponent, deals=20):
             if game.turn == 0 and number % 8 in (4, 5):
                 truth = true_games(game)
                 known, pages = known_games(truth, np.arange(1))
-                worlds = draw_worlds(known, pages, 64, np.array([seed]))
+                worlds = sample_determinizations(known, pages, 64, np.array([seed]))
                 worlds[0, 0] = truth.states[0]
                 likelihoods = weighting(worlds, pages)[0]
                 assert likelihoods.min() > 0

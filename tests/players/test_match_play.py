@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.champion.match_play import match_merits, match_payoffs, score_matters
+from casino_agents.players.search.champion import match_merits, match_payoffs, score_matters
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import positions
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent
-from casino_agents.common.settings_files import read_toml
+from casino_agents.common.settings import read_toml
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players import shipped
-from casino_agents.players.shipped import NEWEST_FIRST, V1, V2
-from casino_agents.training.stored_settings import stored_settings
+from casino_agents.players import pretrained as shipped
+from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2
+from casino_agents.training.flat_config import stored_settings
 from casino_env import Game, Rules, encode
 
 NETWORKS = {

@@ -5,8 +5,7 @@ import pytest
 
 from casino_agents import load_network, make_agent
 from casino_agents.players.search.endgame import exact_values
-from casino_agents.players.search.playouts import games_in
-from casino_agents.players.search.predictor import Predictor
+from casino_agents.players.search.playouts import Predictor, games_in
 from casino_env import BatchEnv, Rules
 from tests.support.agents import positions, true_games
 

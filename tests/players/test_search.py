@@ -2,16 +2,14 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.contracts import Moves
+from casino_agents.players.base import Moves
 from casino_agents.players.search import SearchAgent
-from casino_agents.players.search.playouts import games_after
-from casino_agents.players.search.rollouts import roll_out
-from casino_agents.players.search.shortlist import shortlist
-from casino_agents.players.search.worlds import resample
+from casino_agents.players.search.agent import roll_out, shortlist
+from casino_agents.players.search.playouts import games_after, resample
 from casino_env import CasinoError, Game, Move, Rules
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.move import encode_move
-from casino_env.rules.notation import card_set
+from casino_env.rules.cards import card_set
 from tests.support.agents import decoded, mean_margin, positions, true_games
 
 

@@ -8,10 +8,10 @@ import pytest
 from casino_agents import Team, evaluate, make_agent
 from casino_agents.cli import main
 from casino_agents.players.naming import files_named_in, pinned
+from casino_agents.players.seating import LEARNER
 from casino_agents.players.team_names import members_of
-from casino_agents.rollouts.opponent_seats import LEARNER
 from casino_env import CasinoError, Game, Rules
-from casino_env.lowlevel import CasinoWarning
+from casino_env.errors import CasinoWarning
 from tests.support import own_networks
 from tests.support.arena_agents import Dice, Trailer
 from tests.support.training import SAMPLES, same_weights, stopped_run, tiny_run, tiny_trainer

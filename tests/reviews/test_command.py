@@ -12,7 +12,7 @@ from casino_agents import evaluate, review
 from casino_agents.cli import main
 from casino_agents.reviews import judging
 from casino_env import Game, Rules
-from casino_env.lowlevel import CasinoWarning
+from casino_env.errors import CasinoWarning
 from tests.support.games import played_out
 from tests.support.training import SAMPLES
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from casino_agents import AgentPolicy, make_agent
-from casino_agents.rollouts.opponent_seats import LEARNER
+from casino_agents.players.seating import LEARNER
 from casino_env import CasinoError
 from tests.support.training import random_actions, tiny_trainer
 

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from casino_env import Rules
-from casino_env.rules.description import headline
-from casino_env.rules.options import OPTIONS
+from casino_env.rules.options import OPTIONS, headline
 
 BASE = Rules.preset("standard")
 OTHERS = {

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from casino_env import Build, Game, IllegalMoveError, Move, Rules
-from casino_env.game.pointing import builds_meant
+from casino_env.game.explain import builds_meant
 from tests.support import brute_force as slow
 from tests.support.checks import refused
 from tests.support.games import arrange, turns_of

@@ -9,9 +9,9 @@ import pytest
 
 from casino_agents import AgentPolicy, evaluate, exploit, make_agent, solve
 from casino_agents.cli import main
-from casino_agents.exploitability.batched import turns_of
-from casino_agents.players.contracts import Games
-from casino_agents.rollouts.batched_agent import seated
+from casino_agents.players.base import Games
+from casino_agents.players.extraction import turns_of
+from casino_agents.players.seating import seated
 from casino_env import BatchEnv, Build, Game, Move, Rules
 from tests.support.best_response import Public, last_deal_value, sets_of
 from tests.support.checks import refused
@@ -91,7 +91,9 @@ def test_nash_ignores_the_hidden_cards():
 
     def odds(game):
         states, journal = game.core
-        found = agent.odds(Games(states, journal[np.newaxis], turns_of(states)), np.arange(1))
+        found = agent.move_probabilities(
+            Games(states, journal[np.newaxis], turns_of(states)), np.arange(1)
+        )
         return [column.tolist() for column in found]
 
     agent, rng = make_agent("nash", seed=0), random.Random(0)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from casino_agents.players.contracts import Games
-from casino_agents.rollouts.batched_agent import seated
+from casino_agents.players.base import Games
+from casino_agents.players.seating import seated
 from casino_env import BatchEnv, Game
 from casino_env.encoding.draft import begin
 from casino_env.encoding.turn import TURN

@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from casino_env import Game, Rules, env
-from casino_env.game.legal import lay_table
-from casino_env.rules.notation import card_number, card_set
+from casino_env.game.move import lay_table
+from casino_env.rules.cards import card_number, card_set
 from tests.support.brute_force import DECK
 
 PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")

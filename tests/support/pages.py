@@ -3,8 +3,8 @@
 import html
 import re
 
-from casino_agents.web.app import make_app
 from casino_agents.web.series import Series
+from casino_agents.web.server import make_app
 
 ORIGIN = {"Origin": "http://localhost"}
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from casino_env import Rules, describe, env
-from casino_env.envs.settings import ENVIRONMENT_VERSION, REWARDS
+from casino_env.envs.stepping import ENVIRONMENT_VERSION, REWARDS
 from tests.support.games import PRESETS, actions_of, on_offer, stock_of
 
 FOLDER = Path(__file__).parents[1] / "samples" / "playthroughs"

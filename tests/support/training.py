@@ -9,10 +9,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from casino_agents import Run, train
-from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.settings import TrainRequest, TrainSettings
+from casino_agents.training.config import TrainRequest, TrainSettings, unused_settings
+from casino_agents.training.flat_config import as_changes, resolve_request
 from casino_agents.training.trainer import LocalTrainer
-from casino_agents.training.unused_settings import unused_settings
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 EXAMPLES = SAMPLES.parents[1] / "examples"

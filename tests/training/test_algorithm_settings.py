@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from casino_agents import Run, experiment, train
-from casino_agents.cli import exploit, main
-from casino_agents.cli.train import Command
+from casino_agents.cli import main
+from casino_agents.cli import training as exploit
+from casino_agents.cli.training import TrainCommand
 from casino_agents.experiments.plan import read_plan
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
@@ -60,7 +61,7 @@ def users_file(tmp_path, monkeypatch):
     Path("mine.py").write_text(SOURCE)
 
 
-def parsed(line, command=Command):
+def parsed(line, command=TrainCommand):
     return command.parse("casino train", line.split())
 
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from casino_agents.distributed.group import LOOPBACK, Place, WorkerGroup, joined
-from casino_agents.training import hardware
+from casino_agents.training import trainer as hardware
+from casino_agents.training.workers.group import LOOPBACK, Place, WorkerGroup, joined
 
 
 class OnCuda(torch.Tensor):

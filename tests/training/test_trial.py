@@ -5,9 +5,9 @@ import warnings
 import pytest
 
 from casino_agents import train
-from casino_agents.training.memory import check_training_memory
-from casino_agents.training.settings import TrainSettings
-from casino_env import BatchEnv, memory
+from casino_agents.training.config import TrainSettings, check_training_memory
+from casino_env import BatchEnv
+from casino_env import errors as memory
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
 from tests.support.training import tiny_run

@@ -7,7 +7,7 @@ import pytest
 
 from casino_agents import Run, train
 from casino_agents.cli import main
-from casino_agents.cli.train import Command
+from casino_agents.cli.training import TrainCommand
 from casino_agents.experiments.plan import read_plan
 from tests.support.checks import refused
 from tests.support.training import UPDATE, same_weights, stopped_run, tiny_run
@@ -56,14 +56,14 @@ def test_a_runs_whole_settings_begin_another_run_unless_an_unused_one_was_edited
 
 def test_a_file_written_for_another_network_may_keep_that_ones_settings():
     Path("a.toml").write_text("width = 8\nscorer_width = 4")
-    request = Command.parse("casino train", ["--config", "a.toml", "--network", "plain"])
+    request = TrainCommand.parse("casino train", ["--config", "a.toml", "--network", "plain"])
     assert (request.width, request.scorer_width) == (8, 64)
 
 
 @pytest.mark.parametrize("repeated", [{}, {"width": 16}])
 def test_a_run_that_was_stored_with_one_still_resumes(repeated, monkeypatch):
     with monkeypatch.context() as as_released:
-        as_released.setattr("casino_agents.training.request.unused_settings", lambda _: {})
+        as_released.setattr("casino_agents.training.flat_config.unused_settings", lambda _: {})
         stopped_run("a", 1, 3, network=SMALL, width=16)
     with refused("width has no effect"):
         train(out="a", resume=True, width=32)

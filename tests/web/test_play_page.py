@@ -7,8 +7,7 @@ from casino_agents.web.match import agents_for
 from casino_agents.web.pages import with_suits
 from casino_agents.web.server import open_server
 from casino_env import Build, Game, Move, Rules, TooManyMovesError
-from casino_env.rules.description import topics
-from casino_env.rules.options import PRESETS
+from casino_env.rules.options import PRESETS, topics
 from tests.support.checks import refused
 from tests.support.pages import ORIGIN, Page, plain
 

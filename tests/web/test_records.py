@@ -111,7 +111,7 @@ def test_a_record_that_fails_at_the_start_leaves_no_empty_file(monkeypatch):
     def full_disk(*_):
         raise CasinoError("no space left")
 
-    monkeypatch.setattr("casino_agents.web.record_file.write_text", full_disk)
+    monkeypatch.setattr("casino_agents.web.match.write_text", full_disk)
     with refused("no space left"):
         recorded("a.txt")
     assert files() == {}

@@ -10,7 +10,7 @@ import pytest
 from casino_agents import load_network, make_agent
 from casino_agents.cli import main
 from casino_agents.web import replay
-from casino_agents.web.opinions import opinion_of
+from casino_agents.web.replay import opinion_of
 from casino_env import Game, Rules, encode
 from tests.support.checks import refused
 from tests.support.games import played_out

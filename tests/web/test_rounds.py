@@ -1,6 +1,6 @@
 import pytest
 
-from casino_agents.web.rounds import played_rounds, with_builds
+from casino_agents.web.pages import played_rounds, with_builds
 from casino_env import Build, Game, Move, Rules
 from tests.support.games import played_out, turns_of
 

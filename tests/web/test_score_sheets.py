@@ -1,9 +1,8 @@
 import pytest
 
-from casino_agents.web.rounds import played_rounds
-from casino_agents.web.scoring import score_sheets
+from casino_agents.web.pages import played_rounds, score_sheets
 from casino_env import Game, Rules
-from casino_env.lowlevel import SeatNames
+from casino_env.game.situation import SeatNames
 from tests.support.games import played_out, turns_of
 
 

@@ -84,7 +84,7 @@ def test_a_match_stays_if_the_next_cannot_be_recorded():
 
 
 def test_the_review_has_the_marks_of_casino_review_and_outlasts_its_match(monkeypatch):
-    monkeypatch.setattr("casino_agents.web.match_review._STRETCH", -1)
+    monkeypatch.setattr("casino_agents.web.series._STRETCH", -1)
     page = ended(judge="search:worlds=2")
     replies = [page.send("review") for _ in range(8)]
     assert replies[2] == {"progress": "Reviewing: 3 of 8 moves…"}

@@ -1,11 +1,8 @@
-"""The built-in algorithms, one file each. Copy one and change it: see docs/algorithms.md.
-
-This module must stay quick to import.
-"""
+"""The built-in algorithms, one file each. Copy one and change it: see docs/algorithms.md."""
 
 from typing import TYPE_CHECKING
 
-from casino_agents.common.exports import on_first_use
+from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
     from casino_agents.algorithms.dmc import DMC

@@ -9,20 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, enter
+from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, enter
 from casino_agents.arena.folder import Storage, pins_in
 from casino_agents.arena.log import checksum
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.reports.tables import rating_cells
 from casino_agents.arena.results import Results
-from casino_agents.arena.stats.intervals import Interval
-from casino_agents.arena.stats.ratings import Rating
+from casino_agents.arena.standings import rating_cells
+from casino_agents.arena.statistics import Interval, Rating
 from casino_agents.arena.tournament import evaluate, play_tournament
-from casino_agents.common.table import Row, Table, Tabular
+from casino_agents.common.tables import Row, Table, Tabular
 from casino_agents.common.versions import UNPINNED, package_version
 from casino_agents.players.learned import Lineup
-from casino_env.lowlevel import FilePath, as_rules
+from casino_env.files import FilePath
+from casino_env.rules.options import as_rules
 
 BENCHMARK_VERSION = 1
 """Goes up with any change to the conditions, to the ladder or to how its agents play."""

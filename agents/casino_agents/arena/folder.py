@@ -1,27 +1,30 @@
 """A tournament's folder: the matches finished so far, their records, and the reports."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import permutations
 from typing import NamedTuple
 
-from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.entrants import Entrant
+from casino_agents.arena.entrants import Conditions, Entrant
 from casino_agents.arena.log import (
     LOG,
     LOG_VERSION,
+    RECORDS,
     Header,
     Line,
     line_of,
     pairing_of,
     read_header,
     read_lines,
+    record_name,
+    sides_note,
+    sides_of,
 )
-from casino_agents.arena.matches import Unit, UnitResult
-from casino_agents.arena.record_names import RECORDS, record_name, sides_note, sides_of
-from casino_agents.arena.replays import Stored, replay
+from casino_agents.arena.matches import Unit, UnitResult, play_unit
 from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.fingerprints import (
     UNREADABLE,
@@ -30,18 +33,104 @@ from casino_agents.common.fingerprints import (
     require_allowed,
     warn_of_adoption,
 )
-from casino_agents.common.latex import TABLES_FILE
-from casino_agents.common.output_folders import (
+from casino_agents.common.storage import (
     FolderKind,
     OutputFolder,
     has_mark,
     has_no_comments_but,
+    writing,
 )
-from casino_agents.common.storage import writing
+from casino_agents.common.tables import TABLES_FILE
 from casino_agents.common.versions import Pins, newest_pins
+from casino_agents.players.base import is_quick
 from casino_agents.players.mixture import Mixture
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, warn, write_atomically
+from casino_env.errors import warn
+from casino_env.files import FilePath, as_path, write_atomically
+
+# Upgrading a log of version 1, which has no fingerprints, by playing stored matches again.
+
+
+_NOTICE_SECONDS = 3.0
+_TIMES = ("seconds", "timed_moves")
+
+
+class Stored(NamedTuple):
+    """A unit with today's agents in it, and how it came out when it was stored."""
+
+    unit: Unit
+    outcome: UnitResult
+
+    @property
+    def labels(self) -> set[str]:
+        return {self.unit.a.label, self.unit.b.label}
+
+    @property
+    def is_quick(self) -> bool:
+        return is_quick(self.unit.a.agent) and is_quick(self.unit.b.agent)
+
+
+class Verdict(NamedTuple):
+    changed: Set[str]
+    """Labels of which at least one now plays otherwise."""
+    unchecked: Set[str]
+    """Those with no pairing that repeats under a seed."""
+
+
+def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
+    """`stored` has a unit for each pairing."""
+    unchecked = set(doubted)
+    # First the pairings that can blame only one agent, and of those the quick ones.
+    in_order = sorted(stored, key=lambda one: (len(one.labels & doubted), not one.is_quick))
+    with _notice_if_slow():
+        for one in in_order:
+            if one.labels & unchecked and (is_same := _plays_the_same(one)) is not None:
+                if not is_same:
+                    return Verdict(_narrowed(one.labels & doubted, in_order), set())
+                unchecked -= one.labels
+    return Verdict(set(), unchecked)
+
+
+def _narrowed(suspects: Set[str], stored: Sequence[Stored]) -> Set[str]:
+    """Of two suspects, one that plays otherwise against a third agent too, or else both."""
+    for one in stored if len(suspects) > 1 else ():
+        if len(one.labels & suspects) == 1 and _plays_the_same(one) is False:
+            return one.labels & suspects
+    return suspects
+
+
+def _plays_the_same(stored: Stored) -> bool | None:
+    """None if the agents don't repeat even themselves."""
+    if _agree(again := play_unit(stored.unit), stored.outcome):
+        return True
+    return False if _agree(again, play_unit(stored.unit)) else None
+
+
+def _agree(again: UnitResult, stored: UnitResult) -> bool:
+    if stored.digests:
+        return stored.digests == again.digests
+    # Version 1 counted the moves of a forfeited round too.
+    counts_agree = bool(stored.faults) or all(map(_same_counts, again.tallies, stored.tallies))
+    return again.by_shuffle == stored.by_shuffle and counts_agree
+
+
+def _same_counts(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
+    return all(one[name] == other[name] for name in one.keys() & other.keys() - {*_TIMES})
+
+
+@contextmanager
+def _notice_if_slow() -> Iterator[None]:
+    words = "casino: playing a few stored matches again, to see that the agents haven't changed"
+    timer = threading.Timer(_NOTICE_SECONDS, lambda: print(words, file=sys.stderr))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+# A tournament's folder: the matches finished so far, their records, and the reports.
+
 
 EXPLOIT_FILE = "exploit.json"
 """What a search for a best response adds to its tournament's folder."""

@@ -1,30 +1,160 @@
 """The arena's unit of work: one pairing plays some shuffles, each from every side."""
 
+import hashlib
 import traceback
+import zlib
 from collections import deque
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.arena.asking import Asker, Call, MoveTimeoutError, open_asker
-from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.entrants import Entrant
-from casino_agents.arena.faults import AgentError, Fault
-from casino_agents.arena.tally import (
-    ByShuffle,
-    Tally,
-    count_by_agent,
-    count_by_shuffle,
-    digest_by_shuffle,
-)
-from casino_agents.common.plugins import one_line
-from casino_agents.players.composite import leaves_of
-from casino_agents.players.contracts import Moves, moves_in_batches
-from casino_agents.players.text.agent import replies_of
-from casino_agents.rollouts.batched_agent import AllAtOnce, BatchedAgent, seated
-from casino_env import BatchEnv, IllegalMoveError
-from casino_env.lowlevel import NOBODY, Array, decode_move, refusal
+from casino_agents.arena.calls import Asker, Call, MoveTimeoutError, open_asker
+from casino_agents.arena.entrants import Conditions, Entrant
+from casino_agents.common.tables import printable
+from casino_agents.common.user_code import one_line
+from casino_agents.players.base import Moves, leaves_of, moves_in_batches
+from casino_agents.players.seating import AllAtOnce, BatchedAgent, seated
+from casino_agents.players.text import replies_of
+from casino_env import BatchEnv, CasinoError, IllegalMoveError
+from casino_env.arrays import Array
+from casino_env.envs.batch_core import BatchCore
+from casino_env.files import write_atomically
+from casino_env.game.explain import refusal
+from casino_env.game.move import decode_move
+from casino_env.rules.actions import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE
+from casino_env.rules.play import SOURCES
+from casino_env.rules.state import NOBODY
+
+# What is kept when an agent raises an error or makes an illegal move.
+
+
+class Fault(NamedTuple):
+    agent: str
+    cause: str
+    deal_seed: int
+    """The `Game` seed of its shuffle."""
+    seat: int
+    agent_seed: int
+    """What the agent's `reset` was given for this match."""
+    record: str
+    """The match up to the position in which the agent failed."""
+    traceback: str
+    """Empty for an illegal move."""
+
+    def __str__(self) -> str:
+        return printable(
+            f"agent {self.agent!r} failed in seat {self.seat} of the shuffle with seed "
+            f"{self.deal_seed}, after reset({self.agent_seed}): {self.cause}"
+        )
+
+    def save(self, folder: Path) -> str:
+        """Write the record, with the traceback in comments, and say in words how that went."""
+        notes = [str(self), *self.traceback.splitlines()]
+        content = self.record + "".join(f"# {printable(line)}\n" for line in notes)
+        path = folder / f"casino-fault-{hashlib.sha256(content.encode()).hexdigest()[:8]}.txt"
+        try:
+            if not path.exists():  # one of this name has the same match, and perhaps notes
+                write_atomically(path, content)
+        except (CasinoError, OSError) as error:  # the fault itself must still be told
+            return str(error)
+        return f"the match so far is in {str(path)!r}"
+
+
+class AgentError(CasinoError):
+    """An agent's fault stopped a tournament."""
+
+    def __init__(self, fault: Fault, advice: str = "") -> None:
+        super().__init__(fault, advice)
+        self.fault, self._advice = fault, advice
+
+    def __str__(self) -> str:
+        return f"{self.fault}; {self._advice}" if self._advice else str(self.fault)
+
+
+# Counting what happened in finished matches, from their journals.
+
+
+ByShuffle = dict[str, list[int]]
+"""For each of `SHUFFLE_COUNTS`, its sum over the matches of each shuffle."""
+Tally = dict[str, float]
+"""One agent's totals."""
+
+SHUFFLE_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
+"""As `a` sees them. A lead is summed over the other sides, to keep it a whole number."""
+
+_SEATS_OF_EVEN_SIDE = 0b0101
+
+
+def count_by_shuffle(
+    core: BatchCore, sides: int, a_sides: Array, winners: Array, forfeited: Array
+) -> ByShuffle:
+    """`a_sides` has the side of `a` in each match, and `winners` the winning side or -1."""
+    matches = np.arange(len(a_sides))
+    points = core.journals["points"][:, :, :sides].sum(axis=3)
+    leads = points * sides - points.sum(axis=2, keepdims=True)
+    dealers = core.journals["dealer"][:, :, np.newaxis] % sides
+    counts = (
+        winners == a_sides,
+        (winners != a_sides) & (winners >= 0),
+        forfeited,
+        core.states["rounds_played"],
+        leads[matches, :, a_sides].sum(axis=1),
+        np.take_along_axis(leads, dealers, axis=2).sum(axis=(1, 2)),
+    )
+    return {
+        name: count.reshape(-1, sides).sum(axis=1).tolist()
+        for name, count in zip(SHUFFLE_COUNTS, counts, strict=True)
+    }
+
+
+def digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
+    """A number for each shuffle, which any other move in one of its matches would change."""
+    entries, pages = core.journals["moves"], core.states["page"].reshape(-1, sides).max(axis=1) + 1
+    moves = (entries["table"] * ACTION_COUNT + entries["opening"]).astype("<i8")
+    by_shuffle = moves.reshape(len(pages), sides, *moves.shape[1:])
+    return [
+        zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_shuffle, pages, strict=True)
+    ]
+
+
+def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, Tally]:
+    """The totals of `a` and of `b`. A round counts once for each side that an agent fills."""
+    entries = core.journals["moves"]
+    # A round that a forfeit cut short is not counted, and so neither are its moves.
+    finished = (np.arange(entries.shape[1]) < core.states["rounds_played"][:, None])[..., None]
+    openings, robbed = entries["opening"] * finished, entries["robbed"] * finished
+    movers = entries["seat"] % sides
+    partnerships = core.states["players"][0] > sides
+    points = core.journals["points"].sum(axis=1)
+    habits = {
+        "captures": (openings >= FIRST_CAPTURE) & (openings < FIRST_BUILD),
+        "builds": openings >= FIRST_BUILD,
+    }
+    counts = []
+    for side in range(sides):
+        seats = (_SEATS_OF_EVEN_SIDE if partnerships else 1) << side
+        own = movers == side
+        moves = {name: habit & own for name, habit in habits.items()}
+        moves["steals"] = own & (robbed & ~seats != 0)
+        moves["robbed"] = ~own & (robbed & seats != 0)
+        counts.append(
+            {name: np.count_nonzero(found, axis=(1, 2)) for name, found in moves.items()}
+            | dict(zip(SOURCES, points[:, side].T, strict=True))
+            | {"rounds": core.states["rounds_played"]}
+        )
+    is_a = np.arange(sides)[:, np.newaxis] == a_sides
+    a: Tally = {}
+    b: Tally = {}
+    for name in counts[0]:
+        by_side = np.array([count[name] for count in counts])
+        a[name], b[name] = int(by_side[is_a].sum()), int(by_side[~is_a].sum())
+    return a, b
+
+
+# The arena's unit of work: one pairing plays some shuffles, each from every side.
+
 
 _A, _B = range(2)
 

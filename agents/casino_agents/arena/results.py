@@ -4,12 +4,12 @@ import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from casino_agents.arena.reports import tables
-from casino_agents.arena.stats.standings import Standings
-from casino_agents.common.table import Table, Tabular
+from casino_agents.arena import standings
+from casino_agents.arena.standings import Standings
+from casino_agents.common.tables import Table, Tabular
 
 if TYPE_CHECKING:
-    from casino_agents.arena.reports.charts import Chart
+    from casino_agents.arena.report import Chart
 
 RESULTS_VERSION = 2
 RESULTS_FILE = "results.json"
@@ -48,11 +48,11 @@ class Results(Standings, Tabular):
 
     def to_csv(self) -> str:
         """A row for each of `pairs`."""
-        return tables.pairs_csv(self)
+        return standings.pairs_csv(self)
 
     def to_html(self) -> str:
         """A self-contained page with every table and picture."""
-        from casino_agents.arena.reports.page import report
+        from casino_agents.arena.report import report
 
         return report(self, self._charts)
 
@@ -62,13 +62,13 @@ class Results(Standings, Tabular):
 
     @cached_property
     def _charts(self) -> list["Chart"]:
-        from casino_agents.arena.reports.charts import charts_of  # loads matplotlib
+        from casino_agents.arena.report import charts_of  # loads matplotlib
 
         return charts_of(self)
 
     def tables(self) -> list[Table]:
         """The cross-table, the ratings, and what each agent does in a round."""
-        return tables.all_tables(self)
+        return standings.all_tables(self)
 
     def _shown(self) -> list[Table]:
-        return [tables.cross_table(self)]
+        return [standings.cross_table(self)]

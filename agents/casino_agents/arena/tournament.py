@@ -1,29 +1,49 @@
-"""Who plays whom, and the running of all their matches."""
+"""`evaluate`: who plays whom, and the running of all their matches."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
-from casino_agents.arena.conditions import Conditions, OnError
-from casino_agents.arena.entrants import Entrant, Entries, agents_of, enter, is_yardstick
+from casino_agents.arena.entrants import (
+    Conditions,
+    Entrant,
+    Entries,
+    OnError,
+    agents_of,
+    enter,
+    is_rating_anchor,
+)
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
-from casino_agents.arena.log import header_of
+from casino_agents.arena.log import LOG, by_agent, header_of, read_header
 from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
-from casino_agents.arena.results import Results
-from casino_agents.arena.stats.standings import Pairing, Provenance
-from casino_agents.common.output_folders import output_folder
-from casino_agents.common.progress import progress_bar
+from casino_agents.arena.results import RESULTS_FILE, RESULTS_VERSION, Results
+from casino_agents.arena.standings import Pairing, Provenance
+from casino_agents.common.fingerprints import (
+    Fingerprints,
+    changes_between,
+    is_fingerprints,
+    require_allowed,
+    warn_of_adoption,
+)
+from casino_agents.common.process import progress_bar
+from casino_agents.common.storage import json_object, output_folder
 from casino_agents.common.versions import Pins, package_version
-from casino_agents.parallel.base import Executor
+from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import pack
-from casino_agents.parallel.executors import check_workers, open_executor
-from casino_agents.players.composite import is_quick
-from casino_agents.players.contracts import require_can_play
+from casino_agents.parallel.local import Executor
+from casino_agents.players.base import is_quick, require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
+from casino_agents.players.mixture import Mixture
 from casino_agents.players.naming import files_named_in
 from casino_env import CasinoError
-from casino_env.lowlevel import Episode, FilePath, as_path, require_flag, warn
+from casino_env.errors import require_flag, require_version, warn
+from casino_env.files import FilePath, as_path, read_text
+from casino_env.game.situation import Episode
+
+# Who plays whom, and the running of all their matches.
+
 
 # The matches in a unit of work: many where a batch pays, few where every move takes long.
 _QUICK_UNIT, _SLOW_UNIT = 1024, 16
@@ -107,7 +127,7 @@ def round_robin(
     pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
-    anchor = next(filter(is_yardstick, entrants), entrants[-1])
+    anchor = next(filter(is_rating_anchor, entrants), entrants[-1])
     anchors = {anchor.label: 0.0}
     return play_tournament(conditions, entrants, pairings, anchors, pins, storage, **options)
 
@@ -234,3 +254,61 @@ def _play(
 
 def _matches(units: list[Unit]) -> int:
     return sum(len(unit.shuffles) * unit.conditions.sides for unit in units)
+
+
+# `nash_mixture`: a tournament's equilibrium, as an agent.
+
+
+def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixture:
+    """Return the agents of a tournament, mixed by their Nash weights.
+
+    Args:
+        of: A tournament's results, or its output folder. Its agents must have entered by name.
+        allow_changes: Use the weights even if a member has changed since it played.
+    """
+    require_flag("allow_changes", allow_changes)
+    folder = None if isinstance(of, Results) else as_path(of, "tournament's folder")
+    stored = of.to_dict() if isinstance(of, Results) else _read(folder or Path())
+    weights, names = stored.get("nash_mixture"), stored.get("names")
+    if not (isinstance(weights, dict) and isinstance(names, dict)):
+        raise CasinoError(
+            "this tournament has no Nash mixture: two sides must have played every pairing; "
+            "a folder of an older release gets one when its command is run again"
+        )
+    drawn = [label for label in weights if weights[label]]
+    if unnamed := [label for label in drawn if not isinstance(names.get(label), str)]:
+        raise CasinoError(
+            f"{unnamed[0]!r} entered as an object, which results don't keep; "
+            "use Mixture(agents, results.nash_mixture.values())"
+        )
+    pins = Pins(defaults=stored.get("pinned_defaults", 1))
+    members = enter([{label: names[label] for label in drawn}], pins=pins)
+    place = "the tournament" if folder is None else repr(str(folder))
+    changes = _changes(stored, folder, place, {one.label: one.fingerprint() for one in members})
+    require_allowed(place, changes, allow_changes)
+    for change in changes:
+        warn(f"the Nash weights are from before {change}")
+    mixture = Mixture([one.agent for one in members], [weights[label] for label in drawn])
+    mixture.labels = tuple(names[label] for label in drawn)
+    return mixture
+
+
+def _changes(
+    stored: dict[str, Any], folder: Path | None, place: str, present: Fingerprints
+) -> list[str]:
+    """Return how the members have changed. Results of version 1 leave that to their log."""
+    if is_fingerprints(before := stored.get("fingerprints")):
+        return changes_between(by_agent(before), by_agent(present))
+    if folder is None or not (folder / LOG).is_file():
+        warn_of_adoption(place, map(repr, present))
+        return []
+    header = read_header(folder / LOG)
+    warn_of_adoption(place, map(repr, sorted(header.unverified & present.keys())))
+    return header.changes_since(present)
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    file = folder / RESULTS_FILE
+    stored = json_object(read_text(file, "results"))
+    require_version(repr(str(file)), stored.get("version"), RESULTS_VERSION)
+    return stored

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from casino_agents.common.process import show_warnings_in_one_line
 from casino_agents.common.versions import package_version
-from casino_agents.common.warning_lines import show_warnings_in_one_line
 
 
 class _Entry(NamedTuple):
@@ -21,27 +21,32 @@ class _Entry(NamedTuple):
 
 COMMANDS = {
     "train": _Entry(
-        "casino_agents.cli.train:Command", "Train a network, with PPO or another algorithm"
+        "casino_agents.cli.training:TrainCommand", "Train a network, with PPO or another algorithm"
     ),
-    "eval": _Entry("casino_agents.cli.eval:Command", "Play agents against each other"),
+    "eval": _Entry("casino_agents.cli.measuring:EvalCommand", "Play agents against each other"),
     "benchmark": _Entry(
-        "casino_agents.cli.benchmark:Command", "Rate agents against the fixed ladder"
+        "casino_agents.cli.measuring:BenchmarkCommand", "Rate agents against the fixed ladder"
     ),
     "play": _Entry(
-        "casino_agents.cli.play:Command", "Play against an agent, in the browser or the terminal"
+        "casino_agents.cli.playing:PlayCommand",
+        "Play against an agent, in the browser or the terminal",
     ),
     "replay": _Entry(
-        "casino_agents.cli.replay:Command", "Step through a recorded game in the browser"
+        "casino_agents.cli.playing:ReplayCommand", "Step through a recorded game in the browser"
     ),
     "review": _Entry(
-        "casino_agents.cli.review:Command", "Find the mistakes in records, or of agents"
+        "casino_agents.cli.measuring:ReviewCommand", "Find the mistakes in records, or of agents"
     ),
     "experiment": _Entry(
-        "casino_agents.cli.experiment:Command",
+        "casino_agents.cli.training:ExperimentCommand",
         "Train a grid of settings and seeds, and compare them",
     ),
-    "exploit": _Entry("casino_agents.cli.exploit:Command", "Find a best response to an agent"),
-    "solve": _Entry("casino_agents.cli.solve:Command", "Find an equilibrium of a small game"),
+    "exploit": _Entry(
+        "casino_agents.cli.training:ExploitCommand", "Find a best response to an agent"
+    ),
+    "solve": _Entry(
+        "casino_agents.cli.measuring:SolveCommand", "Find an equilibrium of a small game"
+    ),
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

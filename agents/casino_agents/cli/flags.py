@@ -1,15 +1,22 @@
-"""From the words of a command line to a command's dataclass, by way of tyro."""
+"""From the words of a command line to a command's dataclass."""
 
+import atexit
+import ctypes
 import io
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import fields, make_dataclass
 from difflib import get_close_matches
 from fractions import Fraction
 from typing import Annotated, Any, Self, get_origin, get_type_hints
 
 import tyro
+
+# From the words of a command line to a command's dataclass, by way of tyro.
+
 
 _FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]|-{5,}")
 _NOT_A_NUMBER = re.compile(
@@ -41,8 +48,7 @@ class Flags:
     def parse(cls, program: str, words: list[str]) -> Self:
         """The defaults, with a settings file laid over them, and the flags laid over that."""
         config, flags = read_flags(cls, program, words)
-        from casino_agents.common.settings import resolve_settings
-        from casino_agents.common.settings_files import layers_of
+        from casino_agents.common.settings import layers_of, resolve_settings
 
         return resolve_settings(cls(), layers_of(config, flags))
 
@@ -153,3 +159,35 @@ def _run_tyro(command: type, program: str, words: list[str]) -> Any:
     if stray := _STRAY_WORDS.match(cause):
         raise UsageError(f"unexpected {stray[1]!r}; names that follow no flag must stand together")
     raise UsageError(cause.partition(" Argument helptext")[0])
+
+
+# Keeping standard output for a command's own result, which may be JSON.
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """The descriptor moves too, for an agent's child processes and native libraries."""
+    _flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _flush()
+        os.dup2(original, 1)
+        os.close(original)
+        # The last to be registered runs first, before whatever an agent prints on leaving.
+        atexit.register(_close_output)
+
+
+def _close_output() -> None:
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        os.dup2(2, 1)
+
+
+def _flush() -> None:
+    """C has a buffer of its own, which would empty into wherever the descriptor points by then."""
+    sys.stdout.flush()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)

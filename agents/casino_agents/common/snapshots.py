@@ -9,10 +9,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from casino_agents.common.names import split_options
-from casino_agents.common.settings_files import SETTINGS_FILE, read_toml
+from casino_agents.common.settings import SETTINGS_FILE, read_toml
+from casino_agents.common.user_code import split_options
 from casino_env import CasinoError
-from casino_env.lowlevel import as_path, shown
+from casino_env.errors import shown
+from casino_env.files import as_path
 
 SNAPSHOTS = "snapshots"
 

@@ -1,4 +1,4 @@
-"""Which version a name stands for. This module must stay quick to import."""
+"""Which version a name stands for."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ def newest_pins() -> tuple[str, ...]:
 
 def warn_of_first_defaults(pins: Pins) -> None:
     """Say so if work goes on under the defaults of an earlier release."""
-    from casino_env.lowlevel import warn
+    from casino_env.errors import warn
 
     if pins.has_first_defaults:
         warn(
@@ -54,7 +54,7 @@ def warn_of_first_defaults(pins: Pins) -> None:
 
 def lasting_name(name: str, pins: Iterable[str]) -> str:
     """An agent's name under `pins`: "champion:worlds=8" may be "champion-v1:worlds=8"."""
-    from casino_env.lowlevel import warn
+    from casino_env.errors import warn
 
     source, colon, options = name.partition(":")
     if (source := source.strip()) not in NEWEST:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, ScalarFormatter
 
-from casino_agents.common.table import printable
+from casino_agents.common.tables import printable
 
 Curve = Sequence[tuple[float, tuple[float, float | None]]]
 """Steps or seconds, with a mean and the reach of its interval."""

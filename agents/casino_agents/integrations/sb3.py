@@ -4,10 +4,10 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from casino_agents.common.extras import require_extra
+from casino_agents.common import require_extra
 from casino_agents.integrations.gymnasium import CasinoVectorEnv
 from casino_env import CasinoError
-from casino_env.lowlevel import Array
+from casino_env.arrays import Array
 
 try:
     from stable_baselines3.common.vec_env import VecEnv

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from casino_agents.learning.contract import Trainer
+from casino_agents.learning.algorithm import Trainer
 from casino_env import CasinoError
-from casino_env.lowlevel import Array, check_memory, require_integer
+from casino_env.arrays import Array
+from casino_env.errors import check_memory, require_integer
 
 Columns = dict[str, Any]
 """By name, an array or a tensor."""

@@ -2,12 +2,11 @@
 
 from torch import Tensor, nn
 
-from casino_agents.networks.base import Network, output_layer, perceptron
-from casino_agents.networks.critic_features import CRITIC_SIZE, critic_features
-from casino_agents.networks.precision import products_in
-from casino_agents.networks.transfers import upload
-from casino_agents.rollouts.games import GameBatch
-from casino_env.lowlevel import require_integer
+from casino_agents.learning.games import GameBatch
+from casino_agents.networks.base import Network, output_layer, perceptron, products_in
+from casino_agents.networks.features import CRITIC_SIZE, critic_features
+from casino_agents.networks.inputs import upload
+from casino_env.errors import require_integer
 
 
 class CentralisedCritic(nn.Module):

@@ -11,12 +11,11 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import pad
 
+from casino_agents.learning.games import GameBatch
 from casino_agents.networks.base import NetworkOutput
-from casino_agents.networks.inputs import Inputs
-from casino_agents.networks.transfers import as_array, upload
-from casino_agents.rollouts.games import GameBatch
+from casino_agents.networks.inputs import Inputs, as_array, upload
 from casino_env import CasinoError
-from casino_env.lowlevel import Array
+from casino_env.arrays import Array
 
 
 class LegalCategorical:

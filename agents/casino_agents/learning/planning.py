@@ -5,27 +5,20 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
+from casino_agents.learning.games import GameBatch, points_rule
 from casino_agents.networks.base import Network
-from casino_agents.networks.points import ValueEstimate, banked_margins
-from casino_agents.networks.transfers import as_array
-from casino_agents.players.contracts import Games, Moves
+from casino_agents.networks.config import ValueEstimate, banked_margins
+from casino_agents.networks.inputs import as_array
+from casino_agents.players.base import Games, Moves
 from casino_agents.players.search.endgame import exact_values, is_solvable
-from casino_agents.players.search.playouts import games_after
-from casino_agents.players.search.predictor import Predictor
-from casino_agents.rollouts.games import GameBatch
-from casino_agents.rollouts.shaping import points_rule
+from casino_agents.players.search.playouts import Predictor, games_after
 from casino_env import CasinoError, IllegalMoveError
-from casino_env.lowlevel import (
-    FIRST_PICK,
-    Array,
-    States,
-    entry,
-    is_offered,
-    numbers_between,
-    require_choice,
-    richest_after,
-    whole_numbers,
-)
+from casino_env._jit import entry
+from casino_env.arrays import Array, numbers_between, whole_numbers
+from casino_env.encoding.turn import is_offered, richest_after
+from casino_env.errors import require_choice
+from casino_env.rules.actions import FIRST_PICK
+from casino_env.rules.state import States
 
 _ALL_OFFERED = -1
 

@@ -1,30 +1,349 @@
-"""The built-in features of positions and of their legal actions, from what the movers may see."""
+"""The built-in features of positions and of their legal actions."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from casino_agents.networks.action_features import ACTION, ACTION_SIZE, write_action, write_risks
-from casino_agents.networks.position_features import POSITION, POSITION_SIZE, write_position
-from casino_env.lowlevel import (
-    MAX_LEGAL_ACTIONS,
-    RANKS,
+from casino_env._jit import entry, kernel
+from casino_env.arrays import Array
+from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
+from casino_env.encoding.packed import PackedViews, pack_views, unpack_view
+from casino_env.encoding.turn import (
+    NO_OPENING,
     TURN,
-    Array,
-    PackedViews,
+    Turn,
+    is_offered,
+    picked_after,
+    read_mask,
+    richest_after,
+)
+from casino_env.rules.actions import (
+    BUILD,
+    CAPTURE,
+    FINISH,
+    FIRST_PICK,
+    MAX_LEGAL_ACTIONS,
+    STOP,
+    TRAIL,
+    announced_value,
+    card_of,
+    kind_of,
+)
+from casino_env.rules.cards import (
+    ACES,
+    BIG_CASINO,
+    DECK_SIZE,
+    HIGH_ACE,
+    LITTLE_CASINO,
+    RANKS,
+    SPADES,
+    TEN,
+    Cards,
+    card_points,
+    cards_with_pips,
+    count,
+    has,
+    lowest,
+    pips,
+    total_pips,
+    without_lowest,
+)
+from casino_env.rules.groups import group_values, groupable_cards
+from casino_env.rules.legality import capture_value, held_values
+from casino_env.rules.options import MAX_HAND_SIZE
+from casino_env.rules.play import certain_points, side_pile, side_sweeps
+from casino_env.rules.state import (
+    NOBODY,
     State,
     States,
-    Turn,
     copy_records,
-    entry,
-    is_offered,
-    kernel,
-    offer_actions,
-    read_mask,
-    read_observation,
-    states_for_reading,
-    unpack_view,
+    is_multiple,
+    seat_after,
+    side_count,
+    side_of,
+    stock_size,
+    table_cards,
+    unseen_cards,
 )
+
+# What the scoring network knows of a position: counts by rank, and the state of the race.
+#
+# The state is rebuilt from what its mover sees, so the observer sits in seat 0.
+
+
+_OURS, _THEIRS = range(2)
+
+RANK_COUNTS = np.dtype(
+    [
+        ("ranks", np.float32, RANKS),
+        ("spades", np.float32),
+        ("big_casino", np.float32),
+        ("little_casino", np.float32),
+    ]
+)
+SIDE_TOTALS = np.dtype([("ours", np.float32), ("theirs", np.float32), ("lead", np.float32)])
+MATCH = np.dtype([("scores", SIDE_TOTALS), ("needed", np.float32, 2)])
+POSITION = np.dtype(
+    [
+        ("hand", RANK_COUNTS),
+        ("loose", RANK_COUNTS),
+        ("unseen", RANK_COUNTS),
+        ("rivals_played", np.float32, RANKS),
+        ("rivals_just_trailed", np.float32, RANKS),
+        ("build_values", np.float32, (2, HIGH_ACE)),
+        ("build_points", np.float32, 2),
+        ("build_cards", np.float32, 2),
+        ("cards", SIDE_TOTALS),
+        ("spades", SIDE_TOTALS),
+        ("points", SIDE_TOTALS),
+        ("cards_clinched", np.float32),
+        ("spades_clinched", np.float32),
+        ("hand_size", np.float32, MAX_HAND_SIZE),
+        ("stock", np.float32),
+        ("last_deal", np.float32),
+        ("deal_before_last", np.float32),
+        ("turns_to_dealer", np.float32),
+        ("last_capture", np.float32),
+        ("picking", np.float32),
+        ("match", MATCH),
+    ]
+)
+POSITION_SIZE = POSITION.itemsize // 4
+MATCH_SIZE = MATCH.itemsize // 4
+
+
+@kernel
+def count_ranks(cards: Cards, each: float, ranks: Any) -> None:
+    for rank in range(RANKS):
+        ranks[rank] += each * count(cards & ACES << 4 * rank)
+
+
+@kernel
+def write_rank_counts(cards: Cards, each: float, counts: Any) -> None:
+    count_ranks(cards, each, counts.ranks)
+    counts.spades = count(cards & SPADES) * each / 2
+    counts.big_casino = cards & BIG_CASINO != 0
+    counts.little_casino = cards & LITTLE_CASINO != 0
+
+
+@kernel
+def _write_side_totals(ours: int, theirs: int, usual: int, totals: Any) -> None:
+    totals.ours, totals.theirs = ours / usual, theirs / usual
+    totals.lead = min(max(2 * (ours - theirs) / usual, -2.0), 2.0)
+
+
+@kernel
+def write_position(state: State, turn: Turn, position: Any) -> None:
+    """Fill in a POSITION record that starts as zeros."""
+    write_rank_counts(state.hands[0], 1.0, position.hand)
+    write_rank_counts(state.loose, 1.0, position.loose)
+    write_rank_counts(unseen_cards(state, 0), 1 / 3, position.unseen)
+    rivals_played = 0
+    for seat in range(1, state.players):
+        rivals_played |= state.played[seat] if side_of(state, seat) else 0
+    count_ranks(rivals_played, 1.0, position.rivals_played)
+    count_ranks(rivals_played & state.played_last & state.loose, 1.0, position.rivals_just_trailed)
+    for index in range(state.build_count):
+        build = state.builds[index]
+        whose = _THEIRS if side_of(state, build.owner) else _OURS
+        position.build_values[whose, build.value - 1] += 1.5 if is_multiple(build) else 1.0
+        position.build_points[whose] += card_points(build.cards)
+        position.build_cards[whose] += count(build.cards) / 3
+    _write_piles(state, position)
+    position.hand_size[min(max(count(state.hands[0]), 1), MAX_HAND_SIZE) - 1] = 1
+    position.stock = 2 * stock_size(state) / DECK_SIZE
+    position.last_deal = stock_size(state) == 0
+    # Not by `hand_size`, which an observation at the start of a deal may not tell.
+    position.deal_before_last = 0 < stock_size(state) <= MAX_HAND_SIZE * state.players
+    position.turns_to_dealer = seat_after(state, 0, state.dealer) / (state.players - 1)
+    if state.last_capturer != NOBODY:
+        position.last_capture = -1 if side_of(state, state.last_capturer) else 1
+    position.picking = turn.opening != NO_OPENING
+    if not state.single_round:
+        _write_match(state, position.match)
+
+
+@kernel
+def _banked_points(state: State, side: int) -> int:
+    return certain_points(state, side_pile(state, side)) + side_sweeps(state, side)
+
+
+@kernel
+def _write_piles(state: State, position: Any) -> None:
+    """Our side against the best of the others."""
+    their_cards = their_spades = their_points = 0
+    for side in range(1, side_count(state)):
+        their_cards = max(their_cards, count(side_pile(state, side)))
+        their_spades = max(their_spades, count(side_pile(state, side) & SPADES))
+        their_points = max(their_points, _banked_points(state, side))
+    cards, spades = count(side_pile(state, 0)), count(side_pile(state, 0) & SPADES)
+    _write_side_totals(cards, their_cards, 16, position.cards)
+    _write_side_totals(spades, their_spades, 6, position.spades)
+    _write_side_totals(_banked_points(state, 0), their_points, 6, position.points)
+    half, half_of_spades = count(state.rules.deck) // 2, count(state.rules.deck & SPADES) // 2
+    position.cards_clinched = (cards > half) - (their_cards > half)
+    position.spades_clinched = (spades > half_of_spades) - (their_spades > half_of_spades)
+
+
+@kernel
+def _write_match(state: State, match: Any) -> None:
+    ours, theirs, target = state.scores[0] + _banked_points(state, 0), 0, int(state.rules.target)
+    for side in range(1, side_count(state)):
+        theirs = max(theirs, state.scores[side] + _banked_points(state, side))
+    _write_side_totals(ours, theirs, target, match.scores)
+    # Only the last third of the way is close enough to change how a round is played.
+    match.needed[_OURS] = max(0.0, 3 * min(ours / target, 1.0) - 2)
+    match.needed[_THEIRS] = max(0.0, 3 * min(theirs / target, 1.0) - 2)
+
+
+# What the scoring network knows of an action: what it takes, and the table that it leaves.
+#
+# An action stands for the richest move that is still possible after it.
+
+
+_CARD_WORTH, _SPADE_WORTH = 0.2, 0.1
+_SUITS = 4
+
+CARD_TOTALS = np.dtype([("cards", np.float32), ("points", np.float32), ("spades", np.float32)])
+ACTION = np.dtype(
+    [
+        ("kind", np.float32, 3),
+        ("rank", np.float32, RANKS),
+        ("card_points", np.float32),
+        ("card_is_spade", np.float32),
+        ("twins_held", np.float32),
+        ("twins_unseen", np.float32),
+        ("picked", np.float32),
+        ("ends_picking", np.float32),
+        ("taken", CARD_TOTALS),
+        ("built", CARD_TOTALS),
+        ("left", CARD_TOTALS),
+        ("uses_rivals_build", np.float32),
+        ("clears_table", np.float32),
+        ("build_is_multiple", np.float32),
+        ("build_is_staged", np.float32),
+        ("build_risk", np.float32),
+        ("threats", np.float32, RANKS),  # by the rank of the card that would capture
+        ("threat_total", np.float32),
+        ("threat_chance", np.float32),
+        ("threat_worst", np.float32),
+        ("prospects", np.float32),
+        ("prospect_total", np.float32),
+        ("prospect_best", np.float32),
+        ("prospect_safe", np.float32),
+    ]
+)
+ACTION_SIZE = ACTION.itemsize // 4
+
+
+@kernel
+def write_risks(state: State, risks: Any) -> None:
+    """For each rank, the chance that a rival holds it, were their hands dealt at random."""
+    unseen, held = unseen_cards(state, 0), 0
+    for seat in range(1, state.players):
+        held += count(state.hands[seat]) if side_of(state, seat) else 0
+    # The last card of a deal faces fresh hands.
+    held, pool = held or min(state.rules.hand_size, count(unseen)), count(unseen)
+    absent = 1.0
+    for copies in range(_SUITS + 1):
+        for rank in range(RANKS):
+            has_so_many = count(unseen & cards_with_pips(rank + 1)) == copies
+            risks[rank] = 1 - absent if has_so_many else risks[rank]
+        absent *= max(pool - held - copies, 0) / (pool - copies)
+
+
+@kernel
+def rough_points(state: State, cards: Cards) -> float:
+    """Points, with a share of those for most cards and most spades."""
+    majorities = _CARD_WORTH * count(cards) + _SPADE_WORTH * count(cards & SPADES)
+    return certain_points(state, cards) + majorities
+
+
+@kernel
+def _write_card_totals(state: State, cards: Cards, totals: Any) -> None:
+    totals.cards = min(count(cards), 16) / 4
+    totals.points = certain_points(state, cards)
+    totals.spades = count(cards & SPADES) / 2
+
+
+@kernel
+def write_action(state: State, turn: Turn, action: int, risks: Any, features: Any) -> None:
+    """Fill in an ACTION record that starts as zeros."""
+    opening = action if action < FIRST_PICK else turn.opening
+    table, card, kind = richest_after(state, turn, action), card_of(opening), kind_of(opening)
+    hand, used = state.hands[0] & ~(1 << card), table | 1 << card
+    features.kind[kind] = features.rank[pips(card) - 1] = 1
+    features.card_points = certain_points(state, 1 << card)
+    features.card_is_spade = has(SPADES, card)
+    features.twins_held = count(hand & cards_with_pips(pips(card)))
+    features.twins_unseen = count(unseen_cards(state, 0) & cards_with_pips(pips(card))) / 2
+    features.picked = count(picked_after(state, turn, action)) / 2
+    features.ends_picking = (action == FINISH) - (action == STOP)
+    for index in range(state.build_count):
+        if state.builds[index].cards & table and side_of(state, state.builds[index].owner):
+            features.uses_rivals_build = 1
+    left = table_cards(state) & ~used if kind == CAPTURE else table_cards(state) | used
+    _write_card_totals(state, left, features.left)
+    features.clears_table = left == 0
+    value = announced_value(opening)
+    if kind == CAPTURE:
+        _write_card_totals(state, used, features.taken)
+    elif kind == BUILD:
+        _write_card_totals(state, used, features.built)
+        features.build_is_multiple = total_pips(used) != value
+        features.build_is_staged = not has(held_values(state, hand), value)
+        features.build_risk = risks[(value - 1) % RANKS]
+    loose = state.loose | used if kind == TRAIL else state.loose & ~table
+    _write_outlook(state, hand, loose, used, value, risks, features)
+
+
+@kernel
+def _write_outlook(
+    state: State, hand: Cards, loose: Cards, used: Cards, built: int, risks: Any, features: Any
+) -> None:
+    """What each rank could capture next, after a move that `used` cards and `built` a value."""
+    values = group_values(loose) | 1 << built
+    for index in range(state.build_count):
+        values |= 0 if state.builds[index].cards & used else 1 << state.builds[index].value
+    all_safe, able = 1.0, 0
+    # A set of ranks first, since a branch for each would be mispredicted half the time.
+    for rank in range(RANKS):
+        may_be_held = (risks[rank] != 0) | (hand & cards_with_pips(rank + 1) != 0)
+        able |= (has(values, capture_value(state, 4 * rank)) & may_be_held) << rank
+    while able:
+        rank, able = lowest(able), without_lowest(able)
+        value, holders = capture_value(state, 4 * rank), hand & cards_with_pips(rank + 1)
+        reach = within_reach(state, loose, used, value) | (used if value == built else 0)
+        if reach == 0:
+            continue
+        gain = rough_points(state, reach)
+        threat = risks[rank] * (gain + _CARD_WORTH)
+        features.threats[rank] = threat
+        features.threat_total += threat / 2
+        features.threat_worst = max(features.threat_worst, threat)
+        all_safe *= 1 - risks[rank]
+        if holders:
+            gain += rough_points(state, 1 << lowest(holders))
+            features.prospects += 1 if without_lowest(holders) == 0 else 1.5
+            features.prospect_total += gain / 2
+            features.prospect_best = max(features.prospect_best, gain)
+            features.prospect_safe = max(features.prospect_safe, gain * (1 - risks[rank]))
+    features.threat_chance = 1 - all_safe
+
+
+@kernel
+def within_reach(state: State, loose: Cards, gone: Cards, value: int) -> Cards:
+    """The loose cards that some capture of `value` takes, and its builds that are not `gone`."""
+    if value > TEN and not state.rules.royal:
+        return loose & cards_with_pips(value)
+    reach = groupable_cards(loose, value)
+    for index in range(state.build_count):
+        reach |= state.builds[index].cards & ~gone if state.builds[index].value == value else 0
+    return reach
+
+
+# The built-in features of positions and of their legal actions, from what the movers may see.
+
 
 FEATURES_VERSION = 1
 
@@ -117,3 +436,59 @@ def _sort(actions: Array) -> None:
             actions[place] = actions[place - 1]
             place -= 1
         actions[place] = action
+
+
+# What a centralised critic knows of a position: the hidden hands too.
+
+
+HAND = np.dtype(
+    [
+        ("cards", RANK_COUNTS),
+        ("captures", np.float32, RANKS),
+        ("best_capture", np.float32),
+        ("capturing_cards", np.float32),
+        ("shared_values", np.float32, HIGH_ACE),  # with the mover
+    ]
+)
+# The hands are the mover's, the next seat's, the later rivals' together, and the partner's.
+FULL_POSITION = np.dtype([("position", POSITION), ("hands", HAND, 4)])
+CRITIC_SIZE = FULL_POSITION.itemsize // 4
+_LATER_RIVALS, _PARTNER = 2, 3
+
+
+def critic_features(states: States, turns: Array) -> Array:
+    """For each game: the features of its mover's view, and what every hand can do."""
+    views = pack_views(states, turns, np.arange(len(states), dtype=np.int64))
+    features = np.zeros((len(states), CRITIC_SIZE), np.float32)
+    _write(states, views.rows, copy_records(views.blank), np.zeros(1, TURN), features)
+    return features
+
+
+@entry
+def _write(states: States, views: Array, seen: States, turns: Array, out: Array) -> None:
+    for game in range(len(states)):
+        state, features = states[game], out[game].view(FULL_POSITION)[0]
+        unpack_view(views[game], seen[0], turns[0])
+        write_position(seen[0], turns[0], features.position)
+        for place in range(state.players):
+            seat = seat_after(state, state.turn, place)
+            is_partner = place > 0 and side_of(state, seat) == side_of(state, state.turn)
+            hand = features.hands[_PARTNER if is_partner else min(place, _LATER_RIVALS)]
+            _write_hand(state, state.hands[seat], hand)
+
+
+@kernel
+def _write_hand(state: State, cards: Cards, hand: Any) -> None:
+    write_rank_counts(cards, 1.0, hand.cards)
+    movers_values = held_values(state, state.hands[state.turn])
+    while cards:
+        card = lowest(cards)
+        cards = without_lowest(cards)
+        value = capture_value(state, card)
+        hand.shared_values[value - 1] = has(movers_values, value)
+        reach = within_reach(state, state.loose, 0, value)
+        if reach:
+            gain = rough_points(state, reach | 1 << card)
+            hand.captures[pips(card) - 1] = gain
+            hand.best_capture = max(hand.best_capture, gain)
+            hand.capturing_cards += 0.5

@@ -9,18 +9,43 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from casino_agents.networks.arrays import checked_histories, observed_batch
-from casino_agents.networks.features import Features, features_of_observations, features_of_views
-from casino_agents.networks.legal import LegalActions
-from casino_agents.networks.position_features import MATCH_SIZE
-from casino_agents.networks.rank_features.arrays import (
+from casino_agents.networks.features import (
+    MATCH_SIZE,
+    Features,
+    features_of_observations,
+    features_of_views,
+)
+from casino_agents.networks.legal import LegalActions, checked_histories, observed_batch
+from casino_agents.networks.rank_features import (
     RankFeatures,
     rank_features_of_observations,
     rank_features_of_views,
 )
-from casino_agents.networks.transfers import as_array, upload
 from casino_env import OBSERVATION, CasinoError
-from casino_env.lowlevel import Array, PackedViews, require_readable
+from casino_env.arrays import Array
+from casino_env.encoding.decoding import require_readable
+from casino_env.encoding.packed import PackedViews
+
+# Moving numbers between NumPy, where the games are, and the device of a network.
+
+
+def upload(values: Any, device: torch.device) -> Tensor:
+    """An array or a tensor, as a tensor on `device`. It doesn't wait for a GPU's earlier work."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda" and tensor.is_cpu:
+        # A copy from ordinary memory waits. One from pinned memory is only queued.
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+        return pinned.to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def as_array(values: Any) -> Any:
+    """A tensor as an array, which waits for its device. Anything else stays as it is."""
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values
+
+
+# What a network may read of a batch of positions.
+
 
 INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
 _ROWS_STEP = 256

@@ -13,9 +13,11 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from casino_agents.common.plugins import one_line
+from casino_agents.common.user_code import one_line
 from casino_env import CasinoError
-from casino_env.lowlevel import Array, require_version, write_atomically
+from casino_env.arrays import Array
+from casino_env.errors import require_version
+from casino_env.files import write_atomically
 
 WEIGHTS_FILE = "weights.safetensors"
 

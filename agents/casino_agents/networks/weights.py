@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from casino_agents.common.names import join_options
+from casino_agents.common.user_code import join_options
 from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
-from casino_agents.networks.building import OWN_KINDS, build_network
+from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION
-from casino_agents.networks.points import PointsRule
-from casino_agents.networks.settings import sizes_of
+from casino_agents.networks.inputs import as_array
+from casino_agents.networks.models import COMPILED_MODULE, OWN_KINDS, build_network
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
-from casino_agents.networks.transfers import as_array
-from casino_agents.networks.wrapped import COMPILED_MODULE
 from casino_env import CasinoError
-from casino_env.lowlevel import OBSERVATION_VERSION, Array, write_atomically
+from casino_env.arrays import Array
+from casino_env.encoding.observation import OBSERVATION_VERSION
+from casino_env.files import write_atomically
 
 WEIGHTS = TensorFormat("casino-weights", 2)
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}

@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import casino_env
-from casino_agents.common.names import join_options, split_options
 from casino_agents.common.snapshots import split_snapshot
-from casino_agents.common.source_files import OWN_PACKAGES, is_installed
+from casino_agents.common.user_code import OWN_PACKAGES, is_installed, join_options, split_options
 from casino_env import CasinoError
-from casino_env.lowlevel import with_home
+from casino_env.files import with_home
 
 MAX_BYTES = 1 << 30
 SAME_RELEASE = "install the same release of casino-env, with the same extras, on every machine"

@@ -5,35 +5,27 @@ from functools import lru_cache
 
 import numpy as np
 
-from casino_agents.networks.arrays import asks_for_history, readable_batch
-from casino_agents.players.contracts import Agent, Policy, reads_history
-from casino_agents.players.stepwise import Stepwise
+from casino_agents.networks.legal import asks_for_history, readable_batch
+from casino_agents.players.base import Agent, Policy, Stepwise, reads_history
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
-from casino_env.lowlevel import (
-    DECK_SIZE,
-    FINISH,
-    NO_OPENING,
-    NOBODY,
+from casino_env._jit import entry
+from casino_env.arrays import Array, whole_numbers
+from casino_env.encoding.decoding import (
     PLAYING_ON,
-    PRESETS,
-    TURN,
-    Array,
-    Draft,
-    PackedViews,
-    States,
-    as_move,
-    as_rules,
-    deck_of,
-    entry,
-    game_from_state,
-    moves_per_round,
     offer_actions,
     read_observation,
-    require_flag,
-    shown,
     states_for_reading,
-    whole_numbers,
 )
+from casino_env.encoding.draft import Draft
+from casino_env.encoding.packed import PackedViews
+from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.errors import require_flag, shown
+from casino_env.game.game import game_from_state
+from casino_env.game.move import as_move
+from casino_env.rules.actions import FINISH
+from casino_env.rules.cards import DECK_SIZE
+from casino_env.rules.options import PRESETS, as_rules, deck_of, moves_per_round
+from casino_env.rules.state import NOBODY, States
 
 _MAX_PLANS = 1 << 16
 _GIVE_RULES = "give the game's rules, as in AgentPolicy(agent, rules=...)"

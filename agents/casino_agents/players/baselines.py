@@ -3,40 +3,28 @@
 import numpy as np
 
 from casino_agents.networks.legal import LegalActions
-from casino_agents.players.contracts import Games, Moves, Odds, Transparent
-from casino_agents.players.stepwise import odds_by_actions
-from casino_env.lowlevel import (
-    BUILD,
-    CAPTURE,
-    MAX_HAND_SIZE,
-    TRAIL,
-    TURN,
-    UNFINISHED,
-    Array,
-    Cards,
-    PackedViews,
-    State,
-    States,
-    Stream,
-    Turn,
-    below,
-    card_of,
-    entry,
-    kernel,
-    kind_of,
-    lowest,
-    richer,
-    richest_table,
-    scratch,
-    take_action,
-    without_lowest,
-    worth,
+from casino_agents.players.base import (
+    Games,
+    MoveProbabilities,
+    Moves,
+    StochasticPlayer,
+    move_probabilities_from_actions,
 )
+from casino_env._jit import entry, kernel, scratch
+from casino_env.arrays import Array
+from casino_env.encoding.packed import PackedViews
+from casino_env.encoding.turn import TURN, UNFINISHED, Turn, take_action
+from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, card_of, kind_of
+from casino_env.rules.cards import Cards, lowest, richer, without_lowest, worth
+from casino_env.rules.legality import richest_table
+from casino_env.rules.options import MAX_HAND_SIZE
+from casino_env.rules.rng import Stream, below
+from casino_env.rules.state import State, States
 
 _NONE = -1
 
 
-class RandomAgent(Transparent):
+class RandomAgent(StochasticPlayer):
     """Draws uniformly from the action mask at each step, follow-up picks included."""
 
     observation_only = True
@@ -46,8 +34,8 @@ class RandomAgent(Transparent):
         _random_moves(games.states, games.turns, rows, streams, np.zeros(1, TURN), *moves)
         return moves
 
-    def odds(self, games: Games, rows: Array) -> Odds:
-        return odds_by_actions(_all_alike, games, rows)
+    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
+        return move_probabilities_from_actions(_all_alike, games, rows)
 
 
 def _all_alike(views: PackedViews) -> tuple[LegalActions, Array]:
@@ -55,22 +43,22 @@ def _all_alike(views: PackedViews) -> tuple[LegalActions, Array]:
     return legal, 1 / np.bincount(legal.games)[legal.games]
 
 
-class GreedyAgent(Transparent):
+class GreedyAgent(StochasticPlayer):
     """Makes the richest capture; failing that trails its cheapest card; failing that builds."""
 
-    is_yardstick = observation_only = True
+    is_rating_anchor = observation_only = True
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
         moves = Moves.blank(len(rows))
         _greedy_moves(games.states, games.turns, rows, streams, *moves)
         return moves
 
-    def odds(self, games: Games, rows: Array) -> Odds:
+    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
         openings, tables = np.zeros((2, len(rows), MAX_HAND_SIZE), np.int64)
         ties = np.empty_like(rows)
         _greedy_ties(games.states, games.turns, rows, openings, tables, ties)
         tied = np.nonzero(np.arange(MAX_HAND_SIZE) < ties[:, np.newaxis])
-        return Odds(tied[0], openings[tied], tables[tied], 1 / ties[tied[0]])
+        return MoveProbabilities(tied[0], openings[tied], tables[tied], 1 / ties[tied[0]])
 
 
 @entry

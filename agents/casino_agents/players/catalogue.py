@@ -22,10 +22,10 @@ BUILT_IN = {
     "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
     "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedV1", 1, _V1),
     "pretrained-v2": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, _V2),
-    "champion-v1": BuiltIn("casino_agents.players.champion:ChampionV1", 1, _V1),
-    "champion-v2": BuiltIn("casino_agents.players.champion:ChampionAgent", 1, _V2),
+    "champion-v1": BuiltIn("casino_agents.players.search.champion:ChampionV1", 1, _V1),
+    "champion-v2": BuiltIn("casino_agents.players.search.champion:ChampionAgent", 1, _V2),
     "nash": BuiltIn("casino_agents.players.nash:NashAgent", 1),
-    "ismcts": BuiltIn("casino_agents.players.ismcts:ISMCTSAgent", 1),
+    "ismcts": BuiltIn("casino_agents.integrations.ismcts:ISMCTSAgent", 1),
 }
 FROM_WEIGHTS = BuiltIn("casino_agents.players.neural:load_agent", 1)
 FROM_NETWORK = BuiltIn("casino_agents.players.neural:default_agent", 1)

@@ -9,11 +9,10 @@ from casino_agents.common.fingerprints import (
     fingerprint_of_code,
     fingerprint_of_object,
 )
-from casino_agents.common.names import split_options
 from casino_agents.common.snapshots import names_weights, weights_path
+from casino_agents.common.user_code import split_options
+from casino_agents.players.base import Agent, Composite
 from casino_agents.players.catalogue import FROM_WEIGHTS, built_in
-from casino_agents.players.composite import Composite
-from casino_agents.players.contracts import Agent
 from casino_agents.players.registry import make_agent
 from casino_agents.players.team_names import members_of
 

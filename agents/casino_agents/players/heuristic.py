@@ -8,45 +8,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.players.contracts import Games, Moves, Odds, Transparent
-from casino_env.lowlevel import (
-    ACES,
+from casino_agents.players.base import Games, MoveProbabilities, Moves, StochasticPlayer
+from casino_env._jit import entry, kernel, scratch
+from casino_env.arrays import Array
+from casino_env.rules.actions import (
     BUILD,
     CAPTURE,
-    DECK,
-    HIGH_ACE,
     MAX_LEGAL_ACTIONS,
-    SPADES,
-    TEN,
     TRAIL,
-    Array,
-    Cards,
-    State,
-    States,
-    Values,
     announced_value,
     card_of,
-    cards_with_pips,
-    certain_points,
-    count,
-    entry,
-    group_values,
-    groupable_cards,
-    highest,
-    is_sweep,
-    kernel,
     kind_of,
-    list_openings,
+)
+from casino_env.rules.cards import (
+    ACES,
+    DECK,
+    HIGH_ACE,
+    SPADES,
+    TEN,
+    Cards,
+    Values,
+    cards_with_pips,
+    count,
+    highest,
     lowest,
-    richest_table,
-    scratch,
+    without_lowest,
+)
+from casino_env.rules.groups import group_values, groupable_cards
+from casino_env.rules.legality import list_openings, richest_table
+from casino_env.rules.play import certain_points, is_sweep, side_pile
+from casino_env.rules.state import (
+    State,
+    States,
     side_count,
     side_of,
-    side_pile,
     stock_size,
     table_cards,
     unseen_cards,
-    without_lowest,
 )
 
 # The weights were fitted on round margins against greedy and in self-play, and then rounded.
@@ -65,7 +63,7 @@ _LEFTOVERS_TO_COME = 0.8  # points, for the cards that are yet to be trailed
 _VALUES = HIGH_ACE + 1
 
 
-class HeuristicAgent(Transparent):
+class HeuristicAgent(StochasticPlayer):
     """Counts cards, builds when that is likely safe, and fights for the last capture."""
 
     observation_only = True
@@ -75,8 +73,8 @@ class HeuristicAgent(Transparent):
         _heuristic_moves(games.states, rows, *moves)
         return moves
 
-    def odds(self, games: Games, rows: Array) -> Odds:
-        return Odds.certain(self.moves(games, rows, np.zeros_like(rows)))
+    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
+        return MoveProbabilities.certain(self.moves(games, rows, np.zeros_like(rows)))
 
 
 class Outlook(NamedTuple):

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from casino_agents.common.versions import UNPINNED, Pins, warn_of_first_defaults
 from casino_agents.players.adapters import PolicyAgent
-from casino_agents.players.composite import leaves_of
-from casino_agents.players.contracts import Agent, Player
+from casino_agents.players.base import Agent, Player, leaves_of
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.pretrained import PretrainedAgent
 from casino_env import CasinoError, Game, Rules, View
-from casino_env.lowlevel import as_rules, int_if_whole, read_rules
+from casino_env.errors import int_if_whole
+from casino_env.game.records import read_rules
+from casino_env.rules.options import as_rules
 
 GivenRules = Rules | str | Mapping[str, Any] | None
 """Whole rules, or a preset's name; or else options to lay over what the runs learned, or None."""

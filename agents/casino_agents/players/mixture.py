@@ -6,13 +6,20 @@ from numbers import Real
 
 import numpy as np
 
-from casino_agents.common.chances import Chances, declares, stated_chances
-from casino_agents.players.composite import Composite
-from casino_agents.players.contracts import fresh_agent_seed, games_of
+from casino_agents.players.base import (
+    Composite,
+    MoveDistribution,
+    declares,
+    fresh_agent_seed,
+    games_of,
+    stated_probabilities,
+)
 from casino_agents.players.naming import expanded
 from casino_agents.players.registry import Entry, as_agent, label_of
 from casino_env import CasinoError, Move, View
-from casino_env.lowlevel import Array, derived_seed, shown
+from casino_env.arrays import Array
+from casino_env.errors import shown
+from casino_env.rules.rng import derived_seed
 
 _LOT, _MEMBER = range(2)  # branches of an episode's seed
 _SEEDS = 2**32
@@ -65,7 +72,7 @@ class Mixture(Composite):
         Where no member would have made those, the weights are the mixture's own.
         """
         self._require_chances(view)
-        earlier, chances = _earlier_decisions(view), Chances()
+        earlier, chances = _earlier_decisions(view), MoveDistribution()
         weights = self.weights.copy()
         for past, move in earlier:
             for number in np.flatnonzero(weights).tolist():
@@ -79,8 +86,8 @@ class Mixture(Composite):
                 chances[move] = chances.get(move, 0.0) + weights.item(number) * chance
         return chances
 
-    def _chances(self, number: int, view: View) -> Chances:
-        return stated_chances(self.members[number], self.labels[number], view)
+    def _chances(self, number: int, view: View) -> MoveDistribution:
+        return stated_probabilities(self.members[number], self.labels[number], view)
 
     def _require_chances(self, view: View) -> None:
         games_of(view)  # refuses a view that has no move to make

@@ -6,14 +6,14 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from casino_agents.common.names import split_options
-from casino_agents.common.settings_files import SETTINGS_FILE
+from casino_agents.common.settings import SETTINGS_FILE
 from casino_agents.common.snapshots import (
     split_snapshot,
     steps_in,
     weights_path,
     with_all_snapshots,
 )
+from casino_agents.common.user_code import split_options
 from casino_agents.common.versions import lasting_name
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.bundle import with_relative_paths

@@ -6,27 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.networks.sampling import sample
-from casino_agents.players.contracts import Games, Moves, Odds, Transparent, games_of
-from casino_agents.players.search.checks import checked_moves
-from casino_agents.players.search.worlds import draw_worlds, known_games
+from casino_agents.networks.legal import sample
+from casino_agents.players.base import Games, MoveProbabilities, Moves, StochasticPlayer, games_of
+from casino_agents.players.search.parts import checked_moves
+from casino_agents.players.search.playouts import known_games, sample_determinizations
 from casino_agents.solving.equilibrium import Equilibrium, equilibrium_of, solve_tree
-from casino_agents.solving.limits import require_solvable
-from casino_agents.solving.lines import lines_of, move_steps, split_steps
-from casino_agents.solving.tree import Tree
+from casino_agents.solving.tree import Tree, lines_of, move_steps, require_solvable, split_steps
 from casino_env import CasinoError, Move, Rules, View
-from casino_env.lowlevel import (
-    DECK_SIZE,
-    STATE,
-    Array,
-    States,
-    copy_records,
-    entry,
-    moves_made,
-    pick_records,
-    require_flag,
-    rules_of,
-)
+from casino_env._jit import entry
+from casino_env.arrays import Array
+from casino_env.errors import require_flag
+from casino_env.rules.cards import DECK_SIZE
+from casino_env.rules.state import STATE, States, copy_records, moves_made, pick_records, rules_of
 
 _ROUNDING = 1e-6  # of the linear programs, in points
 
@@ -42,7 +33,7 @@ class _Place(NamedTuple):
     """The values depend on unknown earlier moves, so the tree takes all legal hands as alike."""
 
 
-class NashAgent(Transparent):
+class NashAgent(StochasticPlayer):
     """Plays each round for the margin, by the equilibrium that `casino solve` finds.
 
     What the other player holds is read from the moves of this deal, which a game that began from
@@ -57,22 +48,22 @@ class NashAgent(Transparent):
         require_solvable(rules, players)
 
     def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
-        odds = self.odds(games, rows)
-        chosen, _ = sample(np.log(odds.chances), odds.rows, 1, streams)
+        odds = self.move_probabilities(games, rows)
+        chosen, _ = sample(np.log(odds.probabilities), odds.rows, 1, streams)
         return Moves(odds.openings[chosen], odds.tables[chosen])
 
-    def odds(self, games: Games, rows: Array) -> Odds:
+    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
         if not len(rows):
-            return Odds.certain(Moves.blank(0))
+            return MoveProbabilities.certain(Moves.blank(0))
         parts = []
         for equilibrium, depth, own, infosets, _ in self._look_up(games, rows):
             level = equilibrium.tree.levels[depth]
             places, choices = level.choices_in(infosets)
             played = (chances := equilibrium.profile[depth][choices]) > 0
             moves = split_steps(level.steps[choices[played]])
-            parts.append(Odds(own[places[played]], *moves, chances[played]))
-        odds = Odds(*map(np.concatenate, zip(*parts, strict=True)))
-        return Odds(*(column[np.argsort(odds.rows, kind="stable")] for column in odds))
+            parts.append(MoveProbabilities(own[places[played]], *moves, chances[played]))
+        odds = MoveProbabilities(*map(np.concatenate, zip(*parts, strict=True)))
+        return MoveProbabilities(*(column[np.argsort(odds.rows, kind="stable")] for column in odds))
 
     def values(
         self, view: View, moves: Iterable[Move | str] | None = None, *, guess: bool = False
@@ -111,7 +102,7 @@ class NashAgent(Transparent):
         known, pages = known_games(games, rows)
         self.check_game(rules := rules_of(known[:1]), known["players"].item(0))
         # Any hand that the other may hold leads to the mover's information set.
-        worlds = draw_worlds(known, pages, 1, np.zeros_like(rows)).ravel()
+        worlds = sample_determinizations(known, pages, 1, np.zeros_like(rows)).ravel()
         is_whole, moves = np.empty(len(rows), np.bool_), pages["move_count"]
         _find_whole_rounds(worlds, pages, is_whole)
         for count in np.unique(moves[is_whole]):

@@ -6,35 +6,34 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from casino_agents.common.extras import require_extra
-from casino_agents.common.names import join_options
-from casino_agents.common.plugins import reference_to
+from casino_agents.common import require_extra
+from casino_agents.common.user_code import join_options, reference_to
+from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.legal import LegalActions
-from casino_agents.networks.settings import PlayedPolicy
-from casino_agents.players.contracts import Games, Odds, Transparent, games_of
-from casino_agents.players.registry import make_agent
-from casino_agents.players.stepwise import Stepwise, odds_by_actions
-from casino_env import CasinoError, View
-from casino_env.lowlevel import (
-    CHOOSING,
-    Array,
-    FilePath,
-    PackedViews,
-    as_path,
-    derive_seeds,
-    derived_seed,
-    pack_views,
-    require_choice,
-    shown,
-    unknown,
+from casino_agents.players.base import (
+    Games,
+    MoveProbabilities,
+    Stepwise,
+    StochasticPlayer,
+    games_of,
+    move_probabilities_from_actions,
 )
+from casino_agents.players.registry import make_agent
+from casino_env import CasinoError, View
+from casino_env.arrays import Array
+from casino_env.encoding.decoding import CHOOSING
+from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.envs.batch_core import derive_seeds
+from casino_env.errors import require_choice, shown, unknown
+from casino_env.files import FilePath, as_path
+from casino_env.rules.rng import derived_seed
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
     from casino_agents.networks.inputs import Inputs
 
 
-class NetworkAgent(Stepwise, Transparent):
+class NetworkAgent(Stepwise, StochasticPlayer):
     """Plays the network's most likely action, or with a temperature samples one."""
 
     has_default_policy = False
@@ -53,14 +52,16 @@ class NetworkAgent(Stepwise, Transparent):
         network = self.network_for(views)
         return self._choose(network, network.inputs_of_views(views), streams)
 
-    def odds(self, games: Games, rows: Array) -> Odds:
+    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
         picks, history = self.picks, self.reads_history
-        return odds_by_actions(self._action_chances, games, rows, picks=picks, history=history)
+        return move_probabilities_from_actions(
+            self._action_chances, games, rows, picks=picks, history=history
+        )
 
     def _action_chances(self, views: PackedViews) -> tuple[LegalActions, Array]:
         network = self.network_for(views)
         logits, _ = network.predict(inputs := network.inputs_of_views(views))
-        return inputs.legal, inputs.legal.chances(logits, self.temperature)
+        return inputs.legal, inputs.legal.probabilities(logits, self.temperature)
 
     def network_for(self, views: PackedViews) -> "Network":
         return self.network

@@ -3,8 +3,7 @@
 import copy
 
 from casino_agents.common.versions import Pins, warn_of_first_defaults
-from casino_agents.players.composite import Composite
-from casino_agents.players.contracts import Agent
+from casino_agents.players.base import Agent, Composite
 from casino_agents.players.naming import pinned
 from casino_agents.players.neural import NetworkAgent, agent_for
 from casino_agents.players.registry import make_agent

@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from casino_agents.common.names import check_options, split_options
-from casino_agents.common.plugins import load_object, users_code
 from casino_agents.common.snapshots import names_weights, weights_path
+from casino_agents.common.user_code import check_options, load_object, split_options, users_code
 from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.players.base import Agent, fresh_agent_seed, reset_agent
 from casino_agents.players.catalogue import BUILT_IN, FROM_NETWORK, FROM_WEIGHTS, TEAM, built_in
-from casino_agents.players.contracts import Agent, fresh_agent_seed, reset_agent
 from casino_agents.players.team_names import members_of
 from casino_env import CasinoError
-from casino_env.lowlevel import as_path, check_seed, shown, unknown, warn
+from casino_env.errors import shown, unknown, warn
+from casino_env.files import as_path
+from casino_env.game.game import check_seed
 
 Entry = str | os.PathLike[str] | Agent
 """An agent, or its name."""

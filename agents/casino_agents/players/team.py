@@ -1,9 +1,9 @@
 """A side of two different agents."""
 
-from casino_agents.players.composite import Composite
+from casino_agents.players.base import Composite
 from casino_agents.players.registry import Entry, as_agent
 from casino_env import CasinoError, Rules
-from casino_env.lowlevel import Array
+from casino_env.arrays import Array
 
 
 class Team(Composite):

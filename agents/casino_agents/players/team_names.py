@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from casino_agents.common.names import check_options, split_options, value_of
-from casino_agents.common.plugins import load_object
 from casino_agents.common.snapshots import names_weights
+from casino_agents.common.user_code import check_options, load_object, split_options, value_of
 from casino_agents.players.catalogue import built_in
 from casino_env import CasinoError
-from casino_env.lowlevel import with_home
+from casino_env.files import with_home
 
 _MOST_SIGNS = 64  # each is tried as the place to split
 

@@ -4,21 +4,38 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
-from casino_agents.arena.conditions import MAX_MATCHES, Conditions
-from casino_agents.arena.entrants import Entrant, Entries, agents_of, enter, enter_one, is_group
-from casino_agents.common.progress import progress_bar
+from casino_agents.arena.entrants import (
+    MAX_MATCHES,
+    Conditions,
+    Entrant,
+    Entries,
+    agents_of,
+    enter,
+    enter_one,
+    is_group,
+)
+from casino_agents.common.process import progress_bar
 from casino_agents.common.versions import newest_pins, package_version
-from casino_agents.parallel.base import Executor
-from casino_agents.parallel.executors import open_executor
-from casino_agents.players.contracts import require_can_play
+from casino_agents.parallel import open_executor
+from casino_agents.parallel.local import Executor
+from casino_agents.players.base import require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.registry import Entry
-from casino_agents.reviews.games import NamedGame, is_recorded, noted_of, play_games, read_games
-from casino_agents.reviews.judging import require_can_judge, usual_judge
-from casino_agents.reviews.moves import Judged, judge_game
+from casino_agents.reviews.judging import (
+    Judged,
+    NamedGame,
+    is_recorded,
+    judge_game,
+    noted_of,
+    play_games,
+    read_games,
+    require_can_judge,
+    usual_judge,
+)
 from casino_agents.reviews.report import Review
 from casino_env import CasinoError, Game, Rules
-from casino_env.lowlevel import check_seed, int_if_whole, require_integer, warn
+from casino_env.errors import int_if_whole, require_integer, warn
+from casino_env.game.game import check_seed
 
 USUAL_SAMPLES = 4
 _MOST_SAMPLES, _MOST_LISTED = 1000, 10_000

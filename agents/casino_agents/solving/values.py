@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.solving.lines import MOVE
-from casino_agents.solving.tree import Level, Tree
-from casino_env.lowlevel import Array
+from casino_agents.solving.tree import MOVE, Level, Tree
+from casino_env.arrays import Array
 
 Profile = Sequence[Array]
 """By depth, the chance of each choice: both players' strategies, and chance's own."""

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from casino_agents.arena.entrants import enter_one
 from casino_agents.arena.tournament import evaluate
-from casino_agents.common.table import printable
+from casino_agents.common.tables import printable
 from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
-from casino_agents.players.contracts import Agent, require_can_play
+from casino_agents.players.base import Agent, require_can_play
 from casino_agents.players.learned import policy_in_words
 from casino_agents.players.neural import agent_for
 from casino_agents.players.pinning import make_pinned
 from casino_agents.players.team import Team
-from casino_agents.solving.limits import MAX_CARDS, why_unsolvable
-from casino_agents.training.settings import TrainSettings
-from casino_env.lowlevel import deck_of
+from casino_agents.solving.tree import MAX_CARDS, why_unsolvable
+from casino_agents.training.config import TrainSettings
+from casino_env.rules.options import deck_of
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network

@@ -19,10 +19,10 @@ from casino_agents.common.fingerprints import (
     is_fingerprints,
     require_allowed,
 )
-from casino_agents.common.names import split_options
-from casino_agents.common.plugins import is_users_frame
 from casino_agents.common.storage import json_object
+from casino_agents.common.user_code import is_users_frame, split_options
 from casino_agents.common.versions import lasting_name
+from casino_agents.learning.config import POOL, SELF
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.players.fingerprints import (
     NAME,
@@ -33,10 +33,10 @@ from casino_agents.players.fingerprints import (
     weights_of,
 )
 from casino_agents.players.naming import pinned
-from casino_agents.rollouts.settings import POOL, SELF
-from casino_agents.training.settings import TrainSettings
+from casino_agents.training.config import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import read_text, require_version, warn, write_atomically
+from casino_env.errors import require_version, warn
+from casino_env.files import read_text, write_atomically
 
 FINGERPRINTS_VERSION = 1
 FINGERPRINTS_FILE = "fingerprints.json"

@@ -1,18 +1,88 @@
-"""Catching what a user's algorithm may get wrong without any error of Python's or torch's."""
+"""Catching what a user's algorithm or network may get wrong without raising an error."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import NoReturn, get_args
+import itertools
+import random
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from numbers import Number
+from types import SimpleNamespace
+from typing import Any, NoReturn, get_args
 
+import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor
 
-from casino_agents.learning.contract import Algorithm
+from casino_agents.common.user_code import OWN_PACKAGES, is_installed, users_code
+from casino_agents.learning.algorithm import Algorithm
 from casino_agents.networks.base import Network
-from casino_agents.networks.points import ValueEstimate
-from casino_agents.training.settings import TrainSettings
+from casino_agents.networks.config import ValueEstimate
+from casino_agents.networks.inputs import Inputs
+from casino_agents.networks.models import WrappedNetwork, seeded
+from casino_agents.networks.weights import arrays_of
+from casino_agents.training.config import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import require_choice, shown
+from casino_env.arrays import Array
+from casino_env.errors import require_choice, shown
+
+# Trying a network out before a run, so that its faults show before any time is spent on it.
+
+
+def try_out(network: Network, inputs: Inputs, is_new: bool) -> None:
+    """Raise unless `network` can answer for `inputs`, be saved and be copied.
+
+    In a run that `is_new`, also refuse a user's network that would run but give wrong results.
+    """
+    name = f"the network {network.spec.kind!r}"
+    answer = _answer(network.eval(), inputs)
+    with users_code(f"{name} can't be saved as plain arrays"):
+        safetensors.numpy.save(
+            {key: np.asarray(array, order="C") for key, array in arrays_of(network).items()}
+        )
+    with users_code(f"{name} can't be copied by copy.deepcopy"):
+        frozen = network.frozen_copy()
+    if is_new and isinstance(network, WrappedNetwork):
+        network.check_history_parameter()
+        if not _agree(answer, _answer(network, inputs)):
+            raise CasinoError(
+                f"{name} gave two answers for one position. Its forward must keep no state: a row "
+                "of one call is not the same game as that row of the next"
+            )
+        if _follows(frozen, network, inputs):
+            raise CasinoError(
+                f"a copy of {name} still uses the original's weights, so no snapshot of it would "
+                "stay frozen. Replace each function that it keeps in an attribute, such as a "
+                "lambda or a compiled method, by a method or a module"
+            )
+    network.train()
+
+
+@torch.no_grad()
+def _follows(frozen: Network, network: Network, inputs: Inputs) -> bool:
+    """Return whether a change to the weights of `network` changes the answers of its copy."""
+    before = _answer(frozen, inputs)
+    saved = {weight: weight.clone() for weight in network.parameters()}
+    for weight in saved:
+        weight.add_(1)
+    after = _answer(frozen, inputs)
+    for weight, original in saved.items():
+        weight.copy_(original)
+    return not _agree(before, after)
+
+
+def _answer(network: Network, inputs: Inputs) -> Array:
+    with seeded(0, network.device):
+        return np.concatenate(network.predict(inputs))
+
+
+def _agree(one: Array, other: Array) -> bool:
+    return np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
+
+
+# Catching what a user's algorithm may get wrong without any error of Python's or torch's.
 
 
 def frozen_settings(algorithm: type[Algorithm], settings: TrainSettings) -> object:
@@ -71,16 +141,74 @@ def check_finite(tensors: list[Tensor], steps: int) -> None:
         )
 
 
-def summary_of(weights: Iterable[Tensor]) -> tuple[float, float]:
-    """The length of them all as one vector, and its part along the diagonal, which has a sign."""
-    vector = as_one_vector(one.cpu() for one in weights).double()
-    return float(vector.norm()), float(vector.sum()) / math.sqrt(len(vector))
+# Refusing an algorithm that keeps state where no checkpoint can hold it.
+#
+# Class attributes and global variables outlive a run, so one that changes would make a resumed run
+# differ from an unbroken one, and a second run in the same process differ from the first.
 
 
-def check_same_weights(summaries: Sequence[tuple[float, float]]) -> None:
-    """Nearly the same, since unlike processors round differently."""
-    if any(math.dist(one, summaries[0]) > 1e-5 * one[0] for one in summaries):
-        raise CasinoError(
-            "the workers' networks have come to differ. Make their weights from torch's generator, "
-            "and change them only by an optimizer's step or by what trainer.mean gives"
-        )
+_LIBRARIES = (*OWN_PACKAGES, "torch", "abc", "builtins")
+
+
+@contextmanager
+def refusing_outside_state(algorithm: Algorithm) -> Iterator[None]:
+    """Raise if the block changes a class attribute or a global number of the user's code.
+
+    That code is the classes of the algorithm, its settings and its network, and their modules. A
+    global list or dict may change, since scripts use those for logs and caches.
+    """
+    before = _outside_state(algorithm)
+    yield
+    after = _outside_state(algorithm)
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            raise CasinoError(
+                f"{name} changed during an update. No checkpoint holds it, so the run could not be "
+                "resumed or repeated exactly; keep it in an attribute of the algorithm, which "
+                "__init__ sets on self"
+            )
+
+
+def _outside_state(algorithm: Algorithm) -> dict[str, object]:
+    layers = dict.fromkeys(map(type, algorithm.network.modules()))
+    # A library's layers may keep caches in their classes, which the user can't move.
+    own_layers = [kind for kind in layers if not is_installed(sys.modules.get(kind.__module__))]
+    kinds = [type(algorithm), algorithm.Settings, *own_layers]
+    state = {}
+    for owner in dict.fromkeys(base for kind in kinds for base in kind.__mro__):
+        if owner.__module__.partition(".")[0] in _LIBRARIES:
+            continue
+        for name, value in vars(owner).items():
+            if not name.startswith("__"):  # Python keeps caches of its own under such names
+                state[f"the class attribute {owner.__name__}.{name}"] = _contents(value, set())
+        for name, value in list(getattr(sys.modules.get(owner.__module__), "__dict__", {}).items()):
+            if isinstance(value, Number):
+                state[f"the global variable {name} beside {owner.__name__}"] = repr(value)
+    return state
+
+
+def _contents(value: Any, seen: set[int]) -> object:
+    """Return something that compares equal to an earlier result only if `value` is unchanged."""
+    if isinstance(value, Number | str | bytes | itertools.count):
+        return repr(value)
+    if isinstance(value, Tensor):
+        return value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, random.Random):
+        return value.getstate()
+    if id(value) in seen or isinstance(value, type):
+        return id(value)
+    return [_contents(part, seen | {id(value)}) for part in _parts(value)] or id(value)
+
+
+def _parts(value: Any) -> list[Any]:
+    if hasattr(value, "state_dict"):
+        value = value.state_dict()
+    elif is_dataclass(value) or isinstance(value, SimpleNamespace):
+        value = getattr(value, "__dict__", {})
+    if isinstance(value, Mapping):
+        return ["mapping", *value.keys(), *value.values()]
+    return ["items", *value] if isinstance(value, list | tuple | set | deque) else []

@@ -11,43 +11,30 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from casino_agents.common import snapshots
-from casino_agents.common.output_folders import OutputFolder
-from casino_agents.common.signals import stop_requests
-from casino_agents.common.table import printable
+from casino_agents.common.process import stop_requests
+from casino_agents.common.storage import OutputFolder
+from casino_agents.common.tables import printable
 from casino_agents.common.versions import package_version
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, encode_network, save_network
-from casino_agents.players.contracts import Agent
+from casino_agents.players.base import Agent
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
+from casino_agents.training.config import DEFAULT_SECONDS
 from casino_agents.training.dependencies import CHECKPOINT_FILE
 from casino_agents.training.metrics import MetricsLog
-from casino_agents.training.orders import Order, give_order
 from casino_agents.training.run import CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
-from casino_agents.training.settings import DEFAULT_SECONDS
 from casino_agents.training.trainer import LocalTrainer
-from casino_env.lowlevel import ENVIRONMENT_VERSION, write_atomically
+from casino_env.envs.stepping import ENVIRONMENT_VERSION
+from casino_env.files import write_atomically
 
 _PACKAGES = ("casino-env", "torch", "numpy", "numba")
 
 
 class Loop:
-    def __init__(
-        self,
-        trainer: LocalTrainer,
-        checkpoints: Checkpoints,
-        yardsticks: Mapping[str, Agent],
-        output: OutputFolder,
-        show_progress: bool,
-    ) -> None:
+    def __init__(self, trainer: LocalTrainer, checkpoints: Checkpoints) -> None:
         self._trainer, self._settings = trainer, trainer.settings
-        self._checkpoints, self._yardsticks = checkpoints, yardsticks
-        self._output, self._folder = output, output.path
-        file = self._folder / CHECKPOINT_FILE
-        self._history = checkpoints.load(file) if file.exists() else History()
-        self._console = Console(
-            stderr=True, quiet=not show_progress, markup=False, highlight=False, emoji=False
-        )
+        self._checkpoints = checkpoints
 
     @property
     def _progress(self) -> float:
@@ -55,15 +42,30 @@ class Loop:
             return min(self._history.seconds / (self._settings.seconds or DEFAULT_SECONDS), 1)
         return min(self._trainer.steps / self._settings.steps, 1) if self._settings.steps else 1
 
-    def run(self) -> None:
+    def run(
+        self, output: OutputFolder, yardsticks: Mapping[str, Agent], show_progress: bool
+    ) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop."""
-        bar = _progress_bar(self._console)
-        task = bar.add_task("", total=1)
+        self._output, self._folder, self._yardsticks = output, output.path, yardsticks
+        file = self._folder / CHECKPOINT_FILE
+        self._history = self._checkpoints.load(file) if file.exists() else History()
+        self._console = Console(
+            stderr=True, quiet=not show_progress, markup=False, highlight=False, emoji=False
+        )
         with (
             stop_requests() as stop,  # first, so that a run which has begun its log always saves
             closing(MetricsLog(self._folder, self._trainer.updates, self._trainer.steps)) as log,
-            bar,
         ):
+            self._train(log, stop)
+        if self._history.curve:
+            self._output.write(CURVE_PICTURE, curve.draw_curve(self._history.curve, self._settings))
+        self._trainer.warn_if_untrained()
+        if stop.is_set():
+            raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
+
+    def _train(self, log: MetricsLog, stop: threading.Event) -> None:
+        with _progress_bar(self._console) as bar:
+            task = bar.add_task("", total=1)
             self._announce()
             self._drop_later_snapshots()
             self._evaluate(log)
@@ -78,12 +80,6 @@ class Loop:
                     self._save(log)
                     saved_at = time.monotonic()
             self._save(log)
-            give_order(self._trainer.group, Order.END)
-        if self._history.curve:
-            self._output.write(CURVE_PICTURE, curve.draw_curve(self._history.curve, self._settings))
-        self._trainer.warn_if_untrained()
-        if stop.is_set():
-            raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
 
     def _announce(self) -> None:
         """So that a forgotten flag, or a mistyped folder to resume, shows at once."""
@@ -104,8 +100,6 @@ class Loop:
 
     def _update(self, log: MetricsLog, stop: threading.Event) -> float:
         steps, start = self._trainer.steps, time.perf_counter()
-        if give_order(self._trainer.group, Order.UPDATE, self._progress):
-            stop.set()
         metrics = self._trainer.run_update(self._progress)
         seconds = time.perf_counter() - start
         self._history.seconds += seconds
@@ -118,9 +112,8 @@ class Loop:
     def _keep_snapshot(self, steps_before: int) -> None:
         trainer, every = self._trainer, self._settings.keep_every
         if every and (file := snapshots.due_file(self._folder, every, steps_before, trainer.steps)):
-            with trainer.group.excused():
-                content = encode_network(trainer.result(), self._facts())
-                self._output.write(f"{snapshots.SNAPSHOTS}/{file.name}", content)
+            content = encode_network(trainer.result(), self._facts())
+            self._output.write(f"{snapshots.SNAPSHOTS}/{file.name}", content)
 
     def _drop_later_snapshots(self) -> None:
         """A run that was killed goes on from its checkpoint, and may now take another course."""
@@ -133,8 +126,7 @@ class Loop:
         while curve.is_due(self._settings, history.evaluations, self._progress):
             history.evaluations += 1
         if history.evaluations > passed:
-            with self._trainer.group.excused():
-                self._add_to_curve(log)
+            self._add_to_curve(log)
 
     def _add_to_curve(self, log: MetricsLog) -> None:
         history, steps = self._history, self._trainer.steps
@@ -157,10 +149,9 @@ class Loop:
         )
 
     def _save(self, log: MetricsLog) -> None:
-        with self._trainer.group.excused():
-            log.flush()
-            self._checkpoints.save(self._folder / CHECKPOINT_FILE, self._history)
-            self._write_results()
+        log.flush()
+        self._checkpoints.save(self._folder / CHECKPOINT_FILE, self._history)
+        self._write_results()
 
     def _facts(self) -> dict[str, object]:
         settings = self._settings

@@ -15,7 +15,8 @@ from torch.utils.tensorboard import SummaryWriter
 from casino_agents.common.storage import writing
 from casino_agents.training.run import METRICS_FILE
 from casino_env import CasinoError
-from casino_env.lowlevel import shown, write_atomically
+from casino_env.errors import shown
+from casino_env.files import write_atomically
 
 _NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
 _OF_THE_RUN = ("steps", "seconds", "steps_per_second")

@@ -13,10 +13,12 @@ import numpy as np
 from numba.core import event
 
 from casino_agents.networks.features import features_of_views
-from casino_agents.networks.sampling import sample
+from casino_agents.networks.legal import sample
+from casino_agents.players.base import Games
 from casino_agents.players.baselines import GreedyAgent, RandomAgent
-from casino_agents.players.contracts import Games
-from casino_env.lowlevel import STATE, TURN, pack_views
+from casino_env.encoding.packed import pack_views
+from casino_env.encoding.turn import TURN
+from casino_env.rules.state import STATE
 
 
 @contextmanager

@@ -1,36 +1,59 @@
-"""A run folder, as its readers see it."""
+"""A run's folder: finding one, writing in it and reading it."""
 
 import base64
 import copy
 import csv
 import html
 import math
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from casino_agents.arena.folder import EXPLOIT_FILE
+from casino_agents.arena.log import LOG
+from casino_agents.arena.results import RESULTS_FILE
 from casino_agents.common.fingerprints import note_on
-from casino_agents.common.names import split_options
-from casino_agents.common.settings_files import SETTINGS_FILE, read_toml
-from casino_agents.common.snapshots import kept_in
-from casino_agents.common.storage import json_object
-from casino_agents.common.versions import FIRST_PINS, Pins
-from casino_agents.networks.settings import PlayedPolicy
-from casino_agents.players.contracts import Agent
+from casino_agents.common.settings import SETTINGS_FILE, read_toml
+from casino_agents.common.snapshots import SNAPSHOTS, kept_in
+from casino_agents.common.storage import (
+    FolderKind,
+    OutputFolder,
+    has_mark,
+    json_object,
+    output_folder,
+    passes,
+)
+from casino_agents.common.user_code import split_options
+from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS, Pins
+from casino_agents.networks.config import PlayedPolicy
+from casino_agents.players.base import Agent
 from casino_agents.players.neural import network_agent
 from casino_agents.players.registry import make_agent
 from casino_agents.players.team_names import team_of
-from casino_agents.training.dependencies import stored_in
-from casino_agents.training.settings import TrainSettings
-from casino_agents.training.stored_settings import flattened, stored_settings
+from casino_agents.training.config import TrainSettings
+from casino_agents.training.dependencies import FINGERPRINTS_FILE, has_results, stored_in
+from casino_agents.training.flat_config import (
+    differences,
+    flattened,
+    require_same_run,
+    settings_text,
+    stored_settings,
+)
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path, read_text, require_version
+from casino_env.errors import require_version, warn
+from casino_env.files import FilePath, as_path, read_text
 
 if TYPE_CHECKING:
     from casino_agents.arena.results import Results
     from casino_agents.networks.base import Network
+
+
+# A run folder, as its readers see it.
+
 
 RUN_VERSION = 1
 
@@ -183,3 +206,96 @@ def pins_of(folders: Iterable[Path]) -> Pins | None:
             pins = Run(folder).settings.pins
             return pins._replace(agents=pins.agents or FIRST_PINS)
     return None
+
+
+# Finding a folder for a run, without ever taking another run's.
+
+
+_DRAFTS = f".{'[0-9a-f]' * 32}.partial"
+
+
+def _is_a_run(folder: Path) -> bool:
+    """Return whether a run has written in a folder. A user's own settings.toml makes it no run."""
+    if not (folder / SETTINGS_FILE).is_file():
+        return False
+    has_begun = (folder / FINGERPRINTS_FILE).is_file() or (folder / "tensorboard").is_dir()
+    is_alone = not any(file.name != SETTINGS_FILE for file in folder.glob("[!.]*"))
+    lists_everything = passes(folder / SETTINGS_FILE, lambda text: b"checkpoint_seconds" in text)
+    return has_results(folder) or (lists_everything and (has_begun or is_alone))
+
+
+RUN_FOLDER = FolderKind(
+    "run",
+    _is_a_run,
+    {
+        RESULTS_FILE: has_mark('"environment_version"'),
+        f"{SNAPSHOTS}/*.safetensors": lambda content: b'"casino-weights"' in content,
+        CURVE_PICTURE: has_mark("Matplotlib"),
+        EXPLOIT_FILE: has_mark('"method": "train"'),
+    },
+    lock=".lock",  # the name that every release uses for a run
+)
+
+
+def _stem(settings: TrainSettings) -> str:
+    return re.split("[:.]", settings.algorithm)[-1].lower()
+
+
+def new_folder(settings: TrainSettings) -> Path:
+    """The first free one of runs/ppo-1, runs/ppo-2 and so on, by the algorithm's name."""
+    RUNS.mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := RUNS / f"{_stem(settings)}-{number}").mkdir()
+            break
+    return folder
+
+
+def latest_folder(settings: TrainSettings) -> Path | None:
+    """Of the folders that `new_folder` gave, the one last begun with these settings."""
+    files = RUNS.glob(f"{_stem(settings)}-*/{SETTINGS_FILE}")
+    for file in sorted(files, key=lambda file: -file.stat().st_mtime):
+        with suppress(CasinoError):
+            stored = Run(file.parent).settings
+            if not differences(stored, as_meant_by(stored, settings)):
+                return file.parent
+    return None
+
+
+def as_meant_by(stored: TrainSettings, wanted: TrainSettings) -> TrainSettings:
+    """Return `wanted` with the defaults that a stored run began with in place of today's."""
+    changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
+    omitted = [key for key in changed if getattr(wanted, key) == getattr(TrainSettings, key)]
+    kept = {key: getattr(stored, key) for key in omitted}
+    return replace(wanted, **kept)
+
+
+def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
+    """Refuse a folder that is neither new, nor empty, nor that of this same run to resume."""
+    OutputFolder(folder, RUN_FOLDER)
+    if (folder / SETTINGS_FILE).exists():
+        name = repr(str(folder))
+        if not resume:
+            raise CasinoError(f"{name} already holds a run; resume it, or choose another folder")
+        require_same_run(Run(folder).settings, settings, name)
+
+
+@contextmanager
+def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[OutputFolder]:
+    """Hold the folder against other processes, with the run's settings in it."""
+    with output_folder(folder, RUN_FOLDER) as output:
+        check_folder(folder, settings, resume)
+        for leftover in folder.rglob(_DRAFTS):
+            leftover.unlink()
+        if not (folder / SETTINGS_FILE).exists():
+            output.write(SETTINGS_FILE, settings_text(settings))
+        yield output
+
+
+def write_closing_table(folder: Path, results: str) -> None:
+    """Write results.json, unless an earlier release has let a tournament keep its own there."""
+    if (folder / LOG).exists():
+        warn(f"{str(folder)!r} holds a tournament too, so its {RESULTS_FILE} is left as it is")
+        return
+    with output_folder(folder, RUN_FOLDER) as output:
+        output.write(RESULTS_FILE, results)

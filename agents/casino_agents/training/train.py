@@ -1,29 +1,47 @@
 """`train`: from settings to a finished run folder."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from casino_agents.arena.conditions import Conditions
-from casino_agents.arena.entrants import enter
+from casino_agents.arena.entrants import Conditions, enter
 from casino_agents.arena.results import Results
 from casino_agents.arena.tournament import round_robin
-from casino_agents.common.extras import require_extra
+from casino_agents.common import require_extra
 from casino_agents.common.fingerprints import warn_of_adoption
-from casino_agents.common.threads import torch_threads
+from casino_agents.common.process import Launch, torch_threads
 from casino_agents.common.versions import newest_pins, warn_of_first_defaults
-from casino_agents.distributed.launch import Launch, torchrun_launch
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.training import dependencies, folders
-from casino_agents.training.checks import checked
+from casino_agents.training import dependencies
+from casino_agents.training.config import (
+    TrainRequest,
+    TrainSettings,
+    check_training_memory,
+    checked,
+    out_of_memory_in_one_line,
+    values_of,
+)
 from casino_agents.training.curve import yardsticks_of
 from casino_agents.training.dependencies import CHECKPOINT_FILE, START
-from casino_agents.training.memory import check_training_memory, out_of_memory_in_one_line
-from casino_agents.training.request import as_changes, resolve_request
-from casino_agents.training.run import Run, folder_as_name, name_for_side, pins_of
-from casino_agents.training.settings import TrainRequest, TrainSettings, values_of
+from casino_agents.training.flat_config import as_changes, resolve_request
+from casino_agents.training.run import (
+    Run,
+    as_meant_by,
+    check_folder,
+    claimed,
+    folder_as_name,
+    latest_folder,
+    name_for_side,
+    new_folder,
+    pins_of,
+    write_closing_table,
+)
 from casino_env import CasinoError
-from casino_env.lowlevel import FilePath, as_path
+from casino_env.files import FilePath, as_path
+
+if TYPE_CHECKING:
+    from casino_agents.training.loop import Loop
 
 
 def train(
@@ -47,9 +65,13 @@ def train(
     """
     request = resolve_request(TrainRequest(), config, as_changes(out, resume, changes))
     settings = checked(TrainSettings(**values_of(request)))
-    launch = _join_torchrun(settings.workers)
     for module in ("torch", "tensorboard"):
         require_extra(module, "train")
+    launch = None
+    if settings.workers > 1:
+        from casino_agents.training.workers.launch import join_torchrun
+
+        launch = join_torchrun(settings.workers)
     try:
         folder, settings = _place(request, settings)
         with out_of_memory_in_one_line():
@@ -58,17 +80,17 @@ def train(
         raise CasinoError(f"can't write the run: {error}") from error
     if settings.final_matches:
         run.results = _closing_table(run.folder, settings, progress)
-        folders.write_closing_table(run.folder, run.results.to_json())
+        write_closing_table(run.folder, run.results.to_json())
     return run
 
 
 def _place(request: TrainRequest, settings: TrainSettings) -> tuple[Path | None, TrainSettings]:
     """Return the run's folder, unless it needs a new one, and the settings with their pins."""
     folder = None if request.out is None else as_path(request.out, "run folder")
-    if folder is None and request.resume and (folder := folders.latest_folder(settings)):
-        settings = folders.as_meant_by(Run(folder).settings, settings)
+    if folder is None and request.resume and (folder := latest_folder(settings)):
+        settings = as_meant_by(Run(folder).settings, settings)
     if folder:
-        folders.check_folder(folder, settings, request.resume)
+        check_folder(folder, settings, request.resume)
     own = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
     pins = pins_of([folder] if folder else []) or own
     warn_of_first_defaults(pins)
@@ -86,21 +108,6 @@ def _closing_table(folder: Path, settings: TrainSettings, progress: bool) -> Res
     return round_robin(conditions, entrants, settings.pins, changes=changes, progress=progress)
 
 
-def _join_torchrun(workers: int) -> Launch | None:
-    """Under torchrun, only the first worker returns. Runs of one worker take no notice of it."""
-    if workers == 1 or (launch := torchrun_launch()) is None:
-        return None
-    if workers != launch.workers:
-        raise CasinoError(f"the run has {workers} workers, and torchrun started {launch.workers}")
-    from casino_agents.distributed import torchrun
-
-    if launch.worker:
-        torchrun.serve(launch)
-        raise SystemExit
-    torchrun.lead(launch)
-    return launch
-
-
 def _learn(
     settings: TrainSettings,
     folder: Path | None,
@@ -116,24 +123,34 @@ def _learn(
         warn_of_adoption(repr(str(folder)), dependencies.to_adopt(folder, present))
     yardsticks = yardsticks_of(settings)
     check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
-    from casino_agents.training import workers
-    from casino_agents.training.loop import Loop
     from casino_agents.training.precompiling import compiling_ahead
 
     is_new = folder is None or not (folder / CHECKPOINT_FILE).exists()
     with (
         compiling_ahead(),
         torch_threads(settings.threads),
-        workers.started(settings, is_new) as group,
+        _training_loop(settings, is_new) as loop,  # before there is a folder
     ):
-        trainer, checkpoints = workers.set_up(settings, is_new, group)  # before there is a folder
-        folder = folder or folders.new_folder(settings)
+        folder = folder or new_folder(settings)
         with (
-            folders.claimed(folder, settings, request.resume) as output,
+            claimed(folder, settings, request.resume) as output,
             dependencies.noting_errors(folder, stored),
         ):
-            Loop(trainer, checkpoints, yardsticks, output, progress).run()
+            loop.run(output, yardsticks, progress)
     return Run(folder)
+
+
+def _training_loop(settings: TrainSettings, is_new: bool) -> "AbstractContextManager[Loop]":
+    if settings.workers > 1:
+        from casino_agents.training.workers import loop_with_workers
+
+        return loop_with_workers(settings, is_new)
+    from casino_agents.training.checkpoint import Checkpoints
+    from casino_agents.training.loop import Loop
+    from casino_agents.training.trainer import LocalTrainer
+
+    trainer = LocalTrainer(settings, is_new)
+    return nullcontext(Loop(trainer, Checkpoints(trainer)))
 
 
 def _finished_run(folder: Path) -> Run:

@@ -1,5 +1,6 @@
 """The trainer: it makes an algorithm's games and networks, and stands around each update."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
@@ -10,39 +11,75 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from casino_agents.common.plugins import users_class
 from casino_agents.common.snapshots import weights_path
+from casino_agents.common.user_code import users_class
 from casino_agents.common.versions import lasting_name
-from casino_agents.distributed.group import WorkerGroup
-from casino_agents.learning.contract import Trainer
+from casino_agents.learning.algorithm import Trainer
+from casino_agents.learning.games import points_rule
+from casino_agents.learning.opponents import Opponents, RolloutEnv
 from casino_agents.networks.base import Network
-from casino_agents.networks.building import build_network, seeded, spec_of
-from casino_agents.networks.transfers import upload
-from casino_agents.networks.trial import try_out
+from casino_agents.networks.inputs import upload
+from casino_agents.networks.models import OWN_KINDS, build_network, seeded, spec_of
 from casino_agents.networks.weights import copy_weights, fits
-from casino_agents.players.shipped import NEWEST_FIRST
-from casino_agents.rollouts.env import RolloutEnv
-from casino_agents.rollouts.opponents import Opponents
-from casino_agents.rollouts.shaping import points_rule
+from casino_agents.players.pretrained import NEWEST_FIRST
 from casino_agents.training import guards
-from casino_agents.training.averaging import (
-    GradientAverager,
-    mean_metrics,
-    mean_over,
-    parameters_of,
-)
-from casino_agents.training.declarations import load_algorithm
-from casino_agents.training.hardware import device_of, repeatable_sums, uses_bfloat16
-from casino_agents.training.memory import out_of_memory_in_one_line
+from casino_agents.training.config import TrainSettings, load_algorithm, out_of_memory_in_one_line
+from casino_agents.training.guards import refusing_outside_state, try_out
 from casino_agents.training.metrics import MetricMeans
-from casino_agents.training.outside_state import refusing_outside_state
-from casino_agents.training.settings import TrainSettings
 from casino_env import CasinoError
-from casino_env.lowlevel import derived_seed, warn
+from casino_env.errors import warn
+from casino_env.rules.rng import derived_seed
+
+# Where and how torch computes during a run.
+
+
+def usable_device(name: str) -> torch.device:
+    if name.startswith("cuda"):
+        # Older releases of torch refuse deterministic products without it, and read it only once.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    try:
+        torch.ones(1, device=name).cpu()
+    except Exception:  # the kind of error differs from backend to backend
+        raise CasinoError(
+            f"the device {name!r} is not available here; use cpu, or a GPU that torch finds, "
+            "such as cuda or mps"
+        ) from None
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable_sums(device: torch.device) -> Iterator[None]:
+    """Make CUDA deterministic for the block, unless the user has chosen a mode already.
+
+    A GPU otherwise adds in whatever order its threads arrive, and no two runs are the same.
+    """
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    # With warn_only, torch would keep the backward pass of attention that doesn't repeat.
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def uses_bfloat16(settings: TrainSettings) -> bool:
+    """Return whether the run's networks multiply in bfloat16."""
+    if settings.precision != "auto":
+        return settings.precision == "bfloat16"
+    if settings.network not in OWN_KINDS:
+        return False  # nothing says which of its layers give the outputs, and must stay in float32
+    # Older releases of torch can't tell.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return settings.device == "cpu" and bool(capabilities.get("avx512_bf16"))
+
+
+# The trainer: it makes an algorithm's games and networks, and stands around each update.
+
 
 # Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
-_WORKERS = -(1 << 32)  # from here down, each worker but the first has a seed for its own draws
 
 
 class LocalTrainer(Trainer):
@@ -51,13 +88,9 @@ class LocalTrainer(Trainer):
     env: RolloutEnv
     settings: TrainSettings
 
-    def __init__(
-        self, settings: TrainSettings, start: bool = True, group: WorkerGroup | None = None
-    ) -> None:
-        self.group = group = group or WorkerGroup()
-        self.worker, self.workers = group.worker, group.workers
-        self.settings, self.device = settings, device_of(settings.device, group)
-        self._averager, self._others_lead = GradientAverager(group), 0
+    def __init__(self, settings: TrainSettings, start: bool = True) -> None:
+        self.settings = settings
+        self.device = self._choose_device()
         self.updates, self.progress, self.networks_made = 0, 0.0, 0
         self._kind = load_algorithm(settings.algorithm)
         self._metrics, self._losses = MetricMeans(), list[Tensor]()
@@ -75,7 +108,7 @@ class LocalTrainer(Trainer):
         ):
             try_out(network, self.env.inputs(), is_new=start)
         self._first_weights = guards.as_one_vector(network.parameters())
-        with self._algorithms_turn(self._seed(_SET_UP)), self._averager.watching({}):
+        with self._algorithms_turn(self._seed(_SET_UP)):
             self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
         guards.check_set_up(self.algorithm)
         self.average = self.network.frozen_copy() if settings.averaging else None
@@ -100,7 +133,6 @@ class LocalTrainer(Trainer):
         self.progress, steps, name = progress, self.steps, self._kind.__name__
         with (
             self._algorithms_turn(self._own_seed(self.updates)),
-            self._averager.watching(vars(self.algorithm)),
             refusing_outside_state(self.algorithm),
         ):
             self.env.generator = self.rng
@@ -111,7 +143,7 @@ class LocalTrainer(Trainer):
             raise CasinoError(f"{name}.update must play at least one step of trainer.env")
         guards.check_finite([*self._losses, *self.network.parameters()], steps)
         self._losses.clear()
-        metrics = self.take_stock("the end of the update")
+        metrics = self._take_metrics()
         self.updates += 1
         self.opponents.after_update(self.network, self.updates)
         if self.average:
@@ -120,14 +152,15 @@ class LocalTrainer(Trainer):
             _blend(self.average, self.network, kept)
         return metrics
 
-    def take_stock(self, occasion: str) -> dict[str, float]:
-        """With the other workers: count the steps, compare the weights, and average the metrics."""
-        weights = guards.summary_of({*self.network.parameters(), *self._averager.trained})
-        shared = self.group.share(occasion, (self.env.steps, weights, self._metrics.take()))
-        steps, summaries, metrics = zip(*shared, strict=True)
-        self._others_lead = sum(steps) - self.workers * self.env.steps
-        guards.check_same_weights(summaries)
-        return mean_metrics(metrics)
+    def _choose_device(self) -> torch.device:
+        return usable_device(self.settings.device)
+
+    def _take_metrics(self) -> dict[str, float]:
+        return self._metrics.take()
+
+    def _backward(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
 
     @contextmanager
     def _algorithms_turn(self, seed: int) -> Iterator[None]:
@@ -145,8 +178,8 @@ class LocalTrainer(Trainer):
         return derived_seed(self.settings.seed, branch)
 
     def _own_seed(self, branch: int) -> int:
-        root = self._seed(_WORKERS - self.worker) if self.worker else self.settings.seed
-        return derived_seed(root, branch)
+        """Return a seed for games and exploration, as against one for first weights."""
+        return self._seed(branch)
 
     def _build_network(self, branch: int) -> Network:
         spec = spec_of(self.settings, self.settings.picks, self.settings.episode == "match")
@@ -159,8 +192,7 @@ class LocalTrainer(Trainer):
 
     @property
     def steps(self) -> int:
-        # Within an update, the others are taken to play as much as this worker.
-        return self.workers * self.env.steps + self._others_lead
+        return self.env.steps
 
     def new_network(self) -> Network:
         number, self.networks_made = self.networks_made, self.networks_made + 1
@@ -180,9 +212,7 @@ class LocalTrainer(Trainer):
     ) -> None:
         parameters = parameters_of(optimizer)
         guards.check_loss(loss)
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        self._averager.average(optimizer)
+        self._backward(optimizer, loss)
         guards.check_gradients(parameters)
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
@@ -193,7 +223,7 @@ class LocalTrainer(Trainer):
         self._losses.append(loss.detach())
 
     def mean(self, values: Any) -> Any:
-        return mean_over(self.group, values)
+        return values.float().mean() if isinstance(values, Tensor) else np.mean(values)
 
     def record(self, **metrics: SupportsFloat) -> None:
         self._metrics.add(metrics)
@@ -221,3 +251,7 @@ def _blend(average: Network, network: Network, kept: float) -> None:
     }
     for name, new in blended.items():
         averaged[name].copy_(new)
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [one for group in optimizer.param_groups for one in group["params"]]

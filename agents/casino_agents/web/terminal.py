@@ -4,15 +4,19 @@ import io
 import sys
 from contextlib import suppress
 
-from casino_agents.common.progress import progress_bar
-from casino_agents.common.table import printable
+from casino_agents.common.process import progress_bar
+from casino_agents.common.tables import printable
 from casino_agents.web.match import Match
-from casino_agents.web.mistakes import is_mistake, mistakes_found
-from casino_agents.web.rounds import played_rounds
-from casino_agents.web.scoring import ScoreSheet, score_sheets
+from casino_agents.web.pages import (
+    ScoreSheet,
+    is_mistake,
+    mistakes_found,
+    played_rounds,
+    score_sheets,
+)
 from casino_agents.web.series import Series
 from casino_env import CasinoError, Move, TooManyMovesError, View
-from casino_env.lowlevel import SeatNames
+from casino_env.game.situation import SeatNames
 
 _MOST_LISTED = 60
 _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or quit."

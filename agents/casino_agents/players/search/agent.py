@@ -1,33 +1,158 @@
-"""The search itself: which moves, in which worlds, and the best of them on average."""
+"""Determinized Monte Carlo search, with its rule-based proposer and evaluator."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.players.contracts import Games, Moves, Player, games_of, reads_history
-from casino_agents.players.search.checks import (
+from casino_agents.players.base import Games, Moves, Player, games_of, reads_history
+from casino_agents.players.baselines import greedy_move
+from casino_agents.players.heuristic import heuristic_move, merit_of, outlook_of
+from casino_agents.players.search.endgame import UNSOLVED, exact_values, is_solvable, solve
+from casino_agents.players.search.parts import (
+    Evaluator,
+    Proposer,
+    Weighting,
     checked_candidates,
     checked_likelihoods,
     checked_moves,
     checked_values,
     require_totals,
 )
-from casino_agents.players.search.endgame import UNSOLVED, exact_values, is_solvable, solve
-from casino_agents.players.search.parts import Evaluator, Proposer, Weighting
-from casino_agents.players.search.playouts import games_after
-from casino_agents.players.search.rollouts import roll_out
-from casino_agents.players.search.shortlist import shortlist
-from casino_agents.players.search.worlds import all_alike, draw_worlds, known_games, resample
-from casino_env import CasinoError, Move, View
-from casino_env.lowlevel import (
-    MAX_LEGAL_ACTIONS,
-    NO_OPENING,
-    Array,
-    States,
-    require_integer,
-    shown,
+from casino_agents.players.search.playouts import (
+    all_alike,
+    games_after,
+    known_games,
+    resample,
+    sample_determinizations,
 )
+from casino_env import CasinoError, Move, View
+from casino_env._jit import entry, kernel, scratch
+from casino_env.arrays import Array
+from casino_env.encoding.turn import NO_OPENING, TURN, Turn, begin_turn
+from casino_env.errors import require_integer, shown
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.cards import DECK, SPADES, Cards, count
+from casino_env.rules.legality import TOO_MANY, list_moves, list_openings, richest_table
+from casino_env.rules.play import (
+    MOST_CARDS_POINTS,
+    apply_move,
+    certain_points,
+    close_round,
+    is_round_over,
+    side_pile,
+    side_sweeps,
+)
+from casino_env.rules.rng import below
+from casino_env.rules.state import State, States, cards_in_hands, side_count, side_of
+
+# The search's own proposer: the moves that `heuristic` rates highest.
+
+
+_WIDTH = 4
+
+
+def shortlist(known: States, width: int = _WIDTH) -> Moves:
+    """The best `width` whole moves. If there are over 64, only each opening's richest counts."""
+    openings, tables = np.zeros((2, len(known), MAX_LEGAL_ACTIONS), np.int64)
+    merits = np.full(openings.shape, -np.inf)
+    _rate_moves(known, openings, tables, merits)
+    openings[merits == -np.inf] = NO_OPENING
+    best = np.arange(len(known))[:, None], np.argsort(-merits, kind="stable")[:, :width]
+    return Moves(openings[best], tables[best])
+
+
+@entry
+def _rate_moves(known: States, openings: Array, tables: Array, merits: Array) -> None:
+    for game in range(len(known)):
+        state = known[game]
+        found = list_moves(state, openings[game], tables[game])
+        if found == TOO_MANY:
+            found = list_openings(state, openings[game])
+            for move in range(found):
+                tables[game, move] = richest_table(state, openings[game, move])
+        outlook = outlook_of(state)
+        for move in range(found):
+            merits[game, move] = merit_of(state, outlook, openings[game, move], tables[game, move])
+
+
+# The search's own evaluator: rule-based players play on, and then the piles are judged.
+
+
+_SPREAD = 1.2  # the variance of a lead grows by about this much for each card still in play
+
+
+def roll_out(afterstates: States, seats: Array) -> Array:
+    """Each seat's likely margin for the round, after the rest of the deal and a turn more each.
+
+    The extra turns show what the deal leaves on the table. Under `draw`, a deal is a turn for
+    each card now in hand.
+    """
+    margins = np.empty(len(afterstates))
+    _roll_out(afterstates, seats, np.zeros(1, TURN), margins)
+    return margins
+
+
+@entry
+def _roll_out(states: States, seats: Array, turns: Array, margins: Array) -> None:
+    for index, seat in enumerate(seats):
+        _play_on(states[index], seat, turns[0])
+        margins[index] = _likely_margin(states[index], seat)
+
+
+@kernel
+def _play_on(state: State, seat: int, turn: Turn) -> None:
+    """`heuristic` plays, except that in half of the worlds `seat`'s opponents are greedy."""
+    stream = scratch(1)
+    stream[0] = state.seed
+    against_greedy = below(stream, 2) == 0
+    moves = state.players + cards_in_hands(state)
+    while moves and not is_round_over(state):
+        if against_greedy and side_of(state, state.turn) != side_of(state, seat):
+            begin_turn(state, turn)
+            opening, table = greedy_move(state, turn, stream)
+        else:
+            opening, table = heuristic_move(state)
+        apply_move(state, opening, table)
+        moves -= 1
+    if is_round_over(state):
+        close_round(state)
+
+
+@kernel
+def _likely_margin(state: State, seat: int) -> float:
+    """The points of `seat`'s side less the mean of the others'. Exact once the round is closed."""
+    margin, others = 0.0, side_count(state) - 1
+    spades_points = 0 if state.rules.spade_scoring else state.rules.spades_points
+    for side in range(side_count(state)):
+        points = (
+            certain_points(state, side_pile(state, side))
+            + side_sweeps(state, side)
+            + MOST_CARDS_POINTS * _chance_of_most(state, side, DECK)
+            + spades_points * _chance_of_most(state, side, SPADES)
+        )
+        margin += points if side == side_of(state, seat) else -points / others
+    return margin
+
+
+@kernel
+def _chance_of_most(state: State, side: int, kind: Cards) -> float:
+    own = count(side_pile(state, side) & kind)
+    best_other, in_play = 0, count(kind & state.rules.deck) - own
+    for other in range(side_count(state)):
+        if other != side:
+            taken = count(side_pile(state, other) & kind)
+            best_other, in_play = max(best_other, taken), in_play - taken
+    lead = own - best_other
+    if abs(lead) > in_play or in_play == 0:
+        return 1.0 if lead > 0 else 0.0
+    # An S-curve from roots alone, which unlike exp give the same bits on every machine.
+    return 0.5 + 0.5 * lead / math.sqrt(lead * lead + _SPREAD * in_play)
+
+
+# The search itself: which moves, in which worlds, and the best of them on average.
+
 
 MAX_WORLDS = 16_384
 _DRAWS_AT_ONCE = 8192  # over all games; a state takes a kilobyte
@@ -147,7 +272,7 @@ class SearchAgent(Player):
         in_every_world: bool = False,
     ) -> Estimates:
         """Each candidate's weighted mean over its game's worlds that have any weight."""
-        worlds = draw_worlds(known, pages, self.draws, streams)
+        worlds = sample_determinizations(known, pages, self.draws, streams)
         weights = resample(checked_likelihoods(self.weighting, worlds, pages), self.worlds)
         offered = candidates.openings != NO_OPENING
         game, move, world = np.nonzero(offered[:, :, None] & (weights > 0)[:, None, :])

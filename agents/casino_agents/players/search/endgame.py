@@ -4,34 +4,61 @@ from typing import Any
 
 import numpy as np
 
-from casino_agents.players.contracts import Moves
-from casino_agents.players.search.stakes import points_range
-from casino_env.lowlevel import (
-    CAPTURE,
-    DECK_SIZE,
-    MAX_HAND_SIZE,
-    SPADES,
-    STATE,
-    TOO_MANY,
-    Array,
-    State,
-    States,
+from casino_agents.players.base import Moves
+from casino_env._jit import entry, kernel, scratch
+from casino_env.arrays import Array
+from casino_env.rules.actions import CAPTURE, card_of, kind_of
+from casino_env.rules.cards import DECK, DECK_SIZE, SPADES, Cards, count, worth
+from casino_env.rules.legality import TOO_MANY, list_moves
+from casino_env.rules.options import MAX_HAND_SIZE
+from casino_env.rules.play import (
+    MOST_CARDS_POINTS,
     apply_move,
-    card_of,
     certain_points,
     close_round,
-    count,
-    entry,
     is_round_over,
-    kernel,
-    kind_of,
-    list_moves,
     round_points,
-    scramble,
-    scratch,
-    stock_size,
-    worth,
+    side_pile,
+    side_sweeps,
 )
+from casino_env.rules.rng import scramble
+from casino_env.rules.state import STATE, State, States, stock_size
+
+# The points that a side has for certain, and those that are still to be won.
+
+
+@entry
+def points_in_a_round(states: States) -> int:
+    """Under the rules of the first state, without ties or sweeps."""
+    return _points(states[0], states[0].rules.deck, 0)
+
+
+@kernel
+def points_range(state: State, side: int) -> tuple[int, int]:
+    """The fewest and the most points that one of two sides can end with, if it sweeps no more."""
+    own, other = side_pile(state, side), side_pile(state, 1 - side)
+    fewest = _points(state, own, state.rules.deck & ~own)
+    most = _points(state, state.rules.deck & ~other, other)
+    return fewest + side_sweeps(state, side), most + side_sweeps(state, side)
+
+
+@kernel
+def _points(state: State, own: Cards, other: Cards) -> int:
+    spades_points: int = 0 if state.rules.spade_scoring else state.rules.spades_points
+    return (
+        certain_points(state, own)
+        + MOST_CARDS_POINTS * _has_more(own, other, DECK)
+        + spades_points * _has_more(own, other, SPADES)
+    )
+
+
+@kernel
+def _has_more(own: Cards, other: Cards, kind: Cards) -> bool:
+    return count(own & kind) > count(other & kind)
+
+
+# Perfect play for two once the stock is empty, when each knows the other's hand.
+
 
 UNSOLVED = -1
 BUDGET = 200_000

@@ -1,1 +1,0 @@
-"""A tournament's tables, charts and page."""

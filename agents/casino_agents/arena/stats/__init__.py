@@ -1,1 +1,0 @@
-"""Win rates, margins and ratings, with their intervals."""

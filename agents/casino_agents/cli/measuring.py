@@ -1,0 +1,268 @@
+"""The commands that measure: `eval`, `benchmark`, `review` and `solve`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import tyro
+
+from casino_agents.cli.flags import Flags, output_to_stderr
+from casino_agents.common.settings import LearnedRuleSettings, RuleSettings
+
+if TYPE_CHECKING:
+    from casino_agents.arena.results import Results
+
+
+# What `casino eval` and `casino benchmark` share.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArenaOptions(Flags):
+    workers: int = 1
+    """The processes that play. The results don't depend on it."""
+    ray: str | None = None
+    """A Ray cluster to play on instead: auto, or its head's HOST:PORT."""
+    on_error: Literal["stop", "forfeit"] = "stop"
+    """What happens when an agent raises an error or plays an illegal move."""
+    move_timeout: float | None = None
+    """The seconds that an agent has for a move. Taking longer counts as its error."""
+    concurrency: int = 1
+    """For agents that wait, as for a server: the matches that are played at once, in threads."""
+    out: Path | None = None
+    """A folder for the results as JSON, CSV, HTML, LaTeX and SVG. It keeps finished matches too, so
+    the same command goes on from them after an interruption."""
+    allow_changes: bool = False
+    """Go on from those matches even if an agent has changed since. The results then say so."""
+    replay_forfeits: bool = False
+    """Play again those of them that were forfeited."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+    @contextmanager
+    def playing(self) -> Iterator[None]:
+        """Keep what agents print off standard output, and save the record of a fault."""
+        from casino_agents.arena.matches import AgentError
+
+        try:
+            with output_to_stderr():
+                yield
+        except AgentError as error:
+            saved = error.fault.save(self.out or Path())
+            raise AgentError(error.fault, f"{saved}; --on-error forfeit plays on") from error
+        except KeyboardInterrupt:
+            kept = "the same command goes on from the finished matches"
+            raise KeyboardInterrupt(
+                kept if self.out else "--out FOLDER would keep finished matches"
+            ) from None
+
+    def warn_of_forfeits(self, results: "Results") -> None:
+        for agent in results.agents:
+            if fault := next((fault for fault in results.faults if fault.agent == agent), None):
+                saved = fault.save(self.out or Path())
+                print(f"casino: first forfeit: {fault}; {saved}", file=sys.stderr)
+
+
+# `casino eval`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalCommand(ArenaOptions, LearnedRuleSettings):
+    """Play every pairing of the agents on the same shuffles, each shuffle from every seat."""
+
+    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Two or more: random, greedy, heuristic, search, pretrained, champion, nash, a run folder, a
+    weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128.
+    runs/a@STEPS is a snapshot, runs/a@all is all of them, and a+b is a side of two partners."""
+    matches: int = 1000
+    """For each pairing, rounded up so that every shuffle is played from every side."""
+    seed: int = 0
+    """Chooses the shuffles and the agents' random numbers."""
+    episode: Literal["match", "round"] = "match"
+    """Play whole matches, or single rounds."""
+    one_against_rest: bool = False
+    """Play only the pairings of the first agent."""
+    records: bool = False
+    """Save every match as a record, in the folder given by --out."""
+
+    def run(self) -> None:
+        from rich.console import Console
+
+        from casino_agents.arena.standings import all_tables
+        from casino_agents.arena.tournament import evaluate
+
+        with self.playing():
+            results = evaluate(
+                self.agents,
+                matches=self.matches,
+                rules=self.given_rules(),
+                players=self.players,
+                seed=self.seed,
+                workers=self.workers,
+                ray=self.ray,
+                episode=self.episode,
+                one_against_rest=self.one_against_rest,
+                on_error=self.on_error,
+                move_timeout=self.move_timeout,
+                concurrency=self.concurrency,
+                out=self.out,
+                allow_changes=self.allow_changes,
+                replay_forfeits=self.replay_forfeits,
+                records=self.records,
+                progress=True,
+            )
+        self.warn_of_forfeits(results)
+        if self.json:
+            print(results.to_json())
+            return
+        console = Console()
+        if console.is_terminal:
+            for table in all_tables(results, console.width):
+                console.print(table, "")
+        else:
+            print(*(table.text() for table in all_tables(results)), sep="\n\n")
+
+
+# `casino benchmark`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchmarkCommand(ArenaOptions):
+    """Rate agents against the frozen ladder on fixed shuffles, and print a Markdown leaderboard."""
+
+    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Agents, named as for `casino eval`. With none, the ladder alone is shown."""
+    matches: int = 1000
+    """For each pairing. Any other number gives an unofficial rating."""
+    measure_ladder: Path | None = None
+    """For maintainers: play the ladder's own round robin, and write its ladder.json here."""
+
+    def run(self) -> None:
+        from casino_agents.arena.benchmark import benchmark
+
+        if self.measure_ladder:
+            self._measure(self.measure_ladder)
+            return
+        with self.playing():
+            board = benchmark(
+                self.agents,
+                matches=self.matches,
+                workers=self.workers,
+                ray=self.ray,
+                on_error=self.on_error,
+                move_timeout=self.move_timeout,
+                concurrency=self.concurrency,
+                out=self.out,
+                allow_changes=self.allow_changes,
+                replay_forfeits=self.replay_forfeits,
+                progress=True,
+            )
+        if board.results:
+            self.warn_of_forfeits(board.results)
+        print(board.to_json() if self.json else board)
+
+    def _measure(self, file: Path) -> None:
+        from casino_agents.arena.benchmark import Leaderboard, measure_ladder
+        from casino_agents.common.storage import has_mark, is_free_for
+        from casino_env import CasinoError
+        from casino_env.files import write_atomically
+
+        if self.agents:
+            raise CasinoError("--measure-ladder plays the ladder alone; leave out the agents")
+        if file.is_dir() or not file.parent.is_dir():
+            raise CasinoError(
+                f"--measure-ladder needs a file in an existing folder, not {str(file)!r}"
+            )
+        if not is_free_for(file, has_mark('"styles"')):
+            raise CasinoError(f"{str(file)!r} exists and is no ladder; name another file")
+        with self.playing():
+            ladder = measure_ladder(
+                self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True
+            )
+        write_atomically(file, json.dumps(ladder, indent=2) + "\n")
+        board = Leaderboard(ladder, None)
+        print(board.to_json() if self.json else board)
+
+
+# `casino review`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewCommand(Flags, LearnedRuleSettings):
+    """Have a judge value every move, and show where each side loses its points."""
+
+    subjects: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Records or folders of records; or else agents, named as for casino eval."""
+    judge: str | None = None
+    """By default nash on a small game, and otherwise champion, or without torch search."""
+    against: str | None = None
+    """The agents' opponent, whose moves are then reviewed too. By default the judge plays them."""
+    rounds: int = 100
+    """For each agent to play."""
+    seed: int = 0
+    """Chooses the shuffles, and the random numbers of the agents and the judge."""
+    samples: int = 4
+    """How often the judge compares a move with the one that it preferred."""
+    worst: int = 10
+    """How many of the worst moves to list."""
+    workers: int = 1
+    """The processes that play and judge. The results don't depend on it."""
+    out: Path | None = None
+    """A folder for review.json, moves.csv, tables.tex, and the worst moves' replay pages."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+    csv: bool = False
+    """Print a row for each move and nothing else."""
+
+    def run(self) -> None:
+        from casino_agents.common.storage import output_folder
+        from casino_agents.reviews.review import review
+        from casino_agents.web.replay import REVIEW_FOLDER, write_review
+        from casino_env import CasinoError
+        from casino_env.files import with_home
+
+        if self.json and self.csv:
+            raise CasinoError("give either --json or --csv; --out FOLDER writes both")
+        with ExitStack() as stack:
+            if self.out:
+                inputs = [Path(with_home(subject)) for subject in self.subjects]
+                folder = stack.enter_context(output_folder(self.out, REVIEW_FOLDER, inputs))
+            with output_to_stderr():
+                found = review(
+                    self.subjects,
+                    judge=self.judge,
+                    against=self.against,
+                    rounds=self.rounds,
+                    rules=self.given_rules(),
+                    players=self.players,
+                    seed=self.seed,
+                    samples=self.samples,
+                    worst=self.worst,
+                    workers=self.workers,
+                    progress=True,
+                )
+            if self.out:
+                write_review(found, folder)
+        print(found.to_json() if self.json else found.to_csv().rstrip() if self.csv else found)
+
+
+# `casino solve`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolveCommand(Flags, RuleSettings):
+    """Find an equilibrium of one two-player round of a small game, played for the margin."""
+
+    rules: str = "tiny"
+    """The preset: micro, tiny or mini, or any other with a small deck."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+    def run(self) -> None:
+        from casino_agents.solving.equilibrium import solve
+
+        solution = solve(self.game_rules(), self.players)
+        print(solution.to_json() if self.json else solution)

@@ -1,0 +1,157 @@
+"""`experiment`: from one file to trained runs and their comparison."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+
+from casino_agents.arena.entrants import enter_one
+from casino_agents.common import require_extra
+from casino_agents.common.fingerprints import Fingerprints, warn_of_adoption
+from casino_agents.common.storage import OutputFolder, output_folder
+from casino_agents.common.tables import printable
+from casino_agents.common.versions import warn_of_first_defaults
+from casino_agents.experiments.findings import Findings
+from casino_agents.experiments.plan import Plan, read_plan
+from casino_agents.experiments.runs import (
+    EXPERIMENT_FOLDER,
+    TrainingJob,
+    cross_play,
+    default_folder,
+    require_same_experiment,
+    run_folders_in,
+    sources_in,
+    spelt_for_findings,
+)
+from casino_agents.parallel import check_workers, open_executor
+from casino_agents.parallel.bundle import FileBundle
+from casino_agents.parallel.local import Failure
+from casino_agents.players.base import is_quick, require_can_play
+from casino_agents.players.naming import as_sent
+from casino_agents.training import dependencies
+from casino_agents.training.bundle import bundle_for, names_in
+from casino_agents.training.config import TrainSettings
+from casino_agents.training.run import Run, pins_of
+from casino_env import CasinoError
+from casino_env.errors import require_flag
+from casino_env.files import FilePath, as_path
+
+
+def experiment(
+    file: FilePath,
+    *,
+    out: FilePath | None = None,
+    workers: int = 1,
+    ray: str | None = None,
+    allow_changes: bool = False,
+    progress: bool = True,
+) -> Findings:
+    """Train every condition of an experiment file with every seed. See docs/experiments.md.
+
+    Finished runs are skipped, and unfinished ones resumed. A run that fails is listed in the
+    result's `failures`, and the others go on.
+
+    Args:
+        out: The folder for the runs and the findings. By default runs/ and the file's name.
+        workers: The processes that train and play. The results don't depend on it.
+        ray: A Ray cluster to work on instead: "auto" or its address. See docs/clusters.md.
+        allow_changes: Go on even if the code or the weights that the runs depend on have changed
+            since some were trained. The findings then say so.
+        progress: Report each run on standard error as it ends.
+    """
+    require_flag("allow_changes", allow_changes)
+    path = as_path(file, "experiment file")
+    folder = default_folder(path) if out is None else as_path(out, "folder")
+    OutputFolder(folder, EXPERIMENT_FOLDER)  # so that a refusal comes before any worker starts
+    plan, workers = read_plan(file, pins_of(run_folders_in(folder))), check_workers(workers, ray)
+    require_extra("torch", "train")
+    console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
+    with ExitStack() as stack:
+        executor = stack.enter_context(open_executor(workers, ray, _bundle(plan) if ray else None))
+        output = stack.enter_context(output_folder(folder, EXPERIMENT_FOLDER))
+        jobs = _with_yardsticks(plan.against, plan.jobs(folder))
+        if out is None:
+            require_same_experiment(folder, path, jobs)
+        warn_of_first_defaults(jobs[0].settings.pins)
+        waiting = _left_to_train(folder, jobs, allow_changes)
+        console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
+        ended = stack.enter_context(closing(executor.run(waiting)))
+        failures = _report(ended, len(waiting), console)
+        done = [job for job in jobs if str(job.folder) not in failures]
+        results = cross_play(done, plan.against, plan.matches, folder, executor)
+        runs: dict[str, list[Run]] = {name: [] for name in plan.conditions}
+        for job in done:
+            runs[job.condition].append(Run(job.folder))
+        source = spelt_for_findings(path)
+        findings = Findings(folder, runs, results, failures, plan.against, plan.baseline, source)
+        findings.write(output)
+    return findings
+
+
+def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -> list[TrainingJob]:
+    """Return the unfinished jobs, after refusing any run from before a change."""
+    waiting = [job for job in jobs if not job.is_finished()]
+    present: dict[str, Fingerprints] = {}
+    for job in {job.condition: job for job in jobs}.values():
+        with suppress(CasinoError):  # a run that needs what is missing fails with this same cause
+            present[job.condition] = dependencies.fingerprints_of(job.settings)
+    set_aside = () if waiting else (dependencies.START, dependencies.YARDSTICK)
+    kept = [job for job in jobs if job.condition in present and job.has_results()]
+    adopted = [
+        one for job in kept for one in dependencies.to_adopt(job.folder, present[job.condition])
+    ]
+    updated = [
+        dependencies.going_on(job.folder, present[job.condition], allow_changes, set_aside)
+        for job in kept
+    ]
+    warn_of_adoption(repr(str(folder)), dict.fromkeys(adopted))
+    for job, stored in zip(kept, updated, strict=True):
+        if stored != dependencies.stored_in(job.folder):
+            stored.save(job.folder)
+    sources = {condition: sources_in(own) for condition, own in present.items()}
+    return [
+        job._replace(sources=sources.get(job.condition), allow_changes=allow_changes)
+        for job in waiting
+    ]
+
+
+def _with_yardsticks(against: tuple[str, ...], jobs: list[TrainingJob]) -> list[TrainingJob]:
+    """Refuse any that can't play. The quick ones serve for the learning curves too."""
+    entrants = [enter_one(name, jobs[0].settings.pins) for name in against]
+    for game in {(job.settings.game_rules(), job.settings.players) for job in jobs}:
+        for entrant in entrants:
+            require_can_play(entrant.agent, *game)
+    quick = tuple(entrant.label for entrant in entrants if is_quick(entrant.agent))
+    if set(quick) <= set(usual := TrainSettings.against):
+        return jobs
+    return [
+        job._replace(settings=replace(job.settings, against=quick))
+        if job.settings.against == usual
+        else job
+        for job in jobs
+    ]
+
+
+def _report(
+    ended: Iterable[tuple[TrainingJob, Failure]], total: int, console: Console
+) -> dict[str, str]:
+    """Tell of each run as it ends, and return the failures by folder."""
+    failures = {}
+    for number, (job, failure) in enumerate(ended, 1):
+        if failure is not None:
+            failures[str(job.folder)] = failure
+        news = Run(job.folder) if failure is None else f"{job.folder} failed: {failure}"
+        console.print(printable(f"{number}/{total} {news}"), soft_wrap=True)
+    return failures
+
+
+def _bundle(plan: Plan) -> FileBundle:
+    runs = [replace(one, against=one.against + plan.against) for one in plan.conditions.values()]
+    for settings in runs:
+        for name in names_in(settings):
+            # A run keeps these names in its files, so they must hold on every machine.
+            if (moved := as_sent(name)) != name:
+                raise CasinoError(f"on a cluster, paths must be relative: {moved!r}, not {name!r}")
+    return bundle_for(runs)

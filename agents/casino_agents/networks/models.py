@@ -1,0 +1,308 @@
+"""The built-in networks, the wrapper around a user's own, and how each is built."""
+
+import json
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch.nn.parameter import is_lazy
+
+from casino_agents.common.user_code import (
+    check_options,
+    load_object,
+    split_options,
+    users_class,
+    users_code,
+)
+from casino_agents.networks.base import (
+    Network,
+    NetworkOutput,
+    NetworkSpec,
+    linear,
+    orthogonal,
+    output_layer,
+    perceptron,
+)
+from casino_agents.networks.config import NetworkSettings
+from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
+from casino_agents.networks.inputs import INPUT_NAMES, Inputs
+from casino_agents.networks.legal import asks_for_history, needs_third_argument
+from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, SEQUEL_SIZE, STAKES_SIZE
+from casino_env import BatchEnv, CasinoError
+from casino_env.encoding.observation import HISTORY_SHAPE, OBSERVATION_SIZE
+from casino_env.errors import require_choice, unknown
+from casino_env.rules.actions import ACTION_COUNT
+from casino_env.rules.cards import RANKS
+
+# The default network, which scores each legal action from its features.
+
+
+class ScoringNetwork(Network):
+    """A trunk reads the position once, and a small scorer weighs each action in its light."""
+
+    value_reads_actions = False
+
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__(spec)
+        width, scorer_width = spec.width, spec.scorer_width
+        self.trunk = perceptron(POSITION_SIZE, width, spec.depth)
+        self.context = linear(width, scorer_width, gain=0.5)
+        self.action = orthogonal(_ActionLayer(ACTION_SIZE, scorer_width), gain=1)
+        self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
+        self.logit = output_layer(scorer_width, 1, gain=0.01)
+        self.value = output_layer(width, 1, gain=1)
+        with torch.no_grad():
+            # So that weights trained on rounds can go on to matches with their play unchanged.
+            self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
+
+    def _compute(self, inputs: Inputs) -> NetworkOutput:
+        rounds = self.mixed_precision and self.logit.weight.is_cpu
+        positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
+        legal = len(inputs.games)
+        games = pad(inputs.games, (0, len(actions) - legal)) if rounds else inputs.games
+        position = self.trunk(positions)
+        action = self.scorer(self.action(actions, self.context(position), games).relu_())
+        logits = self.logit(action).squeeze(1)[:legal]
+        return NetworkOutput(logits, self.value(position).squeeze(1))
+
+
+class _ActionLayer(nn.Linear):
+    def forward(self, actions: Tensor, context: Tensor, games: Tensor) -> Tensor:  # type: ignore[override]
+        """`linear(actions) + context[games]`, in half the passes over memory."""
+        dtype = context.dtype  # autocast leaves alone what is done in place
+        summed = (context + self.bias.to(dtype)).index_select(0, games)
+        return summed.addmm_(actions.to(dtype), self.weight.T.to(dtype))
+
+
+# A scoring network in which the thirteen ranks share weights, and actions attend to them.
+
+
+_TOKEN_SIZE, _HEADS = 32, 4
+
+
+class RankNetwork(Network):
+    """One layer turns each rank into a token, and a trunk reads them with the position.
+
+    From both come a few weights for each rank, such as how likely a rival is to hold it. An action
+    is scored by the sums, under those weights, of what each rank could do after it.
+    """
+
+    value_reads_actions = False
+
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__(spec)
+        width, scorer_width = spec.width, spec.scorer_width
+        self.token = linear(RANK_SIZE, _TOKEN_SIZE, gain=1)
+        self.embedding = nn.Parameter(0.1 * torch.randn(RANKS * _TOKEN_SIZE))
+        of_position = POSITION_SIZE + STAKES_SIZE + RANKS * RANK_SIZE + 2 * _TOKEN_SIZE
+        self.trunk = perceptron(of_position, width, spec.depth)
+        self.value = output_layer(width, 1, gain=1)
+        self.token_weights = linear(_TOKEN_SIZE, _HEADS, gain=0.5)
+        self.trunk_weights = linear(width, RANKS * _HEADS, gain=0.1)
+        self.context = linear(width, scorer_width, gain=0.5)
+        of_action = ACTION_SIZE + LOOKAHEAD_SIZE + _TOKEN_SIZE + _HEADS * SEQUEL_SIZE
+        self.action = linear(of_action, scorer_width, gain=1)
+        self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
+        self.logit = output_layer(scorer_width, 1, gain=0.01)
+        with torch.no_grad():
+            # So that weights trained on rounds can go on to matches with their play unchanged.
+            self.get_parameter("trunk.0.weight")[:, POSITION_SIZE - MATCH_SIZE : POSITION_SIZE] = 0
+
+    def _compute(self, inputs: Inputs) -> NetworkOutput:
+        positions, games = inputs.positions, inputs.games
+        ranks, stakes, sequels, lookaheads, own_ranks = inputs.rank_features
+        tokens = (self.token(ranks) + self.embedding.view(RANKS, -1)).relu_()
+        in_hand = _weighted_sums(ranks[:, :, :1], tokens)
+        read = positions, stakes, ranks.flatten(1), tokens.sum(1) / 4, in_hand
+        position = self.trunk(torch.cat(read, 1))
+
+        weights = self.token_weights(tokens) + self.trunk_weights(position).view(-1, RANKS, _HEADS)
+        attended = _weighted_sums(weights.index_select(0, games), sequels)
+        own_token = tokens.flatten(0, 1).index_select(0, games * RANKS + own_ranks)
+        action = self.action(torch.cat([inputs.actions, lookaheads, own_token, attended], 1))
+        action = self.scorer(action.add_(self.context(position).index_select(0, games)).relu_())
+        return NetworkOutput(self.logit(action).squeeze(1), self.value(position).squeeze(1))
+
+
+def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
+    """[n, heads * size], from [n, ranks, heads] and [n, ranks, size]."""
+    return torch.bmm(weights.transpose(1, 2), rows).flatten(1) / 2
+
+
+# Networks that are a plain torch module inside: `plain`, and users' own.
+
+
+COMPILED_MODULE = "_orig_mod"
+"""The attribute in which the wrapper that `torch.compile` returns keeps the module."""
+
+
+class PlainModule(nn.Module):
+    """A perceptron on the observation as it is, with one output for each of the 574 actions."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.trunk = perceptron(OBSERVATION_SIZE, width, depth)
+        self.logits = output_layer(width, ACTION_COUNT, gain=0.01)
+        self.value = output_layer(width, 1, gain=1)
+
+    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.trunk(observations)
+        return self.logits(hidden), self.value(hidden)
+
+
+class WrappedNetwork(Network):
+    """Gives a module the inputs that its `reads` names, and keeps the legal ones of its logits."""
+
+    def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
+        super().__init__(spec)
+        self.module = module
+        reads = getattr(module, "reads", None)
+        reads = [reads] if isinstance(reads, str) else reads
+        self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
+        for name in self._reads or ():
+            require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
+        self.reads_history = (
+            needs_third_argument(self.uncompiled.forward)
+            if self._reads is None
+            else "history" in self._reads
+        )
+
+    @property
+    def uncompiled(self) -> nn.Module:
+        """The module as its class made it, without the wrapper that `torch.compile` adds."""
+        return getattr(self.module, COMPILED_MODULE, self.module)
+
+    def check_history_parameter(self) -> None:
+        """Raise if the module's `forward` has a parameter `history` that is never given."""
+        if self._reads is None:
+            asks_for_history(self.uncompiled.forward)
+
+    def _compute(self, inputs: Inputs) -> NetworkOutput:
+        if self._reads is None:
+            history = [inputs.history] if self.reads_history else []
+            returned = self.module(inputs.observations, inputs.masks, *history)
+        else:
+            returned = self.module(**{name: getattr(inputs, name) for name in self._reads})
+        games, legal = len(inputs), len(inputs.ids)
+        match returned:
+            case (Tensor() as logits, Tensor() as values, *more) if _are_extras(more):
+                if logits.shape == (games, ACTION_COUNT):
+                    logits = logits[inputs.games, inputs.ids]
+                if logits.shape in ((legal,), (legal, 1)) and values.numel() == games:
+                    return NetworkOutput(logits.flatten(), values.flatten(), *more)
+        raise CasinoError(
+            f"the network {self.spec.kind!r} must return two tensors, logits of shape "
+            f"({games}, {ACTION_COUNT}) or ({legal},) and values of shape ({games},), and then "
+            f"perhaps a dict of further tensors; not {_shapes(returned)}"
+        )
+
+
+def _are_extras(more: list[Any]) -> bool:
+    match more:
+        case [dict(extras)]:
+            return all(isinstance(extra, Tensor) for extra in extras.values())
+    return not more
+
+
+def _shapes(returned: object) -> str:
+    if isinstance(returned, tuple | list):
+        return " and ".join(map(_shapes, returned))
+    return str(tuple(returned.shape)) if isinstance(returned, Tensor) else type(returned).__name__
+
+
+# Making a network with seeded first weights: a built-in one, or a user's class with options.
+
+
+OWN_KINDS = ("scoring", "ranks", "plain")
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed every global generator for the block, and put each back as it was afterwards.
+
+    Those are the generators of `random` and `numpy.random`, and torch's for the CPU and `device`.
+    """
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        # Both are Mersenne Twisters, which would give the same numbers for the same seed.
+        for_python, for_numpy = np.random.SeedSequence(seed).generate_state(8).reshape(2, 4)
+        random.seed(for_python.tobytes())
+        np.random.seed(for_numpy)  # noqa: NPY002
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(seed)
+        if device is not None and device.type != "cpu":
+            backend = getattr(torch, device.type)
+            stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+            backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        yield
+
+
+def spec_of(settings: NetworkSettings, picks: bool, sees_score: bool) -> NetworkSpec:
+    kind, options = split_options(settings.network)
+    shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
+    return NetworkSpec(kind, *shape, picks, sees_score, _as_stored(options))
+
+
+def _as_stored(options: dict[str, Any]) -> Any:
+    """So that a class gets the same values in training as from its weights file."""
+    try:
+        return json.loads(json.dumps(options))
+    except TypeError as error:
+        raise CasinoError(f"a network's options must be plain data: {error}") from None
+
+
+def build_network(spec: NetworkSpec, seed: int = 0) -> Network:
+    if spec.kind in OWN_KINDS and spec.options:
+        raise CasinoError(
+            f"the network {spec.kind!r} takes no options; its shape comes from the settings "
+            "width, depth, scorer_width and scorer_depth"
+        )
+    with seeded(seed):
+        if spec.kind == "scoring":
+            return ScoringNetwork(spec)
+        if spec.kind == "ranks":
+            return RankNetwork(spec)
+        if spec.kind == "plain":
+            return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
+        network = WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options)))
+        _make_lazy_weights(network)
+        return network
+
+
+def _make_lazy_weights(network: WrappedNetwork) -> None:
+    """Call a network that has lazy layers once, so that they make their weights under the seed."""
+
+    def lazy_names() -> list[str]:
+        weights = network.uncompiled.state_dict(keep_vars=True)
+        return [name for name, weight in weights.items() if is_lazy(weight)]
+
+    if not lazy_names():
+        return
+    step, history = BatchEnv(2, seed=0).reset(), np.zeros((2, *HISTORY_SHAPE))
+    with users_class(type(network.uncompiled)):
+        network.eval().predict(network.inputs(step.observation, step.action_mask, history))
+    network.train()
+    if left := lazy_names():
+        raise CasinoError(
+            f"the network {network.spec.kind!r} doesn't use its lazy {left[0]} when it plays, so "
+            "that has no shape; give the layer its size"
+        )
+
+
+def _users_module(reference: str, options: dict[str, Any]) -> nn.Module:
+    if ":" not in reference:
+        raise unknown("network", reference, (*OWN_KINDS, "module:Class", "file.py:Class"))
+    factory = load_object(reference)
+    if callable(factory):
+        check_options(reference, factory, options)
+    with users_code(f"can't make the network {reference!r}"):
+        module = factory(**_as_stored(options))
+    if not isinstance(module, nn.Module) or not list(module.parameters()):
+        raise CasinoError(f"the network {reference!r} must be a torch.nn.Module with parameters")
+    return module

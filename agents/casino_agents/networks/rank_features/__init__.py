@@ -1,1 +1,0 @@
-"""The features that the network `ranks` reads beside those of the default one."""

@@ -1,0 +1,437 @@
+"""A language model as an agent: prompts, and the moves that replies mean."""
+
+import copy
+import json
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from casino_agents.players.base import games_of, reset_agent
+from casino_agents.players.registry import Entry, as_agent
+from casino_agents.players.search.agent import shortlist
+from casino_agents.players.search.parts import checked_moves
+from casino_env import CasinoError, IllegalMoveError, Move, View
+from casino_env.encoding.turn import NO_OPENING
+from casino_env.errors import require_integer, shown
+from casino_env.game import engine
+from casino_env.game.move import as_move, decode_move
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.cards import spell
+from casino_env.rules.legality import TOO_MANY
+
+# A view and its legal moves, in words.
+
+
+_ASK = 'End your reply with "Answer:" and the number of your move.'
+_ASK_OR_WRITE = (
+    "There are too many moves to list, so each capture and build is shown only with the most "
+    'valuable table cards that it can use. End your reply with "Answer:" and the number of your '
+    "move, or any other legal move written in the same way."
+)
+
+
+class Menu(NamedTuple):
+    """The moves that a prompt numbers, from 1."""
+
+    moves: list[Move]
+    is_complete: bool
+
+
+def menu_of(view: View) -> Menu:
+    states = view.core.states
+    if engine.moves(states, *np.empty((2, MAX_LEGAL_ACTIONS), np.int64)) != TOO_MANY:
+        return Menu(view.legal_moves(), True)
+    openings, tables = (row.ravel().tolist() for row in shortlist(states, MAX_LEGAL_ACTIONS))
+    # In the order of their ids, since the shortlist's own would give advice.
+    richest = sorted(zip(openings, tables, strict=True))
+    return Menu([decode_move(*move) for move in richest if move[0] != NO_OPENING], False)
+
+
+def first_prompt(view: View, menu: Menu) -> str:
+    numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
+    parts = [
+        "You are playing the card game Casino.",
+        view.rules.describe(),
+        "\n".join(_moves_so_far(view)),
+        "\n".join(_position(view)),
+        "\n".join(["Your legal moves:", *numbered]),
+        _ASK if menu.is_complete else _ASK_OR_WRITE,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def with_refusal(prompt: str, reason: str) -> str:
+    return f"{prompt}\n\nYour reply was refused: {reason}. Try again. {_ASK}"
+
+
+def _who(view: View, seat: int) -> str:
+    is_partner = view.rules.partnerships and (seat - view.seat) % 2 == 0
+    role = "you" if seat == view.seat else "your partner" if is_partner else "opponent"
+    return f"seat {seat} ({role})"
+
+
+def _cards(cards: tuple[str, ...]) -> str:
+    return " ".join(cards) or "none"
+
+
+def _moves_so_far(view: View) -> list[str]:
+    made = view.core.journal["move_count"][view.core.states["page"].item()]
+    own = view.history[-int(made) :] if made else ()
+    lines = [f"{_who(view, seat)}: {move}" for seat, move in own]
+    return ["The moves of this round so far:", *lines] if lines else []
+
+
+def _position(view: View) -> list[str]:
+    which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
+    dealer = _who(view, view.dealer)
+    lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
+    for seat in range(view.players):
+        facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
+        facts += [f"sweeps: {view.sweeps[seat]}"] * view.rules.sweeps
+        facts += [f"match score: {view.scores[seat]}"] * (view.episode == "match")
+        facts += ["captured last"] * (seat == view.last_capturer)
+        lines.append(f"{_who(view, seat).capitalize()}: {'; '.join(facts)}.")
+    lines.append(f"Loose cards on the table: {_cards(view.loose)}.")
+    for build in view.builds:
+        kind = "multiple" if build.multiple else "single"
+        cards = spell(build.cards)
+        lines.append(
+            f"A {kind} build of {build.value}, owned by {_who(view, build.owner)}: {cards}."
+        )
+    return [*lines, f"Your hand: {_cards(view.hand)}."]
+
+
+# Reading the move that a reply clearly means, and refusing to guess at any other reply.
+#
+# A reply is first reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>`
+# tag. Then each mark of an answer is read, and the answers must agree. No pattern backtracks
+# further
+# than a fixed distance, so the time is linear in the length of the reply.
+
+
+_THOUGHT = r"(?:think|thinking|thought|reasoning)"
+_REASONING_BEGINS = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis", re.I)
+_REASONING_ENDS = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final|assistantfinal", re.I)
+_JSON_BEGINS = re.compile(r'\{\s*+"')
+_JSON_KEY = re.compile(
+    r"(?:(?:final|best|chosen)[_ ]?)?(?:answer|move|choice|action)(?:[_ ]?number)?", re.I
+)
+_BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{[^{}]{0,200}+\}){0,200}+)\}")
+_SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>|```\w{0,10}$", re.M)
+_MARKUP = re.compile(r"(?:[*_`${}]|[^\S\n]|\\[()\[\], ]|\\(?:text|math)[a-z]{0,4}(?=\{))++")
+_LINE_BREAKS = re.compile(r" ?\n\s*+")
+
+_CARD = r"(?:10|[2-9ATJQK])[CDHS♣♦♥♠][\ufe0e\ufe0f]?+(?!\w)"
+_CARDS = rf"{_CARD}(?:(?:[ ,+&()]| and(?= )){{1,6}}{_CARD}){{0,51}}+"
+_MOVE = rf"{_CARD} (?:trails\b|(?:takes|builds [0-9]{{1,2}} on)[ (]{{1,3}}{_CARDS})"
+_CHOICE = re.compile(
+    r"[\s\"'“(\[<#]{0,8}+(?:(?:move|option|number|no\.)[ :#]{0,4}+){0,2}+"
+    rf"(?:(?P<move>{_MOVE})|(?P<number>[0-9]{{1,9}}+)(?![\w♣♦♥♠])"
+    rf"(?:[ .):,=(\[\"'\u2013\u2014-]{{1,6}}(?P<move_beside>{_MOVE}))?+)"
+    r"[ \"'”)\]>]{0,8}+",
+    re.I,
+)
+
+_MARK = re.compile(r"<answer>|answer ?(?:(?P<colon>[:\uff1a=])|is\b ?:?|(?=\n))", re.I)
+_OPENS_A_SENTENCE = re.compile(
+    r"(?:\A|[\n.!?>])[^\w\n]{0,8}"
+    r"(?:(?:so|thus|therefore|hence|my|the|best|correct|final),? ){0,4}\Z",
+    re.I,
+)
+_LOOK_BACK = 60  # characters, which is more than `_OPENS_A_SENTENCE` can match
+_AFTER_FINAL_ANSWER = re.compile(r"final answer(?: is)?[\s:]*\Z", re.I)
+_LIST_ITEM = re.compile(r"^([0-9]{1,9})[.)] ", re.M)
+
+# What may follow a choice, and what may not.
+_END_OF_REPLY = re.compile(r"[\s.!]{0,8}\Z")
+_END_OF_LINE = re.compile(r"[ .!]{0,4}(?:\n|\Z|</answer>)", re.I)
+_END_OF_TAG = re.compile(r"[\s.]{0,4}(?:</answer>|\Z)", re.I)
+_END_OF_SENTENCE = re.compile(r"\n|\Z|[.!](?![0-9.])|</answer>|,? ?(?:because|since|which)\b", re.I)
+_REMARK = re.compile(
+    r"(?:[,;:(\u2013\u2014] ?|- )"
+    r"(?!(?:and|but|however|then|if|unless|maybe|perhaps|possibly|clubs|diamonds|hearts|spades)\b)"
+    r"[a-z]",
+    re.I,
+)
+_SECOND_THOUGHT = re.compile(
+    r"(?:</answer>)?+\W{0,8}+(?:(?:but|no) )?"
+    r"(?:(?:or|alternatively|wait|actually|correction|sorry|oops|hmm|I meant?)\b|no[,.]"
+    r"|[0-9]{1,9}+[ .)]{0,3}(?:\n|\Z))",
+    re.I,
+)
+
+
+class _Emphasis(IntEnum):
+    """How firmly a mark says that an answer follows it."""
+
+    IN_PASSING = 0  # 'I doubt that the answer is 3'
+    SENTENCE = 1  # 'The answer is 3'
+    LABEL = 2  # 'Answer: 3', or a tag
+    FINAL = 3  # 'Final answer: 3'
+
+
+class _Answer(NamedTuple):
+    emphasis: _Emphasis
+    choice: re.Match[str] | None
+    """The number or the move that follows the mark, unless it is missing or left in doubt."""
+
+
+def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None = None) -> Move:
+    r"""Return the legal move that a reply clearly means, as `TextAgent` reads it.
+
+    The reply must mark its answer, with `Answer:`, `\boxed{}`, `<answer>` or a JSON key such as
+    "move", or else be nothing but the answer. An answer is a move's number, or a move such as
+    "7H takes 3C 4D". A reasoning model's `<think>` block is skipped.
+
+    Args:
+        reply: The model's text.
+        view: The view of the seat that is to move.
+        numbered: The moves that your own prompt numbered, from 1. By default they are those that
+            `TextAgent.prompt(view)` lists.
+
+    Raises:
+        IllegalMoveError: The reply means an illegal move, or a number that is not on the list.
+        CasinoError: The reply does not clearly mean one move. Both messages suit a further prompt.
+
+    Example:
+        >>> view = Game.setup(["7H 9C", "2D 5S"], "3C 4D").view(0)
+        >>> parse_reply("Move 1 would waste the seven. Answer: 7H takes 3C 4D", view)
+        Move.parse('7H takes 3C 4D')
+    """
+    if not isinstance(reply, str):
+        raise CasinoError(f"a reply must be text, not {shown(reply)}")
+    games_of(view)  # refuses a view that has no move to make
+    if isinstance(numbered, str) or not isinstance(numbered, Iterable | None):
+        raise CasinoError(f"numbered must be a list of moves, not {shown(numbered)}")
+    moves = menu_of(view).moves if numbered is None else [as_move(move) for move in numbered]
+    checked_moves(view, [move := move_in(reply, moves)])
+    return move
+
+
+def move_in(reply: str, numbered: Sequence[Move]) -> Move:
+    """Return the move that a reply means, without checking that it is legal."""
+    meant: set[Move | int] = set()
+    for choice in _choices_in(_plain_text(reply)):
+        if choice["number"]:
+            number = int(choice["number"])
+            meant.add(numbered[number - 1] if 1 <= number <= len(numbered) else number)
+        if written := choice["move"] or choice["move_beside"]:
+            meant.add(Move.parse(re.sub(r"(?i)[,+&()]|\band\b", " ", written)))
+    if len(meant) > 1:
+        raise CasinoError("it names more than one move as its answer")
+    if isinstance(move := meant.pop(), int):
+        raise IllegalMoveError(f"there is no move {move}; choose from 1 to {len(numbered)}")
+    return move
+
+
+def _plain_text(reply: str) -> str:
+    """Return the reply without its reasoning and markup, with JSON keys and boxes as tags."""
+    text = _REASONING_ENDS.split(reply)[-1]
+    if _REASONING_BEGINS.search(text):
+        raise CasinoError("it stops in the middle of its reasoning")
+    text = _BOX.sub(r"<answer>\1</answer>", _json_as_tags(text))
+    text = _MARKUP.sub(" ", _SPECIAL_TOKEN.sub("\n", text))
+    return _LINE_BREAKS.sub("\n", text).strip()
+
+
+def _json_as_tags(text: str) -> str:
+    """Replace each JSON object by its own answers. Those of nested objects may be mere options."""
+    decoder, parts, done = json.JSONDecoder(object_pairs_hook=list), [], 0
+    with suppress(ValueError, RecursionError):  # from broken JSON on, all is ordinary text
+        while found := _JSON_BEGINS.search(text, done):
+            pairs, end = decoder.raw_decode(text, found.start())
+            parts.append(text[done : found.start()])
+            for key, value in pairs:
+                if _JSON_KEY.fullmatch(key):
+                    parts.append(
+                        f"<answer>{value if isinstance(value, int | str) else ''}</answer>"
+                    )
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def _choices_in(text: str) -> list[re.Match[str]]:
+    """Return the choices that count: those from the first of the most emphatic marks onwards."""
+    if (bare := _CHOICE.match(text)) and _END_OF_REPLY.match(text, bare.end()):
+        return [bare]
+    answers = list(_answers_in(text))
+    emphases = [answer.emphasis for answer in answers]
+    if max(emphases, default=_Emphasis.IN_PASSING) == _Emphasis.IN_PASSING:
+        raise CasinoError("it marks no move as its answer")
+    counted = answers[emphases.index(max(emphases)) :]
+    choices = [answer.choice for answer in counted if answer.choice]
+    if len(choices) < len(counted):
+        raise CasinoError("its answer is not just one number or one move")
+    return choices
+
+
+def _answers_in(text: str) -> Iterator[_Answer]:
+    last_items = {int(item[1]): item.start() for item in _LIST_ITEM.finditer(text)}
+    marks = list(_MARK.finditer(text))
+    for mark in marks:
+        choice = _CHOICE.match(text, mark.end())
+        emphasis = _emphasis_of(mark, choice)
+        if choice:
+            is_clear = _is_complete(mark, choice) and not _begins_a_list(choice, last_items)
+            yield _Answer(emphasis, choice if is_clear else None)
+        # An earlier mark with no choice only quotes the prompt, or leads up to the answer.
+        elif mark is marks[-1] and emphasis >= _Emphasis.LABEL:
+            yield _Answer(emphasis, None)
+
+
+def _emphasis_of(mark: re.Match[str], choice: re.Match[str] | None) -> _Emphasis:
+    text, start = mark.string, mark.start()
+    before = text[max(start - _LOOK_BACK, 0) : start]
+    if before.lower().rstrip().endswith(("not", "n't")):
+        return _Emphasis.IN_PASSING
+    if mark[0].startswith("<"):
+        return _Emphasis.FINAL if _AFTER_FINAL_ANSWER.search(before) else _Emphasis.LABEL
+    is_label = mark["colon"] is not None
+    is_glued = before[-1:].isalnum()  # as when a server strips the tokens between two channels
+    ends_the_reply = choice is not None and _END_OF_REPLY.match(text, choice.end())
+    is_as_asked = mark[0].startswith("A") and not before.endswith(("'", '"')) and ends_the_reply
+    if not (_OPENS_A_SENTENCE.search(before) or (is_label and (is_glued or is_as_asked))):
+        return _Emphasis.IN_PASSING
+    if before.lower().rstrip().endswith("final") and (is_label or choice):
+        return _Emphasis.FINAL
+    return _Emphasis.LABEL if is_label else _Emphasis.SENTENCE
+
+
+def _is_complete(mark: re.Match[str], choice: re.Match[str]) -> bool:
+    """Whether the choice is the whole answer, unlike the 3 of '3 cards' or of '3 or 4'."""
+    text, end = choice.string, choice.end()
+    if _SECOND_THOUGHT.match(text, end):
+        return False
+    if mark[0].startswith("<"):
+        return bool(_END_OF_TAG.match(text, end))
+    if "\n" in choice[0]:  # below a heading, "1. First look at the table" is no answer
+        return bool(_END_OF_LINE.match(text, end))
+    # After a move with no number, a remark might name more of its cards.
+    return bool(
+        _END_OF_SENTENCE.match(text, end) or (choice["number"] and _REMARK.match(text, end))
+    )
+
+
+def _begins_a_list(choice: re.Match[str], last_items: dict[int, int]) -> bool:
+    """Whether the choice is an item like '1. 7H trails', and a later line has the next number."""
+    if not choice["number"] or _END_OF_LINE.match(choice.string, choice.end("number")):
+        return False
+    return last_items.get(int(choice["number"]) + 1, 0) > choice.start()
+
+
+# An agent made from any function from a prompt to a reply.
+
+
+_MOST_TRIES = 100
+_QUOTED = 200  # characters of a reply, in an error
+_COUNTING = threading.Lock()
+
+
+class Replies(NamedTuple):
+    """How a `TextAgent` has fared with its prompts."""
+
+    prompts: int
+    unreadable: int
+    """Replies that did not clearly mean one move."""
+    illegal: int
+    """Replies that named an illegal move, or a number that was not on the list."""
+    given_up: int
+    """Moves for which every try failed."""
+
+    @property
+    def failures(self) -> int:
+        return self.unreadable + self.illegal
+
+
+class TextAgent:
+    """Plays by asking `ask`, which gets the rules, the view and the numbered legal moves.
+
+    It plays only what a reply clearly means, as `parse_reply` reads it. After any other reply it
+    asks again, and counts the failure in `replies`.
+
+    Args:
+        ask: From a prompt to a reply. Each prompt is complete, so it need remember nothing. Copies
+            of this agent share it.
+        tries: The most prompts for one move. Each further one says why the last reply was refused.
+        fallback: An agent, or its name, to move if all tries fail. Without one that is an error.
+        version: Your name for the model and its settings, such as "my-model-2, temperature 0".
+            Nothing else can tell which model is behind `ask`, so a tournament's folder reuses its
+            stored matches only for an agent with the same version.
+    """
+
+    def __init__(
+        self,
+        ask: Callable[[str], str],
+        *,
+        tries: int = 3,
+        fallback: Entry | None = None,
+        version: str | None = None,
+    ) -> None:
+        if not callable(ask):
+            raise CasinoError(f"ask must be a function from a prompt to a reply, not {shown(ask)}")
+        if version is not None and not (isinstance(version, str) and version.strip()):
+            raise CasinoError(f"version must be text that names the model, not {shown(version)}")
+        self.version = version
+        self.ask, self.tries = ask, require_integer("tries", tries, 1, _MOST_TRIES)
+        self.fallback = None if fallback is None else as_agent(fallback)
+        self._counts = [Counter[str]()]  # those of the agents that it was copied from come first
+
+    @property
+    def replies(self) -> Replies:
+        """Of this agent, and of the copies that were made of it in this process."""
+        return Replies(*(self._counts[-1][name] for name in Replies._fields))
+
+    def reset(self, seed: int) -> None:
+        if self.fallback is not None:
+            reset_agent(self.fallback, seed)
+
+    def prompt(self, view: View) -> str:
+        """The first prompt for a move. A subclass may word its own around it."""
+        games_of(view)  # refuses a view that has no move to make
+        return first_prompt(view, menu_of(view))
+
+    def choose(self, view: View) -> Move:
+        prompt = self.prompt(view)
+        for _ in range(self.tries):
+            self._count("prompts")
+            if not isinstance(reply := self.ask(prompt), str):
+                raise CasinoError(f"ask must return text, not {type(reply).__name__}")
+            try:
+                return parse_reply(reply, view)
+            except CasinoError as error:
+                self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
+                prompt = with_refusal(prompt, reason := str(error))
+        self._count("given_up")
+        if self.fallback is None:
+            raise CasinoError(
+                f"no legal move in {self.tries} tries; the last reply, {reply[-_QUOTED:]!r}, was "
+                f"refused: {reason}"
+            )
+        return self.fallback.choose(view)
+
+    def _count(self, name: str) -> None:
+        with _COUNTING:
+            for counts in self._counts:
+                counts[name] += 1
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy shares `ask`, which may hold a model or a connection."""
+        twin = memo[id(self)] = copy.copy(self)
+        memo[id(self.ask)], memo[id(self._counts)] = self.ask, [*self._counts, Counter()]
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+
+def replies_of(agents: Iterable[object]) -> Counter[str]:
+    """The sum of each count, over those that are text agents."""
+    total = Counter[str]()
+    for agent in agents:
+        if isinstance(agent, TextAgent):
+            total.update(agent.replies._asdict())
+    return total

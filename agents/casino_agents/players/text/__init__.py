@@ -1,1 +1,0 @@
-"""Agents that read a prompt and write a reply, such as language models."""

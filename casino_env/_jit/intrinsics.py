@@ -1,0 +1,97 @@
+"""What Numba has no words for, in LLVM instructions that every processor can run.
+
+Only compiled code can call these. They check no index, even under NUMBA_BOUNDSCHECK.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+WORD_BITS = 64
+
+_PLANE_SIZE = 52
+_LANES = 8
+_CACHE_LINE = 64
+_INT32 = ir.IntType(32)
+
+
+def _is_row_of(item: Any, array: Any) -> bool:
+    is_row = isinstance(array, types.Array) and array.ndim == 1 and array.layout == "C"
+    return is_row and array.dtype == item
+
+
+def _vector_at(context: Any, builder: Any, row_type: Any, row: Any, start: Any, lanes: int) -> Any:
+    """A pointer to `lanes` items of a row, as one vector."""
+    items = context.make_array(row_type)(context, builder, row).data
+    vector = ir.VectorType(context.get_data_type(row_type.dtype), lanes)
+    return builder.bitcast(builder.gep(items, [start]), vector.as_pointer())
+
+
+def _in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, lanes)(None))
+
+
+def _painter(keeps_the_rest: bool) -> Callable[[Any, int, float], None]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        plane, cards, level = arguments
+        for start in range(0, _PLANE_SIZE, _LANES):
+            lanes = min(_LANES, _PLANE_SIZE - start)
+            place = _vector_at(context, builder, signature.args[0], plane, _INT32(start), lanes)
+            first = start % _INT32.width  # so that each half of the cards is spread only once
+            half = builder.trunc(builder.lshr(cards, cards.type(start - first)), _INT32)
+            own_bits = ir.VectorType(_INT32, lanes)([1 << first + lane for lane in range(lanes)])
+            bits = builder.and_(_in_every_lane(builder, half, lanes), own_bits)
+            is_set = builder.icmp_unsigned("!=", bits, bits.type(None))
+            levels = _in_every_lane(builder, level, lanes)
+            rest = builder.load(place, align=1) if keeps_the_rest else levels.type(None)
+            builder.store(builder.select(is_set, levels, rest), place, align=1)
+
+    def typed(_typing: Any, plane: Any, _cards: Any, _level: Any) -> Any:
+        signature = types.void(plane, types.int64, types.float32)
+        return (signature, generate) if _is_row_of(types.float32, plane) else None
+
+    return cast(Callable[[Any, int, float], None], intrinsic(typed))
+
+
+def _nonzero_bits(_typing: Any, row: Any, _start: Any) -> Any:
+    """Bit i says whether `row[start + i]` is not zero, for 64 items of an int8 row."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        place = _vector_at(context, builder, row, arguments[0], arguments[1], WORD_BITS)
+        items = builder.load(place, align=1)
+        is_set = builder.icmp_unsigned("!=", items, items.type(None))
+        return builder.bitcast(is_set, ir.IntType(WORD_BITS))
+
+    return (types.int64(row, types.int64), generate) if _is_row_of(types.int8, row) else None
+
+
+def _prefetch(_typing: Any, memory: Any, first: Any, end: Any) -> Any:
+    """Start to fetch some bytes of an array or a record into the cache. Any address is safe."""
+    if not (isinstance(first, types.IntegerLiteral) and isinstance(end, types.IntegerLiteral)):
+        return None
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        start = arguments[0]
+        if isinstance(memory, types.Array):
+            start = context.make_array(memory)(context, builder, start).data
+        start = builder.bitcast(start, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_writing, keep_close, as_data = _INT32(1), _INT32(3), _INT32(1)
+        for offset in range(first.literal_value, end.literal_value, _CACHE_LINE):
+            line = builder.gep(start, [_INT32(offset)])
+            builder.call(fetch, [line, for_writing, keep_close, as_data])
+
+    return types.void(memory, first, end), generate
+
+
+write_multi_hot = _painter(keeps_the_rest=False)
+"""`write_multi_hot(plane, cards, level)` sets `level` for each card in `cards`, and 0 elsewhere."""
+add_multi_hot = _painter(keeps_the_rest=True)
+"""Like `paint`, but the other cards keep their numbers."""
+nonzero_bits: Callable[[Any, int], int] = intrinsic(_nonzero_bits)
+prefetch: Callable[[Any, int, int], None] = intrinsic(prefer_literal=True)(_prefetch)
