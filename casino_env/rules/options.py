@@ -235,13 +235,13 @@ class Rules:
     staged_builds: bool = True
     """A single build may be made without its card, on the way to a value that is held."""
     extend_multiple: bool = False
-    """A multiple build may go into a new pile of the same value."""
+    """A multiple build may go into a larger build of the same value."""
     two_item_builds: bool = False
-    """A build puts the hand card with exactly one table item."""
+    """A build joins the hand card with exactly one loose card or one build."""
     counterclockwise: bool = False
-    """Play goes from the first seat down the seat numbers."""
+    """Play goes down the seat numbers."""
     spades_points: int = 1
-    """The points for most spades."""
+    """The points for most spades, from 0 to 10."""
     royal: bool = False
     """Jack, queen and king count 11, 12 and 13, and an ace in hand 14."""
     multi_face_capture: bool = False
@@ -249,21 +249,21 @@ class Rules:
     sweeps: bool = False
     """A capture that empties the table scores a point."""
     partnerships: bool = False
-    """Seats 0 and 2 play seats 1 and 3."""
+    """Seats 0 and 2 play as partners against seats 1 and 3."""
     spade_scoring: bool = False
     """Every spade scores, in place of most spades."""
     draw: bool = False
-    """There is one deal, and a player draws a card after each turn."""
+    """Hands are dealt once, and a player draws a card after each turn."""
     target: int = 21
     """The score that ends a match."""
     max_rounds: int = 100
     """An undecided match stops after this many rounds."""
     deck: str = " ".join(CARD_NAMES)
-    """The cards in play, in any order. They are kept in card order."""
+    """The cards in play, in any order, as in "AH AS 2H 2S" or AHAS2H2S."""
     hand_size: int = 4
-    """The cards that each player gets in a deal."""
+    """The number of cards that each player gets in a deal, from 1 to 4."""
     table_size: int = 4
-    """The cards that go face up at the start of a round."""
+    """The number of cards that go face up at the start of a round."""
 
     def __post_init__(self) -> None:
         require_choice("duty", self.duty, DUTIES)
@@ -317,6 +317,17 @@ class Rules:
         if moves_per_round(self) not in _round_lengths(self, count):
             raise _uneven_deal(self, count)
         return count
+
+    def sides(self, players: int) -> int:
+        """Return how many sides compete: two under partnerships, or else one for each player.
+
+        Args:
+            players: The number of players at the table.
+
+        Returns:
+            The number of sides. Seat `s` plays for side `s % sides`.
+        """
+        return 2 if self.partnerships else players
 
     def describe(self) -> str:
         """All the rules in force, in plain English, with a line for each topic."""

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from casino_env._jit import kernel, scratch
-from casino_env.arrays import Array
+from casino_env._jit import entry, kernel, scratch
+from casino_env.arrays import Array, IntArray
 from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, announced_value, card_of, kind_of
 from casino_env.rules.cards import (
     ACES,
@@ -14,6 +14,7 @@ from casino_env.rules.cards import (
     DECK_SIZE,
     JACK_OF_SPADES,
     LITTLE_CASINO,
+    RANKS,
     SPADES,
     Cards,
     card_points,
@@ -21,11 +22,12 @@ from casino_env.rules.cards import (
     has,
     total_pips,
 )
-from casino_env.rules.options import KEEP, MAX_MOVES, MAX_PLAYERS
+from casino_env.rules.options import KEEP, MAX_MOVES, MAX_PLAYERS, Rules
 from casino_env.rules.rng import below, derive_seed, shuffle
 from casino_env.rules.state import (
     NOBODY,
     State,
+    States,
     seat_after,
     side_count,
     side_of,
@@ -38,6 +40,20 @@ from casino_env.rules.state import (
 
 SOURCES = ("cards", "spades", "big_casino", "little_casino", "aces", "sweeps")
 MOST_CARDS_POINTS = 3
+
+
+def max_round_points(rules: Rules) -> int:
+    """Return an upper bound on the points that one side scores in a round."""
+    aces_and_casinos = 4 + 2 + 1
+    spades = RANKS + 1 if rules.spade_scoring else rules.spades_points
+    sweeps = DECK_SIZE // 2 if rules.sweeps else 0  # a sweep takes at least two cards
+    return MOST_CARDS_POINTS + aces_and_casinos + spades + sweeps
+
+
+@kernel
+def most_spades_points(state: State) -> int:
+    """Return the points for most spades, which are none under spade scoring."""
+    return 0 if state.rules.spade_scoring else int(state.rules.spades_points)
 
 
 @kernel
@@ -71,6 +87,12 @@ def _single_spade_points(state: State, cards: Cards) -> int:
 def certain_points(state: State, cards: Cards) -> int:
     """What `cards` score whatever else is captured."""
     return card_points(cards) + _single_spade_points(state, cards)
+
+
+@kernel
+def banked_points(state: State, seat: int) -> int:
+    """Return what the side of `seat` has scored for certain this round: all but the majorities."""
+    return certain_points(state, side_pile(state, seat)) + side_sweeps(state, seat)
 
 
 @kernel
@@ -121,6 +143,19 @@ def winning_side(state: State) -> int:
             if state.scores[side] == top:
                 return side
     return NOBODY
+
+
+def winning_sides(states: States) -> IntArray:
+    """Return the side that has won each of the finished games `[games]`, or NOBODY."""
+    winners = np.empty(len(states), np.int64)
+    _fill_winning_sides(states, winners)
+    return winners
+
+
+@entry
+def _fill_winning_sides(states: States, winners: IntArray) -> None:
+    for game in range(len(states)):
+        winners[game] = winning_side(states[game])
 
 
 @kernel
@@ -343,7 +378,7 @@ def _start_round(state: State, journal: Journal) -> None:
 
 
 @kernel
-def _write_entry(state: State, entry: Any, opening: int, table: Cards) -> None:
+def _write_entry(state: State, noted: Any, opening: int, table: Cards) -> None:
     """The move, and what it shows of the mover's hand."""
     held = robbed = 0
     for index in range(state.build_count):
@@ -360,8 +395,8 @@ def _write_entry(state: State, entry: Any, opening: int, table: Cards) -> None:
             staged = value
         else:
             held |= 1 << value
-    entry.seat, entry.opening, entry.table = state.turn, opening, table
-    entry.held, entry.staged, entry.robbed = held, staged, robbed
+    noted.seat, noted.opening, noted.table = state.turn, opening, table
+    noted.held, noted.staged, noted.robbed = held, staged, robbed
 
 
 @kernel
