@@ -1,7 +1,6 @@
 """Kernels and entries among each other, and beside code that Numba's own compiler builds."""
 
 import gc
-import sys
 
 import numba
 import numpy as np
@@ -9,13 +8,14 @@ import pytest
 from numba.core.errors import TypingError
 from numba.core.event import install_recorder
 
-from casino_env import _jit as jit
 from casino_env._jit import atomic_entry, entry, kernel, scratch
+from casino_env._jit.cache import DiskCache
 
 
 @pytest.fixture(autouse=True)
 def _no_disk_cache(monkeypatch):
-    monkeypatch.setattr(jit, "keep_on_disk", lambda _dispatcher: None)
+    for method in "load_overload", "save_overload":
+        monkeypatch.setattr(DiskCache, method, lambda *_: None)
 
 
 @kernel
@@ -148,14 +148,3 @@ def test_a_kernel_that_allocates_is_refused():
 
     with pytest.raises(Exception, match="NRT"):
         entry(lambda size: allocating(size))(1)
-
-
-def test_compiling_is_announced_in_one_write(monkeypatch):
-    writes = []
-    monkeypatch.setattr(jit._first_compilation, "announced", False)
-    monkeypatch.setattr(sys.stderr, "write", writes.append)
-    entry(lambda: 1)()
-    entry(lambda: 2)()
-    assert [text for text in writes if text] == [
-        "casino: compiling to machine code; later runs will reuse it\n"
-    ]

@@ -1,4 +1,4 @@
-"""What Numba has no words for, in LLVM instructions that every processor can run.
+"""Vector and prefetch operations that Numba lacks, in LLVM instructions for any processor.
 
 Only compiled code can call these. They check no index, even under NUMBA_BOUNDSCHECK.
 """
@@ -24,18 +24,20 @@ def _is_row_of(item: Any, array: Any) -> bool:
 
 
 def _vector_at(context: Any, builder: Any, row_type: Any, row: Any, start: Any, lanes: int) -> Any:
-    """A pointer to `lanes` items of a row, as one vector."""
+    """Return a pointer to `lanes` items of a row, as one vector."""
     items = context.make_array(row_type)(context, builder, row).data
     vector = ir.VectorType(context.get_data_type(row_type.dtype), lanes)
     return builder.bitcast(builder.gep(items, [start]), vector.as_pointer())
 
 
-def _in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, lanes)(None))
 
 
-def _painter(keeps_the_rest: bool) -> Callable[[Any, int, float], None]:
+def _multi_hot_writer(keeps_others: bool) -> Callable[[Any, int, float], None]:
+    """Return an intrinsic that spreads a set of cards over 52 floats, eight at a time."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         plane, cards, level = arguments
         for start in range(0, _PLANE_SIZE, _LANES):
@@ -44,10 +46,10 @@ def _painter(keeps_the_rest: bool) -> Callable[[Any, int, float], None]:
             first = start % _INT32.width  # so that each half of the cards is spread only once
             half = builder.trunc(builder.lshr(cards, cards.type(start - first)), _INT32)
             own_bits = ir.VectorType(_INT32, lanes)([1 << first + lane for lane in range(lanes)])
-            bits = builder.and_(_in_every_lane(builder, half, lanes), own_bits)
+            bits = builder.and_(_broadcast(builder, half, lanes), own_bits)
             is_set = builder.icmp_unsigned("!=", bits, bits.type(None))
-            levels = _in_every_lane(builder, level, lanes)
-            rest = builder.load(place, align=1) if keeps_the_rest else levels.type(None)
+            levels = _broadcast(builder, level, lanes)
+            rest = builder.load(place, align=1) if keeps_others else levels.type(None)
             builder.store(builder.select(is_set, levels, rest), place, align=1)
 
     def typed(_typing: Any, plane: Any, _cards: Any, _level: Any) -> Any:
@@ -58,8 +60,6 @@ def _painter(keeps_the_rest: bool) -> Callable[[Any, int, float], None]:
 
 
 def _nonzero_bits(_typing: Any, row: Any, _start: Any) -> Any:
-    """Bit i says whether `row[start + i]` is not zero, for 64 items of an int8 row."""
-
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         place = _vector_at(context, builder, row, arguments[0], arguments[1], WORD_BITS)
         items = builder.load(place, align=1)
@@ -70,7 +70,6 @@ def _nonzero_bits(_typing: Any, row: Any, _start: Any) -> Any:
 
 
 def _prefetch(_typing: Any, memory: Any, first: Any, end: Any) -> Any:
-    """Start to fetch some bytes of an array or a record into the cache. Any address is safe."""
     if not (isinstance(first, types.IntegerLiteral) and isinstance(end, types.IntegerLiteral)):
         return None
 
@@ -89,9 +88,14 @@ def _prefetch(_typing: Any, memory: Any, first: Any, end: Any) -> Any:
     return types.void(memory, first, end), generate
 
 
-write_multi_hot = _painter(keeps_the_rest=False)
+write_multi_hot = _multi_hot_writer(keeps_others=False)
 """`write_multi_hot(plane, cards, level)` sets `level` for each card in `cards`, and 0 elsewhere."""
-add_multi_hot = _painter(keeps_the_rest=True)
-"""Like `paint`, but the other cards keep their numbers."""
+add_multi_hot = _multi_hot_writer(keeps_others=True)
+"""`add_multi_hot(plane, cards, level)` sets `level` for each card in `cards`, and no other."""
 nonzero_bits: Callable[[Any, int], int] = intrinsic(_nonzero_bits)
+"""Bit i of `nonzero_bits(row, start)` says whether `row[start + i]` is set, for 64 int8 items."""
 prefetch: Callable[[Any, int, int], None] = intrinsic(prefer_literal=True)(_prefetch)
+"""`prefetch(memory, first, end)` starts to load those bytes of an array or record into the cache.
+
+Any address is safe. `first` and `end` are constants.
+"""
