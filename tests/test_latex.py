@@ -5,7 +5,7 @@ import pytest
 
 from casino_agents import evaluate, exploit, solve
 from casino_agents.arena.benchmark import benchmark
-from casino_agents.common.tables import Table, escape
+from casino_agents.common.tables import Table
 from casino_env import CasinoError
 
 
@@ -35,7 +35,7 @@ def test_a_name_can_bring_in_no_command_and_no_line():
     row = latex.splitlines()[-4]
     assert all(word.startswith(("text", "char")) for word in re.findall(r"\\([a-z]+)", row))
     assert not re.search(r"(?<!\\)[#$%&_^~]", row)
-    assert escape("a--b") == "a-{}-b"
+    assert "a-{}-b" in Table("a--b", [""], []).to_latex()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""What every layer uses: settings, users' code, stored files and plain tables."""
+"""What every layer uses: settings, users' code, fingerprints, stored files and plain tables.
+
+This module itself has the two helpers that keep heavy or optional libraries from being imported.
+"""
 
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
@@ -7,11 +10,27 @@ from typing import Any
 
 from casino_env import CasinoError
 
-# Public names that are imported on first use.
+
+class MissingExtraError(CasinoError, ImportError):
+    """An optional library is not installed."""
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Raise `MissingExtraError`, naming the pip extra to install, if `module` is missing."""
+    if find_spec(module) is None:
+        raise MissingExtraError(
+            f"this needs {module}, which is not installed; "
+            f"in a clone of casino-env, run: pip install '.[{extra}]'"
+        )
 
 
 def on_first_use(package: str, references: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`, for `references` of the form `module:name`."""
+    """Return a module-level `__getattr__` that imports each of a package's exports lazily.
+
+    Args:
+        package: The package's name, for error messages.
+        references: For each exported name, where it is defined, as `module:name`.
+    """
 
     def find(name: str) -> Any:
         if name not in references:
@@ -19,18 +38,3 @@ def on_first_use(package: str, references: Mapping[str, str]) -> Callable[[str],
         return resolve_name(references[name])
 
     return find
-
-
-# Libraries that are installed only on request.
-
-
-class MissingExtraError(CasinoError, ImportError):
-    """An optional library is not installed."""
-
-
-def require_extra(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise MissingExtraError(
-            f"this needs {module}, which is not installed; "
-            f"in a clone of casino-env, run: pip install '.[{extra}]'"
-        )

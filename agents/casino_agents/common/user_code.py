@@ -122,7 +122,7 @@ def _files_along(folder: Path, name: str) -> list[Path]:
 def _imports_in(source: bytes) -> list[tuple[int, str]]:
     """Return each name that the source may import, with the number of dots before it."""
     imports = []
-    for node in ast.walk(_parsed(source) or ast.Pass()):
+    for node in ast.walk(syntax_tree(source) or ast.Pass()):
         if isinstance(node, ast.Import):
             imports += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -139,43 +139,12 @@ def bytes_of(file: Path) -> bytes:
         return b""
 
 
-@lru_cache(maxsize=1024)
-def code_digest(source: bytes) -> str:
-    """Return a digest of Python source that ignores its comments, docstrings and layout."""
-    tree = _parsed(source)
-    return hashlib.sha256(ascii(_syntax(tree)).encode() if tree else source).hexdigest()[:16]
-
-
-def _parsed(source: bytes) -> ast.AST | None:
+def syntax_tree(source: bytes) -> ast.AST | None:
+    """Parse Python source, and return None if it is not valid."""
     try:
         return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
-
-
-def _syntax(node: object) -> object:
-    """Return a syntax tree as plain data. `ast.dump` won't do, as it differs between Pythons."""
-    if not isinstance(node, ast.AST):
-        return node
-    parts = [
-        (name, _syntax(one))
-        for name, value in ast.iter_fields(node)
-        for one in (value if isinstance(value, list) else [value])
-        if one is not None and not _says_nothing(one, node)
-    ]
-    return type(node).__name__, parts
-
-
-def _says_nothing(node: object, parent: ast.AST) -> bool:
-    """Return whether it is a docstring, or the empty text that some Pythons put in an f-string."""
-    if isinstance(parent, ast.JoinedStr):
-        return isinstance(node, ast.Constant) and node.value == ""
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def module_of(definition: object) -> ModuleType | None:
-    """Return the loaded module that defines a class or a function."""
-    return sys.modules.get(getattr(definition, "__module__", None) or "")
 
 
 # Finding users' own classes, named as `module:Name` or `file.py:Name`.
