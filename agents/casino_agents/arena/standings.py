@@ -15,11 +15,10 @@ from casino_agents.arena.statistics import (
     Interval,
     Margin,
     Rating,
-    largest_margin,
+    fit_ratings,
     max_entropy_nash,
-    mean_a_round,
-    rate,
-    rate_interval,
+    mean_per_round,
+    win_rate_interval,
 )
 from casino_agents.common.fingerprints import Fingerprints, note_on
 from casino_agents.common.tables import Row, Table, to_csv, with_split_intervals
@@ -30,7 +29,7 @@ from casino_agents.players.text import Replies
 from casino_env import CasinoError
 from casino_env.arrays import Array
 from casino_env.errors import require_choice
-from casino_env.rules.play import SOURCES
+from casino_env.rules.play import SOURCES, max_round_points
 
 # The figures of a tournament, worked out from its matches.
 
@@ -158,20 +157,22 @@ class Standings:
             matches - int(counts["wins"].sum() + counts["losses"].sum()),
             int(counts["forfeits"].sum()),
             int(wins.sum()) / matches,
-            rate_interval(wins, self.conditions.sides),
+            win_rate_interval(wins, self.conditions.sides),
             *self._margin(-counts["lead"] if mirrored else counts["lead"], counts["rounds"]),
         )
 
     def _margin(self, lead: Array, rounds: Array) -> Margin:
-        most = largest_margin(self.conditions.rules)
-        return mean_a_round(lead / (self.conditions.sides - 1), rounds, most)
+        most = max_round_points(self.conditions.rules)
+        return mean_per_round(lead / (self.conditions.sides - 1), rounds, most)
 
     @cached_property
     def ratings(self) -> list[Rating]:
         """Best first."""
         sides = self.conditions.sides
         wins, losses = self._stacked("wins"), self._stacked("losses")
-        return rate(list(self._counts), wins + (sides - wins - losses) / sides, sides, self.anchors)
+        return fit_ratings(
+            list(self._counts), wins + (sides - wins - losses) / sides, sides, self.anchors
+        )
 
     @property
     def margins(self) -> Array | None:

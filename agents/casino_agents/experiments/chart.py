@@ -1,4 +1,4 @@
-"""The picture of an experiment's learning curves."""
+"""The picture of an experiment's learning curves. Importing this module loads Matplotlib."""
 
 import io
 import textwrap
@@ -12,47 +12,43 @@ from matplotlib.ticker import EngFormatter, ScalarFormatter
 
 from casino_agents.common.tables import printable
 
-Curve = Sequence[tuple[float, tuple[float, float | None]]]
-"""Steps or seconds, with a mean and the reach of its interval."""
+Curves = Mapping[str, Sequence[tuple[float, tuple[float, float | None]]]]
+"""By condition, the points (steps or seconds, (mean, half-width of its interval))."""
 
-_ROOM = 0.6
+_PADDING = 0.6  # points a round, above and below the intervals
 _LINEAR_BELOW = 0.01  # a logarithmic axis would have no place for an equilibrium
 
 
 def draw_curves(
-    margins: Mapping[str, Mapping[str, Curve]],
+    margins: Mapping[str, Curves],
     axis: str = "steps",
-    exact: Mapping[str, Curve] | None = None,
+    exploitabilities: Curves | None = None,
     caption: str = "",
 ) -> bytes:
-    """A panel for the margins against each yardstick, and beneath for `exact` exploitabilities.
+    """Render the learning curves as a PNG, with their intervals as bands.
 
-    Those are always drawn over steps.
+    Args:
+        margins: The curves of the margin against each evaluation opponent, which gets a panel.
+        axis: What the margins are plotted over: "steps" or "seconds".
+        exploitabilities: The curves for one more panel, which is always over steps.
+        caption: The text under the picture.
     """
-    count = len(margins) + bool(exact)
+    count = len(margins) + bool(exploitabilities)
     figure = Figure(figsize=(9, 0.8 + 3.6 * count), layout="constrained")
     panels = figure.subplots(count, squeeze=False)[:, 0]
-    names = dict.fromkeys(name for curves in (*margins.values(), exact or {}) for name in curves)
+    all_curves = *margins.values(), exploitabilities or {}
+    names = dict.fromkeys(name for curves in all_curves for name in curves)
     colours = {name: f"C{number}" for number, name in enumerate(names)}
-    for axes, (yardstick, curves) in zip(panels, margins.items(), strict=False):
-        _draw(axes, curves, colours)
-        # An untrained network is so far behind that it would flatten all the rest.
-        trained = [estimate for curve in curves.values() for _, estimate in curve[1:]]
-        if ends := [mean + side * (reach or 0) for mean, reach in trained for side in (-1, 1)]:
-            axes.set_ylim(min(ends) - _ROOM, max(ends) + _ROOM)
-        title = f"Margin against {printable(yardstick)}, with 95% intervals over seeds"
+    for axes, (opponent, curves) in zip(panels, margins.items(), strict=False):
+        _plot(axes, curves, colours)
+        _zoom_to_trained_points(axes, curves)
+        title = f"Margin against {printable(opponent)}, with 95% intervals over seeds"
         axes.set_title(title, parse_math=False)
         axes.set_xlabel(axis.title())
-    if exact:
-        _draw(panels[-1], exact, colours)
-        panels[-1].set(title="Exploitability, with 95% intervals over seeds", xlabel="Steps")
-        means = [mean for curve in exact.values() for _, (mean, _) in curve]
-        if max(means) > 10 * min(means):
-            panels[-1].set_yscale(
-                "symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10)
-            )
-            panels[-1].yaxis.set_major_formatter(ScalarFormatter())
-        panels[-1].set_ylim(bottom=0)
+    if exploitabilities:
+        _plot_exploitabilities(panels[-1], exploitabilities, colours)
+
+    # The names are set afterwards, since a legend leaves out one that begins with an underscore.
     lines = [Line2D([], [], color=colour, marker=".") for colour in colours.values()]
     legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")
     for text, name in zip(legend.get_texts(), colours, strict=True):
@@ -63,11 +59,32 @@ def draw_curves(
     return picture.getvalue()
 
 
-def _draw(axes: Axes, curves: Mapping[str, Curve], colours: Mapping[str, str]) -> None:
+def _plot(axes: Axes, curves: Curves, colours: Mapping[str, str]) -> None:
     for name, curve in curves.items():
-        places, means, reaches = np.array([(at, mean, reach or 0) for at, (mean, reach) in curve]).T
-        axes.plot(places, means, ".-", color=colours[name])
-        axes.fill_between(places, means - reaches, means + reaches, alpha=0.15, color=colours[name])
+        points = [(x, mean, half_width or 0) for x, (mean, half_width) in curve]
+        xs, means, half_widths = np.array(points).T
+        axes.plot(xs, means, ".-", color=colours[name])
+        lows, highs = means - half_widths, means + half_widths
+        axes.fill_between(xs, lows, highs, alpha=0.15, color=colours[name])
     axes.set(ylabel="Points a round")
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)
+
+
+def _zoom_to_trained_points(axes: Axes, curves: Curves) -> None:
+    """Leave each curve's first point out of view: an untrained network would flatten the rest."""
+    trained = [estimate for curve in curves.values() for _, estimate in curve[1:]]
+    if trained:
+        low = min(mean - (half_width or 0) for mean, half_width in trained)
+        high = max(mean + (half_width or 0) for mean, half_width in trained)
+        axes.set_ylim(low - _PADDING, high + _PADDING)
+
+
+def _plot_exploitabilities(axes: Axes, curves: Curves, colours: Mapping[str, str]) -> None:
+    _plot(axes, curves, colours)
+    axes.set(title="Exploitability, with 95% intervals over seeds", xlabel="Steps")
+    means = [mean for curve in curves.values() for _, (mean, _) in curve]
+    if max(means) > 10 * min(means):
+        axes.set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.3, subs=range(2, 10))
+        axes.yaxis.set_major_formatter(ScalarFormatter())
+    axes.set_ylim(bottom=0)

@@ -1,4 +1,8 @@
-"""What an experiment found: its estimates, tables and files."""
+"""An experiment's findings: its figures for each seed, their means over seeds, and their reports.
+
+Every figure is first measured once for each training seed. Its interval is taken over those seeds,
+so it covers the luck of training as well as the luck of the cards.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from casino_agents.arena.statistics import mean_reach
+from casino_agents.arena.statistics import mean_half_width
 from casino_agents.common.fingerprints import note_on
 from casino_agents.common.storage import OutputFolder
 from casino_agents.common.tables import TABLES_FILE, Row, Table, Tabular, to_csv
@@ -27,258 +31,58 @@ from casino_agents.experiments.runs import (
 )
 from casino_agents.players.learned import Lineup
 from casino_agents.players.pinning import make_pinned
-from casino_agents.training.config import TrainSettings
 from casino_agents.training.curve import has_two_policies, policy_note
 from casino_agents.training.run import Run, picture_html
 from casino_env import Rules
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array
 
-# An experiment's figures: for each seed, as means over seeds, and as differences between those.
+_INTERVALS_NOTE = "Means over seeds, with 95% intervals."
 
-
-BySeed = dict[int, float]
-Figures = dict[str, BySeed]
-"""`win_rate`, `margin` and any `exploitability`."""
+Figures = dict[str, dict[int, float]]
+"""For each figure, such as `win_rate`, `margin` or `exploitability`, its value by seed."""
 
 
 class Estimate(NamedTuple):
-    mean: float
-    reach: float | None
-    """Half the width of Student's 95% interval, or None if no two seeds differ."""
+    """A figure's mean over seeds, with its uncertainty."""
 
-    def show(self, form: str, scale: float = 1) -> str:
-        reach = "" if self.reach is None else f" ±{scale * self.reach:{form.lstrip('+')}}"
-        return f"{scale * self.mean:{form}}{reach}"
+    mean: float
+    half_width: float | None
+    """The half-width of Student's 95% interval, or None if no two seeds differ."""
+
+    def format(self, spec: str, scale: float = 1) -> str:
+        """Return text such as "+4.05 ±0.08", with both numbers multiplied by `scale`."""
+        text = f"{scale * self.mean:{spec}}"
+        if self.half_width is not None:
+            text += f" ±{scale * self.half_width:{spec.lstrip('+')}}"
+        return text
 
 
 Curve = list[tuple[float, Estimate]]
-"""By steps or seconds."""
+"""A learning curve: the steps or seconds of each point, and the estimate there."""
 
 
 def over_seeds(values: Sequence[float]) -> Estimate:
+    """Return the estimate of a figure, from its value on each seed."""
     if len(set(values)) == 1:  # such as 100% on every seed, which doesn't prove 100% ±0
         return Estimate(values[0], None)
-    return Estimate(fmean(values), mean_reach(values))
-
-
-def means_of(figures: Figures) -> dict[str, Estimate]:
-    return {key: over_seeds(list(by_seed.values())) for key, by_seed in figures.items() if by_seed}
-
-
-def _paired(figures: Figures, baseline: Figures) -> Figures:
-    """The differences, seed by seed. Runs of one seed are evaluated on the same shuffles."""
-    return {
-        key: {seed: own[seed] - baseline[key][seed] for seed in own if seed in baseline[key]}
-        for key, own in figures.items()
-        if key in baseline
-    }
-
-
-def _game_columns(settings: TrainSettings) -> dict[str, Any]:
-    return {"rules": str(settings.game_rules()), "players": settings.players}
-
-
-def _lineup_of(yardstick: str, pins: Pins, rules: Rules, players: int) -> Lineup:
-    return Lineup.of({yardstick: make_pinned(yardstick, pins)}, rules, players)
-
-
-class Measurements:
-    """What was measured of the finished runs of each condition."""
-
-    def __init__(
-        self,
-        runs: Mapping[str, Sequence[Run]],
-        results: Sequence[CrossPlayResult],
-        baseline: str | None,
-    ) -> None:
-        self.runs, self.baseline, self._lineup = runs, baseline, cache(_lineup_of)
-        self._results: dict[tuple[str, str | None, str | None], Figures] = {}
-        for one in results:
-            key = one.a, one.b, None if one.b else one.yardstick
-            figures = self._results.setdefault(key, {"win_rate": {}, "margin": {}})
-            figures["win_rate"][one.seed], figures["margin"][one.seed] = one.win_rate, one.margin
-
-    @cached_property
-    def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
-        runs = self.runs
-        return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
-
-    def settings(self, condition: str) -> TrainSettings:
-        """Return the settings that a condition's runs share, apart from their seeds."""
-        return self.runs[condition][0].settings
-
-    @cached_property
-    def changes(self) -> list[str]:
-        """The changes of code or weights that any of the runs records."""
-        runs = (run for own in self.runs.values() for run in own)
-        return list(dict.fromkeys(change for run in runs for change in run.changes))
-
-    @property
-    def _changes_column(self) -> dict[str, str]:
-        return {"changes": "; ".join(self.changes)}
-
-    def about(self, condition: str, yardstick: str) -> dict[str, Any]:
-        """Return the columns that name the game and the policies of a condition's figures."""
-        settings, lineup = self.settings(condition), self.lineup(condition, yardstick).of_one()
-        columns = _game_columns(settings) | {"policy": settings.evaluated_policy}
-        if has_two_policies(settings):
-            columns["exploitability_policy"] = settings.exploited_policy
-        return (
-            columns
-            | {f"against_{key}": value for key, value in lineup.items()}
-            | self._changes_column
-        )
-
-    def about_pairing(self, a: str, b: str) -> dict[str, Any]:
-        """Return the columns that name the game and the policies of two conditions that met."""
-        policies = {"a_policy": self.settings(a), "b_policy": self.settings(b)}
-        named = {key: settings.evaluated_policy for key, settings in policies.items()}
-        return _game_columns(self.settings(a)) | named | self._changes_column
-
-    def lineup(self, condition: str, yardstick: str) -> Lineup:
-        """Return what there is to say of a yardstick's network, in a condition's game."""
-        settings = self.settings(condition)
-        return self._lineup(yardstick, settings.pins, settings.game_rules(), settings.players)
-
-    def costs(self, condition: str) -> Figures:
-        summaries = self._summaries[condition]
-        keys = "steps", "seconds"
-        return {key: {seed: summaries[seed][key] for seed in summaries} for key in keys}
-
-    def mean_costs(self, condition: str) -> dict[str, float]:
-        return {key: fmean(own.values()) for key, own in self.costs(condition).items()}
-
-    def between(self, a: str, b: str) -> Figures:
-        return self._results.get((a, b, None), {})
-
-    def against(self, yardstick: str) -> dict[str, Figures]:
-        """By condition."""
-        return {name: self._figures(name, yardstick) for name in self.runs}
-
-    def differences(self, yardstick: str) -> dict[str, Figures]:
-        """From the baseline, for the conditions that share a finished seed with it."""
-        results = self.against(yardstick)
-        baseline = results.pop(self.baseline or "", {})
-        differences = {name: _paired(figures, baseline) for name, figures in results.items()}
-        return {name: one for name, one in differences.items() if one.get("margin")}
-
-    def _figures(self, condition: str, yardstick: str) -> Figures:
-        """With the exploitability at the end of training, if every run measured it."""
-        figures = self._results.get((condition, None, yardstick), {})
-        curves = self._points(condition, "exploitability", None, "steps")
-        if all(map(len, curves.values())):
-            return figures | {
-                "exploitability": {seed: curves[seed][-1, 1].item() for seed in curves}
-            }
-        return figures
-
-    def curve(self, condition: str, key: str, yardstick: str | None, axis: str = "steps") -> Curve:
-        """With every seed brought to the same steps or seconds. It is empty unless all have it."""
-        curves = self._points(condition, key, yardstick, axis).values()
-        if not all(map(len, curves)):
-            return []
-        shortest = min(curves, key=lambda curve: curve[-1, 0])
-        return [
-            (place, over_seeds([float(np.interp(place, *curve.T)) for curve in curves]))
-            for place in shortest[:, 0].tolist()
-        ]
-
-    def _points(
-        self, condition: str, key: str, yardstick: str | None, axis: str
-    ) -> dict[int, Array]:
-        """By seed: the rows (`axis`, `key`) of the learning curve against `yardstick`, or any."""
-
-        def rows(curve: Sequence[Mapping[str, Any]]) -> Array:
-            own = (one for one in curve if key in one and yardstick in (None, one["opponent"]))
-            return np.array(list({one["steps"]: (one[axis], one[key]) for one in own}.values()))
-
-        return {seed: rows(one["curve"]) for seed, one in self._summaries[condition].items()}
-
-
-# The tables in which an experiment's findings are shown.
-
-
-_NOTE = "Means over seeds, with 95% intervals."
-
-
-def yardstick_table(measured: Measurements, yardstick: str) -> Table:
-    rows, differences = list[Row](), measured.differences(yardstick)
-    for name, figures in measured.against(yardstick).items():
-        seeds = len(measured.runs[name])
-        costs = (f"{cost:,.0f}" for cost in measured.mean_costs(name).values())
-        own = _cells(differences.get(name, {}), "+z") if differences else ()
-        rows.append([name, str(seeds), *costs, *_cells(figures), *own])
-    header, note = ["", "seeds", "steps", "seconds", "% won", "margin"], _NOTE
-    if differences:
-        header, note = (
-            [*header, "difference in % won", "in margin"],
-            note + _baseline_note(measured),
-        )
-    of_yardstick = dict.fromkeys(measured.lineup(name, yardstick).note() for name in measured.runs)
-    return Table(f"Against {yardstick}", header, rows, note).with_note(
-        caption(measured), *of_yardstick
-    )
-
-
-def exploitability_table(measured: Measurements, yardstick: str) -> Table:
-    """The figures against any yardstick have it."""
-    exact = _exploitabilities(measured.against(yardstick))
-    rows = {name: [name, one.show("z.4f")] for name, one in exact.items()}
-    header = ["", "points a round"]
-    note = f"At the end of training. {_NOTE}"
-    if differences := _exploitabilities(measured.differences(yardstick)):
-        header, note = [*header, "difference"], note + _baseline_note(measured)
-        for name, row in rows.items():
-            row.append(differences[name].show("+z.4f") if name in differences else "")
-    return Table("Exploitability", header, list(rows.values()), note).with_note(caption(measured))
-
-
-def cross_play_table(measured: Measurements) -> Table:
-    names = measured.runs
-    rows: list[Row] = [[a, *(_cells(measured.between(a, b)) for b in names)] for a in names]
-    have_met = any(measured.between(a, b) for a in names for b in names)
-    note = f"The row's % of matches won, and margin a round, against the column. {_NOTE}"
-    return Table("Cross-play", ["", *names], rows if have_met else [], note).with_note(
-        caption(measured)
-    )
-
-
-def caption(measured: Measurements) -> str:
-    """Return the sentences that name the conditions' games and policies, and any changes."""
-    games, policies = dict[str, list[str]](), dict[str, list[str]]()
-    for name in measured.runs:
-        settings = measured.settings(name)
-        game = f"The game is {settings.game_rules()}, {settings.players} players."
-        games.setdefault(game, []).append(name)
-        policies.setdefault(policy_note(settings), []).append(name)
-    sentences = [
-        sentence if len(kind) == 1 else f"Under {', '.join(names)}: {sentence}"
-        for kind in (games, policies)
-        for sentence, names in kind.items()
-    ]
-    return " ".join([*sentences, note_on(measured.changes)]).strip()
-
-
-def _exploitabilities(by_condition: dict[str, Figures]) -> dict[str, Estimate]:
-    means = {name: means_of(one).get("exploitability") for name, one in by_condition.items()}
-    return {name: mean for name, mean in means.items() if mean}
-
-
-def _baseline_note(measured: Measurements) -> str:
-    return f" Differences are from {measured.baseline}, paired by seed."
-
-
-def _cells(figures: Figures, sign: str = "") -> tuple[str, str]:
-    if not (means := means_of(figures)):
-        return "", ""
-    return means["win_rate"].show(f"{sign}.1f", 100), means["margin"].show("+z.2f")
-
-
-# What an experiment found, as rows and files.
+    return Estimate(fmean(values), mean_half_width(values))
 
 
 class Findings(Tabular):
-    """The outcome of `experiment`. It shows itself as a summary and a cross-play matrix."""
+    """The result of `experiment`, which prints as a summary and a cross-play matrix.
+
+    `summary`, `by_seed`, `differences` and `cross_play` are the rows of its CSV files. In them, a
+    mean `x` over seeds comes with `x_reach`, the half-width of its 95% interval.
+
+    Args:
+        folder: The experiment's folder.
+        runs: The finished runs of each condition. A condition that has none is left out.
+        results: How each run's network did against the other networks and the evaluation opponents.
+        failures: The cause of each failed run, by its folder.
+        against: The names of the evaluation opponents.
+        baseline: The condition from which `differences` are taken, if any.
+        file: The path of the experiment file.
+    """
 
     def __init__(
         self,
@@ -290,117 +94,124 @@ class Findings(Tabular):
         baseline: str | None = None,
         file: str | None = None,
     ) -> None:
-        self.file = file
-        """The experiment file."""
-        self.folder, self.against, self.baseline = folder, tuple(against), baseline
+        self.folder = folder
         self.runs = {condition: list(own) for condition, own in runs.items() if own}
-        """The finished runs of each condition."""
         self.failures = dict(failures)
-        """The cause, by run folder."""
-        self._measured = Measurements(self.runs, results, baseline)
+        self.against = tuple(against)
+        self.baseline = baseline
+        self.file = file
+        # The runs of one condition differ only in their seeds.
+        self._settings = {condition: own[0].settings for condition, own in self.runs.items()}
+        self._lineup_of = cache(_lineup_of)
+        # By (condition, other condition, None), or by (condition, None, evaluation opponent).
+        self._played: dict[tuple[str, str | None, str | None], Figures] = {}
+        for result in results:
+            key = result.a, result.b, None if result.b else result.yardstick
+            figures = self._played.setdefault(key, {"win_rate": {}, "margin": {}})
+            figures["win_rate"][result.seed] = result.win_rate
+            figures["margin"][result.seed] = result.margin
 
     @property
     def summary(self) -> list[dict[str, Any]]:
-        """For each yardstick and condition: the cost, the result, and any exploitability."""
-        rows = (
-            {"condition": name, "seeds": len(self.runs[name])}
-            | self._measured.mean_costs(name)
-            | _flat(figures)
-            | {"against": yardstick}
-            | self._measured.about(name, yardstick)
-            for yardstick in self.against
-            for name, figures in self._measured.against(yardstick).items()
+        """A row for each evaluation opponent and condition: cost, result and any exploitability."""
+        return _with_the_same_keys(
+            [
+                {"condition": name, "seeds": len(self.runs[name])}
+                | self._mean_costs(name)
+                | _columns(_estimates(figures))
+                | {"against": opponent}
+                | self._context(name, opponent)
+                for opponent in self.against
+                for name, figures in self._figures_against(opponent).items()
+            ]
         )
-        return _with_the_same_keys(list(rows))
 
     @property
     def by_seed(self) -> list[dict[str, Any]]:
         """The figures behind `summary`, with a row for each seed."""
-        rows = (
-            {"condition": name, "seed": seed, "against": yardstick}
-            | {key: own[seed] for key, own in (self._measured.costs(name) | figures).items()}
-            | self._measured.about(name, yardstick)
-            for yardstick in self.against
-            for name, figures in self._measured.against(yardstick).items()
-            for seed in figures.get("margin", ())
+        return _with_the_same_keys(
+            [
+                {"condition": name, "seed": seed, "against": opponent}
+                | {key: values[seed] for key, values in (self._costs(name) | figures).items()}
+                | self._context(name, opponent)
+                for opponent in self.against
+                for name, figures in self._figures_against(opponent).items()
+                for seed in figures.get("margin", ())
+            ]
         )
-        return _with_the_same_keys(list(rows))
 
     @property
     def differences(self) -> list[dict[str, Any]]:
-        """For each yardstick: each condition's figures less the baseline's, paired by seed."""
-        rows = (
-            {"condition": name, "baseline": self.baseline, "against": yardstick}
-            | {"seeds": len(figures["margin"])}
-            | _flat(figures)
-            | self._measured.about(name, yardstick)
-            for yardstick in self.against
-            for name, figures in self._measured.differences(yardstick).items()
+        """Rows like those of `summary`, less the baseline's figures, paired by seed."""
+        return _with_the_same_keys(
+            [
+                {"condition": name, "baseline": self.baseline, "against": opponent}
+                | {"seeds": len(figures["margin"])}
+                | _columns(_estimates(figures))
+                | self._context(name, opponent)
+                for opponent in self.against
+                for name, figures in self._differences_against(opponent).items()
+            ]
         )
-        return _with_the_same_keys(list(rows))
 
     @property
     def cross_play(self) -> list[dict[str, Any]]:
-        """For each ordered pair of conditions that met: the first one's result."""
-        results = ((a, b, self._measured.between(a, b)) for a in self.runs for b in self.runs)
+        """A row for each ordered pair of conditions that met, with the result of the first."""
         return [
-            {"a": a, "b": b, **_flat(figures), **self._measured.about_pairing(a, b)}
-            for a, b, figures in results
-            if figures
+            {"a": a, "b": b}
+            | _columns(_estimates(figures))
+            | self._game_columns(a)
+            | {"a_policy": self._settings[a].evaluated_policy}
+            | {"b_policy": self._settings[b].evaluated_policy}
+            | {"changes": "; ".join(self.changes)}
+            for a in self.runs
+            for b in self.runs
+            if (figures := self._figures_between(a, b))
         ]
 
-    @property
+    @cached_property
     def changes(self) -> list[str]:
-        """The changes of code or weights across which its runs are combined, in words."""
-        return self._measured.changes
-
-    def _curves(self, key: str, yardstick: str | None, axis: str = "steps") -> dict[str, Curve]:
-        curves = {name: self._measured.curve(name, key, yardstick, axis) for name in self.runs}
-        return {name: curve for name, curve in curves.items() if curve}
-
-    def _margin_curves(self, axis: str = "steps") -> dict[str, dict[str, Curve]]:
-        """By yardstick: those of the experiment that the runs met, or else those that they did."""
-        own = (name for runs in self.runs.values() for name in runs[0].settings.against)
-        for yardsticks in self.against, [USUAL_YARDSTICK], dict.fromkeys(own):
-            if found := {
-                one: curves for one in yardsticks if (curves := self._curves("margin", one, axis))
-            }:
-                return found
-        return {}
-
-    def _curve_rows(self, margins: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
-        exact = {name: dict(curve) for name, curve in self._curves("exploitability", None).items()}
-        return {
-            name: [
-                {"steps": at}
-                | _spread({"margin": one, "exploitability": exact.get(name, {}).get(at)})
-                for at, one in margins.get(name, ())
-            ]
-            for name in self.runs
-        }
+        """The changes of code or weights across which the runs are combined, as sentences."""
+        runs = (run for own in self.runs.values() for run in own)
+        return list(dict.fromkeys(change for run in runs for change in run.changes))
 
     def to_json(self) -> str:
-        curves = {one: self._curve_rows(own) for one, own in self._margin_curves().items()}
-        parts = {
+        """Return all the findings as JSON.
+
+        Returns:
+            The text of `findings.json`: all the rows, the learning curves and the failures.
+        """
+        curves = {name: self._curve_rows(own) for name, own in self._margin_curves("steps").items()}
+        findings = {
+            "version": FINDINGS_VERSION,
             "summary": self.summary,
             "by_seed": self.by_seed,
             "differences": self.differences,
             "cross_play": self.cross_play,
-            "curves": next(iter(curves.values()), self._curve_rows({})),
+            "curves": next(iter(curves.values()), {name: [] for name in self.runs}),
             "curves_against": curves,
+            "failures": self.failures,
+            "changes": self.changes,
+            "file": self.file,
         }
-        notes = {"failures": self.failures, "changes": self.changes, "file": self.file}
-        return json.dumps({"version": FINDINGS_VERSION, **parts, **notes}, indent=2)
+        return json.dumps(findings, indent=2)
 
     def tables(self) -> list[Table]:
-        tables = [yardstick_table(self._measured, yardstick) for yardstick in self.against]
-        tables += [
-            exploitability_table(self._measured, self.against[0]),
-            cross_play_table(self._measured),
-        ]
+        """Return the findings as tables.
+
+        Returns:
+            A table for each evaluation opponent, then any of exploitability and of cross-play.
+        """
+        tables = [self._opponent_table(opponent) for opponent in self.against]
+        tables += [self._exploitability_table(), self._cross_play_table()]
         return [table for table in tables if table.rows]
 
     def write(self, output: OutputFolder) -> None:
+        """Write the JSON, the CSV files, the LaTeX tables and the picture of the learning curves.
+
+        Args:
+            output: The experiment's folder.
+        """
         from casino_agents.experiments.chart import draw_curves  # loads matplotlib
 
         output.write(FINDINGS, self.to_json() + "\n")
@@ -413,8 +224,8 @@ class Findings(Tabular):
         are_timed = all(run.settings.steps is None for own in self.runs.values() for run in own)
         axis = "seconds" if are_timed else "steps"
         if margins := self._margin_curves(axis):
-            exact = self._curves("exploitability", None)
-            output.write(PICTURE, draw_curves(margins, axis, exact, caption(self._measured)))
+            picture = draw_curves(margins, axis, self._curves("exploitability"), self._caption())
+            output.write(PICTURE, picture)
 
     def __repr__(self) -> str:
         return super().__repr__() or "No run has finished."
@@ -422,18 +233,239 @@ class Findings(Tabular):
     def _repr_html_(self) -> str:
         return picture_html(self.folder / PICTURE) + super()._repr_html_()
 
+    # The figures of each seed.
 
-def _flat(figures: Figures) -> dict[str, float | None]:
-    return _spread(means_of(figures))
+    @cached_property
+    def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
+        """Each run's summary, by condition and seed."""
+        runs = self.runs
+        return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
+
+    def _costs(self, condition: str) -> Figures:
+        summaries = self._summaries[condition].items()
+        return {key: {seed: one[key] for seed, one in summaries} for key in ("steps", "seconds")}
+
+    def _mean_costs(self, condition: str) -> dict[str, float]:
+        return {key: fmean(values.values()) for key, values in self._costs(condition).items()}
+
+    def _figures_between(self, a: str, b: str) -> Figures:
+        return self._played.get((a, b, None), {})
+
+    def _figures_against(self, opponent: str) -> dict[str, Figures]:
+        """Return each condition's figures, with its final exploitability if every run has one."""
+        by_condition = {}
+        for name in self.runs:
+            figures = dict(self._played.get((name, None, opponent), {}))
+            if curves := self._seed_curves(name, "exploitability", None, "steps"):
+                figures["exploitability"] = {seed: curves[seed][-1, 1].item() for seed in curves}
+            by_condition[name] = figures
+        return by_condition
+
+    def _differences_against(self, opponent: str) -> dict[str, Figures]:
+        """Return each other condition's figures less the baseline's, on the seeds that both have.
+
+        Pairing by seed removes noise, since runs of one seed are evaluated on the same shuffles.
+        """
+        by_condition = self._figures_against(opponent)
+        baseline = by_condition.pop(self.baseline or "", {})
+        differences = {}
+        for name, figures in by_condition.items():
+            paired = {
+                key: {
+                    seed: own[seed] - baseline[key][seed] for seed in own if seed in baseline[key]
+                }
+                for key, own in figures.items()
+                if key in baseline
+            }
+            if paired.get("margin"):
+                differences[name] = paired
+        return differences
+
+    # The learning curves.
+
+    def _seed_curves(
+        self, condition: str, key: str, opponent: str | None, axis: str
+    ) -> dict[int, Float64Array]:
+        """Return each seed's learning curve, or nothing unless every seed has one.
+
+        Args:
+            condition: The condition whose runs are read.
+            key: The figure, such as "margin".
+            opponent: The evaluation opponent, or None for the points against any.
+            axis: "steps" or "seconds".
+
+        Returns:
+            By seed, an array [points, 2] of `axis` and `key`.
+        """
+        curves = {}
+        for seed, summary in self._summaries[condition].items():
+            by_steps = {
+                point["steps"]: (point[axis], point[key])
+                for point in summary["curve"]
+                if key in point and opponent in (None, point["opponent"])
+            }
+            if not by_steps:
+                return {}
+            curves[seed] = np.array(list(by_steps.values()))
+        return curves
+
+    def _curves(
+        self, key: str, opponent: str | None = None, axis: str = "steps"
+    ) -> dict[str, Curve]:
+        """Return each condition's mean curve, interpolated at the points of its shortest run."""
+        means = {}
+        for name in self.runs:
+            if curves := self._seed_curves(name, key, opponent, axis).values():
+                shortest = min(curves, key=lambda curve: curve[-1, 0])
+                means[name] = [
+                    (x, over_seeds([float(np.interp(x, *curve.T)) for curve in curves]))
+                    for x in shortest[:, 0].tolist()
+                ]
+        return means
+
+    def _margin_curves(self, axis: str) -> dict[str, dict[str, Curve]]:
+        """Return the curves of the margin, by evaluation opponent and condition.
+
+        The runs may have been trained before the experiment had its present opponents. If they met
+        none of those, the curves are against the default opponent, or else against their own.
+        """
+        their_own = (name for settings in self._settings.values() for name in settings.against)
+        for opponents in self.against, [USUAL_YARDSTICK], dict.fromkeys(their_own):
+            found = {name: self._curves("margin", name, axis) for name in opponents}
+            if any(found.values()):
+                return {name: curves for name, curves in found.items() if curves}
+        return {}
+
+    def _curve_rows(self, margins: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
+        """Return each condition's curve as rows, with the exploitability where it was measured."""
+        exploitabilities = self._curves("exploitability")
+        rows: dict[str, list[dict[str, Any]]] = {name: [] for name in self.runs}
+        for name, curve in margins.items():
+            exploitability_at = dict(exploitabilities.get(name, ()))
+            for steps, margin in curve:
+                estimates = {"margin": margin}
+                if steps in exploitability_at:
+                    estimates["exploitability"] = exploitability_at[steps]
+                rows[name].append({"steps": steps} | _columns(estimates))
+        return rows
+
+    # What the rows and the tables say of the games and the policies.
+
+    def _lineup(self, condition: str, opponent: str) -> Lineup:
+        settings = self._settings[condition]
+        return self._lineup_of(opponent, settings.pins, settings.game_rules(), settings.players)
+
+    def _game_columns(self, condition: str) -> dict[str, Any]:
+        settings = self._settings[condition]
+        return {"rules": str(settings.game_rules()), "players": settings.players}
+
+    def _context(self, condition: str, opponent: str) -> dict[str, Any]:
+        """Return the columns that name the game, the policies and any changes behind a row."""
+        settings = self._settings[condition]
+        columns = self._game_columns(condition) | {"policy": settings.evaluated_policy}
+        if has_two_policies(settings):
+            columns["exploitability_policy"] = settings.exploited_policy
+        for key, value in self._lineup(condition, opponent).of_one().items():
+            columns[f"against_{key}"] = value
+        return columns | {"changes": "; ".join(self.changes)}
+
+    def _caption(self) -> str:
+        """Return the sentences that name the conditions' games and policies, and any changes."""
+        games: dict[str, list[str]] = {}  # for each sentence, the conditions that it is true of
+        policies: dict[str, list[str]] = {}
+        for name, settings in self._settings.items():
+            game = f"The game is {settings.game_rules()}, {settings.players} players."
+            games.setdefault(game, []).append(name)
+            policies.setdefault(policy_note(settings), []).append(name)
+        sentences = [
+            sentence if len(group) == 1 else f"Under {', '.join(names)}: {sentence}"
+            for group in (games, policies)
+            for sentence, names in group.items()
+        ]
+        return " ".join([*sentences, note_on(self.changes)]).strip()
+
+    # The tables.
+
+    def _note(self, has_differences: bool) -> str:
+        if has_differences:
+            return f"{_INTERVALS_NOTE} Differences are from {self.baseline}, paired by seed."
+        return _INTERVALS_NOTE
+
+    def _opponent_table(self, opponent: str) -> Table:
+        differences = self._differences_against(opponent)
+        header = ["", "seeds", "steps", "seconds", "% won", "margin"]
+        if differences:
+            header += ["difference in % won", "in margin"]
+        rows: list[Row] = []
+        for name, figures in self._figures_against(opponent).items():
+            costs = (f"{cost:,.0f}" for cost in self._mean_costs(name).values())
+            row = [name, str(len(self.runs[name])), *costs, *_result_cells(figures, ".1f")]
+            if differences:
+                row += _result_cells(differences.get(name, {}), "+z.1f")
+            rows.append(row)
+        about_opponent = dict.fromkeys(self._lineup(name, opponent).note() for name in self.runs)
+        table = Table(f"Against {opponent}", header, rows, self._note(bool(differences)))
+        return table.with_note(self._caption(), *about_opponent)
+
+    def _exploitability_table(self) -> Table:
+        any_opponent = self.against[0]  # exploitability doesn't depend on it
+        estimates = _exploitabilities(self._figures_against(any_opponent))
+        differences = _exploitabilities(self._differences_against(any_opponent))
+        header = ["", "points a round"]
+        rows = {name: [name, estimate.format("z.4f")] for name, estimate in estimates.items()}
+        if differences:
+            header.append("difference")
+            for name, row in rows.items():
+                row.append(differences[name].format("+z.4f") if name in differences else "")
+        table = Table("Exploitability", header, list(rows.values()), "At the end of training.")
+        return table.with_note(self._note(bool(differences)), self._caption())
+
+    def _cross_play_table(self) -> Table:
+        names = self.runs
+        rows: list[Row] = []
+        if any(self._figures_between(a, b) for a in names for b in names):
+            for a in names:
+                rows.append(
+                    [a, *(_result_cells(self._figures_between(a, b), ".1f") for b in names)]
+                )
+        note = "The row's % of matches won, and margin a round, against the column."
+        table = Table("Cross-play", ["", *names], rows, note)
+        return table.with_note(_INTERVALS_NOTE, self._caption())
 
 
-def _spread(estimates: Mapping[str, Any]) -> dict[str, float | None]:
-    flat: dict[str, float | None] = {}
+def _lineup_of(opponent: str, pins: Pins, rules: Rules, players: int) -> Lineup:
+    return Lineup.of({opponent: make_pinned(opponent, pins)}, rules, players)
+
+
+def _estimates(figures: Figures) -> dict[str, Estimate]:
+    return {key: over_seeds(list(by_seed.values())) for key, by_seed in figures.items() if by_seed}
+
+
+def _exploitabilities(by_condition: Mapping[str, Figures]) -> dict[str, Estimate]:
+    estimates = {name: _estimates(figures) for name, figures in by_condition.items()}
+    return {
+        name: own["exploitability"] for name, own in estimates.items() if "exploitability" in own
+    }
+
+
+def _columns(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """Return two columns for each estimate: its mean and its half-width."""
+    columns: dict[str, Any] = {}
     for key, estimate in estimates.items():
-        flat |= {key: estimate.mean, f"{key}_reach": estimate.reach} if estimate else {}
-    return flat
+        columns[key] = estimate.mean
+        columns[f"{key}_reach"] = estimate.half_width
+    return columns
+
+
+def _result_cells(figures: Figures, percent_format: str) -> tuple[str, str]:
+    """Return the text of the win rate and of the margin, which is blank if there are none."""
+    estimates = _estimates(figures)
+    if not estimates:
+        return "", ""
+    return estimates["win_rate"].format(percent_format, 100), estimates["margin"].format("+z.2f")
 
 
 def _with_the_same_keys(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Give each row the keys of the longest one, with None for those that it lacks."""
     blank = dict.fromkeys(max(rows, key=len, default=()))
     return [blank | row for row in rows]

@@ -10,11 +10,12 @@ from rich.console import Group
 from rich.text import Text
 
 from casino_agents.arena.standings import replies_table, with_reach
-from casino_agents.arena.statistics import Interval, largest_margin, mean_a_round, mean_interval
+from casino_agents.arena.statistics import Interval, mean_interval, mean_per_round
 from casino_agents.common.fingerprints import note_on
 from casino_agents.common.tables import Row, Table, Tabular, printable, to_csv, with_split_intervals
 from casino_agents.reviews.judging import KINDS, Judged, NamedGame, Notes
 from casino_env.rules.options import moves_per_round
+from casino_env.rules.play import max_round_points
 
 # Each side's points lost a round, with intervals.
 
@@ -47,7 +48,7 @@ class Ledger:
         numbers = {start: number for number, start in enumerate(dict.fromkeys(starts.values()))}
         self._draws = {name: numbers[start] for name, start in starts.items()}
         self._rounds, self._samples = dict[str, np.ndarray](), samples
-        self._most = max((largest_margin(one.game.rules) for one in games), default=0.0)
+        self._most = max((max_round_points(one.game.rules) for one in games), default=0.0)
         for name, game, sides in games:
             rounds = max(1, len(game.history) / moves_per_round(game.rules)) * bool(game.history)
             for side in filter(None, sides):
@@ -89,7 +90,9 @@ class Ledger:
             by_sample = points.sum(axis=0) / rounds.sum()
             return Loss(float(by_sample.mean()), mean_interval(by_sample.tolist()))
         own = rounds > 0
-        mean, interval = mean_a_round(points[own].mean(axis=1), rounds[own], self._most, clip=False)
+        mean, interval = mean_per_round(
+            points[own].mean(axis=1), rounds[own], self._most, clip=False
+        )
         assert mean is not None, "the side has rounds"
         assert interval is not None
         return Loss(mean, interval)
