@@ -1,13 +1,14 @@
-"""The doors from Python into the compiled rules, for one game at a time.
+"""The calls from Python into the compiled rules, for one game at a time.
 
 Each takes the game's state as an array of one record, which Numba receives much faster than the
-record itself.
+record itself. A move is given as the engine names it: an opening, which is the action id of a hand
+card and what it does, and the set of table cards that it uses.
 """
 
 from typing import NamedTuple
 
 from casino_env._jit import atomic_entry, scratch
-from casino_env.arrays import Array
+from casino_env.arrays import IntArray
 from casino_env.rules.cards import Cards
 from casino_env.rules.groups import can_group
 from casino_env.rules.hidden import allows_move, conceal, first_draw, sample_hidden
@@ -33,24 +34,32 @@ class Core(NamedTuple):
     """A game as compiled code sees it. Its layout may change from release to release."""
 
     states: States
+    """[1] The position, with every card."""
     journal: Journal
+    """[rounds] The public history of each round, with room for one more."""
 
     def copy(self) -> "Core":
+        """Return a copy that shares no memory with this one."""
         return Core(copy_records(self.states), copy_records(self.journal))
 
 
+# Starting a game
+
+
 @atomic_entry
-def start(states: States, journal: Journal, seed: int) -> None:
+def start_from_seed(states: States, journal: Journal, seed: int) -> None:
+    """Cut for the dealer, and deal the first round."""
     start_match(states[0], journal, seed)
 
 
 @atomic_entry
-def begin_here(states: States, journal: Journal) -> None:
-    """Start the journal of a game that was set up, which may be one that has ended."""
+def start_from_position(states: States, journal: Journal) -> None:
+    """Start the history of a game that was set up, which may be one that has ended."""
     start_page(states[0], journal)
-    for seat in range(states[0].players if states[0].over else 0):
-        for source, points in enumerate(points_by_source(states[0], seat)):
-            journal[0].points[seat, source] = points
+    if states[0].over:
+        for seat in range(states[0].players):
+            for source, points in enumerate(points_by_source(states[0], seat)):
+                journal[0].points[seat, source] = points
 
 
 @atomic_entry
@@ -60,21 +69,26 @@ def deal_again(states: States, journal: Journal) -> None:
     start_page(states[0], journal)
 
 
-@atomic_entry
-def _shuffle(states: States) -> None:
-    shuffle_deck(states[0])
-
-
 def shuffled_deck(rules: Rules, seed: int, rounds_played: int) -> list[int]:
-    """The cards in play, from the top."""
+    """Return the cards in play, from the top, as `seed` shuffles them after so many rounds."""
     states = blank_states(1, rules, MIN_PLAYERS, single_round=False)
-    states["seed"], states["rounds_played"] = seed, rounds_played
+    states["seed"] = seed
+    states["rounds_played"] = rounds_played
     _shuffle(states)
     return [card for card in states["deck"].tobytes() if deck_of(rules) >> card & 1]
 
 
 @atomic_entry
+def _shuffle(states: States) -> None:
+    shuffle_deck(states[0])
+
+
+# Playing
+
+
+@atomic_entry
 def play_if_legal(states: States, journal: Journal, opening: int, table: Cards) -> bool:
+    """Make a move if it is legal, and return whether it was."""
     legal = is_legal(states[0], opening, table)
     if legal:
         play_move(states[0], journal, opening, table)
@@ -83,36 +97,55 @@ def play_if_legal(states: States, journal: Journal, opening: int, table: Cards) 
 
 @atomic_entry
 def allows(states: States, opening: int, table: Cards) -> bool:
+    """Return whether a move is legal for the seat to move."""
     return is_legal(states[0], opening, table)
 
 
 @atomic_entry
-def moves(states: States, openings: Array, tables: Array) -> int:
+def moves(states: States, openings: IntArray, tables: IntArray) -> int:
+    """Write the legal moves into two arrays [room], and return their number or TOO_MANY."""
     return list_moves(states[0], openings, tables)
 
 
 @atomic_entry
 def has_won(states: States, seat: int) -> bool:
+    """Return whether the game is over, and `seat` is on the winning side."""
     return is_winner(states[0], seat)
 
 
 @atomic_entry
+def falls_into_groups(cards: Cards, value: int) -> bool:
+    """Return whether cards, none of which is above `value`, split into groups of that sum."""
+    return can_group(cards, 0, value)
+
+
+@atomic_entry
+def holds_or_can_stage(states: States, hand: Cards, value: int) -> tuple[bool, bool]:
+    """Return whether `hand` holds `value`, and whether it could stage a build of that value."""
+    return held_values(states[0], hand) >> value & 1 == 1, can_stage(states[0], hand, value)
+
+
+@atomic_entry
+def owed_by_mover(states: States, hand: Cards) -> Cards:
+    """Return the cards of the builds that the mover must use in a move that leaves `hand`."""
+    return owed_builds(states[0], held_values(states[0], hand))
+
+
+# Hidden cards
+
+
+@atomic_entry
 def hide_from(states: States, journal: Journal, seat: int) -> None:
+    """Wipe from the state all that `seat` can't know: the unseen cards' places, and the seed."""
     conceal(states[0], journal[states[0].page], seat)
 
 
 @atomic_entry
-def _first_draw(states: States, journal: Journal) -> int:
-    return first_draw(states[0], journal[states[0].page])
-
-
-def drawn_cards(core: Core) -> bytes:
-    """The card drawn after each move of the round in play. A view has 0 for those of others."""
-    return bytes(core.states["deck"][0, _first_draw(*core) : core.states["dealt"].item()])
-
-
-@atomic_entry
 def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: int) -> None:
+    """Sample places for the cards that `seat` can't see, and make `seed` the game's seed.
+
+    Each `attempt` gives another independent sample from the same seed.
+    """
     stream = scratch(1)
     stream[0] = derive_seed(seed, _SAMPLING - attempt)
     sample_hidden(states[0], journal[states[0].page], seat, stream)
@@ -120,24 +153,16 @@ def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: i
 
 
 @atomic_entry
-def could_keep(states: States, journal: Journal, page: int, move: int, hand: Cards) -> bool:
-    """Whether a move in the journal was legal for a player whom it left with `hand`."""
-    return allows_move(states[0], journal[page].moves[move], hand)
+def could_keep(states: States, journal: Journal, round_index: int, move: int, hand: Cards) -> bool:
+    """Return whether a move in the history was legal for a player whom it left with `hand`."""
+    return allows_move(states[0], journal[round_index].moves[move], hand)
+
+
+def drawn_cards(core: Core) -> bytes:
+    """Return the card drawn after each move of the round in play. A view has 0 for others'."""
+    return bytes(core.states["deck"][0, _first_draw(*core) : core.states["dealt"].item()])
 
 
 @atomic_entry
-def falls_into_groups(cards: Cards, value: int) -> bool:
-    """For cards of which none has more pips than `value`."""
-    return can_group(cards, 0, value)
-
-
-@atomic_entry
-def backing(states: States, hand: Cards, value: int) -> tuple[bool, bool]:
-    """Whether `hand` holds `value`, and whether it could stage a build of it."""
-    return held_values(states[0], hand) >> value & 1 == 1, can_stage(states[0], hand, value)
-
-
-@atomic_entry
-def owed_by_mover(states: States, hand: Cards) -> Cards:
-    """The builds that the mover must use in a move that leaves `hand`."""
-    return owed_builds(states[0], held_values(states[0], hand))
+def _first_draw(states: States, journal: Journal) -> int:
+    return first_draw(states[0], journal[states[0].page])

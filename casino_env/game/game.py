@@ -1,4 +1,8 @@
-"""A game of Casino, and one seat's view of it."""
+"""A game of Casino, and one seat's view of it.
+
+A `Game` holds every card, and is changed by `play`. A `View` is a snapshot from which the hidden
+cards have been wiped, so an agent that is given one can't cheat.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -13,15 +17,17 @@ from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.move import Build, Move, as_move, encode_move, moves_of
 from casino_env.game.records import (
-    RecordReader,
-    numbered_lines,
     read_position,
+    read_record,
     write_position,
     write_record,
 )
-from casino_env.game.setup import CardNames, Setup, fits_its_start, retrace
-from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation, origin_at
-from casino_env.render import draw_text
+from casino_env.game.retrace import fits_its_start, retrace
+from casino_env.game.setup import CardNames, Setup
+from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation
+from casino_env.render.pictures import table_scene
+from casino_env.render.scene import to_svg
+from casino_env.render.text import render_text
 from casino_env.rules.cards import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
 from casino_env.rules.play import PAGE, with_room
@@ -29,21 +35,11 @@ from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import States, blank_states, copy_records, rules_of
 
 
-def check_seed(seed: object) -> int:
-    return require_integer("seed", seed, 0, MAX_SEED)
-
-
-def _svg(game: Situation) -> str:
-    """What Jupyter shows. The drawing is loaded only when it is wanted."""
-    from casino_env.render import svg_of
-
-    return svg_of(game)
-
-
 class Game(Situation, Guarded):
-    """A match, or a single round, with every card in it. Agents get a `View` instead.
+    """A match, or a single round, with every card in it.
 
-    For given rules and players, the seed alone decides the cut and the whole shuffle.
+    Agents get a `View` instead. For given rules and players, the seed alone decides the cut and
+    every shuffle. A game prints as text, and Jupyter shows it as a picture.
 
     Args:
         rules: A `Rules`, or the name of a preset.
@@ -51,6 +47,22 @@ class Game(Situation, Guarded):
         seed: A whole number from 0 to 2**63 - 1. With none, the operating system supplies one,
             which `game.seed` then holds.
         episode: "match", or "round" for a single round.
+
+    Example:
+        >>> from casino_env import Game
+        >>> game = Game("classic", players=2, seed=0)
+        >>> game.play("KD takes KH")
+        >>> game
+        classic, round 1, 40 in stock
+        table   4C JC KC
+        seat 0  3C 3S 5S TD  score 0, pile 0, dealer
+        seat 1  AH 7C TC     score 0, pile 2, captured last
+        last    seat 1: KD takes KH
+        seat 0 to move
+        >>> while not game.over:
+        ...     game.play(game.legal_moves()[-1])
+        >>> max(game.scores) >= 21
+        True
     """
 
     def __init__(
@@ -64,7 +76,7 @@ class Game(Situation, Guarded):
         require_choice("episode", episode, EPISODES)
         states = blank_states(1, rules, rules.check_players(players), episode == "round")
         super().__init__(rules, Core(states, np.zeros(2, PAGE)))
-        engine.start(*self.core, fresh_seed() if seed is None else check_seed(seed))
+        engine.start_from_seed(*self.core, fresh_seed() if seed is None else check_seed(seed))
 
     @staticmethod
     def setup(
@@ -86,10 +98,42 @@ class Game(Situation, Guarded):
         rounds_played: int = 0,
         seed: int = 0,
     ) -> "Game":
-        """A game that begins from a position, with one hand for each seat. See docs/records.md.
+        """Make a game that begins from a position.
 
-        Cards that are given no place are shuffled by `seed` under those of `stock`. Any that the
-        stock has no room for count as captured by `last_capturer`.
+        Cards that are given no place are shuffled by `seed`, and go under those of `stock`. Any
+        that the stock has no room for are spare, and count as captured by `last_capturer`. Cards
+        are given as a list of names, or in one string such as "7H 9C". See docs/records.md.
+
+        Args:
+            hands: The cards of each seat, which also gives the number of players.
+            loose: The table cards that are in no build.
+            builds: The builds on the table.
+            rules: A `Rules`, or the name of a preset.
+            episode: "match", or "round" for a single round.
+            turn: The seat to move. By default the lowest that fits the sizes of the hands.
+            dealer: The seat that dealt. By default one that fits the turn and the hands.
+            stock: The top of the stock, in the order of dealing.
+            stock_size: The number of cards in the stock. By default the largest that fits.
+            piles: The cards that each seat has captured.
+            last_capturer: The seat that would get the leftovers. By default the first with a
+                pile, or else the dealer if any cards are spare.
+            sweeps: Each seat's sweeps in this round.
+            played: The cards that each seat has played in this deal, latest last.
+            scores: Each seat's points from finished rounds.
+            rounds_played: The number of finished rounds.
+            seed: Shuffles the cards that have no place, and the later rounds.
+
+        Returns:
+            The game, whose history begins at this position.
+
+        Raises:
+            CasinoError: If the position contradicts itself or the rules.
+
+        Example:
+            >>> from casino_env import Build, Game
+            >>> game = Game.setup(["7H 9C", "2D 5S"], "3C 4D", [Build(9, "6C 3D", owner=0)])
+            >>> game.turn, game.dealer, game.stock_size
+            (0, 1, 40)
         """
         setup = Setup(as_rules(rules), episode, hands, check_seed(seed))
         setup.lay_cards(loose, builds, piles)
@@ -102,29 +146,58 @@ class Game(Situation, Guarded):
 
     @staticmethod
     def from_core(rules: Rules, core: Core, origin: Origin = FROM_SEED) -> "Game":
-        """A game that takes over the engine's records. It belongs to `casino_env.lowlevel`."""
+        """Wrap the engine's records as a game, for this project's own use.
+
+        Args:
+            rules: The rules that the state was made with.
+            core: The state and the history. They are neither copied nor checked.
+            origin: The position and the decks that the game came from, if not from its seed.
+
+        Returns:
+            A game that changes `core` as it is played.
+        """
         game = Game.__new__(Game)
         Situation.__init__(game, rules, core, origin)
         return game
 
     @staticmethod
     def from_position(text: str) -> "Game":
-        """Read what `position` wrote, or a line typed with only some of its fields."""
-        lines = numbered_lines(text, "position")
-        arguments = read_position(lines[0][1])
-        if len(lines) > 1:
-            raise CasinoError(f"a position is one line, but line {lines[1][0]} follows it")
-        return Game.setup(**arguments)
+        """Make a game from a position's text.
+
+        Args:
+            text: What `position` wrote, or a line typed with only some of its fields.
+
+        Returns:
+            The game, whose history begins at this position.
+        """
+        return Game.setup(**read_position(text))
 
     @staticmethod
     def from_record(text: str) -> "Game":
-        """Replay a record. An error names the line of the first fault."""
-        game: Game = RecordReader(Game, text).read()
+        """Make a game by playing the moves of a record.
+
+        Args:
+            text: What `record` wrote, or a record typed by hand. It may stop after any move.
+
+        Returns:
+            The game as it stands after the record's last move.
+
+        Raises:
+            CasinoError: If the record has a fault. The message names the line of the first.
+        """
+        game: Game = read_record(text, Game)
         return game
 
     @staticmethod
     def load(path: FilePath) -> "Game":
-        """Replay the record in a file."""
+        """Make a game by playing the moves of the record in a file.
+
+        Args:
+            path: The file, such as one that `save` wrote.
+
+        Returns:
+            The game as it stands after the record's last move.
+        """
         text = read_text(path, "record")
         try:
             return Game.from_record(text)
@@ -133,19 +206,40 @@ class Game(Situation, Guarded):
 
     @property
     def seed(self) -> int:
-        """The seed that was given or drawn. It also shuffles the rounds to come."""
+        """The seed, whether given or supplied by the system. It also shuffles later rounds."""
         return self._number("seed")
 
     @property
     def hands(self) -> tuple[tuple[str, ...], ...]:
+        """The cards that each seat holds."""
         return tuple(map(card_names, self._by_seat("hands")))
 
+    @property
+    def visible_hands(self) -> dict[int, tuple[str, ...]]:
+        """The hands that printing shows face up, by seat: all of them."""
+        return dict(enumerate(self.hands))
+
     def legal_moves(self) -> list[Move]:
-        """Every legal move, once each, in a fixed order. See `casino_env.legal_moves`."""
+        """List the legal moves of the seat to move.
+
+        Returns:
+            Every legal move, once each, in a fixed order. There are none when the game is over.
+
+        Raises:
+            TooManyMovesError: If there are over 100,000.
+        """
         return moves_of(self.core.states)
 
     def play(self, move: Move | str) -> None:
-        """Make a move, or raise an `IllegalMoveError` that says which rule forbids it."""
+        """Make a move for the seat to move, and then deal any cards that are due.
+
+        Args:
+            move: A `Move`, or its text, such as "7H takes 3C 4D".
+
+        Raises:
+            IllegalMoveError: If a rule forbids the move. The message says which, and the game
+                stays as it was.
+        """
         move = as_move(move)
         with self._lock:
             if not engine.play_if_legal(*self.core, *encode_move(move)):
@@ -153,43 +247,85 @@ class Game(Situation, Guarded):
             self.core = Core(self.core.states, with_room(self.core.journal, self._number("page")))
 
     def view(self, seat: int) -> "View":
-        """All that `seat` may know now, and nothing else."""
+        """Take a snapshot of all that one seat may know now, and nothing else.
+
+        Args:
+            seat: The seat, from 0.
+
+        Returns:
+            The view, which later moves don't change.
+        """
         return View(self, seat)
 
     def position(self) -> str:
-        """The game as it stands, hidden cards included, as one line without the history."""
+        """Write the game as it stands, hidden cards included, without its history.
+
+        Returns:
+            One line of text, which `from_position` reads.
+        """
         return write_position(self)
 
     def record(self) -> str:
-        """The game so far as text: every card that was dealt, and every move."""
+        """Write the game so far: every card that was dealt, and every move.
+
+        Returns:
+            Lines of text, which `from_record` reads.
+        """
         return write_record(self)
 
     def save(self, path: FilePath) -> None:
-        """Write the record to a file."""
+        """Write the game's record to a file, which `load` reads.
+
+        Args:
+            path: The file. One that exists is replaced.
+        """
         write_text(path, self.record(), "record")
 
     def replay(self) -> Iterator["Game"]:
-        """The game as it stood before each move of its history, and then as it stands."""
-        for past, _ in retrace(self.copy()):
-            yield Game.from_core(self.rules, past.core.copy(), past.origin)
+        """Go through the game again from its start.
+
+        Yields:
+            A new game as it stood before each move of `history`, and then as it stands.
+        """
+        for earlier, _ in retrace(self.copy()):
+            yield Game.from_core(self.rules, earlier.core.copy(), earlier.origin)
 
     def copy(self) -> "Game":
+        """Copy the game, with its history and the cards to come.
+
+        Returns:
+            A game that can be played without changing this one.
+        """
         with self._lock:
             return Game.from_core(self.rules, self.core.copy(), self.origin)
 
     __copy__ = copy
 
-    def _open_hands(self) -> dict[int, tuple[str, ...]]:
-        return dict(enumerate(self.hands))
-
     def __repr__(self) -> str:
-        return draw_text(self)
+        return render_text(self)
 
-    _repr_svg_ = _svg
+    def _repr_svg_(self) -> str:
+        return to_svg(table_scene(self))
 
 
 class View(Situation):
-    """A snapshot of a game from one seat, with no way back to the hidden cards or the seed."""
+    """A snapshot of a game from one seat, with no way back to the hidden cards or the seed.
+
+    `game.view(seat)` makes one. It has the public facts of a `Game`, such as `loose`, `builds`,
+    `piles` and `history`. Two views are equal if their seat can't tell them apart.
+
+    Args:
+        game: The game. Its later moves don't change the view.
+        seat: The seat, from 0.
+
+    Example:
+        >>> from casino_env import Game
+        >>> view = Game(seed=0).view(1)
+        >>> view.hand, len(view.unseen)
+        (('AH', '7C', 'TC', 'KD'), 44)
+        >>> view.sample_game(seed=3).view(1) == view
+        True
+    """
 
     def __init__(self, game: Game, seat: int) -> None:
         if not isinstance(game, Game):
@@ -201,29 +337,50 @@ class View(Situation):
 
     @property
     def seat(self) -> int:
+        """The seat whose view this is."""
         return self._seat
 
     @property
     def hand(self) -> tuple[str, ...]:
+        """The cards that this seat holds."""
         return card_names(self._by_seat("hands")[self.seat])
 
     @property
     def unseen(self) -> tuple[str, ...]:
         """The cards of the stock and the other hands together."""
-        seen = self._number("loose") | self._number("built") | sum(self._by_seat("piles"))
-        return card_names(deck_of(self.rules) & ~(seen | self._by_seat("hands")[self.seat]))
+        seen = self._public_cards() | self._by_seat("hands")[self.seat]
+        return card_names(deck_of(self.rules) & ~seen)
+
+    @property
+    def visible_hands(self) -> dict[int, tuple[str, ...]]:
+        """The hands that printing shows face up, by seat: only this seat's."""
+        return {self.seat: self.hand}
 
     def legal_moves(self) -> list[Move]:
-        """This seat's legal moves: none when it is not to move."""
+        """List this seat's legal moves.
+
+        Returns:
+            Every legal move, once each, in a fixed order. There are none out of turn.
+
+        Raises:
+            TooManyMovesError: If there are over 100,000.
+        """
         return moves_of(self.core.states) if self.turn == self.seat else []
 
     def sample_game(self, seed: int) -> Game:
-        """A game that this seat can't tell from the real one.
+        """Sample a determinization: a whole game that this seat can't tell from the real one.
 
-        It is drawn uniformly from the placements of the unseen cards under which every move so
-        far was legal. Its later rounds come from `seed`.
+        The sample is uniform over the placements of the unseen cards under which every move so
+        far was legal.
+
+        Args:
+            seed: Chooses the placement, and shuffles the game's later rounds.
+
+        Returns:
+            A new game, whose view from this seat equals this one.
         """
-        game, seed = Game.from_core(self.rules, self.core.copy(), self.origin), check_seed(seed)
+        seed = check_seed(seed)
+        game = Game.from_core(self.rules, self.core.copy(), self.origin)
         for attempt in count():
             engine.guess_for(*game.core, self.seat, seed, attempt)
             if fits_its_start(game):
@@ -233,6 +390,7 @@ class View(Situation):
         return game
 
     def _facts(self) -> tuple[object, ...]:
+        """Return all that the seat knows, which is what makes two views equal."""
         table = (self.loose, self.builds, self.piles, self.sweeps, self.last_capturer)
         match = (self.rules, self.episode, self.scores, self.rounds, self.history)
         own = self.hand, engine.drawn_cards(self.core)
@@ -244,18 +402,21 @@ class View(Situation):
     def __hash__(self) -> int:
         return hash(self._facts())
 
-    def _open_hands(self) -> dict[int, tuple[str, ...]]:
-        return {self.seat: self.hand}
-
     def __repr__(self) -> str:
-        return draw_text(self)
+        return render_text(self)
 
-    _repr_svg_ = _svg
+    def _repr_svg_(self) -> str:
+        return to_svg(table_scene(self))
 
 
 def game_from_state(states: States) -> Game:
-    """A game that begins from a copy of one state, and so has no history."""
+    """Return a game that begins from a copy of one state [1], and so has no history."""
     core = Core(copy_records(states), np.zeros(2, PAGE))
     core.states["page"] = 0
-    engine.begin_here(*core)
-    return Game.from_core(rules_of(states), core, origin_at(core.states))
+    engine.start_from_position(*core)
+    return Game.from_core(rules_of(states), core, Origin.at(core.states))
+
+
+def check_seed(seed: object) -> int:
+    """Return `seed` as an int, or raise a `CasinoError` if no game can have it."""
+    return require_integer("seed", seed, 0, MAX_SEED)

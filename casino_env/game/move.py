@@ -1,4 +1,8 @@
-"""Moves and builds as immutable values, and the lists of legal moves."""
+"""Moves and builds as immutable values, and the lists of legal moves.
+
+The engine names a move by two numbers: its opening, which is the action id of a hand card and what
+it does, and the set of table cards that it uses. `encode_move` and `decode_move` convert.
+"""
 
 import re
 from collections.abc import Iterable
@@ -38,14 +42,14 @@ from casino_env.rules.cards import (
     spell,
 )
 from casino_env.rules.legality import TOO_MANY
-from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules, deck_of
+from casino_env.rules.options import MAX_PLAYERS, Rules, as_rules, counted, deck_of
 from casino_env.rules.state import States, blank_states
-
-# Moves and builds, as small immutable values.
-
 
 Kind = Literal["trail", "capture", "build"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+
+MAX_LISTED_MOVES = 100_000
+_USUAL_ROOM = 256  # for moves; nearly every position has fewer
 
 _NOTATION = re.compile(
     r"(?P<card>\S+) (?:trails|takes (?P<taken>.+)|builds (?P<value>[0-9]{1,9}) on (?P<used>.+))",
@@ -57,15 +61,28 @@ _NOTATION = re.compile(
 class Move:
     """One turn: a hand card, what it does, and every table card that it uses.
 
-    It reads and prints as "7H trails", "7H takes 3C 4D" or "4H builds 9 on 5C 9D".
+    It reads and prints as "7H trails", "7H takes 3C 4D" or "4H builds 9 on 5C 9D". Moves are
+    immutable, and equal if they do the same thing with the same cards.
+
+    Args:
+        kind: "trail", "capture" or "build".
+        card: The card played from the hand, such as "7H".
+        value: The value that a build announces, and otherwise 0.
+        table: The table cards used, those inside builds included. They are kept as a frozenset.
+
+    Example:
+        >>> from casino_env import Move
+        >>> move = Move("build", "4H", 9, ["5C"])
+        >>> print(move)
+        4H builds 9 on 5C
+        >>> move == Move.parse("4h builds 9 on 5♣")
+        True
     """
 
     kind: Kind
     card: str
     value: int
-    """The value that a build announces, and otherwise 0."""
     table: frozenset[str]
-    """The table cards used, those inside builds included."""
 
     def __init__(self, kind: Kind, card: str, value: int = 0, table: Iterable[str] = ()) -> None:
         require_choice("kind of move", kind, KINDS)
@@ -86,7 +103,14 @@ class Move:
 
     @staticmethod
     def parse(text: str) -> "Move":
-        """Read a move as `str` writes it, in any letter case and spacing."""
+        """Read a move from its text.
+
+        Args:
+            text: The move as `str` writes it, in any letter case and spacing.
+
+        Returns:
+            The move, which may or may not be legal in a given game.
+        """
         parts = _NOTATION.fullmatch(" ".join(text.split())) if isinstance(text, str) else None
         if parts is None:
             raise CasinoError(
@@ -95,9 +119,9 @@ class Move:
             )
         if parts["used"]:
             return Move("build", parts["card"], int(parts["value"]), parts["used"])
-        return Move(
-            "capture" if parts["taken"] else "trail", parts["card"], 0, parts["taken"] or ()
-        )
+        if parts["taken"]:
+            return Move("capture", parts["card"], 0, parts["taken"])
+        return Move("trail", parts["card"])
 
     def __str__(self) -> str:
         if self.kind == "trail":
@@ -111,12 +135,23 @@ class Move:
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Build:
-    """A pile on the table that can only be taken whole, by a card of its value."""
+    """A heap of cards on the table that can only be taken whole, by a card of its value.
+
+    Args:
+        value: The value that was announced for it.
+        cards: Its cards, as a list of names or in one string. They are kept as a frozenset.
+        owner: The seat that last added to it.
+
+    Example:
+        >>> from casino_env import Build
+        >>> build = Build(9, "4H 5C 9D", owner=0)
+        >>> print(build, build.multiple)
+        9s [4H 5C 9D] True
+    """
 
     value: int
     cards: frozenset[str]
     owner: int
-    """The seat that last added to it."""
 
     def __init__(self, value: int, cards: Iterable[str], owner: int) -> None:
         object.__setattr__(self, "value", require_integer("a build's value", value, 1, HIGH_ACE))
@@ -136,28 +171,70 @@ class Build:
         return f"Build({self.value}, {spell(self.cards)!r}, owner={self.owner})"
 
 
-def sum_of(cards: Iterable[str]) -> int:
-    return sum(pips(card_number(card)) for card in cards)
+def legal_moves(
+    hand: Iterable[str],
+    loose: Iterable[str],
+    builds: Iterable[Build] = (),
+    seat: int = 0,
+    rules: Rules | str = "classic",
+) -> list[Move]:
+    """List the legal moves of any hand against any table, without a game.
+
+    Args:
+        hand: The mover's cards, as a list of names or in one string such as "7H 9C".
+        loose: The table cards that are in no build.
+        builds: The builds on the table.
+        seat: The mover's seat, which tells its own builds from others'.
+        rules: A `Rules`, or the name of a preset.
+
+    Returns:
+        Every legal move, once each, in a fixed order.
+
+    Raises:
+        TooManyMovesError: If there are over 100,000.
+
+    Example:
+        >>> from casino_env import legal_moves
+        >>> [str(move) for move in legal_moves("7H", "3C 4D")]
+        ['7H trails', '7H takes 3C 4D']
+    """
+    rules = as_rules(rules)
+    seat = require_integer("seat", seat, 0, MAX_PLAYERS - 1)
+    held = card_set(hand)
+    if held.bit_count() > rules.hand_size:
+        most = counted(rules.hand_size, "card")
+        raise CasinoError(f"a hand has at most {most}, not {held.bit_count()}")
+    states = blank_states(1, rules, MAX_PLAYERS, single_round=True)
+    table = lay_table(states, rules, loose, builds)
+    require_in_deck(require_disjoint([held, table]), rules)
+    states["turn"] = seat
+    states["hands"][0, seat] = held
+    return moves_of(states)
 
 
-def items_among(
-    cards: frozenset[str], builds: Iterable[Build]
-) -> tuple[frozenset[str], list[Build]]:
-    """Those of `cards` that are in none of `builds`, and the builds that the others are in."""
-    used = [build for build in builds if build.cards & cards]
-    return cards.difference(*(build.cards for build in used)), used
+def moves_of(states: States) -> list[Move]:
+    """Return the legal moves in one state [1], in the engine's order."""
+    for room in (_USUAL_ROOM, MAX_LISTED_MOVES):
+        openings, tables = np.empty((2, room), np.int64)
+        found = engine.moves(states, openings, tables)
+        if found != TOO_MANY:
+            return list(map(decode_move, openings[:found].tolist(), tables[:found].tolist()))
+    raise TooManyMovesError(
+        f"this table allows over {MAX_LISTED_MOVES:,} moves, too many to list; "
+        "the action masks and Game.play still work"
+    )
 
 
 @lru_cache(maxsize=1 << 14)
 def decode_move(opening: int, table: Cards) -> Move:
-    """The move that the engine names by an opening and a set of table cards."""
+    """Return the move that the engine names by an opening and a set of table cards."""
     card = CARD_NAMES[card_of(opening)]
     return Move(KINDS[kind_of(opening)], card, announced_value(opening), card_names(table))
 
 
 @lru_cache(maxsize=1 << 14)
 def encode_move(move: Move) -> tuple[int, Cards]:
-    """The opening and the set of table cards by which the engine names `move`."""
+    """Return the opening and the set of table cards by which the engine names a move."""
     card = card_number(move.card)
     if move.kind != "build":
         return (FIRST_TRAIL if move.kind == "trail" else FIRST_CAPTURE) + card, card_set(move.table)
@@ -170,7 +247,7 @@ def encode_move(move: Move) -> tuple[int, Cards]:
 
 
 def as_move(move: Move | str) -> Move:
-    """Wherever a game takes a move, its notation will do."""
+    """Return a `Move` for a move or its text, and refuse anything else."""
     if isinstance(move, Move):
         return move
     if isinstance(move, str):
@@ -178,46 +255,7 @@ def as_move(move: Move | str) -> Move:
     raise IllegalMoveError(f"expected a Move, or text such as '7H takes 3C 4D', not {shown(move)}")
 
 
-# Listing the legal moves, of a game or of any hand against any table.
-
-
-MAX_LISTED_MOVES = 100_000
-_USUAL_ROOM = 256
-
-
-def legal_moves(
-    hand: Iterable[str],
-    loose: Iterable[str],
-    builds: Iterable[Build] = (),
-    seat: int = 0,
-    rules: Rules | str = "classic",
-) -> list[Move]:
-    """Every legal move of `seat`, once each, in a fixed order.
-
-    Raises `TooManyMovesError` if there are over 100,000.
-    """
-    rules = as_rules(rules)
-    seat = require_integer("seat", seat, 0, MAX_PLAYERS - 1)
-    held = card_set(hand)
-    if held.bit_count() > rules.hand_size:
-        most = "1 card" if rules.hand_size == 1 else f"{rules.hand_size} cards"
-        raise CasinoError(f"a hand has at most {most}, not {held.bit_count()}")
-    states = blank_states(1, rules, MAX_PLAYERS, single_round=True)
-    require_in_deck(require_disjoint([held, lay_table(states, rules, loose, builds)]), rules)
-    states["turn"], states["hands"][0, seat] = seat, held
-    return moves_of(states)
-
-
-def moves_of(states: States) -> list[Move]:
-    for room in (_USUAL_ROOM, MAX_LISTED_MOVES):
-        openings, tables = np.empty((2, room), np.int64)
-        found = engine.moves(states, openings, tables)
-        if found != TOO_MANY:
-            return list(map(decode_move, openings[:found].tolist(), tables[:found].tolist()))
-    raise TooManyMovesError(
-        f"this table allows over {MAX_LISTED_MOVES:,} moves, too many to list; "
-        "the action masks and Game.play still work"
-    )
+# Checking the cards on a table
 
 
 def lay_table(states: States, rules: Rules, loose: Iterable[str], builds: Iterable[Build]) -> Cards:
@@ -226,37 +264,21 @@ def lay_table(states: States, rules: Rules, loose: Iterable[str], builds: Iterab
         raise CasinoError(f"builds must be a list of Build objects, not {shown(builds)}")
     records = [(_checked_cards(build, rules), build.value, build.owner) for build in builds]
     built = require_disjoint(cards for cards, _, _ in records)
-    states["loose"], states["built"], states["build_count"] = card_set(loose), built, len(records)
+    states["loose"] = card_set(loose)
+    states["built"] = built
+    states["build_count"] = len(records)
     states["builds"][0, : len(records)] = records
     return require_disjoint([built, states["loose"].item()])
 
 
-def require_disjoint(places: Iterable[Cards]) -> Cards:
-    """All the cards of `places`, none of which may share a card with another."""
-    together = 0
-    for cards in places:
-        if cards & together:
-            raise CasinoError(f"{spell(cards & together)} can't be in two places at once")
-        together |= cards
-    return together
-
-
-def require_in_deck(cards: Cards, rules: Rules) -> None:
-    if foreign := cards & ~deck_of(rules):
-        raise CasinoError(f"{spell(foreign)} is not in the deck of these rules, {rules.deck}")
-
-
-def falls_into_groups(cards: Cards, value: int) -> bool:
-    return not cards & ~cards_up_to(value) and engine.falls_into_groups(cards, value)
-
-
 def _checked_cards(build: Build, rules: Rules) -> Cards:
+    """Return a build's cards, and refuse a build that the rules can't lead to."""
     if not isinstance(build, Build):
         raise CasinoError(
             f"expected a Build, such as Build(9, '7H 2C', owner=0), not {shown(build)}"
         )
     cards = card_set(build.cards)
-    low, high = (2, HIGH_ACE) if rules.royal else (1, TEN)
+    low, high = build_value_limits(rules)
     if not low <= build.value <= high:
         fault = f"under these rules a build's value is from {low} to {high}"
     elif len(build.cards) < 2:
@@ -268,3 +290,42 @@ def _checked_cards(build: Build, rules: Rules) -> Cards:
     else:
         return cards
     raise CasinoError(f"{build!r} is impossible: {fault}")
+
+
+def require_disjoint(places: Iterable[Cards]) -> Cards:
+    """Return the union of some sets of cards, and refuse a card that is in two of them."""
+    together = 0
+    for cards in places:
+        if cards & together:
+            raise CasinoError(f"{spell(cards & together)} can't be in two places at once")
+        together |= cards
+    return together
+
+
+def require_in_deck(cards: Cards, rules: Rules) -> None:
+    """Refuse any card that the rules' deck does not have."""
+    if foreign := cards & ~deck_of(rules):
+        raise CasinoError(f"{spell(foreign)} is not in the deck of these rules, {rules.deck}")
+
+
+def build_value_limits(rules: Rules) -> tuple[int, int]:
+    """Return the lowest and the highest value that a build may have."""
+    return (2, HIGH_ACE) if rules.royal else (1, TEN)
+
+
+def falls_into_groups(cards: Cards, value: int) -> bool:
+    """Return whether all the cards can be split into groups that each add up to `value`."""
+    return not cards & ~cards_up_to(value) and engine.falls_into_groups(cards, value)
+
+
+def sum_of(cards: Iterable[str]) -> int:
+    """Return what cards add up to, with an ace as 1 and the face cards as 11, 12 and 13."""
+    return sum(pips(card_number(card)) for card in cards)
+
+
+def items_among(
+    cards: frozenset[str], builds: Iterable[Build]
+) -> tuple[frozenset[str], list[Build]]:
+    """Split table cards into the loose ones, and the builds that the others are in."""
+    used = [build for build in builds if build.cards & cards]
+    return cards.difference(*(build.cards for build in used)), used

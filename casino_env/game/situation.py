@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.move import Build, Move, decode_move
-from casino_env.rules.cards import DECK_SIZE, card_names
+from casino_env.rules.cards import DECK_SIZE, Cards, card_names
 from casino_env.rules.options import Rules
 from casino_env.rules.state import NOBODY, States, copy_records
 
@@ -15,7 +15,16 @@ EPISODES: tuple[Episode, ...] = get_args(Episode)
 
 
 class Points(NamedTuple):
-    """What one side scored in a round, by source."""
+    """What one side scored in a round, by source.
+
+    Args:
+        cards: The points for most cards.
+        spades: The points for most spades, or under `spade_scoring` for each spade.
+        big_casino: The points for the ten of diamonds.
+        little_casino: The points for the two of spades.
+        aces: The points for aces.
+        sweeps: The points for sweeps.
+    """
 
     cards: int
     spades: int
@@ -26,65 +35,64 @@ class Points(NamedTuple):
 
     @property
     def total(self) -> int:
+        """The points from all sources together."""
         return sum(self)
 
 
 class Round(NamedTuple):
+    """How a round opened, and what it paid.
+
+    Args:
+        dealer: The seat that dealt.
+        table: The cards that lay on the table when the round opened.
+        points: Each seat's points, with partners' pooled. Empty while the round is in play.
+    """
+
     dealer: int
     table: tuple[str, ...]
-    """The cards that lay on the table when the round opened."""
     points: tuple[Points, ...]
-    """By seat, with partners' points pooled. Empty while the round is in play."""
 
 
 class Origin(NamedTuple):
-    """What a record needs to know of a game that its seed did not deal."""
+    """What a game's record needs besides the seed and the moves, if the seed did not deal it."""
 
     start: States | None
-    """The position that it began from, with no hands, deck or seed."""
+    """[1] The position that the game began from, if any, with no hands, deck or seed."""
     decks: Mapping[int, bytes]
-    """By page of the journal. A view has none."""
+    """The order of the deck, by the round's index in the history. A view has none."""
+
+    @staticmethod
+    def at(states: States) -> "Origin":
+        """Return the origin of a game that begins from this position."""
+        start = copy_records(states)
+        start["hands"] = start["deck"] = start["seed"] = 0
+        return Origin(start, {0: states["deck"].tobytes()})
 
 
 FROM_SEED = Origin(None, {})
 
 
-def origin_at(states: States) -> Origin:
-    """Of a game that begins from this position."""
-    start = copy_records(states)
-    start["hands"] = start["deck"] = start["seed"] = 0
-    return Origin(start, {0: states["deck"].tobytes()})
-
-
 class Situation:
-    """Public facts, read from the engine's state. Cards come as tuples in card order."""
+    """A game's public facts, read from the engine's state. Cards come as tuples in card order."""
 
     def __init__(self, rules: Rules, core: Core, origin: Origin = FROM_SEED) -> None:
         self._rules = rules
         self.core = core
         self.origin = origin
 
-    def _number(self, field: str) -> int:
-        number: int = self.core.states[field].item()
-        return number
-
-    def _by_seat(self, field: str) -> tuple[int, ...]:
-        return tuple(self.core.states[field][0, : self.players].tolist())
-
-    def _open_hands(self) -> dict[int, tuple[str, ...]]:
-        """By seat, the hands that a picture of it shows."""
-        return {}
-
     @property
     def rules(self) -> Rules:
+        """The rules in force."""
         return self._rules
 
     @property
     def players(self) -> int:
+        """The number of seats."""
         return self._number("players")
 
     @property
     def episode(self) -> Episode:
+        """What is played: "match", or "round" for a single round."""
         return "round" if self._number("single_round") else "match"
 
     @property
@@ -94,10 +102,12 @@ class Situation:
 
     @property
     def over(self) -> bool:
+        """Whether the match, or the single round, has ended."""
         return bool(self._number("over"))
 
     @property
     def dealer(self) -> int:
+        """The seat that dealt this round."""
         return self._number("dealer")
 
     @property
@@ -108,11 +118,12 @@ class Situation:
 
     @property
     def loose(self) -> tuple[str, ...]:
+        """The table cards that are in no build."""
         return card_names(self._number("loose"))
 
     @property
     def builds(self) -> tuple[Build, ...]:
-        """Oldest first."""
+        """The builds on the table, oldest first."""
         records = self.core.states["builds"][0, : self._number("build_count")].tolist()
         return tuple(Build(value, card_names(cards), owner) for cards, value, owner in records)
 
@@ -123,10 +134,12 @@ class Situation:
 
     @property
     def hand_sizes(self) -> tuple[int, ...]:
+        """The number of cards that each seat holds."""
         return tuple(hand.bit_count() for hand in self._by_seat("hands"))
 
     @property
     def stock_size(self) -> int:
+        """The number of cards still to be dealt or drawn in this round."""
         return DECK_SIZE - self._number("dealt")
 
     @property
@@ -136,62 +149,70 @@ class Situation:
 
     @property
     def scores(self) -> tuple[int, ...]:
-        """Points by seat from finished rounds. Partners both show their pooled score."""
+        """Each seat's points from finished rounds. Partners both show their pooled score."""
         return self._by_seat("scores")
 
     @property
     def rounds_played(self) -> int:
+        """The number of finished rounds."""
         return self._number("rounds_played")
 
     @property
     def winners(self) -> tuple[int, ...]:
-        """The winning seats. Empty before the end, and after a level round or a stopped match."""
+        """The winning seats. Empty before the end, and after a tied round or a stopped match."""
         return tuple(seat for seat in range(self.players) if engine.has_won(self.core.states, seat))
 
     @property
     def history(self) -> tuple[tuple[int, Move], ...]:
-        """Every (seat, move) so far."""
+        """Every (seat, move) so far, over all rounds."""
         history: list[tuple[int, Move]] = []
-        for page in self.core.journal[: self._number("page") + 1]:
-            entries = page["moves"][: page["move_count"]]
+        for played in self.core.journal[: self._number("page") + 1]:
+            entries = played["moves"][: played["move_count"]]
             moves = map(decode_move, entries["opening"].tolist(), entries["table"].tolist())
             history += zip(entries["seat"].tolist(), moves, strict=True)
         return tuple(history)
+
+    @property
+    def last_move(self) -> tuple[int, Move] | None:
+        """The last (seat, move) of `history`, or None before the first move."""
+        for played in self.core.journal[self._number("page") :: -1]:
+            if played["move_count"]:
+                entry = played["moves"][played["move_count"] - 1]
+                return int(entry["seat"]), decode_move(int(entry["opening"]), int(entry["table"]))
+        return None
+
+    @property
+    def moves_this_round(self) -> int:
+        """The number of moves in `history` that belong to the latest round."""
+        return int(self.core.journal["move_count"][self._number("page")])
 
     @property
     def rounds(self) -> tuple[Round, ...]:
         """Every round so far, the one in play included."""
         last = self._number("page")
         rounds = []
-        for index, page in enumerate(self.core.journal[: last + 1]):
-            scored = page["points"][: self.players].tolist() if index < last or self.over else []
+        for index, played in enumerate(self.core.journal[: last + 1]):
+            is_finished = index < last or self.over
+            scored = played["points"][: self.players].tolist() if is_finished else []
             points = tuple(Points(*sources) for sources in scored)
-            rounds.append(Round(int(page["dealer"]), card_names(page["opening_table"]), points))
+            rounds.append(Round(int(played["dealer"]), card_names(played["opening_table"]), points))
         return tuple(rounds)
 
+    def _number(self, field: str) -> int:
+        """Return a field of the state that holds one number, or one set of cards."""
+        number: int = self.core.states[field].item()
+        return number
 
-# What people call the seats.
+    def _by_seat(self, field: str) -> tuple[int, ...]:
+        """Return a field of the state that holds a number, or a set of cards, for each seat."""
+        return tuple(self.core.states[field][0, : self.players].tolist())
+
+    def _public_cards(self) -> Cards:
+        """Return the cards on the table and in the piles."""
+        return self._number("loose") | self._number("built") | sum(self._by_seat("piles"))
 
 
-class SeatNames(NamedTuple):
-    """Seats go by number, apart from that of the person `you`, if any, and their partner's."""
-
-    game: Situation
-    you: int | None = None
-
-    def of(self, *seats: int) -> str:
-        """Of one seat, or of two partners."""
-        if self.you in seats:
-            return "You and partner" if len(seats) > 1 else "You"
-        if self.game.rules.partnerships and self.you == seats[0] ^ 2:
-            return "Partner"
-        return f"Seat{'s' * (len(seats) > 1)} {' and '.join(map(str, seats))}"
-
-    def status(self) -> str:
-        """Who is to move, or has won."""
-        if not self.game.over:
-            turn = self.game.turn
-            return "Your turn" if turn == self.you else f"{self.of(turn)} to move"
-        if not (winners := self.game.winners):
-            return "No winner"
-        return f"{self.of(*winners)} win{'s' * (len(winners) == 1 and self.you not in winners)}"
+def order_of_play(rules: Rules, players: int, dealer: int) -> list[int]:
+    """Return the seats in the order in which they are dealt their hands, and move."""
+    step = -1 if rules.counterclockwise else 1
+    return [(dealer + 1 + step * place) % players for place in range(players)]

@@ -1,41 +1,80 @@
-"""Drawing a game as text, SVG or pixels."""
+"""Rendering a game as text, SVG or pixels.
 
-from casino_env.game.situation import Situation
-from casino_env.render.drawing import draw_table
-from casino_env.render.scene import to_svg
+`pictures` lays a game out as a scene of a few simple shapes, which `scene` writes as SVG and
+`raster` turns into pixels. `text` needs no scene, and `modes` serves the environments' `render()`.
 
+A `Game` prints itself with this package, which therefore lies below `casino_env.game`. It reads
+games, builds and moves through the protocols here, whose members those classes document.
+"""
 
-def svg_of(game: Situation) -> str:
-    """A `Game` or a `View`, as Jupyter shows it."""
-    return to_svg(draw_table(game))
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
-
-# A game drawn as plain text.
-
-
-def draw_text(game: Situation) -> str:
-    """The table and every seat. Hands that it doesn't know show face down."""
-    hands = game._open_hands()
-    number = game.rounds_played + (not game.over)
-    lines = [
-        f"{game.rules}, round {number}, {game.stock_size} in stock",
-        f"table   {' '.join(game.loose) or '-'}",
-        *(f"build   {build} of seat {build.owner}" for build in game.builds),
-    ]
-    for seat in range(game.players):
-        hand = " ".join(hands.get(seat, ["??"] * game.hand_sizes[seat])) or "-"
-        notes = [f"score {game.scores[seat]}", f"pile {len(game.piles[seat])}"]
-        notes += [f"sweeps {game.sweeps[seat]}"] * game.rules.sweeps
-        notes += ["dealer"] * (seat == game.dealer)
-        notes += ["captured last"] * (seat == game.last_capturer)
-        lines.append(f"seat {seat}  {hand:<11}  {', '.join(notes)}")
-    lines += [f"last    seat {seat}: {move}" for seat, move in game.history[-1:]]
-    return "\n".join([*lines, _status(game)])
+from casino_env.rules.options import Rules
 
 
-def _status(game: Situation) -> str:
-    if not game.over:
-        return f"seat {game.turn} to move"
-    if not game.winners:
-        return "game over: no winner"
-    return f"game over: won by {' and '.join(f'seat {seat}' for seat in game.winners)}"
+class BuildLike(Protocol):
+    """What rendering reads of a `Build`, besides its `str`."""
+
+    @property
+    def value(self) -> int: ...
+    @property
+    def cards(self) -> frozenset[str]: ...
+    @property
+    def owner(self) -> int: ...
+    @property
+    def multiple(self) -> bool: ...
+
+
+class MoveLike(Protocol):
+    """What rendering reads of a `Move`, besides its `str`."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def card(self) -> str: ...
+    @property
+    def value(self) -> int: ...
+    @property
+    def table(self) -> frozenset[str]: ...
+
+
+class GameLike(Protocol):
+    """What rendering reads of a `Game` or a `View`."""
+
+    @property
+    def rules(self) -> Rules: ...
+    @property
+    def players(self) -> int: ...
+    @property
+    def turn(self) -> int: ...
+    @property
+    def dealer(self) -> int: ...
+    @property
+    def over(self) -> bool: ...
+    @property
+    def winners(self) -> Sequence[int]: ...
+    @property
+    def rounds_played(self) -> int: ...
+    @property
+    def scores(self) -> Sequence[int]: ...
+    @property
+    def loose(self) -> Sequence[str]: ...
+    @property
+    def builds(self) -> Sequence[BuildLike]: ...
+    @property
+    def stock_size(self) -> int: ...
+    @property
+    def hand_sizes(self) -> Sequence[int]: ...
+    @property
+    def visible_hands(self) -> Mapping[int, Sequence[str]]: ...
+    @property
+    def piles(self) -> Sequence[Sequence[str]]: ...
+    @property
+    def sweeps(self) -> Sequence[int]: ...
+    @property
+    def last_capturer(self) -> int | None: ...
+    @property
+    def last_move(self) -> tuple[int, MoveLike] | None: ...
+    @property
+    def moves_this_round(self) -> int: ...

@@ -1,106 +1,116 @@
-"""The render modes: text, pixels, and a notebook's cell or a window."""
+"""The environments' render modes: "ansi" for text, "rgb_array" for pixels, and "human"."""
 
 import sys
 import time
 from importlib import import_module
 from typing import Any
 
-from casino_env.arrays import Array
-from casino_env.encoding.draft import describe
-from casino_env.encoding.turn import NO_OPENING
-from casino_env.game.game import Game
-from casino_env.render.drawing import draw_table
+from casino_env.arrays import ByteArray, RecordArray
+from casino_env.render import GameLike
+from casino_env.render.pictures import table_scene
 from casino_env.render.scene import HEIGHT, WIDTH, Shape, to_svg
-from casino_env.rules.actions import card_of
-from casino_env.rules.cards import card_names, spell
+from casino_env.render.text import render_text
+from casino_env.rules.actions import announced_value, card_of, kind_of
+from casino_env.rules.cards import CARD_NAMES, card_names, spell
 
-# Where a person watches a game: a notebook's cell, a window, or failing those the terminal.
 
+class Renderer:
+    """What an environment renders with. A copy or a pickle of it has no window open.
 
-class Screen:
-    """Shows each picture in place of the one before. A copy of it starts afresh."""
+    In the mode "human" each picture replaces the one before: in a notebook's cell, or else in a
+    window. Where there is neither, the game is printed.
+    """
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._cell: Any = None
+    def __init__(self, frames_per_second: float) -> None:
+        self._frames_per_second = frames_per_second
+        self._cell: Any = None  # the handle of the picture in a notebook
+        self._cell_number: int | None = None
         self._figure: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Screen, (self._seconds,)
+        return Renderer, (self._frames_per_second,)
 
-    def show(self, scene: Shape, text: str) -> None:
-        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        if hasattr(shell, "kernel"):
-            self._show_in_cell(scene, text, getattr(shell, "execution_count", 0))
-        elif not self._show_in_window(scene):
+    def render(
+        self, mode: str, game: GameLike, turns: RecordArray, forfeited: bool
+    ) -> str | ByteArray | None:
+        """Render a game, with what only its environment knows of it.
+
+        Args:
+            mode: "ansi", "rgb_array" or "human".
+            game: The game.
+            turns: [1] The move under way: its `opening`, if any, and the cards `picked` so far.
+            forfeited: Whether the seat to move has ended the game by an illegal action.
+
+        Returns:
+            Text, RGB bytes [HEIGHT, WIDTH, 3], or None, in the order of the modes above.
+        """
+        opening, picked = turns["opening"].item(), turns["picked"].item()
+        text, caption, marked = render_text(game), "", 0
+        if forfeited:
+            caption = f"game over: seat {game.turn} forfeits by an illegal action"
+            text += f"\n{caption}"
+        elif opening >= 0:
+            caption = f"under way: {_describe_opening(opening)}"
+            text += f"\n{caption}, picked {spell(picked) or 'nothing'}"
+            marked = picked | 1 << card_of(opening)
+        if mode == "ansi":
+            return text
+        scene = table_scene(game, card_names(marked), caption)
+        if mode == "rgb_array":
+            return _to_pixels(scene)
+        if not (self._show_in_cell(scene, text) or self._show_in_window(scene)):
             print(text, end="\n\n")
+        return None
 
-    def _show_in_cell(self, scene: Shape, text: str, cell_number: int) -> None:
+    def close(self) -> None:
+        """Close the window, if there is one."""
+        if self._figure is not None:
+            import_module("matplotlib.pyplot").close(self._figure)
+        self._cell = self._cell_number = self._figure = None
+
+    def _show_in_cell(self, scene: Shape, text: str) -> bool:
+        """Show a scene in the notebook's running cell, or return False outside a notebook."""
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        if not hasattr(shell, "kernel"):
+            return False
         bundle = {"image/svg+xml": to_svg(scene), "text/plain": text}
-        if self._cell and self._cell[0] == cell_number:
-            self._cell[1].update(bundle, raw=True)
+        cell_number = getattr(shell, "execution_count", 0)
+        if self._cell is not None and cell_number == self._cell_number:
+            self._cell.update(bundle, raw=True)
         else:
             display = import_module("IPython.display").display
-            self._cell = cell_number, display(bundle, raw=True, display_id=True)
-        time.sleep(self._seconds)
+            self._cell = display(bundle, raw=True, display_id=True)
+            self._cell_number = cell_number
+        time.sleep(1 / self._frames_per_second)
+        return True
 
     def _show_in_window(self, scene: Shape) -> bool:
-        """False where Matplotlib can open no window."""
-        from matplotlib import pyplot
-
-        from casino_env.render.raster import to_pixels
+        """Show a scene in the window, or return False if none can open or the user closed it."""
+        from matplotlib import pyplot  # slow to load
 
         if self._figure is None:
             self._figure = pyplot.figure(figsize=(WIDTH / 100, HEIGHT / 100), dpi=100)
             self._figure.add_axes((0, 0, 1, 1)).set_axis_off()
             if self._figure.canvas.required_interactive_framework:
-                self._figure.axes[0].imshow(to_pixels(scene))
+                self._figure.axes[0].imshow(_to_pixels(scene))
                 self._figure.canvas.manager.set_window_title("Casino")
                 self._figure.show()
             else:
                 pyplot.close(self._figure)
         if not pyplot.fignum_exists(self._figure.number) or not self._figure.axes[0].images:
             return False
-        self._figure.axes[0].images[0].set_data(to_pixels(scene))
+        self._figure.axes[0].images[0].set_data(_to_pixels(scene))
         self._figure.canvas.draw_idle()
-        self._figure.canvas.start_event_loop(self._seconds)
+        self._figure.canvas.start_event_loop(1 / self._frames_per_second)
         return True
 
-    def close(self) -> None:
-        if self._figure is not None:
-            import_module("matplotlib.pyplot").close(self._figure)
-        self._cell = self._figure = None
+
+def _describe_opening(opening: int) -> str:
+    card, value = CARD_NAMES[card_of(opening)], announced_value(opening)
+    return (f"trail {card}", f"capture with {card}", f"build {value} with {card}")[kind_of(opening)]
 
 
-# The environment's render modes.
+def _to_pixels(scene: Shape) -> ByteArray:
+    from casino_env.render.raster import to_pixels  # loads Matplotlib
 
-
-class Renderer:
-    def __init__(self, frames_per_second: float) -> None:
-        self._screen = Screen(1 / frames_per_second)
-
-    def render(self, mode: str, game: Game, turns: Array, forfeited: bool) -> str | Array | None:
-        """Beside the game, an environment may have a move under way, or a forfeit, to show."""
-        opening, picked = turns["opening"].item(), turns["picked"].item()
-        caption, detail, marked = "", "", 0
-        if forfeited:
-            caption = f"game over: seat {game.turn} forfeits by an illegal action"
-        elif opening != NO_OPENING:
-            caption = f"under way: {describe(opening)}"
-            detail, marked = (
-                f", picked {spell(picked) or 'nothing'}",
-                picked | 1 << card_of(opening),
-            )
-        text = f"{game}\n{caption}{detail}".rstrip()
-        if mode == "ansi":
-            return text
-        scene = draw_table(game, card_names(marked), caption)
-        if mode == "human":
-            self._screen.show(scene, text)
-            return None
-        from casino_env.render.raster import to_pixels  # Matplotlib is slow to import
-
-        return to_pixels(scene)
-
-    def close(self) -> None:
-        self._screen.close()
+    return to_pixels(scene)

@@ -1,18 +1,21 @@
-"""The shapes that every picture is made of, and their conversion to SVG."""
+"""The few shapes that every picture is made of, and their conversion to SVG.
+
+A scene is a tree of shapes. x grows to the right and y downwards, and colours are as in SVG.
+"""
 
 from html import escape
 from typing import Literal, NamedTuple, TypeAlias
 
-# The few shapes that every picture is made of. x grows to the right, and y downwards.
-
-
 WIDTH, HEIGHT = 640, 608
+_FONTS = "DejaVu Sans,Verdana,sans-serif"
 
 Point = tuple[float, float]
 Anchor = Literal["start", "middle", "end"]
 
 
 class Box(NamedTuple):
+    """A rectangle with rounded corners, whose top left corner is at (x, y)."""
+
     x: float
     y: float
     width: float
@@ -24,6 +27,8 @@ class Box(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """A filled polygon, or a closed run of Bézier curves."""
+
     points: tuple[Point, ...]
     """A polygon's corners or, if `curved`, a start and then three for each Bézier curve."""
     fill: str
@@ -31,9 +36,10 @@ class Outline(NamedTuple):
 
 
 class Text(NamedTuple):
+    """One line of words, whose baseline is at y and whose `anchor` is at x."""
+
     x: float
     y: float
-    """The baseline."""
     words: str
     size: float
     fill: str
@@ -66,27 +72,28 @@ Shape: TypeAlias = Box | Outline | Text | Group | Item
 
 
 def placed(shape: Shape, x: float, y: float, scale: float = 1) -> Group:
-    """`shape` with its origin at (x, y). A negative scale turns it upside down."""
+    """Return `shape` with its origin at (x, y). A negative scale turns it upside down."""
     return Group((shape,), x, y, scale, scale)
 
 
-# A scene as SVG, which needs no other file.
-
-
-_FONTS = "DejaVu Sans,Verdana,sans-serif"
+def to_svg(scene: Shape) -> str:
+    """Return a scene as one SVG element, which needs no other file."""
+    return SvgWriter().picture(scene, standalone=True)
 
 
 class SvgWriter:
-    """Writes any number of pictures for one page, which share the cards' definitions.
+    """A writer of any number of pictures for one page, which share the cards' definitions.
 
-    An id must be the page's only one of that name. So each has a hyphen, as no control's has, and
-    a second writer for the same page needs a `prefix`.
+    An id must be the page's only one of that name. So each has a hyphen, which no control's id has,
+    and a second writer for the same page needs a `prefix`.
     """
 
     def __init__(self, prefix: str = "") -> None:
-        self._prefix, self._named = prefix, dict[str, str]()
+        self._prefix = prefix
+        self._named: dict[str, str] = {}
 
     def picture(self, scene: Shape, height: int = HEIGHT, *, standalone: bool = False) -> str:
+        """Return a scene as an SVG element. Unless `standalone`, it needs `definitions` too."""
         body = self._element(scene)
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
@@ -95,7 +102,7 @@ class SvgWriter:
         )
 
     def definitions(self) -> str:
-        """Whatever the pictures so far have used, and so never a hidden card."""
+        """Return the named groups that the pictures so far have used, and so no hidden card."""
         groups = (
             f'<g id="{self._prefix}{name}">{inside}</g>' for name, inside in self._named.items()
         )
@@ -104,19 +111,19 @@ class SvgWriter:
     def _element(self, shape: Shape) -> str:
         match shape:
             case Box(x, y, width, height, radius, fill, edge, edge_width):
-                stroke = f' stroke="{edge}" stroke-width="{edge_width:g}"' * (edge != "none")
+                stroke = "" if edge == "none" else f' stroke="{edge}" stroke-width="{edge_width:g}"'
                 return (
                     f'<rect x="{x:.4g}" y="{y:.4g}" width="{width:.4g}" height="{height:.4g}" '
                     f'rx="{radius:g}" fill="{fill}"{stroke}/>'
                 )
             case Outline(points, fill, curved):
                 start, *rest = (f"{x:g},{y:g}" for x, y in points)
-                return (
-                    f'<path d="M{start}{"C" if curved else "L"}{" ".join(rest)}Z" fill="{fill}"/>'
-                )
+                command = "C" if curved else "L"
+                return f'<path d="M{start}{command}{" ".join(rest)}Z" fill="{fill}"/>'
             case Text(x, y, words, size, fill, anchor, bold):
-                style = f' text-anchor="{anchor}"' * (anchor != "start")
-                style += ' font-weight="bold"' * bold
+                style = "" if anchor == "start" else f' text-anchor="{anchor}"'
+                if bold:
+                    style += ' font-weight="bold"'
                 return (
                     f'<text x="{x:.4g}" y="{y:.4g}" font-size="{size:.3g}" fill="{fill}"{style}>'
                     f"{escape(words)}</text>"
@@ -136,7 +143,3 @@ class SvgWriter:
         if numbers == (1, 0, 0, 1, 0, 0):
             return inside
         return f'<g transform="matrix({" ".join(f"{n:.4g}" for n in numbers)})">{inside}</g>'
-
-
-def to_svg(scene: Shape) -> str:
-    return SvgWriter().picture(scene, standalone=True)

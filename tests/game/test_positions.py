@@ -80,11 +80,11 @@ def test_an_environment_goes_on_from_a_position():
 def test_every_position_of_a_game_reads_back(rules, players):
     rules = replace(as_rules(rules), max_rounds=2, sweeps=True, partnerships=players == 4)
     game = played_out(Game(rules, players, 3, "round" if players == 3 else "match"))
-    for past in game.replay():
-        again = Game.from_position(past.position())
-        assert again.position() == past.position()
-        assert (again.over, again.winners) == (past.over, past.winners)
-        assert np.array_equal(*(encode(one.view(0))["observation"] for one in (again, past)))
+    for earlier in game.replay():
+        again = Game.from_position(earlier.position())
+        assert again.position() == earlier.position()
+        assert (again.over, again.winners) == (earlier.over, earlier.winners)
+        assert np.array_equal(*(encode(one.view(0))["observation"] for one in (again, earlier)))
     assert again.rounds[-1].points == game.rounds[-1].points
 
 

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casino_env import CasinoError, Game, IllegalMoveError, Rules
-from casino_env.files import MAX_FILE_BYTES
 from tests.support.checks import check_cards, refused
 from tests.support.games import building_move, deals, played_out, stock_of, turns_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+LARGEST_RECORD = 16 << 20  # bytes, as the manual says
 STORED = (SAMPLES / "record-v1.txt").read_text()
 TYPED = """casino-record 1
 rules standard
@@ -62,7 +62,7 @@ def facts(game):
 
 
 def play(game, moves, seed):
-    """Returns the position before each move, and the last."""
+    """Make up to so many moves, and return the position before each and after the last."""
     rng, positions = random.Random(seed), [game.position()]
     while len(positions) <= moves and not game.over:
         game.play(building_move(game, rng))
@@ -81,7 +81,7 @@ def assert_replays(game):
 def test_a_record_replays_to_the_same_end(game, moves, seed):
     positions = play(game, moves, seed)
     assert_replays(game)
-    assert [past.position() for past in game.replay()] == positions
+    assert [earlier.position() for earlier in game.replay()] == positions
     assert_replays(played_out(game, seed))
 
 
@@ -94,7 +94,7 @@ def test_games_from_positions_and_samples_have_records(game, before, after, seed
     for branch in (game.view(0).sample_game(seed), resumed.view(1).sample_game(seed), resumed):
         positions = play(branch, after, seed)
         assert_replays(branch)
-        assert [past.position() for past in branch.replay()][-len(positions) :] == positions
+        assert [earlier.position() for earlier in branch.replay()][-len(positions) :] == positions
 
 
 @pytest.mark.parametrize("preset", ["classic", "draw"])
@@ -104,6 +104,13 @@ def test_a_record_does_not_depend_on_its_seed(preset):
     again = Game.from_record(record)
     assert facts(again)[1:] == facts(game)[1:]
     assert again.copy().record() == record
+
+
+def test_the_last_move_and_the_rounds_moves_follow_the_history():
+    game = played_out(Game(Rules.preset("tiny", max_rounds=2), seed=0))
+    positions = list(game.replay())
+    assert [earlier.last_move for earlier in positions] == [None, *game.history]
+    assert [earlier.moves_this_round for earlier in positions] == [*range(8), *range(9)]
 
 
 def test_the_stored_samples():
@@ -270,8 +277,8 @@ def test_missing_and_oversized_records(tmp_path):
     with refused("is a folder"):
         Game.load(tmp_path)
     with (tmp_path / "game.txt").open("wb") as file:
-        file.truncate(MAX_FILE_BYTES + 1)
+        file.truncate(LARGEST_RECORD + 1)
     with refused("the limit is 16 MiB"):
         Game.load(tmp_path / "game.txt")
     with refused("the limit is 16 MiB"):
-        Game.from_record(TYPED + " " * MAX_FILE_BYTES)
+        Game.from_record(TYPED + " " * LARGEST_RECORD)

@@ -30,20 +30,22 @@ def backs_builds(game, seat, hand):
 
 def possible_hands(game, seat, unseen):
     """The hands with which `seat` could have made its moves, all of them in one deal."""
-    pasts = list(game.replay())
+    positions = list(game.replay())
     turns = [
-        (past, move) for past, (by, move) in zip(pasts, game.history, strict=False) if by == seat
+        (earlier, move)
+        for earlier, (by, move) in zip(positions, game.history, strict=False)
+        if by == seat
     ]
 
     @cache
     def could_end_with(hand, made):
         if made == 0:
-            return backs_builds(pasts[0], seat, hand)
-        past, move = turns[made - 1]
-        drew = game.rules.draw and past.stock_size
+            return backs_builds(positions[0], seat, hand)
+        earlier, move = turns[made - 1]
+        drew = game.rules.draw and earlier.stock_size
         hands = [kept | {move.card} for kept in ([hand - {c} for c in hand] if drew else [hand])]
         return any(
-            move in legal_moves(before, past.loose, past.builds, seat, game.rules)
+            move in legal_moves(before, earlier.loose, earlier.builds, seat, game.rules)
             and could_end_with(before, made - 1)
             for before in hands
         )
@@ -167,8 +169,7 @@ def test_a_view_of_a_position_keeps_nothing_hidden():
     ]
     one, other = (game.view(0) for game in games)
     assert one == other
-    assert one.origin.decks == other.origin.decks == {}
-    assert one.origin.start.tobytes() == other.origin.start.tobytes()
+    assert pickle.dumps(one) == pickle.dumps(other)  # so nothing at all in them differs
     assert one.sample_game(3).record() == other.sample_game(3).record()
     assert pickle.loads(pickle.dumps(one)).sample_game(3).record() == one.sample_game(3).record()
 

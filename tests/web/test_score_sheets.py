@@ -2,7 +2,7 @@ import pytest
 
 from casino_agents.web.pages import played_rounds, score_sheets
 from casino_env import Game, Rules
-from casino_env.game.situation import SeatNames
+from casino_env.render.text import SeatNames
 from tests.support.games import played_out, turns_of
 
 

@@ -14,9 +14,10 @@ from casino_agents.common.tables import printable
 from casino_env import Build, Move, Rules, legal_moves
 from casino_env.game.engine import Core
 from casino_env.game.move import items_among
-from casino_env.game.situation import SeatNames, Situation
-from casino_env.render.drawing import MOVE_HEIGHT, draw_move
+from casino_env.game.situation import Situation
+from casino_env.render.pictures import MOVE_HEIGHT, move_scene
 from casino_env.render.scene import SvgWriter
+from casino_env.render.text import SeatNames
 from casino_env.rules.cards import spell
 from casino_env.rules.options import counted, headline, topics
 
@@ -260,7 +261,10 @@ def how_to_play(rules: Rules) -> HowToPlay:
         if can_arise and move in legal_moves(
             [move.card, *held.split()], loose, builds, _YOU, usual_sizes
         ):
-            picture = writer.picture(draw_move(move, held.split(), builds, _YOU), MOVE_HEIGHT)
+            made = Build(move.value, {move.card, *move.table}, _YOU) if move.value else None
+            picture = writer.picture(
+                move_scene(move, held.split(), builds, made, _YOU), MOVE_HEIGHT
+            )
             illustrations.append(Illustration(move, Markup(picture), caption))
     return HowToPlay(topics(rules), illustrations, Markup(writer.definitions()))
 

@@ -27,9 +27,9 @@ from casino_agents.web.match import (
 )
 from casino_agents.web.pages import Turn, mistakes_found, played_rounds, render_page, score_sheets
 from casino_env import Build, CasinoError, Game, Move, describe, encode
-from casino_env.game.situation import SeatNames
-from casino_env.render.drawing import draw_table
+from casino_env.render.pictures import table_scene
 from casino_env.render.scene import SvgWriter
+from casino_env.render.text import SeatNames
 
 if TYPE_CHECKING:
     from casino_agents.reviews.judging import ReviewedMove
@@ -132,7 +132,7 @@ def replay_page(
     writer, frames = SvgWriter(), list[Frame]()
     for past, turn in zip(game.replay(), [*turns, None], strict=True):
         marked = {turn.move.card, *turn.move.table} if turn else set()
-        picture = Markup(writer.picture(draw_table(past, marked, you=you)))
+        picture = Markup(writer.picture(table_scene(past, marked, you=you)))
         opinion = opinion_of(agents[past.turn], agent, past) if agent and not past.over else None
         mark = by_number.get(len(frames) + 1)
         frames.append(

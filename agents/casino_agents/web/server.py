@@ -27,9 +27,9 @@ from casino_agents.web.series import Series
 from casino_env import CasinoError, Move
 from casino_env.errors import require_integer
 from casino_env.game.explain import builds_meant, duty_for
-from casino_env.game.situation import SeatNames
-from casino_env.render.drawing import draw_table
+from casino_env.render.pictures import table_scene
 from casino_env.render.scene import to_svg
+from casino_env.render.text import SeatNames
 from casino_env.rules.cards import spell
 
 # The play page, and the part of it that changes. Both are made from the person's `View` alone.
@@ -54,7 +54,7 @@ def position_of(series: Series) -> Markup:
             series=series,
             view=view,
             names=names,
-            picture=Markup(to_svg(draw_table(view, you=match.seat))),
+            picture=Markup(to_svg(table_scene(view, you=match.seat))),
             step=len(view.history),
             rounds=rounds,
             sheets=sheets,

@@ -16,7 +16,7 @@ from casino_agents.web.pages import (
 )
 from casino_agents.web.series import Series
 from casino_env import CasinoError, Move, TooManyMovesError, View
-from casino_env.game.situation import SeatNames
+from casino_env.render.text import SeatNames
 
 _MOST_LISTED = 60
 _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or quit."

@@ -1,3 +1,5 @@
+"""A game as SVG and as pixels, and the environment's modes that show them."""
+
 import copy
 import pickle
 import re
@@ -10,7 +12,7 @@ import numpy as np
 import pytest
 
 from casino_env import Build, Game, Move, Rules, env
-from casino_env.render.drawing import draw_table, face
+from casino_env.render.pictures import card_face, table_scene
 from casino_env.render.raster import to_pixels
 from casino_env.render.scene import Box, Group, Item, Outline
 from tests.support.brute_force import DECK
@@ -27,7 +29,7 @@ def words_in(game):
 
 
 def leaves(shape, x=0, y=0, scale=1):
-    """Each plain shape, with its origin and scale in the picture."""
+    """Yield each plain shape, with its origin and scale in the picture."""
     if isinstance(shape, Item):
         yield from leaves(shape.shape, x, y, scale)
     elif isinstance(shape, Group):
@@ -84,7 +86,7 @@ def test_the_end_of_a_round_and_of_a_match_are_told():
 
 def test_a_numeral_has_as_many_pips_as_its_rank():
     for rank, card in enumerate(DECK[:40:4], 1):
-        assert sum(isinstance(shape, Outline) for shape, *_ in leaves(face(card))) == rank + 2
+        assert sum(isinstance(shape, Outline) for shape, *_ in leaves(card_face(card))) == rank + 2
 
 
 CROWDS = {
@@ -97,7 +99,7 @@ CROWDS = {
 @pytest.mark.parametrize("crowd", CROWDS)
 def test_everything_on_a_crowded_table_has_room_of_its_own(crowd):
     loose, builds = CROWDS[crowd]
-    scene = draw_table(arrange(["KH", "KS"], loose, builds, rules="little"))
+    scene = table_scene(arrange(["KH", "KS"], loose, builds, rules="little"))
     boxes = [bounds(one) for one in scene.shapes if isinstance(one, Item)]
     assert len(boxes) == len(loose) + len(builds)
     assert all((low >= (0, 165)).all() and (high <= (640, 428)).all() for low, high in boxes)
@@ -106,7 +108,7 @@ def test_everything_on_a_crowded_table_has_room_of_its_own(crowd):
 
 
 def test_pixels_have_the_cards_where_the_scene_has_them():
-    scene = draw_table(Game.setup(["9C", "JD"], "AH AS"))
+    scene = table_scene(Game.setup(["9C", "JD"], "AH AS"))
     pixels = to_pixels(scene)
     assert (pixels.shape, pixels.dtype) == ((608, 640, 3), np.uint8)
     items = [one for one in scene.shapes if isinstance(one, Item)]
@@ -117,9 +119,9 @@ def test_pixels_have_the_cards_where_the_scene_has_them():
 def test_rgb_array_is_the_games_picture_and_marks_a_move_under_way():
     table = env_at(arrange(["7H", "KS"], "3C 4D 7S"), render_mode="rgb_array")
     first = table.render()
-    assert np.array_equal(first, to_pixels(draw_table(table.game)))
+    assert np.array_equal(first, to_pixels(table_scene(table.game)))
     table.step(table.actions_for("7H takes 7S")[0])
-    under_way = draw_table(table.game, ["7H"], "under way: capture with 7H")
+    under_way = table_scene(table.game, ["7H"], "under way: capture with 7H")
     assert np.array_equal(table.render(), to_pixels(under_way))
     assert not np.array_equal(table.render(), first)
 
@@ -136,7 +138,7 @@ def test_human_keeps_one_window_up_to_date_and_closes_it(monkeypatch, capsys):
     others, table = pyplot.get_fignums(), env(render_mode="human")
     table.reset(seed=0)
     table.step(Move.parse("AH trails"))
-    assert np.array_equal(pyplot.gca().images[0].get_array(), to_pixels(draw_table(table.game)))
+    assert np.array_equal(pyplot.gca().images[0].get_array(), to_pixels(table_scene(table.game)))
     for twin in copy.deepcopy(table), pickle.loads(pickle.dumps(table)):
         twin.close()
     assert len(pyplot.get_fignums()) == len(others) + 1
@@ -145,6 +147,9 @@ def test_human_keeps_one_window_up_to_date_and_closes_it(monkeypatch, capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_importing_the_environment_loads_no_drawing():
-    code = "import sys, casino_env; print({'matplotlib'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def test_importing_the_package_and_rendering_text_or_svg_loads_no_matplotlib():
+    code = (
+        "import sys, casino_env; table = casino_env.env(render_mode='ansi'); table.reset(); "
+        "table.render(); table.game._repr_svg_(); print('matplotlib' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
