@@ -1,6 +1,7 @@
 """Work on a real Ray cluster, whose workers can't find the user's files by any path."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -181,9 +182,8 @@ def test_work_that_the_memory_monitor_always_kills_is_given_up(project, monkeypa
     monkeypatch.setenv("RAY_memory_usage_threshold", "0.001")
     script = (
         "import sys, time\n"
-        "from casino_agents.parallel.bundle import pack\n"
-        "from casino_agents.parallel.cluster import open_cluster\n"
-        "with open_cluster(sys.argv[1], pack([])) as cluster:\n"
+        "from casino_agents.parallel import open_executor\n"
+        "with open_executor(ray=sys.argv[1]) as cluster:\n"
         "    list(cluster.map(time.sleep, [3600, 3600]))"
     )
     with loopback_cluster() as cluster:
@@ -200,7 +200,7 @@ def test_sigterm_ends_the_work_on_the_cluster_and_keeps_the_checkpoint(project, 
     with away_from_its_files(project, *command) as process:
         node = cluster.add_node(cpus=1)
         wait_until(Path("there/base/seed-1/run.json").exists, process)
-        workers = [child for child in node.children() if child.name().startswith("ray::_stream")]
+        workers = [one for one in node.children() if re.match("ray::.*job", one.name())]
         process.send_signal(signal.SIGTERM)
         output_of(process, status=130)
     (worker,) = workers
@@ -226,25 +226,21 @@ GPU_SCRIPT = """
 import os, sys
 from pathlib import Path
 import psutil, pytest
-from casino_agents.experiments.jobs import TrainingJob
-from casino_agents.parallel import remote_jobs
-from casino_agents.parallel.bundle import pack
-from casino_agents.parallel.cluster import open_cluster
-from casino_agents.training.settings import TrainSettings
+from casino_agents.experiments.runs import TrainingJob
+from casino_agents.parallel import open_executor
+from casino_agents.training.config import TrainSettings
 from casino_env import CasinoError
 
-def report(job, files):
-    yield os.getpid(), job.settings.device
+class Reporting(TrainingJob):
+    def run(self, folder):
+        raise CasinoError(f"{os.getpid()} {self.settings.device}")
 
-remote_jobs._run_and_report = report
-with open_cluster(sys.argv[1], pack([])) as cluster:
-    job = TrainingJob("a", TrainSettings(device="cuda:1"), Path("new"))
-    stream = remote_jobs.ClusterExecutor(cluster)._begin(job)
-    worker, device = cluster.next_of(stream)
+with open_executor(ray=sys.argv[1]) as cluster:
+    ((_, report),) = cluster.run([Reporting("a", TrainSettings(device="cuda:1"), Path("new"))])
+    worker, device = report.split()
     assert device == "cuda"
-    list(stream)
-    if psutil.pid_exists(worker):
-        psutil.Process(worker).wait(120)  # with it goes the GPU's memory
+    if psutil.pid_exists(int(worker)):
+        psutil.Process(int(worker)).wait(120)  # with it goes the GPU's memory
     with pytest.raises(CasinoError, match=r"division by zero\\)$"):
         list(cluster.map(lambda _: 1 / 0, [0]))
     with pytest.raises(CasinoError, match="install the same release"):

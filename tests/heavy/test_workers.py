@@ -77,14 +77,14 @@ def test_a_best_response_may_have_workers(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "line"),
     [
-        ("freeze 1", "^a worker has not answered for 5 s"),
-        ("hang 0", "worker 1 has ended: a worker has not answered for 5 s.*in hang"),
-        ("fail 1", "^worker 1 failed: Faulty failed: KeyError: 'oops' .*in fail"),
+        ("freeze 1", "not answered for 5 s"),
+        ("hang 0", "not answered for 5 s.*in hang"),
+        ("fail 1", "^worker 1 failed.*KeyError: 'oops' .*in fail"),
         ("fail 0", "^Faulty failed: KeyError"),
-        ("step_once_more 1", "out of step: worker 0 came to trainer.mean .* a step of self.optim"),
-        ("drift 1", "networks have come to differ"),
-        ("mirror 1", "networks have come to differ"),
-        ("drift_in_the_critic 1", "networks have come to differ"),
+        ("step_once_more 1", "out of step.*worker 0 .*trainer.mean.*worker 1 .*self.optimizer"),
+        ("drift 1", "networks .* differ"),
+        ("mirror 1", "networks .* differ"),
+        ("drift_in_the_critic 1", "networks .* differ"),
     ],
 )
 def test_a_fault_ends_the_run_with_a_clear_line(tmp_path, monkeypatch, fault, line):
@@ -134,7 +134,7 @@ def test_damage_to_another_workers_part_of_a_checkpoint_is_noticed(tmp_path):
     content = bytearray(file.read_bytes())
     content[-5] ^= 1
     file.write_bytes(content)
-    with pytest.raises(CasinoError, match="worker 1 failed: its part of the checkpoint is damaged"):
+    with pytest.raises(CasinoError, match=r"worker 1 .*checkpoint is damaged"):
         tiny_run(tmp_path, 8, workers=2, resume=True)
 
 

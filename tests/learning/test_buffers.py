@@ -10,7 +10,7 @@ from tests.support.checks import refused
 
 @pytest.fixture
 def trainer():
-    return SimpleNamespace(rng=np.random.default_rng(0), worker=0, workers=1, mean=np.mean)
+    return SimpleNamespace(rng=np.random.default_rng(0), worker=0, workers=1)
 
 
 def held(buffer):
@@ -40,10 +40,10 @@ def test_every_row_is_equally_likely_to_stay_in_a_reservoir(trainer, at_once):
     np.testing.assert_allclose(stayed / 1500, 0.25, atol=0.04)
 
 
-def test_only_rows_that_were_added_are_drawn(trainer):
+def test_only_rows_that_were_added_are_sampled(trainer):
     buffer = ReplayBuffer(trainer, 1000)
     buffer.add(number=np.arange(0))
-    with refused("the buffer is empty"):
+    with refused("empty"):
         buffer.sample(1)
     buffer.add(number=[7, 8])
     assert (len(buffer), set(buffer.sample(50)["number"])) == (2, {7, 8})
@@ -54,7 +54,7 @@ def test_columns_that_do_not_fit_are_refused_and_change_nothing(trainer):
     buffer.add(number=[1])
     with refused("equally many rows"):
         buffer.add(number=[1], other=[1, 2])
-    with refused("the buffer has {'number': 'int64[]'}, not {'number': 'float64[]'}"):
+    with refused("not {'number': 'float64[]'}"):
         buffer.add(number=[0.5])
     assert held(buffer) == [1]
     with refused("needs about 80,000 GB"):

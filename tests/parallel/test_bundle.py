@@ -6,7 +6,6 @@ import pytest
 
 from casino_agents import evaluate
 from casino_agents.common.user_code import split_options
-from casino_agents.parallel import bundle
 from casino_agents.parallel.bundle import pack, with_relative_paths
 from casino_agents.players.naming import files_named_in
 from casino_env import CasinoError
@@ -37,7 +36,7 @@ def project(tmp_path, monkeypatch):
         ("top:Bot", "top.py"),
     ],
 )
-def test_what_travels(name, expected):
+def test_what_is_sent(name, expected):
     files = [file for file in pack(files_named_in(name)).files if file.is_relative_to(Path.cwd())]
     assert {os.path.relpath(file) for file in files} == set(expected.split())
 
@@ -58,8 +57,8 @@ def test_names_mean_the_same_where_the_bundle_is_unpacked(tmp_path, monkeypatch)
     assert (options["mood"], options["depth"]) == ("7", 7)
 
 
-def test_too_much_bundle_is_refused(monkeypatch):
-    monkeypatch.setattr(bundle, "MAX_BYTES", 5)
+def test_more_than_a_gibibyte_is_refused():
+    os.truncate("runs/a/weights.safetensors", 2**30 + 1)  # which takes no room on disk
     with pytest.raises(CasinoError, match=r"the largest is 'runs/a/weights\.safetensors'"):
         pack(files_named_in("runs/a"))
 

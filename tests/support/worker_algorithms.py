@@ -76,9 +76,8 @@ class Known(Algorithm):
         names = ("by_trainer", "by_itself", "through_mean", "in_the_last", "unused")
         self.weights = torch.nn.ParameterDict({name: torch.zeros(()) for name in names})
         self.optimizer = torch.optim.SGD(self.weights.values(), lr=1)
-        self.large = torch.nn.Parameter(torch.zeros(200_000))  # too much for a meeting
+        self.large = torch.nn.Parameter(torch.zeros(200_000))
         self.optimizer_of_large = torch.optim.SGD([self.large], lr=1)
-        self.buffer = ReplayBuffer(trainer, 10)
 
     def update(self):
         trainer, weights, worker = self.trainer, self.weights, self.trainer.worker
@@ -95,13 +94,26 @@ class Known(Algorithm):
         (weights["by_itself"] * worker * 2).backward()
         self.optimizer.step()
         trainer.gradient_step(self.optimizer_of_large, self.large.sum() * worker * 3)
-        self.buffer.add(numbers=numbers[1:])
-        trainer.record(rows_while_one_has_none=len(self.buffer))
-        self.buffer.add(numbers=np.arange(100))
-        trainer.record(rows=len(self.buffer), mean=trainer.mean(numbers), worker=worker)
+        trainer.record(mean=trainer.mean(numbers), worker=worker)
         trainer.record(**weights, large=self.large.mean())
-        own = {"deal": trainer.env.views().sum(), "draw": trainer.rng.random()}
+        own = {"deal": trainer.env.views().sum(), "sample": trainer.rng.random()}
         trainer.record(**{f"{name}_{worker}": float(number) for name, number in own.items()})
+
+
+class Counting(Algorithm):
+    """In update u, worker k adds u + k rows. The workers call len unequally often."""
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.buffer = ReplayBuffer(trainer, 9)
+
+    def update(self):
+        trainer, worker = self.trainer, self.trainer.worker
+        trainer.env.step(trainer.env.batch.action_mask().argmax(axis=1))
+        self.buffer.add(numbers=np.arange(trainer.updates + worker))
+        if worker == trainer.updates % 2:
+            trainer.record(asked_alone=len(self.buffer))
+        trainer.record(**{f"len_{worker}": len(self.buffer), f"own_{worker}": self.buffer.own_rows})
 
 
 class Unusual(Algorithm):

@@ -1,38 +1,20 @@
 """What a run asks of torch for CUDA, tried without a GPU."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-import torch.distributed as dist
 
-from casino_agents.training import trainer as hardware
-from casino_agents.training.workers.group import LOOPBACK, Place, WorkerGroup, joined
-
-
-class OnCuda(torch.Tensor):
-    is_cuda = True
-
-
-def test_without_nccl_workers_add_gpu_tensors_up_through_the_cpu(monkeypatch):
-    monkeypatch.setattr(dist, "is_nccl_available", lambda: False)
-    store = dist.HashStore()
-
-    def work(worker):
-        with joined(store, Place(worker, 2, worker, LOOPBACK), timeout=60) as group:
-            numbers = torch.full((2,), worker + 1.0).as_subclass(OnCuda)
-            return group.add_up("a test", numbers)[0].tolist()
-
-    with ThreadPoolExecutor(2) as threads:
-        assert list(threads.map(work, range(2))) == [[3, 3], [3, 3]]
+from casino_agents.training.trainer import repeatable_sums
+from casino_env import CasinoError
+from tests.support.training import tiny_run
 
 
 @pytest.mark.parametrize("user_allows_warnings", [False, True])
 def test_cuda_is_strictly_deterministic_unless_the_user_has_chosen(user_allows_warnings):
     torch.use_deterministic_algorithms(user_allows_warnings, warn_only=user_allows_warnings)
     try:
-        with hardware.repeatable_sums(torch.device("cuda")):
+        with repeatable_sums(torch.device("cuda")):
             assert torch.are_deterministic_algorithms_enabled()
             assert torch.is_deterministic_algorithms_warn_only_enabled() == user_allows_warnings
         assert torch.are_deterministic_algorithms_enabled() == user_allows_warnings
@@ -40,7 +22,18 @@ def test_cuda_is_strictly_deterministic_unless_the_user_has_chosen(user_allows_w
         torch.use_deterministic_algorithms(False)
 
 
-def test_cublas_is_told_to_be_deterministic_before_the_gpu_is_first_used(monkeypatch):
-    monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(hardware, "usable_device", lambda _: dict(os.environ))
-    assert hardware.device_of("cuda", WorkerGroup()) == {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+def test_cublas_is_told_to_be_deterministic_before_the_gpu_is_first_used(tmp_path, monkeypatch):
+    at_first_use, ones = [], torch.ones
+
+    def ones_without_a_gpu(*size, device=None, **keywords):
+        if device == "cuda":
+            at_first_use.append(os.environ.get("CUBLAS_WORKSPACE_CONFIG"))
+            raise RuntimeError("no GPU")
+        return ones(*size, device=device, **keywords)
+
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", "")  # so that it is put back afterwards
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG")
+    monkeypatch.setattr(torch, "ones", ones_without_a_gpu)
+    with pytest.raises(CasinoError, match="not available"):
+        tiny_run(tmp_path, device="cuda")
+    assert at_first_use == [":4096:8"]

@@ -53,14 +53,14 @@ def test_no_minibatch_waits_for_the_gpu(settings):
             assert waits_between_gradient_steps(waits.__len__, device="cuda", **settings) == 0
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert waits, "drawing actions does wait"
+    assert waits, "sampling actions does wait"
 
 
 def test_a_buffer_keeps_tensors_on_the_gpu():
     buffer = ReplayBuffer(tiny_trainer(device="cuda"), 4)
     buffer.add(number=torch.arange(10, device="cuda"))
-    drawn = buffer.sample(200)["number"]
-    assert (drawn.device.type, drawn.unique().tolist()) == ("cuda", [6, 7, 8, 9])
+    sampled = buffer.sample(200)["number"]
+    assert (sampled.device.type, sampled.unique().tolist()) == ("cuda", [6, 7, 8, 9])
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -1,19 +1,23 @@
 """One run on several workers of this machine. tests/heavy has their faults."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
+import torch
+import torch.distributed as dist
 
 from casino_agents import Run, train
 from casino_env import CasinoError
-from tests.support.training import SAMPLES, tiny_run
-from tests.support.worker_algorithms import Known, Listening, Unusual
+from tests.support.training import SAMPLES, TINY, stopped_run, tiny_run
+from tests.support.worker_algorithms import Counting, Known, Listening, Unusual
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.filterwarnings("ignore:Known has not changed")
-def test_workers_average_gradients_and_statistics_and_share_buffers(tmp_path):
+def test_workers_average_gradients_and_statistics(tmp_path):
     run = tiny_run(tmp_path, algorithm=Known, workers=3, steps=1)
     (found,) = run.metrics
     expected = {
@@ -26,12 +30,22 @@ def test_workers_average_gradients_and_statistics_and_share_buffers(tmp_path):
         "unused_has_a_gradient": 0,
         "mean": 4 / 6,
         "worker": 1,
-        "rows_while_one_has_none": 0,
-        "rows": 10,
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)
-    for name in ("deal", "draw"):
+    for name in ("deal", "sample"):
         assert len({found[f"{name}_{worker}"] for worker in range(3)}) == 3
+
+
+@pytest.mark.filterwarnings("ignore:Counting has not changed")
+def test_a_buffers_length_is_the_total_at_the_start_of_the_update_even_after_resuming(tmp_path):
+    settings = {"algorithm": Counting, "workers": 2, "steps": 5 * 2 * TINY["games"]}
+    stopped_run(tmp_path, 3, 5, **settings)
+    metrics = tiny_run(tmp_path, resume=True, **settings).metrics
+    assert [(row["own_0"], row["own_1"]) for row in metrics] == [
+        *((0, 1), (1, 3), (3, 4), (5, 4), (5, 4))
+    ]
+    for name in ("len_0", "len_1", "asked_alone"):
+        assert [row[name] for row in metrics] == [0, 0, 4, 7, 9]  # 0 while a worker has no rows
 
 
 @pytest.mark.filterwarnings("ignore:Unusual has not changed")
@@ -57,3 +71,23 @@ def test_workers_listen_on_loopback_alone_and_get_a_class_that_no_import_finds(t
 
     tiny_run(tmp_path / "run", algorithm=Local, notes=str(tmp_path), workers=2)
     assert [(tmp_path / worker).read_text() for worker in "01"] == ["127.0.0.1"] * 2
+
+
+def test_a_users_default_process_group_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        assert tiny_run(tmp_path, workers=2).summary["finished"]
+        dist.all_reduce(one := torch.ones(1))
+        assert (dist.get_world_size(), one.item()) == (1, 1)
+    finally:
+        dist.destroy_process_group()
+
+
+def test_a_run_with_one_worker_loads_no_code_for_several(tmp_path):
+    script = (
+        "import sys; from casino_agents import train\n"
+        f"train(algorithm='nfsp', steps=1, progress=False, **{TINY})\n"
+        "assert not [name for name in sys.modules if 'casino' in name and 'workers' in name]"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -1,4 +1,4 @@
-"""What belongs to the whole process: signals, torch's threads, warnings and progress bars."""
+"""What belongs to the whole process: signals, torch's threads, standard error and torchrun."""
 
 import os
 import signal
@@ -12,15 +12,21 @@ from typing import Any, NamedTuple
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-# What Ctrl-C and SIGTERM do during long work.
-
-
-_CHECK_SECONDS = 1.0
+_TORCHRUN_VARIABLES = (
+    "RANK",
+    "WORLD_SIZE",
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "TORCHELASTIC_RESTART_COUNT",
+)
 
 
 @contextmanager
 def sigterm_as_interrupt() -> Iterator[Callable[[], object]]:
-    """Let SIGTERM unwind as Ctrl-C does. The function that is given sets that up again."""
+    """Let SIGTERM raise `KeyboardInterrupt` in the block, unless the program handles it itself.
+
+    The block gets a function that installs the handler again, for when a library has replaced it.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield lambda: None
         return
@@ -34,34 +40,8 @@ def sigterm_as_interrupt() -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def interruptible(check: Callable[[], None]) -> Iterator[None]:
-    """Raise in the block what `check` comes to raise, even while the block sleeps or loops."""
-    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
-        yield
-        return
-    has_left, main = threading.Event(), threading.get_ident()
-
-    def watch() -> None:
-        try:
-            while not has_left.wait(_CHECK_SECONDS):
-                check()
-        except Exception:
-            if not has_left.wait(_CHECK_SECONDS):  # the block may notice by itself
-                signal.pthread_kill(main, signal.SIGURG)
-
-    # Few programs use this signal, and one that comes late is ignored.
-    before = signal.signal(signal.SIGURG, lambda *_: None if has_left.is_set() else check())
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        has_left.set()
-        signal.signal(signal.SIGURG, before)
-
-
-@contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Turn a first Ctrl-C or SIGTERM into a request, so that the update under way can finish."""
+    """Turn a first Ctrl-C or SIGTERM into an event, so that the update under way can finish."""
     stop = threading.Event()
     can_handle = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if can_handle else ()
@@ -81,13 +61,11 @@ def stop_requests() -> Iterator[threading.Event]:
         restore()
 
 
-# How many threads torch computes with.
-
-
 @contextmanager
 def torch_threads(threads: int) -> Iterator[None]:
-    """For the length of the block. It does nothing if torch has not been imported."""
-    if (torch := sys.modules.get("torch")) is None:
+    """Have torch compute with so many threads in the block, if it has been imported."""
+    torch = sys.modules.get("torch")
+    if torch is None:
         yield
         return
     before = torch.get_num_threads()
@@ -98,10 +76,8 @@ def torch_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-# A bar on standard error that counts pieces of work.
-
-
 def progress_bar(wanted: bool) -> Progress:
+    """Return a bar that counts pieces of work on standard error, in a terminal or a notebook."""
     console = Console(stderr=True)
     shown = wanted and (console.is_terminal or console.is_jupyter)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -111,9 +87,6 @@ def progress_bar(wanted: bool) -> Progress:
         transient=True,
         disable=not shown,
     )
-
-
-# The package's warnings, shown without a source line.
 
 
 def print_warning(message: object) -> None:
@@ -138,10 +111,9 @@ def show_warnings_in_one_line() -> None:
     warnings.showwarning = show
 
 
-# Whether torchrun started this process, and as which worker. It takes no torch to tell.
-
-
 class Launch(NamedTuple):
+    """How torchrun started this process: its rank and the world size, then both on its machine."""
+
     worker: int
     workers: int
     worker_on_machine: int
@@ -149,12 +121,13 @@ class Launch(NamedTuple):
     restarts: int
 
 
-_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT")
-
-
 def torchrun_launch() -> Launch | None:
-    """None also if it started just one process, which may then start workers of its own."""
-    if not all(os.environ.get(name, "").isdecimal() for name in _VARIABLES):
+    """Return how torchrun started this process as one of several, or None. It imports no torch.
+
+    A process that torchrun started alone may start workers of its own, as any other does.
+    """
+    values = [os.environ.get(name, "") for name in _TORCHRUN_VARIABLES]
+    if not all(value.isdecimal() for value in values):
         return None
-    launch = Launch(*(int(os.environ[name]) for name in _VARIABLES))
+    launch = Launch(*map(int, values))
     return launch if launch.workers > 1 else None

@@ -1,4 +1,4 @@
-"""Memories of past decisions: the latest ones, or a fair sample of them all."""
+"""Buffers of past decisions: a replay buffer of the latest, and a reservoir of a uniform sample."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,33 +10,49 @@ from torch import Tensor
 
 from casino_agents.learning.algorithm import Trainer
 from casino_env import CasinoError
-from casino_env.arrays import Array
+from casino_env.arrays import IntArray
 from casino_env.errors import check_memory, require_integer
 
 Columns = dict[str, Any]
-"""By name, an array or a tensor."""
+"""Arrays or tensors by name, each of shape [rows, ...]."""
 
 
-class _Buffer(ABC):
-    """Up to `capacity` rows of named columns. Each of a run's workers holds its share of them."""
+class Buffer(ABC):
+    """Up to `capacity` rows of named columns, of which each of a run's workers holds a share."""
 
     def __init__(self, trainer: Trainer, capacity: int) -> None:
         self.capacity = require_integer("a buffer's capacity", capacity, trainer.workers, 10**10)
-        self._room = len(range(trainer.worker, self.capacity, trainer.workers))
-        self._trainer, self._offered = trainer, 0
+        self._trainer = trainer
+        self._own_capacity = len(range(trainer.worker, self.capacity, trainer.workers))
+        self._offered = 0
         self._columns: Columns = {}
+        self._agreed_rows = 0  # the trainer of several workers sets this between updates
+        if trainer.workers > 1:
+            trainer.register_buffer(self)  # type: ignore[attr-defined]
 
     def __len__(self) -> int:
-        """The rows of all the workers, or 0 while any has none, so that all decide alike."""
-        mean = self._trainer.mean(self._filled or math.nan)
-        return 0 if math.isnan(mean) else round(mean * self._trainer.workers)
+        """Return the number of rows, without waiting for any other worker.
+
+        With several workers it is their total when the update began, and so the same for all. It
+        is 0 if any of them had no rows, so that no worker samples from an empty buffer.
+        """
+        return self._agreed_rows if self._trainer.workers > 1 else self.own_rows
 
     @property
-    def _filled(self) -> int:
-        return min(self._offered, self._room)
+    def own_rows(self) -> int:
+        """The number of rows that this worker holds now."""
+        return min(self._offered, self._own_capacity)
 
     def add(self, **columns: Any) -> None:
-        """Offer rows, with the same columns in every call. Tensors stay on their device."""
+        """Offer rows to the buffer.
+
+        Args:
+            **columns: Arrays or tensors of shape [rows, ...], with the same names, types and
+                further dimensions in every call. Tensors stay on their device.
+
+        Raises:
+            CasinoError: If the columns differ in their rows, or from those of earlier calls.
+        """
         given: Columns = {
             name: column.detach() if isinstance(column, Tensor) else np.asarray(column)
             for name, column in columns.items()
@@ -44,63 +60,109 @@ class _Buffer(ABC):
         lengths = {name: tuple(column.shape[:1]) for name, column in given.items()}
         if len(set(lengths.values())) != 1 or () in lengths.values():
             raise CasinoError(f"a buffer takes columns with equally many rows, not {lengths}")
-        self._columns = self._columns or self._room_for(given)
+        self._columns = self._columns or self._allocate(given)
         if _layout(given) != _layout(self._columns):
             raise CasinoError(f"the buffer has {_layout(self._columns)}, not {_layout(given)}")
         (count,) = next(iter(lengths.values()))
-        places = self._places(self._offered + np.arange(count))
-        # Of the rows that fall on one place, the last stays.
-        places, from_end = np.unique(places[::-1], return_index=True)
-        kept = places < self._room
-        for name, rows in self._rows_of(given, count - 1 - from_end[kept]).items():
-            self._columns[name][self._index_for(rows, places[kept])] = rows
+        slots = self._slots(self._offered + np.arange(count))
+        # Of the rows that fall on one slot, the last stays.
+        slots, from_end = np.unique(slots[::-1], return_index=True)
+        kept = slots < self._own_capacity
+        for name, rows in self._select(given, count - 1 - from_end[kept]).items():
+            self._columns[name][self._index_for(rows, slots[kept])] = rows
         self._offered += count
 
     def sample(self, size: int) -> Columns:
-        """So many of this worker's rows, drawn uniformly and with replacement."""
-        if not self._filled:
+        """Sample this worker's rows uniformly and with replacement, using `trainer.rng`.
+
+        Args:
+            size: The number of rows.
+
+        Returns:
+            Each column by name, as [size, ...].
+
+        Raises:
+            CasinoError: If this worker has no rows.
+        """
+        if not self.own_rows:
             raise CasinoError("the buffer is empty; look at its len before sampling")
-        return self._rows_of(self._columns, self._trainer.rng.integers(self._filled, size=size))
-
-    @abstractmethod
-    def _places(self, numbers: Array) -> Array:
-        """Where rows go, by their numbers among all ever offered. Past the end is nowhere."""
-
-    def _rows_of(self, columns: Columns, rows: Array) -> Columns:
-        return {name: column[self._index_for(column, rows)] for name, column in columns.items()}
-
-    def _index_for(self, column: Any, rows: Array) -> Any:
-        """Torch would take an array too, but wait for the GPU while it copies that there."""
-        on_a_gpu = isinstance(column, Tensor) and not column.is_cpu
-        return self._trainer.tensor(rows) if on_a_gpu else rows
-
-    def _room_for(self, columns: Columns) -> Columns:
-        a_row = sum(column.itemsize * math.prod(column.shape[1:]) for column in columns.values())
-        check_memory(a_row * self._room, f"a buffer of {self._room:,} rows", "make it smaller")
-        return {name: _zeros(self._room, column) for name, column in columns.items()}
+        return self._select(self._columns, self._trainer.rng.integers(self.own_rows, size=size))
 
     def state_dict(self) -> dict[str, Any]:
-        filled = {name: column[: self._filled] for name, column in self._columns.items()}
+        """Return this worker's state, for a checkpoint.
+
+        Returns:
+            How many rows were ever `offered`, and the `columns` as [own rows, ...].
+        """
+        filled = {name: column[: self.own_rows] for name, column in self._columns.items()}
         return {"offered": self._offered, "columns": filled}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._offered, self._columns = state["offered"], self._room_for(state["columns"])
+        """Replace this worker's rows by saved ones.
+
+        Args:
+            state: What `state_dict` returned.
+        """
+        self._offered = state["offered"]
+        self._columns = self._allocate(state["columns"])
         for name, filled in state["columns"].items():
-            self._columns[name][: self._filled] = filled
+            self._columns[name][: self.own_rows] = filled
+
+    @abstractmethod
+    def _slots(self, numbers: IntArray) -> IntArray:
+        """Return each row's slot, from its number among all offered. A slot too high drops it."""
+
+    def _select(self, columns: Columns, rows: IntArray) -> Columns:
+        return {name: column[self._index_for(column, rows)] for name, column in columns.items()}
+
+    def _index_for(self, column: Any, rows: IntArray) -> Any:
+        """Return `rows` on the column's device. Torch would wait for a GPU to copy an array."""
+        on_a_gpu = isinstance(column, Tensor) and not column.is_cpu
+        return self._trainer.tensor(rows) if on_a_gpu else rows
+
+    def _allocate(self, like: Columns) -> Columns:
+        rows = self._own_capacity
+        row_bytes = sum(column.itemsize * math.prod(column.shape[1:]) for column in like.values())
+        check_memory(row_bytes * rows, f"a buffer of {rows:,} rows", "make it smaller")
+        return {name: _zeros(rows, column) for name, column in like.items()}
 
 
-class ReplayBuffer(_Buffer):
-    """The latest `capacity` rows."""
+class ReplayBuffer(Buffer):
+    """A buffer of the latest rows.
 
-    def _places(self, numbers: Array) -> Array:
-        return numbers % self._room
+    Args:
+        trainer: The run's trainer.
+        capacity: The most rows that it keeps. Several workers divide them.
+
+    Example:
+        >>> from types import SimpleNamespace
+        >>> import numpy as np
+        >>> from casino_agents.learning import ReplayBuffer
+        >>> trainer = SimpleNamespace(rng=np.random.default_rng(0), worker=0, workers=1)  # a stub
+        >>> replay = ReplayBuffer(trainer, capacity=3)
+        >>> replay.add(actions=np.arange(5), rewards=np.zeros((5, 2)))
+        >>> len(replay)
+        3
+        >>> batch = replay.sample(100)
+        >>> np.unique(batch["actions"]).tolist(), batch["rewards"].shape
+        ([2, 3, 4], (100, 2))
+    """
+
+    def _slots(self, numbers: IntArray) -> IntArray:
+        return numbers % self._own_capacity
 
 
-class ReservoirBuffer(_Buffer):
-    """Up to `capacity` rows, among which each that was ever offered is equally likely to be."""
+class ReservoirBuffer(Buffer):
+    """A buffer in which every row that was ever offered is equally likely to be.
 
-    def _places(self, numbers: Array) -> Array:
-        return np.where(numbers < self._room, numbers, self._trainer.rng.integers(numbers + 1))
+    Args:
+        trainer: The run's trainer.
+        capacity: The most rows that it keeps. Several workers divide them.
+    """
+
+    def _slots(self, numbers: IntArray) -> IntArray:
+        random_slots = self._trainer.rng.integers(numbers + 1)
+        return np.where(numbers < self._own_capacity, numbers, random_slots)
 
 
 def _zeros(rows: int, like: Any) -> Any:

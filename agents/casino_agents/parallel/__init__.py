@@ -1,19 +1,19 @@
-"""Running work in this process, in a pool of others, or on a Ray cluster."""
+"""Running work in this process, in a pool of processes, or on a Ray cluster.
+
+`open_executor` chooses the place. `local` has the `Executor` interface and the executors of this
+machine, `cluster` the one for Ray, and `bundle` the files that other machines need.
+"""
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from casino_agents.common import require_extra
 from casino_agents.common.process import torch_threads
 from casino_agents.parallel.bundle import FileBundle, pack
-from casino_agents.parallel.local import Executor, Failure, Result, SomeJob, attempt, open_processes
+from casino_agents.parallel.local import Executor, InProcessExecutor, open_processes
 from casino_env import CasinoError
 from casino_env.errors import int_if_whole, require_integer, shown
-
-# Choosing where work runs: in this process, in a pool of others, or on a cluster.
-
 
 MAX_WORKERS = 1024
 
@@ -21,6 +21,7 @@ _RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\w:.]+\]):[0-9]{1,5}")
 
 
 def check_workers(workers: object, ray: object = None) -> int:
+    """Return `workers` as a number, or raise unless it and the address `ray` can be used."""
     count = require_integer("workers", int_if_whole(workers), 1, MAX_WORKERS)
     if ray is not None:
         if not isinstance(ray, str) or not _RAY_ADDRESS.fullmatch(ray):
@@ -35,34 +36,19 @@ def check_workers(workers: object, ray: object = None) -> int:
 def open_executor(
     workers: int = 1, ray: str | None = None, bundle: FileBundle | None = None
 ) -> Iterator[Executor]:
-    """An executor for the length of a `with` block. Leaving it drops the work not yet begun.
+    """Give an executor for the length of the block. Leaving the block drops work not yet begun.
 
     `bundle` has the files that go with the work to the cluster at `ray`.
     """
     workers = check_workers(workers, ray)
     if ray is not None:
-        from casino_agents.parallel.cluster import (
-            ClusterExecutor,
-            open_cluster,  # these two load Ray
-        )
+        from casino_agents.parallel.cluster import open_cluster  # which loads Ray
 
         with open_cluster(ray, bundle or pack([])) as cluster:
-            yield ClusterExecutor(cluster)
+            yield cluster
     elif workers > 1:
         with open_processes(workers) as processes:
             yield processes
     else:
         with torch_threads(1):
-            yield _Here()
-
-
-class _Here(Executor):
-    """Works as each result is asked for."""
-
-    is_here = True
-
-    def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
-        return map(work, *inputs)
-
-    def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
-        return ((job, attempt(job, job.folder)) for job in jobs)
+            yield InProcessExecutor()

@@ -1,7 +1,11 @@
-"""The files that travel with work to another machine: weights, and users' own code.
+"""The files that are sent with work to another machine: weights, and users' own code.
 
 A worker lays them out in a scratch folder as they lay here, and goes to the place of our working
 folder. So a relative path means the same there.
+
+Ray's `working_dir` and `py_modules` can't keep the manual's promises. They upload local files only
+in `ray.init`, which the user may have called already. They send whole folders, of at most 512 MiB,
+and no path can lead out of them, as `../runs/a` does. And torchrun's workers have no Ray.
 """
 
 import hashlib
@@ -25,13 +29,18 @@ SAME_RELEASE = "install the same release of casino-env, with the same extras, on
 
 
 class FileBundle(NamedTuple):
+    """Files by their absolute paths, with the folders to work in and to import from."""
+
     files: dict[Path, bytes]
     working_folder: Path
     import_folders: list[Path]
 
     @contextmanager
     def unpacked(self, root: Path) -> Iterator[None]:
-        """Work under `root`, and then clear it: Ray ends a worker with no time to tidy up."""
+        """Work among the files, under `root`, for the length of the block.
+
+        They are removed after every block, since Ray ends a worker with no time to tidy up.
+        """
 
         def moved(path: Path) -> Path:
             return root.joinpath(*path.parts[1:])
@@ -50,7 +59,13 @@ class FileBundle(NamedTuple):
 
 
 def pack(words: Iterable[str], *, objects: bool = False) -> FileBundle:
-    """What the paths and users' classes among `words` need, and with `objects` what pickles may."""
+    """Return a bundle of the files that some work needs.
+
+    Args:
+        words: Paths of files or folders, and names of classes such as `bot.py:Bot`. Any other word
+            is passed over.
+        objects: Whether the work has pickled objects, which may need any of the user's modules.
+    """
     files: set[Path] = set()
     has_code = objects
     for word in map(with_home, set(words)):
@@ -67,7 +82,7 @@ def pack(words: Iterable[str], *, objects: bool = False) -> FileBundle:
 
 
 def source_digest() -> str:
-    """Tells releases apart, as a version number can't for installs from a repository."""
+    """Return a hash of our source. Installs from a repository may share a version number."""
     digest = hashlib.sha256()
     for package in (Path(casino_env.__file__).parent, Path(__file__).parents[1]):
         for file in sorted([*package.rglob("*.py"), *package.rglob("*.safetensors")]):
@@ -76,13 +91,13 @@ def source_digest() -> str:
 
 
 def require_same_source(digest: str) -> None:
-    """The project's own code doesn't travel, so it must be there already."""
+    """Raise unless this machine's source has that digest. No bundle holds our own code."""
     if digest != source_digest():
         raise CasinoError(f"{socket.gethostname()} has other code than ours; {SAME_RELEASE}")
 
 
 def with_relative_paths(name: str) -> str:
-    """A name as a worker must spell it."""
+    """Return a name with its absolute paths made relative, so that it holds in a bundle."""
     source, options = split_options(name)
     moved = {key: _relative(value) for key, value in options.items() if isinstance(value, str)}
     if _relative(source) == source and moved.items() <= options.items():
@@ -91,8 +106,10 @@ def with_relative_paths(name: str) -> str:
 
 
 def _relative(given: str) -> str:
+    """Return `path`, `path@steps` or `path:Class` with a relative path, or any other word as is."""
     word = with_home(given)
-    path = word if _exists(word) else word.rpartition("@" if split_snapshot(word) else ":")[0]
+    separator = "@" if split_snapshot(word) else ":"
+    path = word if _exists(word) else word.rpartition(separator)[0]
     if not (_exists(path) and Path(path).is_absolute()):
         return given
     return f"./{os.path.relpath(path)}{word.removeprefix(path)}"
@@ -103,7 +120,7 @@ def _exists(word: str) -> bool:
 
 
 def _code_for(place: str) -> list[Path]:
-    """For `file.py:Name` or `module:Name`. An installed module needs nothing."""
+    """Return the source files that `file.py` or a module needs, or none if it is installed."""
     if place.endswith(".py"):
         return [Path(place), *_code_in(Path(place).parent)]
     top = place.partition(".")[0]
@@ -113,13 +130,14 @@ def _code_for(place: str) -> list[Path]:
 
 
 def _code_in(folder: Path) -> list[Path]:
+    """Return the source files in `folder` and in its packages, apart from our own."""
     packages = [file.parent for file in folder.glob("*/__init__.py")]
     inner = [package.rglob("*.py") for package in packages if package.name not in OWN_PACKAGES]
     return [file for files in (folder.glob("*.py"), *inner) for file in files]
 
 
 def _users_modules() -> Iterator[tuple[Path, Path]]:
-    """Each loaded module that is not installed: its file, and the folder it is imported from."""
+    """Yield the file and the import folder of each loaded module that is not installed."""
     for name, module in list(sys.modules.items()):
         file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
         if is_installed(module) or name.startswith((*OWN_PACKAGES, "__")) or not file.is_absolute():

@@ -1,4 +1,9 @@
-"""The `Executor` interface, and the executors that work on this machine."""
+"""The `Executor` interface, and the executors that work on this machine.
+
+There are two kinds of work. A unit is a call of a module-level function with picklable arguments,
+which returns plain data. A job is long, and fills a folder. Torch has one thread in every executor,
+unless a job asks for more, so that the number of workers changes no sum.
+"""
 
 import _thread
 import multiprocessing
@@ -18,20 +23,19 @@ from casino_agents.common.process import show_warnings_in_one_line, sigterm_as_i
 from casino_agents.common.user_code import one_line
 from casino_env import CasinoError
 
-# The two kinds of work, and what every place that runs them offers.
-#
-# A unit is a call of a module-level function with picklable arguments, which returns plain data. A
-# job is long, and fills a folder. Torch has one thread in every place, unless a job asks for more,
-# so that the number of workers changes no sum.
-
-
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 DIED = "its process died"
 
+_MOST_ON_WINDOWS = 61  # Python refuses a larger pool there
+_INTERRUPT_SECONDS = 0.2
+
 Failure = str | None
+"""Why a job failed, in one line, or None if it didn't."""
 
 
 class Resources(NamedTuple):
+    """What a piece of work reserves on a cluster."""
+
     cpus: int = 1
     gpus: int = 0
 
@@ -40,24 +44,25 @@ class Job(Protocol):
     """Work that can go on from what its folder holds."""
 
     @property
-    def folder(self) -> Path: ...
+    def folder(self) -> Path:
+        """The folder that the job fills."""
 
     @property
     def last_written(self) -> str:
-        """The name of the file that it writes last whenever it saves."""
+        """The name of the file that the job writes last whenever it saves."""
 
     @property
     def cores(self) -> int:
-        """How many it keeps busy."""
+        """The number of cores that the job keeps busy."""
 
     def run(self, folder: Path) -> None:
-        """Work in `folder`, which is its own or a copy of it."""
+        """Work in `folder`, which is the job's own or a copy of it."""
 
     def for_cluster(self) -> tuple[Self, Resources]:
-        """The job as another machine must get it. Raises if its folder is another's."""
+        """Return the job as a cluster must get it, and its needs. Raise if its folder is taken."""
 
     def claimed(self) -> AbstractContextManager[object]:
-        """Hold its own folder against other processes."""
+        """Lock the job's own folder against other processes."""
 
 
 Result = TypeVar("Result")
@@ -65,19 +70,22 @@ SomeJob = TypeVar("SomeJob", bound=Job)
 
 
 class Executor(ABC):
+    """A place that runs units of work and jobs."""
+
     is_here = False
-    """It works in this process."""
+    """Whether the work is done in this process, so that nothing need be pickled."""
 
     @abstractmethod
     def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
-        """The result of each unit, in order."""
+        """Call `work` as the built-in `map` would, and yield the results in order."""
 
     @abstractmethod
     def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
-        """Each job as it ends. One that fails spoils no other."""
+        """Run the jobs, and yield each as it ends. One that fails spoils no other."""
 
 
 def attempt(job: Job, folder: Path) -> Failure:
+    """Run `job` in `folder`, and return the cause of any error in place of raising it."""
     try:
         job.run(folder)
     except (Exception, SystemExit) as error:
@@ -86,18 +94,24 @@ def attempt(job: Job, folder: Path) -> Failure:
 
 
 def cause_of(error: BaseException) -> str:
+    """Return an error as one line, with its type unless it is a `CasinoError`."""
     return str(error) if isinstance(error, CasinoError) else one_line(error)
 
 
-# Work in other processes of this machine.
+class InProcessExecutor(Executor):
+    """An executor that does each piece of work in this process, when its result is asked for."""
 
+    is_here = True
 
-_MOST_ON_WINDOWS = 61  # Python refuses a larger pool there
-_REPEAT_SECONDS = 0.2
+    def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
+        return map(work, *inputs)
+
+    def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
+        return ((job, attempt(job, job.folder)) for job in jobs)
 
 
 class Pool(ProcessPoolExecutor):
-    """Its workers pass over Ctrl-C, unless their work listens for it, as training does."""
+    """Processes that end with their parent, and ignore Ctrl-C unless their work listens for it."""
 
     def __init__(self, workers: int) -> None:
         context = multiprocessing.get_context("spawn")
@@ -106,19 +120,21 @@ class Pool(ProcessPoolExecutor):
         super().__init__(workers, context, _prepare_worker, (self._interrupts,))
 
     def interrupt(self) -> None:
-        """As if one worker got Ctrl-C. On Windows a real signal would end it at once."""
+        """Act as if one worker got Ctrl-C. On Windows a real signal would end it at once."""
         self._interrupts.release()
 
     def kill(self) -> None:
+        """End every worker at once."""
         for process in list((self._processes or {}).values()):
             process.kill()
 
 
 @contextmanager
 def open_processes(workers: int) -> Iterator[Executor]:
+    """Give an executor with so many processes, for the length of the block."""
     with sigterm_as_interrupt(), Pool(workers) as pool:
         try:
-            yield _Processes(pool, workers)
+            yield _PoolExecutor(pool, workers)
         except BrokenExecutor as error:
             raise CasinoError(
                 "a worker process died: it was killed, an agent crashed it, or the script that "
@@ -131,7 +147,7 @@ def open_processes(workers: int) -> Iterator[Executor]:
             pool.shutdown(cancel_futures=True)
 
 
-class _Processes(Executor):
+class _PoolExecutor(Executor):
     def __init__(self, pool: Pool, workers: int) -> None:
         self._pool, self._workers = pool, workers
 
@@ -139,9 +155,10 @@ class _Processes(Executor):
         return self._pool.map(work, *inputs)
 
     def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
-        """Closing the generator, or an interruption, has the jobs under way save."""
+        """Run jobs side by side. If interrupted or closed, let those under way save first."""
         # A process that dies takes its whole pool along, so each has a pool to itself.
-        waiting, free = list(jobs), list[Pool]()
+        waiting = list(jobs)
+        free: list[Pool] = []
         running: dict[Future[Failure], tuple[SomeJob, Pool]] = {}
         with ExitStack() as stack:
             try:
@@ -162,15 +179,15 @@ class _Processes(Executor):
                 _stop({future: pool for future, (_, pool) in running.items()})
 
     def _has_room(self, job: Job, running: Iterable[tuple[Job, Pool]]) -> bool:
-        """One that needs more cores than there are runs by itself."""
+        """Return whether `job` can start. One that needs more cores than exist runs alone."""
         taken = sum(other.cores for other, _ in running)
         return not taken or taken + job.cores <= self._workers
 
 
 def _stop(pools: Mapping[Future[Failure], Pool]) -> None:
-    """Ask until they have saved, as a job that is still setting up doesn't listen yet."""
+    """Interrupt jobs until they have ended. One that is still setting up doesn't listen yet."""
     try:
-        while busy := wait(pools, _REPEAT_SECONDS).not_done:
+        while busy := wait(pools, _INTERRUPT_SECONDS).not_done:
             for future in busy:
                 pools[future].interrupt()
     except KeyboardInterrupt:
@@ -187,16 +204,16 @@ def _prepare_worker(interrupts: Semaphore) -> None:
     show_warnings_in_one_line()  # no line of the user's is on a worker's stack
     signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to an agent's children
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    threading.Thread(target=_pass_on, args=(interrupts,), daemon=True).start()
+    threading.Thread(target=_relay_interrupts, args=(interrupts,), daemon=True).start()
 
 
-def _pass_on(interrupts: Semaphore) -> None:
+def _relay_interrupts(interrupts: Semaphore) -> None:
     while interrupts.acquire():
         _thread.interrupt_main()
 
 
 def _exit_with_parent() -> None:
-    """A pool's workers would wait for ever after their parent is killed."""
+    """End this worker when its parent is killed. It would otherwise wait for work for ever."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
