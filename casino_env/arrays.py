@@ -26,7 +26,8 @@ Array: TypeAlias = NDArray[Any]
 _INT64 = np.iinfo(np.int64)
 
 
-def one_per_game(name: str, values: Any, length: int | None) -> Array:
+def _as_vector(name: str, values: Any, length: int | None) -> AnyArray:
+    """Return `values` as an array `[length]`, or of any length for None. `name` is for errors."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -39,9 +40,13 @@ def one_per_game(name: str, values: Any, length: int | None) -> Array:
 
 def whole_numbers(
     name: str, values: Any, length: int | None, error: type[CasinoError] = CasinoError
-) -> Array:
-    """`values` as a contiguous int64 vector."""
-    array = one_per_game(name, values, length)
+) -> IntArray:
+    """Return a user's `values` as a new int64 array `[length]`, or raise `error`.
+
+    A `length` of None allows any length. `name` says in errors what the values are.
+    """
+    array = _as_vector(name, values, length)
+    # NumPy hides a list's booleans among its integers, and a uint64 may not fit an int64.
     if array.dtype.kind not in "iu" or array.dtype == np.uint64 or isinstance(values, list | tuple):
         given = values if isinstance(values, list | tuple) else array.tolist()
         for game, value in enumerate(given):
@@ -53,7 +58,7 @@ def whole_numbers(
 
 
 def _is_whole(value: Any) -> bool:
-    """Whether it is an integer of any library's kind, such as a tensor with no dimensions."""
+    """Return whether `value` is an integer of any library's kind, such as a scalar tensor."""
     try:
         operator.index(value)
     except TypeError:
@@ -61,7 +66,8 @@ def _is_whole(value: Any) -> bool:
     return not isinstance(value, bool)
 
 
-def numbers_between(name: str, values: Any, length: int | None, low: int, high: int) -> Array:
+def numbers_between(name: str, values: Any, length: int | None, low: int, high: int) -> IntArray:
+    """Return `values` as `whole_numbers` does, and refuse any outside `low` to `high`."""
     array = whole_numbers(name, values, length)
     if len(array) and not low <= array.min() <= array.max() <= high:
         wrong = array[(array < low) | (array > high)][0]
@@ -69,8 +75,9 @@ def numbers_between(name: str, values: Any, length: int | None, low: int, high: 
     return array
 
 
-def flags(name: str, values: Any, length: int) -> Array:
-    array = one_per_game(name, values, length)
+def flags(name: str, values: Any, length: int) -> BoolArray:
+    """Return a user's `values` as a new boolean array `[length]`, and refuse any other type."""
+    array = _as_vector(name, values, length)
     if array.dtype != np.bool_:
         raise CasinoError(f"{name} must be booleans, not {array.dtype}")
     return array.copy()

@@ -1,6 +1,8 @@
-"""Reading the text files that people save, whatever editor they used, and writing them."""
+"""Checking the paths that users give, reading their text files, and writing files atomically.
 
-import codecs
+In each function, `what` names the kind of file in errors, as in "settings file".
+"""
+
 import os
 import re
 import uuid
@@ -8,39 +10,44 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from casino_env.errors import CasinoError, shown
+import webencodings
 
-MAX_FILE_BYTES = 16 << 20
+from casino_env.errors import CasinoError, shown
 
 FilePath = str | os.PathLike[str]
 
-
+MAX_FILE_BYTES = 16 << 20
 BACKSLASH_ADVICE = (
     "a backslash in double quotes begins an escape, so write / or, in TOML, single quotes"
 )
 
-_ESCAPED = re.compile(r"[\a\b\t\n\v\f\r]")
+# What the backslashes of a Windows path such as "runs\new" become in double quotes.
+_CONTROL_CHARACTER = re.compile(r"[\a\b\t\n\v\f\r]")
 
 
 def as_path(path: FilePath, what: str) -> Path:
-    """Every path that a user gives comes through here. A leading ~ is the home folder."""
+    """Return a user's path as a Path, with the home folder for a leading ~.
+
+    Every path that a user gives comes through here, to be refused if it can't be one or was spoilt
+    by backslash escapes.
+    """
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not isinstance(text, str) or not _is_spellable(text):
+    if not isinstance(text, str) or not _is_valid_path(text):
         raise CasinoError(f"expected the path of a {what}, not {shown(path)}")
     file = Path(with_home(text))
-    spoilt = (part for part in (file, *file.parents) if _ESCAPED.search(part.name))
-    if _ESCAPED.search(text) and not all(map(os.path.exists, spoilt)):
+    suspects = (part for part in (file, *file.parents) if _CONTROL_CHARACTER.search(part.name))
+    if _CONTROL_CHARACTER.search(text) and not all(map(os.path.exists, suspects)):
         raise CasinoError(f"the {what} {text!r} has a control character; {BACKSLASH_ADVICE}")
     # Path drops the dot of ./~, which a second call would take for the home folder.
     return file.absolute() if file.parts[:1] == ("~",) else file
 
 
 def with_home(text: str) -> str:
-    """`text` with the home folder for a leading ~, if it can be a path at all."""
-    return os.path.expanduser(text) if _is_spellable(text) else text  # noqa: PTH111 (Path's raises)
+    """Return `text` with the home folder for a leading ~. Text that is no path stays as it is."""
+    return os.path.expanduser(text) if _is_valid_path(text) else text  # noqa: PTH111 (Path's raises)
 
 
-def _is_spellable(text: str) -> bool:
+def _is_valid_path(text: str) -> bool:
     try:
         return b"\0" not in os.fsencode(text)
     except UnicodeError:
@@ -48,9 +55,9 @@ def _is_spellable(text: str) -> bool:
 
 
 def read_text(path: FilePath, what: str) -> str:
-    """The text of a UTF-8 or UTF-16 file, with plain line ends and no byte-order mark.
+    """Return the text of a file in UTF-8, or in UTF-16 with a byte-order mark.
 
-    `what` names the kind of file in errors, as in "settings file".
+    The result has no byte-order mark, and its lines end in a line feed.
     """
     file = as_path(path, what)
     name = f"the {what} {str(file)!r}"
@@ -65,11 +72,20 @@ def read_text(path: FilePath, what: str) -> str:
         raise CasinoError(f"can't read {name}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise CasinoError(f"{name} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB")
-    return plain_text(_decode(data, name))
+    try:
+        text, _ = webencodings.decode(data, "utf-8", errors="strict")  # or by its byte-order mark
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise CasinoError(
+            f"line {line} of {name} is not UTF-8, or it is not a text file; save it as UTF-8 text"
+        ) from None
+    if "\0" in text:
+        raise CasinoError(f"{name} is not a text file; save it as UTF-8 text")
+    return plain_text(text)
 
 
 def write_text(path: FilePath, text: str, what: str) -> None:
-    """Write UTF-8 to a path that a user gave, which may be a link."""
+    """Write UTF-8 atomically to a path that a user gave, which may be a link."""
     file = Path(os.path.realpath(as_path(path, what)))
     name = f"the {what} {str(path)!r}"
     if os.path.exists(file) and not file.is_file():  # noqa: PTH110 (Path's raises on a long name)
@@ -82,37 +98,23 @@ def write_atomically(
 ) -> None:
     """Replace `path` with all of `content`, or leave it as it was. `name` is for errors."""
     name = name or repr(str(path))
-    draft = path.parent / f".{uuid.uuid4().hex}.partial"
+    temporary = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        with draft.open("wb") as stream:
+        with temporary.open("wb") as stream:
             data = content.encode() if isinstance(content, str) else content
             stream.writelines([data] if isinstance(data, bytes) else data)
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise CasinoError(f"can't write {name}: {error.strerror}") from error
     except UnicodeEncodeError:
         raise CasinoError(f"can't write {name}: a name in it is not UTF-8") from None
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def plain_text(text: str) -> str:
-    """`text` with plain line ends and no byte-order mark."""
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes, name: str) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8")
-    except UnicodeDecodeError as error:
-        if b"\0" not in data:
-            line = plain_text(data[: error.start].decode("latin-1")).count("\n") + 1
-            raise CasinoError(f"line {line} of {name} is not UTF-8; save it as UTF-8") from None
-    else:
-        if "\0" not in text:
-            return text
-    raise CasinoError(f"{name} is not a text file; save it as UTF-8 text")
+    """Return `text` with a line feed for each Windows or classic Mac line end."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")

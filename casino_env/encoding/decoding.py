@@ -1,11 +1,17 @@
-"""Checking an observation, and reading it back into a game."""
+"""Reading an observation back into a state, and refusing an observation that no game gives.
 
+A policy that has only observations reads them back so that it can ask the rules about them, as a
+network's features do. Compiled code checks no index, so a user's observations go through
+`require_readable` first.
+"""
+
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from casino_env._jit import entry, kernel
-from casino_env.arrays import Array
+from casino_env.arrays import Float32Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.observation import (
     OBSERVATION,
     OBSERVATION_HIGH,
@@ -15,7 +21,6 @@ from casino_env.encoding.observation import (
     TARGET_SCALE,
 )
 from casino_env.encoding.turn import (
-    NO_OPENING,
     TURN,
     UNFINISHED,
     Turn,
@@ -25,7 +30,7 @@ from casino_env.encoding.turn import (
     offer_picks,
 )
 from casino_env.errors import CasinoError
-from casino_env.rules.actions import FIRST_CAPTURE, build_action
+from casino_env.rules.actions import FIRST_CAPTURE, NO_OPENING, build_action
 from casino_env.rules.cards import (
     DECK,
     DECK_SIZE,
@@ -48,7 +53,7 @@ from casino_env.rules.options import (
     RESOLVE,
     Rules,
 )
-from casino_env.rules.play import PAGE, add_build
+from casino_env.rules.play import PAGE, RoundHistory, add_build
 from casino_env.rules.state import (
     MAX_BUILDS,
     NOBODY,
@@ -59,44 +64,37 @@ from casino_env.rules.state import (
     unseen_cards,
 )
 
-# Reading an observation back, so that a policy can put questions to the rules.
+VALUING, CHOOSING, PLAYING_ON = range(3)
+"""What an observation is wanted for: to estimate its value, to choose an action, or to play the
+game on from it. Each purpose needs stricter checks than the one before."""
 
-
+_FAULTS = (
+    "",
+    f"a hand has at most {MAX_HAND_SIZE} cards",
+    "a card is in two places",
+    "the rule options don't fit each other or the table",
+    "the move under way is not one that has picks left to make",
+    "its mask allows an action that its seat can't take now",
+    "the sizes of the hands and the stock don't fit each other or the unseen cards",
+    "no hands fit the builds on the table",
+)
+_VALID, _HAND, _PLACES, _RULES, _MOVE, _MASK, _SIZES, _BUILDS = range(len(_FAULTS))
+_HIGHEST = OBSERVATION_HIGH * 1.01  # with room for the rounding of float16
 _DEFAULT_RULES = Rules()
 
 
 def states_for_reading() -> States:
-    """One state to read observations into. A rule option that they lack keeps its default."""
+    """Return one state to read observations into. Options that they lack keep their defaults."""
     return blank_states(1, _DEFAULT_RULES, MIN_PLAYERS, single_round=False)
 
 
 @kernel
-def marked(plane: Any) -> Cards:
-    cards = 0
-    for card in range(DECK_SIZE):
-        cards |= (plane[card] != 0) << card
-    return cards
+def read_observation(vector: Float32Array, state: State, turn: Turn) -> None:
+    """Rebuild a game from `vector`, `[OBSERVATION_SIZE]`, with the observer in seat 0.
 
-
-@kernel
-def _unscale(level: float, scale: int) -> int:
-    return int(np.int64(level * scale + 0.5))
-
-
-@kernel
-def _first_marked(flags: Any) -> int:
-    for index in range(len(flags)):
-        if flags[index]:
-            return index
-    return NOBODY
-
-
-@kernel
-def read_observation(vector: Array, state: State, turn: Turn) -> None:
-    """Rebuild the game with the observer in seat 0 and play going clockwise.
-
-    The other hands are filled with the lowest unseen cards. The stock has a size but no cards,
-    and `turn` lists no actions: the mask has those.
+    Play goes clockwise, and the other hands are filled with the lowest unseen cards. The stock has
+    a size but no cards. `turn` gets the move under way and no legal actions: the mask has those, or
+    `offer_actions` lists them.
     """
     seen = vector.view(OBSERVATION)[0]
     _read_rules(seen, state.rules)
@@ -108,18 +106,18 @@ def read_observation(vector: Array, state: State, turn: Turn) -> None:
     state.last_capturer = _first_marked(seen.last_capturer)
     state.rounds_played = _unscale(seen.rounds_played, ROUND_SCALE)
     state.dealt = DECK_SIZE - _unscale(seen.stock_size, DECK_SIZE)
-    state.loose, state.played_last = marked(seen.loose), marked(seen.played_last)
+    state.loose, state.played_last = _marked_cards(seen.loose), _marked_cards(seen.played_last)
     for seat in range(MAX_PLAYERS):
-        state.piles[seat] = marked(seen.piles[seat]) if seat < state.players else 0
+        state.piles[seat] = _marked_cards(seen.piles[seat]) if seat < state.players else 0
         state.sweeps[seat] = _unscale(seen.sweeps[seat], SWEEP_SCALE)
         state.scores[seat] = _unscale(seen.scores[seat], int(state.rules.target))
         state.played[seat] = state.hands[seat] = 0
-    played = marked(seen.played_by)
+    played = _marked_cards(seen.played_by)
     while played:
         state.played[_seat_at(seen.played_by[lowest(played)])] |= 1 << lowest(played)
         played = without_lowest(played)
     _read_builds(seen, state)
-    state.hands[0] = marked(seen.hand)
+    state.hands[0] = _marked_cards(seen.hand)
     _read_deck(seen, state)
     for seat in range(1, state.players):
         fill_hand(state, seat, _hand_size_at(seen, seat))
@@ -129,7 +127,7 @@ def read_observation(vector: Array, state: State, turn: Turn) -> None:
 
 @kernel
 def offer_actions(state: State, turn: Turn) -> bool:
-    """List the observer's actions. False if the move that it has under way is impossible."""
+    """List the actions of seat 0 in `turn`. Return False if its move under way is impossible."""
     opening, picked = turn.opening, turn.picked
     begin_turn(state, turn)
     if state.over or state.turn != 0:
@@ -149,14 +147,50 @@ def offer_actions(state: State, turn: Turn) -> bool:
 
 
 @kernel
+def fill_hand(state: State, seat: int, size: int) -> None:
+    """Give an empty hand the lowest cards that seat 0 can't see and no earlier seat holds."""
+    unseen = unseen_cards(state, 0)
+    for earlier in range(1, seat):
+        unseen &= ~state.hands[earlier]
+    for _ in range(size):
+        state.hands[seat] |= unseen ^ without_lowest(unseen)
+        unseen = without_lowest(unseen)
+
+
+@kernel
+def _marked_cards(plane: Any) -> Cards:
+    """Return the set of the cards whose entry in `plane`, `[DECK_SIZE]`, is not zero."""
+    cards = 0
+    for card in range(DECK_SIZE):
+        cards |= (plane[card] != 0) << card
+    return cards
+
+
+@kernel
+def _unscale(level: float, scale: int) -> int:
+    """Return the whole number that was divided by `scale` to give `level`."""
+    return int(np.int64(level * scale + 0.5))
+
+
+@kernel
+def _first_marked(flags: Any) -> int:
+    """Return the index of the first entry that is not zero, or NOBODY."""
+    for index in range(len(flags)):
+        if flags[index]:
+            return index
+    return NOBODY
+
+
+@kernel
 def _seat_at(level: float) -> int:
+    """Return the seat that `level` stands for in a field of cards."""
     return (_unscale(level, MAX_PLAYERS) - 1) % MAX_PLAYERS
 
 
 @kernel
 def _read_builds(seen: Any, state: State) -> None:
     state.built = state.build_count = 0
-    built = marked(seen.build_lowest)
+    built = _marked_cards(seen.build_lowest)
     while built and state.build_count < MAX_BUILDS:
         first = lowest(built)
         cards, others = 1 << first, built
@@ -176,26 +210,28 @@ def _hand_size_at(seen: Any, seat: int) -> int:
 
 @kernel
 def _read_deck(seen: Any, state: State) -> None:
-    """Every card in play is in some field. If they number 52, `unseen` need not be read."""
-    state.rules.deck, hidden = DECK, stock_size(state)
+    """Find the cards in play, each of which is in some field. With all 52, `unseen` isn't read."""
+    state.rules.deck = DECK
+    hidden = stock_size(state)
     for seat in range(1, state.players):
         hidden += _hand_size_at(seen, seat)
     if hidden != count(unseen_cards(state, 0)):
-        state.rules.deck = DECK & ~unseen_cards(state, 0) | marked(seen.unseen)
+        state.rules.deck = DECK & ~unseen_cards(state, 0) | _marked_cards(seen.unseen)
 
 
 @kernel
 def _infer_deal(state: State) -> None:
-    """No field has `hand_size` or `table_size`, so take the least that fit.
+    """Set `hand_size` and `table_size`, which no field has, to the least that fit.
 
     A position that was set up need not list its played cards. So where the whole deck is in play
-    and the played cards don't settle it, hands of four come first.
+    and the played cards don't settle the sizes, hands of four are preferred.
     """
     rules, players, stock = state.rules, state.players, stock_size(state)
     fewest, size = MAX_HAND_SIZE, 1
     for seat in range(players):
         dealt = count(state.hands[seat]) + (0 if rules.draw else count(state.played[seat]))
-        fewest, size = min(fewest, dealt), min(max(size, dealt), MAX_HAND_SIZE)
+        fewest = min(fewest, dealt)
+        size = min(max(size, dealt), MAX_HAND_SIZE)
     is_settled = stock > 0 if rules.draw else fewest == size and state.played_last != 0
     if rules.deck == DECK and not is_settled and stock % (MAX_HAND_SIZE * players) == 0:
         size = MAX_HAND_SIZE
@@ -207,22 +243,12 @@ def _infer_deal(state: State) -> None:
 
 
 @kernel
-def fill_hand(state: State, seat: int, size: int) -> None:
-    """Give an empty hand the lowest cards that seat 0 can't see and no earlier seat holds."""
-    unseen = unseen_cards(state, 0)
-    for earlier in range(1, seat):
-        unseen &= ~state.hands[earlier]
-    for _ in range(size):
-        state.hands[seat] |= unseen ^ without_lowest(unseen)
-        unseen = without_lowest(unseen)
-
-
-@kernel
 def _read_move(seen: Any, state: State, turn: Turn) -> None:
-    cards = marked(seen.move_cards)
+    cards = _marked_cards(seen.move_cards)
     turn.opening, turn.picked, turn.legal_count = NO_OPENING, cards & ~state.hands[0], 0
     if cards & state.hands[0]:
-        card, value = lowest(cards & state.hands[0]), _first_marked(seen.move_builds) + 1
+        card = lowest(cards & state.hands[0])
+        value = _first_marked(seen.move_builds) + 1
         turn.opening = build_action(card, value) if value >= pips(card) else FIRST_CAPTURE + card
 
 
@@ -247,69 +273,65 @@ def _read_rules(seen: Any, rules: Any) -> None:
 # Refusing a user's observation that no game gives, before compiled code trusts what it says.
 
 
-VALUING, CHOOSING, PLAYING_ON = range(3)
-"""What an observation is wanted for. Each asks more of it than the one before."""
+def require_readable(observations: Float32Array, masks: MaskArray, purpose: int) -> None:
+    """Raise CasinoError if an observation, or its mask, can't come from a game.
 
-_FAULTS = (
-    "",
-    f"a hand has at most {MAX_HAND_SIZE} cards",
-    "a card is in two places",
-    "the rule options don't fit each other or the table",
-    "the move under way is not one that has picks left to make",
-    "its mask allows an action that its seat can't take now",
-    "the sizes of the hands and the stock don't fit each other or the unseen cards",
-    "no hands fit the builds on the table",
-)
-_SOUND, _HAND, _PLACES, _RULES, _MOVE, _MASK, _SIZES, _BUILDS = range(len(_FAULTS))
-_HIGHEST = OBSERVATION_HIGH * 1.01  # a buffer of half floats rounds
+    Rows of padding pass: those with an empty mask or, for VALUING, with only zeros.
 
-
-def require_readable(observations: Array, masks: Array, purpose: int) -> None:
-    """Rows of padding pass: those with no action to choose or, for a value, with only zeros."""
+    Args:
+        observations: An array `[rows, OBSERVATION_SIZE]`.
+        masks: Their action masks, `[rows, ACTION_COUNT]`.
+        purpose: VALUING, CHOOSING or PLAYING_ON.
+    """
     rows = np.flatnonzero(masks.any(axis=1) | (purpose == VALUING and observations.any(axis=1)))
     outside = ((observations < 0) | (observations > _HIGHEST))[rows]
     if outside.any():
-        place, column = np.argwhere(outside)[0]
+        index, column = np.argwhere(outside)[0]
+        row = rows[index]
         raise CasinoError(
-            f"observation {rows[place]} has {observations[rows[place], column]:g} in "
+            f"observation {row} has {observations[row, column]:g} in "
             f"{field_at(column)}, which runs from 0 to {OBSERVATION_HIGH[column]:g}"
         )
-    room = states_for_reading(), np.zeros(1, TURN), np.zeros(1, PAGE)
-    row, fault = _first_fault(observations, masks, rows, purpose, *room)
-    if fault != _SOUND:
+    states, turns, histories = states_for_reading(), np.zeros(1, TURN), np.zeros(1, PAGE)
+    row, fault = _first_fault(observations, masks, rows, purpose, states, turns, histories)
+    if fault != _VALID:
         raise CasinoError(f"observation {row} is impossible: {_FAULTS[fault]}")
 
 
 def field_at(column: int) -> str:
-    starts = {name: start // 4 for name, (_, start, *_) in (OBSERVATION.fields or {}).items()}
-    return f"column {column} ({[name for name in starts if starts[name] <= column][-1]})"
+    """Return words for a column of the observation, such as "column 60 (loose)"."""
+    names: list[str] = []
+    for name in OBSERVATION.names or ():
+        names += [name] * prod(OBSERVATION[name].shape)
+    return f"column {column} ({names[column]})"
 
 
 @entry
 def _first_fault(
-    observations: Array,
-    masks: Array,
-    rows: Array,
+    observations: Float32Array,
+    masks: MaskArray,
+    rows: IntArray,
     purpose: int,
     states: States,
-    turns: Array,
-    pages: Array,
+    turns: RecordArray,
+    histories: RecordArray,
 ) -> tuple[int, int]:
+    """Return the first of `rows` that is impossible and its index in _FAULTS, or _VALID."""
     for row in rows:
         read_observation(observations[row], states[0], turns[0])
         fault = _fault_of_turn(states[0], turns[0])
-        if fault == _SOUND and purpose >= CHOOSING and not _mask_fits(turns[0], masks[row]):
+        if fault == _VALID and purpose >= CHOOSING and not _mask_fits(turns[0], masks[row]):
             fault = _MASK
-        if fault == _SOUND and purpose == PLAYING_ON:
-            fault = _fault_of_position(states[0], pages[0])
-        if fault != _SOUND:
+        if fault == _VALID and purpose == PLAYING_ON:
+            fault = _fault_of_position(states[0], histories[0])
+        if fault != _VALID:
             return row, fault
-    return 0, _SOUND
+    return 0, _VALID
 
 
 @kernel
-def _mask_fits(turn: Turn, mask: Array) -> bool:
-    """A mask may leave legal actions out."""
+def _mask_fits(turn: Turn, mask: MaskArray) -> bool:
+    """Return whether a mask allows only legal actions. It may leave some of them out."""
     allowed = 0
     for index in range(turn.legal_count):
         allowed += mask[turn.legal[index]]
@@ -318,6 +340,7 @@ def _mask_fits(turn: Turn, mask: Array) -> bool:
 
 @kernel
 def _fault_of_turn(state: State, turn: Turn) -> int:
+    """Return what is wrong with the hand, the table, the rules or the move, or _VALID."""
     hand, rules = state.hands[0], state.rules
     if count(hand) > MAX_HAND_SIZE:
         return _HAND
@@ -327,11 +350,12 @@ def _fault_of_turn(state: State, turn: Turn) -> int:
         return _RULES
     if rules.partnerships and state.players != MAX_PLAYERS:
         return _RULES
-    return _SOUND if offer_actions(state, turn) else _MOVE
+    return _VALID if offer_actions(state, turn) else _MOVE
 
 
 @kernel
-def _fault_of_position(state: State, page: Any) -> int:
+def _fault_of_position(state: State, history: RoundHistory) -> int:
+    """Return what would keep a game from being played on from `state`, or _VALID."""
     placed = state.hands[0] | state.loose | state.built
     for seat in range(state.players):
         if placed & state.piles[seat]:
@@ -339,16 +363,18 @@ def _fault_of_position(state: State, page: Any) -> int:
         placed |= state.piles[seat]
     if not _sizes_fit(state):
         return _SIZES
-    is_backed = _builds_fit(state) and could_hold(state, page, 0, state.hands[0])
-    return _SOUND if is_backed and can_sample(state, page, 0) else _BUILDS
+    is_backed = _builds_fit(state) and could_hold(state, history, 0, state.hands[0])
+    return _VALID if is_backed and can_sample(state, history, 0) else _BUILDS
 
 
 @kernel
 def _sizes_fit(state: State) -> bool:
-    """Hands shrink in turn, and the stock holds whole deals or, under draw, keeps them full."""
+    """Return whether the hands shrink in turn, and the stock has a size that dealing leaves."""
     rules = state.rules
-    stock, deal, own = stock_size(state), rules.hand_size * state.players, count(state.hands[0])
-    hidden, size, moves = stock, own, count(rules.deck) - rules.table_size
+    deal = rules.hand_size * state.players
+    moves = count(rules.deck) - rules.table_size
+    hidden = stock = stock_size(state)
+    size = own = count(state.hands[0])
     for seat in range(1, state.players):
         if not own - 1 <= count(state.hands[seat]) <= size:
             return False
@@ -363,6 +389,7 @@ def _sizes_fit(state: State) -> bool:
 
 @kernel
 def _builds_fit(state: State) -> bool:
+    """Return whether every build has a possible owner, and cards that make its value."""
     owners = 0
     for index in range(state.build_count):
         build = state.builds[index]

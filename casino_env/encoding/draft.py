@@ -1,12 +1,16 @@
-"""A move put together action by action, outside any environment."""
+"""Observations and actions of a single game, for Python: `encode`, `describe` and `Draft`.
+
+A `Draft` puts a move together action by action, outside any environment.
+"""
 
 import operator
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from casino_env._jit import atomic_entry
-from casino_env.arrays import Array
+from casino_env.arrays import Float32Array, MaskArray, RecordArray
 from casino_env.encoding.observation import (
     OBSERVATION_SIZE,
     histories_of,
@@ -14,7 +18,6 @@ from casino_env.encoding.observation import (
     write_observation,
 )
 from casino_env.encoding.turn import (
-    NO_OPENING,
     TURN,
     UNFINISHED,
     begin_turn,
@@ -33,60 +36,47 @@ from casino_env.rules.actions import (
     ACTION_COUNT,
     FINISH,
     FIRST_PICK,
+    NO_OPENING,
     STOP,
     announced_value,
     card_of,
+    describe_opening,
     kind_of,
 )
-from casino_env.rules.cards import CARD_NAMES, Cards
+from casino_env.rules.cards import CARD_NAMES, Cards, card_names, card_number
 from casino_env.rules.state import States, copy_records
 
 
 class Observation(TypedDict):
-    observation: Array
-    action_mask: Array
-    history: NotRequired[Array]
+    """What a seat is given: its observation, its action mask and, if asked for, the history."""
 
-
-@atomic_entry
-def begin(states: States, turns: Array) -> None:
-    begin_turn(states[0], turns[0])
-
-
-@atomic_entry
-def _take(states: States, turns: Array, action: int, picks: bool) -> Cards:
-    return take_action(states[0], turns[0], action, picks)
-
-
-@atomic_entry
-def _finished_table(states: States, turns: Array) -> Cards:
-    return richest_after(states[0], turns[0], FINISH)
-
-
-@atomic_entry
-def _observe(states: States, turns: Array, seat: int, vector: Array, mask: Array) -> None:
-    write_observation(states[0], turns[0], seat, vector)
-    if seat == states[0].turn:
-        write_mask(turns[0], mask)
-    else:
-        mask[:] = 0
-
-
-def observe_seat(states: States, turns: Array, seat: int) -> Observation:
-    vector, mask = np.empty(OBSERVATION_SIZE, np.float32), np.empty(ACTION_COUNT, np.int8)
-    _observe(states, turns, seat, vector, mask)
-    return {"observation": vector, "action_mask": mask}
-
-
-def history_of(core: Core, seat: int) -> Array:
-    games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
-    pasts = pack_histories(core.states, core.journal[np.newaxis], games, seats)
-    history: Array = histories_of(pasts)[0]
-    return history
+    observation: Float32Array
+    action_mask: MaskArray
+    history: NotRequired[NDArray[np.int8]]
 
 
 def encode(view: View, history: bool = False) -> Observation:
-    """The arrays that an environment would give this seat at the start of the turn."""
+    """Return the arrays that an environment would give a view's seat at the start of the turn.
+
+    Args:
+        view: What one seat knows, such as `game.view(0)`.
+        history: Whether to add the moves of this round.
+
+    Returns:
+        A dictionary with `observation`, float32 `[790]`, and `action_mask`, int8 `[574]`, which is
+        all zeros unless the seat is to move. If asked for, `history` is int8 `[48, 177]`.
+
+    Raises:
+        CasinoError: If `view` is not a `View`.
+
+    Example:
+        >>> from casino_env import OBSERVATION, Game, encode
+        >>> arrays = encode(Game(seed=0).view(0))
+        >>> arrays["observation"].shape, arrays["action_mask"].shape
+        ((790,), (574,))
+        >>> int(arrays["observation"].view(OBSERVATION)["hand"].sum())
+        4
+    """
     if not isinstance(view, View):
         raise CasinoError(f"encode takes a View, such as game.view(0), not {type(view).__name__}")
     require_flag("history", history)
@@ -97,19 +87,33 @@ def encode(view: View, history: bool = False) -> Observation:
 
 
 def describe(action: int) -> str:
-    """An action id in words."""
+    """Return an action id in words.
+
+    Args:
+        action: An id from 0 to 573.
+
+    Returns:
+        A few words, such as "capture with 7H", "pick 3C" or "stop".
+
+    Raises:
+        CasinoError: If `action` is not an action id.
+
+    Example:
+        >>> from casino_env import describe
+        >>> describe(0), describe(52), describe(573)
+        ('trail AC', 'capture with AC', 'finish')
+    """
     number = action_id(action)
     action = require_integer("an action", action if number is None else number, 0, ACTION_COUNT - 1)
     if action >= STOP:
         return "stop" if action == STOP else "finish"
     if action >= FIRST_PICK:
         return f"pick {CARD_NAMES[action - FIRST_PICK]}"
-    card, value = CARD_NAMES[card_of(action)], announced_value(action)
-    return (f"trail {card}", f"capture with {card}", f"build {value} with {card}")[kind_of(action)]
+    return describe_opening(action)
 
 
 def action_id(action: Any) -> int | None:
-    """`action` as an int, if it is an integer of any library's kind and names an action."""
+    """Return `action` as an int if it is an action id, of any library's integer type, or None."""
     try:
         number = operator.index(action)
     except TypeError:
@@ -118,9 +122,17 @@ def action_id(action: Any) -> int | None:
 
 
 class Draft:
-    """The turn of the seat to move, from its start or from a copy of `turns`."""
+    """A move that the seat to move is putting together from actions. The game doesn't change.
 
-    def __init__(self, game: Situation, picks: bool = True, turns: Array | None = None) -> None:
+    Args:
+        game: The position.
+        picks: Whether an opening is followed by picks. If not, it makes its richest move at once.
+        turns: One TURN record to go on from, which is copied. By default the turn starts anew.
+    """
+
+    def __init__(
+        self, game: Situation, picks: bool = True, turns: RecordArray | None = None
+    ) -> None:
         self._game, self._picks = game, picks
         self._turns = np.zeros(1, TURN) if turns is None else copy_records(turns)
         if turns is None:
@@ -128,13 +140,15 @@ class Draft:
 
     @property
     def offered(self) -> list[int]:
+        """The ids of the actions that are legal now, in rising order."""
         return sorted(self._turns["legal"][0, : self._turns["legal_count"].item()].tolist())
 
     def observe(self, seat: int) -> Observation:
+        """Return the observation and the mask of `seat`, with the move as far as it has come."""
         return observe_seat(self._game.core.states, self._turns, seat)
 
     def take(self, action: object) -> Move | None:
-        """Take an action. Returns the move that it completes, or None if picks must follow."""
+        """Take an action, and return the move that it completes, or None if picks must follow."""
         number = action_id(action)
         if number is None or number not in self.offered:
             raise self.refusal(action)
@@ -142,7 +156,7 @@ class Draft:
         return None if table == UNFINISHED else decode_move(self._turns["opening"].item(), table)
 
     def refusal(self, action: object) -> IllegalMoveError:
-        """The error for an action that is not on offer."""
+        """Return the error that says why an action is not on offer."""
         number = action_id(action)
         if number is None:
             return IllegalMoveError(
@@ -162,8 +176,9 @@ class Draft:
         )
 
     def actions_for(self, move: Move) -> list[int]:
-        """The shortest list of actions that makes `move` from here. This uses the draft up."""
-        states, (opening, table) = self._game.core.states, encode_move(move)
+        """Take the fewest actions that make `move` from here, and return them."""
+        states = self._game.core.states
+        opening, table = encode_move(move)
         if not engine.allows(states, opening, table):
             raise refusal(self._game, move)
         under_way = self._turns["opening"].item()
@@ -171,13 +186,12 @@ class Draft:
         made = self.take(opening) if actions else None
         while made is None and under_way in (NO_OPENING, opening):
             missing = table & ~self._turns["picked"].item()
-            if missing and _finished_table(states, self._turns) == table:
+            if not missing:
+                actions.append(STOP)
+            elif _finished_table(states, self._turns) == table:
                 actions.append(FINISH)
             else:
-                # A number and its negative share only their lowest set bit.
-                actions.append(
-                    FIRST_PICK + (missing & -missing).bit_length() - 1 if missing else STOP
-                )
+                actions.append(FIRST_PICK + card_number(card_names(missing)[0]))
             if actions[-1] not in self.offered:
                 break
             made = self.take(actions[-1])
@@ -185,3 +199,46 @@ class Draft:
             cause = "from the move under way" if self._picks else "with picks=False"
             raise IllegalMoveError(f"no actions lead to {move} {cause}; pass the Move to step")
         return actions
+
+
+def observe_seat(states: States, turns: RecordArray, seat: int) -> Observation:
+    """Return the observation and mask of `seat` in a single game. Only the mover has actions."""
+    vector = np.empty(OBSERVATION_SIZE, np.float32)
+    mask = np.empty(ACTION_COUNT, np.int8)
+    _observe(states, turns, seat, vector, mask)
+    return {"observation": vector, "action_mask": mask}
+
+
+def history_of(core: Core, seat: int) -> NDArray[np.int8]:
+    """Return the history of the round as `seat` recalls it, in the shape HISTORY_SHAPE."""
+    games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
+    packed = pack_histories(core.states, core.journal[np.newaxis], games, seats)
+    history: NDArray[np.int8] = histories_of(packed)[0]
+    return history
+
+
+@atomic_entry
+def begin(states: States, turns: RecordArray) -> None:
+    """Start the turn of a single game. `states` and `turns` have one record each."""
+    begin_turn(states[0], turns[0])
+
+
+@atomic_entry
+def _take(states: States, turns: RecordArray, action: int, picks: bool) -> Cards:
+    return take_action(states[0], turns[0], action, picks)
+
+
+@atomic_entry
+def _finished_table(states: States, turns: RecordArray) -> Cards:
+    return richest_after(states[0], turns[0], FINISH)
+
+
+@atomic_entry
+def _observe(
+    states: States, turns: RecordArray, seat: int, vector: Float32Array, mask: MaskArray
+) -> None:
+    write_observation(states[0], turns[0], seat, vector)
+    if seat == states[0].turn:
+        write_mask(turns[0], mask)
+    else:
+        mask[:] = 0

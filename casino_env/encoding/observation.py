@@ -1,15 +1,21 @@
-"""What a seat may know, as arrays: the observation, the history and their layouts."""
+"""What a seat may know, as arrays: the observation, the history, and their layouts.
+
+A seat is given by its *place*, counted from the observer in the order of play: 0 is the observer,
+and 1 moves next. docs/environment.md says what each field means. Every stored network depends on
+these layouts, so a new rule option adds no field.
+"""
 
 from math import prod
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from casino_env._jit import entry, kernel
 from casino_env._jit.intrinsics import add_multi_hot, write_multi_hot
-from casino_env.arrays import Array
-from casino_env.encoding.turn import NO_OPENING, Turn
-from casino_env.rules.actions import BUILD, CAPTURE, announced_value, card_of, kind_of
+from casino_env.arrays import ByteArray, Float32Array, IntArray, RecordArray
+from casino_env.encoding.turn import Turn
+from casino_env.rules.actions import BUILD, CAPTURE, NO_OPENING, announced_value, card_of, kind_of
 from casino_env.rules.cards import DECK_SIZE, HIGH_ACE, Cards, count, lowest, without_lowest
 from casino_env.rules.hidden import first_draw
 from casino_env.rules.options import (
@@ -33,11 +39,6 @@ from casino_env.rules.state import (
     unseen_cards,
 )
 
-# What each number of an observation means. docs/environment.md has the full table.
-#
-# Seats are counted from the observer in the order of play: 0 is the observer, and 1 moves next.
-
-
 OBSERVATION_VERSION = 1
 
 # What each count is divided by, to bring its usual values near 1.
@@ -47,8 +48,10 @@ TARGET_SCALE = ROUND_SCALE = 100
 _MOST_POINTS_A_ROUND = 64
 _CARDS, _SEATS = (DECK_SIZE,), (MAX_PLAYERS,)
 
-# name: (shape, highest value)
-_OBSERVATION: dict[str, tuple[tuple[int, ...], float]] = {
+_Fields: TypeAlias = dict[str, tuple[tuple[int, ...], float]]
+"""For each field by name, its shape and its highest value."""
+
+_OBSERVATION: _Fields = {
     "hand": (_CARDS, 1),
     "loose": (_CARDS, 1),
     "unseen": (_CARDS, 1),
@@ -87,27 +90,27 @@ _OBSERVATION: dict[str, tuple[tuple[int, ...], float]] = {
     "target": ((), MAX_TARGET / TARGET_SCALE),
     "max_rounds": ((), MAX_ROUNDS / ROUND_SCALE),
 }
-_SECRETS: dict[str, tuple[tuple[int, ...], float]] = {
+_HIDDEN: _Fields = {
     "mover": (_SEATS, 1),
     "other_hands": ((MAX_PLAYERS - 1, DECK_SIZE), 1),
     "stock_order": (_CARDS, 1),
 }
 
 
-def _record(fields: dict[str, tuple[tuple[int, ...], float]]) -> np.dtype[np.void]:
+def _layout(fields: _Fields) -> np.dtype[np.void]:
     return np.dtype([(name, np.float32, shape) for name, (shape, _) in fields.items()])
 
 
-def _highs(fields: dict[str, tuple[tuple[int, ...], float]]) -> Array:
+def _upper_bounds(fields: _Fields) -> Float32Array:
     return np.concatenate(
         [np.full(prod(shape), high, np.float32) for shape, high in fields.values()]
     )
 
 
-OBSERVATION = _record(_OBSERVATION)
+OBSERVATION = _layout(_OBSERVATION)
 """The layout as a NumPy record: `observation.view(OBSERVATION)["hand"]`."""
-SECRETS = _record(_SECRETS)
-FULL_STATE = _record(_OBSERVATION | _SECRETS)
+HIDDEN = _layout(_HIDDEN)
+FULL_STATE = _layout(_OBSERVATION | _HIDDEN)
 """The layout of `state()`: the mover's observation, and then what it hides."""
 
 HISTORY = np.dtype(
@@ -122,17 +125,25 @@ HISTORY = np.dtype(
 )
 """The layout of a row of the history, which is one move: `history.view(HISTORY)["card"]`."""
 HISTORY_SHAPE = (MAX_MOVES, HISTORY.itemsize)
+PACKED_HISTORY = np.dtype(
+    [
+        ("move_count", np.int64),
+        ("tables", np.int64, MAX_MOVES),
+        ("openings", np.int16, MAX_MOVES),
+        ("places", np.int8, MAX_MOVES),
+        ("drawn", np.int8, MAX_MOVES),  # or NOBODY
+    ],
+    align=True,
+)
+"""The layout of a packed history, which takes a fifteenth of the bytes of an unpacked one."""
 
-OBSERVATION_HIGH = _highs(_OBSERVATION)
-FULL_STATE_HIGH = _highs(_OBSERVATION | _SECRETS)
+OBSERVATION_HIGH = _upper_bounds(_OBSERVATION)
+FULL_STATE_HIGH = _upper_bounds(_OBSERVATION | _HIDDEN)
 OBSERVATION_SIZE = len(OBSERVATION_HIGH)
 FULL_STATE_SIZE = len(FULL_STATE_HIGH)
 
 
-# Writing what a seat may know as a vector of floats.
-
-
-# Where these planes start in the vector.
+# Where these fields start in the vector.
 _PILES, _PLAYED_BY, _MOVE_CARDS = (
     cast(Any, OBSERVATION.fields)[name][1] // OBSERVATION[name].base.itemsize
     for name in ("piles", "played_by", "move_cards")
@@ -140,21 +151,17 @@ _PILES, _PLAYED_BY, _MOVE_CARDS = (
 
 
 @kernel
-def mark(plane: Any, cards: Cards, level: float) -> None:
-    while cards:
-        plane[lowest(cards)] = level
-        cards = without_lowest(cards)
-
-
-@kernel
-def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> None:
+def write_observation(state: State, turn: Turn, seat: int, vector: Float32Array) -> None:
+    """Write all of `vector`, `[OBSERVATION_SIZE]`, with what `seat` may know."""
     seen = vector.view(OBSERVATION)[0]
     write_multi_hot(seen.hand, state.hands[seat], 1.0)
     write_multi_hot(seen.loose, state.loose, 1.0)
     write_multi_hot(seen.unseen, unseen_cards(state, seat), 1.0)
-    write_multi_hot(seen.played_by, state.played[seat], _level(0))
+    write_multi_hot(seen.played_by, state.played[seat], _seat_level(0))
     for place in range(1, state.players):
-        add_multi_hot(seen.played_by, state.played[seat_after(state, seat, place)], _level(place))
+        add_multi_hot(
+            seen.played_by, state.played[seat_after(state, seat, place)], _seat_level(place)
+        )
     write_multi_hot(seen.played_last, state.played_last, 1.0)
     # Storing is what takes the time, so only the numbers that may stay unwritten are cleared.
     for index in range(_PILES + MIN_PLAYERS * DECK_SIZE, _PLAYED_BY):
@@ -179,8 +186,8 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Array) -> Non
 
 
 @kernel
-def _level(place: int) -> float:
-    """What stands for a seat in a plane of cards."""
+def _seat_level(place: int) -> float:
+    """Return the number that stands for the seat at `place` in a field of cards."""
     return (place + 1) / MAX_PLAYERS
 
 
@@ -199,7 +206,9 @@ def _write_seat(state: State, seat: int, place: int, seen: Any) -> None:
 @kernel
 def _write_build(state: State, build: Any, seat: int, seen: Any) -> None:
     add_multi_hot(seen.build_value, build.cards, build.value / HIGH_ACE)
-    add_multi_hot(seen.build_owner, build.cards, _level(turns_between(state, seat, build.owner)))
+    add_multi_hot(
+        seen.build_owner, build.cards, _seat_level(turns_between(state, seat, build.owner))
+    )
     add_multi_hot(seen.build_multiple, build.cards, is_multiple(build))
     add_multi_hot(seen.build_lowest, build.cards, (lowest(build.cards) + 1) / DECK_SIZE)
 
@@ -223,72 +232,89 @@ def _write_rules(rules: Any, seen: Any) -> None:
 
 
 @kernel
-def write_full_state(state: State, turn: Turn, vector: Array) -> None:
+def write_full_state(state: State, turn: Turn, vector: Float32Array) -> None:
+    """Write `vector`, `[FULL_STATE_SIZE]`: the mover's observation, and then what it hides."""
     write_observation(state, turn, state.turn, vector[:OBSERVATION_SIZE])
     vector[OBSERVATION_SIZE:] = 0
-    secrets = vector[OBSERVATION_SIZE:].view(SECRETS)[0]
-    secrets.mover[state.turn] = 1
+    hidden = vector[OBSERVATION_SIZE:].view(HIDDEN)[0]
+    hidden.mover[state.turn] = 1
     for place in range(1, state.players):
-        mark(secrets.other_hands[place - 1], state.hands[seat_after(state, state.turn, place)], 1.0)
+        _mark_cards(
+            hidden.other_hands[place - 1], state.hands[seat_after(state, state.turn, place)], 1.0
+        )
     for index in range(state.dealt, DECK_SIZE):
-        secrets.stock_order[state.deck[index]] = (index - state.dealt + 1) / DECK_SIZE
+        hidden.stock_order[state.deck[index]] = (index - state.dealt + 1) / DECK_SIZE
 
 
-# The round so far, as a seat recalls it: every move in order, and its own draws.
+@kernel
+def _mark_cards(plane: Any, cards: Cards, level: float) -> None:
+    """Set the entry of each of `cards` in `plane`, `[DECK_SIZE]`, to `level`."""
+    while cards:
+        plane[lowest(cards)] = level
+        cards = without_lowest(cards)
 
 
-PAST = np.dtype(
-    [
-        ("move_count", np.int64),
-        ("tables", np.int64, MAX_MOVES),
-        ("openings", np.int16, MAX_MOVES),
-        ("places", np.int8, MAX_MOVES),
-        ("drawn", np.int8, MAX_MOVES),  # or NOBODY
-    ],
-    align=True,
-)
-"""A history, in a fifteenth of the room."""
+# The history: the moves of the round in order, and the cards that the seat itself drew.
 
 
 def pack_histories(
-    states: States, journals: Array, games: Array, seats: Array | None = None
-) -> Array:
-    """uint8 [games, bytes of a PAST], for a seat in each of `games`: by default the mover."""
-    pasts = np.zeros((len(games), PAST.itemsize), np.uint8)
-    _pack(states, journals, games, states["turn"][games] if seats is None else seats, pasts)
-    return pasts
+    states: States, journals: RecordArray, games: IntArray, seats: IntArray | None = None
+) -> ByteArray:
+    """Return the history that one seat recalls in each of some games, packed into bytes.
+
+    Args:
+        states: The states of a batch, `[batch]`.
+        journals: Their journals, `[batch, rounds]`.
+        games: The indices of the games to pack, `[games]`.
+        seats: The seat in each of those games, `[games]`. By default it is the mover.
+
+    Returns:
+        An array `[games, PACKED_HISTORY.itemsize]`.
+    """
+    packed = np.zeros((len(games), PACKED_HISTORY.itemsize), np.uint8)
+    if seats is None:
+        seats = states["turn"][games]
+    _pack(states, journals, games, seats, packed)
+    return packed
 
 
-def histories_of(pasts: Array) -> Array:
-    histories = np.zeros((len(pasts), *HISTORY_SHAPE), np.int8)
-    _unpack(np.ascontiguousarray(pasts), histories)
+def histories_of(packed: ByteArray) -> NDArray[np.int8]:
+    """Unpack rows from `pack_histories` into histories `[games, *HISTORY_SHAPE]`."""
+    histories = np.zeros((len(packed), *HISTORY_SHAPE), np.int8)
+    _unpack(np.ascontiguousarray(packed), histories)
     return histories
 
 
 @entry
-def _pack(states: States, journals: Array, games: Array, seats: Array, pasts: Array) -> None:
+def _pack(
+    states: States, journals: RecordArray, games: IntArray, seats: IntArray, packed: ByteArray
+) -> None:
     for row, game in enumerate(games):
-        state, seat, past = states[game], seats[row], pasts[row].view(PAST)[0]
-        page = journals[game, state.page]
-        drawn, past.move_count = state.deck[first_draw(state, page) : state.dealt], page.move_count
-        for index in range(page.move_count):
-            move = page.moves[index]
-            past.tables[index], past.openings[index] = move.table, move.opening
-            past.drawn[index] = drawn[index] if index < len(drawn) and move.seat == seat else NOBODY
-            while seat_after(state, seat, past.places[index]) != move.seat:
-                past.places[index] += 1
+        state, seat = states[game], seats[row]
+        history = packed[row].view(PACKED_HISTORY)[0]
+        public = journals[game, state.page]
+        drawn = state.deck[first_draw(state, public) : state.dealt]
+        history.move_count = public.move_count
+        for index in range(public.move_count):
+            move = public.moves[index]
+            history.tables[index], history.openings[index] = move.table, move.opening
+            is_own_draw = index < len(drawn) and move.seat == seat
+            history.drawn[index] = drawn[index] if is_own_draw else NOBODY
+            while seat_after(state, seat, history.places[index]) != move.seat:
+                history.places[index] += 1
 
 
 @entry
-def _unpack(pasts: Array, histories: Array) -> None:
-    for row in range(len(pasts)):
-        past = pasts[row].view(PAST)[0]
-        for index in range(past.move_count):
-            move, opening = histories[row, index].view(HISTORY)[0], past.openings[index]
-            move.place[past.places[index]] = 1
+def _unpack(packed: ByteArray, histories: NDArray[np.int8]) -> None:
+    for row in range(len(packed)):
+        history = packed[row].view(PACKED_HISTORY)[0]
+        for index in range(history.move_count):
+            move = histories[row, index].view(HISTORY)[0]
+            opening = history.openings[index]
+            move.place[history.places[index]] = 1
             move.kind[kind_of(opening)] = move.card[card_of(opening)] = 1
             if kind_of(opening) == BUILD:
                 move.value[announced_value(opening) - 1] = 1
-            mark(move.table, past.tables[index], 1)
-            if past.drawn[index] != NOBODY:
-                move.drawn[past.drawn[index]] = 1
+            _mark_cards(move.table, history.tables[index], 1)
+            if history.drawn[index] != NOBODY:
+                move.drawn[history.drawn[index]] = 1

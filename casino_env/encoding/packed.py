@@ -1,16 +1,18 @@
-"""What the seat to move may see, packed into a row of bytes.
+"""Packed views: what the seat to move may see, as a row of bytes.
 
-It has all that an observation has, in a twelfth of the room, and is far quicker to write and to
-read. For a network that reads the history, a PAST follows in the same row. `pack_view` and
-`pack_histories` are the only code between a game and a network that reads the true state.
+A packed view has all that an observation has, in a twelfth of the bytes, and is far quicker to
+write and to read. For a network that reads the history, a PACKED_HISTORY follows in the same row.
+Between a game and a network, only `pack_view` and `pack_histories` read the true state, so no
+hidden card can reach the network by another way.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from casino_env._jit import entry, kernel
-from casino_env.arrays import Array
+from casino_env.arrays import ByteArray, Float32Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.decoding import fill_hand, offer_actions
 from casino_env.encoding.observation import OBSERVATION_SIZE, histories_of, write_observation
 from casino_env.encoding.turn import TURN, Turn, write_mask
@@ -52,42 +54,53 @@ _VALUE_SHIFT, _OWNER_SHIFT = 6, 10
 
 
 class PackedViews(NamedTuple):
-    rows: Array
-    """uint8 [games, bytes of a VIEW and perhaps a PAST]."""
+    """The packed views of several games that share their rules.
+
+    Args:
+        rows: An array `[games, bytes]`. A row is a VIEW, and then perhaps a PACKED_HISTORY.
+        blank: One state with no cards, which has the games' rules.
+    """
+
+    rows: ByteArray
     blank: States
-    """One state with no cards, which has the rules that the games share."""
 
     @staticmethod
     def empty(games: int) -> "PackedViews":
-        """Room for `pack_view` and `copy_rules` to write in."""
+        """Return zeroed views, for `pack_view` and `copy_rules` to fill in."""
         return PackedViews(np.zeros((games, VIEW.itemsize), np.uint8), np.zeros(1, STATE))
 
-    def with_rows(self, rows: Any) -> "PackedViews":
-        """Other views of the same kind of game. Compiled code trusts them, so they are checked."""
+    def with_rows(self, rows: ArrayLike) -> "PackedViews":
+        """Return other rows `[games, bytes]` as views under the same rules.
+
+        Raises:
+            CasinoError: If a row is not a view of such a game. Compiled code would trust it.
+        """
         rows = np.array(rows, order="C")
         if rows.dtype != np.uint8 or rows.shape[1:] != self.rows.shape[1:]:
             raise CasinoError(
                 f"packed views are uint8 of shape (games, {self.rows.shape[1]}), "
                 f"not {rows.dtype} of shape {rows.shape}"
             )
-        if (row := _first_foreign(rows, copy_records(self.blank), np.empty(1, TURN))) != NOBODY:
+        row = _first_invalid_row(rows, copy_records(self.blank), np.empty(1, TURN))
+        if row != NOBODY:
             raise CasinoError(f"row {row} is no packed view of this game, or has been changed")
         return PackedViews(rows, self.blank)
 
     def legal_count(self) -> int:
+        """Return the number of legal actions in all the views together."""
         return int(self.rows[:, :_VIEW_BYTES].view(VIEW)["legal_count"].sum())
 
-    def digests(self) -> Array:
-        """A 64-bit hash of each row."""
+    def digests(self) -> IntArray:
+        """Return a 64-bit hash of each row, `[games]`."""
         return np.array(self.rows[:, :_VIEW_BYTES].view(VIEW)["checksum"][:, 0])
 
-    def histories(self) -> Array | None:
-        """None if they were packed without."""
-        pasts = self.rows[:, _VIEW_BYTES:]
-        return histories_of(pasts) if pasts.shape[1] else None
+    def histories(self) -> NDArray[np.int8] | None:
+        """Return the histories `[games, *HISTORY_SHAPE]`, or None if the rows have none."""
+        packed = self.rows[:, _VIEW_BYTES:]
+        return histories_of(packed) if packed.shape[1] else None
 
-    def observed(self) -> tuple[Array, Array]:
-        """The observations and the masks."""
+    def observed(self) -> tuple[Float32Array, MaskArray]:
+        """Return the observations `[games, OBSERVATION_SIZE]` and masks `[games, ACTION_COUNT]`."""
         observations = np.empty((len(self.rows), OBSERVATION_SIZE), np.float32)
         masks = np.empty((len(self.rows), ACTION_COUNT), np.int8)
         _observe(self.rows, copy_records(self.blank), np.empty(1, TURN), observations, masks)
@@ -95,26 +108,31 @@ class PackedViews(NamedTuple):
 
 
 def pack_views(
-    states: States, turns: Array, games: Array, pasts: Array | None = None
+    states: States, turns: RecordArray, games: IntArray, histories: ByteArray | None = None
 ) -> PackedViews:
-    """The movers' views of the games at these places, which share their rules.
+    """Return the movers' views of some games of a batch.
 
-    `pasts` has a row for each of `games`, from `pack_histories`.
+    Args:
+        states: The states of the batch, `[batch]`, which share their rules.
+        turns: Their TURN records, `[batch]`.
+        games: The indices of the games to pack, `[games]`.
+        histories: Rows from `pack_histories` to append, `[games, bytes]`, if any.
     """
     views = PackedViews.empty(len(games))
-    if pasts is not None:
-        views = views._replace(rows=np.hstack([views.rows, pasts]))
+    if histories is not None:
+        views = views._replace(rows=np.hstack([views.rows, histories]))
     _pack(states, turns, games, *views)
     return views
 
 
 @kernel
 def copy_rules(state: State, blank: State) -> None:
+    """Give `blank` the rules, the number of players and the kind of episode of `state`."""
     blank.rules, blank.players, blank.single_round = state.rules, state.players, state.single_round
 
 
 @kernel
-def pack_view(state: State, turn: Turn, row: Array) -> None:
+def pack_view(state: State, turn: Turn, row: ByteArray) -> None:
     """Fill in the VIEW of a row, which starts as zeros."""
     view = row[:_VIEW_BYTES].view(VIEW)[0]
     view.hand, view.loose, view.built = state.hands[state.turn], state.loose, state.built
@@ -131,7 +149,8 @@ def pack_view(state: State, turn: Turn, row: Array) -> None:
         view.hand_sizes[place] = count(state.hands[seat])
     for index in range(state.build_count):
         build = state.builds[index]
-        cards, owner = build.cards, _from_mover(state, build.owner)
+        cards = build.cards
+        owner = _from_mover(state, build.owner)
         tag = lowest(cards) | build.value << _VALUE_SHIFT | owner << _OWNER_SHIFT
         while cards:
             view.builds[lowest(cards)] = tag
@@ -140,10 +159,11 @@ def pack_view(state: State, turn: Turn, row: Array) -> None:
 
 
 @kernel
-def unpack_view(row: Array, state: State, turn: Turn) -> None:
-    """Rebuild the game in a state that has its rules, as `read_observation` would.
+def unpack_view(row: ByteArray, state: State, turn: Turn) -> None:
+    """Rebuild a packed game, with the mover in seat 0, in a state that has its rules.
 
-    Play keeps its direction, and `turn` lists the legal actions.
+    The result is that of `read_observation`, except that play keeps its direction and `turn` lists
+    the legal actions.
     """
     view = row[:_VIEW_BYTES].view(VIEW)[0]
     state.turn, state.dealer, state.last_capturer = 0, view.dealer, view.last_capturer
@@ -156,7 +176,8 @@ def unpack_view(row: Array, state: State, turn: Turn) -> None:
     state.built = state.build_count = 0
     while view.built & ~state.built:
         others = view.built & ~state.built
-        tag, cards = view.builds[lowest(others)], 0
+        tag = view.builds[lowest(others)]
+        cards = 0
         while others:
             cards |= (view.builds[lowest(others)] == tag) << lowest(others)
             others = without_lowest(others)
@@ -171,13 +192,14 @@ def unpack_view(row: Array, state: State, turn: Turn) -> None:
 
 @kernel
 def _from_mover(state: State, seat: int) -> int:
+    """Return the number of `seat` when the mover is seat 0."""
     if seat == NOBODY:
         return NOBODY
     return int(seat - state.turn + state.players * (seat < state.turn))
 
 
 @kernel
-def _checksum(row: Array, players: int) -> int:
+def _checksum(row: ByteArray, players: int) -> int:
     words, total = row.view(np.int64), players
     for index in range(1, len(words)):
         total += scramble(words[index] + index) * (2 * index + 1)
@@ -185,7 +207,9 @@ def _checksum(row: Array, players: int) -> int:
 
 
 @entry
-def _pack(states: States, turns: Array, games: Array, rows: Array, blank: States) -> None:
+def _pack(
+    states: States, turns: RecordArray, games: IntArray, rows: ByteArray, blank: States
+) -> None:
     for index, game in enumerate(games):
         if index == 0:
             copy_rules(states[game], blank[0])
@@ -193,7 +217,8 @@ def _pack(states: States, turns: Array, games: Array, rows: Array, blank: States
 
 
 @entry
-def _first_foreign(rows: Array, states: States, turns: Array) -> int:
+def _first_invalid_row(rows: ByteArray, states: States, turns: RecordArray) -> int:
+    """Return the first row that is no view under the rules of `states[0]`, or NOBODY."""
     for index in range(len(rows)):
         view = rows[index, :_VIEW_BYTES].view(VIEW)[0]
         if view.checksum != _checksum(rows[index], states[0].players):
@@ -205,7 +230,13 @@ def _first_foreign(rows: Array, states: States, turns: Array) -> int:
 
 
 @entry
-def _observe(rows: Array, states: States, turns: Array, observations: Array, masks: Array) -> None:
+def _observe(
+    rows: ByteArray,
+    states: States,
+    turns: RecordArray,
+    observations: Float32Array,
+    masks: MaskArray,
+) -> None:
     for index in range(len(rows)):
         unpack_view(rows[index], states[0], turns[0])
         write_observation(states[0], turns[0], 0, observations[index])

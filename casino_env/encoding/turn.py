@@ -1,4 +1,9 @@
-"""How actions add up to a move: an opening, and then picks if several moves fit it."""
+"""How actions add up to a move: an opening, and then picks if several moves share that opening.
+
+A *pick* adds one table item to the move. Items are picked in card order, so that each set of them
+has one sequence of picks, and a pick that is forced is made at once. STOP ends the move with the
+items picked so far, and FINISH with the richest set that is still possible.
+"""
 
 from math import ceil
 from typing import Any, TypeAlias
@@ -7,7 +12,7 @@ import numpy as np
 
 from casino_env._jit import kernel
 from casino_env._jit.intrinsics import WORD_BITS, nonzero_bits
-from casino_env.arrays import Array
+from casino_env.arrays import IntArray, MaskArray
 from casino_env.rules.actions import (
     ACTION_COUNT,
     FINISH,
@@ -17,6 +22,7 @@ from casino_env.rules.actions import (
     TRAIL,
     kind_of,
 )
+from casino_env.rules.actions import NO_OPENING as NO_OPENING
 from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_lowest
 from casino_env.rules.legality import (
     Terms,
@@ -30,8 +36,8 @@ from casino_env.rules.legality import (
 from casino_env.rules.state import State, item_at
 
 Turn: TypeAlias = Any
+"""One TURN record: the move under way, and the actions that are legal next."""
 
-NO_OPENING = -1
 UNFINISHED = -1
 
 MASK_WORDS = ceil(ACTION_COUNT / WORD_BITS)
@@ -40,64 +46,27 @@ _SPARE_BITS = MASK_WORDS * WORD_BITS - ACTION_COUNT
 TURN = np.dtype(
     [
         ("opening", np.int64),  # of the move under way, or NO_OPENING
-        ("picked", np.int64),
+        ("picked", np.int64),  # the table cards that it uses so far
         ("legal_count", np.int64),
-        ("legal", np.int64, MAX_LEGAL_ACTIONS),
+        ("legal", np.int64, MAX_LEGAL_ACTIONS),  # the first `legal_count` are on offer
     ]
 )
 
 
 @kernel
 def begin_turn(state: State, turn: Turn) -> None:
+    """Start the mover's turn, with the legal openings on offer."""
     turn.opening, turn.picked = NO_OPENING, 0
     turn.legal_count = list_openings(state, turn.legal[:])
 
 
 @kernel
-def is_offered(turn: Turn, action: int) -> bool:
-    offered = False
-    for index in range(turn.legal_count):
-        offered |= turn.legal[index] == action
-    return offered
-
-
-@kernel
-def items_after(state: State, picked: Cards, cards: Cards) -> Cards:
-    """The items among `cards` that come after every picked one. A build stands at its lowest."""
-    while picked:
-        passed = item_at(state, lowest(picked))
-        picked &= ~passed
-        while cards and lowest(cards) <= lowest(passed):
-            cards &= ~item_at(state, lowest(cards))
-    return cards
-
-
-@kernel
-def picked_after(state: State, turn: Turn, action: int) -> Cards:
-    """The table cards that the move is bound to use once an offered `action` is taken."""
-    if action < FIRST_PICK:
-        return 0
-    picked: Cards = turn.picked
-    return picked | item_at(state, action - FIRST_PICK) if action < STOP else picked
-
-
-@kernel
-def richest_after(state: State, turn: Turn, action: int) -> Cards:
-    """The table cards of the richest move that is still possible after an offered `action`."""
-    opening = action if action < FIRST_PICK else turn.opening
-    picked = picked_after(state, turn, action)
-    if action == STOP or kind_of(opening) == TRAIL:
-        return picked
-    terms = terms_of(state, opening)
-    return richest_completion(state, terms, picked, items_after(state, picked, usable_cards(terms)))
-
-
-@kernel
 def take_action(state: State, turn: Turn, action: int, picks: bool) -> Cards:
-    """Take an offered action, without touching the game.
+    """Take an offered action, which changes `turn` and not the game.
 
-    Returns the table cards of the move that `turn.opening` now makes, or UNFINISHED if `turn`
-    offers a further choice. With `picks` off it never does.
+    Returns:
+        The table cards of the move that `turn.opening` now makes, or UNFINISHED if `turn` offers a
+        further choice. Without `picks`, an opening always makes its richest move at once.
     """
     if action < FIRST_PICK:
         turn.opening = action
@@ -109,13 +78,14 @@ def take_action(state: State, turn: Turn, action: int, picks: bool) -> Cards:
 
 @kernel
 def offer_picks(state: State, turn: Turn) -> Cards:
-    """Make every pick that is forced. Returns the finished move's table cards, or UNFINISHED."""
+    """Make the forced picks. Return the move's table cards, or offer a choice and UNFINISHED."""
     terms = terms_of(state, turn.opening)
     candidates = candidate_cards(terms)
     if _must_all_go(terms, candidates):
         return candidates
     while True:
-        offers, later = 0, items_after(state, turn.picked, candidates)
+        offers = 0
+        later = items_after(state, turn.picked, candidates)
         while later:
             card = lowest(later)
             item = item_at(state, card)
@@ -133,7 +103,7 @@ def offer_picks(state: State, turn: Turn) -> Cards:
 
 @kernel
 def _must_all_go(terms: Terms, candidates: Cards) -> bool:
-    """A shortcut for most moves: the candidates are one card, or only just fill one group."""
+    """Return whether the candidates are one card, or just fill one group, as in most moves."""
     if without_lowest(candidates) == 0:
         return True
     needed = terms.value - total_pips(terms.joining) or terms.value
@@ -143,6 +113,7 @@ def _must_all_go(terms: Terms, candidates: Cards) -> bool:
 
 @kernel
 def _offer(turn: Turn, picks: Cards, can_stop: bool) -> None:
+    """Make the legal actions a pick for each card of `picks`, STOP if `can_stop`, and FINISH."""
     offered = 0
     while picks:
         turn.legal[offered] = FIRST_PICK + lowest(picks)
@@ -154,7 +125,51 @@ def _offer(turn: Turn, picks: Cards, can_stop: bool) -> None:
 
 
 @kernel
-def write_mask(turn: Turn, mask: Array) -> None:
+def is_offered(turn: Turn, action: int) -> bool:
+    """Return whether `action` is legal at this point of the turn."""
+    offered = False
+    for index in range(turn.legal_count):
+        offered |= turn.legal[index] == action
+    return offered
+
+
+@kernel
+def items_after(state: State, picked: Cards, cards: Cards) -> Cards:
+    """Return the items among `cards` that follow all picked ones, each by its lowest card."""
+    while picked:
+        passed = item_at(state, lowest(picked))
+        picked &= ~passed
+        while cards and lowest(cards) <= lowest(passed):
+            cards &= ~item_at(state, lowest(cards))
+    return cards
+
+
+@kernel
+def picked_after(state: State, turn: Turn, action: int) -> Cards:
+    """Return the table cards that the move is bound to use once an offered `action` is taken."""
+    if action < FIRST_PICK:
+        return 0
+    picked: Cards = turn.picked
+    return picked | item_at(state, action - FIRST_PICK) if action < STOP else picked
+
+
+@kernel
+def richest_after(state: State, turn: Turn, action: int) -> Cards:
+    """Return the table cards of the richest move that is possible after an offered `action`."""
+    opening = action if action < FIRST_PICK else turn.opening
+    picked = picked_after(state, turn, action)
+    if action == STOP or kind_of(opening) == TRAIL:
+        return picked
+    terms = terms_of(state, opening)
+    return richest_completion(state, terms, picked, items_after(state, picked, usable_cards(terms)))
+
+
+# Action masks.
+
+
+@kernel
+def write_mask(turn: Turn, mask: MaskArray) -> None:
+    """Write the mask `[ACTION_COUNT]` of the actions on offer."""
     for action in range(ACTION_COUNT):  # a fixed length spares the call that a slice would make
         mask[action] = 0
     for index in range(turn.legal_count):
@@ -162,8 +177,8 @@ def write_mask(turn: Turn, mask: Array) -> None:
 
 
 @kernel
-def mask_word(mask: Array, index: int) -> int:
-    """Bit b says whether a contiguous int8 mask allows the action `WORD_BITS * index + b`."""
+def mask_word(mask: MaskArray, index: int) -> int:
+    """Return the `index`-th group of WORD_BITS entries of a contiguous mask, as a bit set."""
     start = WORD_BITS * index
     if index < MASK_WORDS - 1:
         return nonzero_bits(mask, start)
@@ -172,8 +187,12 @@ def mask_word(mask: Array, index: int) -> int:
 
 
 @kernel
-def read_mask(mask: Array, actions: Array) -> int:
-    """List the ids that a contiguous int8 mask allows, as far as they fit, and count them."""
+def read_mask(mask: MaskArray, actions: IntArray) -> int:
+    """Write the ids that a contiguous mask allows into `actions`, as far as they fit.
+
+    Returns:
+        The number of ids written.
+    """
     found = 0
     for index in range(MASK_WORDS):
         word = mask_word(mask, index)

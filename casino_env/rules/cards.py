@@ -1,7 +1,7 @@
-"""Cards as numbers, and sets of cards as the bits of one integer.
+"""Cards as numbers, sets of cards as the bits of one integer, and the names that people write.
 
 A card is 4 * rank + suit, with ranks from ace (0) to king (12) and suits in the order CDHS. A
-rank therefore fills one hexadecimal digit of a set.
+rank therefore fills one hexadecimal digit of a set. A card's *pips* are what it counts in a sum.
 """
 
 import re
@@ -14,6 +14,7 @@ from casino_env.errors import CasinoError, shown
 
 Card: TypeAlias = int
 Cards: TypeAlias = int
+"""A set of cards: bit c stands for card c."""
 Values: TypeAlias = int
 """A set of small numbers: bit v stands for v."""
 
@@ -22,13 +23,22 @@ RANKS = 13
 DECK = (1 << DECK_SIZE) - 1
 ACES = 0xF
 SPADES = 0x8888888888888
-BIG_CASINO = 1 << (4 * 9 + 1)
-LITTLE_CASINO = 1 << (4 * 1 + 3)
+BIG_CASINO = 1 << (4 * 9 + 1)  # the ten of diamonds
+LITTLE_CASINO = 1 << (4 * 1 + 3)  # the two of spades
 JACK_OF_SPADES = 1 << (4 * 10 + 3)
 TEN = 10
-HIGH_ACE = 14
-NUMERALS: Values = (2 << TEN) - 2
+HIGH_ACE = 14  # the value of an ace in hand, in Royal Casino
+NUMERALS: Values = (2 << TEN) - 2  # the values 1 to 10
 
+RANK_LETTERS = "A23456789TJQK"
+SUIT_LETTERS = "CDHS"
+CARD_NAMES = tuple(rank + suit for rank in RANK_LETTERS for suit in SUIT_LETTERS)
+
+_NUMBERS = {name: card for card, name in enumerate(CARD_NAMES)}
+# Keyboards on phones put an invisible variation selector after a suit symbol.
+_SYMBOLS = str.maketrans("♣♦♥♠♧♢♡♤", SUIT_LETTERS * 2, "\ufe0e\ufe0f")
+
+# For each binary digit, the cards whose pips have that digit set.
 _CARDS_BY_PIP_DIGIT = tuple(
     sum(ACES << 4 * rank for rank in range(RANKS) if rank + 1 >> digit & 1) for digit in range(4)
 )
@@ -36,54 +46,62 @@ _CARDS_BY_PIP_DIGIT = tuple(
 
 @kernel
 def count(cards: Cards) -> int:
+    """Return the number of cards in a set."""
     return count_bits(cards)
 
 
 @kernel
 def lowest(cards: Cards) -> Card:
+    """Return the first card of a set in card order, or 64 if the set is empty."""
     return trailing_zeros(cards)
 
 
 @kernel
 def highest(cards: Cards) -> Card:
+    """Return the last card of a set in card order."""
     return 63 - leading_zeros(cards)
 
 
 @kernel
 def without_lowest(cards: Cards) -> Cards:
+    """Return a set without its first card. With `lowest`, this loops over a set."""
     # Subtracting one borrows from the lowest set bit, and from no other.
     return cards & (cards - 1)
 
 
 @kernel
 def has(members: int, member: int) -> bool:
+    """Return whether a bit set, such as one of cards, values or seats, contains `member`."""
     return (members >> member) & 1 != 0
 
 
 @kernel
 def pips(card: Card) -> int:
-    """1 to 13. Outside Royal Casino no sum passes ten, so a face card never fits in one."""
+    """Return 1 to 13. Outside Royal Casino no sum passes ten, so a face card never fits in one."""
     return (card >> 2) + 1
 
 
 @kernel
 def cards_with_pips(number: int) -> Cards:
+    """Return the four cards with `number` pips, or none if no rank has that many."""
     return ACES << 4 * (number - 1) if 1 <= number <= RANKS else 0
 
 
 @kernel
 def cards_of_rank(card: Card) -> Cards:
+    """Return the four cards of the same rank as `card`."""
     return ACES << (card & ~3)
 
 
 @kernel
 def cards_up_to(number: int) -> Cards:
-    """Every card with at most `number` pips."""
+    """Return every card with at most `number` pips."""
     return (1 << 4 * min(number, RANKS)) - 1
 
 
 @kernel
 def pips_among(cards: Cards) -> Values:
+    """Return the set of the pips that occur among `cards`."""
     # Gather each rank into one bit, and then close the gaps between those bits, by halves.
     ranks = (cards | cards >> 1 | cards >> 2 | cards >> 3) & 0x1111111111111
     ranks = (ranks | ranks >> 3) & 0x03030303030303
@@ -94,6 +112,7 @@ def pips_among(cards: Cards) -> Values:
 
 @kernel
 def total_pips(cards: Cards) -> int:
+    """Return the sum of the pips of `cards`."""
     # Each binary digit of the pips counts once for every card that has it.
     total = 0
     for digit, having in enumerate(_CARDS_BY_PIP_DIGIT):
@@ -103,7 +122,7 @@ def total_pips(cards: Cards) -> int:
 
 @kernel
 def subset_sums(cards: Cards) -> Values:
-    """The totals that some of `cards` add up to, zero included. Exact up to 62."""
+    """Return the totals that some of `cards` add up to, zero included. Exact up to 62."""
     sums = 1
     while cards:
         # Each sum so far can leave this card out, or move up by its pips.
@@ -114,18 +133,20 @@ def subset_sums(cards: Cards) -> Values:
 
 @kernel
 def card_points(cards: Cards) -> int:
+    """Return the points for the aces, Little Casino and Big Casino among `cards`."""
     return count(cards & (ACES | LITTLE_CASINO)) + 2 * count(cards & BIG_CASINO)
 
 
 @kernel
 def worth(cards: Cards) -> int:
-    """Orders sets by card points, then size, then spades: each count fits in six bits."""
+    """Return a key that orders sets by card points, then by size, then by spades."""
+    # Each count fits in six bits.
     return card_points(cards) << 12 | count(cards) << 6 | count(cards & SPADES)
 
 
 @kernel
 def richer(one: Cards, other: Cards) -> Cards:
-    """The richer set. Of equals, the larger number holds the highest card not in both."""
+    """Return the set of greater `worth`; of equals, the one with the highest card not in both."""
     lead = worth(one) - worth(other)
     return one if lead > 0 or (lead == 0 and one > other) else other
 
@@ -133,22 +154,14 @@ def richer(one: Cards, other: Cards) -> Cards:
 # Cards as people write them, and as the engine numbers them.
 
 
-RANK_LETTERS = "A23456789TJQK"
-SUIT_LETTERS = "CDHS"
-CARD_NAMES = tuple(rank + suit for rank in RANK_LETTERS for suit in SUIT_LETTERS)
-
-_NUMBERS = {name: card for card, name in enumerate(CARD_NAMES)}
-# Keyboards on phones put an invisible variation selector after a suit symbol.
-_SYMBOLS = str.maketrans("♣♦♥♠♧♢♡♤", SUIT_LETTERS * 2, "\ufe0e\ufe0f")
-
-
 def card_number(card: object) -> Card:
-    """The engine's number for a card such as "TD", "10d" or "10♦"."""
+    """Return the engine's number for a card such as "TD", "10d" or "10♦"."""
     if isinstance(card, str):
         if card in _NUMBERS:
             return _NUMBERS[card]
         name = unicodedata.normalize("NFKC", card).strip().upper().translate(_SYMBOLS)
-        if (name := name.replace("10", "T")) in _NUMBERS:
+        name = name.replace("10", "T")
+        if name in _NUMBERS:
             return _NUMBERS[name]
     raise CasinoError(
         f"unknown card {shown(card)}; write a rank from {' '.join(RANK_LETTERS)} (or 10) "
@@ -157,7 +170,7 @@ def card_number(card: object) -> Card:
 
 
 def card_numbers(cards: Iterable[str] | str) -> list[Card]:
-    """The numbers of distinct cards, given one by one or in one string such as "AS 7H"."""
+    """Return the numbers of distinct cards, given one by one or in a string such as "AS 7H"."""
     if isinstance(cards, str):
         cards = re.findall(r"[^\s,]+", cards)
     if not isinstance(cards, Iterable):
@@ -171,22 +184,23 @@ def card_numbers(cards: Iterable[str] | str) -> list[Card]:
 
 
 def deck_names(deck: object) -> list[str]:
-    """The cards of a deck, which may be written with no spaces between them, as in "AHAS2H"."""
+    """Return a deck's card names in card order. It may be written without spaces: "AHAS2H"."""
     if isinstance(deck, str):
         deck = re.findall(r"(?:10|[^\s,])[^\s,]?[\ufe0e\ufe0f]?", deck)
     return list(card_names(card_set(deck)))  # type: ignore[arg-type]
 
 
 def card_set(cards: Iterable[str] | str) -> Cards:
+    """Return the set of the named cards, given one by one or in a string such as "AS 7H"."""
     return sum(1 << card for card in card_numbers(cards))
 
 
 def card_names(cards: Cards) -> tuple[str, ...]:
-    """The names of a set's cards, in card order."""
+    """Return the names of a set's cards, in card order."""
     bits = int(cards)
     return tuple([CARD_NAMES[card] for card in range(DECK_SIZE) if bits >> card & 1])
 
 
 def spell(cards: Iterable[str] | Cards) -> str:
-    """Cards as one string, in card order."""
+    """Return a set, or card names, as one string in card order, such as "AS 7H"."""
     return " ".join(card_names(card_set(cards) if isinstance(cards, Iterable) else cards))

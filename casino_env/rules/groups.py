@@ -1,4 +1,4 @@
-"""Which loose cards fall into disjoint groups of one value.
+"""Splitting cards into disjoint groups that each add up to one value, as captures and builds need.
 
 Suits don't matter to a sum, so the searches run on *tallies*: integers with one hexadecimal digit
 a rank, which counts the cards of that rank. A *shape* is the tally of one group.
@@ -40,13 +40,13 @@ EXACT_UP_TO = 17
 MAX_DEPTH = DECK_SIZE + 1
 """A search that places a card or more at each level needs no deeper stack."""
 
-_GUARD_BITS = 0x8888888888888
+_GUARD_BITS = 0x8888888888888  # the top bit of each digit, which no count of four cards sets
 _DEAD_END_BITS = 13
-_DEAD_ENDS = 1 << _DEAD_END_BITS
+_DEAD_ENDS = 1 << _DEAD_END_BITS  # the size of the hash table of failed searches
 
 
 def _shapes(total: int, top: int = RANKS) -> Iterator[Tally]:
-    """Every way to make `total` from cards of at most `top` pips, the highest cards first."""
+    """Yield every way to make `total` from cards of at most `top` pips, the highest cards first."""
     if total == 0:
         yield 0
     elif top > 0:
@@ -55,6 +55,7 @@ def _shapes(total: int, top: int = RANKS) -> Iterator[Tally]:
                 yield rest + (copies << 4 * (top - 1))
 
 
+# The shapes of value v are _SHAPES[_FIRST_SHAPE[v] : _FIRST_SHAPE[v + 1]], and _SHAPE_ROWS[v] too.
 _LONE_ACE = 1
 _SHAPES_BY_VALUE = [[], *(list(_shapes(value)) for value in range(1, HIGH_ACE + 1))]
 _SHAPES_BY_VALUE[HIGH_ACE].append(_LONE_ACE)
@@ -62,11 +63,12 @@ _SHAPES = np.array([shape for shapes in _SHAPES_BY_VALUE for shape in shapes], n
 _FIRST_SHAPE = np.cumsum([0, *map(len, _SHAPES_BY_VALUE)], dtype=np.int64)
 _MAX_SHAPES = max(map(len, _SHAPES_BY_VALUE))
 _SHAPE_ROWS = np.array([row + [0] * (_MAX_SHAPES - len(row)) for row in _SHAPES_BY_VALUE], np.int64)
-_NUMERAL_SHAPES = 40  # no numeral has more
+_NUMERAL_SHAPES = 40  # no value up to ten has more shapes
 
 
 @kernel
 def tally(cards: Cards) -> Tally:
+    """Return the number of cards of each rank, one hexadecimal digit a rank."""
     # A population count that stops at four bits: add neighbouring bits, then neighbouring pairs.
     pairs = cards - (cards >> 1 & 0x5555555555555)
     return (pairs & 0x3333333333333) + (pairs >> 2 & 0x3333333333333)
@@ -80,7 +82,7 @@ def _contains(whole: Tally, part: Tally) -> bool:
 
 @kernel
 def _excess(one: Tally, other: Tally) -> Tally:
-    """How many more cards of each rank `one` has than `other`, or none."""
+    """Return how many more cards of each rank `one` has than `other`, or zero if it has fewer."""
     difference = (one | _GUARD_BITS) - other
     # A guard bit that survived, less one, masks the three bits of its own digit.
     survivors = difference & _GUARD_BITS
@@ -89,13 +91,13 @@ def _excess(one: Tally, other: Tally) -> Tally:
 
 @kernel
 def group_values(cards: Cards) -> int:
-    """The values of the groups among `cards`, and zero. An ace alone is a group of 14 too."""
+    """Return the values of the groups among `cards`, and zero. A lone ace makes 14 too."""
     return subset_sums(cards) | (1 << HIGH_ACE if cards & ACES else 0)
 
 
 @kernel
 def groupable_cards(cards: Cards, value: int) -> Cards:
-    """Those of `cards` that lie in some group of `value`."""
+    """Return the cards of a set that lie in some group of `value` within that set."""
     whole = tally(cards)
     ranks = 0
     # Rows end in empty shapes, so that all numerals can share one length, which needs no branch.
@@ -108,10 +110,11 @@ def groupable_cards(cards: Cards, value: int) -> Cards:
 
 @kernel
 def can_group(needed: Cards, spare: Cards, value: int) -> bool:
-    """Whether all of `needed`, with any of `spare`, fall into groups of `value`."""
+    """Return whether all of `needed`, with any of `spare`, fall into groups of `value`."""
     if value == HIGH_ACE:
         # An ace that no sum needs is a group by itself.
-        needed, spare = needed & ~ACES, spare | needed & ACES
+        spare |= needed & ACES
+        needed &= ~ACES
     short = value - total_pips(needed)
     if needed == 0 or (short >= 0 and has(subset_sums(spare), short)):
         return True
@@ -122,7 +125,7 @@ def can_group(needed: Cards, spare: Cards, value: int) -> bool:
 
 @kernel
 def _can_round_up(total: int, spare: Cards, value: int) -> bool:
-    """Whether some of `spare` bring `total` to a multiple of `value`."""
+    """Return whether some of `spare` bring `total` to a multiple of `value`."""
     remainders = 1 << total % value
     while spare:
         # As in `subset_sums`, but sums that pass `value` wrap around.
@@ -134,16 +137,17 @@ def _can_round_up(total: int, spare: Cards, value: int) -> bool:
 
 @kernel
 def _left_after_grouping(needed: Cards, spare: Cards, value: int) -> Tally:
-    """The cards left over by one way of grouping all of `needed`, or IMPOSSIBLE.
+    """Return the cards left over by one way of grouping all of `needed`, or IMPOSSIBLE.
 
-    A depth-first search that places the highest needed card first and remembers its dead ends.
+    This is a depth-first search that places the highest needed card first, and remembers dead ends.
     """
     left, next_shape, dead_ends = scratch(MAX_DEPTH), scratch(MAX_DEPTH), scratch(_DEAD_ENDS)
     slots = 1 << min(count(needed), _DEAD_END_BITS)
     for slot in range(slots):
         dead_ends[slot] = IMPOSSIBLE
     may_stay = tally(spare)
-    depth, left[0], next_shape[0] = 0, tally(needed | spare), _FIRST_SHAPE[value]
+    depth = 0
+    left[0], next_shape[0] = tally(needed | spare), _FIRST_SHAPE[value]
     while depth >= 0:
         unplaced = _excess(left[depth], may_stay)
         if unplaced == 0:
@@ -165,7 +169,7 @@ def _left_after_grouping(needed: Cards, spare: Cards, value: int) -> Tally:
 
 @kernel
 def _richest_suits(cards: Cards, wanted: Tally) -> Cards:
-    """The richest of `cards` that have this tally."""
+    """Return the richest subset of `cards` that has the tally `wanted`."""
     chosen = 0
     while wanted:
         number = pips(lowest(wanted))
@@ -178,20 +182,23 @@ def _richest_suits(cards: Cards, wanted: Tally) -> Cards:
 
 @kernel
 def richest_grouping(needed: Cards, spare: Cards, value: int, most_groups: int) -> Cards:
-    """The richest of `spare` that fall into groups of `value` with all of `needed`.
+    """Return the richest subset of `spare` that falls into groups of `value` with all of `needed`.
 
-    Some way of grouping them must exist.
+    Sets are compared by `cards.richer`, and make at most `most_groups` groups. Some way of grouping
+    `needed` must exist. Above EXACT_UP_TO cards the result is only maximal: no group can be added.
     """
     if most_groups > 1 and count(needed | spare) > EXACT_UP_TO:
         return _maximal_grouping(needed, spare, value)
     whole, owed = tally(needed | spare), tally(needed)
-    shapes, fitting = scratch(_MAX_SHAPES), 0
+    shapes = scratch(_MAX_SHAPES)
+    fitting = 0
     for index in range(_FIRST_SHAPE[value], _FIRST_SHAPE[value + 1]):
         shapes[fitting] = _SHAPES[index]
         fitting += _contains(whole, _SHAPES[index])
     # Visit each collection of shapes once, by never going back to an earlier shape.
     used, next_shape = scratch(MAX_DEPTH), scratch(MAX_DEPTH)
-    best, depth, used[0], next_shape[0] = 0, 0, 0, 0
+    used[0] = next_shape[0] = 0
+    best = depth = 0
     while depth >= 0:
         index = next_shape[depth]
         if index == fitting or depth == most_groups:
@@ -208,7 +215,7 @@ def richest_grouping(needed: Cards, spare: Cards, value: int, most_groups: int) 
 
 @kernel
 def _maximal_grouping(needed: Cards, spare: Cards, value: int) -> Cards:
-    """A grouping to which no group can be added, made with low cards first: they go furthest."""
+    """Return a subset of `spare` to which no group can be added. Low cards are tried first."""
     left = _left_after_grouping(needed, spare, value)
     for index in range(_FIRST_SHAPE[value + 1] - 1, _FIRST_SHAPE[value] - 1, -1):
         while _contains(left, _SHAPES[index]):

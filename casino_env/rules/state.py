@@ -1,4 +1,8 @@
-"""The record that holds one game, and small questions about it."""
+"""The state of one game as a NumPy record, and the small questions that kernels ask of it.
+
+Hands, piles and the table are sets of cards, as `cards.py` defines them. A state carries its own
+rules, so a kernel reads an option as `state.rules.NAME`.
+"""
 
 from dataclasses import asdict
 from functools import lru_cache
@@ -7,29 +11,31 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from casino_env._jit import kernel
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray, RecordArray
 from casino_env.rules.cards import DECK_SIZE, Card, Cards, count, has, spell, total_pips
-from casino_env.rules.options import DUTIES, MAX_PLAYERS, OPTIONS, Rules, deck_of
+from casino_env.rules.options import CHOICES, MAX_PLAYERS, OPTIONS, Rules, deck_of
 
-# Records and arrays of them, whose fields only Numba can check.
 State: TypeAlias = Any
-States: TypeAlias = Any
+"""One STATE record. Only Numba can check the names of its fields."""
+States: TypeAlias = RecordArray
+"""An array of STATE records, `[games]`. A single game is an array of one."""
 
 NOBODY = -1
 MAX_BUILDS = DECK_SIZE // 2
 
+# The fields of `Rules` as numbers: a choice is its index, and the deck is a set of cards.
 RULES = np.dtype([(name, np.int64 if name == "deck" else np.int16) for name in OPTIONS], align=True)
 BUILD = np.dtype([("cards", np.int64), ("value", np.int64), ("owner", np.int64)], align=True)
 STATE = np.dtype(
     [
         ("rules", RULES),
-        ("single_round", np.bool_),
+        ("single_round", np.bool_),  # whether the episode is one round, and not a match
         ("over", np.bool_),
         ("players", np.int64),
-        ("turn", np.int64),
+        ("turn", np.int64),  # the seat to move
         ("dealer", np.int64),
-        ("last_capturer", np.int64),
-        ("loose", np.int64),
+        ("last_capturer", np.int64),  # or NOBODY
+        ("loose", np.int64),  # the table cards that lie in no build
         ("built", np.int64),  # every card that lies in a build
         ("hands", np.int64, MAX_PLAYERS),
         ("piles", np.int64, MAX_PLAYERS),
@@ -38,21 +44,22 @@ STATE = np.dtype(
         ("sweeps", np.int64, MAX_PLAYERS),
         ("scores", np.int64, MAX_PLAYERS),  # partners both hold the pooled score
         ("rounds_played", np.int64),
-        ("page", np.int64),  # where the round in play stands in the game's journal
+        ("page", np.int64),  # the index of the round in play in the game's journal
         ("seed", np.int64),
         ("dealt", np.int64),  # the stock is deck[dealt:]; cards not in play count as dealt
         ("deck", np.int8, DECK_SIZE),
         ("build_count", np.int64),
-        ("builds", BUILD, MAX_BUILDS),
+        ("builds", BUILD, MAX_BUILDS),  # the first `build_count` are on the table
     ],
     align=True,
 )
 
 
 @lru_cache(maxsize=64)
-def _blank(rules: Rules, players: int, single_round: bool) -> Array:
+def _blank(rules: Rules, players: int, single_round: bool) -> States:
     blank = np.zeros(1, STATE)
-    options = asdict(rules) | {"duty": DUTIES.index(rules.duty), "deck": deck_of(rules)}
+    options = asdict(rules) | {"deck": deck_of(rules)}
+    options |= {name: choices.index(options[name]) for name, choices in CHOICES.items()}
     blank["rules"] = tuple(options.values())
     blank["players"] = players
     blank["single_round"] = single_round
@@ -60,43 +67,58 @@ def _blank(rules: Rules, players: int, single_round: bool) -> Array:
     return blank
 
 
-def blank_states(games: int, rules: Rules, players: int, single_round: bool) -> Array:
-    """States that know their rules and have no cards yet."""
+def blank_states(games: int, rules: Rules, players: int, single_round: bool) -> States:
+    """Return states `[games]` that have their rules and no cards yet."""
     return _blank(rules, players, single_round).repeat(games)
 
 
-def copy_records(records: Array) -> Array:
-    """A copy made as bytes, which NumPy does far faster than field by field."""
+def copy_records(records: RecordArray) -> RecordArray:
+    """Return a copy of `records`, made as bytes: NumPy is far slower field by field."""
     return np.frombuffer(bytearray(records.tobytes()), records.dtype).reshape(records.shape)
 
 
-def pick_records(records: Array, rows: Array) -> Array:
-    """`records[rows]`, taken as bytes, which NumPy does far faster than field by field."""
+def pick_records(records: RecordArray, rows: AnyArray) -> RecordArray:
+    """Return `records[rows]`, taken as bytes: NumPy is far slower field by field."""
     return records.view((np.void, records.itemsize))[rows].view(records.dtype)
 
 
 def rules_of(states: States) -> Rules:
-    """The rules of one state."""
+    """Return the `Rules` of an array that holds one state."""
     numbers = dict(zip(OPTIONS, states["rules"].item(), strict=True))
     typed = {name: type(getattr(Rules, name))(number) for name, number in numbers.items()}
-    typed |= {"duty": DUTIES[numbers["duty"]], "deck": spell(numbers["deck"])}
+    typed |= {name: choices[numbers[name]] for name, choices in CHOICES.items()}
+    typed["deck"] = spell(numbers["deck"])
     return Rules(**typed)
+
+
+def swap_seats(states: States) -> States:
+    """Return copies of two-player states `[games]`, in which the players have changed seats."""
+    swapped = copy_records(states)
+    for field in ("hands", "piles", "played", "sweeps", "scores"):
+        swapped[field][:, :2] = states[field][:, 1::-1]
+    swapped["turn"] ^= 1
+    swapped["dealer"] ^= 1
+    swapped["last_capturer"] ^= states["last_capturer"] != NOBODY
+    swapped["builds"]["owner"] ^= 1
+    return swapped
 
 
 @kernel
 def table_cards(state: State) -> Cards:
+    """Return every card on the table, loose or in a build."""
     cards: Cards = state.loose | state.built
     return cards
 
 
 @kernel
 def stock_size(state: State) -> int:
+    """Return the number of cards that are still to be dealt."""
     return int(DECK_SIZE - state.dealt)
 
 
 @kernel
 def unseen_cards(state: State, seat: int) -> Cards:
-    """The stock and the other hands, worked out from what `seat` can see."""
+    """Return the cards in the stock and the other hands, worked out from what `seat` can see."""
     seen: Cards = state.hands[seat] | table_cards(state)
     for owner in range(state.players):
         seen |= state.piles[owner]
@@ -105,6 +127,7 @@ def unseen_cards(state: State, seat: int) -> Cards:
 
 @kernel
 def cards_in_hands(state: State) -> int:
+    """Return the number of cards that all the players hold together."""
     held = 0
     for seat in range(state.players):
         held += count(state.hands[seat])
@@ -113,19 +136,20 @@ def cards_in_hands(state: State) -> int:
 
 @kernel
 def moves_made(state: State) -> int:
-    """In this round, with any that came before the position that the game began from."""
+    """Return the number of moves in this round, including any before a set-up position."""
     to_come = stock_size(state) + cards_in_hands(state)
     return int(count(state.rules.deck) - state.rules.table_size - to_come)
 
 
 @kernel
 def is_multiple(build: Any) -> bool:
+    """Return whether a BUILD record is several groups of its value, and not a single one."""
     return bool(total_pips(build.cards) != build.value)
 
 
 @kernel
 def item_at(state: State, card: Card) -> Cards:
-    """The table item that `card` belongs to: its build, or itself alone."""
+    """Return the *item* that a table card belongs to: its whole build, or else the card alone."""
     if has(state.built, card):
         for index in range(state.build_count):
             if has(state.builds[index].cards, card):
@@ -135,7 +159,7 @@ def item_at(state: State, card: Card) -> Cards:
 
 @kernel
 def seat_after(state: State, seat: int, turns: int) -> int:
-    """Who plays `turns` turns after `seat`, for fewer turns than there are players."""
+    """Return the seat that plays `turns` turns after `seat`, for `turns` below the players."""
     players: int = state.players
     later = seat + (players - turns if state.rules.counterclockwise else turns)
     return later - players if later >= players else later
@@ -143,29 +167,18 @@ def seat_after(state: State, seat: int, turns: int) -> int:
 
 @kernel
 def turns_between(state: State, seat: int, later: int) -> int:
-    """How many turns after `seat` the `later` one plays: the inverse of `seat_after`."""
+    """Return how many turns after `seat` the seat `later` plays: the inverse of `seat_after`."""
     turns = seat - later if state.rules.counterclockwise else later - seat
     return turns + int(state.players) if turns < 0 else turns
 
 
 @kernel
 def side_count(state: State) -> int:
-    """Side s is led by seat s, so the first seats stand for the sides."""
+    """Return the number of sides, as `Rules.sides` does. Seat `s` stands for side `s`."""
     return 2 if state.rules.partnerships else int(state.players)
 
 
 @kernel
 def side_of(state: State, seat: int) -> int:
+    """Return the side that `seat` plays for."""
     return seat & 1 if state.rules.partnerships else seat
-
-
-def swap_seats(states: States) -> States:
-    """Copies of two-player states, in which the players have changed seats."""
-    swapped = copy_records(states)
-    for field in ("hands", "piles", "played", "sweeps", "scores"):
-        swapped[field][:, :2] = states[field][:, 1::-1]
-    swapped["turn"] ^= 1
-    swapped["dealer"] ^= 1
-    swapped["last_capturer"] ^= states["last_capturer"] != NOBODY
-    swapped["builds"]["owner"] ^= 1
-    return swapped
