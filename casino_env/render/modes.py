@@ -10,8 +10,8 @@ from casino_env.render import GameLike
 from casino_env.render.pictures import table_scene
 from casino_env.render.scene import HEIGHT, WIDTH, Shape, to_svg
 from casino_env.render.text import render_text
-from casino_env.rules.actions import announced_value, card_of, kind_of
-from casino_env.rules.cards import CARD_NAMES, card_names, spell
+from casino_env.rules.actions import NO_OPENING, card_of, describe_opening
+from casino_env.rules.cards import card_names, spell
 
 
 class Renderer:
@@ -49,8 +49,8 @@ class Renderer:
         if forfeited:
             caption = f"game over: seat {game.turn} forfeits by an illegal action"
             text += f"\n{caption}"
-        elif opening >= 0:
-            caption = f"under way: {_describe_opening(opening)}"
+        elif opening != NO_OPENING:
+            caption = f"under way: {describe_opening(opening)}"
             text += f"\n{caption}, picked {spell(picked) or 'nothing'}"
             marked = picked | 1 << card_of(opening)
         if mode == "ansi":
@@ -103,11 +103,6 @@ class Renderer:
         self._figure.canvas.draw_idle()
         self._figure.canvas.start_event_loop(1 / self._frames_per_second)
         return True
-
-
-def _describe_opening(opening: int) -> str:
-    card, value = CARD_NAMES[card_of(opening)], announced_value(opening)
-    return (f"trail {card}", f"capture with {card}", f"build {value} with {card}")[kind_of(opening)]
 
 
 def _to_pixels(scene: Shape) -> ByteArray:
