@@ -14,6 +14,8 @@ PLACES = HISTORY["place"].itemsize  # the first columns of a row, of which a mov
 
 
 class HistoryNetwork(nn.Module):
+    """A network that scores each legal action by the position and by what it recalls."""
+
     reads = ("positions", "actions", "games", "history")
 
     def __init__(self, width=64):
@@ -28,13 +30,14 @@ class HistoryNetwork(nn.Module):
         nn.init.normal_(self.age.weight, std=0.1)
 
     def forward(self, positions, actions, games, history):
+        """Return logits, [legal, 1], and values, [games, 1]."""
         position = self.position(positions)
         hidden = self.trunk(torch.cat([position, self.recall(position, history)], dim=1))
         logits = self.logit((self.action(actions) + hidden[games]).relu())
         return logits, self.value(hidden)
 
     def recall(self, position, history):
-        """A mean of the moves, weighted by how well each answers the position's query."""
+        """Average the moves, weighted by how well each answers the position's query."""
         lengths = history[:, :, :PLACES].sum(dim=(1, 2)).long()
         rows = max(1, int(lengths.max()))  # a small game never fills the rest
         ages = lengths[:, None] - 1 - torch.arange(rows, device=history.device)

@@ -1,4 +1,7 @@
-"""The examples' network. It shares weights between suits, and so needs far fewer steps."""
+"""The network of the examples for other libraries, as a separate actor and critic.
+
+It shares weights between suits, and so needs far fewer steps than a plain perceptron.
+"""
 
 import numpy as np
 import torch
@@ -13,7 +16,10 @@ FORBIDDEN = -1e9
 
 
 class ByRank(nn.Module):
-    """Counts each field of 52 cards by rank. The hand and the loose cards keep their suits too."""
+    """A layer that counts each field of 52 cards by rank.
+
+    The hand and the loose cards, the first two fields, keep their suits too.
+    """
 
     def forward(self, observations):
         cards, rest = observations[..., :CARD_FIELDS_END], observations[..., CARD_FIELDS_END:]
@@ -22,7 +28,10 @@ class ByRank(nn.Module):
 
 
 class ActionHead(nn.Module):
-    """The weights of "capture with 7S" are those of "capture" + "capture with 7" + its own."""
+    """A layer of logits in which similar actions share weights.
+
+    The weights of "capture with 7S" are those of "capture" + "capture with 7" + its own.
+    """
 
     def __init__(self):
         super().__init__()
@@ -37,19 +46,22 @@ class ActionHead(nn.Module):
 
 
 def trunk():
+    """Make the layers from observations, [games, 790], to hidden units, [games, WIDTH]."""
     return [ByRank(), nn.Linear(FEATURES, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()]
 
 
 def actor():
+    """Make a module from observations to unmasked logits, [games, 574]."""
     return nn.Sequential(*trunk(), ActionHead())
 
 
 def critic():
+    """Make a module from observations to values, [games, 1]."""
     return nn.Sequential(*trunk(), nn.Linear(WIDTH, 1))
 
 
 def most_likely(actor):
-    """The policy that plays an actor's most likely legal action."""
+    """Return the policy that plays an actor's most likely legal action."""
 
     @torch.no_grad()
     def policy(observations, masks):

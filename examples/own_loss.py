@@ -11,6 +11,8 @@ from casino_agents.learning import NonNegative
 
 
 class KLPenalty(PPO):
+    """PPO whose surrogate is not clipped, and pays for its distance from the old policy."""
+
     class Settings(PPO.Settings):
         kl_weight: NonNegative = 1.0
         """beta, the weight of the penalty on KL(old policy, new policy)."""

@@ -25,7 +25,7 @@ def test_dmc_regresses_on_the_returns_of_whole_episodes():
     trainer = tiny_trainer(algorithm="dmc", rollout=64, batch_size=10_000, reward="win")
     make_constant(trainer.network, 0)
     metrics = trainer.run_update(0)
-    assert 0.8 < metrics["q_loss"] <= 1  # every return is 1 or -1, but for a few draws
+    assert 0.8 < metrics["q_loss"] <= 1  # every return is 1 or -1, but for a few ties
     waiting = trainer.algorithm.episodes.state_dict()["waiting"].sum()
     assert 0 < waiting < 64 * 16
 
@@ -47,7 +47,7 @@ def test_nfsp_remembers_every_transition_and_imitates_only_best_responses():
     imitated = nfsp.m_sl.sample(500)
     best = greedy_actions(nfsp.q_network, trainer.env, imitated["views"])
     assert np.array_equal(imitated["actions"], best)
-    # Only the few seats whose episodes ended have drawn again.
+    # Only the few seats whose episodes ended have sampled their modes again.
     assert 0 < (modes != nfsp.best_responding).mean() < 0.15
 
 

@@ -67,7 +67,7 @@ def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
 )
 def test_each_trains_at_any_table(algorithm, settings, tmp_path):
     if algorithm == "rpi" and "reward" in settings:
-        with pytest.raises(CasinoError, match="need the episode round"):
+        with pytest.raises(CasinoError, match="episode round"):
             tiny_run(tmp_path, algorithm=algorithm, **settings)
         settings = settings | {"episode": "round", "reward": "margin"}
     run, untrained = (

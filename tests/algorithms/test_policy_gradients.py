@@ -16,9 +16,10 @@ SURROGATE = (1.2 * 2 - 1) / 2
 
 
 def worked_loss(progress=0.0, **settings):
-    """Two games of two actions. The policy went from even odds to 3:1 in the first."""
+    """Two games of two actions. The policy went from uniform to 3:1 in the first."""
     trainer = tiny_trainer(**settings)
-    trainer.progress = progress
+    trainer.progress, metrics = progress, {}
+    trainer.record = lambda **recorded: metrics.update(recorded)
     seen = encode(Game.setup(["2S 3H", "4C 5C"], "KD").view(0))
     inputs = trainer.network.inputs(*(np.stack([array] * 2) for array in seen.values()))
     logits = torch.tensor([3.0, 1.0, 1.0, 1.0]).log().requires_grad_()
@@ -27,7 +28,7 @@ def worked_loss(progress=0.0, **settings):
     batch = Minibatch(inputs, {}, *old, torch.tensor([2.0, -1.0]), torch.ones(2), halves)
     loss = trainer.algorithm.loss(NetworkOutput(logits, torch.tensor([3.0, 1.0])), batch)
     loss.backward()
-    return loss.item(), logits.grad.tolist(), trainer._metrics.take()
+    return loss.item(), logits.grad.tolist(), {name: one.item() for name, one in metrics.items()}
 
 
 def test_the_terms_of_a_worked_minibatch():
@@ -68,7 +69,7 @@ def test_the_second_critic_gives_the_advantages_in_place_of_the_networks_value()
     assert 7 not in returns_with("network", critic_sees_hands=True)
 
 
-def test_it_sees_the_hidden_hands_and_the_network_does_not():
+def test_the_second_critic_sees_the_hidden_hands_and_the_network_does_not():
     trainer = tiny_trainer(critic_sees_hands=True)
     true, other = trainer.env.copy(), trainer.env.copy(resample=True)
     critic = trainer.algorithm.critic

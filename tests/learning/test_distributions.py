@@ -1,3 +1,5 @@
+"""Policies and action values over the flat list of legal actions."""
+
 import numpy as np
 import pytest
 import torch
@@ -18,10 +20,10 @@ def numbers_for(inputs, seed=0):
 
 
 def dense(numbers, inputs):
-    return torch.from_numpy(inputs.legal.spread(numbers.numpy(), -np.inf))
+    return torch.full((len(inputs), 574), -torch.inf).index_put((inputs.games, inputs.ids), numbers)
 
 
-def test_it_agrees_with_torchs_categorical_under_a_mask(env):
+def test_a_policy_agrees_with_torchs_categorical_under_a_mask(env):
     inputs, actions = env.inputs(), random_actions(env, np.random.default_rng(0))
     one, other = (LegalCategorical(numbers_for(inputs, seed), inputs) for seed in range(2))
     first, second = (Categorical(logits=dense(each.logits, inputs)) for each in (one, other))
@@ -30,7 +32,7 @@ def test_it_agrees_with_torchs_categorical_under_a_mask(env):
     torch.testing.assert_close(one.kl(other), kl_divergence(first, second))
 
 
-def test_actions_are_drawn_by_their_probabilities(env):
+def test_actions_are_sampled_by_their_probabilities(env):
     game = env.inputs().games.bincount().argmax().item()
     copies = env.copy([game] * 20_000)
     inputs = copies.inputs()
@@ -75,9 +77,9 @@ def test_exploration_is_uniform_over_the_legal_actions(env):
 def test_what_belongs_to_other_positions_is_refused(env):
     inputs = env.inputs()
     policy = LegalCategorical(numbers_for(inputs), inputs)
-    with refused("action 573 is not legal in game 0"):
+    with refused("573 is not legal in game 0"):
         policy.log_prob(np.full(16, 573))
-    with refused("a number for each legal action of these inputs, not (16, 574)"):
+    with refused("not (16, 574)"):
         LegalCategorical(torch.zeros(16, 574), inputs)
     with refused("of 16 games, not"):
         policy.sample(env.copy([0]))

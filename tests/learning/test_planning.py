@@ -1,3 +1,5 @@
+"""The rollouts and the optimizer that `rpi` is made of."""
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from tests.support.training import tiny_trainer
 
 
 def returns_by_stepping(env, network):
-    """For every legal action: what the mover is paid to the round's end, by the same policy."""
+    """Return what the mover is paid after each legal action, under greedy play to the end."""
     inputs = env.inputs()
     copies = env.copy(inputs.games)
     paid = copies.step(inputs.ids).rewards

@@ -1,17 +1,19 @@
+"""The built-in networks, their features, and sampling from their logits."""
+
 import numpy as np
 import pytest
 
 import casino_env
-from casino_agents.networks.base import NetworkSpec
-from casino_agents.networks.features import ACTION, POSITION, features_of_observations
+from casino_agents import make_agent
+from casino_agents.networks.features import ACTION, POSITION
 from casino_agents.networks.legal import NO_CHOICE, sample
-from casino_agents.networks.models import build_network
-from casino_agents.players.neural import NetworkAgent
 from casino_env import BatchEnv, CasinoError, Game, describe, encode
+from tests.support.training import tiny_run, tiny_trainer
 
 
-def network_of(kind, sees_score=True):
-    return build_network(NetworkSpec(kind, 16, 2, 8, 2, True, sees_score), seed=3).eval()
+def network_of(kind, episode="match"):
+    scorer = {} if kind == "plain" else {"scorer_depth": 2}
+    return tiny_trainer(network=kind, episode=episode, seed=3, **scorer).network.eval()
 
 
 def batch_of_one(observation):
@@ -44,7 +46,7 @@ def test_the_same_logits_come_from_a_view_an_environment_and_a_batch(kind, rules
 
 @pytest.mark.parametrize("kind", ["scoring", "plain"])
 def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
-    network = network_of(kind, sees_score=False)
+    network = network_of(kind, episode="round")
     hands, loose = ["AS 5H 9D KC", "2C 3C 4C 6C"], "4D 5D TD 9S"
     games = Game.setup(hands, loose, episode="round"), Game.setup(hands, loose, scores=(17, 4))
     first, second = (network.outputs(*batch_of_one(encode(game.view(0)))) for game in games)
@@ -52,7 +54,7 @@ def test_a_network_that_learned_rounds_plays_a_match_as_it_would_a_round(kind):
     assert first[1] == second[1]
 
 
-def test_products_in_bfloat16_are_close_and_see_a_readers_changes_to_the_inputs():
+def test_outputs_in_bfloat16_are_close_and_see_a_readers_changes_to_the_inputs():
     exact, rounding = network_of("scoring"), network_of("scoring")
     rounding.mixed_precision = True
     step = BatchEnv(5, seed=0).reset()
@@ -74,10 +76,9 @@ def test_every_layer_is_called_so_that_its_hooks_run():
 
 def test_features_of_a_worked_position():
     game = Game.setup(["9S 5H KC", "2C 3C 4C"], "4D 5D TD AS")
-    features = features_of_observations(*batch_of_one(encode(game.view(0))))
-    by_name = dict(
-        zip(map(describe, features.ids), features.actions.view(ACTION)[:, 0], strict=True)
-    )
+    inputs = network_of("scoring").inputs(*batch_of_one(encode(game.view(0))))
+    actions = inputs.actions.numpy().view(ACTION)[:, 0]
+    by_name = dict(zip(map(describe, inputs.ids.tolist()), actions, strict=True))
     capture = by_name["capture with 9S"]
     assert capture["taken"].tolist() == (3 / 4, 0, 1 / 2)
     assert capture["left"].tolist() == (2 / 4, 3, 1 / 2)
@@ -86,20 +87,20 @@ def test_features_of_a_worked_position():
     build = by_name["build 9 with 5H"]
     assert build["built"].tolist() == (2 / 4, 0, 0)
     assert 0 < build["build_risk"] < 1
-    position = features.positions.view(POSITION)[0, 0]
+    position = inputs.positions.numpy().view(POSITION)[0, 0]
     assert np.flatnonzero(position["hand"]["ranks"]).tolist() == [4, 8, 12]
     assert position["loose"]["big_casino"] == 1
 
 
-def test_a_temperature_draws_by_the_softmax():
-    draws = 20_000
-    logits = np.tile(np.log(np.array([1, 4, 16], np.float32)), draws)
-    games = np.arange(draws).repeat(3)
-    chosen, log_probs = sample(logits, games, 2, np.arange(draws))
+def test_a_temperature_samples_by_the_softmax():
+    samples = 20_000
+    logits = np.tile(np.log(np.array([1, 4, 16], np.float32)), samples)
+    games = np.arange(samples).repeat(3)
+    chosen, log_probs = sample(logits, games, 2, np.arange(samples))
     shares = np.array([1, 2, 4]) / 7
-    np.testing.assert_allclose(np.bincount(chosen % 3) / draws, shares, atol=0.012)
+    np.testing.assert_allclose(np.bincount(chosen % 3) / samples, shares, atol=0.012)
     np.testing.assert_allclose(np.exp(log_probs), shares[chosen % 3], rtol=1e-5)
-    assert (sample(logits, games, 0, np.arange(draws))[0] % 3 == 2).all()
+    assert (sample(logits, games, 0, np.arange(samples))[0] % 3 == 2).all()
 
 
 def test_rounding_never_decides_between_equal_actions():
@@ -113,9 +114,10 @@ def test_a_game_with_no_legal_action_gets_no_choice():
 
 
 @pytest.mark.parametrize("kind", ["scoring", "plain"])
-def test_a_network_is_a_policy(kind):
-    batch, policy = BatchEnv(32, seed=0), NetworkAgent(network_of(kind), temperature=1)
-    step = batch.reset()
+def test_a_network_is_a_policy(kind, tmp_path):
+    tiny_run(tmp_path, 0, network=kind)
+    policy = make_agent(f"{tmp_path}:temperature=1")
+    step = BatchEnv(32, seed=0).reset()
     policy.reset(0)
     first = policy(step.observation, step.action_mask)
     assert not np.array_equal(first, policy(step.observation, step.action_mask))

@@ -39,14 +39,14 @@ def test_options_are_kept_as_data_in_the_weights_file(tmp_path):
 @pytest.mark.parametrize(
     ("network", "cause"),
     [
-        (f"{DEEP}:layer=3", "(did you mean 'layers'?)"),
-        (f"{DEEP}:sizes={{1}}", "options must be plain data"),
+        (f"{DEEP}:layer=3", "mean 'layers'"),
+        (f"{DEEP}:sizes={{1}}", "plain data"),
         (f"{DEEP}:activation=Nothing", "own_networks.py, line"),
-        (f"{OWN}:Misshapen", "Misshapen failed: RuntimeError: mat1 and mat2 shapes"),
-        (f"{OWN}:WithoutValue", "; not (16, 574)"),
-        (Deep(), "give the network as a class"),
-        ("plain:width=3", "its shape comes from the settings"),
-        (f"{OWN}:Curious", "'hands'; choose from observations, masks, history, positions"),
+        (f"{OWN}:Misshapen", "Misshapen failed: RuntimeError"),
+        (f"{OWN}:WithoutValue", "not (16, 574)"),
+        (Deep(), "as a class"),
+        ("plain:width=3", "takes no options"),
+        (f"{OWN}:Curious", "'hands'; choose from observations"),
     ],
 )
 def test_a_wrong_network_is_refused(network, cause, tmp_path):
@@ -137,7 +137,7 @@ def test_any_runs_network_loads_as_a_module_that_can_be_tuned(tmp_path, settings
 
 def test_by_its_path_a_users_class_must_be_named(tmp_path):
     tiny_run(tmp_path, 0, network=f"{DEEP}:layers=2")
-    with refused("if you trust that code"):
+    with refused("trust that code"):
         load_network(tmp_path)
     for named in (DEEP, Deep):
         assert load_network(tmp_path, network=named).module.made_with[0] == 2

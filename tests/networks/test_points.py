@@ -19,11 +19,8 @@ from tests.support.training import SAMPLES, random_actions, tiny_run, tiny_train
 )
 def test_a_value_that_equals_the_return_converts_to_the_true_margin(tmp_path, settings):
     rule = load_network(tiny_run(tmp_path, 0, **settings)).points
-    env, generator, episodes = (
-        tiny_trainer(**settings).env,
-        np.random.default_rng(0),
-        EpisodeBuffer(),
-    )
+    env = tiny_trainer(**settings).env
+    generator, episodes = np.random.default_rng(0), EpisodeBuffer()
     checked = 0
     for _ in range(60):
         step = env.step(random_actions(env, generator))
@@ -62,10 +59,10 @@ def test_action_values_count_the_best_action(tmp_path, algorithm, margin):
     ids=str,
 )
 def test_other_values_do_not_convert(tmp_path, settings):
-    with refused("don't say that this network's value converts to points"):
+    with refused("converts to points"):
         load_network(tiny_run(tmp_path, 0, **settings)).margins(*BatchEnv(1, seed=0).reset()[:2])
 
 
-def test_of_version_1_files_only_the_shipped_ones_are_known_to():
+def test_of_version_1_files_only_the_shipped_ones_convert_to_points():
     assert load_network(SAMPLES / "run-v1").points is None
     assert load_network("pretrained-v1").points.card_bonus == 0.18

@@ -30,7 +30,7 @@ def test_logits_and_values_far_from_zero_are_not_rounded(kind):
 
 
 @torch.no_grad()
-def test_nor_are_the_values_of_a_centralised_critic():
+def test_the_values_of_a_centralised_critic_are_not_rounded():
     trainer = tiny_trainer(precision="bfloat16")
     critic = CentralisedCritic(trainer.network)
     before = critic(state := critic.full_state(trainer.env))
@@ -86,7 +86,7 @@ def test_the_gradient_of_action_values_is_left_alone():
     assert bias_gradient(loss, "bfloat16") == pytest.approx(1, abs=1e-6)
 
 
-def test_so_is_every_gradient_in_float32():
+def test_every_gradient_in_float32_is_left_alone():
     def loss(output, inputs, actions):
         return LegalCategorical(output.logits, inputs).log_prob(actions).mean()
 

@@ -1,3 +1,5 @@
+"""The features of the network `ranks`, in worked positions."""
+
 from math import comb
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 import torch
 
 from casino_agents import load_network
-from casino_agents.networks.rank_features import LOOKAHEAD, RANK, SEQUEL
+from casino_agents.networks.rank_features import LOOKAHEAD, RANK, REPLY
 from casino_env import BatchEnv, Game, Move, Rules, encode
 from casino_env.encoding.packed import pack_views
 from casino_env.game.move import encode_move
@@ -19,16 +21,14 @@ def network():
 
 
 def features_after(network, game, move):
-    """The mover's RANK records, and that move's SEQUEL records and LOOKAHEAD."""
+    """Return the mover's RANK records, and the move's REPLY records and LOOKAHEAD."""
     seen = encode(game.view(game.turn))
     inputs = network.inputs(seen["observation"][np.newaxis], seen["action_mask"][np.newaxis])
-    place, features = (
-        inputs.ids.tolist().index(encode_move(Move.parse(move))[0]),
-        inputs.rank_features,
-    )
+    place = inputs.ids.tolist().index(encode_move(Move.parse(move))[0])
+    features = inputs.rank_features
     return (
         features.ranks[0].numpy().view(RANK)[:, 0],
-        features.sequels[place].numpy().view(SEQUEL)[:, 0],
+        features.replies[place].numpy().view(REPLY)[:, 0],
         features.lookaheads[place].numpy().view(LOOKAHEAD)[0],
     )
 
@@ -57,23 +57,23 @@ def test_an_observation_gives_the_features_of_the_game_itself(network, rules, pl
 
 def test_a_trail_is_seen_to_feed_a_rank_and_to_set_up_another(network):
     game = Game.setup(["3C 9H KH QS", "2C 4C 6D 6C"], "4H JD", turn=0)
-    _, sequels, ahead = features_after(network, game, "3C trails")
-    assert {name for name, rank in RANK_OF.items() if sequels["captures"][rank]} == {*"347J"}
-    assert sequels["gain"][RANK_OF["7"]] == pytest.approx(2 * sequels["gain"][RANK_OF["4"]])
-    assert {name for name, rank in RANK_OF.items() if sequels["gift"][rank]} == {*"2569QK"}
+    _, replies, ahead = features_after(network, game, "3C trails")
+    assert {name for name, rank in RANK_OF.items() if replies["captures"][rank]} == {*"347J"}
+    assert replies["gain"][RANK_OF["7"]] == pytest.approx(2 * replies["gain"][RANK_OF["4"]])
+    assert {name for name, rank in RANK_OF.items() if replies["gift"][rank]} == {*"2569QK"}
     assert ahead["next_gain"] == 0
     unseen = game.view(0).unseen
     harmless = sum(card[0] not in "347J" for card in unseen)
-    assert ahead["reply_chance"] == pytest.approx(1 - comb(harmless, 4) / comb(len(unseen), 4))
+    assert ahead["reply_probability"] == pytest.approx(1 - comb(harmless, 4) / comb(len(unseen), 4))
 
 
 def test_a_build_is_seen_to_be_ours_to_take_or_theirs_to_steal(network):
     game = Game.setup(["3C 7H KH QS", "2C 4C 6D 6C"], "4H JD", turn=0)
-    _, sequels, ahead = features_after(network, game, "3C builds 7 on 4H")
-    assert np.flatnonzero(sequels["takes_our_build"]).tolist() == [RANK_OF["7"]]
-    assert np.flatnonzero(sequels["could_raise"]).tolist() == [RANK_OF[name] for name in "A23"]
-    assert sequels["answer"][RANK_OF["J"]] == ahead["next_gain"] > 0
-    assert sequels["answer"][RANK_OF["7"]] == 0
+    _, replies, ahead = features_after(network, game, "3C builds 7 on 4H")
+    assert np.flatnonzero(replies["takes_our_build"]).tolist() == [RANK_OF["7"]]
+    assert np.flatnonzero(replies["could_raise"]).tolist() == [RANK_OF[name] for name in "A23"]
+    assert replies["answer"][RANK_OF["J"]] == ahead["next_gain"] > 0
+    assert replies["answer"][RANK_OF["7"]] == 0
 
 
 def test_what_a_rival_let_lie_is_noted(network):

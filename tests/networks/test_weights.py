@@ -1,3 +1,5 @@
+"""Weights files: old ones give the same outputs, and damaged or foreign ones are refused."""
+
 import json
 
 import numpy as np
@@ -6,7 +8,6 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from casino_agents import make_agent
-from casino_agents.networks.tensor_files import TensorFormat
 from casino_agents.networks.weights import WEIGHTS
 from casino_env import BatchEnv, CasinoError
 from tests.support.training import SAMPLES, tiny_run
@@ -58,14 +59,14 @@ def test_one_changed_bit_is_noticed(tmp_path):
 
 def test_files_of_other_kinds_and_versions_are_named(tmp_path):
     arrays, facts = WEIGHTS.load(SAMPLE)
-    TensorFormat(WEIGHTS.name, 3).save(tmp_path / "newer", arrays, facts)
+    WEIGHTS._replace(version=3).save(tmp_path / "newer", arrays, facts)
     WEIGHTS.save(tmp_path / "other", arrays, facts | {"observation_version": 9})
     save_file(arrays, tmp_path / "foreign")
     causes = {
-        tmp_path / "newer": "version 3; upgrade casino-env",
-        tmp_path / "other": "observation version 9, and this release has 1",
+        tmp_path / "newer": "version 3.*upgrade",
+        tmp_path / "other": "observation version 9.* 1$",
         tmp_path / "foreign": "is no casino-weights file",
-        SAMPLE.with_name("checkpoint.safetensors"): "its format is 'casino-checkpoint'",
+        SAMPLE.with_name("checkpoint.safetensors"): "'casino-checkpoint'",
         tmp_path: "is no run folder",
     }
     for path, cause in causes.items():
@@ -75,11 +76,11 @@ def test_files_of_other_kinds_and_versions_are_named(tmp_path):
 
 def test_a_weights_file_cannot_choose_code_to_run(tmp_path):
     run = tiny_run(tmp_path, network="tests.support.own_networks:Small")
-    with pytest.raises(CasinoError, match=r"if you trust that code.*:network=tests\.support"):
+    with pytest.raises(CasinoError, match=r"trust that code.*:network=tests\.support"):
         make_agent(tmp_path)
     assert type(make_agent(run.agent_name).network.module).__name__ == "Small"
 
 
 def test_a_wrong_temperature_is_refused():
-    with pytest.raises(CasinoError, match="temperature must be a number from 0 up, not -1"):
+    with pytest.raises(CasinoError, match=r"temperature.*not -1"):
         make_agent(f"{SAMPLE}:temperature=-1")

@@ -13,7 +13,7 @@ from casino_agents.learning import ACTION_SIZE, POSITION_SIZE
 
 
 class Small(nn.Module):
-    """With dropout and batch statistics, which a checkpoint must cope with too."""
+    """A small module with dropout and batch statistics, which a checkpoint must cope with."""
 
     def __init__(self):
         super().__init__()
@@ -82,7 +82,7 @@ class Deep(nn.Module):
 
 
 class OnFeatures(nn.Module):
-    """With a further output, which guesses the next seat's hand."""
+    """A module on the built-in features, with a further output that guesses the next hand."""
 
     reads = ("actions", "games", "positions")
 
@@ -118,7 +118,7 @@ class Transposed(Small):
 
 
 class Normalised(Small):
-    """With the older `weight_norm`, which keeps a computed tensor in an attribute."""
+    """A module with the older `weight_norm`, which keeps a computed tensor in an attribute."""
 
     def __init__(self):
         super().__init__()
@@ -139,7 +139,7 @@ class Locked(Small):
 
 
 class Closed(Small):
-    """A copy of it would share the function, and with that the original's layers."""
+    """A module whose copies would share its lambda, and with that the original's layers."""
 
     def __init__(self):
         super().__init__()

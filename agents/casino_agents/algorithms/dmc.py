@@ -23,11 +23,20 @@ from casino_agents.learning import (
 
 
 class DMC(Algorithm):
+    """Deep Monte Carlo: action values, regressed on the returns of whole episodes.
+
+    Args:
+        settings: The values of `DMC.Settings`.
+        trainer: The run that the algorithm is part of.
+    """
+
     class Settings:
+        """The settings of DMC, each of which is a flag."""
+
         learning_rate: Positive = 3e-3
         """Adam's step size at the start. It falls in a straight line to zero."""
         epsilon: Share = 0.05
-        """The chance of exploring with a random legal action."""
+        """The probability of exploring with a random legal action."""
         batch_size: Count = 512
         """The most decisions in a minibatch."""
         max_grad_norm: Positive = 10.0
@@ -43,6 +52,7 @@ class DMC(Algorithm):
         self.episodes = EpisodeBuffer()
 
     def update(self) -> None:
+        """Play a rollout, and learn once from each decision whose episode ended in it."""
         settings, trainer = self.settings, self.trainer
         self.network.eval()
         finished = self.episodes.add([self.act() for _ in range(trainer.settings.rollout)])
@@ -67,6 +77,11 @@ class DMC(Algorithm):
 
     @torch.no_grad()
     def act(self) -> Experience:
+        """Play one epsilon-greedy step in every game.
+
+        Returns:
+            The step that was played.
+        """
         inputs = self.trainer.env.inputs()
         q = ActionValues(self.network(inputs), inputs)
         return self.trainer.env.step(q.epsilon_greedy(self.settings.epsilon, self.trainer.rng))

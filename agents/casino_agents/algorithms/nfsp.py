@@ -28,11 +28,20 @@ from casino_agents.learning import (
 
 
 class NFSP(Algorithm):
+    """Neural fictitious self-play: a best response, and an average policy that imitates it.
+
+    Args:
+        settings: The values of `NFSP.Settings`.
+        trainer: The run that the algorithm is part of.
+    """
+
     class Settings:
+        """The settings of NFSP, each of which is a flag."""
+
         eta: Share = 0.25
-        """The anticipatory parameter: the chance that a seat plays the best response."""
+        """The anticipatory parameter: the probability that a seat plays the best response."""
         epsilon: Share = 0.05
-        """The chance that the best response explores with a random legal action."""
+        """The probability that the best response explores with a random legal action."""
         learning_rate: Positive = 3e-3
         """Adam's step size for both networks at the start. It falls in a straight line to zero."""
         batch_size: Count = 512
@@ -62,6 +71,7 @@ class NFSP(Algorithm):
         self.best_responding = trainer.rng.random(seats) < settings.eta
 
     def update(self) -> None:
+        """Play a rollout, and take a gradient step on each network for each step of it."""
         settings, trainer = self.settings, self.trainer
         self.network.eval()
         self.q_network.eval()
@@ -81,6 +91,11 @@ class NFSP(Algorithm):
 
     @torch.no_grad()
     def act(self) -> Experience:
+        """Play one step in every game, and add the best responses' decisions to M_SL.
+
+        Returns:
+            The step that was played.
+        """
         settings, env, rng = self.settings, self.trainer.env, self.trainer.rng
         responding = self.best_responding[np.arange(len(env)), env.seats]
         inputs = env.inputs()
@@ -93,18 +108,27 @@ class NFSP(Algorithm):
         return step
 
     def q_loss(self) -> Tensor:
-        """The squared error of Q(s, a) from r + max Q'(s', a')."""
+        """Compute the Q-learning loss on a minibatch sampled from M_RL.
+
+        Returns:
+            A scalar: the mean squared error of Q(s, a) from r + max Q'(s', a').
+        """
         trainer, batch = self.trainer, self.m_rl.sample(self.settings.batch_size)
-        inputs, ahead = trainer.env.inputs(batch["views"]), trainer.env.inputs(batch["next_views"])
+        inputs = trainer.env.inputs(batch["views"])
+        next_inputs = trainer.env.inputs(batch["next_views"])
         with torch.no_grad():
-            best = ActionValues(self.target_network(ahead), ahead).max()
+            best = ActionValues(self.target_network(next_inputs), next_inputs).max()
             target = trainer.tensor(batch["rewards"]) + trainer.tensor(batch["discounts"]) * best
         loss = mse_loss(ActionValues(self.q_network(inputs), inputs).of(batch["actions"]), target)
         trainer.record(q_loss=loss)
         return loss
 
     def policy_loss(self) -> Tensor:
-        """The mean of -log Π(a|s)."""
+        """Compute the average policy's loss on a minibatch sampled from M_SL.
+
+        Returns:
+            A scalar: the mean of -log Π(a|s).
+        """
         batch = self.m_sl.sample(self.settings.batch_size)
         inputs = self.trainer.env.inputs(batch["views"])
         policy = LegalCategorical(self.network(inputs).logits, inputs)
@@ -113,6 +137,13 @@ class NFSP(Algorithm):
         return loss
 
     def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor, learning_rate: float) -> None:
+        """Take one gradient step, with the gradient clipped to `max_grad_norm`.
+
+        Args:
+            optimizer: The optimizer of the network that the loss is for.
+            loss: A scalar.
+            learning_rate: The step size.
+        """
         self.trainer.gradient_step(
             optimizer, loss, learning_rate=learning_rate, max_grad_norm=self.settings.max_grad_norm
         )

@@ -5,10 +5,11 @@ gradient steps on the clipped surrogate objective. One step of all the games is 
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from casino_agents.learning import (
@@ -28,26 +29,51 @@ from casino_agents.learning import (
 
 @dataclass
 class Minibatch:
-    """A row for each game."""
+    """One step of a rollout as PPO learns from it, with a row for each game.
+
+    Args:
+        inputs: The positions.
+        extras: What `PPO.observe` gave for them.
+        old_policy: The policy that played the rollout.
+        actions: [games], the action ids that it sampled.
+        old_log_probs: [games], the log-probabilities that it gave those actions.
+        advantages: [games], normalised over the rollout.
+        returns: [games], the targets for the value.
+        weights: [games], zero where the outcome is unknown. On average they add up to one.
+    """
 
     inputs: Inputs
     extras: dict[str, Tensor]
-    """What `PPO.observe` gave."""
     old_policy: LegalCategorical
-    actions: np.ndarray[Any, Any]
+    actions: NDArray[np.int64]
     old_log_probs: Tensor
     advantages: Tensor
     returns: Tensor
     weights: Tensor
-    """Zero where the outcome is unknown. In an average minibatch they add up to one."""
 
     def mean(self, numbers: Tensor) -> Tensor:
-        """Over the decisions whose outcome is known."""
+        """Average over the decisions whose outcome is known.
+
+        Args:
+            numbers: [games].
+
+        Returns:
+            A scalar.
+        """
         return self.weights @ numbers
 
 
 class PPO(Algorithm):
+    """Proximal policy optimisation, whose methods a subclass can replace one at a time.
+
+    Args:
+        settings: The values of `PPO.Settings`.
+        trainer: The run that the algorithm is part of.
+    """
+
     class Settings:
+        """The settings of PPO, each of which is a flag."""
+
         epochs: Annotated[int, Between(1, 1000)] = 1
         """Passes over each rollout."""
         learning_rate: Positive = 5e-3
@@ -81,10 +107,15 @@ class PPO(Algorithm):
         self.optimizer = torch.optim.Adam(self.modules().parameters(), eps=1e-5, fused=True)
 
     def modules(self) -> nn.Module:
-        """All that the optimizer trains."""
-        return nn.ModuleList([self.network, *([self.critic] if self.critic else [])])
+        """Gather all that the optimizer trains.
+
+        Returns:
+            One module that holds the network and any second critic.
+        """
+        return nn.ModuleList([self.network, self.critic] if self.critic else [self.network])
 
     def update(self) -> None:
+        """Play a rollout, and take a gradient step on each of its minibatches in each epoch."""
         settings, trainer = self.settings, self.trainer
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         self.modules().eval()
@@ -102,12 +133,20 @@ class PPO(Algorithm):
         trainer.record(explained_variance=explained_variance, learning_rate=learning_rate)
 
     def observe(self) -> dict[str, Tensor]:
-        """What else the loss needs to know of the games as they stand."""
+        """Note what else the loss needs to know of the games as they stand.
+
+        Returns:
+            Tensors by name, each [games, ...], which come back in `Minibatch.extras`.
+        """
         return {"full_state": self.critic.full_state(self.trainer.env)} if self.critic else {}
 
     @torch.no_grad()
     def play(self) -> tuple[list[Minibatch], float]:
-        """A rollout as minibatches, and the share of the returns' variance that values explain."""
+        """Play a rollout, and estimate its advantages.
+
+        Returns:
+            A minibatch for each step, and the share of the returns' variance that values explain.
+        """
         settings, trainer, env = self.settings, self.trainer, self.trainer.env
         decisions, rollout, values = [], [], []
         for _ in range(trainer.settings.rollout):
@@ -128,16 +167,36 @@ class PPO(Algorithm):
         normalised = (advantages - mean) / (np.sqrt(variance) + 1e-8)
         # The last steps have few known outcomes, and must not be scaled up to make up for that.
         weights = known / trainer.mean(known.sum(axis=1))
-        targets = zip(*map(trainer.tensor, (normalised, returns, weights)), strict=True)
-        minibatches = [Minibatch(*one, *rows) for one, rows in zip(decisions, targets, strict=True)]
-        return minibatches, 1 - variance / (self.moments(returns[known])[1] + 1e-8)
+        targets = [trainer.tensor(array) for array in (normalised, returns, weights)]
+        minibatches = [
+            Minibatch(*decision, *step_targets)
+            for decision, *step_targets in zip(decisions, *targets, strict=True)
+        ]
+        _, returns_variance = self.moments(returns[known])
+        return minibatches, 1 - variance / (returns_variance + 1e-8)
 
-    def moments(self, numbers: np.ndarray[Any, Any]) -> tuple[float, float]:
-        """The mean and the variance."""
+    def moments(self, numbers: NDArray[np.float32]) -> tuple[float, float]:
+        """Compute the mean and the variance of numbers, over all the run's workers.
+
+        Args:
+            numbers: This worker's numbers.
+
+        Returns:
+            The mean and the variance.
+        """
         mean = self.trainer.mean(numbers)
         return mean, self.trainer.mean(np.square(numbers - mean))
 
     def loss(self, output: NetworkOutput, batch: Minibatch) -> Tensor:
+        """Compute the whole loss of a minibatch, and record its metrics.
+
+        Args:
+            output: What the network now gives for `batch.inputs`.
+            batch: The minibatch.
+
+        Returns:
+            A scalar: the policy loss, plus the weighted value loss, less the entropy bonus.
+        """
         settings, trainer = self.settings, self.trainer
         policy = LegalCategorical(output.logits, batch.inputs)
         log_ratio = policy.log_prob(batch.actions) - batch.old_log_probs
@@ -155,19 +214,41 @@ class PPO(Algorithm):
                 clip_fraction=batch.mean(((ratio - 1).abs() > settings.clip).float()),
             )
         if self.critic:
-            value_loss = value_loss + self.value_loss(
-                self.critic(batch.extras["full_state"]), batch
-            )
+            critic_values = self.critic(batch.extras["full_state"])
+            value_loss = value_loss + self.value_loss(critic_values, batch)
         return policy_loss + settings.value_weight * value_loss - self.entropy_weight() * entropy
 
     def entropy_weight(self) -> float:
+        """Anneal the weight of the entropy bonus from `entropy` to `final_entropy`.
+
+        Returns:
+            The weight in this update.
+        """
         first, last = self.settings.entropy, self.settings.final_entropy
         return first if last is None else first + self.trainer.progress * (last - first)
 
     def policy_loss(self, ratio: Tensor, policy: LegalCategorical, batch: Minibatch) -> Tensor:
-        """The clipped surrogate, negated. `ratio` is π(a|s) / π_old(a|s)."""
+        """Compute the policy's term of the loss: the clipped surrogate, negated.
+
+        Args:
+            ratio: [games], π(a|s) / π_old(a|s) for the actions that were played.
+            policy: The network's present policy, π.
+            batch: The minibatch.
+
+        Returns:
+            A scalar.
+        """
         clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
         return -batch.mean(torch.minimum(ratio * batch.advantages, clipped * batch.advantages))
 
     def value_loss(self, values: Tensor, batch: Minibatch) -> Tensor:
+        """Compute the value's term of the loss, before its weight: half the squared error.
+
+        Args:
+            values: [games], the present estimates of `batch.returns`.
+            batch: The minibatch.
+
+        Returns:
+            A scalar.
+        """
         return batch.mean((values - batch.returns).square()) / 2

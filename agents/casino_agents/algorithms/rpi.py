@@ -5,10 +5,11 @@ and regress the logits on how the returns differ. The luck of the cards cancels 
 and the logits come out in points. Playing greedily by them improves the policy of the rollouts.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
@@ -27,11 +28,18 @@ from casino_agents.learning import (
     Trainer,
 )
 
-Array = np.ndarray[Any, Any]
-
 
 class RPI(Algorithm):
+    """Rollout policy iteration: logits regressed on how the actions' rollouts differ.
+
+    Args:
+        settings: The values of `RPI.Settings`.
+        trainer: The run that the algorithm is part of.
+    """
+
     class Settings:
+        """The settings of RPI, each of which is a flag."""
+
         learning_rate: Positive = 0.02
         """Muon's step size at the start. It falls in a straight line to zero."""
         weight_decay: NonNegative = 0.03
@@ -41,13 +49,13 @@ class RPI(Algorithm):
         reach: Positive = 0.7
         """An action that seems so many points worse than the best is tried half of the time."""
         epsilon: Share = 0.1
-        """The chance of going on with any of the tried actions, in place of the best."""
+        """The probability of going on with any of the tried actions, in place of the best."""
         value_weight: NonNegative = 0.2
         """The weight of the value loss."""
         batch_size: Count = 512
         """Positions in a minibatch."""
         replay_size: Count = 200_000
-        """The latest positions, which minibatches are drawn from."""
+        """The latest positions, which minibatches are sampled from."""
         replays: Positive = 2.0
         """How often a position is learned from, on average."""
 
@@ -63,6 +71,7 @@ class RPI(Algorithm):
         self.replay = ReplayBuffer(trainer, settings.replay_size)
 
     def update(self) -> None:
+        """Play a rollout that tries several actions in each position, and learn from the replay."""
         settings, trainer = self.settings, self.trainer
         rollouts = Rollouts(self.network.eval(), trainer.env)
         for _ in range(trainer.settings.rollout):
@@ -77,6 +86,11 @@ class RPI(Algorithm):
 
     @torch.no_grad()
     def act(self, rollouts: Rollouts) -> None:
+        """Estimate the returns of each game's candidates, store them, and play one of them.
+
+        Args:
+            rollouts: The estimator of the returns.
+        """
         env, rng = self.trainer.env, self.trainer.rng
         actions, tried = self.candidates(env.inputs())
         games, _ = tried.nonzero()
@@ -85,31 +99,62 @@ class RPI(Algorithm):
         self.replay.add(views=env.views(), actions=actions, tried=tried, returns=returns)
         self.trainer.record(actions_tried=len(games) / len(env))
         explores = rng.random(len(env)) < self.settings.epsilon
-        env.step(actions[np.arange(len(env)), explores * rng.integers(tried.sum(axis=1))])
+        played = np.where(explores, rng.integers(tried.sum(axis=1)), 0)  # the best is in column 0
+        env.step(actions[np.arange(len(env)), played])
 
-    def candidates(self, inputs: Inputs) -> tuple[Array, Array]:
-        """Action ids as [games, candidates], and which count. The best is first, and fills up."""
+    def candidates(self, inputs: Inputs) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Sample the actions to try in each position: the best, and others that seem close to it.
+
+        Args:
+            inputs: The positions.
+
+        Returns:
+            Action ids, and whether each is tried, both [games, candidates]. The best action comes
+            first, and also fills the columns that are not tried.
+        """
         q = ActionValues(self.network(inputs), inputs)
-        best, gaps = q.greedy(), (q.max()[inputs.games] - q.values).cpu().numpy()
+        best = q.greedy()
+        gaps = (q.max()[inputs.games] - q.values).cpu().numpy()
         games, ids = inputs.games.cpu().numpy(), inputs.ids.cpu().numpy()
-        chances = 1 / (1 + (gaps / self.settings.reach) ** 2)
-        lots = np.where(ids == best[games], 0, self.trainer.rng.random(len(ids)) / chances)
-        order = np.lexsort((lots, games))
-        places = np.arange(len(ids)) - np.searchsorted(games, games)
-        kept = (lots[order] < 1) & (places < self.settings.candidates)
+        probabilities = 1 / (1 + (gaps / self.settings.reach) ** 2)
+        # An action is sampled if its key is below 1, and the lowest keys of a game are kept.
+        keys = np.where(ids == best[games], 0, self.trainer.rng.random(len(ids)) / probabilities)
+        order = np.lexsort((keys, games))
+        columns = np.arange(len(ids)) - np.searchsorted(games, games)
+        kept = (keys[order] < 1) & (columns < self.settings.candidates)
         actions = np.repeat(best[:, np.newaxis], self.settings.candidates, axis=1)
         tried = np.zeros(actions.shape, np.bool_)
-        actions[games[kept], places[kept]] = ids[order][kept]
-        tried[games[kept], places[kept]] = True
+        actions[games[kept], columns[kept]] = ids[order][kept]
+        tried[games[kept], columns[kept]] = True
         return actions, tried
 
-    def loss(self, views: Array, actions: Array, tried: Array, returns: Array) -> Tensor:
+    def loss(
+        self,
+        views: NDArray[np.uint8],
+        actions: NDArray[np.int64],
+        tried: NDArray[np.bool_],
+        returns: NDArray[np.float32],
+    ) -> Tensor:
+        """Compute the loss of a minibatch from the replay, and record its metrics.
+
+        Args:
+            views: [positions, bytes], the packed views.
+            actions: [positions, candidates], the action ids, with the best first.
+            tried: [positions, candidates], whether each action was tried.
+            returns: [positions, candidates], the returns of the actions that were.
+
+        Returns:
+            A scalar: the squared error of the differences between a position's actions, plus the
+            weighted value loss.
+        """
         trainer, inputs = self.trainer, self.trainer.env.inputs(views)
-        output, targets, counts = self.network(inputs), *map(trainer.tensor, (returns, tried))
+        output = self.network(inputs)
+        targets, mask = trainer.tensor(returns), trainer.tensor(tried)
         q = ActionValues(output, inputs)
-        errors = counts * (torch.stack([q.of(column) for column in actions.T], dim=1) - targets)
-        shared = errors.sum(dim=1, keepdim=True) / counts.sum(dim=1, keepdim=True)
-        advantage_loss = (counts * (errors - shared)).square().sum(dim=1).mean()
+        errors = mask * (torch.stack([q.of(column) for column in actions.T], dim=1) - targets)
+        # The luck of the cards is in the error that a position's actions share, so it is removed.
+        shared = errors.sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True)
+        advantage_loss = (mask * (errors - shared)).square().sum(dim=1).mean()
         value_loss = mse_loss(output.values, targets[:, 0])
         trainer.record(advantage_loss=advantage_loss, value_loss=value_loss)
         return advantage_loss + self.settings.value_weight * value_loss

@@ -1,5 +1,9 @@
 """What an algorithm is written with: its contract, and the pieces that algorithms share.
 
+An `Algorithm` gets a `Trainer`, whose `GameBatch` gives `Inputs` for a `Network`.
+`LegalCategorical` and `ActionValues` turn the network's output into actions, and each step of the
+games is an `Experience`. `advantages_by_seat` and the buffers turn those into targets.
+
 These names are public. See docs/algorithms.md.
 """
 

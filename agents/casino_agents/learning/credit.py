@@ -1,7 +1,8 @@
-"""Credit that follows each seat's own decisions: advantages, transitions and whole returns.
+"""Credit assignment along each seat's own decisions: advantages, transitions and whole returns.
 
-A seat is credited with all that it is paid until its own next decision, whoever moves meanwhile.
-Between the picks of one move nothing is discounted. A rollout is a list of consecutive steps.
+In self-play the next step of a game is usually another seat's. So a seat is credited with all that
+it is paid until its own next decision, whoever moves meanwhile. Between the picks of one move
+nothing is discounted. A rollout is a list of consecutive steps, as `GameBatch.step` returns them.
 """
 
 from abc import ABC, abstractmethod
@@ -10,84 +11,147 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from casino_agents.learning.games import Experience
 from casino_agents.networks.inputs import as_array
 from casino_env import CasinoError
 from casino_env._jit import entry
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray
 from casino_env.rules.state import NOBODY
 
-Columns = dict[str, Array]
+Columns = dict[str, AnyArray]
 """Arrays by name, with a row for each decision."""
 
+# In place of the step of a seat's next decision: it hasn't come yet, or the episode ended first.
 _UNKNOWN, _ENDED = -1, -2
-_OF_CREDIT = ("seats", "picking", "rewards", "terminated", "truncated")
-_OF_A_STEP = tuple(field.name for field in fields(Experience))
+_CREDIT_FIELDS = ("seats", "picking", "rewards", "terminated", "truncated")
+_ALL_FIELDS = tuple(field.name for field in fields(Experience))
 
 
 def advantages_by_seat(
-    rollout: Sequence[Experience], values: Any, gamma: float, gae_lambda: float
-) -> tuple[Array, Array]:
-    """Generalised advantage estimates for `values`, and which are known, as [steps, games].
+    rollout: Sequence[Experience],
+    values: ArrayLike | Sequence[Any],
+    gamma: float,
+    gae_lambda: float,
+) -> tuple[Float32Array, BoolArray]:
+    """Compute generalised advantage estimates (GAE) along each seat's own decisions.
 
-    If the rollout ends or the match is stopped before a seat decides again, what came of its last
-    decision is unknown: that one only lends its value to those before it.
+    If the rollout ends or the match is stopped before a seat decides again, the outcome of its last
+    decision is unknown. That decision only lends its value to those before it.
+
+    Args:
+        rollout: Consecutive steps of the games.
+        values: [steps, games], the value of each decision's position to its mover. An array, a
+            tensor, or a list with one of those for each step.
+        gamma: The discount from one of a seat's turns to its next.
+        gae_lambda: The lambda of GAE from one of a seat's turns to its next.
+
+    Returns:
+        The advantages, and whether each is known, both [steps, games]. An unknown one is 0.
+
+    Example:
+        >>> import numpy as np
+        >>> from casino_agents.learning import Experience, advantages_by_seat
+        >>> def step(seat, rewards, ends=False):  # of one game, with nothing for a view
+        ...     fields = 0, seat, False, 0, np.float32(rewards), ends, False
+        ...     return Experience(*(np.array([field]) for field in fields))
+        >>> rollout = [step(0, [1, -1]), step(1, [-3, 3]), step(0, [0, 0])]
+        >>> advantages, known = advantages_by_seat(rollout, np.zeros((3, 1)), 1.0, 1.0)
+        >>> advantages[:, 0].tolist(), known[:, 0].tolist()
+        ([-2.0, 0.0, 0.0], [True, False, False])
     """
-    steps = _stacked(rollout, _OF_CREDIT)
-    values = _by_step("values", values, steps).astype(np.float32)
-    if values.ndim != 2:
-        raise CasinoError(f"values must have one number for each decision, not {values.shape[2:]}")
-    return _advantages(steps, values, gamma, gae_lambda)
+    steps = _stacked(rollout, _CREDIT_FIELDS)
+    array = _by_step("values", values, steps).astype(np.float32)
+    if array.ndim != 2:
+        raise CasinoError(f"values must have one number for each decision, not {array.shape[2:]}")
+    return _advantages(steps, array, gamma, gae_lambda)
 
 
 class _WaitingDecisions(ABC):
-    """Holds each decision of consecutive rollouts back until what came of it is known."""
+    """A buffer that holds back each decision of consecutive rollouts until its outcome is known."""
 
     def __init__(self) -> None:
         self._held: Columns = {}
 
     def add(self, rollout: Sequence[Experience], gamma: float = 1.0, **extras: Any) -> Columns:
-        """Take the games' next steps, and give a row for each decision that they settle.
+        """Take the games' next steps, and return the decisions whose outcomes are now known.
 
-        `extras` are further columns, each [steps, games, ...] or a list by step.
+        Args:
+            rollout: The steps that follow those of the last call. Give every step, in order.
+            gamma: The discount from one of a seat's turns to its next.
+            **extras: Further columns to carry along, each [steps, games, ...] or a list by step.
+
+        Returns:
+            The columns that the buffer's class names, and the extras, each [decisions, ...]. There
+            may be no decisions at all.
         """
-        steps = _stacked(rollout, _OF_A_STEP)
-        steps |= _extra_columns(extras, steps) | {"waiting": steps["seats"] != NOBODY}
+        steps = _stacked(rollout, _ALL_FIELDS)
+        steps |= _extra_columns(extras, steps)
+        steps["waiting"] = steps["seats"] != NOBODY
         if self._held:
             if _layout(self._held) != _layout(steps):
                 raise CasinoError("every call of add must give the same games and the same extras")
             steps = {name: np.concatenate([self._held[name], steps[name]]) for name in steps}
         ended = steps["terminated"] | steps["truncated"]
-        has_ended = np.logical_or.accumulate(ended[::-1])[::-1]
+        has_ended = np.logical_or.accumulate(ended[::-1])[::-1]  # at this step or a later one
         ready, outcomes = self._settle(steps, has_ended, float(gamma))
-        waiting = steps["waiting"] = steps["waiting"] & ~ready & ~has_ended
-        first_needed = int(np.append(waiting.any(axis=1), True).argmax())
+        steps["waiting"] = steps["waiting"] & ~ready & ~has_ended
+        still_waiting = np.flatnonzero(steps["waiting"].any(axis=1))
+        first_needed = still_waiting[0] if len(still_waiting) else len(ended)
         self._held = {name: column[first_needed:] for name, column in steps.items()}
         return {name: steps[name][ready] for name in ("views", "actions", *extras)} | outcomes
 
     @abstractmethod
-    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
-        """Which of the waiting decisions are settled, and a row for each with what came of it."""
+    def _settle(
+        self, steps: Columns, has_ended: BoolArray, gamma: float
+    ) -> tuple[BoolArray, Columns]:
+        """Return which waiting decisions have outcomes now, [steps, games], and those outcomes."""
 
     def state_dict(self) -> Columns:
+        """Give the steps that are held back, for a checkpoint.
+
+        Returns:
+            Columns by name, each [steps, games, ...].
+        """
         return self._held
 
     def load_state_dict(self, state: Columns) -> None:
+        """Restore the steps that were held back.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         self._held = state
 
 
 class TransitionBuffer(_WaitingDecisions):
-    """For targets that bootstrap: `views`, `actions`, `rewards`, `discounts` and `next_views`.
+    """A buffer that pairs each decision with its seat's next one, for targets that bootstrap.
 
-    The discount is 0 where the episode ended. A seat's last decision before `max_rounds` stops a
-    match is dropped.
+    `add` returns the columns `views`, `actions`, `rewards`, `discounts` and `next_views`, so a
+    target is `rewards + discounts * V(next_views)`. The discount is 0 where the episode ended. A
+    seat's last decision before `max_rounds` stops a match is dropped.
+
+    Example:
+        >>> import numpy as np
+        >>> from casino_agents.learning import Experience, TransitionBuffer
+        >>> def step(seat, rewards, ends=False):  # of one game, with nothing for a view
+        ...     fields = 0, seat, False, 0, np.float32(rewards), ends, False
+        ...     return Experience(*(np.array([field]) for field in fields))
+        >>> transitions = TransitionBuffer()
+        >>> len(transitions.add([step(0, [1, -1]), step(1, [-3, 3])], gamma=0.5)["rewards"])
+        0
+        >>> done = transitions.add([step(0, [0, 0])], gamma=0.5)  # seat 0 decides again
+        >>> done["rewards"].tolist(), done["discounts"].tolist()
+        ([-2.0], [0.5])
     """
 
-    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
+    def _settle(
+        self, steps: Columns, has_ended: BoolArray, gamma: float
+    ) -> tuple[BoolArray, Columns]:
         rewards, discounts = np.zeros((2, *has_ended.shape), np.float32)
         following = np.full(has_ended.shape, _UNKNOWN, np.int64)
-        _link(*_events(steps), gamma, rewards, discounts, following)
+        _write_transitions(*_credit_columns(steps), gamma, rewards, discounts, following)
         ready = steps["waiting"] & (following != _UNKNOWN)
         next_views = steps["views"][following[ready], np.nonzero(ready)[1]]
         outcomes = {"rewards": rewards[ready], "discounts": discounts[ready]}
@@ -95,12 +159,27 @@ class TransitionBuffer(_WaitingDecisions):
 
 
 class EpisodeBuffer(_WaitingDecisions):
-    """For targets that don't: `views`, `actions` and `returns`, once their episode has ended.
+    """A buffer that keeps each seat's decisions until its episode ends, for Monte Carlo targets.
 
-    A match that `max_rounds` stops counts as ended.
+    `add` returns the columns `views`, `actions` and `returns`. A match that `max_rounds` stops
+    counts as ended.
+
+    Example:
+        >>> import numpy as np
+        >>> from casino_agents.learning import Experience, EpisodeBuffer
+        >>> def step(seat, rewards, ends=False):  # of one game, with nothing for a view
+        ...     fields = 0, seat, False, 0, np.float32(rewards), ends, False
+        ...     return Experience(*(np.array([field]) for field in fields))
+        >>> episodes = EpisodeBuffer()
+        >>> episodes.add([step(0, [1, -1])])["returns"].tolist()
+        []
+        >>> episodes.add([step(1, [-3, 3], ends=True)])["returns"].tolist()
+        [-2.0, 3.0]
     """
 
-    def _settle(self, steps: Columns, has_ended: Array, gamma: float) -> tuple[Array, Columns]:
+    def _settle(
+        self, steps: Columns, has_ended: BoolArray, gamma: float
+    ) -> tuple[BoolArray, Columns]:
         ended = steps["terminated"] | steps["truncated"]
         endings = {"terminated": ended, "truncated": np.zeros_like(ended)}
         returns, _ = _advantages(steps | endings, np.zeros(ended.shape, np.float32), gamma, 1.0)
@@ -113,7 +192,7 @@ def _layout(steps: Columns) -> dict[str, tuple[int, ...]]:
 
 
 def _stacked(rollout: Sequence[Experience], names: Sequence[str]) -> Columns:
-    """Compiled code trusts the shapes, so a rollout of the user's making is checked."""
+    """Stack the named fields of a rollout as [steps, games, ...], checking shapes for kernels."""
     is_list = isinstance(rollout, Sequence) and all(isinstance(one, Experience) for one in rollout)
     if not is_list or not rollout:
         raise CasinoError("a rollout is a list of what env.step returned, with one step or more")
@@ -130,11 +209,11 @@ def _extra_columns(extras: Mapping[str, Any], steps: Columns) -> Columns:
     return {name: _by_step(name, given, steps) for name, given in extras.items()}
 
 
-def _by_step(name: str, given: Any, steps: Columns) -> Array:
-    """From an array, a tensor, or a list with one of those for each step."""
-    array = np.array(
-        [as_array(one) for one in given] if isinstance(given, list) else as_array(given)
-    )
+def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
+    """Return an array, a tensor, or a list of those by step, as [steps, games, ...]."""
+    if isinstance(given, list):
+        given = [as_array(step) for step in given]
+    array = np.array(as_array(given))
     if array.shape[:2] != steps["seats"].shape:
         raise CasinoError(
             f"{name} must begin with the shape (steps, games), {steps['seats'].shape}, "
@@ -143,32 +222,37 @@ def _by_step(name: str, given: Any, steps: Columns) -> Array:
     return array
 
 
-def _events(steps: Columns) -> tuple[Array, Array, Array, Array, Array]:
-    seats, picking, rewards, terminated, truncated = (steps[name] for name in _OF_CREDIT)
+def _credit_columns(
+    steps: Columns,
+) -> tuple[IntArray, BoolArray, Float32Array, BoolArray, BoolArray]:
+    seats, picking, rewards, terminated, truncated = (steps[name] for name in _CREDIT_FIELDS)
     return seats, picking, rewards, terminated, truncated
 
 
 def _advantages(
-    steps: Columns, values: Array, gamma: float, gae_lambda: float
-) -> tuple[Array, Array]:
+    steps: Columns, values: Float32Array, gamma: float, gae_lambda: float
+) -> tuple[Float32Array, BoolArray]:
     advantages, known = np.zeros_like(values), np.zeros(values.shape, np.bool_)
-    _estimate(*_events(steps), values, float(gamma), float(gae_lambda), advantages, known)
+    _write_advantages(
+        *_credit_columns(steps), values, float(gamma), float(gae_lambda), advantages, known
+    )
     return advantages, known
 
 
 @entry
-def _estimate(
-    seats: Array,
-    picking: Array,
-    rewards: Array,
-    terminated: Array,
-    truncated: Array,
-    values: Array,
+def _write_advantages(
+    seats: IntArray,
+    picking: BoolArray,
+    rewards: Float32Array,
+    terminated: BoolArray,
+    truncated: BoolArray,
+    values: Float32Array,
     gamma: float,
     gae_lambda: float,
-    advantages: Array,
-    known: Array,
+    advantages: Float32Array,
+    known: BoolArray,
 ) -> None:
+    """Run GAE backwards through each seat's decisions, into `advantages` and `known`."""
     steps, games, players = rewards.shape
     for game in range(games):
         for seat in range(players):
@@ -191,31 +275,32 @@ def _estimate(
 
 
 @entry
-def _link(
-    seats: Array,
-    picking: Array,
-    rewards: Array,
-    terminated: Array,
-    truncated: Array,
+def _write_transitions(
+    seats: IntArray,
+    picking: BoolArray,
+    rewards: Float32Array,
+    terminated: BoolArray,
+    truncated: BoolArray,
     gamma: float,
-    credited: Array,
-    discounts: Array,
-    following: Array,
+    credited: Float32Array,
+    discounts: Float32Array,
+    following: IntArray,
 ) -> None:
-    """`following` gets the step of the seat's next decision, or its own if the episode ended."""
+    """Write each decision's reward and discount up to its seat's next decision.
+
+    `following` gets the step of that next decision, or the decision's own if the episode ended.
+    """
     steps, games, players = rewards.shape
     for game in range(games):
         for seat in range(players):
             reward, discount, later = 0.0, 0.0, _UNKNOWN
             for step in range(steps - 1, -1, -1):
                 if terminated[step, game] or truncated[step, game]:
-                    reward, discount, later = (
-                        0.0,
-                        0.0,
-                        _UNKNOWN if truncated[step, game] else _ENDED,
-                    )
+                    reward, discount = 0.0, 0.0
+                    later = _UNKNOWN if truncated[step, game] else _ENDED
                 reward += rewards[step, game, seat]
                 if seats[step, game] == seat:
                     credited[step, game], discounts[step, game] = reward, discount
                     following[step, game] = step if later == _ENDED else later
-                    reward, discount, later = 0.0, 1.0 if picking[step, game] else gamma, step
+                    reward, later = 0.0, step
+                    discount = 1.0 if picking[step, game] else gamma

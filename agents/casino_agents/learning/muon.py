@@ -9,17 +9,23 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # the coefficients of its quintic iteration
 _ITERATIONS = 5
 _MOMENTUM, _SQUARES_MOMENTUM = 0.95, 0.99
-_SMALLEST_MATRIX = 8
-_OTHERS_SHARE = 0.15  # of the step size
+_SMALLEST_MATRIX = 8  # rows and columns
+_OTHERS_SHARE = 0.15  # the share of the step size that parameters other than matrices get
 
 
 class Muon(torch.optim.Optimizer):
-    """Steps a matrix along its momentum, made orthogonal so that no direction dominates.
+    """An optimizer that steps each matrix along its momentum, made orthogonal.
 
-    Other parameters, and matrices too thin for that, take steps like Adam's.
+    So no direction dominates a step. Other parameters, and matrices with fewer than eight rows or
+    columns, take steps like Adam's.
+
+    Args:
+        parameters: The tensors to optimize.
+        lr: The step size.
+        weight_decay: Each step shrinks the matrices by this times the step size.
     """
 
     def __init__(
@@ -29,6 +35,11 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Take one step on every parameter that has a gradient.
+
+        Args:
+            closure: Not supported. It is here because torch's optimizers have it.
+        """
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is None:
@@ -41,25 +52,27 @@ class Muon(torch.optim.Optimizer):
                 parameter.sub_(direction, alpha=group["lr"])
 
     def _orthogonal_direction(self, parameter: Tensor, gradient: Tensor) -> Tensor:
-        momentum = self._average(parameter, "momentum", gradient, _MOMENTUM)
+        momentum = self._moving_average(parameter, "momentum", gradient, _MOMENTUM)
         rows, columns = parameter.shape
         scale: float = max(1, rows / columns) ** 0.5
         return scale * _orthogonalised(gradient.lerp(momentum, _MOMENTUM))
 
     def _adam_direction(self, parameter: Tensor, gradient: Tensor) -> Tensor:
-        momentum = self._average(parameter, "momentum", gradient, _MOMENTUM)
-        squares = self._average(parameter, "squares", gradient.square(), _SQUARES_MOMENTUM)
+        momentum = self._moving_average(parameter, "momentum", gradient, _MOMENTUM)
+        squares = self._moving_average(parameter, "squares", gradient.square(), _SQUARES_MOMENTUM)
         return _OTHERS_SHARE * momentum / (squares.sqrt() + 1e-8)
 
-    def _average(self, parameter: Tensor, name: str, latest: Tensor, kept: float) -> Tensor:
-        if name not in (state := self.state[parameter]):
+    def _moving_average(self, parameter: Tensor, name: str, latest: Tensor, decay: float) -> Tensor:
+        """Update the moving average called `name` in the parameter's state, and return it."""
+        state = self.state[parameter]
+        if name not in state:
             state[name] = torch.zeros_like(parameter)
-        average: Tensor = state[name].lerp_(latest, 1 - kept)
+        average: Tensor = state[name].lerp_(latest, 1 - decay)
         return average
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """With every singular value moved close to 1."""
+    """Return the matrix with every singular value moved close to 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ

@@ -1,9 +1,10 @@
-"""What actions are worth, by the same rollouts that `champion` searches with."""
+"""The returns of actions, estimated by the same rollouts that `champion` searches with."""
 
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from casino_agents.learning.games import GameBatch, points_rule
 from casino_agents.networks.base import Network
@@ -14,20 +15,29 @@ from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_agents.players.search.playouts import Predictor, games_after
 from casino_env import CasinoError, IllegalMoveError
 from casino_env._jit import entry
-from casino_env.arrays import Array, numbers_between, whole_numbers
+from casino_env.arrays import Float64Array, IntArray, RecordArray, numbers_between, whole_numbers
 from casino_env.encoding.turn import is_offered, richest_after
 from casino_env.errors import require_choice
 from casino_env.rules.actions import FIRST_PICK
 from casino_env.rules.state import States
 
-_ALL_OFFERED = -1
+_ALL_LEGAL = -1
 
 
 class Rollouts:
-    """Plays on from actions with a network, whose answers it remembers until its weights change.
+    """An estimator of actions' returns, which plays on from each action with a network.
 
-    A loaded network knows what its value estimates. For one in training, give its algorithm's
-    `value_estimate`. With None, rollouts go on to the end of the round.
+    It remembers the network's answers until the weights change.
+
+    Args:
+        network: The network that plays every seat in the rollouts.
+        env: The games whose actions are estimated.
+        value_estimate: What the network's value estimates, as in `Algorithm.value_estimate`. With
+            None, rollouts go on to the end of the round. A loaded network that knows what its
+            value estimates needs none.
+
+    Raises:
+        CasinoError: If the run's rewards don't add up to a round's margin in points.
     """
 
     def __init__(
@@ -35,48 +45,68 @@ class Rollouts:
     ) -> None:
         if value_estimate is not None:
             require_choice("value_estimate", value_estimate, get_args(ValueEstimate))
-        if (points := points_rule("state", env.settings)) is None:
+        points = points_rule("state", env.settings)
+        if points is None:
             raise CasinoError(
                 "rollouts give a round's margin in points, so they need the episode round, the "
                 "reward dense or margin, and no win_bonus"
             )
         self._env, self._points = env, points
         conversion = network.points or points_rule(value_estimate, env.settings)
-        self._predictor, self._weights = Predictor(network, conversion), _weights_of(network)
+        self._predictor = Predictor(network, conversion)
+        self._weights = _weights_of(network)
 
-    def returns(self, games: Any, actions: Any) -> Array:
-        """What the mover is yet to be paid after each action, in the game at its place in `games`.
+    def returns(self, games: ArrayLike, actions: ArrayLike) -> Float64Array:
+        """Estimate the reward that the mover is yet to be paid after each action.
 
         With the true hidden cards, the network plays its best openings in every seat to the end of
         the deal, and its value stands for the rest. A last deal for two is solved instead.
+
+        Args:
+            games: [actions], the index in `env` of each action's game. Games may repeat.
+            actions: [actions], the action ids.
+
+        Returns:
+            The returns, [actions], with any shaping included.
+
+        Raises:
+            IllegalMoveError: If an action is not legal in its game.
         """
-        core, last = self._env.batch.core, len(self._env) - 1
-        games = numbers_between("games", as_array(games), None, 0, last)
+        states, turns = self._env.batch.core.states, self._env.batch.core.turns
+        games = numbers_between("games", as_array(games), None, 0, len(self._env) - 1)
         actions = whole_numbers("actions", as_array(actions), len(games), IllegalMoveError)
         moves = Moves.blank(len(games))
-        if (row := _richest(core.states, core.turns, games, actions, *moves)) != _ALL_OFFERED:
-            raise IllegalMoveError(f"action {actions[row]} is not legal in game {games[row]}")
+        illegal = _write_richest_moves(states, turns, games, actions, *moves)
+        if illegal != _ALL_LEGAL:
+            raise IllegalMoveError(
+                f"action {actions[illegal]} is not legal in game {games[illegal]}"
+            )
         self._forget_if_trained()
-        paid = banked_margins(self._points, core.states, self._env.seats)[games]
+        paid = banked_margins(self._points, states, self._env.seats)[games]
         margins = np.full(len(games), np.nan)
-        if len(rows := np.flatnonzero(is_solvable(core.states)[games])):
-            after, seats = self._after(games, moves, rows)
-            margins[rows] = exact_values(after.states, seats)
-        if len(rows := np.flatnonzero(np.isnan(margins))):
-            margins[rows] = self._predictor.roll_out(*self._after(games, moves, rows))
-        returns: Array = margins - paid
+        solvable = np.flatnonzero(is_solvable(states)[games])
+        if len(solvable):
+            after, seats = self._after(games, moves, solvable)
+            margins[solvable] = exact_values(after.states, seats)
+        unsolved = np.flatnonzero(np.isnan(margins))
+        if len(unsolved):
+            margins[unsolved] = self._predictor.roll_out(*self._after(games, moves, unsolved))
+        returns: Float64Array = margins - paid
         return returns
 
     def _forget_if_trained(self) -> None:
+        """Drop the network's remembered answers if its weights have changed."""
         network = self._predictor.network
-        if not (weights := _weights_of(network)).equal(self._weights):
-            self._predictor, self._weights = Predictor(network, self._predictor.points), weights
+        weights = _weights_of(network)
+        if not weights.equal(self._weights):
+            self._predictor = Predictor(network, self._predictor.points)
+            self._weights = weights
 
-    def _after(self, games: Array, moves: Moves, rows: Array) -> tuple[Games, Array]:
-        """The games after the moves at `rows`, and the seats that made them."""
+    def _after(self, games: IntArray, moves: Moves, rows: IntArray) -> tuple[Games, IntArray]:
+        """Return the games after the moves at `rows`, and the seats that made those moves."""
         core = self._env.batch.core
-        pages = core.journals[:, 0].copy() if self._predictor.network.reads_history else None
-        after = games_after(core.states, pages, games[rows], moves.at(rows))
+        histories = core.journals[:, 0].copy() if self._predictor.network.reads_history else None
+        after = games_after(core.states, histories, games[rows], moves.at(rows))
         return after, self._env.seats[games[rows]]
 
 
@@ -85,13 +115,18 @@ def _weights_of(network: Network) -> torch.Tensor:
 
 
 @entry
-def _richest(
-    states: States, turns: Array, games: Array, actions: Array, openings: Array, tables: Array
+def _write_richest_moves(
+    states: States,
+    turns: RecordArray,
+    games: IntArray,
+    actions: IntArray,
+    openings: IntArray,
+    tables: IntArray,
 ) -> int:
-    """The richest move that each action leads to. Returns the first row whose action is illegal."""
+    """Write the richest move that each action leads to. Return the first illegal one's row."""
     for row, game in enumerate(games):
         if states[game].over or not is_offered(turns[game], actions[row]):
             return row
         openings[row] = actions[row] if actions[row] < FIRST_PICK else turns[game].opening
         tables[row] = richest_after(states[game], turns[game], actions[row])
-    return _ALL_OFFERED
+    return _ALL_LEGAL

@@ -1,4 +1,10 @@
-"""What every network does: give a logit to each legal action, and a value to each position."""
+"""The base of all networks, which give a logit to each legal action and a value to each position.
+
+A network may train in mixed precision. bfloat16 keeps eight significant bits, so near 25 it counts
+in steps of 0.125. Hidden layers bear that, but logits and values don't. So the last layers stay in
+float32 (`OutputLayer`), and the logits are kept near zero, where the hidden layers that feed them
+are most exact (`_pull_logits_to_zero`).
+"""
 
 import copy
 from collections.abc import Mapping
@@ -9,6 +15,7 @@ from itertools import pairwise
 from typing import Any, Literal, Self
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -16,79 +23,18 @@ from casino_agents.networks.config import PointsRule
 from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
 from casino_agents.networks.legal import readable_batch
 from casino_env import CasinoError
-from casino_env.arrays import Array
+from casino_env.arrays import Float32Array
 from casino_env.encoding.decoding import VALUING
 from casino_env.encoding.packed import PackedViews
 
-# Training in bfloat16 without losing the policy.
-#
-# bfloat16 keeps eight significant bits, so near 25 it counts in steps of 0.125. Hidden layers bear
-# that, but logits and values don't. So the last layers stay in float32, and the logits are kept
-# near
-# zero, where the hidden layers that feed them are most exact.
+DeclaredPolicy = Literal["draw", "greedy"]
+"""How logits are to be played: "draw" samples from their softmax, "greedy" takes the highest."""
 
-
-# Rounding changes a gradient by at most 2**-8 of its size, so at this strength it can hold the mean
-# logit no further than about 4 from zero.
+# Rounding changes a gradient by at most 2**-8 of its size, so against a pull of this strength it
+# can hold the mean logit no further than about 4 from zero.
 _PULL = 1e-3
 # Gradients count as cancelling if their sum is below this share of the sum of their sizes.
 _CANCELLING = 1e-4
-
-
-def products_in(bfloat16: bool, module: nn.Module) -> AbstractContextManager[object]:
-    """Return a context in which `module` multiplies matrices in bfloat16, if `bfloat16` is true."""
-    if not bfloat16:
-        return nullcontext()
-    return torch.autocast(next(module.parameters()).device.type, torch.bfloat16)
-
-
-class OutputLayer(nn.Linear):
-    """An `nn.Linear` that computes in float32 even when the rest of its network uses bfloat16.
-
-    Use it for the layers that give logits and values.
-    """
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        """Map [..., in_features] of any floating type to float32 [..., out_features]."""
-        if not torch.is_autocast_enabled(hidden.device.type):
-            return super().forward(hidden)
-        with torch.autocast(hidden.device.type, enabled=False):
-            return super().forward(hidden.float())
-
-
-def anchor(logits: Tensor, games: Tensor, game_count: int) -> None:
-    """Make the backward pass pull each position's mean logit towards zero, if the loss ignores it.
-
-    A softmax is the same when one number is added to all of a position's logits, so their true
-    gradients add up to zero. Rounded ones don't, Adam scales what is left up to full steps, and
-    nothing in the loss pushes back. Where the loss does depend on that number, as it does for
-    action values, the gradient is left alone.
-
-    Args:
-        logits: [legal], in float32.
-        games: [legal], the position that each logit belongs to.
-        game_count: The number of positions.
-    """
-    if logits.requires_grad:
-        logits.register_hook(partial(_with_pull, logits.detach(), games, game_count))  # type: ignore[no-untyped-call]
-
-
-def _with_pull(logits: Tensor, games: Tensor, game_count: int, gradient: Tensor) -> Tensor:
-    def by_position(numbers: Tensor) -> Tensor:
-        return numbers.new_zeros(game_count).index_add_(0, games, numbers)
-
-    with torch.no_grad():
-        # In proportion to the gradient, so that the pull suits a loss of any scale.
-        size, count = by_position(gradient.abs()), by_position(torch.ones_like(logits))
-        is_ignored = by_position(gradient).abs() < _CANCELLING * size
-        pulls = is_ignored * size * by_position(logits) / count.square()
-    return gradient.add(pulls.index_select(0, games), alpha=_PULL)
-
-
-# What every network does: give a logit to each legal action, and a value to each position.
-
-
-DeclaredPolicy = Literal["draw", "greedy"]
 
 
 @dataclass(frozen=True)
@@ -102,6 +48,7 @@ class NetworkSpec:
     scorer_width: int
     scorer_depth: int
     picks: bool
+    """Whether it chooses among the moves of one opening. If not, the richest is played."""
     sees_score: bool
     """False for a network that learned from single rounds, to which match scores are noise."""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -110,99 +57,192 @@ class NetworkSpec:
 
 @dataclass(frozen=True)
 class NetworkOutput:
+    """What a network gives for a batch of positions.
+
+    Args:
+        logits: [legal], one for each legal action, game by game and by action id.
+        values: [games], one for each position.
+        extras: Any further tensors that a user's network returned, by name.
+    """
+
     logits: Tensor
-    """[legal]: one for each legal action, game by game."""
     values: Tensor
-    """[games]."""
     extras: Mapping[str, Tensor] = field(default_factory=dict)
-    """Whatever else a user's network returned, by name."""
 
 
 class Network(nn.Module):
-    """A torch module from `Inputs` to a `NetworkOutput`."""
+    """A torch module from `Inputs` to a `NetworkOutput`.
+
+    Get one from `load_network` or `Trainer.new_network`. A subclass implements `_compute`.
+
+    Args:
+        spec: The network's kind and shape.
+
+    Attributes:
+        declared_policy: How the algorithm that trained the network means it to be played.
+        points: How the network's value converts to points, or None if it doesn't.
+        learned: The rules and the number of players that the network's weights file names.
+        reads_history: Whether the network needs the round's moves so far.
+        mixed_precision: Whether the hidden layers multiply in bfloat16. Outputs are always float32.
+        value_reads_actions: False if a position's value is the same when it has no legal action.
+    """
 
     value_reads_actions = True
-    """False if its value is the same when it is offered no action."""
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
         self.declared_policy: DeclaredPolicy = "draw"
-        """How the algorithm that trained it means its logits to be played."""
         self.points: PointsRule | None = None
-        """How its value converts to points, if it does."""
         self.learned: tuple[str, int] | None = None
-        """The rules and the number of players that its weights file names."""
         self.reads_history = False
         self.mixed_precision = False
-        """Whether its hidden layers multiply in bfloat16. Its outputs are always float32."""
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def inputs(
-        self, observations: Any, masks: Any, history: Any = None, *, purpose: int = VALUING
-    ) -> Inputs:
-        """What `forward` takes, from a batch of observations, action masks and histories."""
-        arrays = observations, masks, history
-        return ObservationInputs(arrays, purpose, self.spec.sees_score, self.device)
-
-    def inputs_of_views(self, views: PackedViews) -> Inputs:
-        return ViewInputs(views, self.spec.sees_score, self.device)
 
     def forward(self, inputs: Inputs) -> NetworkOutput:
-        with products_in(self.mixed_precision, self):
+        """Compute the logits and the values for a batch of positions.
+
+        Args:
+            inputs: The positions, from `Network.inputs` or `GameBatch.inputs`.
+
+        Returns:
+            Logits [legal] and values [games], both float32.
+        """
+        with autocast(self.mixed_precision, self):
             output = self._compute(inputs)
         extras = {
             name: extra.float() if extra.dtype == torch.bfloat16 else extra
             for name, extra in output.extras.items()
         }
         logits = output.logits.float()
-        if self.mixed_precision:
-            anchor(logits, inputs.games, len(inputs))
+        if self.mixed_precision and logits.requires_grad:
+            pull = partial(_pull_logits_to_zero, logits.detach(), inputs.games, len(inputs))
+            logits.register_hook(pull)  # type: ignore[no-untyped-call]
         return NetworkOutput(logits, output.values.float(), extras)
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
+        """Run the network's own layers. `forward` takes care of the precision."""
         raise NotImplementedError
 
+    @property
+    def device(self) -> torch.device:
+        """The device that the weights are on."""
+        return next(self.parameters()).device
+
+    def inputs(
+        self,
+        observations: ArrayLike,
+        masks: ArrayLike,
+        history: ArrayLike | None = None,
+        *,
+        purpose: int = VALUING,
+    ) -> Inputs:
+        """Make the network's inputs from the environment's arrays, or from tensors of them.
+
+        Args:
+            observations: [games, 790].
+            masks: [games, 574], nonzero for each legal action.
+            history: [games, 48, 177], for a network that reads the history.
+            purpose: How strictly the arrays are checked. Agents pass `CHOOSING`, which also
+                refuses a mask that allows an illegal action.
+
+        Returns:
+            What `forward` takes, on the network's device.
+
+        Raises:
+            CasinoError: If an array has the wrong shape, or numbers that aren't finite.
+        """
+        sees_score = self.spec.sees_score
+        return ObservationInputs(observations, masks, history, purpose, sees_score, self.device)
+
+    def inputs_of_views(self, views: PackedViews) -> Inputs:
+        """Make the network's inputs from packed views, which is quicker than from observations.
+
+        Args:
+            views: What the mover of each game sees.
+
+        Returns:
+            What `forward` takes, on the network's device.
+        """
+        return ViewInputs(views, self.spec.sees_score, self.device)
+
     @torch.no_grad()
-    def predict(self, inputs: Inputs) -> tuple[Array, Array]:
-        """The legal actions' logits and the values, as arrays."""
+    def predict(self, inputs: Inputs) -> tuple[Float32Array, Float32Array]:
+        """Run the network without gradients, and give its outputs as NumPy arrays.
+
+        Args:
+            inputs: The positions.
+
+        Returns:
+            Logits [legal] and values [games].
+
+        Raises:
+            CasinoError: If the logit of a legal action is NaN.
+        """
         output = self(inputs)
         if output.logits.isnan().any():
             raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
         return as_array(output.logits), as_array(output.values)
 
-    def outputs(self, observations: Any, masks: Any, history: Any = None) -> tuple[Array, Array]:
-        """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
-        logits, values = self.predict(inputs := self.inputs(observations, masks, history))
-        return inputs.legal.spread(logits, -torch.inf), values
+    def outputs(
+        self, observations: ArrayLike, masks: ArrayLike, history: ArrayLike | None = None
+    ) -> tuple[Float32Array, Float32Array]:
+        """Compute a logit for every action id, and the values, from the environment's arrays.
 
-    def margins(self, observations: Any, masks: Any, history: Any = None) -> Array:
-        """[games]: the points by which each mover is expected to lead when the round ends."""
+        Args:
+            observations: [games, 790].
+            masks: [games, 574], nonzero for each legal action.
+            history: [games, 48, 177], for a network that reads the history.
+
+        Returns:
+            Logits [games, 574], which are -inf where the mask forbids, and values [games].
+        """
+        inputs = self.inputs(observations, masks, history)
+        logits, values = self.predict(inputs)
+        return inputs.legal.to_dense(logits, -torch.inf), values
+
+    def margins(
+        self, observations: ArrayLike, masks: ArrayLike, history: ArrayLike | None = None
+    ) -> Float32Array:
+        """Estimate the points by which each mover will lead when the round ends.
+
+        Args:
+            observations: [games, 790].
+            masks: [games, 574], nonzero for each legal action.
+            history: [games, 48, 177], for a network that reads the history.
+
+        Returns:
+            The expected margins, [games].
+
+        Raises:
+            CasinoError: If `points` is None, since the value then isn't in points.
+        """
         if self.points is None:
             raise CasinoError("the weights don't say that this network's value converts to points")
-        observations, masks = readable_batch(as_array(observations), as_array(masks), VALUING)
-        return self.points.margins(*self.outputs(observations, masks, history), observations)
+        checked, masks = readable_batch(as_array(observations), as_array(masks), VALUING)
+        logits, values = self.outputs(checked, masks, history)
+        return self.points.margins(logits, values, checked)
 
     def frozen_copy(self) -> Self:
-        """A copy for playing: in evaluation mode, and in float32."""
+        """Copy the network for playing.
+
+        Returns:
+            A copy with weights of its own, in evaluation mode and in float32.
+        """
         frozen = copy.deepcopy(self).eval()
         frozen.mixed_precision = False
         return frozen
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+        duplicate = memo[id(self)] = object.__new__(type(self))
         with _CopyingComputedTensors():
-            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
-        return twin
+            duplicate.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
+        return duplicate
 
 
 class _CopyingComputedTensors(TorchFunctionMode):
-    """Lets `deepcopy` take the value of a tensor that was computed from weights.
+    """A mode in which `deepcopy` takes the value of a tensor that was computed from weights.
 
-    Torch refuses those, and a module may keep one, as the older `weight_norm` does.
+    Torch refuses to copy such a tensor, and a module may keep one, as the older `weight_norm` does.
     """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -211,21 +251,80 @@ class _CopyingComputedTensors(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    return orthogonal(nn.Linear(inputs, outputs), gain)
+# Mixed precision
 
 
-def output_layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    return orthogonal(OutputLayer(inputs, outputs), gain)
+def autocast(bfloat16: bool, module: nn.Module) -> AbstractContextManager[object]:
+    """Return a context in which `module` multiplies matrices in bfloat16, if `bfloat16` is true."""
+    if not bfloat16:
+        return nullcontext()
+    return torch.autocast(next(module.parameters()).device.type, torch.bfloat16)
+
+
+class OutputLayer(nn.Linear):
+    """An `nn.Linear` that computes in float32 even when the rest of its network uses bfloat16.
+
+    Use it for the layers that give logits and values. It takes the arguments of `nn.Linear`.
+    """
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """Apply the layer in float32.
+
+        Args:
+            hidden: [..., in_features], of any floating type.
+
+        Returns:
+            float32 [..., out_features].
+        """
+        if not torch.is_autocast_enabled(hidden.device.type):
+            return super().forward(hidden)
+        with torch.autocast(hidden.device.type, enabled=False):
+            return super().forward(hidden.float())
+
+
+def _pull_logits_to_zero(logits: Tensor, games: Tensor, game_count: int, grad: Tensor) -> Tensor:
+    """Add to the logits' gradient a pull of each position's mean logit towards zero.
+
+    A softmax is the same when one number is added to all of a position's logits, so their true
+    gradients add up to zero. Rounded ones don't, Adam scales what is left up to full steps, and
+    nothing in the loss pushes back. Where the loss does depend on that number, as it does for
+    action values, the gradient is left alone. `logits`, `games` and `grad` are [legal].
+    """
+
+    def sum_by_game(numbers: Tensor) -> Tensor:
+        return numbers.new_zeros(game_count).index_add_(0, games, numbers)
+
+    with torch.no_grad():
+        # In proportion to the gradient, so that the pull suits a loss of any scale.
+        size = sum_by_game(grad.abs())
+        count = sum_by_game(torch.ones_like(logits))
+        loss_ignores_mean = sum_by_game(grad).abs() < _CANCELLING * size
+        pulls = loss_ignores_mean * size * sum_by_game(logits) / count.square()
+    return grad.add(pulls.index_select(0, games), alpha=_PULL)
+
+
+# Layers with orthogonal initialisation
 
 
 def orthogonal(layer: nn.Linear, gain: float) -> nn.Linear:
+    """Give `layer` orthogonal weights, scaled by `gain`, and a bias of zero. Return the layer."""
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
 
 
-def perceptron(inputs: int, width: int, depth: int) -> nn.Sequential:
+def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    """Make a hidden layer with orthogonal weights."""
+    return orthogonal(nn.Linear(inputs, outputs), gain)
+
+
+def output_layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    """Make an `OutputLayer` with orthogonal weights."""
+    return orthogonal(OutputLayer(inputs, outputs), gain)
+
+
+def mlp(inputs: int, width: int, depth: int) -> nn.Sequential:
+    """Make a multilayer perceptron of `depth` layers, each with `width` units and a ReLU."""
     layers: list[nn.Module] = []
     for before, after in pairwise([inputs, *[width] * depth]):
         layers += [linear(before, after, gain=2**0.5), nn.ReLU(inplace=True)]

@@ -1,11 +1,15 @@
-"""What a network may read of a batch of positions."""
+"""What a network may read of a batch of positions, as tensors on the network's device.
+
+The games are in NumPy. `Inputs` computes each array only when a network first reads it.
+`upload` and `as_array` carry numbers to the device and back.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -15,47 +19,40 @@ from casino_agents.networks.features import (
     features_of_observations,
     features_of_views,
 )
-from casino_agents.networks.legal import LegalActions, checked_histories, observed_batch
+from casino_agents.networks.legal import LegalActions, checked_batch, checked_histories
 from casino_agents.networks.rank_features import (
     RankFeatures,
     rank_features_of_observations,
     rank_features_of_views,
 )
 from casino_env import OBSERVATION, CasinoError
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray, Float32Array, MaskArray
 from casino_env.encoding.decoding import require_readable
 from casino_env.encoding.packed import PackedViews
 
-# Moving numbers between NumPy, where the games are, and the device of a network.
-
-
-def upload(values: Any, device: torch.device) -> Tensor:
-    """An array or a tensor, as a tensor on `device`. It doesn't wait for a GPU's earlier work."""
-    tensor = torch.as_tensor(values)
-    if device.type == "cuda" and tensor.is_cpu:
-        # A copy from ordinary memory waits. One from pinned memory is only queued.
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
-        return pinned.to(device, non_blocking=True)
-    return tensor.to(device)
-
-
-def as_array(values: Any) -> Any:
-    """A tensor as an array, which waits for its device. Anything else stays as it is."""
-    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values
-
-
-# What a network may read of a batch of positions.
-
-
 INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
-_ROWS_STEP = 256
+"""The properties of `Inputs` that a user's network may name in its `reads`."""
+
+# oneDNN builds and keeps a bfloat16 kernel for each shape, so the shapes must be few.
+_PAD_ROWS_TO = 256
 
 
 class Inputs(ABC):
-    """Positions as their movers see them, as tensors. Each is worked out when it is first read."""
+    """A batch of positions as their movers see them, each tensor computed when it is first read.
+
+    Get one from `GameBatch.inputs` or `Network.inputs`. In the shapes, `legal` is the number of
+    legal actions in the whole batch, which are listed game by game and by action id.
+
+    Args:
+        game_count: The number of positions, which is also `len(inputs)`.
+        sees_score: Whether the match score is shown. If not, every position is a single round.
+        device: The device for the tensors.
+    """
 
     def __init__(self, game_count: int, sees_score: bool, device: torch.device) -> None:
-        self._game_count, self._sees_score, self._device = game_count, sees_score, device
+        self._game_count = game_count
+        self._sees_score = sees_score
+        self._device = device
         self._legal_of_features: LegalActions | None = None
 
     def __len__(self) -> int:
@@ -63,22 +60,27 @@ class Inputs(ABC):
 
     @cached_property
     def observations(self) -> Tensor:
-        """float [games, 790]."""
+        """The environment's observations, as float [games, 790]."""
         observations, _ = self._observed
         if not self._sees_score:
             observations = observations.copy()
             seen = observations.view(OBSERVATION)
-            seen["scores"], seen["rounds_played"], seen["single_round"] = 0, 0, 1
+            seen["scores"] = seen["rounds_played"] = 0
+            seen["single_round"] = 1
         return self._tensor(observations)
 
     @cached_property
     def masks(self) -> Tensor:
-        """bool [games, 574]."""
-        return self._tensor(self._observed[1] != 0)
+        """The environment's action masks, as bool [games, 574]."""
+        _, masks = self._observed
+        return self._tensor(masks != 0)
 
     @property
     def history(self) -> Tensor:
-        """float [games, 48, 177]. It is too large to keep, so each reading works it out anew."""
+        """The round's moves so far, as float [games, 48, 177].
+
+        The tensor is too large to keep, so each reading computes it anew.
+        """
         if (histories := self._histories()) is None:
             raise CasinoError(
                 "these inputs have no history. A network gets it if it asks for it, and then "
@@ -88,123 +90,152 @@ class Inputs(ABC):
 
     @cached_property
     def positions(self) -> Tensor:
-        """float [games, POSITION_SIZE]: the built-in features of each position."""
+        """The built-in features of each position, as float [games, POSITION_SIZE]."""
         return self._tensor(self._features.positions)
 
     @cached_property
     def actions(self) -> Tensor:
-        """float [legal, ACTION_SIZE]: those of each legal action, game by game and by id."""
+        """The built-in features of each legal action, as float [legal, ACTION_SIZE]."""
         return self._tensor(self._features.actions)
 
     @cached_property
     def games(self) -> Tensor:
-        """int [legal]: the game of each legal action."""
+        """The game that each legal action belongs to, as int [legal]."""
         return self._tensor(self.legal.games)
 
     @cached_property
     def ids(self) -> Tensor:
-        """int [legal]: its action id."""
+        """The action id of each legal action, as int [legal]."""
         return self._tensor(self.legal.ids)
 
     @cached_property
     def legal(self) -> LegalActions:
-        """`games` and `ids` as arrays."""
+        """The list of legal actions, with `games` and `ids` as NumPy arrays."""
+        # Computing the features lists the legal actions too, which saves making the masks.
         return self._legal_of_features or LegalActions.of_masks(self._observed[1])
 
     @cached_property
     def rank_features(self) -> RankFeatures[Tensor]:
-        """What the network `ranks` reads besides."""
+        """The further features that the network `ranks` reads."""
         self._features  # noqa: B018 (it checks the arrays, and lists the legal actions)
-        return RankFeatures(*map(self._tensor, self._rank_features()))
+        return RankFeatures(*map(self._tensor, self._compute_rank_features()))
 
     def in_bfloat16(self) -> tuple[Tensor, Tensor]:
-        """`positions`, and `actions` with rows of zeros added, for a CPU to multiply."""
-        if "positions" in vars(self) or "actions" in vars(self):  # the reader may change them
-            return _rounded(self.positions, self.actions)
-        return self._kept_in_bfloat16
+        """Give `positions` and `actions` in bfloat16, in shapes that a CPU multiplies quickly.
+
+        Returns:
+            The positions' features, and the actions' features followed by some rows of zeros.
+        """
+        if "positions" in vars(self) or "actions" in vars(self):  # their reader may change them
+            return _to_bfloat16(self.positions, self.actions)
+        return self._bfloat16_features
 
     @cached_property
-    def _kept_in_bfloat16(self) -> tuple[Tensor, Tensor]:
-        """In place of the float32 ones, which would fill three times the memory with them."""
+    def _bfloat16_features(self) -> tuple[Tensor, Tensor]:
+        """The features in bfloat16 alone. Keeping the float32 ones too would triple the memory."""
         features = self._new_features()
-        return _rounded(self._tensor(features.positions), self._tensor(features.actions))
+        return _to_bfloat16(self._tensor(features.positions), self._tensor(features.actions))
 
     @cached_property
     def _features(self) -> Features:
         return self._new_features()
 
     def _new_features(self) -> Features:
-        features = self._features_with_score()
+        features = self._compute_features()
         if not self._sees_score:
             features.positions[:, -MATCH_SIZE:] = 0
         self._legal_of_features = LegalActions(features.games, features.ids, len(self))
         return features
 
+    def _tensor(self, array: AnyArray) -> Tensor:
+        return upload(array, self._device)
+
     @cached_property
     @abstractmethod
-    def _observed(self) -> tuple[Array, Array]: ...
+    def _observed(self) -> tuple[Float32Array, MaskArray]:
+        """The observations, with the match score, and the masks."""
 
     @abstractmethod
-    def _features_with_score(self) -> Features: ...
+    def _compute_features(self) -> Features:
+        """Compute the built-in features, with the match score."""
 
     @abstractmethod
-    def _rank_features(self) -> RankFeatures[Array]: ...
+    def _compute_rank_features(self) -> RankFeatures[AnyArray]: ...
 
     @abstractmethod
-    def _histories(self) -> Array | None: ...
-
-    def _tensor(self, array: Array) -> Tensor:
-        return upload(array, self._device)
+    def _histories(self) -> AnyArray | None: ...
 
 
 class ViewInputs(Inputs):
-    """From the games themselves, which is the quick way."""
+    """Inputs from the packed views of games, which training and the arena use."""
 
     def __init__(self, views: PackedViews, sees_score: bool, device: torch.device) -> None:
         super().__init__(len(views.rows), sees_score, device)
         self._views = views
 
     @cached_property
-    def _observed(self) -> tuple[Array, Array]:
+    def _observed(self) -> tuple[Float32Array, MaskArray]:
         return self._views.observed()
 
-    def _features_with_score(self) -> Features:
+    def _compute_features(self) -> Features:
         return features_of_views(self._views)
 
-    def _rank_features(self) -> RankFeatures[Array]:
+    def _compute_rank_features(self) -> RankFeatures[AnyArray]:
         return rank_features_of_views(self._views, self.legal)
 
-    def _histories(self) -> Array | None:
+    def _histories(self) -> AnyArray | None:
         return self._views.histories()
 
 
 class ObservationInputs(Inputs):
-    """From a user's observations, masks and histories or None. `purpose` is VALUING or CHOOSING."""
+    """Inputs from a user's arrays, which are checked for a `purpose`: VALUING or CHOOSING."""
 
     def __init__(
-        self, arrays: Iterable[Any], purpose: int, sees_score: bool, device: torch.device
+        self,
+        observations: ArrayLike,
+        masks: ArrayLike,
+        histories: ArrayLike | None,
+        purpose: int,
+        sees_score: bool,
+        device: torch.device,
     ) -> None:
-        observations, masks, histories = map(as_array, arrays)
-        self._arrays, self._purpose = observed_batch(observations, masks), purpose
-        super().__init__(len(self._arrays[1]), sees_score, device)
-        self._given = None if histories is None else checked_histories(histories, len(self))
+        self._observations, self._masks = checked_batch(as_array(observations), as_array(masks))
+        super().__init__(len(self._masks), sees_score, device)
+        self._purpose = purpose
+        self._given_histories = (
+            None if histories is None else checked_histories(as_array(histories), len(self))
+        )
 
     @cached_property
-    def _observed(self) -> tuple[Array, Array]:
-        return self._arrays
+    def _observed(self) -> tuple[Float32Array, MaskArray]:
+        return self._observations, self._masks
 
-    def _histories(self) -> Array | None:
-        return self._given
+    def _compute_features(self) -> Features:
+        require_readable(self._observations, self._masks, self._purpose)
+        return features_of_observations(self._observations, self._masks)
 
-    def _features_with_score(self) -> Features:
-        require_readable(*self._arrays, self._purpose)
-        return features_of_observations(*self._arrays)
+    def _compute_rank_features(self) -> RankFeatures[AnyArray]:
+        return rank_features_of_observations(self._observations, self.legal)
 
-    def _rank_features(self) -> RankFeatures[Array]:
-        return rank_features_of_observations(self._arrays[0], self.legal)
+    def _histories(self) -> AnyArray | None:
+        return self._given_histories
 
 
-def _rounded(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-    # oneDNN builds and keeps a kernel for each shape, so the shapes must be few.
-    filler = -len(actions) % _ROWS_STEP
-    return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, filler))
+def _to_bfloat16(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    padding = -len(actions) % _PAD_ROWS_TO
+    return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, padding))
+
+
+def upload(values: Any, device: torch.device) -> Tensor:
+    """Return an array or a tensor as a tensor on `device`, without waiting for a GPU's work."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda" and tensor.is_cpu:
+        # A copy from ordinary memory waits. One from pinned memory is only queued.
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+        return pinned.to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def as_array(values: Any) -> Any:
+    """Return a tensor as a NumPy array, after waiting for its device, and all else as it is."""
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values

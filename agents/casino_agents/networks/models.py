@@ -1,8 +1,11 @@
-"""The built-in networks, the wrapper around a user's own, and how each is built."""
+"""The built-in networks, the wrapper around a user's own module, and how each is built.
+
+`build_network` makes any of them from a `NetworkSpec`, with first weights that a seed decides.
+"""
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -24,36 +27,46 @@ from casino_agents.networks.base import (
     NetworkOutput,
     NetworkSpec,
     linear,
+    mlp,
     orthogonal,
     output_layer,
-    perceptron,
 )
 from casino_agents.networks.config import NetworkSettings
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
 from casino_agents.networks.inputs import INPUT_NAMES, Inputs
 from casino_agents.networks.legal import asks_for_history, needs_third_argument
-from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, SEQUEL_SIZE, STAKES_SIZE
+from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, REPLY_SIZE, STAKES_SIZE
 from casino_env import BatchEnv, CasinoError
 from casino_env.encoding.observation import HISTORY_SHAPE, OBSERVATION_SIZE
 from casino_env.errors import require_choice, unknown
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.cards import RANKS
 
-# The default network, which scores each legal action from its features.
+OWN_KINDS = ("scoring", "ranks", "plain")
+"""The names of the built-in networks."""
+COMPILED_MODULE = "_orig_mod"
+"""The attribute in which the wrapper that `torch.compile` returns keeps the module."""
+
+_TOKEN_SIZE = 32
+_HEADS = 4
 
 
 class ScoringNetwork(Network):
-    """A trunk reads the position once, and a small scorer weighs each action in its light."""
+    """The default network, which scores each legal action from its features.
+
+    A trunk reads the position once. A small scorer then gives each action a logit, from that
+    action's features and the trunk's output.
+    """
 
     value_reads_actions = False
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
         width, scorer_width = spec.width, spec.scorer_width
-        self.trunk = perceptron(POSITION_SIZE, width, spec.depth)
+        self.trunk = mlp(POSITION_SIZE, width, spec.depth)
         self.context = linear(width, scorer_width, gain=0.5)
         self.action = orthogonal(_ActionLayer(ACTION_SIZE, scorer_width), gain=1)
-        self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
+        self.scorer = mlp(scorer_width, scorer_width, spec.scorer_depth - 1)
         self.logit = output_layer(scorer_width, 1, gain=0.01)
         self.value = output_layer(width, 1, gain=1)
         with torch.no_grad():
@@ -61,35 +74,32 @@ class ScoringNetwork(Network):
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
-        rounds = self.mixed_precision and self.logit.weight.is_cpu
-        positions, actions = inputs.in_bfloat16() if rounds else (inputs.positions, inputs.actions)
-        legal = len(inputs.games)
-        games = pad(inputs.games, (0, len(actions) - legal)) if rounds else inputs.games
+        if self.mixed_precision and self.logit.weight.is_cpu:
+            positions, actions = inputs.in_bfloat16()  # with rows of padding among the actions
+            games = pad(inputs.games, (0, len(actions) - len(inputs.games)))
+        else:
+            positions, actions, games = inputs.positions, inputs.actions, inputs.games
         position = self.trunk(positions)
         action = self.scorer(self.action(actions, self.context(position), games).relu_())
-        logits = self.logit(action).squeeze(1)[:legal]
+        logits = self.logit(action).squeeze(1)[: len(inputs.games)]
         return NetworkOutput(logits, self.value(position).squeeze(1))
 
 
 class _ActionLayer(nn.Linear):
     def forward(self, actions: Tensor, context: Tensor, games: Tensor) -> Tensor:  # type: ignore[override]
-        """`linear(actions) + context[games]`, in half the passes over memory."""
+        """Compute `linear(actions) + context[games]`, in half the passes over memory."""
         dtype = context.dtype  # autocast leaves alone what is done in place
         summed = (context + self.bias.to(dtype)).index_select(0, games)
         return summed.addmm_(actions.to(dtype), self.weight.T.to(dtype))
 
 
-# A scoring network in which the thirteen ranks share weights, and actions attend to them.
-
-
-_TOKEN_SIZE, _HEADS = 32, 4
-
-
 class RankNetwork(Network):
-    """One layer turns each rank into a token, and a trunk reads them with the position.
+    """The network `ranks`, in which the thirteen ranks share weights and actions attend to them.
 
-    From both come a few weights for each rank, such as how likely a rival is to hold it. An action
-    is scored by the sums, under those weights, of what each rank could do after it.
+    One layer turns each rank's features into a token, and a trunk reads the tokens with the
+    position. From both come a few attention weights for each rank, such as how likely a rival is
+    to hold it. An action is scored by the sums, under those weights, of what each rank could do
+    in reply to it.
     """
 
     value_reads_actions = False
@@ -99,15 +109,15 @@ class RankNetwork(Network):
         width, scorer_width = spec.width, spec.scorer_width
         self.token = linear(RANK_SIZE, _TOKEN_SIZE, gain=1)
         self.embedding = nn.Parameter(0.1 * torch.randn(RANKS * _TOKEN_SIZE))
-        of_position = POSITION_SIZE + STAKES_SIZE + RANKS * RANK_SIZE + 2 * _TOKEN_SIZE
-        self.trunk = perceptron(of_position, width, spec.depth)
+        position_size = POSITION_SIZE + STAKES_SIZE + RANKS * RANK_SIZE + 2 * _TOKEN_SIZE
+        self.trunk = mlp(position_size, width, spec.depth)
         self.value = output_layer(width, 1, gain=1)
         self.token_weights = linear(_TOKEN_SIZE, _HEADS, gain=0.5)
         self.trunk_weights = linear(width, RANKS * _HEADS, gain=0.1)
         self.context = linear(width, scorer_width, gain=0.5)
-        of_action = ACTION_SIZE + LOOKAHEAD_SIZE + _TOKEN_SIZE + _HEADS * SEQUEL_SIZE
-        self.action = linear(of_action, scorer_width, gain=1)
-        self.scorer = perceptron(scorer_width, scorer_width, spec.scorer_depth - 1)
+        action_size = ACTION_SIZE + LOOKAHEAD_SIZE + _TOKEN_SIZE + _HEADS * REPLY_SIZE
+        self.action = linear(action_size, scorer_width, gain=1)
+        self.scorer = mlp(scorer_width, scorer_width, spec.scorer_depth - 1)
         self.logit = output_layer(scorer_width, 1, gain=0.01)
         with torch.no_grad():
             # So that weights trained on rounds can go on to matches with their play unchanged.
@@ -115,48 +125,46 @@ class RankNetwork(Network):
 
     def _compute(self, inputs: Inputs) -> NetworkOutput:
         positions, games = inputs.positions, inputs.games
-        ranks, stakes, sequels, lookaheads, own_ranks = inputs.rank_features
+        ranks, stakes, replies, lookaheads, card_ranks = inputs.rank_features
         tokens = (self.token(ranks) + self.embedding.view(RANKS, -1)).relu_()
-        in_hand = _weighted_sums(ranks[:, :, :1], tokens)
-        read = positions, stakes, ranks.flatten(1), tokens.sum(1) / 4, in_hand
-        position = self.trunk(torch.cat(read, 1))
+        in_hand = _weighted_sums(ranks[:, :, :1], tokens)  # a rank's first feature is `held`
+        trunk_inputs = positions, stakes, ranks.flatten(1), tokens.sum(1) / 4, in_hand
+        position = self.trunk(torch.cat(trunk_inputs, 1))
 
         weights = self.token_weights(tokens) + self.trunk_weights(position).view(-1, RANKS, _HEADS)
-        attended = _weighted_sums(weights.index_select(0, games), sequels)
-        own_token = tokens.flatten(0, 1).index_select(0, games * RANKS + own_ranks)
-        action = self.action(torch.cat([inputs.actions, lookaheads, own_token, attended], 1))
+        attended = _weighted_sums(weights.index_select(0, games), replies)
+        card_token = tokens.flatten(0, 1).index_select(0, games * RANKS + card_ranks)
+        action = self.action(torch.cat([inputs.actions, lookaheads, card_token, attended], 1))
         action = self.scorer(action.add_(self.context(position).index_select(0, games)).relu_())
         return NetworkOutput(self.logit(action).squeeze(1), self.value(position).squeeze(1))
 
 
 def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
-    """[n, heads * size], from [n, ranks, heads] and [n, ranks, size]."""
+    """Sum `rows`, [n, ranks, size], under `weights`, [n, ranks, heads], to [n, heads * size]."""
     return torch.bmm(weights.transpose(1, 2), rows).flatten(1) / 2
 
 
-# Networks that are a plain torch module inside: `plain`, and users' own.
-
-
-COMPILED_MODULE = "_orig_mod"
-"""The attribute in which the wrapper that `torch.compile` returns keeps the module."""
-
-
 class PlainModule(nn.Module):
-    """A perceptron on the observation as it is, with one output for each of the 574 actions."""
+    """The module of the network `plain`: a perceptron from the observation to all 574 logits."""
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
-        self.trunk = perceptron(OBSERVATION_SIZE, width, depth)
+        self.trunk = mlp(OBSERVATION_SIZE, width, depth)
         self.logits = output_layer(width, ACTION_COUNT, gain=0.01)
         self.value = output_layer(width, 1, gain=1)
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        """Map observations, [games, 790], to logits, [games, 574], and values, [games, 1]."""
         hidden = self.trunk(observations)
         return self.logits(hidden), self.value(hidden)
 
 
 class WrappedNetwork(Network):
-    """Gives a module the inputs that its `reads` names, and keeps the legal ones of its logits."""
+    """A `Network` around an ordinary torch module, such as a user's.
+
+    The module gets the inputs that its attribute `reads` names, or else observations and masks.
+    Of the logits that it returns, those of the legal actions are kept.
+    """
 
     def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
         super().__init__(spec)
@@ -166,11 +174,10 @@ class WrappedNetwork(Network):
         self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
         for name in self._reads or ():
             require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
-        self.reads_history = (
-            needs_third_argument(self.uncompiled.forward)
-            if self._reads is None
-            else "history" in self._reads
-        )
+        if self._reads is None:
+            self.reads_history = needs_third_argument(self.uncompiled.forward)
+        else:
+            self.reads_history = "history" in self._reads
 
     @property
     def uncompiled(self) -> nn.Module:
@@ -203,6 +210,7 @@ class WrappedNetwork(Network):
 
 
 def _are_extras(more: list[Any]) -> bool:
+    """Return whether `more`, what follows the logits and values, is empty or a dict of tensors."""
     match more:
         case [dict(extras)]:
             return all(isinstance(extra, Tensor) for extra in extras.values())
@@ -210,15 +218,48 @@ def _are_extras(more: list[Any]) -> bool:
 
 
 def _shapes(returned: object) -> str:
+    """Describe the shapes of what a module returned, for a message."""
     if isinstance(returned, tuple | list):
         return " and ".join(map(_shapes, returned))
     return str(tuple(returned.shape)) if isinstance(returned, Tensor) else type(returned).__name__
 
 
-# Making a network with seeded first weights: a built-in one, or a user's class with options.
+# Building a network
 
 
-OWN_KINDS = ("scoring", "ranks", "plain")
+def spec_of(settings: NetworkSettings, picks: bool, sees_score: bool) -> NetworkSpec:
+    """Describe the network that `settings` choose. `NetworkSpec` explains the other arguments."""
+    kind, options = split_options(settings.network)
+    shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
+    return NetworkSpec(kind, *shape, picks, sees_score, _as_stored(options))
+
+
+def build_network(
+    spec: NetworkSpec, seed: int = 0, factory: Callable[..., Any] | None = None
+) -> Network:
+    """Make the network that `spec` describes, on the CPU.
+
+    Args:
+        spec: The network's kind and shape.
+        seed: The seed of its first weights.
+        factory: The user's class or function, if it is loaded already. Otherwise a user's is
+            loaded by the name in `spec.kind`.
+    """
+    if spec.kind in OWN_KINDS and spec.options:
+        raise CasinoError(
+            f"the network {spec.kind!r} takes no options; its shape comes from the settings "
+            "width, depth, scorer_width and scorer_depth"
+        )
+    with seeded(seed):
+        if spec.kind == "scoring":
+            return ScoringNetwork(spec)
+        if spec.kind == "ranks":
+            return RankNetwork(spec)
+        if spec.kind == "plain":
+            return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
+        network = WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options), factory))
+        _make_lazy_weights(network)
+        return network
 
 
 @contextmanager
@@ -243,36 +284,12 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def spec_of(settings: NetworkSettings, picks: bool, sees_score: bool) -> NetworkSpec:
-    kind, options = split_options(settings.network)
-    shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
-    return NetworkSpec(kind, *shape, picks, sees_score, _as_stored(options))
-
-
 def _as_stored(options: dict[str, Any]) -> Any:
-    """So that a class gets the same values in training as from its weights file."""
+    """Pass options through JSON, so that a class gets the same values as from its weights file."""
     try:
         return json.loads(json.dumps(options))
     except TypeError as error:
         raise CasinoError(f"a network's options must be plain data: {error}") from None
-
-
-def build_network(spec: NetworkSpec, seed: int = 0) -> Network:
-    if spec.kind in OWN_KINDS and spec.options:
-        raise CasinoError(
-            f"the network {spec.kind!r} takes no options; its shape comes from the settings "
-            "width, depth, scorer_width and scorer_depth"
-        )
-    with seeded(seed):
-        if spec.kind == "scoring":
-            return ScoringNetwork(spec)
-        if spec.kind == "ranks":
-            return RankNetwork(spec)
-        if spec.kind == "plain":
-            return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
-        network = WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options)))
-        _make_lazy_weights(network)
-        return network
 
 
 def _make_lazy_weights(network: WrappedNetwork) -> None:
@@ -284,7 +301,8 @@ def _make_lazy_weights(network: WrappedNetwork) -> None:
 
     if not lazy_names():
         return
-    step, history = BatchEnv(2, seed=0).reset(), np.zeros((2, *HISTORY_SHAPE))
+    step = BatchEnv(2, seed=0).reset()
+    history = np.zeros((2, *HISTORY_SHAPE))
     with users_class(type(network.uncompiled)):
         network.eval().predict(network.inputs(step.observation, step.action_mask, history))
     network.train()
@@ -295,10 +313,12 @@ def _make_lazy_weights(network: WrappedNetwork) -> None:
         )
 
 
-def _users_module(reference: str, options: dict[str, Any]) -> nn.Module:
-    if ":" not in reference:
-        raise unknown("network", reference, (*OWN_KINDS, "module:Class", "file.py:Class"))
-    factory = load_object(reference)
+def _users_module(reference: str, options: dict[str, Any], factory: Any) -> nn.Module:
+    """Call the user's `factory` with `options`. If it is None, load what `reference` names."""
+    if factory is None:
+        if ":" not in reference:
+            raise unknown("network", reference, (*OWN_KINDS, "module:Class", "file.py:Class"))
+        factory = load_object(reference)
     if callable(factory):
         check_options(reference, factory, options)
     with users_code(f"can't make the network {reference!r}"):

@@ -1,4 +1,8 @@
-"""The file that holds a network's weights, and says how to build, play and read it."""
+"""Saving and loading networks.
+
+Beside the weights, a weights file has facts that say how to build the network (`network`), how to
+play it (`policy`) and what its value means (`points`).
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -16,43 +20,25 @@ from casino_agents.networks.inputs import as_array
 from casino_agents.networks.models import COMPILED_MODULE, OWN_KINDS, build_network
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
 from casino_env import CasinoError
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray
 from casino_env.encoding.observation import OBSERVATION_VERSION
 from casino_env.files import write_atomically
 
 WEIGHTS = TensorFormat("casino-weights", 2)
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
+"""The versions of what networks read. Weights fit only the versions that they learned from."""
 
 
-class _Stored(NamedTuple):
-    arrays: dict[str, Array]
+class _WeightsFile(NamedTuple):
+    arrays: dict[str, AnyArray]
     spec: NetworkSpec
     policy: DeclaredPolicy
     points: PointsRule | None
     learned: tuple[str, int] | None
 
 
-def arrays_of(module: nn.Module) -> dict[str, Array]:
-    """Return a module's weights, named alike whether or not any of it is compiled."""
-    return {_uncompiled(name): as_array(tensor) for name, tensor in module.state_dict().items()}
-
-
-def _uncompiled(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part != COMPILED_MODULE)
-
-
-def _load_arrays(module: nn.Module, arrays: Mapping[str, Array], source: Path) -> None:
-    own_names = {_uncompiled(name): name for name in module.state_dict()}
-    try:
-        module.load_state_dict(
-            {own_names.get(_uncompiled(name), name): torch.tensor(arrays[name]) for name in arrays}
-        )
-    except RuntimeError as error:
-        cause = str(error).splitlines()[1].strip()
-        raise CasinoError(f"{str(source)!r} doesn't fit the network: {cause}") from None
-
-
 def save_network(path: Path, network: Network, facts: Mapping[str, Any]) -> None:
+    """Write a weights file that has the network, and `facts` about its run."""
     write_atomically(path, encode_network(network, facts))
 
 
@@ -66,33 +52,16 @@ def encode_network(network: Network, facts: Mapping[str, Any]) -> bytes:
     return WEIGHTS.encode(arrays_of(network), {**facts, **INPUT_VERSIONS, **own})
 
 
-def _read(path: Path) -> _Stored:
-    file = path / WEIGHTS_FILE if path.is_dir() else path
-    if not file.exists():
-        lack = f"is no run folder: it has no {WEIGHTS_FILE}" if path.is_dir() else "does not exist"
-        raise CasinoError(f"{str(path)!r} {lack}")
-    arrays, facts = WEIGHTS.load(file)
-    check_input_versions(file, facts)
-    if "blueprint" in facts:  # version 1, whose networks all came from PPO
-        facts |= {"network": facts["blueprint"], "policy": "draw", "points": None}
-    points = facts["points"] and PointsRule(**facts["points"])
-    learned = (facts["rules"], facts["players"]) if "rules" in facts else None
-    return _Stored(arrays, NetworkSpec(**facts["network"]), facts["policy"], points, learned)
-
-
-def weights_digest(path: Path) -> str:
-    """Tells networks apart by what decides their play, and by nothing else in the file."""
-    arrays, spec, *_ = _read(path)
-    facts = {"picks": str(spec.picks), "sees_score": str(spec.sees_score)}
-    return checksum(arrays, facts | ({"options": str(spec.options)} if spec.options else {}))[:16]
-
-
 def read_network(
     path: Path, kind: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Network:
-    """The network in a weights file or a run folder.
+    """Load the network of a weights file or a run folder, in evaluation mode.
 
-    `kind` names a user's class for it, and `options` take precedence over the stored ones.
+    Args:
+        path: The file or the folder.
+        kind: The user's class to build, as `module:Class` or `file.py:Class`. A file that needs
+            a user's class is refused without this.
+        options: Keywords for that class, which take precedence over the stored ones.
     """
     arrays, spec, policy, points, learned = _read(path)
     if kind is None and spec.kind not in OWN_KINDS:
@@ -110,11 +79,9 @@ def read_network(
 
 
 def fits(path: Path, network: Network) -> bool:
-    """Whether `copy_weights` would work."""
-    stored, own = _read(path).arrays, network.state_dict()
-    return stored.keys() == own.keys() and all(
-        stored[name].shape == own[name].shape for name in own
-    )
+    """Return whether the weights at `path` have the names and shapes of those of `network`."""
+    stored = {name: array.shape for name, array in _read(path).arrays.items()}
+    return stored == {name: tensor.shape for name, tensor in network.state_dict().items()}
 
 
 def copy_weights(path: Path, network: Network) -> None:
@@ -124,22 +91,75 @@ def copy_weights(path: Path, network: Network) -> None:
         _load_arrays(network, arrays, path)
     except CasinoError:
         ours, theirs = _shape_settings(network.spec), _shape_settings(spec)
-        if needs := [
-            f"{key} = {value!r}" for key, value in theirs.items() if value != ours.get(key)
-        ]:
+        needs = [f"{key} = {value!r}" for key, value in theirs.items() if value != ours.get(key)]
+        if needs:
             raise CasinoError(f"{str(path)!r} needs the settings {', '.join(needs)}") from None
         raise
 
 
-def _shape_settings(spec: NetworkSpec) -> dict[str, object]:
-    sizes = {key: getattr(spec, key) for key in sizes_of(spec.kind)}
-    return {"network": join_options(spec.kind, dict(spec.options)), **sizes}
+def weights_digest(path: Path) -> str:
+    """Hash what decides the play of the network at `path`, and nothing else in its file."""
+    arrays, spec, *_ = _read(path)
+    facts = {"picks": str(spec.picks), "sees_score": str(spec.sees_score)}
+    if spec.options:
+        facts["options"] = str(spec.options)
+    return checksum(arrays, facts)[:16]
+
+
+def arrays_of(module: nn.Module) -> dict[str, AnyArray]:
+    """Return a module's weights, named alike whether or not any of it is compiled."""
+    return {_uncompiled(name): as_array(tensor) for name, tensor in module.state_dict().items()}
 
 
 def check_input_versions(path: Path, facts: Mapping[str, Any]) -> None:
+    """Refuse a file whose `facts` name other versions of the observation or the features."""
     for key, version in INPUT_VERSIONS.items():
         if facts.get(key) != version:
             raise CasinoError(
                 f"{str(path)!r} has {key.replace('_', ' ')} {facts.get(key)}, "
                 f"and this release has {version}"
             )
+
+
+def upgrade_weights_facts(facts: dict[str, Any]) -> dict[str, Any]:
+    """Return the facts of a weights file of any version as version 2 has them."""
+    if "blueprint" not in facts:
+        return facts
+    # Version 1 called the network's spec its blueprint, and all its networks came from PPO.
+    return facts | {"network": facts["blueprint"], "policy": "draw", "points": None}
+
+
+def _read(path: Path) -> _WeightsFile:
+    """Read a weights file, or that of a run folder."""
+    file = path / WEIGHTS_FILE if path.is_dir() else path
+    if not file.exists():
+        lack = f"is no run folder: it has no {WEIGHTS_FILE}" if path.is_dir() else "does not exist"
+        raise CasinoError(f"{str(path)!r} {lack}")
+    arrays, facts = WEIGHTS.load(file)
+    check_input_versions(file, facts)
+    facts = upgrade_weights_facts(facts)
+    points = facts["points"] and PointsRule(**facts["points"])
+    learned = (facts["rules"], facts["players"]) if "rules" in facts else None
+    return _WeightsFile(arrays, NetworkSpec(**facts["network"]), facts["policy"], points, learned)
+
+
+def _uncompiled(name: str) -> str:
+    """Return the name that a weight would have without any wrapper of `torch.compile`."""
+    return ".".join(part for part in name.split(".") if part != COMPILED_MODULE)
+
+
+def _load_arrays(module: nn.Module, arrays: Mapping[str, AnyArray], source: Path) -> None:
+    own_names = {_uncompiled(name): name for name in module.state_dict()}
+    try:
+        module.load_state_dict(
+            {own_names.get(_uncompiled(name), name): torch.tensor(arrays[name]) for name in arrays}
+        )
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()
+        raise CasinoError(f"{str(source)!r} doesn't fit the network: {cause}") from None
+
+
+def _shape_settings(spec: NetworkSpec) -> dict[str, object]:
+    """Return the settings that give a network the shape of `spec`."""
+    sizes = {key: getattr(spec, key) for key in sizes_of(spec.kind)}
+    return {"network": join_options(spec.kind, dict(spec.options)), **sizes}

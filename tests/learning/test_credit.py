@@ -1,3 +1,5 @@
+"""Advantages, transitions and returns by seat, on a worked rollout and in real games."""
+
 import numpy as np
 import pytest
 
@@ -54,7 +56,7 @@ def test_a_worked_example_with_picks_a_restart_and_both_kinds_of_cut_off():
 
 
 @pytest.mark.parametrize("steps_at_once", [1, 3, 11])
-def test_its_transitions_come_once_each_however_the_steps_are_handed_in(steps_at_once):
+def test_transitions_come_once_each_however_the_steps_are_handed_in(steps_at_once):
     buffer, marks, parts = TransitionBuffer(), 10 * np.arange(len(STEPS))[:, None], []
     for first in range(0, len(ROLLOUT), steps_at_once):
         some = slice(first, first + steps_at_once)
@@ -72,7 +74,7 @@ def test_its_transitions_come_once_each_however_the_steps_are_handed_in(steps_at
 
 
 @pytest.mark.parametrize("steps_at_once", [1, 3, 11])
-def test_its_whole_returns_come_once_each_however_the_steps_are_handed_in(steps_at_once):
+def test_whole_returns_come_once_each_however_the_steps_are_handed_in(steps_at_once):
     episodes, returns = EpisodeBuffer(), []
     for first in range(0, len(ROLLOUT), steps_at_once):
         done = episodes.add(ROLLOUT[first : first + steps_at_once], GAMMA)
@@ -102,9 +104,9 @@ def test_in_real_games_every_decision_gets_its_seats_final_margin(episode):
 
 
 def test_arrays_of_the_wrong_shape_never_reach_compiled_code():
-    with refused(r"values must begin with the shape (steps, games), (11, 1), not (3, 1)"):
+    with refused("(11, 1), not (3, 1)"):
         advantages_by_seat(ROLLOUT, np.zeros((3, 1)), 1, 1)
-    with refused("a rollout is a list of what env.step returned"):
+    with refused("a rollout is a list"):
         TransitionBuffer().add(ROLLOUT[0], 1)
-    with refused("the name 'rewards' is taken"):
+    with refused("'rewards' is taken"):
         TransitionBuffer().add(ROLLOUT, 1, rewards=np.zeros((11, 1)))
