@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.base import Agent, Policy
     from casino_agents.players.mixture import Mixture
-    from casino_agents.players.registry import make_agent
-    from casino_agents.players.team import Team
+    from casino_agents.players.spec import Team, make_agent
     from casino_agents.players.text import TextAgent, parse_reply
     from casino_agents.reviews.review import review
     from casino_agents.solving.equilibrium import solve
@@ -55,13 +54,13 @@ EXPORTS = {
     "Policy": "casino_agents.players.base:Policy",
     "PolicyAgent": "casino_agents.players.adapters:PolicyAgent",
     "Run": "casino_agents.training.run:Run",
-    "Team": "casino_agents.players.team:Team",
+    "Team": "casino_agents.players.spec:Team",
     "TextAgent": "casino_agents.players.text:TextAgent",
     "evaluate": "casino_agents.arena.tournament:evaluate",
     "experiment": "casino_agents.experiments.experiment:experiment",
     "exploit": "casino_agents.exploitability.exploit:exploit",
     "load_network": "casino_agents.training.run:load_network",
-    "make_agent": "casino_agents.players.registry:make_agent",
+    "make_agent": "casino_agents.players.spec:make_agent",
     "nash_mixture": "casino_agents.arena.tournament:nash_mixture",
     "parse_reply": "casino_agents.players.text:parse_reply",
     "review": "casino_agents.reviews.review:review",

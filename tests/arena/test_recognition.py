@@ -18,7 +18,7 @@ from casino_agents.arena import tournament
 from casino_agents.arena.log import LOG
 from casino_agents.cli import main
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players.catalogue import BUILT_IN
+from casino_agents.players.spec import BUILT_IN
 from casino_env.errors import CasinoWarning
 from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.checks import refused

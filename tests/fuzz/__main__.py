@@ -25,7 +25,7 @@ _INSTRUMENTED = [
     *(f"casino_env.game.{name}" for name in ("setup", "legal", "explain")),
     *(f"casino_agents.common.{name}" for name in ("settings", "settings_files", "names")),
     *(f"casino_agents.{name}" for name in ("common.storage", "common.versions", "arena.log")),
-    *(f"casino_agents.{name}" for name in ("players.registry", "networks.tensor_files")),
+    *(f"casino_agents.{name}" for name in ("players.spec", "networks.tensor_files")),
     *(f"casino_agents.training.{name}" for name in ("checks", "request", "stored_settings", "run")),
     *(f"casino_agents.experiments.{name}" for name in ("plan", "conditions")),
     "tomllib._parser",

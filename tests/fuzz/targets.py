@@ -20,11 +20,12 @@ from casino_agents.arena.entrants import Conditions, enter
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
 from casino_agents.arena.log import LOG, header_of
 from casino_agents.common.storage import output_folder
-from casino_agents.common.versions import FIRST_PINS
+from casino_agents.common.versions import FIRST_PINS, Pins
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
+from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players import registry, team_names
-from casino_agents.players.naming import as_sent, expanded, pinned
+from casino_agents.players.spec import AgentSpec
 from casino_agents.players.text import move_in
 from casino_agents.training.config import TrainRequest, checked, values_of
 from casino_agents.training.flat_config import resolve_request, settings_text
@@ -108,9 +109,9 @@ def _name(data):
         patch.object(registry, "load_object", lambda _reference: _Stub),
         patch.object(team_names, "load_object", lambda _reference: _Stub),
     ):
-        for name in expanded(pinned(_text(data), FIRST_PINS)):
+        for name in map(str, AgentSpec.parse(_text(data), Pins(FIRST_PINS)).expanded()):
             make_agent(name)
-            as_sent(name)
+            str(AgentSpec.parse(name).with_paths(with_relative_paths))
 
 
 def _reply(data):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from casino_agents import evaluate
-from casino_agents.common.user_code import split_options
+from casino_agents.common.names import split_options
 from casino_agents.parallel.bundle import pack, with_relative_paths
-from casino_agents.players.naming import files_named_in
+from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError
 
 FILES = (
@@ -37,7 +37,11 @@ def project(tmp_path, monkeypatch):
     ],
 )
 def test_what_is_sent(name, expected):
-    files = [file for file in pack(files_named_in(name)).files if file.is_relative_to(Path.cwd())]
+    files = [
+        file
+        for file in pack(AgentSpec.parse(name).files()).files
+        if file.is_relative_to(Path.cwd())
+    ]
     assert {os.path.relpath(file) for file in files} == set(expected.split())
 
 
@@ -46,7 +50,10 @@ def test_names_mean_the_same_where_the_bundle_is_unpacked(tmp_path, monkeypatch)
     monkeypatch.chdir("bots")
     monkeypatch.setattr(sys, "path", list(sys.path))
     name = f"{top}/top.py:Bot:data={top}/model,run=../runs/a,mood='7',depth=7"
-    packed, (source, options) = pack(files_named_in(name)), split_options(with_relative_paths(name))
+    packed, (source, options) = (
+        pack(AgentSpec.parse(name).files()),
+        split_options(with_relative_paths(name)),
+    )
     top.rename(tmp_path / "gone")
     monkeypatch.chdir(tmp_path)
     with packed.unpacked(tmp_path / "worker"):
@@ -60,7 +67,7 @@ def test_names_mean_the_same_where_the_bundle_is_unpacked(tmp_path, monkeypatch)
 def test_more_than_a_gibibyte_is_refused():
     os.truncate("runs/a/weights.safetensors", 2**30 + 1)  # which takes no room on disk
     with pytest.raises(CasinoError, match=r"the largest is 'runs/a/weights\.safetensors'"):
-        pack(files_named_in("runs/a"))
+        pack(AgentSpec.parse("runs/a").files())
 
 
 @pytest.mark.parametrize(

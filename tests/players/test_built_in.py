@@ -7,7 +7,7 @@ import pytest
 
 import casino_env
 from casino_agents import make_agent
-from casino_agents.players.catalogue import BUILT_IN
+from casino_agents.players.spec import BUILT_IN
 from casino_env import CasinoError, Game, Rules, TooManyMovesError
 from tests.support.agents import after_trails, decoded, play_batch, positions, true_games
 from tests.support.games import OTHER_DEALS, TABLES, has_ended, round_length

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, load_network, make_agent
-from casino_agents.players.naming import files_named_in
 from casino_agents.players.search.champion import belief_from
 from casino_agents.players.search.guide import calibrate
 from casino_agents.players.search.playouts import (
@@ -12,6 +11,7 @@ from casino_agents.players.search.playouts import (
     picked_worlds,
     sample_determinizations,
 )
+from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError, Game
 from tests.support.agents import play_batch, positions, true_games
 from tests.support.training import HISTORY_NETWORK, SAMPLES, tiny_run
@@ -58,7 +58,7 @@ def test_calibration_finds_the_scale_of_the_logits():
 
 def test_of_a_run_only_its_weights_need_travel():
     run = SAMPLES / "run-v1"
-    assert files_named_in(f"champion:weights={run}") == [f"{run}/weights.safetensors"]
+    assert AgentSpec.parse(f"champion:weights={run}").files() == [f"{run}/weights.safetensors"]
 
 
 @pytest.mark.parametrize(

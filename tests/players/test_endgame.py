@@ -9,7 +9,7 @@ from casino_agents.players.search.endgame import (
     solve,
     solve_quickly,
 )
-from casino_agents.players.seating import seated
+from casino_agents.players.seating import seat as seat_agent
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import after_trails, decoded, positions
 from tests.support.games import PRESETS
@@ -54,7 +54,7 @@ def test_agrees_with_plain_minimax_over_a_whole_deal():
 def test_the_shortcuts_change_no_value(rules):
     batch = BatchEnv(60, seed=0, rules=rules, episode="round", restart=False)
     batch.reset()
-    heuristic = seated(make_agent("heuristic"), batch)
+    heuristic = seat_agent(make_agent("heuristic"), "heuristic", batch)
     for _ in range(40):
         openings, tables = heuristic.moves(np.arange(60))
         batch.step(openings, tables=tables)

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.common.user_code import split_options
+from casino_agents.common.names import split_options
 from casino_env import CasinoError, Game
 
 BOT = """

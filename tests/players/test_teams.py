@@ -7,9 +7,9 @@ import pytest
 
 from casino_agents import Team, evaluate, make_agent
 from casino_agents.cli import main
-from casino_agents.players.naming import files_named_in, pinned
+from casino_agents.common.versions import Pins
 from casino_agents.players.seating import LEARNER
-from casino_agents.players.team_names import members_of
+from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError, Game, Rules
 from casino_env.errors import CasinoWarning
 from tests.support import own_networks
@@ -41,7 +41,10 @@ def _among_files_with_plus_signs(tmp_path, monkeypatch):
     [
         ("random+greedy", ["random", "greedy"]),
         (" run + run ", ["run", "run"]),
-        ("x+y+greedy", ["x+y", "greedy"]),
+        ("'x+y'+greedy", ["'x+y'", "greedy"]),
+        ("'greedy+bot.py':Bot + greedy", ["'greedy+bot.py':Bot", "greedy"]),
+        ("bot.py:Bot:note=x + greedy", ["bot.py:Bot:note=x", "greedy"]),
+        ("bot.py:Bot:note='x+y'+greedy", ["bot.py:Bot:note='x+y'", "greedy"]),
         ("bot.py:Bot+bot.py:Bot", ["bot.py:Bot"] * 2),
         ("bot.py:Bot+greedy", ["bot.py:Bot", "greedy"]),
         ("bot.py:Bot + search:worlds=4", ["bot.py:Bot", "search:worlds=4"]),
@@ -58,30 +61,33 @@ def _among_files_with_plus_signs(tmp_path, monkeypatch):
     ],
 )
 def test_a_plus_sign_joins_two_agents(name, members):
-    assert members_of(name) == members
+    spec = AgentSpec.parse(name)
+    assert [spec.first.label, spec.second.label] == members
+    assert AgentSpec.parse(spec.name) == spec
     assert isinstance(make_agent(name), Team)
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        "greedy+random",
-        "greedy+random:temperature=1e+0",
-        "greedy+bot.py:Bot",
-        "bot.py:Bot:note=x+greedy",
-        "bot.py:Bot:note=1+greedy",
-        "bot.py:Bot:note=1 + 2",
+        Path("greedy+random"),
+        "'greedy+random'",
+        '"greedy+random":temperature=1e+0',
+        "'greedy+bot.py:Bot'",
         "bot.py:Bot:note='x + greedy'",
-        "champion:weights=greedy+random",
+        "bot.py:Bot:note='a,depth=1'",
+        "bot.py:Bot:depth=+1",
+        "champion:weights='greedy+random'",
     ],
 )
-def test_a_name_that_was_one_agent_still_is(name):
+def test_a_path_or_a_quoted_name_is_one_agent(name):
     assert not isinstance(make_agent(name), Team)
+    assert AgentSpec.parse(AgentSpec.parse(name).name) == AgentSpec.parse(name)
 
 
-def test_a_name_that_could_be_both_is_refused():
-    with pytest.raises(CasinoError, match="put quotes around x"):
-        make_agent("bot.py:Bot:note=x + greedy")
+def test_what_lies_on_disk_changes_no_names_meaning():
+    with pytest.warns(CasinoWarning, match="the run of that name is \"'./greedy\+random'\""):
+        assert isinstance(make_agent("greedy+random"), Team)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +96,7 @@ def test_a_name_that_could_be_both_is_refused():
         ("gredy+random", "unknown agent 'gredy' \\(did you mean 'greedy'"),
         ("random+random+random", "two agents"),
         ("random+", "unknown agent"),
+        ("bot.py:Bot:note=1 + 2", "put that in quotes"),
         ("search:worlds=0 + greedy", "worlds must be"),
     ],
 )
@@ -132,9 +139,9 @@ def test_two_of_a_kind_play_as_that_agent_does(agent):
 
 
 def test_both_partners_are_pinned_sent_and_recognised():
-    with pytest.warns(CasinoWarning):
-        assert pinned("greedy+pretrained", ["pretrained-v1"]) == "greedy + pretrained-v1"
-    assert files_named_in("run+bot.py:Bot") == ["run/weights.safetensors", "bot.py:Bot"]
+    pinned = AgentSpec.parse("greedy+pretrained", Pins(("pretrained-v1",)))
+    assert pinned.name == "greedy+pretrained-v1"
+    assert AgentSpec.parse("run+bot.py:Bot").files() == ["run/weights.safetensors", "bot.py:Bot"]
     shutil.copytree(SAMPLES / "run-v1", "own")
     play = {"matches": 2, "episode": "round", "out": "x", **PARTNERS}
     first = evaluate("greedy+own", "random", **play).pairs

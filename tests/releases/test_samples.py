@@ -18,7 +18,7 @@ from safetensors.numpy import load_file
 from casino_agents import Run, evaluate, experiment, nash_mixture, train
 from casino_agents.common import versions
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players.catalogue import BUILT_IN
+from casino_agents.players.spec import BUILT_IN
 from casino_env import BatchEnv, Game, Rules
 from casino_env.errors import CasinoWarning
 from tests.releases import RELEASES

@@ -11,7 +11,7 @@ from casino_agents import AgentPolicy, evaluate, exploit, make_agent, solve
 from casino_agents.cli import main
 from casino_agents.players.base import Games
 from casino_agents.players.extraction import turns_of
-from casino_agents.players.seating import seated
+from casino_agents.players.seating import seat as seat_agent
 from casino_env import BatchEnv, Build, Game, Move, Rules
 from tests.support.best_response import Public, last_deal_value, sets_of
 from tests.support.checks import refused
@@ -66,7 +66,9 @@ def test_other_games_are_refused_with_the_reason(flags, reason, capsys):
 def test_nash_gets_the_value_against_itself_in_whole_matches():
     batch, margins = BatchEnv(1024, seed=0, rules="tiny", reward="margin", restart=False), []
     batch.reset(seed=0)
-    (seats := seated(make_agent("nash", seed=0), batch)).streams[:] = np.arange(2048).reshape(-1, 2)
+    (seats := seat_agent(make_agent("nash", seed=0), "nash", batch)).streams[:] = np.arange(
+        2048
+    ).reshape(-1, 2)
     for _ in range(3):  # nobody can have won a match sooner
         first = batch.core.states["turn"].copy()
         for _ in range(8):

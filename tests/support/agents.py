@@ -3,7 +3,7 @@
 import numpy as np
 
 from casino_agents.players.base import Games
-from casino_agents.players.seating import seated
+from casino_agents.players.seating import seat as seat_agent
 from casino_env import BatchEnv, Game
 from casino_env.encoding.draft import begin
 from casino_env.encoding.turn import TURN
@@ -43,9 +43,9 @@ def play_batch(agents, seeds, **settings):
     batch = BatchEnv(len(seeds), seed=0, players=len(agents), restart=False, **settings)
     batch.reset(seeds=seeds)
     rows = np.arange(len(seeds))
-    agents = [seated(agent, batch) for agent in agents]
+    agents = [seat_agent(agent, "agent", batch) for agent in agents]
     for seat, agent in enumerate(agents):
-        agent.sit(rows, np.full_like(rows, seat), np.full_like(rows, seat))
+        agent.start_episodes(rows, np.full_like(rows, seat), np.full_like(rows, seat))
     openings, tables = np.zeros((2, len(seeds)), np.int64)
     while (active := ~batch.over).any():
         for seat, agent in enumerate(agents):

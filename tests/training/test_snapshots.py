@@ -6,8 +6,8 @@ import pytest
 
 from casino_agents import Mixture, Run, evaluate, load_network, make_agent
 from casino_agents.cli import main
-from casino_agents.parallel.bundle import pack
-from casino_agents.players.naming import as_sent, expanded, files_named_in
+from casino_agents.parallel.bundle import pack, with_relative_paths
+from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError
 from tests.support import own_networks
 from tests.support.training import SAMPLES, UPDATE, same_weights, stopped_run, tiny_run
@@ -104,10 +104,18 @@ def test_a_snapshot_goes_wherever_weights_do(run):
 
 
 def test_a_snapshot_can_be_either_partner(run):
-    assert expanded("runs/a@all+greedy") == [
+    assert [one.name for one in AgentSpec.parse("runs/a@all+greedy").expanded()] == [
         f"runs/a@{steps} + greedy" for steps in (200, 400, 600)
     ]
-    assert len(expanded("runs/a@all + runs/a@all:temperature=1")) == 9
+    assert (
+        len(
+            [
+                one.name
+                for one in AgentSpec.parse("runs/a@all + runs/a@all:temperature=1").expanded()
+            ]
+        )
+        == 9
+    )
     for name in ("runs/a@200+greedy", "runs/a@200 + runs/a", "greedy+runs/a@2e+2"):
         assert len(make_agent(name).members) == 2
     assert Mixture(["runs/a@all"]).labels == tuple(one.name for one in run.snapshots)
@@ -120,7 +128,10 @@ def test_those_of_a_users_network_name_its_class(tmp_path):
 
 def test_only_the_one_that_is_named_travels(run, tmp_path):
     name, expected = f"{tmp_path}/runs/a@400:temperature=1", weights("runs/a@400")
-    bundle, sent = pack(files_named_in(name)), as_sent(name)
+    bundle, sent = (
+        pack(AgentSpec.parse(name).files()),
+        str(AgentSpec.parse(name).with_paths(with_relative_paths)),
+    )
     assert {file.name for file in bundle.files} == {"400.safetensors", "settings.toml"}
     shutil.rmtree("runs")
     with bundle.unpacked(tmp_path / "elsewhere"):

@@ -2,10 +2,10 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, cast, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import cloudpickle
 import numpy as np
@@ -14,11 +14,12 @@ from casino_agents.common.fingerprints import Fingerprint
 from casino_agents.common.settings import Between, Positive, typed_values
 from casino_agents.common.user_code import one_line
 from casino_agents.common.versions import UNPINNED, Pins
+from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players.base import Agent, leaves_of, moves_in_batches
-from casino_agents.players.fingerprints import fingerprint_of
-from casino_agents.players.naming import as_sent, expanded, pinned, stage_of
-from casino_agents.players.pinning import make_pinned, with_pinned_policy
-from casino_agents.players.registry import Entry, as_agent, label_of, name_of
+from casino_agents.players.spec import (
+    AgentSpec,
+    Entry,
+)
 from casino_env import CasinoError, Rules
 from casino_env.arrays import Array
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
@@ -108,123 +109,125 @@ class Conditions:
         return f"{self.game}, {self.matches:,} {played} a pairing, seed {self.seed}"
 
 
-# The agents in a tournament: their labels, and how they reach another process.
-
-
 Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
+"""One agent, several, or a mapping from labels to agents."""
 
 _WITHOUT_PICKLE = "enter it by name, or use one worker"
 
 
 class Entrant(NamedTuple):
-    label: str
-    name: str | None
-    """The lasting name that `make_agent` made it from, or None if it came as an object."""
-    source: Agent | str | bytes
-    """The agent itself, or once packed its name or its pickle."""
-    pins: Pins = UNPINNED
+    """An agent in a tournament."""
 
-    @property
-    def agent(self) -> Agent:
-        source = self.source
-        return _unpack(source, self.pins) if isinstance(source, str | bytes) else source
+    label: str
+    """What the results call it, which no other entrant is called."""
+    spec: AgentSpec
+    agent: Agent
+
+    @classmethod
+    def of(cls, spec: AgentSpec, label: str | None = None) -> "Entrant":
+        """Build the agent of a spec, and refuse one that can't be copied for each of its seats."""
+        label, agent = label or spec.label, spec.build(seed=0)
+        for leaf in leaves_of(agent):
+            try:
+                if not moves_in_batches(leaf):
+                    copy.deepcopy(leaf)
+            except (Exception, SystemExit) as error:
+                raise CasinoError(
+                    f"each seat needs its own copy of {label!r}, but copying fails "
+                    f"({one_line(error)}); give it a __deepcopy__ that shares what can't be copied"
+                ) from error
+        return cls(label, spec, agent)
 
     def fingerprint(self) -> Fingerprint:
-        return fingerprint_of(self.name, self.agent)
+        """Return what a folder knows the agent by."""
+        return self.spec.fingerprint(self.agent)
 
-    def packed(self, *, for_cluster: bool = False) -> "Entrant":
-        """The same entrant as plain data. Lambdas and a notebook's classes travel too."""
-        if self.name:
-            return self._replace(source=as_sent(self.name) if for_cluster else self.name)
+    def packed(self, *, for_cluster: bool = False) -> "PackedEntrant":
+        """Return the entrant as plain data. Lambdas and a notebook's classes can be packed too."""
+        spec = self.spec.with_paths(with_relative_paths) if for_cluster else self.spec
         try:
-            return self._replace(source=cloudpickle.dumps(self.source))
+            # Without the user's own spelling, of which a worker would only repeat any warnings.
+            return PackedEntrant(self.label, cloudpickle.dumps(replace(spec, text="")))
         except (Exception, SystemExit) as error:
             raise CasinoError(
                 f"can't send {self.label!r} to a worker ({one_line(error)}); {_WITHOUT_PICKLE}"
             ) from error
 
 
-def agents_of(entrants: Iterable[Entrant]) -> dict[str, Agent]:
-    """Return their agents, by label."""
-    return {entrant.label: entrant.agent for entrant in entrants}
+class PackedEntrant(NamedTuple):
+    """An entrant on its way to another process, which builds the agent once for all its units."""
 
+    label: str
+    pickled_spec: bytes
 
-def is_rating_anchor(entrant: Entrant) -> bool:
-    return moves_in_batches(agent := entrant.agent) and agent.is_rating_anchor
-
-
-@lru_cache(maxsize=16)
-def _unpack(source: str | bytes, pins: Pins) -> Agent:
-    if isinstance(source, str):
-        return make_pinned(source, pins)
-    try:
-        return cast(Agent, cloudpickle.loads(source))
-    except (Exception, SystemExit) as error:
-        raise CasinoError(
-            f"a worker can't rebuild an agent ({one_line(error)}); {_WITHOUT_PICKLE}"
-        ) from error
+    @property
+    def agent(self) -> Agent:
+        """The agent, as this process has built it."""
+        return _unpack(self.pickled_spec)
 
 
 def enter(
     groups: Iterable[Entries], taken: Iterable[str] = (), pins: Pins = UNPINNED
 ) -> list[Entrant]:
-    """An entrant for each agent, with a label that differs from the others and from `taken`."""
+    """Return an entrant for each agent that a user gave, and for each snapshot of `@all`.
+
+    Args:
+        groups: The user's arguments.
+        taken: Labels that are in use. A label that repeats gets a number, as in `greedy #2`.
+        pins: What names mean in the tournament's folder.
+    """
     entrants, labels = [], set(taken)
     for group in groups:
-        for wish, entry in _labelled(group):
-            if not isinstance(wish, str) or not wish:
-                raise CasinoError(f"an agent's label or name must be some text, not {shown(wish)}")
-            label, number = wish, 1
+        for wanted, spec in _labelled_specs(group, pins):
+            if not isinstance(wanted, str) or not wanted:
+                raise CasinoError(
+                    f"an agent's label or name must be some text, not {shown(wanted)}"
+                )
+            label, number = wanted, 1
             while label in labels:
                 number += 1
-                label = f"{wish} #{number}"
+                label = f"{wanted} #{number}"
             labels.add(label)
-            entrants.append(_entrant(label, entry, pins))
+            entrants.append(Entrant.of(spec, label))
     return entrants
 
 
 def enter_one(entry: Entry, pins: Pins = UNPINNED) -> Entrant:
-    return _entrant(label_of(entry), entry, pins)
+    """Return the entrant for one agent that a user gave."""
+    return Entrant.of(AgentSpec.parse(entry, pins))
+
+
+def agents_of(entrants: Iterable[Entrant]) -> dict[str, Agent]:
+    """Return the entrants' agents, by label."""
+    return {entrant.label: entrant.agent for entrant in entrants}
 
 
 def is_group(given: object) -> bool:
-    """Whether it holds entries, and is not one itself."""
+    """Return whether an argument holds several agents, and is not one itself."""
     is_one = hasattr(given, "choose") or isinstance(given, str | bytes)
     return isinstance(given, Iterable) and not is_one
 
 
-def _labelled(group: Any) -> Iterable[tuple[Any, Any]]:
-    group = group if is_group(group) else [group]
+def _labelled_specs(group: Any, pins: Pins) -> Iterator[tuple[Any, AgentSpec]]:
+    if not is_group(group):
+        group = [group]
     if not isinstance(group, Mapping):
-        return [(label_of(one), one) for entry in group for one in _snapshots(entry) or [entry]]
-    labelled: list[tuple[Any, Any]] = []
+        for entry in group:
+            yield from ((spec.label, spec) for spec in AgentSpec.parse(entry, pins).expanded())
+        return
     for label, entry in group.items():
-        labelled += [
-            (f"{label}@{stage.steps}", name)
-            for name in _snapshots(entry)
-            if (stage := stage_of(name))
-        ] or [(label, entry)]
-    return labelled
+        whole = AgentSpec.parse(entry, pins)
+        for spec in whole.expanded():
+            stage = None if spec is whole else spec.stage
+            yield (f"{label}@{stage.steps}" if stage else label), spec
 
 
-def _snapshots(entry: Any) -> list[str]:
-    """The names that it stands for, if it has "@all"."""
-    name = name_of(entry)
-    return names if name and (names := expanded(name)) != [name] else []
-
-
-def _entrant(label: str, entry: Any, pins: Pins) -> Entrant:
-    if name := name_of(entry):
-        agent = make_pinned(name := pinned(name, pins.agents), pins)
-    else:
-        agent = with_pinned_policy(as_agent(entry, label), pins)
-    for leaf in leaves_of(agent):
-        try:
-            if not moves_in_batches(leaf):
-                copy.deepcopy(leaf)
-        except (Exception, SystemExit) as error:
-            raise CasinoError(
-                f"each seat needs its own copy of {label!r}, but copying fails "
-                f"({one_line(error)}); give it a __deepcopy__ that shares what can't be copied"
-            ) from error
-    return Entrant(label, name, agent, pins)
+@lru_cache(maxsize=16)
+def _unpack(pickled_spec: bytes) -> Agent:
+    try:
+        spec: AgentSpec = cloudpickle.loads(pickled_spec)
+    except (Exception, SystemExit) as error:
+        raise CasinoError(
+            f"a worker can't rebuild an agent ({one_line(error)}); {_WITHOUT_PICKLE}"
+        ) from error
+    return spec.build(seed=0)

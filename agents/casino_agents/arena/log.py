@@ -19,7 +19,7 @@ from casino_agents.common.fingerprints import (
 )
 from casino_agents.common.storage import json_object
 from casino_agents.common.versions import DEFAULTS_VERSION, FIRST_PINS, Pins
-from casino_agents.players.fingerprints import NAME, OPTIONS, VERSION, WEIGHTS, of_a_team
+from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, team_fingerprint
 from casino_env import CasinoError, Rules
 from casino_env.errors import require_version
 
@@ -119,7 +119,7 @@ def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
 def _parts_in(facts: dict[str, Any]) -> Fingerprint:
     """Return the parts of a fingerprint that are among the facts which version 2 kept."""
     if "team" in facts:
-        return of_a_team(list(map(_parts_in, facts["team"])))
+        return team_fingerprint(*map(_parts_in, facts["team"]))
     names = {"agent": NAME, "options": OPTIONS, "version": VERSION}
     parts = {part: str(facts[key]) for key, part in names.items() if key in facts}
     parts |= {WEIGHTS: " ".join(facts["weights"])} if "weights" in facts else {}

@@ -5,17 +5,18 @@ import traceback
 import zlib
 from collections import deque
 from collections.abc import Generator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from casino_agents.arena.calls import Asker, Call, MoveTimeoutError, open_asker
-from casino_agents.arena.entrants import Conditions, Entrant
+from casino_agents.arena.entrants import Conditions, Entrant, PackedEntrant
 from casino_agents.common.tables import printable
 from casino_agents.common.user_code import one_line
 from casino_agents.players.base import Moves, leaves_of, moves_in_batches
-from casino_agents.players.seating import AllAtOnce, BatchedAgent, seated
+from casino_agents.players.seating import PlayerSeats, UserPlayer, seat
 from casino_agents.players.text import replies_of
 from casino_env import BatchEnv, CasinoError, IllegalMoveError
 from casino_env.arrays import Array
@@ -161,8 +162,8 @@ _A, _B = range(2)
 
 class Unit(NamedTuple):
     conditions: Conditions
-    a: Entrant
-    b: Entrant
+    a: Entrant | PackedEntrant
+    b: Entrant | PackedEntrant
     shuffles: range
     keep_records: bool = False
 
@@ -221,7 +222,9 @@ class _Matches:
         self.step = self.batch.reset(seeds=seeds, observe=False)
         self.a_sides = np.arange(len(seeds)) % self.sides
         self.agent_seeds = conditions.agent_seeds(unit.shuffles)
-        self.agents = [seated(entrant.agent, self.batch) for entrant in (unit.a, unit.b)]
+        self.agents = [
+            seat(entrant.agent, entrant.label, self.batch) for entrant in (unit.a, unit.b)
+        ]
         self.moves = Moves.blank(len(seeds))
         self.playing = np.ones(len(seeds), np.bool_)
         self.asked, self.answered = np.zeros((2, len(seeds)), np.bool_)
@@ -241,7 +244,7 @@ class _Matches:
             a_to_move = side_of[self.step.seat] == self.a_sides
             for who, to_move in ((_A, a_to_move), (_B, ~a_to_move)):
                 if len(rows := np.flatnonzero(self.playing & to_move & ~self.asked)):
-                    for agent, own in self.agents[who].deciders(rows):
+                    for agent, own in self.agents[who].by_player(rows):
                         self._ask(who, agent, own)
             self.calls = [waiting for waiting in self.calls if not self._take(*waiting)]
             if not self.answered.any():
@@ -268,26 +271,26 @@ class _Matches:
             places, at_once = np.flatnonzero(own), map(moves_in_batches, leaves_of(entrant.agent))
             for part in [places] if all(at_once) else places[:, np.newaxis]:
                 try:
-                    agent.sit(rows[part], seats[part], seeds[part], side_seeds[part])
+                    agent.start_episodes(rows[part], seats[part], seeds[part], side_seeds[part])
                 except (Exception, SystemExit) as error:
                     self._blame(rows[part].item(0), seats[part].item(0), error)
 
-    def _ask(self, who: int, agent: BatchedAgent, rows: Array) -> None:
-        if isinstance(agent, AllAtOnce):
+    def _ask(self, who: int, agent: PlayerSeats, rows: Array) -> None:
+        if agent.player.is_batched:
             self._ask_at_once(who, agent, rows)
             return
         for row in rows[:, np.newaxis]:
             if self.asker.has_room:
                 self.asked[row] = True
-                if not self._take(who, row, call := self.asker.start(agent.question(row))):
+                if not self._take(who, row, call := self.asker.start(partial(agent.moves, row))):
                     self.calls.append((who, row, call))
 
-    def _ask_at_once(self, who: int, agent: AllAtOnce, rows: Array) -> None:
-        call = self.asker.ask(agent.question(rows), len(rows))
+    def _ask_at_once(self, who: int, agent: PlayerSeats, rows: Array) -> None:
+        call = self.asker.ask(partial(agent.moves, rows), len(rows))
         if call.error and not isinstance(call.error, MoveTimeoutError):
             # It has no memory, so asking again shows which positions it fails in.
             for row in rows[:, np.newaxis]:
-                self._take(who, row, self.asker.ask(agent.question(row), 1))
+                self._take(who, row, self.asker.ask(partial(agent.moves, row), 1))
             if self.playing[rows].all():
                 self._blame(rows.item(0), self.step.seat.item(rows[0]), call.error)
         else:
@@ -345,7 +348,8 @@ class _Matches:
         core = self.batch.core
         tallies = count_by_agent(core, self.sides, self.a_sides)
         for tally, agent, timings in zip(tallies, self.agents, self.timings, strict=True):
-            tally.update(replies_of(agent.copies()))
+            wrapped = [one for one in agent.players() if isinstance(one, UserPlayer)]
+            tally.update(replies_of([copy for one in wrapped for copy in one.copies.values()]))
             # An agent's first call may load or compile code.
             tally["timed_moves"] = sum(moves for moves, _ in timings[1:])
             tally["seconds"] = sum(seconds for _, seconds in timings[1:])

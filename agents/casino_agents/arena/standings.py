@@ -24,7 +24,7 @@ from casino_agents.common.fingerprints import Fingerprints, note_on
 from casino_agents.common.tables import Row, Table, to_csv, with_split_intervals
 from casino_agents.common.versions import Pins
 from casino_agents.players.learned import Lineup
-from casino_agents.players.naming import stage_of
+from casino_agents.players.spec import AgentSpec
 from casino_agents.players.text import Replies
 from casino_env import CasinoError
 from casino_env.arrays import Array
@@ -111,16 +111,17 @@ class Standings:
     def __init__(
         self,
         conditions: Conditions,
-        agents: Mapping[str, str | None],
+        agents: Mapping[str, AgentSpec],
         outcomes: Mapping[Pairing, Sequence[UnitResult]],
         anchors: Mapping[str, float],
         provenance: Provenance,
     ) -> None:
-        self.provenance, self.names = provenance, dict(agents)
+        self.provenance, self.names = (
+            provenance,
+            {label: spec.name for label, spec in agents.items()},
+        )
         """By label, the name that each agent was made from, or None for an object."""
-        self.stages = {
-            label: at for label, name in agents.items() if name and (at := stage_of(name))
-        }
+        self.stages = {label: spec.stage for label, spec in agents.items() if spec.stage}
         self.policies, self.other_games = provenance.lineup
         self.changes = provenance.changes
         self.conditions, self.agents, self.anchors = conditions, tuple(agents), dict(anchors)

@@ -6,15 +6,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from casino_agents.arena.entrants import (
-    Conditions,
-    Entrant,
-    Entries,
-    OnError,
-    agents_of,
-    enter,
-    is_rating_anchor,
-)
+from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, agents_of, enter
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
 from casino_agents.arena.log import LOG, by_agent, header_of, read_header
 from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
@@ -33,10 +25,9 @@ from casino_agents.common.versions import Pins, package_version
 from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.local import Executor
-from casino_agents.players.base import is_quick, require_can_play
+from casino_agents.players.base import is_quick, moves_in_batches, require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.mixture import Mixture
-from casino_agents.players.naming import files_named_in
 from casino_env import CasinoError
 from casino_env.errors import require_flag, require_version, warn
 from casino_env.files import FilePath, as_path, read_text
@@ -127,7 +118,12 @@ def round_robin(
     pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
-    anchor = next(filter(is_rating_anchor, entrants), entrants[-1])
+    anchors_at_hand = (
+        one
+        for one in entrants
+        if getattr(one.agent, "is_rating_anchor", False) and moves_in_batches(one.agent)
+    )
+    anchor = next(anchors_at_hand, entrants[-1])
     anchors = {anchor.label: 0.0}
     return play_tournament(conditions, entrants, pairings, anchors, pins, storage, **options)
 
@@ -157,7 +153,7 @@ def play_tournament(
     sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
     place = _place(entrants, workers, ray)
     # An object's fingerprint may take long, and only a folder has a use for it.
-    known = [one for one in entrants if one.name or storage.out is not None]
+    known = [one for one in entrants if one.spec.name or storage.out is not None]
     header = header_of(
         conditions, storage.records, pins, {one.label: one.fingerprint() for one in known}
     )
@@ -184,7 +180,7 @@ def play_tournament(
             header.agents,
             folder.header.changes if folder else changes,
         )
-        names = {one.label: one.name for one in entrants}
+        names = {one.label: one.spec for one in entrants}
         results = Results(conditions, names, outcomes, anchors, provenance)
         results.pairs = [results.pair(a.label, b.label) for a, b in pairings]  # as they were asked
         if folder:
@@ -213,9 +209,9 @@ def _place(
 ) -> AbstractContextManager[Executor]:
     if ray is None:
         return open_executor(workers)
-    names = [entrant.name for entrant in entrants if entrant.name]
-    words = [word for name in names for word in files_named_in(name)]
-    return open_executor(ray=ray, bundle=pack(words, objects=len(names) < len(entrants)))
+    files = [file for entrant in entrants for file in entrant.spec.files()]
+    has_objects = any(entrant.spec.name is None for entrant in entrants)
+    return open_executor(ray=ray, bundle=pack(files, objects=has_objects))
 
 
 def shuffles_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:

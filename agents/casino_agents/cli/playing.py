@@ -46,7 +46,7 @@ class PlayCommand(Flags, LearnedRuleSettings):
         import secrets
 
         from casino_agents.players.learned import game_for
-        from casino_agents.players.registry import make_agent
+        from casino_agents.players.spec import make_agent
         from casino_agents.web.series import Series
         from casino_agents.web.terminal import play_in_terminal, review_in_terminal
         from casino_env import CasinoError, Game

@@ -1,6 +1,5 @@
 """Which version a name stands for."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 NEWEST = {"pretrained": "pretrained-v2", "champion": "champion-v2"}
@@ -29,6 +28,11 @@ class Pins(NamedTuple):
     def has_first_defaults(self) -> bool:
         return self.defaults == 1
 
+    def lasting_name(self, name: str) -> str:
+        """Return the version that a built-in agent's name stands for, such as `champion-v1`."""
+        pinned = (pin for pin in self.agents if pin.rpartition("-v")[0] == name)
+        return next(pinned, NEWEST.get(name, name))
+
     def as_dict(self) -> dict[str, Any]:
         return {"pinned_agents": self.agents, "pinned_defaults": self.defaults}
 
@@ -50,19 +54,6 @@ def warn_of_first_defaults(pins: Pins) -> None:
             "this folder or settings file keeps the defaults of the release that stored it: unless "
             "told otherwise, a network plays its likeliest action, and the game is classic for two"
         )
-
-
-def lasting_name(name: str, pins: Iterable[str]) -> str:
-    """An agent's name under `pins`: "champion:worlds=8" may be "champion-v1:worlds=8"."""
-    from casino_env.errors import warn
-
-    source, colon, options = name.partition(":")
-    if (source := source.strip()) not in NEWEST:
-        return name
-    meant = next((pin for pin in pins if pin.rpartition("-v")[0] == source), NEWEST[source])
-    if meant != NEWEST[source]:
-        warn(f"{source!r} is pinned to {meant} here; the newest is {NEWEST[source]}")
-    return meant + colon + options
 
 
 def package_version(package: str = "casino-env") -> str | None:

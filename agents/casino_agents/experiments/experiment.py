@@ -29,9 +29,8 @@ from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import FileBundle
 from casino_agents.parallel.local import Failure
 from casino_agents.players.base import is_quick, require_can_play
-from casino_agents.players.naming import as_sent
 from casino_agents.training import dependencies
-from casino_agents.training.bundle import bundle_for, names_in
+from casino_agents.training.bundle import as_sent, bundle_for, names_in
 from casino_agents.training.config import TrainSettings
 from casino_agents.training.run import Run, pins_of
 from casino_env import CasinoError

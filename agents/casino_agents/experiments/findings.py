@@ -30,7 +30,7 @@ from casino_agents.experiments.runs import (
     CrossPlayResult,
 )
 from casino_agents.players.learned import Lineup
-from casino_agents.players.pinning import make_pinned
+from casino_agents.players.spec import AgentSpec
 from casino_agents.training.curve import has_two_policies, policy_note
 from casino_agents.training.run import Run, picture_html
 from casino_env import Rules
@@ -434,7 +434,7 @@ class Findings(Tabular):
 
 
 def _lineup_of(opponent: str, pins: Pins, rules: Rules, players: int) -> Lineup:
-    return Lineup.of({opponent: make_pinned(opponent, pins)}, rules, players)
+    return Lineup.of({opponent: AgentSpec.parse(opponent, pins).build(seed=0)}, rules, players)
 
 
 def _estimates(figures: Figures) -> dict[str, Estimate]:

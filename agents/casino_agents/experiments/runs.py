@@ -20,12 +20,11 @@ from casino_agents.common.storage import FolderKind, has_mark, json_object, pass
 from casino_agents.common.tables import TABLES_FILE
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.local import Executor, Resources
-from casino_agents.players.fingerprints import fingerprint_of
-from casino_agents.players.naming import pinned
+from casino_agents.players.spec import AgentSpec, Entry
 from casino_agents.training.config import TrainSettings, values_of
 from casino_agents.training.dependencies import fingerprints_of, has_results
 from casino_agents.training.flat_config import differences
-from casino_agents.training.run import RUNS, SUMMARY_FILE, Run, check_folder, claimed, name_for_side
+from casino_agents.training.run import RUNS, SUMMARY_FILE, Run, check_folder, claimed, side_spec
 from casino_agents.training.train import train
 from casino_env import CasinoError
 from casino_env.files import write_atomically
@@ -199,7 +198,7 @@ def cross_play(
     pairings += [_Pairing(two) for table in tables.values() for two in combinations(table, 2)]
     (kept := out / "cross-play").mkdir(exist_ok=True)
     weights = {job: (job.folder / WEIGHTS_FILE).read_bytes() for job in jobs}
-    known_by = cache(lambda name: fingerprint_of(pinned(name, jobs[0].settings.pinned_agents)))
+    known_by = cache(lambda name: AgentSpec.parse(name, jobs[0].settings.pins).fingerprint())
     seeds = _evaluation_seeds(jobs)
     files, found, waiting = [], {}, {}
     for pairing in pairings:
@@ -272,11 +271,11 @@ def _meet(unit: tuple[_Pairing, list[bytes], int], matches: int) -> list[CrossPl
     """The weights come along, since this machine may not have the run folders."""
     pairing, networks, seed = unit
     settings = pairing.jobs[0].settings
-    agents = {"a": "", "b": pairing.yardstick}
+    agents: dict[str, Entry] = {"a": "", "b": pairing.yardstick}
     with TemporaryDirectory(prefix="casino-") as scratch:
         for label, job, weights in zip("ab", pairing.jobs, networks, strict=False):
             write_atomically(file := Path(scratch, label), weights)
-            agents[label] = name_for_side(str(file), job.settings)
+            agents[label] = side_spec(file, job.settings)
         conditions = Conditions(settings.game_rules(), settings.players, "match", seed, matches)
         played = round_robin(conditions, enter([agents], pins=settings.pins), settings.pins)
     results = []

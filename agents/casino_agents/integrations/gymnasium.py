@@ -13,8 +13,8 @@ from gymnasium.vector.utils import batch_space
 
 from casino_agents.arena.entrants import enter
 from casino_agents.players.base import Agent
-from casino_agents.players.registry import Entry
-from casino_agents.players.seating import LEARNER, OpponentSeats
+from casino_agents.players.seating import LEARNER, OpponentEnv
+from casino_agents.players.spec import Entry
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, Step, View
 from casino_env._jit.threads import Guarded, exclusive
 from casino_env.arrays import Array, flags
@@ -57,7 +57,7 @@ class OneSeat(Guarded):
                 f"give one opponent, or one for each other seat ({others}), not {len(agents)}"
             )
         self._by_place = np.array([LEARNER, *np.arange(others) % len(agents)])
-        self._opponents = OpponentSeats(agents, names, batch)
+        self._opponents = OpponentEnv(batch, agents, names)
         self.seats = np.zeros(len(batch), np.int64)
         self._pending = self._nothing()
 
@@ -82,13 +82,14 @@ class OneSeat(Guarded):
         for part, generator in zip(np.split(rows, len(generators)), generators, strict=True):
             self._take_seats(part, generator)
         # What the opponents take before the learner's first move is paid with that move.
-        self._opponents.play_replies(self._add_to_pending)
+        for step in self._opponents.replies():
+            self._add_to_pending(step)
 
     @exclusive
     def step(self, actions: Any) -> SeatStep:
         """Take the learner's action in each game that goes on, and let the opponents reply."""
-        self._add_to_pending(self.batch.step(actions, active=~self.batch.over, observe=False))
-        self._opponents.play_replies(self._add_to_pending)
+        for step in self._opponents.step(actions, active=~self.batch.over):
+            self._add_to_pending(step)
         outcome, self._pending = self._pending, self._nothing()
         return outcome
 
@@ -115,8 +116,7 @@ class OneSeat(Guarded):
         self.seats[rows] = generator.integers(players, size=len(rows))
         offsets = np.arange(players) - self.seats[rows, np.newaxis]
         places = (-offsets if rules.counterclockwise else offsets) % players
-        self._opponents.seat_owners[rows] = self._by_place[places]
-        self._opponents.seed(rows, generator)
+        self._opponents.start_episodes(rows, self._by_place[places], generator)
 
     def _add_to_pending(self, step: Step) -> None:
         self._pending.rewards[:] += step.rewards[self._rows, self.seats]
@@ -164,8 +164,8 @@ def _checked_seed(seed: object) -> int | None:
 def _one_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> OneSeat:
     entrants = enter([opponent])
     # A name that is listed twice is one agent, so that a mixture draws once for two partners.
-    named = {one.name: one.agent for one in entrants if one.name}
-    agents = [named[one.name] if one.name else one.agent for one in entrants]
+    named = {one.spec.name: one.agent for one in entrants if one.spec.name}
+    agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
     return OneSeat(batch, agents, [one.label for one in entrants], history)
 
 

@@ -1,7 +1,6 @@
 """Whom the learner plays: itself, a pool of its past snapshots, or named agents."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from casino_agents.learning.games import Experience, GameBatch
 from casino_agents.networks.base import Network
 from casino_agents.players.base import Agent
 from casino_agents.players.neural import agent_for
-from casino_agents.players.pinning import make_pinned
-from casino_agents.players.seating import LEARNER, OpponentSeats
+from casino_agents.players.seating import LEARNER, OpponentEnv
+from casino_agents.players.spec import AgentSpec
 from casino_env import BatchEnv, Step
 from casino_env.arrays import Array
 from casino_env.envs.stepping import RICHEST
@@ -48,7 +47,7 @@ class Opponents:
 
     def named(self, name: str) -> Agent:
         """Return a new agent of this name, as the run's settings mean it."""
-        return make_pinned(name, self._settings.pins)
+        return AgentSpec.parse(name, self._settings.pins).build(seed=0)
 
     def draw(self, generator: np.random.Generator, games: int) -> Array:
         """An opponent's number, or LEARNER, for each of so many episodes."""
@@ -116,12 +115,13 @@ class RolloutEnv(GameBatch):
         self._opponents = opponents
         partners = [opponents.partner_name] if opponents.partner_name else []
         agents = [*opponents.agents, *map(opponents.named, partners)]
-        self._seats = OpponentSeats(agents, [*opponents.names, *partners], batch)
+        self._seats = OpponentEnv(batch, agents, [*opponents.names, *partners])
         self._partner = len(opponents.agents)  # its number, if there is one
         self._returns = np.zeros((len(batch), settings.players), np.float32)
         self._stagger()
         self._seat_opponents(self._rows)
-        self._seats.play_replies(self._follow_episodes)
+        for step in self._seats.replies():
+            self._follow_episodes(step)
 
     def _stagger(self) -> None:
         """Play each game some way at random, so that a step has every phase of a round."""
@@ -136,17 +136,14 @@ class RolloutEnv(GameBatch):
             self.batch.step(actions, tables=whole_moves, active=active, out=step, observe=False)
 
     def _play(self, experience: Experience) -> None:
-        super()._play(experience)
+        for step in self._seats.step(experience.actions):
+            self._record_rewards(step, experience)
+            self._follow_episodes(step)
         self.steps += len(self)
-        self._seats.play_replies(partial(self._record_rewards, experience=experience))
-
-    def _record_rewards(self, step: Step, experience: Experience) -> None:
-        super()._record_rewards(step, experience)
-        self._follow_episodes(step)
 
     def _follow_episodes(self, step: Step) -> None:
         """Where an episode ended, note who did better, and seat a new opponent."""
-        if not self._seats.agents:
+        if not self._seats.seated:
             return
         self._returns += step.rewards
         if len(ended := np.flatnonzero(step.terminated | step.truncated)):
@@ -167,8 +164,7 @@ class RolloutEnv(GameBatch):
             halves = np.tile(self.generator.integers(2, size=(len(rows), 2)), 2)
             is_its_seat = np.arange(self.settings.players) // 2 == halves
             owners[is_its_seat & ~self._opponents.is_named(owners)] = self._partner
-        self._seats.seat_owners[rows] = owners
-        self._seats.seed(rows, self.generator)
+        self._seats.start_episodes(rows, owners, self.generator)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -177,21 +173,20 @@ class RolloutEnv(GameBatch):
             "streams": self.streams,
             "returns": self._returns,
             "seat_owners": self._seats.seat_owners,
-            "opponents_streams": [agent.streams for agent in self._seats.agents],
-            "opponents_members": [agent.assignments() for agent in self._seats.agents],
+            "opponents_streams": [agent.streams for agent in self._seats.seated],
+            "opponents_members": [agent.assignments() for agent in self._seats.seated],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.batch.restore(state["batch"])
         self.steps, self._packed = state["steps"], None
         self.streams[:], self._returns[:] = state["streams"], state["returns"]
-        self._seats.seat_owners[:] = state["seat_owners"]
         # A user's agent can't be saved, so it starts afresh.
-        self._seats.seed(self._rows, self.generator)
-        for agent, streams in zip(self._seats.agents, state["opponents_streams"], strict=True):
+        self._seats.start_episodes(self._rows, np.array(state["seat_owners"]), self.generator)
+        for agent, streams in zip(self._seats.seated, state["opponents_streams"], strict=True):
             agent.streams[:] = streams
         for agent, saved in zip(
-            self._seats.agents, state.get("opponents_members", ()), strict=False
+            self._seats.seated, state.get("opponents_members", ()), strict=False
         ):
             for own, members in zip(agent.assignments(), saved, strict=True):
                 own[:] = members

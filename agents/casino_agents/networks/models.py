@@ -15,13 +15,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.parameter import is_lazy
 
-from casino_agents.common.user_code import (
-    check_options,
-    load_object,
-    split_options,
-    users_class,
-    users_code,
-)
+from casino_agents.common.names import check_options, split_options
+from casino_agents.common.user_code import load_object, users_class, users_code
 from casino_agents.networks.base import (
     Network,
     NetworkOutput,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from casino_agents.common.user_code import join_options
+from casino_agents.common.names import join_options
 from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
 from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION

@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import casino_env
+from casino_agents.common.names import join_options, split_options
 from casino_agents.common.snapshots import split_snapshot
-from casino_agents.common.user_code import OWN_PACKAGES, is_installed, join_options, split_options
+from casino_agents.common.user_code import OWN_PACKAGES, is_installed
 from casino_env import CasinoError
 from casino_env.files import with_home
 
@@ -108,7 +109,7 @@ def with_relative_paths(name: str) -> str:
 def _relative(given: str) -> str:
     """Return `path`, `path@steps` or `path:Class` with a relative path, or any other word as is."""
     word = with_home(given)
-    separator = "@" if split_snapshot(word) else ":"
+    separator = ":" if split_snapshot(word)[1] is None else "@"
     path = word if _exists(word) else word.rpartition(separator)[0]
     if not (_exists(path) and Path(path).is_absolute()):
         return given

@@ -99,6 +99,8 @@ class Player(Checked, ABC):
     It remembers nothing but its random stream, so one instance can fill any number of seats.
     """
 
+    is_batched = True
+    """Whether it moves in many games with one computation, and remembers nothing of any."""
     is_quick = True
     """False if every move takes long, so that a tournament hands out its matches in small units."""
     is_rating_anchor = False
@@ -120,6 +122,12 @@ class Player(Checked, ABC):
     def choose(self, view: View) -> Move:
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
         return decode_move(made.openings.item(), made.tables.item())
+
+    def start_episodes(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array) -> None:
+        pass
+
+    def query(self, games: Games, rows: Array, seeds: Array) -> MoveProbabilities:
+        return MoveProbabilities.certain(self.moves(games, rows, seeds))
 
     def network_at(self, view: View) -> "Network | None":
         """The network, if any, that it plays with in the game of a seat to move."""
@@ -147,6 +155,14 @@ class StochasticPlayer(Player):
             move = decode_move(opening, table)
             chances[move] = chances.get(move, 0.0) + chance
         return chances
+
+    def query(self, games: Games, rows: Array, seeds: Array) -> MoveProbabilities:
+        try:
+            found = self.move_probabilities(games, rows)
+        except TooManyMovesError:
+            return super().query(games, rows, seeds)
+        order = np.argsort(found.rows, kind="stable")
+        return MoveProbabilities(*(column[order] for column in found))
 
     @abstractmethod
     def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
@@ -367,7 +383,7 @@ def differ(one: MoveDistribution, other: MoveDistribution) -> bool:
 class Composite(Checked, ABC):
     """A batch plays its members in its place, so it is as quick as they are."""
 
-    draws_for_side = False
+    one_member_for_a_side = False
     """Whether two partners that it plays must get the same member."""
 
     def __init__(self, members: Iterable[Agent]) -> None:
@@ -379,7 +395,7 @@ class Composite(Checked, ABC):
     def assign(self, seats: Array, seeds: Array) -> Array:
         """The number of the member that plays each seat, in an episode begun with its seed."""
 
-    def passed_on(self, seeds: Array) -> Array:
+    def member_seeds(self, seeds: Array) -> Array:
         """The seeds that its members get."""
         return seeds
 
@@ -391,7 +407,7 @@ class Composite(Checked, ABC):
         self.seed = check_seed(seed)
         self._drawing_seed = np.array([self.seed], np.int64)
         for member in self.members:
-            reset_agent(member, self.passed_on(self._drawing_seed).item())
+            reset_agent(member, self.member_seeds(self._drawing_seed).item())
 
     def choose(self, view: View) -> Move:
         seats = games_of(view).states["turn"]
@@ -399,16 +415,16 @@ class Composite(Checked, ABC):
         return self.members[int(self.assign(seats, self._drawing_seed)[0])].choose(view)
 
 
-def draw_with_partner(agent: Agent, side_seed: int) -> None:
+def share_member_with_partner(agent: Agent, side_seed: int) -> None:
     """Make a mixture play the member that its partner, which was reset with `side_seed`, plays.
 
     Call it after the agent's own `reset`, whose seed still decides the member's moves. Any other
     agent is left as it is.
     """
-    if isinstance(agent, Composite) and agent.draws_for_side:
+    if isinstance(agent, Composite) and agent.one_member_for_a_side:
         agent._drawing_seed = np.array([side_seed], np.int64)
         for member in agent.members:
-            draw_with_partner(member, agent.passed_on(agent._drawing_seed).item())
+            share_member_with_partner(member, agent.member_seeds(agent._drawing_seed).item())
 
 
 def delegates(agent: Agent) -> TypeGuard[Composite]:

@@ -1,7 +1,7 @@
 """A population as one agent: a mixed strategy over its members."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 import numpy as np
@@ -14,8 +14,7 @@ from casino_agents.players.base import (
     games_of,
     stated_probabilities,
 )
-from casino_agents.players.naming import expanded
-from casino_agents.players.registry import Entry, as_agent, label_of
+from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, Move, View
 from casino_env.arrays import Array
 from casino_env.errors import shown
@@ -35,7 +34,7 @@ class Mixture(Composite):
         weights: In proportion to which they are drawn. By default all are alike.
     """
 
-    draws_for_side = True
+    one_member_for_a_side = True
 
     def __init__(
         self,
@@ -50,20 +49,20 @@ class Mixture(Composite):
             weights = agents.values()
         if isinstance(agents, str) or not isinstance(agents, Iterable):
             raise CasinoError(f"a mixture needs a list of agents, not {shown(agents)}")
-        entries = list(agents)
+        entries = [AgentSpec.parse(entry) for entry in agents]
         if weights is None:
-            entries = [one for entry in entries for one in _with_snapshots(entry)]
+            entries = [snapshot for spec in entries for snapshot in spec.expanded()]
         shares = _shares([1] * len(entries) if weights is None else weights, len(entries))
         drawn = [entry for entry, share in zip(entries, shares, strict=True) if share]
-        super().__init__(map(as_agent, drawn))
-        self.labels, self.weights = tuple(map(label_of, drawn)), shares[shares > 0]
+        super().__init__(spec.build() for spec in drawn)
+        self.labels, self.weights = tuple(spec.label for spec in drawn), shares[shares > 0]
         self.reset(fresh_agent_seed())
 
     def assign(self, seats: Array, seeds: Array) -> Array:
         lots = _derived(seeds, _LOT) / _SEEDS
         return np.searchsorted(self.weights.cumsum()[:-1], lots, side="right")
 
-    def passed_on(self, seeds: Array) -> Array:
+    def member_seeds(self, seeds: Array) -> Array:
         return _derived(seeds, _MEMBER)
 
     def probabilities(self, view: View) -> dict[Move, float]:
@@ -101,10 +100,6 @@ class Mixture(Composite):
                 "under draw a mixture has probabilities only in the first round: a view doesn't "
                 "tell what its seat held in earlier ones"
             )
-
-
-def _with_snapshots(entry: Entry) -> Sequence[Entry]:
-    return expanded(entry) if isinstance(entry, str) else [entry]
 
 
 def _shares(weights: Iterable[float], count: int) -> Array:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from casino_agents.common import require_extra
-from casino_agents.common.user_code import join_options, reference_to
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.legal import LegalActions
 from casino_agents.players.base import (
@@ -18,14 +17,12 @@ from casino_agents.players.base import (
     games_of,
     move_probabilities_from_actions,
 )
-from casino_agents.players.registry import make_agent
 from casino_env import CasinoError, View
 from casino_env.arrays import Array
 from casino_env.encoding.decoding import CHOOSING
 from casino_env.encoding.packed import PackedViews, pack_views
 from casino_env.envs.batch_core import derive_seeds
 from casino_env.errors import require_choice, shown, unknown
-from casino_env.files import FilePath, as_path
 from casino_env.rules.rng import derived_seed
 
 if TYPE_CHECKING:
@@ -89,17 +86,6 @@ class NetworkAgent(Stepwise, StochasticPlayer):
     ) -> tuple[Array, Array]:
         """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
         return self.network.outputs(observations, masks, history)
-
-
-def network_agent(source: FilePath, network: str | type | None = None) -> NetworkAgent:
-    """The agent of this name, which must be a network. `network` is a user's class for it."""
-    name = source
-    if network is not None:
-        reference = reference_to(network) if isinstance(network, type) else network
-        name = join_options(str(as_path(source, "run folder")), {"network": reference})
-    if not isinstance(agent := make_agent(name), NetworkAgent):
-        raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
-    return agent
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:

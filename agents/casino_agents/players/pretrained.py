@@ -11,8 +11,8 @@ import numpy as np
 
 from casino_agents.networks.config import PointsRule
 from casino_agents.networks.legal import readable_batch
-from casino_agents.players.catalogue import BUILT_IN
 from casino_agents.players.neural import NetworkAgent, load_agent
+from casino_agents.players.spec import BUILT_IN
 from casino_env import OBSERVATION, Game, Rules, encode
 from casino_env.arrays import Array
 from casino_env.encoding.decoding import CHOOSING, VALUING

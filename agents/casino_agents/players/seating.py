@@ -1,8 +1,12 @@
-"""Seating agents in the games of a `BatchEnv`, and asking them for their moves."""
+"""The one way to seat agents in a batch of games and to ask them for moves.
+
+`as_player` gives every agent the batched interface of a `Player`, and `seat` gives it seats in a
+`BatchEnv`. The arena seats two agents, and `OpponentEnv` seats the opponents of a learner.
+"""
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,221 +15,318 @@ from casino_agents.players.base import (
     Agent,
     Composite,
     Games,
+    MoveDistribution,
+    MoveProbabilities,
     Moves,
     Player,
+    declares,
     delegates,
-    draw_with_partner,
+    is_observation_only,
     moves_in_batches,
     require_can_play,
+    require_legal,
     reset_agent,
+    share_member_with_partner,
+    stated_probabilities,
 )
-from casino_env import BatchEnv, Step
-from casino_env.arrays import Array
+from casino_env import BatchEnv, Game, Move, Rules, Step, View
+from casino_env.arrays import BoolArray, IntArray
+from casino_env.game import engine
+from casino_env.game.engine import Core
 from casino_env.game.move import as_move, encode_move
+from casino_env.rules.play import PAGE
 from casino_env.rules.rng import MAX_SEED
+from casino_env.rules.state import STATE, rules_of
 
-# An agent that fills seats of a `BatchEnv`, for the arena and for training against it.
-
-
-class BatchedAgent(ABC):
-    """One agent's seats in the games of a batch, each with randomness of its own."""
-
-    def __init__(self, batch: BatchEnv, streams: Array) -> None:
-        self._batch, self.streams = batch, streams
-
-    @abstractmethod
-    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
-        """Take `seats[i]` for the episode that begins in game `rows[i]`, seeded by `seeds[i]`.
-
-        A mixture draws its member by `side_seeds[i]`, which is equal for two partners that it
-        plays. By default each seat draws by its own seed.
-        """
-
-    @abstractmethod
-    def question(self, rows: Array) -> Callable[[], Moves]:
-        """A call, for any thread to make, that gives the agent's moves in the games at `rows`."""
-
-    def moves(self, rows: Array) -> Moves:
-        """The agent's moves in the games at `rows`, in all of which one of its seats is to move."""
-        return self.question(rows)()
-
-    def deciders(self, rows: Array) -> Iterator[tuple["BatchedAgent", Array]]:
-        """Those that make these moves, with the rows of each."""
-        yield self, rows
-
-    def copies(self) -> list[Agent]:
-        """Those that were made of a user's agent."""
-        return []
-
-    def assignments(self) -> list[Array]:
-        """Which member has which seat, for each team or mixture in it. They may be written to."""
-        return []
-
-    def _seats(self, rows: Array) -> Array:
-        seats: Array = self._batch.core.states["turn"][rows]
-        return seats
+LEARNER = -1
+"""In place of an opponent's number, for a seat that the learner plays."""
 
 
-class AllAtOnce(BatchedAgent):
-    """A built-in agent or a policy, which moves in all its games in one call."""
+class UserPlayer(Player):
+    """A user's agent as a `Player`, which asks that agent about one view at a time.
 
-    def __init__(self, player: Player, batch: BatchEnv, streams: Array) -> None:
-        super().__init__(batch, streams)
-        self._player = player
+    The agent may remember things, so it is never asked itself. Each seat of each game gets a copy
+    that sees only its own episode, and questions outside any episode go to one more copy.
 
-    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
-        self.streams[rows, seats] = seeds
+    Args:
+        agent: Any object with `choose(view)`.
+        name: What errors call it.
+    """
 
-    def question(self, rows: Array) -> Callable[[], Moves]:
-        core, seats = self._batch.core, self._seats(rows)
-        games = Games(core.states, core.journals, core.turns)
+    is_batched = is_quick = False
 
-        def answer() -> Moves:
-            streams = self.streams[rows, seats]
-            moves = self._player.moves(games, rows, streams)
-            self.streams[rows, seats] = streams
-            return moves
+    def __init__(self, agent: Agent, name: str) -> None:
+        super().__init__()
+        self.agent, self.name = agent, name
+        self.observation_only = is_observation_only(agent)
+        self.states_probabilities = declares(agent, "probabilities")
+        self.copies: dict[tuple[int, int], Agent] = {}
+        """By game and seat."""
 
-        return answer
+    def start_episodes(
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray
+    ) -> None:
+        columns = (column.tolist() for column in (rows, seats, seeds, side_seeds))
+        for row, seat, seed, side_seed in zip(*columns, strict=True):
+            agent = self._copy_at(row, seat)
+            reset_agent(agent, seed)
+            if side_seed != seed:
+                share_member_with_partner(agent, side_seed)
 
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
+        moves = Moves.blank(len(rows))
+        for index, row in enumerate(rows.tolist()):
+            view = _movers_view(games, row)
+            move = as_move(self._copy_at(row, view.seat).choose(view))
+            moves.openings[index], moves.tables[index] = encode_move(move)
+        return moves
 
-class OneByOne(BatchedAgent):
-    """Any other agent. It is copied for each seat of each game, so a copy sees only one match."""
+    def query(self, games: Games, rows: IntArray, seeds: IntArray) -> MoveProbabilities:
+        places, moves, probabilities = [], [], []
+        for place, (row, seed) in enumerate(zip(rows.tolist(), seeds.tolist(), strict=True)):
+            for move, probability in self._legal_distribution(games, row, seed).items():
+                places.append(place)
+                moves.append(encode_move(move))
+                probabilities.append(probability)
+        openings, tables = np.array(moves, np.int64).T.copy()
+        return MoveProbabilities(
+            np.array(places, np.int64), openings, tables, np.array(probabilities)
+        )
 
-    def __init__(self, agent: Agent, batch: BatchEnv, streams: Array) -> None:
-        super().__init__(batch, streams)
-        self._agent, self._copies = agent, dict[tuple[int, int], Agent]()
+    def forget(self, seed: int) -> None:
+        """Reset the copy that answers questions outside any episode."""
+        with users_code(f"reset(seed) of {self.name!r} failed"):
+            reset_agent(self._spare_copy, seed)
 
-    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
-        for index, (row, seat) in enumerate(zip(rows.tolist(), seats.tolist(), strict=True)):
-            reset_agent(agent := self._copy_at(row, seat), seeds.item(index))
-            if side_seeds is not None and side_seeds[index] != seeds[index]:
-                draw_with_partner(agent, side_seeds.item(index))
+    def choose(self, view: View) -> Move:
+        """Return the move of the copy that answers questions outside any episode."""
+        with users_code(f"{self.name!r} failed to choose"):
+            return as_move(self._spare_copy.choose(view))
 
-    def question(self, rows: Array) -> Callable[[], Moves]:
-        places = zip(rows.tolist(), self._seats(rows).tolist(), strict=True)
-        asked = [
-            (self._copy_at(row, seat), self._batch.game(row).view(seat)) for row, seat in places
-        ]
+    def distribution(self, view: View) -> MoveDistribution:
+        """Return the probabilities that the agent states, or else its one move as certain."""
+        if self.states_probabilities:
+            return stated_probabilities(self._spare_copy, self.name, view)
+        return {self.choose(view): 1.0}
 
-        def answer() -> Moves:
-            moves = Moves.blank(len(asked))
-            for index, (agent, view) in enumerate(asked):
-                moves.openings[index], moves.tables[index] = encode_move(
-                    as_move(agent.choose(view))
-                )
-            return moves
+    def _legal_distribution(self, games: Games, row: int, seed: int) -> MoveDistribution:
+        view = _movers_view(games, row)
+        with users_code(f"{self.name!r} failed when it was asked about an imagined position"):
+            reset_agent(self._spare_copy, seed)
+            if not self.states_probabilities:
+                distribution = {as_move(self._spare_copy.choose(view)): 1.0}
+        if self.states_probabilities:
+            distribution = self.distribution(view)
+        states = games.states[row : row + 1].copy()
+        legal = [move for move in distribution if engine.allows(states, *encode_move(move))]
+        require_legal(distribution, legal, self.name, view)
+        return {move: probability for move, probability in distribution.items() if probability}
 
-        return answer
-
-    def copies(self) -> list[Agent]:
-        return list(self._copies.values())
+    @cached_property
+    def _spare_copy(self) -> Agent:
+        return copy.deepcopy(self.agent)
 
     def _copy_at(self, row: int, seat: int) -> Agent:
-        if (row, seat) not in self._copies:
-            self._copies[row, seat] = copy.deepcopy(self._agent)
-        return self._copies[row, seat]
+        if (row, seat) not in self.copies:
+            self.copies[row, seat] = copy.deepcopy(self.agent)
+        return self.copies[row, seat]
 
 
-class ByMember(BatchedAgent):
-    """A team or a mixture, each of whose seats is played by one of its members."""
+def as_player(agent: Agent, name: str) -> Player:
+    """Return the agent itself if it moves in batches, and otherwise a `UserPlayer` around it."""
+    return agent if moves_in_batches(agent) else UserPlayer(agent, name)
 
-    def __init__(self, agent: Composite, batch: BatchEnv, streams: Array) -> None:
-        super().__init__(batch, streams)
-        self._agent, self._owners = agent, np.zeros_like(streams)
-        self._members = [seated(member, batch, streams) for member in agent.members]
 
-    def sit(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array | None = None) -> None:
-        if side_seeds is None or not self._agent.draws_for_side:
+class PlayerSeats:
+    """The seats that one `Player` has in the games of a batch.
+
+    Args:
+        player: Whoever makes the moves.
+        batch: The games.
+        streams: int64 [games, players], the random stream of each seat.
+    """
+
+    def __init__(self, player: Player, batch: BatchEnv, streams: IntArray) -> None:
+        self.player, self.streams, self._batch = player, streams, batch
+
+    def start_episodes(
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray | None = None
+    ) -> None:
+        """Take seat `seats[i]` in the episode that begins in game `rows[i]`, seeded by `seeds[i]`.
+
+        A mixture samples its member by `side_seeds[i]`, which is equal for two partners that it
+        plays. By default each seat uses its own seed for that.
+        """
+        self.streams[rows, seats] = seeds
+        self.player.start_episodes(rows, seats, seeds, seeds if side_seeds is None else side_seeds)
+
+    def moves(self, rows: IntArray) -> Moves:
+        """Return a move for each game at `rows`, in all of which one of these seats is to move."""
+        core = self._batch.core
+        seats = core.states["turn"][rows]
+        streams = self.streams[rows, seats]
+        moves = self.player.moves(Games(core.states, core.journals, core.turns), rows, streams)
+        self.streams[rows, seats] = streams
+        return moves
+
+    def by_player(self, rows: IntArray) -> Iterator[tuple["PlayerSeats", IntArray]]:
+        """Yield the seats of each player that is to move in the games at `rows`, with its rows."""
+        yield self, rows
+
+    def players(self) -> list[Player]:
+        """Return every player that may make these seats' moves."""
+        return [self.player]
+
+    def assignments(self) -> list[IntArray]:
+        """Return, for each team or mixture here, its member in each seat, as [games, players]."""
+        return []
+
+
+class CompositeSeats:
+    """The seats of a team or a mixture, each of which one of its members plays.
+
+    It has the methods of `PlayerSeats`.
+    """
+
+    def __init__(self, agent: Composite, name: str, batch: BatchEnv, streams: IntArray) -> None:
+        self.streams, self._agent, self._batch = streams, agent, batch
+        self._members = [seat(member, name, batch, streams) for member in agent.members]
+        self._assignment = np.zeros_like(streams)
+
+    def start_episodes(
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray | None = None
+    ) -> None:
+        """Give each of these seats to a member, which starts its episode there."""
+        if side_seeds is None or not self._agent.one_member_for_a_side:
             side_seeds = seeds
-        owners = self._owners[rows, seats] = self._agent.assign(seats, side_seeds)
-        seeds, side_seeds = map(self._agent.passed_on, (seeds, side_seeds))
-        for number in np.unique(owners):
-            own = owners == number
-            self._members[number].sit(rows[own], seats[own], seeds[own], side_seeds[own])
+        assigned = self._assignment[rows, seats] = self._agent.assign(seats, side_seeds)
+        seeds, side_seeds = self._agent.member_seeds(seeds), self._agent.member_seeds(side_seeds)
+        for number in np.unique(assigned):
+            own = assigned == number
+            self._members[number].start_episodes(rows[own], seats[own], seeds[own], side_seeds[own])
 
-    def question(self, rows: Array) -> Callable[[], Moves]:
-        parts = [(own, member.question(own)) for member, own in self.deciders(rows)]
+    def moves(self, rows: IntArray) -> Moves:
+        """Return a move for each game at `rows`, by the member whose seat is to move there."""
+        moves = Moves.blank(len(self._batch))
+        for member, own in self.by_player(rows):
+            moves.openings[own], moves.tables[own] = member.moves(own)
+        return moves.at(rows)
 
-        def answer() -> Moves:
-            moves = Moves.blank(len(self._owners))
-            for own, part in parts:
-                moves.openings[own], moves.tables[own] = part()
-            return moves.at(rows)
+    def by_player(self, rows: IntArray) -> Iterator[tuple[PlayerSeats, IntArray]]:
+        """Yield the seats of each player that is to move in the games at `rows`, with its rows."""
+        assigned = self._assignment[rows, self._batch.core.states["turn"][rows]]
+        for number in np.unique(assigned):
+            yield from self._members[number].by_player(rows[assigned == number])
 
-        return answer
+    def players(self) -> list[Player]:
+        """Return every player that may make these seats' moves."""
+        return [player for member in self._members for player in member.players()]
 
-    def deciders(self, rows: Array) -> Iterator[tuple[BatchedAgent, Array]]:
-        owners = self._owners[rows, self._seats(rows)]
-        for number in np.unique(owners):
-            yield from self._members[number].deciders(rows[owners == number])
-
-    def copies(self) -> list[Agent]:
-        return [one for member in self._members for one in member.copies()]
-
-    def assignments(self) -> list[Array]:
-        return [self._owners, *(one for member in self._members for one in member.assignments())]
+    def assignments(self) -> list[IntArray]:
+        """Return, for each team or mixture here, its member in each seat, as [games, players]."""
+        inner = [one for member in self._members for one in member.assignments()]
+        return [self._assignment, *inner]
 
 
-def seated(agent: Agent, batch: BatchEnv, streams: Array | None = None) -> BatchedAgent:
+Seats = PlayerSeats | CompositeSeats
+
+
+def seat(agent: Agent, name: str, batch: BatchEnv, streams: IntArray | None = None) -> Seats:
+    """Return the object through which an agent plays seats of a batch. Errors call it `name`."""
     if streams is None:
         streams = np.zeros((len(batch), batch.settings.players), np.int64)
     if delegates(agent):
-        return ByMember(agent, batch, streams)
-    if moves_in_batches(agent):
-        return AllAtOnce(agent, batch, streams)
-    return OneByOne(agent, batch, streams)
+        return CompositeSeats(agent, name, batch, streams)
+    return PlayerSeats(as_player(agent, name), batch, streams)
 
 
-# The agents around a learner, in the games of a `BatchEnv`.
+class OpponentEnv:
+    """A batch of games in which agents play every seat but the learner's.
 
+    Training and the Gymnasium environments both step their games through it.
 
-LEARNER = -1
+    Args:
+        batch: The games.
+        agents: The opponents, and any partner. Their places in this list are their numbers.
+        names: What errors call each of them.
+    """
 
-
-class OpponentSeats:
-    """`seat_owners` has, for each seat of each game, the number of an agent or LEARNER."""
-
-    def __init__(self, agents: Sequence[Agent], names: Sequence[str], batch: BatchEnv) -> None:
-        self._names, self._batch = names, batch
+    def __init__(self, batch: BatchEnv, agents: Sequence[Agent], names: Sequence[str]) -> None:
         for agent in agents:
             require_can_play(agent, batch.settings.rules, batch.settings.players)
-        self.agents = [seated(agent, batch) for agent in agents]
-        # By number, and for LEARNER last: the first number that the same agent has.
-        identities = list(map(id, agents))
-        self._first_numbers = np.array([*map(identities.index, identities), LEARNER])
+        self.batch, self._names = batch, names
+        self.seated = [seat(one, name, batch) for one, name in zip(agents, names, strict=True)]
         self.seat_owners = np.full((len(batch), batch.settings.players), LEARNER, np.int64)
+        """[games, players]: the number of the agent in each seat, or `LEARNER`."""
+        # By number, with LEARNER last: the first number under which the same object is listed.
+        identities = [id(agent) for agent in agents]
+        self._first_numbers = np.array([*map(identities.index, identities), LEARNER])
 
-    def seed(self, rows: Array, generator: np.random.Generator) -> None:
-        """Ready the agents for the episodes that begin in the games at `rows`."""
-        owners = self.seat_owners[rows]
-        places = [np.nonzero(owners == number) for number in range(len(self.agents))]
+    def start_episodes(
+        self, rows: IntArray, owners: IntArray, generator: np.random.Generator
+    ) -> None:
+        """Seat and seed the agents for the episodes that begin in the games at `rows`.
+
+        Args:
+            rows: The games' places in the batch.
+            owners: [rows, players], the number of the agent for each seat, or `LEARNER`.
+            generator: Gives the agents' seeds.
+        """
+        self.seat_owners[rows] = owners
+        places = [np.nonzero(owners == number) for number in range(len(self.seated))]
         seeds = np.zeros_like(owners)
-        for found, seats in places:
-            seeds[found, seats] = generator.integers(MAX_SEED, size=len(seats))
+        for games, seats in places:
+            seeds[games, seats] = generator.integers(MAX_SEED, size=len(seats))
         side_seeds = seeds.copy()
-        if self._batch.settings.rules.partnerships:
+        if self.batch.settings.rules.partnerships:
             agents = self._first_numbers[owners]
             np.copyto(side_seeds[:, 2:], seeds[:, :2], where=agents[:, 2:] == agents[:, :2])
-        for agent, name, (found, seats) in zip(self.agents, self._names, places, strict=True):
+        for seated, name, (games, seats) in zip(self.seated, self._names, places, strict=True):
             with users_code(f"{name!r} failed to begin an episode"):
-                agent.sit(rows[found], seats, seeds[found, seats], side_seeds[found, seats])
+                own_seeds = seeds[games, seats], side_seeds[games, seats]
+                seated.start_episodes(rows[games], seats, *own_seeds)
 
-    def play_replies(self, after_each: Callable[[Step], None]) -> None:
-        """Let the agents move until the learner is to move in every game that goes on."""
-        batch, rows = self._batch, np.arange(len(self._batch))
-        while self.agents:
+    def step(self, actions: object, active: BoolArray | None = None) -> Iterator[Step]:
+        """Take the learner's action in each game, and yield that step and all the `replies`."""
+        yield self.batch.step(actions, active=active, observe=False)
+        yield from self.replies()
+
+    def replies(self) -> Iterator[Step]:
+        """Yield each step of the agents, until the learner is to move in every game that goes on.
+
+        Between two steps, the caller may start the episodes of games that have just restarted.
+        """
+        batch, rows = self.batch, np.arange(len(self.batch))
+        while self.seated:
             movers = self.seat_owners[rows, batch.core.states["turn"]]
-            if not (active := (movers != LEARNER) & ~batch.over).any():
+            active = (movers != LEARNER) & ~batch.over
+            if not active.any():
                 return
-            openings, tables = np.zeros((2, len(batch)), np.int64)
+            openings, tables = Moves.blank(len(batch))
             for number in np.unique(movers[active]):
                 own = np.flatnonzero(active & (movers == number))
                 with users_code(f"{self._names[number]!r} failed to move"):
-                    openings[own], tables[own] = self.agents[number].moves(own)
+                    openings[own], tables[own] = self.seated[number].moves(own)
             with users_code("an opponent failed to move"):
                 # Only the learner may forfeit: a faulty opponent would pay it for nothing.
                 step = batch.step(
                     openings, tables=tables, active=active, observe=False, illegal="raise"
                 )
-            after_each(step)
+            yield step
+
+
+def _movers_view(games: Games, row: int) -> View:
+    """Return what the seat to move sees of one game, with its history."""
+    states = games.states[row : row + 1].copy()
+    rounds = states["page"].item() + 1
+    journal = np.zeros(rounds + 1, PAGE)
+    journal[:rounds] = games.journals[row, :rounds]
+    game = Game.from_core(_rules_from(states["rules"].tobytes()), Core(states, journal))
+    return game.view(game.turn)
+
+
+@lru_cache(maxsize=16)
+def _rules_from(record: bytes) -> Rules:
+    states = np.zeros(1, STATE)
+    states["rules"] = np.frombuffer(record, STATE["rules"])
+    return rules_of(states)

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from casino_agents.players.base import games_of, reset_agent
-from casino_agents.players.registry import Entry, as_agent
 from casino_agents.players.search.agent import shortlist
 from casino_agents.players.search.parts import checked_moves
+from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, IllegalMoveError, Move, View
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.errors import require_integer, shown
@@ -379,7 +379,7 @@ class TextAgent:
             raise CasinoError(f"version must be text that names the model, not {shown(version)}")
         self.version = version
         self.ask, self.tries = ask, require_integer("tries", tries, 1, _MOST_TRIES)
-        self.fallback = None if fallback is None else as_agent(fallback)
+        self.fallback = None if fallback is None else AgentSpec.parse(fallback).build()
         self._counts = [Counter[str]()]  # those of the agents that it was copied from come first
 
     @property

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from casino_agents.arena.entrants import Conditions, Entrant, agents_of
+from casino_agents.arena.entrants import Conditions, Entrant, PackedEntrant, agents_of
 from casino_agents.arena.log import LOG, RECORDS, is_record_name, read_header, sides_in, sides_of
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.results import RESULTS_FILE
@@ -22,14 +22,14 @@ from casino_agents.arena.tournament import shuffles_of_units
 from casino_agents.common.settings import SETTINGS_FILE
 from casino_agents.common.storage import json_object
 from casino_agents.common.user_code import users_code
+from casino_agents.common.versions import NEWEST
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.local import Executor
 from casino_agents.players.base import Agent, reset_agent
-from casino_agents.players.catalogue import built_in
 from casino_agents.players.learned import Lineup
 from casino_agents.players.nash import NashAgent
-from casino_agents.players.registry import name_of
 from casino_agents.players.search.parts import checked_moves
+from casino_agents.players.spec import BUILT_IN
 from casino_agents.players.text import Replies
 from casino_agents.solving.tree import why_unsolvable
 from casino_env import CasinoError, Game, Move, Rules, View
@@ -64,10 +64,11 @@ class Notes(NamedTuple):
 
 def is_recorded(subject: object) -> bool:
     """Whether it is a game, a record or a folder of records, and not an agent."""
-    if (name := name_of(subject)) is None:
+    if not isinstance(subject, str | os.PathLike):
         return isinstance(subject, Game)
+    name = os.fspath(subject)
     path = with_home(name)
-    if built_in(name) or name.endswith(".py"):
+    if name in BUILT_IN or name in NEWEST or name.endswith(".py"):
         return False
     if os.path.isdir(path):  # noqa: PTH112 (Path's may raise)
         return not any(Path(path, file).exists() for file in (WEIGHTS_FILE, SETTINGS_FILE))
@@ -115,7 +116,7 @@ def _read(subject: object, number: int) -> Iterator[NamedGame]:
     if isinstance(subject, Game):
         yield NamedGame(f"game {number}", subject.copy(), _by_seat(subject))
         return
-    path = as_path(str(name_of(subject)), "record")
+    path = as_path(os.fspath(subject), "record")
     files = _records_in(path) if path.is_dir() else [path]
     labels = _labels_of_tournament(files[0].absolute().parent.parent)
     for file in files:
@@ -301,12 +302,16 @@ class ReviewedMove(NamedTuple):
 Judged = tuple[ReviewedMove, Judgement]
 
 
-def judge_game(named: NamedGame, entrant: Entrant, samples: int, seed: int) -> list[Judged]:
+def judge_game(
+    named: NamedGame, entrant: Entrant | PackedEntrant, samples: int, seed: int
+) -> list[Judged]:
     """A unit of work."""
     return list(judged_moves(named, entrant, samples, seed))
 
 
-def judged_moves(named: NamedGame, entrant: Entrant, samples: int, seed: int) -> Iterator[Judged]:
+def judged_moves(
+    named: NamedGame, entrant: Entrant | PackedEntrant, samples: int, seed: int
+) -> Iterator[Judged]:
     judge = Judge(entrant.agent, entrant.label, samples, seed)
     steps = zip(named.game.replay(), named.game.history, strict=False)
     for number, (past, (seat, move)) in enumerate(steps, 1):

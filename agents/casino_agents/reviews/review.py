@@ -20,7 +20,7 @@ from casino_agents.parallel import open_executor
 from casino_agents.parallel.local import Executor
 from casino_agents.players.base import require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
-from casino_agents.players.registry import Entry
+from casino_agents.players.spec import Entry
 from casino_agents.reviews.judging import (
     Judged,
     NamedGame,

@@ -7,7 +7,7 @@ from typing import Any
 
 from casino_agents.learning.config import POOL, SELF
 from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
-from casino_agents.players.naming import as_sent, files_named_in
+from casino_agents.players.spec import AgentSpec
 from casino_agents.training.config import BUILT_IN_ALGORITHMS, TrainSettings
 
 
@@ -22,7 +22,7 @@ def bundle_for(runs: Iterable[TrainSettings]) -> FileBundle:
     words: list[str] = []
     for settings in runs:
         words += filter(_is_file, settings.algorithm_settings.values())
-        words += [word for name in names_in(settings) for word in files_named_in(name)]
+        words += [word for name in names_in(settings) for word in AgentSpec.parse(name).files()]
     return pack(words)
 
 
@@ -41,6 +41,11 @@ def with_relative_names(settings: TrainSettings) -> TrainSettings:
         partner=settings.partner and as_sent(settings.partner),
         algorithm_settings=table,
     )
+
+
+def as_sent(name: str) -> str:
+    """Return a name as another machine must spell it, among the bundle's files."""
+    return str(AgentSpec.parse(name).with_paths(with_relative_paths))
 
 
 def _is_file(value: Any) -> bool:

@@ -28,8 +28,8 @@ from typing import (
 from casino_agents import algorithms
 from casino_agents.arena.entrants import MAX_MATCHES
 from casino_agents.common import settings as bounds
+from casino_agents.common.names import split_options
 from casino_agents.common.settings import Between, NonNegative, Positive
-from casino_agents.common.user_code import split_options
 from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS, NEWEST
 from casino_agents.learning.config import POOL, SELF, GameSettings, OpponentSettings
 from casino_agents.networks.config import (
@@ -39,9 +39,7 @@ from casino_agents.networks.config import (
     PlayedPolicy,
     sizes_of,
 )
-from casino_agents.players.catalogue import BUILT_IN
-from casino_agents.players.team import require_partnerships
-from casino_agents.players.team_names import members_of
+from casino_agents.players.spec import BUILT_IN, AgentSpec, TeamSpec, require_partnerships
 from casino_env import CasinoError
 from casino_env.errors import check_memory, require_integer
 from casino_env.rules.rng import MAX_SEED
@@ -318,7 +316,9 @@ def checked(settings: TrainSettings) -> TrainSettings:
         raise CasinoError("name at least one opponent: self, pool, or any agent")
     if settings.partner is not None:
         require_partnerships(settings.game_rules())
-        if settings.partner in (SELF, POOL, "") or len(members_of(settings.partner)) > 1:
+        if settings.partner in (SELF, POOL, "") or isinstance(
+            AgentSpec.parse(settings.partner), TeamSpec
+        ):
             raise CasinoError(f"the partner must be one fixed agent, not {settings.partner!r}")
     check_yardsticks(settings.against)
     weights = settings.opponent_weights

@@ -12,8 +12,7 @@ from casino_agents.exploitability.exact import exact_exploitability, why_unmeasu
 from casino_agents.players.base import Agent, require_can_play
 from casino_agents.players.learned import policy_in_words
 from casino_agents.players.neural import agent_for
-from casino_agents.players.pinning import make_pinned
-from casino_agents.players.team import Team
+from casino_agents.players.spec import AgentSpec, Team
 from casino_agents.solving.tree import MAX_CARDS, why_unsolvable
 from casino_agents.training.config import TrainSettings
 from casino_env.rules.options import deck_of
@@ -44,7 +43,7 @@ def measure(
     """A point against each yardstick."""
     agent: Agent = agent_for(network, settings.evaluated_policy)
     if settings.partner:
-        agent = Team(agent, make_pinned(settings.partner, settings.pins))
+        agent = Team(agent, AgentSpec.parse(settings.partner, settings.pins))
     points = []
     for name, yardstick in yardsticks.items():
         results = evaluate(

@@ -19,20 +19,12 @@ from casino_agents.common.fingerprints import (
     is_fingerprints,
     require_allowed,
 )
+from casino_agents.common.names import split_options
 from casino_agents.common.storage import json_object
-from casino_agents.common.user_code import is_users_frame, split_options
-from casino_agents.common.versions import lasting_name
+from casino_agents.common.user_code import is_users_frame
 from casino_agents.learning.config import POOL, SELF
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.players.fingerprints import (
-    NAME,
-    OPTIONS,
-    VERSION,
-    WEIGHTS,
-    fingerprint_of,
-    weights_of,
-)
-from casino_agents.players.naming import pinned
+from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, AgentSpec, weights_spec
 from casino_agents.training.config import TrainSettings
 from casino_env import CasinoError
 from casino_env.errors import require_version, warn
@@ -49,7 +41,7 @@ _JUDGES_OF_CODE = ("guards.py", "outside_state.py", "state.py", "trainer.py")
 
 def fingerprints_of(settings: TrainSettings) -> Fingerprints:
     """Return the fingerprint of each class, agent and weights file that the settings name."""
-    found, pins = {}, settings.pinned_agents
+    found, pins = {}, settings.pins
     classes = {"algorithm": settings.algorithm, "network": split_options(settings.network)[0]}
     for role, reference in classes.items():
         if ":" in reference:
@@ -60,10 +52,10 @@ def fingerprints_of(settings: TrainSettings) -> Fingerprints:
         YARDSTICK: list(settings.against) if settings.evaluations else [],
     }
     for role, names in agents.items():
-        found |= {f"{role} {name!r}": fingerprint_of(pinned(name, pins)) for name in names}
+        found |= {f"{role} {name!r}": AgentSpec.parse(name, pins).fingerprint() for name in names}
     if (start := settings.start_from) is not None:
         with suppress(CasinoError):  # a run that has begun no longer needs that file
-            found[f"{START} {start!r}"] = {WEIGHTS: weights_of(lasting_name(start, pins))}
+            found[f"{START} {start!r}"] = {WEIGHTS: weights_spec(start, pins).weights_digest()}
     return found
 
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 from keyword import iskeyword
 from typing import Any, ClassVar, TypeVar
 
+from casino_agents.common.names import join_options
 from casino_agents.common.settings import (
     SETTINGS_FILE,
     Layer,
@@ -19,7 +20,7 @@ from casino_agents.common.settings import (
     typed_values,
     types_of,
 )
-from casino_agents.common.user_code import join_options, reference_to
+from casino_agents.common.user_code import reference_to
 from casino_agents.training.config import (
     BUILT_IN_ALGORITHMS,
     CONDITIONAL,

@@ -17,6 +17,7 @@ from casino_agents.arena.folder import EXPLOIT_FILE
 from casino_agents.arena.log import LOG
 from casino_agents.arena.results import RESULTS_FILE
 from casino_agents.common.fingerprints import note_on
+from casino_agents.common.names import split_options
 from casino_agents.common.settings import SETTINGS_FILE, read_toml
 from casino_agents.common.snapshots import SNAPSHOTS, kept_in
 from casino_agents.common.storage import (
@@ -27,13 +28,10 @@ from casino_agents.common.storage import (
     output_folder,
     passes,
 )
-from casino_agents.common.user_code import split_options
 from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS, Pins
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.players.base import Agent
-from casino_agents.players.neural import network_agent
-from casino_agents.players.registry import make_agent
-from casino_agents.players.team_names import team_of
+from casino_agents.players.spec import AgentSpec, TeamSpec, WeightsSpec, network_agent
 from casino_agents.training.config import TrainSettings
 from casino_agents.training.dependencies import FINGERPRINTS_FILE, has_results, stored_in
 from casino_agents.training.flat_config import (
@@ -67,8 +65,13 @@ CURVE_PICTURE = "learning_curve.png"
 class Snapshot:
     """A run's weights at one time. It stands for its name wherever an agent's is asked for."""
 
-    name: str
+    agent_spec: WeightsSpec
     steps: int
+
+    @property
+    def name(self) -> str:
+        """What `make_agent` and `casino eval` know the snapshot by."""
+        return self.agent_spec.name
 
     def __fspath__(self) -> str:
         return self.name
@@ -110,13 +113,18 @@ class Run:
     @property
     def agent_name(self) -> str:
         """What `make_agent` and `casino eval` know this run's network by."""
-        return name_for_weights(folder_as_name(self.folder), self.settings)
+        return self.agent_spec.name
+
+    @property
+    def agent_spec(self) -> WeightsSpec:
+        """The run's network as an `AgentSpec`, by which a `Run` enters wherever an agent does."""
+        return network_spec(self.folder, self.settings)
 
     @property
     def snapshots(self) -> list[Snapshot]:
         """The weights that `keep_every` has kept, earliest first."""
         return [
-            Snapshot(name_for_weights(f"{self.folder}@{kept.last}", self.settings), kept.last)
+            Snapshot(network_spec(self.folder, self.settings, kept.last), kept.last)
             for kept in kept_in(self.folder)
         ]
 
@@ -132,8 +140,8 @@ class Run:
             policy: "declared", which is the default, or "likeliest".
             seed: Of the agent's random numbers. By default they are fresh.
         """
-        name = name_for_weights(folder_as_name(self.folder), self.settings, policy)
-        return make_agent(name, seed)
+        spec = self.agent_spec if policy is None else self.agent_spec.with_options(policy=policy)
+        return spec.build(seed)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -165,22 +173,19 @@ def _is_intact(summary: dict[str, Any]) -> bool:
         return False
 
 
-def folder_as_name(folder: Path) -> str:
-    """Spelt so that it is not taken for a built-in agent."""
-    return str(folder) if len(folder.parts) > 1 else f"./{folder}"
-
-
-def name_for_weights(path: str, settings: TrainSettings, policy: PlayedPolicy | None = None) -> str:
-    """The agent's name for weights trained under `settings`. A user's class must be named."""
+def network_spec(path: Path, settings: TrainSettings, steps: int | None = None) -> WeightsSpec:
+    """Return the spec of weights trained under `settings`, with any network class of the user's."""
     kind, _ = split_options(settings.network)
-    options = [f"policy={policy}"] * (policy is not None) + [f"network={kind}"] * (":" in kind)
-    return f"{path}:{','.join(options)}" if options else path
+    spec = WeightsSpec.of_path(path, steps)
+    return spec.with_options(network=kind) if ":" in kind else spec
 
 
-def name_for_side(path: str, settings: TrainSettings) -> str:
-    """Return the name, under the run's pins, of its evaluated policy beside any partner."""
-    name = name_for_weights(path, settings, settings.evaluated_policy)
-    return team_of([name, settings.partner]) if settings.partner else name
+def side_spec(path: Path, settings: TrainSettings) -> AgentSpec:
+    """Return the spec of those weights under the run's evaluated policy, beside any partner."""
+    spec = network_spec(path, settings).with_options(policy=settings.evaluated_policy)
+    if settings.partner:
+        return TeamSpec(spec, AgentSpec.parse(settings.partner, settings.pins))
+    return spec
 
 
 def load_network(source: FilePath, network: str | type | None = None) -> "Network":
@@ -188,8 +193,7 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
 
     A `Run` knows a user's class from its settings. For a path, `network` must name that class.
     """
-    name = source.agent_name if isinstance(source, Run) and network is None else source
-    return copy.deepcopy(network_agent(name, network).network)  # the shipped ones are shared
+    return copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
 
 
 def picture_html(path: Path) -> str:

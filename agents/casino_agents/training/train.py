@@ -30,11 +30,10 @@ from casino_agents.training.run import (
     as_meant_by,
     check_folder,
     claimed,
-    folder_as_name,
     latest_folder,
-    name_for_side,
     new_folder,
     pins_of,
+    side_spec,
     write_closing_table,
 )
 from casino_env import CasinoError
@@ -100,7 +99,7 @@ def _place(request: TrainRequest, settings: TrainSettings) -> tuple[Path | None,
 def _closing_table(folder: Path, settings: TrainSettings, progress: bool) -> Results:
     label = f"./{folder}" if str(folder) in settings.against else str(folder)
     label += f"+{settings.partner}" if settings.partner else ""
-    learner = {label: name_for_side(folder_as_name(folder), settings)}
+    learner = {label: side_spec(folder, settings)}
     entrants = enter([learner, {name: name for name in settings.against}], pins=settings.pins)
     game = settings.game_rules(), settings.players
     conditions = Conditions(*game, "match", seed=0, matches=settings.final_matches)

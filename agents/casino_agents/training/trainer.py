@@ -11,9 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from casino_agents.common.snapshots import weights_path
 from casino_agents.common.user_code import users_class
-from casino_agents.common.versions import lasting_name
 from casino_agents.learning.algorithm import Trainer
 from casino_agents.learning.games import points_rule
 from casino_agents.learning.opponents import Opponents, RolloutEnv
@@ -22,6 +20,7 @@ from casino_agents.networks.inputs import upload
 from casino_agents.networks.models import OWN_KINDS, build_network, seeded, spec_of
 from casino_agents.networks.weights import copy_weights, fits
 from casino_agents.players.pretrained import NEWEST_FIRST
+from casino_agents.players.spec import WeightsSpec, weights_spec
 from casino_agents.training import guards
 from casino_agents.training.config import TrainSettings, load_algorithm, out_of_memory_in_one_line
 from casino_agents.training.guards import refusing_outside_state, try_out
@@ -231,10 +230,13 @@ class LocalTrainer(Trainer):
 
 def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
     """`pretrained` is the newest version that fits `network`, up to the one that the run pins."""
-    meant = lasting_name(name, settings.pinned_agents)
+    spec = weights_spec(name, settings.pins)
+    if isinstance(spec, WeightsSpec):
+        return spec.weights_path()
+    meant = spec.source
     versions = list(dropwhile(lambda shipped: shipped.agent != meant, NEWEST_FIRST))
     if not versions:
-        return weights_path(name)
+        raise CasinoError(f"start_from needs a run, a weights file or pretrained, not {name!r}")
     chosen = versions[0]
     if name != meant:  # a lasting name means no other
         chosen = next((one for one in versions if fits(one.file(0), network)), chosen)

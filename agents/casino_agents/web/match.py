@@ -10,10 +10,9 @@ import numpy as np
 from casino_agents.common.process import print_warning
 from casino_agents.common.tables import printable
 from casino_agents.common.user_code import one_line
-from casino_agents.players.base import Agent, Player, draw_with_partner, require_can_play
+from casino_agents.players.base import Agent, Player, require_can_play, share_member_with_partner
 from casino_agents.players.learned import other_games_learned
-from casino_agents.players.registry import make_agent
-from casino_agents.players.team import require_partnerships
+from casino_agents.players.spec import make_agent, require_partnerships
 from casino_agents.training.run import RUNS
 from casino_env import CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.errors import require_integer
@@ -183,7 +182,7 @@ def agents_for(name: str, game: Game, count: int, seed: int) -> list[Agent]:
     agents = [make_agent(name, own_seed) for own_seed in seeds]
     if game.rules.partnerships:
         for agent, partners_seed in zip(agents[2:], seeds, strict=False):
-            draw_with_partner(agent, partners_seed)
+            share_member_with_partner(agent, partners_seed)
     require_can_play(agents[0], game.rules, game.players)
     return agents
 

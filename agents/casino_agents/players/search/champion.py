@@ -8,11 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from casino_agents.common.process import torch_threads
-from casino_agents.common.snapshots import names_weights
 from casino_agents.networks.legal import TIE, first_best
 from casino_agents.players.base import Games, Moves
-from casino_agents.players.catalogue import built_in
-from casino_agents.players.neural import network_agent
 from casino_agents.players.pretrained import PretrainedAgent, PretrainedV1
 from casino_agents.players.search.agent import MAX_WORLDS, Estimates, SearchAgent
 from casino_agents.players.search.endgame import (
@@ -44,6 +41,7 @@ from casino_agents.players.search.playouts import (
     picked_worlds,
     sample_determinizations,
 )
+from casino_agents.players.spec import network_agent
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry, kernel
 from casino_env.arrays import Array
@@ -264,8 +262,6 @@ class ChampionAgent(SearchAgent):
             return Guide(PretrainedAgent(), _shipped_calibration)
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
-        if not (built_in(name := os.fspath(weights)) or names_weights(name)):
-            raise CasinoError(f"there is no run or weights file {shown(name)}")
         return Guide(network_agent(weights, network))
 
     def network_at(self, view: View) -> "Network":

@@ -13,8 +13,9 @@ from enum import IntEnum
 from functools import partial
 from pathlib import Path
 
+from casino_agents.common.names import split_options
 from casino_agents.common.process import stop_requests, torch_threads, torchrun_launch
-from casino_agents.common.user_code import adopt_classes, classes_by_value, split_options
+from casino_agents.common.user_code import adopt_classes, classes_by_value
 from casino_agents.networks.tensor_files import Attachments
 from casino_agents.training.bundle import bundle_for, names_in, with_relative_names
 from casino_agents.training.checkpoint import CHECKPOINT, Checkpoints, History
