@@ -24,7 +24,7 @@ from casino_agents.common.versions import FIRST_PINS, Pins
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
 from casino_agents.parallel.bundle import with_relative_paths
-from casino_agents.players import registry, team_names
+from casino_agents.players import spec
 from casino_agents.players.spec import AgentSpec
 from casino_agents.players.text import move_in
 from casino_agents.training.config import TrainRequest, checked, values_of
@@ -105,10 +105,7 @@ class _Stub:
 
 
 def _name(data):
-    with (
-        patch.object(registry, "load_object", lambda _reference: _Stub),
-        patch.object(team_names, "load_object", lambda _reference: _Stub),
-    ):
+    with patch.object(spec, "load_object", lambda _reference: _Stub):
         for name in map(str, AgentSpec.parse(_text(data), Pins(FIRST_PINS)).expanded()):
             make_agent(name)
             str(AgentSpec.parse(name).with_paths(with_relative_paths))

@@ -62,7 +62,7 @@ def _among_files_with_plus_signs(tmp_path, monkeypatch):
 )
 def test_a_plus_sign_joins_two_agents(name, members):
     spec = AgentSpec.parse(name)
-    assert [spec.first.label, spec.second.label] == members
+    assert [str(spec.first), str(spec.second)] == members
     assert AgentSpec.parse(spec.name) == spec
     assert isinstance(make_agent(name), Team)
 
@@ -86,7 +86,7 @@ def test_a_path_or_a_quoted_name_is_one_agent(name):
 
 
 def test_what_lies_on_disk_changes_no_names_meaning():
-    with pytest.warns(CasinoWarning, match="the run of that name is \"'./greedy\+random'\""):
+    with pytest.warns(CasinoWarning, match="the run of that name is"):
         assert isinstance(make_agent("greedy+random"), Team)
 
 

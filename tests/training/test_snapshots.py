@@ -9,6 +9,7 @@ from casino_agents.cli import main
 from casino_agents.parallel.bundle import pack, with_relative_paths
 from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError
+from casino_env.errors import CasinoWarning
 from tests.support import own_networks
 from tests.support.training import SAMPLES, UPDATE, same_weights, stopped_run, tiny_run
 
@@ -60,7 +61,9 @@ def test_they_outlast_a_stop_and_those_past_a_checkpoint_are_made_again(run):
 @pytest.mark.parametrize("tag", ["0", "300", "800", "400", "last", "", "9" * 400, "2e99"])
 def test_a_snapshot_that_is_not_there_is_refused(run, tag):
     Path("runs/a/snapshots/400.safetensors").unlink()
-    with pytest.raises(CasinoError, match=r"'runs/a' has no snapshot .* multiple of 200 steps"):
+    with pytest.raises(
+        CasinoError, match=r"'runs/a' has no snapshot .*(multiple of 200|its) steps"
+    ):
         make_agent(f"runs/a@{tag}")
 
 
@@ -71,11 +74,13 @@ def test_all_is_refused_where_one_is_needed_or_there_are_none(run):
         evaluate(f"{SAMPLES}/run-v1@all", "greedy")
 
 
-def test_a_path_with_an_at_sign_keeps_its_meaning(run):
+def test_a_path_with_an_at_sign_is_given_as_a_path_or_in_quotes(run):
     shutil.copytree(SAMPLES / "run-v1", "runs/a@200")
     shutil.copytree(SAMPLES / "run-v1", "runs/a@all")
-    assert weights("runs/a@200") == weights(SAMPLES / "run-v1")
-    assert evaluate("runs/a@all", "greedy", matches=2).agents == ("runs/a@all", "greedy")
+    assert weights(Path("runs/a@200")) == weights("'runs/a@200'") == weights(SAMPLES / "run-v1")
+    with pytest.warns(CasinoWarning, match="the run of that name is"):
+        assert weights("runs/a@200") == weights(run.snapshots[0])
+    assert evaluate("'runs/a@all'", "greedy", matches=2).agents == ("runs/a@all", "greedy")
     Path("runs/a@1.py").write_text("from casino_agents import make_agent\nA = make_agent('greedy')")
     assert type(make_agent("runs/a@1.py:A")) is type(make_agent("greedy"))
 
@@ -105,7 +110,7 @@ def test_a_snapshot_goes_wherever_weights_do(run):
 
 def test_a_snapshot_can_be_either_partner(run):
     assert [one.name for one in AgentSpec.parse("runs/a@all+greedy").expanded()] == [
-        f"runs/a@{steps} + greedy" for steps in (200, 400, 600)
+        f"runs/a@{steps}+greedy" for steps in (200, 400, 600)
     ]
     assert (
         len(

@@ -22,6 +22,7 @@ from casino_agents.common.fingerprints import (
 from casino_agents.common.process import progress_bar
 from casino_agents.common.storage import json_object, output_folder
 from casino_agents.common.versions import Pins, package_version
+from casino_agents.migrations import migrate_agent_name
 from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import pack
 from casino_agents.parallel.local import Executor
@@ -277,6 +278,8 @@ def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixt
             f"{unnamed[0]!r} entered as an object, which results don't keep; "
             "use Mixture(agents, results.nash_mixture.values())"
         )
+    if stored["version"] == 1:
+        names = {label: migrate_agent_name(names[label]) for label in drawn}
     pins = Pins(defaults=stored.get("pinned_defaults", 1))
     members = enter([{label: names[label] for label in drawn}], pins=pins)
     place = "the tournament" if folder is None else repr(str(folder))

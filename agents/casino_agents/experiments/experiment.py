@@ -122,7 +122,7 @@ def _with_yardsticks(against: tuple[str, ...], jobs: list[TrainingJob]) -> list[
     for game in {(job.settings.game_rules(), job.settings.players) for job in jobs}:
         for entrant in entrants:
             require_can_play(entrant.agent, *game)
-    quick = tuple(entrant.label for entrant in entrants if is_quick(entrant.agent))
+    quick = tuple(str(entrant.spec) for entrant in entrants if is_quick(entrant.agent))
     if set(quick) <= set(usual := TrainSettings.against):
         return jobs
     return [

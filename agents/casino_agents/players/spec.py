@@ -107,6 +107,7 @@ class AgentSpec(ABC):
     text: str = field(default="", compare=False)
     """The name as the user wrote it, if it came as text."""
     given_label: str = field(default="", compare=False)
+    """That text without the quotes around a path, or the path or the class that the user gave."""
     likeliest_by_default: bool = False
     """Whether a network that is given no policy plays its likeliest action, as it does in a
     folder that keeps version 1 of the defaults."""
@@ -123,7 +124,7 @@ class AgentSpec(ABC):
         if isinstance(entry, AgentSpec):
             return entry
         if isinstance(entry, str):
-            spec = replace(_parse_name(entry, pins), text=entry)
+            spec = _parse_name(entry, pins)
         elif isinstance(entry, os.PathLike):
             # A `Run` and a snapshot have a spec of their own, which knows a user's network class.
             spec = getattr(entry, "agent_spec", None) or WeightsSpec.of_path(entry)
@@ -190,7 +191,7 @@ class AgentSpec(ABC):
 
     def _warn_if_it_hides_a_run(self) -> None:
         is_that_run = isinstance(self, WeightsSpec) and self.steps is None
-        if self.text and not is_that_run and os.path.isfile(f"{self.text}/{WEIGHTS_FILE}"):  # noqa: PTH113
+        if self.text and not is_that_run and _exists(f"{self.text}/{WEIGHTS_FILE}"):
             meant = "the built-in agent" if isinstance(self, BuiltInSpec) else "not read as a path"
             run = WeightsSpec.of_path(Path(self.text)).name
             warn(f"{self.text!r} is {meant}; the run of that name is {run!r}")
@@ -323,10 +324,14 @@ class WeightsSpec(_SpecWithOptions):
         return self._call(partial(load_agent, self.weights_path()))
 
     def _require_exists(self) -> None:
-        if not os.path.exists(with_home(self.source)):  # noqa: PTH110 (Path's raises on a long name)
-            as_path(self.source, "agent")  # refuses a path that backslashes have spoilt
-            others = ("a run folder", "a weights file", "module:Class", "file.py:Class")
-            raise unknown("agent", self.source, (*BUILT_IN, *NEWEST, *others))
+        if _exists(self.source):
+            return
+        as_path(self.source, "agent")  # refuses a path that backslashes have spoilt
+        run, _, tag = self.source.rpartition("@")
+        if run and _exists(f"{run}/{SETTINGS_FILE}"):
+            raise CasinoError(f"{run!r} has no snapshot {shown(tag)}; give its steps, or all")
+        others = ("a run folder", "a weights file", "module:Class", "file.py:Class")
+        raise unknown("agent", self.source, (*BUILT_IN, *NEWEST, *others))
 
 
 @dataclass(frozen=True)
@@ -484,16 +489,21 @@ def make_agent(name: str | os.PathLike[str], seed: int | None = None) -> Agent:
 
 def weights_spec(source: Any, pins: Pins = UNPINNED) -> BuiltInSpec | WeightsSpec:
     """Return the spec of a run, a snapshot, a weights file or a shipped network, or refuse."""
-    if isinstance(source, str | os.PathLike | AgentSpec):
+    spec = None
+    if isinstance(source, str):  # weights have no partner, so a plus sign needs no quotes
+        spec = replace(_parse_agent(source, pins), text=source, given_label=unquote(source))
+    elif isinstance(source, os.PathLike | AgentSpec):
         spec = AgentSpec.parse(source, pins)
-        if isinstance(spec, BuiltInSpec | WeightsSpec):
-            return spec
+    if isinstance(spec, BuiltInSpec | WeightsSpec):
+        return spec
     raise CasinoError(f"{shown(source)} is no run, weights file or pretrained network")
 
 
 def network_agent(source: Any, network: str | type | None = None) -> NetworkAgent:
     """Return the agent that plays these weights. `network` is a user's class for them."""
     spec = weights_spec(source)
+    if isinstance(spec, WeightsSpec) and not _exists(spec.source):
+        raise CasinoError(f"there is no run or weights file {shown(spec.source)}")
     if network is not None:
         reference = reference_to(network) if isinstance(network, type) else network
         spec = spec.with_options(network=reference)
@@ -521,11 +531,13 @@ def require_partnerships(rules: Rules) -> None:
 def _parse_name(text: str, pins: Pins) -> AgentSpec:
     signs = [found.start() for found in _PARTNER_SIGN.finditer(mask_quoted(text))]
     if not signs:
-        return _parse_agent(text, pins)
+        return replace(_parse_agent(text, pins), text=text, given_label=unquote(text))
     if len(signs) > 1:
         raise CasinoError(f"a side has two agents, and {shown(text)} names more; {_QUOTE_ADVICE}")
-    first, second = text[: signs[0]].strip(), text[signs[0] + 1 :].strip()
-    return TeamSpec(AgentSpec.parse(first, pins), AgentSpec.parse(second, pins))
+    halves = text[: signs[0]], text[signs[0] + 1 :]
+    first, second = (AgentSpec.parse(half.strip(), pins) for half in halves)
+    label = text.replace(first.text, first.label, 1).replace(second.text, second.label, 1)
+    return TeamSpec(first, second, text=text, given_label=label)
 
 
 def _parse_agent(text: str, pins: Pins) -> AgentSpec:
@@ -574,10 +586,14 @@ def _playing_likeliest(agent: Agent) -> Agent:
 
 def _weights_files(path: str, steps: Steps | None) -> list[str]:
     """Return the few files of a run folder that its agent needs, or else `path` itself."""
-    if steps is not None and os.path.isdir(with_home(path)):  # noqa: PTH112 (Path's may raise)
+    if steps is not None and _exists(path):
         return [str(snapshot_file(as_path(path, "run"), steps)), f"{path}/{SETTINGS_FILE}"]
     weights = f"{path}/{WEIGHTS_FILE}"
-    return [weights if os.path.exists(with_home(weights)) else path]  # noqa: PTH110
+    return [weights if _exists(weights) else path]
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(with_home(path))  # noqa: PTH110 (Path.exists raises on an overlong name)
 
 
 def _digests(files: list[Path]) -> str:
