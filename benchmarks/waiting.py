@@ -8,18 +8,23 @@ from casino_agents import evaluate
 
 
 class Waiting:
+    """An agent that sleeps, as if for a server, and then plays at random."""
+
     def __init__(self, seconds):
         self.seconds = seconds
 
     def reset(self, seed):
+        """Seed the agent for a match."""
         self.rng = random.Random(seed)
 
     def choose(self, view):
+        """Return a random legal move, after the wait."""
         time.sleep(self.seconds)
         return self.rng.choice(view.legal_moves())
 
 
 def main():
+    """Time one tournament with a concurrency of 1, and again with more."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=0.2, help="that a move takes")
     parser.add_argument("--matches", type=int, default=32)

@@ -1,5 +1,7 @@
 """Casino, the fishing card game, as a reinforcement-learning environment.
 
+`Game` plays whole moves, `env` is one game for PettingZoo, and `BatchEnv` steps many games at once.
+
 The names below are public, and so is the module `casino_v0`. No other submodule is.
 docs/interface.md lists them all.
 """
@@ -17,11 +19,9 @@ from casino_env.rules.options import Rules
 
 env = CasinoEnv
 
-_ENTRY_POINTS = {"aec": "casino_env.casino_v0:env", "parallel": "casino_env.casino_v0:parallel_env"}
-
 if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
-    for _kind, _entry_point in _ENTRY_POINTS.items():
-        pettingzoo.register(_kind, "casino-v0", _entry_point)
+    pettingzoo.register("aec", "casino-v0", "casino_env.casino_v0:env")
+    pettingzoo.register("parallel", "casino-v0", "casino_env.casino_v0:parallel_env")
 
 __all__ = [
     "FULL_STATE",

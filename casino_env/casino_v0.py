@@ -8,16 +8,24 @@ from casino_env.envs.aec import CasinoEnv
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
-# It needs none of PettingZoo's wrappers, so the two are one.
+# The environment needs none of PettingZoo's wrappers, so `env` is `raw_env`.
 env = raw_env = CasinoEnv
 
 
 def parallel_env(**settings: Any) -> Any:
-    """The parallel API. Each step takes the mover's action, and ignores any others."""
-    return _InTurn(CasinoEnv(**settings))
+    """Make the environment with PettingZoo's parallel API.
+
+    Args:
+        **settings: The keywords of `env`.
+
+    Returns:
+        A `ParallelEnv` whose step takes the action of the agent to move, and ignores any others.
+        Every info names that agent as "active_agent".
+    """
+    return _ParallelEnv(CasinoEnv(**settings))
 
 
-class _InTurn(turn_based_aec_to_parallel_wrapper):  # type: ignore[misc]
+class _ParallelEnv(turn_based_aec_to_parallel_wrapper):  # type: ignore[misc]
     """PettingZoo's converter, with infos that are fresh and always name the `active_agent`."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:

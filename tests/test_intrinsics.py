@@ -9,7 +9,7 @@ from casino_env.rules.cards import DECK, DECK_SIZE
 
 
 @entry
-def paint_both(fresh, kept, cards, level):
+def write_and_add(fresh, kept, cards, level):
     write_multi_hot(fresh, cards, level)
     add_multi_hot(kept, cards, level)
 
@@ -20,9 +20,9 @@ def bits_from(row, start):
 
 
 @pytest.mark.parametrize("cards", [0, 1, 1 << 51, 0x18001_8001_8000, DECK])
-def test_painting_sets_the_cards_and_no_neighbour(cards):
+def test_a_multi_hot_encoding_sets_the_cards_and_no_neighbour(cards):
     fresh, kept = np.full((2, DECK_SIZE + 2), 7, np.float32)
-    paint_both(fresh[1:-1], kept[1:-1], cards, 0.25)
+    write_and_add(fresh[1:-1], kept[1:-1], cards, 0.25)
     members = [cards >> card & 1 for card in range(DECK_SIZE)]
     assert fresh.tolist() == [7, *np.where(members, 0.25, 0), 7]
     assert kept.tolist() == [7, *np.where(members, 0.25, 7), 7]

@@ -108,7 +108,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[Any, int]) -> Any:
             return sorted(map(repr, value))
         case dict():
             return each(*value.items())
-        case types.BaseTuple():  # the `repr` of a named tuple's type leaves its fields out
+        case types.containers.BaseTuple():  # a named tuple's type has no fields in its `repr`
             return value, getattr(value, "fields", None), each(*value.types)
         case Dispatcher():
             return sorted(value.targetoptions.items()), each(value.py_func)

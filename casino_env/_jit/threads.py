@@ -1,4 +1,10 @@
-"""Running a compiled loop on several threads, and keeping two threads out of one game."""
+"""Threads: a pool that shares out a compiled loop, and a lock that keeps one thread in a game.
+
+Waking a thread, or passing it the GIL, takes as long as stepping hundreds of games. So the pool
+hands out work within compiled code, and a worker spins for a moment before it sleeps. Each thread
+starts on its own part of the loop, which thus stays in its cache, and then steals the chunks that
+are left of the others. So nobody waits for a worker that is asleep or has no core.
+"""
 
 import ctypes
 import os
@@ -16,58 +22,127 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from casino_env._jit import entry, kernel
-from casino_env.arrays import Array
-
-# One thread at a time in a game or a batch: compiled code trusts a state not to change.
-
+from casino_env.arrays import RecordArray
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class _Lock(type(threading.RLock())):  # type: ignore[misc]
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A deep copy or a pickle of its owner gets a lock of its own."""
-        return _Lock, ()
-
-
-class Guarded:
-    """Gives an object a re-entrant lock, which is made at its first use."""
-
-    @cached_property
-    def _lock(self) -> _Lock:
-        lock: _Lock = vars(self).setdefault("_lock", _Lock())  # two threads may come at once
-        return lock
-
-
-def exclusive(method: Method) -> Method:
-    """Run a method of a `Guarded` object under its lock."""
-
-    @wraps(method)
-    def locked(self: Guarded, /, *arguments: Any, **keywords: Any) -> Any:
-        with self._lock:
-            return method(self, *arguments, **keywords)
-
-    return cast(Method, locked)
-
-
-# What compiled code needs to hand work to other threads: tasks, atomic updates and yielding.
-
-
 Task: TypeAlias = tuple[int, int]
 """The addresses of a loop and of its arguments, which lie on the stack of the task's maker."""
 
-FAILED = 2**63 - 1
-
+_FAILED = 2**63 - 1
 _INT64 = ir.IntType(64)
+_CHUNKS = 16  # of each part
+_SPINS_BEFORE_SLEEP = 500  # some tenths of a millisecond
+_SPINS_BEFORE_YIELDING = 5000  # longer than a chunk of a small batch takes
+
+_PART = np.dtype(
+    [
+        ("loop", np.int64),
+        ("arguments", np.int64),
+        ("first", np.int64),
+        ("length", np.int64),
+        ("unclaimed", np.int64),  # chunks; any number below one means none
+        ("unfinished", np.int64),
+        ("result", np.int64),
+        ("padding", np.int64, 17),  # so that no two parts share a cache line
+    ],
+    align=True,
+)
+
+
+def thread_pool(threads: int) -> RecordArray:
+    """Return a pool for `parallel_for`, in which the calling thread is the first of `threads`."""
+    return _cached_pool(os.getpid(), threading.get_ident(), threads).wake()
+
+
+@kernel
+def parallel_for(pool: RecordArray, length: int, task: Task) -> int:
+    """Run a task over `range(length)` in chunks, and return the largest result, or 0."""
+    for index in range(len(pool)):
+        part = pool[index]
+        part.loop, part.arguments = task
+        part.first = length * index // len(pool)
+        part.length = length * (index + 1) // len(pool) - part.first
+        part.unfinished = _CHUNKS
+        part.result = 0
+        atomic_swap(part, "unclaimed", _CHUNKS)
+    _run_chunks(pool, 0)
+    result = spins = 0
+    for index in range(len(pool)):
+        while atomic_add(pool[index], "unfinished", 0):
+            spins += 1
+            if spins > _SPINS_BEFORE_YIELDING:
+                yield_core()
+        result = max(result, pool[index].result)
+    if result == _FAILED:
+        raise RuntimeError("a compiled loop failed, as on an index out of bounds")
+    return result
+
+
+@kernel
+def _run_chunks(pool: RecordArray, own: int) -> None:
+    """Claim and run the chunks of part `own`, and then those that are left of the others."""
+    for index in range(own, own + len(pool)):
+        part = pool[index % len(pool)]
+        while True:
+            # Only a claimed chunk keeps the task alive, so nothing of it is read before the claim.
+            chunk = _CHUNKS - atomic_add(part, "unclaimed", -1)
+            if chunk >= _CHUNKS:
+                break
+            first = part.first + part.length * chunk // _CHUNKS
+            end = part.first + part.length * (chunk + 1) // _CHUNKS
+            atomic_max(part, "result", run_task(part.loop, part.arguments, first, end))
+            atomic_add(part, "unfinished", -1)
+
+
+@entry
+def _work(pool: RecordArray, own: int, max_spins: int) -> None:
+    """Run a worker, until it has found nothing to do `max_spins` times in a row."""
+    spins = 0
+    while spins < max_spins:
+        if atomic_add(pool[own], "unclaimed", 0) > 0:
+            _run_chunks(pool, own)
+            spins = 0
+        else:
+            yield_core()
+            spins += 1
+
+
+class _ThreadPool:
+    """The worker threads, and a `_PART` record for each thread's share of the current loop."""
+
+    def __init__(self, threads: int) -> None:
+        self._parts = np.zeros(threads, _PART)
+        self._executor = ThreadPoolExecutor(threads, "casino")
+        self._workers: dict[int, Future[None]] = {}
+        if threads > 1:
+            _work(self._parts, 0, 0)  # a fork must never find a worker holding the compiler's lock
+
+    def wake(self) -> RecordArray:
+        """Start the workers that have gone to sleep, and return the records that they watch."""
+        for own in range(1, len(self._parts)):
+            if own not in self._workers or self._workers[own].done():
+                self._workers[own] = self._executor.submit(
+                    _work, self._parts, own, _SPINS_BEFORE_SLEEP
+                )
+        return self._parts
+
+
+@lru_cache(maxsize=64)
+def _cached_pool(_process: int, _caller: int, threads: int) -> _ThreadPool:
+    """Keep a pool for each calling thread in each process, since starting threads is slow."""
+    return _ThreadPool(threads)
+
+
+# The intrinsics of the pool: tasks, atomic updates and yielding the core.
 
 
 def _task_type(context: Any) -> Any:
-    """From the address of the arguments, `first` and `end`, to the loop's result."""
+    """Return a task's LLVM type: from its arguments' address, `first` and `end` to a result."""
     return context.call_conv.get_function_type(types.int64, [types.int64] * 3)
 
 
-def _task_of(typing: Any, loop: Any, arguments: Any) -> Any:
-    """A task that calls the kernel `loop(first, end, *arguments)`, until its maker returns."""
+def _make_task(typing: Any, loop: Any, arguments: Any) -> Any:
+    """Make a task of the kernel `loop(first, end, *arguments)`, valid until its maker returns."""
     call = typing.resolve_function_type(loop, (types.int64, types.int64, *arguments), {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -87,20 +162,20 @@ def _task_of(typing: Any, loop: Any, arguments: Any) -> Any:
 
 
 def _run_task(_typing: Any, _loop: Any, _arguments: Any, _first: Any, _end: Any) -> Any:
-    """The result of a task from `first` up to `end`, or FAILED if it raises."""
+    """Run a task from `first` up to `end`, and return its result, or `_FAILED` if it raises."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         task = builder.inttoptr(values[0], _task_type(context).as_pointer())
         status, result = context.call_conv.call_function(
             builder, task, types.int64, signature.args[1:], values[1:]
         )
-        return builder.select(status.is_error, _INT64(FAILED), result)
+        return builder.select(status.is_error, _INT64(_FAILED), result)
 
     return types.int64(*[types.int64] * 4), generate
 
 
 def _atomic(operation: str) -> Callable[[Any, str, int], int]:
-    """`(record, field, number)` updates an int64 field at one stroke, and returns what it held."""
+    """Make `update(record, field, number)`, which is atomic and returns the field's old value."""
 
     def typed(_typing: Any, record: Any, field: Any, _number: Any) -> Any:
         if not isinstance(field, types.misc.StringLiteral):
@@ -122,116 +197,39 @@ def _system_yield() -> Any:
     return ctypes.CDLL(None).sched_yield
 
 
-task_of: Callable[[Callable[..., int], tuple[Any, ...]], Task] = intrinsic(_task_of)
+make_task: Callable[[Callable[..., int], tuple[Any, ...]], Task] = intrinsic(_make_task)
 run_task: Callable[[int, int, int, int], int] = intrinsic(_run_task)
 atomic_add, atomic_max, atomic_swap = map(_atomic, ("add", "max", "xchg"))
 
-llvm.add_symbol("casino_give_way", ctypes.cast(_system_yield(), ctypes.c_void_p).value)
-give_way: Callable[[], int] = types.ExternalFunction("casino_give_way", types.int32())
+llvm.add_symbol("casino_yield_core", ctypes.cast(_system_yield(), ctypes.c_void_p).value)
+yield_core: Callable[[], int] = types.ExternalFunction("casino_yield_core", types.int32())
 """Let any thread that is waiting for this core have it."""
 
 
-# Running a compiled loop on several threads.
-#
-# Waking a thread, or passing it the GIL, takes as long as stepping hundreds of games. So work
-# passes
-# between threads within compiled code, and a worker looks out for more for a moment before it
-# sleeps.
-# Each thread starts on its own part of the loop, which thus stays in its cache, and then takes what
-# is left of the others. So nobody waits for a worker that is asleep or has no core.
+# The lock. Compiled code trusts a game not to change while it runs.
 
 
-_PIECES = 16  # of each part
-_LOOKS_BEFORE_SLEEP = 500  # some tenths of a millisecond
-_LOOKS_BEFORE_GIVING_WAY = 5000  # longer than a piece of a small batch takes
-
-_PART = np.dtype(
-    [
-        ("loop", np.int64),
-        ("arguments", np.int64),
-        ("first", np.int64),
-        ("length", np.int64),
-        ("unclaimed", np.int64),  # pieces; any number below one means none
-        ("unfinished", np.int64),
-        ("result", np.int64),
-        ("padding", np.int64, 17),  # so that no two parts share a cache line
-    ],
-    align=True,
-)
+class _Lock(type(threading.RLock())):  # type: ignore[misc]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Give a deep copy or a pickle of the lock's owner a lock of its own."""
+        return _Lock, ()
 
 
-def crew_of(threads: int) -> Array:
-    """What `in_parts` needs to run on so many threads, of which the caller's is the first."""
-    return _crew(os.getpid(), threading.get_ident(), threads).awake()
+class Guarded:
+    """A mixin that gives an object a re-entrant lock, which is made at its first use."""
+
+    @cached_property
+    def _lock(self) -> _Lock:
+        lock: _Lock = vars(self).setdefault("_lock", _Lock())  # two threads may come at once
+        return lock
 
 
-@kernel
-def in_parts(crew: Array, length: int, task: Task) -> int:
-    """Run a task over `range(length)` piece by piece, and return the largest result, or 0."""
-    for index in range(len(crew)):
-        part = crew[index]
-        part.loop, part.arguments = task
-        part.first = length * index // len(crew)
-        part.length = length * (index + 1) // len(crew) - part.first
-        part.unfinished, part.result = _PIECES, 0
-        atomic_swap(part, "unclaimed", _PIECES)
-    _take_pieces(crew, 0)
-    result = looks = 0
-    for index in range(len(crew)):
-        while atomic_add(crew[index], "unfinished", 0):
-            looks += 1
-            if looks > _LOOKS_BEFORE_GIVING_WAY:
-                give_way()
-        result = max(result, crew[index].result)
-    if result == FAILED:
-        raise RuntimeError("a compiled loop failed, as on an index out of bounds")
-    return result
+def exclusive(method: Method) -> Method:
+    """Run a method of a `Guarded` object under its lock."""
 
+    @wraps(method)
+    def locked(self: Guarded, /, *arguments: Any, **keywords: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments, **keywords)
 
-@kernel
-def _take_pieces(crew: Array, own: int) -> None:
-    for index in range(own, own + len(crew)):
-        part = crew[index % len(crew)]
-        while True:
-            # Only a claimed piece keeps the task alive, so nothing of it is read before the claim.
-            piece = _PIECES - atomic_add(part, "unclaimed", -1)
-            if piece >= _PIECES:
-                break
-            first = part.first + part.length * piece // _PIECES
-            end = part.first + part.length * (piece + 1) // _PIECES
-            atomic_max(part, "result", run_task(part.loop, part.arguments, first, end))
-            atomic_add(part, "unfinished", -1)
-
-
-@entry
-def _serve(crew: Array, own: int, patience: int) -> None:
-    """Work until `patience` looks in a row have found nothing to do."""
-    looks = 0
-    while looks < patience:
-        if atomic_add(crew[own], "unclaimed", 0) > 0:
-            _take_pieces(crew, own)
-            looks = 0
-        else:
-            give_way()
-            looks += 1
-
-
-class _Crew:
-    def __init__(self, threads: int) -> None:
-        self._parts = np.zeros(threads, _PART)
-        self._pool = ThreadPoolExecutor(threads, "casino")
-        self._shifts: dict[int, Future[None]] = {}
-        if threads > 1:
-            _serve(self._parts, 0, 0)  # a fork must never find a worker holding the compiler's lock
-
-    def awake(self) -> Array:
-        for own in range(1, len(self._parts)):
-            if own not in self._shifts or self._shifts[own].done():
-                self._shifts[own] = self._pool.submit(_serve, self._parts, own, _LOOKS_BEFORE_SLEEP)
-        return self._parts
-
-
-@lru_cache(maxsize=64)
-def _crew(_process: int, _caller: int, threads: int) -> _Crew:
-    """Kept, since starting threads is slow. Each caller and each forked child needs its own."""
-    return _Crew(threads)
+    return cast(Method, locked)

@@ -1,4 +1,8 @@
-"""Casino as a PettingZoo environment."""
+"""Casino as a PettingZoo environment, in which the agents act in turn.
+
+`CasinoEnv` keeps PettingZoo's dictionaries of rewards and endings. The step itself is one compiled
+call, to the same `step_game` that `BatchEnv` uses.
+"""
 
 import warnings
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
@@ -9,7 +13,7 @@ from pettingzoo import AECEnv
 
 from casino_env._jit import atomic_entry
 from casino_env._jit.threads import Guarded, exclusive
-from casino_env.arrays import Array
+from casino_env.arrays import ByteArray, Float32Array, Float64Array, RecordArray
 from casino_env.encoding.draft import (
     Draft,
     Observation,
@@ -60,62 +64,19 @@ if TYPE_CHECKING:
     from casino_env.render.modes import Renderer
 
 
-# The compiled calls of the PettingZoo environment, each on arrays of one record.
-
-
 REFUSED, QUIET, EVENTFUL = range(3)
 """What came of an action. An eventful one paid rewards or ended a round."""
-
-
-@atomic_entry
-def begin(states: States, turns: Array, ledgers: Array, seed: int) -> int:
-    """Returns the seed of the episode after this one."""
-    begin_episode(states[0], turns[0], ledgers[0])
-    return next_game_seed(seed)
-
-
-@atomic_entry
-def step(
-    states: States,
-    journal: Journal,
-    turns: Array,
-    ledgers: Array,
-    action: int,
-    table: int,
-    scheme: int,
-    rewards: Array,
-) -> tuple[int, int]:
-    """Returns what came of the action, and the seat to move next."""
-    state, turn = states[0], turns[0]
-    if not is_acceptable(state, turn, action, table):
-        return REFUSED, state.turn
-    eventful = step_game(state, journal, turn, ledgers[0], action, table, scheme, rewards)
-    return EVENTFUL if eventful else QUIET, state.turn
-
-
-@atomic_entry
-def concede(states: States, turns: Array, ledgers: Array, scheme: int, rewards: Array) -> None:
-    forfeit(states[0], turns[0], ledgers[0], scheme, rewards)
-
-
-@atomic_entry
-def reveal(states: States, turns: Array, vector: Array) -> None:
-    write_full_state(states[0], turns[0], vector)
-
-
-# Casino as a PettingZoo environment.
-
 
 _NO_ACTION = -1
 _PLAIN_INTEGERS = frozenset({int, np.int64, np.int32})
 
 
 class _NotResetError(CasinoError, AttributeError):
-    """An AttributeError too, so that `hasattr` keeps working before the first reset."""
+    """The error for use before `reset`: an `AttributeError` too, so that `hasattr` works."""
 
 
 class _SetByReset:
-    """Stands in for an attribute until `reset` sets it. A `__getattr__` would slow every other."""
+    """A placeholder for an attribute until `reset` sets it. A `__getattr__` would slow them all."""
 
     def __get__(self, env: object, _kind: type) -> Any:
         if env is None:
@@ -123,24 +84,48 @@ class _SetByReset:
         raise _NotResetError("call reset() before using the environment")
 
 
-class _SeatedGame(Game):
-    """The environment's own game. A move made behind its back would go unrewarded."""
+class _ReadOnlyGame(Game):
+    """The environment's own game, which refuses moves that would bypass the rewards."""
 
     def __init__(self, game: Game) -> None:
         vars(self).update(vars(game))
 
     def play(self, move: Move | str) -> NoReturn:
+        """Refuse the move."""
         raise CasinoError("this game belongs to an environment: use env.step(move), or game.copy()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A deep copy or a pickle is a game of its own, and may be played."""
+        """Make a deep copy or a pickle an ordinary `Game`, which may be played."""
         return Game.from_core, (self.rules, self.core, self.origin)
 
 
 class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
-    """Casino for two to four agents, who act in turn. See docs/environment.md.
+    """Casino for two to four agents who act in turn, as a PettingZoo `AECEnv`.
 
-    It checks actions and the order of calls itself, so it needs none of PettingZoo's wrappers.
+    It checks actions and the order of calls itself, so it needs none of PettingZoo's wrappers. See
+    docs/environment.md.
+
+    Args:
+        rules: A `Rules`, or the name of a preset.
+        players: 2, 3 or 4. The agents are "player_0", "player_1" and so on.
+        episode: "match", or "round" for a single round.
+        reward: "win" at the episode's end, "margin" in points at each round's end, or "dense",
+            which pays as much of the margin as it can at each capture.
+        picks: Whether a move's table cards are picked in further actions. If not, every turn is
+            one action, which plays its richest move.
+        illegal: "raise" refuses an illegal action, and "forfeit" ends the episode as a loss.
+        render_mode: "ansi", "rgb_array", "human" or None.
+        history: Whether an observation includes the round's moves, under the key "history".
+
+    Example:
+        >>> import casino_env
+        >>> env = casino_env.env(episode="round")
+        >>> env.reset(seed=0)
+        >>> for agent in env.agent_iter():
+        ...     observation, reward, terminated, truncated, info = env.last()
+        ...     env.step(None if terminated or truncated else observation["action_mask"].argmax())
+        >>> len(env.game.history)
+        48
     """
 
     metadata: ClassVar[dict[str, Any]] = {
@@ -179,41 +164,62 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         self.state_space = state_space()
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._scheme = self.settings.scheme
-        self._follow_up = WITH_PICKS if picks else RICHEST
-        self._turns, self._ledgers = np.zeros(1, TURN), np.zeros(1, LEDGER)
-        self._payout = np.zeros(self.settings.players)
+        self._default_table = WITH_PICKS if picks else RICHEST
+        self._turns = np.zeros(1, TURN)
+        self._ledgers = np.zeros(1, LEDGER)
+        self._step_rewards = np.zeros(self.settings.players)
         self._next_seed: int | None = None
         self._renderer: Renderer | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "game" in state:
-            self.game: Game = _SeatedGame(state["game"])
+            self.game: Game = _ReadOnlyGame(state["game"])
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """Return the space of an agent's observations.
+
+        Args:
+            agent: An agent's name, such as "player_0".
+
+        Returns:
+            A `Dict` with the keys and shapes that `observe` gives.
+        """
         require_choice("agent", agent, self._seats)
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
+        """Return the space of an agent's actions.
+
+        Args:
+            agent: An agent's name, such as "player_0".
+
+        Returns:
+            `Discrete(574)`, for all rules and table sizes.
+        """
         require_choice("agent", agent, self._seats)
         return self.action_spaces[agent]
 
     @exclusive
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal the cards of `Game(seed=seed)`, or go on from a copy of `options["game"]`.
+        """Start an episode. `env.game.seed` is then the seed of the game in play.
 
-        With no seed, the first reset takes one from the operating system, and each later reset
-        derives one from the reset before. `env.game.seed` is the seed of the game in play.
+        Args:
+            seed: Deals the cards of `Game(seed=seed)`. By default the first reset takes one from
+                the operating system, and each later reset derives one from the reset before.
+            options: `{"game": game}` goes on from a copy of a game with the same rules, players
+                and episode.
         """
         if seed is None:
             seed = fresh_seed() if self._next_seed is None else self._next_seed
         seed = check_seed(seed)
-        settings, given = self.settings, reset_options(options, known=("game",))
+        settings = self.settings
+        given = reset_options(options, known=("game",))
         if "game" in given:
-            game = self._checked(given["game"]).copy()
+            game = self._check_game(given["game"]).copy()
         else:
             game = Game(settings.rules, settings.players, seed, settings.episode)
-        self.game = _SeatedGame(game)
+        self.game = _ReadOnlyGame(game)
         self._next_seed = begin(game.core.states, self._turns, self._ledgers, seed)
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.possible_agents[game.turn]
@@ -226,7 +232,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         if self.render_mode == "human":
             self.render()
 
-    def _checked(self, game: object) -> Game:
+    def _check_game(self, game: object) -> Game:
         if not isinstance(game, Game):
             raise CasinoError(f"options['game'] must be a Game, not {type(game).__name__}")
         for name in ("rules", "players", "episode"):
@@ -251,6 +257,15 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             raise unknown("agent", agent, self._seats) from None
 
     def observe(self, agent: str) -> Observation:
+        """Return what an agent sees.
+
+        Args:
+            agent: An agent's name, such as "player_0".
+
+        Returns:
+            "observation" as float32 [790], and "action_mask" as int8 [574], which is all zeros
+            unless the agent is to move. With `history=True`, also "history" as int8 [48, 177].
+        """
         seen = observe_seat(self.game.core.states, self._turns, self._seat(agent))
         if self._shows_history:
             seen["history"] = history_of(self.game.core, self._seat(agent))
@@ -258,24 +273,44 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
 
     @exclusive
     def view(self, agent: str | None = None) -> View:
-        """What `agent`, by default the one to act, may know: `env.step(bot.choose(env.view()))`."""
+        """Return what an agent may know, as in `env.step(bot.choose(env.view()))`.
+
+        Args:
+            agent: An agent's name. By default the one to act.
+
+        Returns:
+            A `View` of the game, without any move that is under way.
+        """
         return self.game.view(self._seat(self.agent_selection if agent is None else agent))
 
-    def state(self) -> Array:
-        """The mover's observation followed by everything that it hides, for a central critic."""
+    def state(self) -> Float32Array:
+        """Return the full state, for a centralised critic.
+
+        Returns:
+            float32 [1002]: the mover's observation, and then everything that it hides.
+        """
         vector = np.empty(FULL_STATE_SIZE, np.float32)
-        reveal(self.game.core.states, self._turns, vector)
+        _write_state(self.game.core.states, self._turns, vector)
         return vector
 
     def step(self, action: Any) -> None:
-        """Take an action id, or a whole `Move`, which replaces any move that is under way."""
-        with self._lock:
+        """Take an action for the agent that is to act.
+
+        Args:
+            action: An action id, or a whole `Move`, which replaces any move that is under way. It
+                must be None once the agent is terminated or truncated.
+
+        Raises:
+            IllegalMoveError: If the action is illegal, unless `illegal="forfeit"`. Nothing has then
+                changed.
+        """
+        with self._lock:  # faster than `@exclusive`
             agent = self.agent_selection
             if self._ended or self.truncations[agent] or self.terminations[agent]:
                 self._step_after_end(action)
                 return
             if type(action) in _PLAIN_INTEGERS and 0 <= action < ACTION_COUNT:
-                number, table = int(action), self._follow_up
+                number, table = int(action), self._default_table
             else:
                 number, table = self._encode(action)
             states, journal = self.game.core
@@ -287,40 +322,42 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
                 number,
                 table,
                 self._scheme,
-                self._payout,
+                self._step_rewards,
             )
             if outcome == REFUSED:
                 if self.settings.illegal == "raise":
                     raise self._refusal(action)
-                concede(states, self._turns, self._ledgers, self._scheme, self._payout)
+                _forfeit(states, self._turns, self._ledgers, self._scheme, self._step_rewards)
             self._cumulative_rewards[agent] = 0.0
             self.agent_selection = self.possible_agents[seat]
             if outcome != QUIET:
-                self._settle(forfeited=outcome == REFUSED)
+                self._record_outcome(forfeited=outcome == REFUSED)
             elif self._just_paid:
-                self.rewards, self._just_paid = dict.fromkeys(self.agents, 0.0), False
+                self.rewards = dict.fromkeys(self.agents, 0.0)
+                self._just_paid = False
         if self.render_mode == "human":
             self.render()
 
     def _encode(self, action: object) -> tuple[int, int]:
+        """Return the action id and the `table` of a `Move`, or of an integer of any other type."""
         if isinstance(action, Move):
             try:
                 return encode_move(action)
             except IllegalMoveError:
-                return _NO_ACTION, self._follow_up
+                return _NO_ACTION, self._default_table
         number = action_id(action)
-        return _NO_ACTION if number is None else number, self._follow_up
+        return _NO_ACTION if number is None else number, self._default_table
 
     def _refusal(self, action: object) -> IllegalMoveError:
         if isinstance(action, Move):
             return refusal(self.game, action)
         return self._draft().refusal(action)
 
-    def _settle(self, forfeited: bool) -> None:
-        """Hand out what the last action paid, and see to a round or episode that it ended."""
+    def _record_outcome(self, forfeited: bool) -> None:
+        """Hand out the last action's rewards, and note a round or an episode that it ended."""
         game = self.game
-        self.rewards = dict(zip(self.agents, self._payout.tolist(), strict=True))
-        self._payout[:] = 0
+        self.rewards = dict(zip(self.agents, self._step_rewards.tolist(), strict=True))
+        self._step_rewards[:] = 0
         self._just_paid = True
         self._accumulate_rewards()
         self.infos = self._infos()
@@ -333,6 +370,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             self.truncations = dict.fromkeys(self.agents, stopped)
 
     def _step_after_end(self, action: object) -> None:
+        """Take the agent to act out of an episode that has ended for it, as PettingZoo does."""
         if not self.agents:
             raise CasinoError("the episode is over and every agent has left it; call reset()")
         if action is not None:
@@ -350,15 +388,30 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         return Draft(self.game, self.settings.picks, self._turns)
 
     def actions_for(self, move: Move | str) -> list[int]:
-        """The shortest list of action ids that plays `move` from here."""
+        """Return the actions that play a move from here.
+
+        Args:
+            move: A `Move`, or its text.
+
+        Returns:
+            The shortest list of action ids that plays it.
+
+        Raises:
+            IllegalMoveError: If the move can't be played from here.
+        """
         if self._ended:
             raise IllegalMoveError("the episode is over, so no move can be played; call reset()")
         return self._draft().actions_for(as_move(move))
 
     describe = staticmethod(describe)
 
-    def render(self) -> str | Array | None:
-        """The whole table, all hands showing: as text, as RGB pixels, or on the screen."""
+    def render(self) -> str | ByteArray | None:
+        """Render the whole table, with every hand showing.
+
+        Returns:
+            Text for the mode "ansi", uint8 [608, 640, 3] for "rgb_array", and None for "human",
+            which shows the picture.
+        """
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
@@ -373,3 +426,44 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         """Close the window, if there is one."""
         if self._renderer is not None:
             self._renderer.close()
+
+
+# The compiled calls, each on arrays of one record.
+
+
+@atomic_entry
+def begin(states: States, turns: RecordArray, ledgers: RecordArray, seed: int) -> int:
+    """Begin an episode of a game that has been dealt, and return the next episode's seed."""
+    begin_episode(states[0], turns[0], ledgers[0])
+    return next_game_seed(seed)
+
+
+@atomic_entry
+def step(
+    states: States,
+    journal: Journal,
+    turns: RecordArray,
+    ledgers: RecordArray,
+    action: int,
+    table: int,
+    scheme: int,
+    rewards: Float64Array,
+) -> tuple[int, int]:
+    """Call `step_game` if the action is legal. Return what came of it, and the seat to move."""
+    state, turn = states[0], turns[0]
+    if not is_acceptable(state, turn, action, table):
+        return REFUSED, state.turn
+    eventful = step_game(state, journal, turn, ledgers[0], action, table, scheme, rewards)
+    return EVENTFUL if eventful else QUIET, state.turn
+
+
+@atomic_entry
+def _forfeit(
+    states: States, turns: RecordArray, ledgers: RecordArray, scheme: int, rewards: Float64Array
+) -> None:
+    forfeit(states[0], turns[0], ledgers[0], scheme, rewards)
+
+
+@atomic_entry
+def _write_state(states: States, turns: RecordArray, vector: Float32Array) -> None:
+    write_full_state(states[0], turns[0], vector)

@@ -1,13 +1,28 @@
-"""Many games of Casino, stepped together in compiled code."""
+"""Many games of Casino, stepped together in compiled code.
+
+`BatchEnv` checks what a user gives, and calls the loops in batch_core.py. Those trust every shape
+and index, so they get copies of the inputs, which neither another thread nor the writing of the
+outputs can change after the check.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from casino_env._jit.threads import Guarded, crew_of, exclusive
-from casino_env.arrays import Array, flags, numbers_between, whole_numbers
+from casino_env._jit.threads import Guarded, exclusive, thread_pool
+from casino_env.arrays import (
+    AnyArray,
+    BoolArray,
+    Float32Array,
+    IntArray,
+    MaskArray,
+    flags,
+    numbers_between,
+    whole_numbers,
+)
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.observation import (
     FULL_STATE_SIZE,
@@ -15,23 +30,22 @@ from casino_env.encoding.observation import (
     histories_of,
     pack_histories,
 )
-from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.encoding.turn import TURN
 from casino_env.envs.batch_core import (
     REFUSED,
     BatchCore,
     derive_seeds,
     find_winners,
-    following_seeds,
     mask_games,
     new_core,
+    next_seeds,
     observe_games,
     reopen_last_pages,
-    restore_core,
-    reveal_games,
-    save_core,
     start_games,
     step_games,
+    write_full_states,
 )
+from casino_env.envs.saved_batches import restore_core, save_core
 from casino_env.envs.stepping import RICHEST, WITH_PICKS, EnvSettings, Illegal, Reward
 from casino_env.errors import (
     CasinoError,
@@ -45,125 +59,91 @@ from casino_env.game.explain import refusal
 from casino_env.game.game import Game, check_seed
 from casino_env.game.move import Move, decode_move, encode_move
 from casino_env.game.situation import Episode
-from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK
+from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK, NO_OPENING
 from casino_env.rules.cards import DECK
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.play import with_room
 from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import NOBODY, pick_records
 
-# The arrays that go into and come out of a `BatchEnv`, and the checks on them.
-#
-# Compiled code trusts every shape and index, so nothing reaches it unchecked. It gets copies of the
-# inputs, which neither another thread nor the writing of the outputs can change after the check.
+MAX_GAMES = 1_000_000
+MAX_THREADS = 256
 
-
+_BYTES_PER_GAME = 8000  # its records, two journal pages and one step's arrays
 _NO_ACTION = -1
 
 
 class Step(NamedTuple):
-    """What `BatchEnv.reset` and `step` return, with a row for each game."""
+    """What `BatchEnv.reset` and `BatchEnv.step` return, with a row for each game.
 
-    observation: Array
-    """float32 [games, observation size], for the seat to move. No columns if skipped."""
-    action_mask: Array
-    """int8 [games, 574], for the seat to move."""
-    seat: Array
-    """int64 [games]: the seat to move."""
-    rewards: Array
-    """float32 [games, players]: what this step paid to each seat."""
-    terminated: Array
-    """bool [games]: this step ended the episode. The rows above show the next one."""
-    truncated: Array
-    """bool [games]: `max_rounds` stopped the match in this step."""
+    A game that ended and restarted already shows its next episode in the first three fields.
+
+    Args:
+        observation: float32 [games, 790], for the seat to move. [games, 0] with `observe=False`.
+        action_mask: int8 [games, 574], 1 for each legal action of the seat to move.
+        seat: int64 [games], the seat to move.
+        rewards: float32 [games, players], what this step paid to each seat.
+        terminated: bool [games], whether this step ended the episode by the rules or a forfeit.
+        truncated: bool [games], whether `max_rounds` stopped the match in this step.
+    """
+
+    observation: Float32Array
+    action_mask: MaskArray
+    seat: IntArray
+    rewards: Float32Array
+    terminated: BoolArray
+    truncated: BoolArray
 
 
 class Finished(NamedTuple):
-    """The episodes that ended in the last step, with a row for each."""
+    """The episodes that ended in the last step, with a row for each.
 
-    games: Array
-    """int64 [ended]: their places in the batch."""
-    seeds: Array
-    scores: Array
-    """int64 [ended, players]."""
-    winners: Array
-    """bool [ended, players]."""
-    observations: Array
-    """float32 [ended, players, observation size]: each seat's last observation."""
-
-
-def step_arrays(out: Step | None, games: int, players: int, observe: bool) -> Step:
-    """The arrays of `out` if compiled code can write to them, or fresh ones if it is None."""
-    if out is not None and not isinstance(out, Step):
-        raise CasinoError(f"out must be a Step, not {type(out).__name__}")
-    observation, mask, seat, rewards, terminated, truncated = out or (None,) * len(Step._fields)
-    observation, width = (observation, OBSERVATION_SIZE) if observe else (None, 0)
-    return Step(
-        output_array("out.observation", observation, (games, width), np.float32),
-        output_array("out.action_mask", mask, (games, ACTION_COUNT), np.int8),
-        output_array("out.seat", seat, (games,), np.int64),
-        output_array("out.rewards", rewards, (games, players), np.float32),
-        output_array("out.terminated", terminated, (games,), np.bool_),
-        output_array("out.truncated", truncated, (games,), np.bool_),
-    )
-
-
-def output_array(name: str, out: Any, shape: tuple[int, ...], dtype: type) -> Array:
-    """`out` if compiled code can write to it, or a fresh array if it is None."""
-    if out is None:
-        return np.empty(shape, dtype)
-    if not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype):
-        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
-        raise CasinoError(f"{name} must be a {np.dtype(dtype)} array of shape {shape}, not {found}")
-    if not out.flags.carray:
-        raise CasinoError(f"{name} must be writable and C-contiguous")
-    return out
-
-
-def split_moves(actions: Any, tables: Array, active: Array) -> tuple[Any, Array]:
-    """Turn each `Move` in a list of actions into its opening and its table cards.
-
-    A move that the engine has no name for becomes an action that it refuses. So does whatever
-    stands for a game that waits, such as None.
+    Args:
+        games: int64 [ended], their indices in the batch.
+        seeds: int64 [ended], the `Game` seed of each.
+        scores: int64 [ended, players], the final scores.
+        winners: bool [ended, players], whether each seat won.
+        observations: float32 [ended, players, 790], each seat's last observation.
     """
-    if not isinstance(actions, list | tuple) or len(actions) != len(tables):
-        return actions, tables
-    actions, tables = list(actions), tables.copy()
-    for game, action in enumerate(actions):
-        if not active[game]:
-            actions[game] = _NO_ACTION
-        elif isinstance(action, Move):
-            try:
-                actions[game], tables[game] = encode_move(action)
-            except IllegalMoveError:
-                actions[game] = _NO_ACTION
-    return actions, tables
 
-
-# Many games of Casino, stepped together in compiled code.
-
-
-MAX_GAMES = 1_000_000
-MAX_THREADS = 256
-
-_BYTES_A_GAME = 8000  # its records, two journal pages and one step's arrays
+    games: IntArray
+    seeds: IntArray
+    scores: IntArray
+    winners: BoolArray
+    observations: Float32Array
 
 
 class BatchEnv(Guarded):
-    """Many games under the same settings. Calls from several threads take turns.
+    """A vectorised environment: many games under the same settings, stepped in one call.
 
-    `rules`, `players`, `episode`, `reward`, `picks` and `illegal` are the keywords of `env`. See
-    docs/environment.md.
+    It plays exactly as `env` does. Calls from several threads take turns. See docs/environment.md.
 
     Args:
-        games: How many games there are.
-        seed: Decides every shuffle of every game. With none, the first `reset` takes one from the
+        games: The number of games.
+        seed: Decides every shuffle of every game. By default the first `reset` takes one from the
             operating system.
+        rules: A `Rules`, or the name of a preset.
+        players: 2, 3 or 4.
+        episode: "match", or "round" for a single round.
+        reward: "win" at the episode's end, "margin" in points at each round's end, or "dense",
+            which pays as much of the margin as it can at each capture.
+        picks: Whether a move's table cards are picked in further actions. If not, every turn is
+            one action, which plays its richest move.
+        illegal: "raise" refuses an illegal action, and "forfeit" ends its episode as a loss.
         restart: Whether a game that ends begins its next episode in the same step. If not, it
             stays as it ended until `reset` or `reset_games`.
-        threads: How many threads step the games. The results don't depend on it.
-        history: True is refused, because a `Step` has no field for the histories. The method
-            `history` gives them.
+        threads: The number of threads that step the games. The results don't depend on it.
+
+    Example:
+        >>> from casino_env import BatchEnv
+        >>> batch = BatchEnv(4, seed=0, episode="round", restart=False)
+        >>> step = batch.reset()
+        >>> step.observation.shape, step.action_mask.shape
+        ((4, 790), (4, 574))
+        >>> while not batch.over.all():
+        ...     step = batch.step(step.action_mask.argmax(axis=1))
+        >>> batch.finished().scores.shape
+        (4, 2)
     """
 
     def __init__(
@@ -179,28 +159,21 @@ class BatchEnv(Guarded):
         illegal: Illegal = "raise",
         restart: bool = True,
         threads: int = 1,
-        history: bool = False,
     ) -> None:
         self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
         games = require_integer("the number of games", games, 1, MAX_GAMES)
         require_flag("restart", restart)
-        require_flag("history", history)
-        if history:
-            raise CasinoError(
-                "the steps of a BatchEnv have no histories; leave out history=True, and call "
-                "batch.history() when you need them"
-            )
         self._restart = restart
         self._threads = require_integer("threads", threads, 1, MAX_THREADS)
         self._seed = None if seed is None else check_seed(seed)
-        check_memory(games * _BYTES_A_GAME, f"a batch of {games:,} games", "use fewer games")
-        self._follow_ups = np.full(games, WITH_PICKS if picks else RICHEST, np.int64)
-        self._everyone = np.ones(games, np.bool_)
+        check_memory(games * _BYTES_PER_GAME, f"a batch of {games:,} games", "use fewer games")
+        self._default_tables = np.full(games, WITH_PICKS if picks else RICHEST, np.int64)
+        self._all_active = np.ones(games, np.bool_)
         self._acceptable = np.empty(games, np.bool_)
         self._core: BatchCore | None = None
 
     def __len__(self) -> int:
-        return len(self._everyone)
+        return len(self._all_active)
 
     @property
     def core(self) -> BatchCore:
@@ -211,21 +184,22 @@ class BatchEnv(Guarded):
 
     @property
     def seed(self) -> int | None:
-        """The seed, given or drawn, from which the games' own seeds were derived.
+        """The seed from which the games' own seeds were derived.
 
-        It is None until it has been drawn, and after `reset(seeds=...)`, `restore` or `copy`.
+        Without a given seed it is None until the first `reset`. It is None too after
+        `reset(seeds=...)`, `restore` or `copy`.
         """
         return self._seed
 
     @property
-    def seeds(self) -> Array:
-        """Each game now in play is the `Game` of its seed here."""
+    def seeds(self) -> IntArray:
+        """The `Game` seed of each episode now in play, as int64 [games]."""
         return np.array(self.core.states["seed"])
 
     @property
-    def over(self) -> Array:
-        """Which games have ended and stay so, which needs `restart=False`."""
-        over: Array = self.core.states["over"] | (self.core.ledgers["forfeiter"] != NOBODY)
+    def over(self) -> BoolArray:
+        """Whether each game has ended and stays so, as bool [games]. It needs `restart=False`."""
+        over: BoolArray = self.core.states["over"] | (self.core.ledgers["forfeiter"] != NOBODY)
         return over
 
     @exclusive
@@ -233,54 +207,70 @@ class BatchEnv(Guarded):
         self,
         seed: int | None = None,
         *,
-        seeds: Any = None,
+        seeds: ArrayLike | None = None,
         out: Step | None = None,
         observe: bool = True,
     ) -> Step:
-        """Start every game anew: from `seeds`, one each, or from seeds derived from `seed`.
+        """Start a new episode in every game.
 
-        With neither, the first reset uses the batch's seed, or draws one if it has none, and later
-        resets go on to each game's next shuffle. Derived seeds are all at least 2**62.
+        With neither `seed` nor `seeds`, the first reset uses the batch's seed, and later resets go
+        on to each game's next shuffle.
+
+        Args:
+            seed: The seed from which each game's is derived. Derived seeds are at least 2**62.
+            seeds: [games], the `Game` seed of each game, in place of `seed`.
+            out: The arrays to write to, in place of fresh ones.
+            observe: False skips the observations, and still gives the masks.
+
+        Returns:
+            A `Step` with a row for each game, in which nothing is paid and no episode ends.
         """
-        out, games = self._outputs(out, observe), self._indices(None)
+        out = self._outputs(out, observe)
+        games = self._indices(None)
         if seeds is not None:
             if seed is not None:
                 raise CasinoError("give reset either seed or seeds, not both")
-            seeds, self._seed = numbers_between("seeds", seeds, len(self), 0, MAX_SEED), None
+            seeds = numbers_between("seeds", seeds, len(self), 0, MAX_SEED)
+            self._seed = None
         elif seed is None and self._core is not None:
-            seeds = self._following_seeds(games)
+            seeds = self._next_seeds(games)
         else:
             if seed is None:
                 seed = fresh_seed() if self._seed is None else self._seed
-            self._seed, seeds = check_seed(seed), np.empty(len(self), np.int64)
+            self._seed = check_seed(seed)
+            seeds = np.empty(len(self), np.int64)
             derive_seeds(self._seed, seeds)
         core = self._core = new_core(len(self), self.settings)
         start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
-        return self._look(out)
+        return self._current_step(out)
 
     @exclusive
-    def reset_games(self, games: Any, *, seeds: Any = None, observe: bool = True) -> Step:
+    def reset_games(
+        self, games: ArrayLike, *, seeds: ArrayLike | None = None, observe: bool = True
+    ) -> Step:
         """Start a new episode in some games, and leave the others as they are.
 
         Args:
-            games: Their places in the batch.
-            seeds: One for each of them. By default each goes on to its next shuffle, as it does
-                when it restarts by itself.
+            games: [rows], the indices of the games to reset.
+            seeds: [rows], a `Game` seed for each. By default each goes on to its next shuffle, as
+                it does when it restarts by itself.
             observe: False skips the observations, and still gives the masks.
 
         Returns:
             A `Step` of the whole batch, in which nothing is paid and no episode ends.
         """
-        core, games, out = self.core, self._indices(games), self._outputs(None, observe)
+        core = self.core
+        games = self._indices(games)
+        out = self._outputs(None, observe)
         if seeds is None:
-            seeds = self._following_seeds(games)
+            seeds = self._next_seeds(games)
         seeds = numbers_between("seeds", seeds, len(games), 0, MAX_SEED)
         start_games(core.states, core.journals, core.turns, core.ledgers, games, seeds)
-        return self._look(out)
+        return self._current_step(out)
 
-    def _following_seeds(self, games: Array) -> Array:
+    def _next_seeds(self, games: IntArray) -> IntArray:
         seeds = np.empty_like(games)
-        following_seeds(self.core.states, games, seeds)
+        next_seeds(self.core.states, games, seeds)
         return seeds
 
     @exclusive
@@ -288,29 +278,35 @@ class BatchEnv(Guarded):
         self,
         actions: Any,
         *,
-        active: Any = None,
-        tables: Any = None,
+        active: ArrayLike | None = None,
+        tables: ArrayLike | None = None,
         out: Step | None = None,
         observe: bool = True,
         illegal: Illegal | None = None,
     ) -> Step:
-        """Take one action in each game. If any is refused, no game changes.
+        """Take one action in each game.
 
         Args:
-            actions: An action id for each game, or a list of ids and whole `Move`s.
-            active: Booleans: the games to step. The others wait, and their actions are ignored.
-            tables: For compiled agents: with each opening, the bit set of a whole move's table
-                cards, or -1 to go on with picks, or -2 for the richest move.
+            actions: [games], an action id for each game, or a list of ids and whole `Move`s.
+            active: bool [games], the games to step. The others wait, and their actions are ignored.
+            tables: [games], for compiled agents. With each action, the bit set of a whole move's
+                table cards, or -1 to go on with picks, or -2 for the richest move.
             out: The arrays to write to, such as the last step's, in place of fresh ones.
             observe: False skips the observations, and still gives the masks.
             illegal: What an illegal action does in this step, in place of the batch's setting.
+
+        Returns:
+            A `Step` with a row for each game.
+
+        Raises:
+            IllegalMoveError: If an action is refused. No game has then changed.
         """
         games = len(self.core.states)
         settings = self.settings if illegal is None else replace(self.settings, illegal=illegal)
-        tables = self._follow_ups if tables is None else whole_numbers("tables", tables, games)
-        active = self._everyone if active is None else flags("active", active, games)
+        tables = self._default_tables if tables is None else whole_numbers("tables", tables, games)
+        active = self._all_active if active is None else flags("active", active, games)
         given = actions
-        actions, tables = split_moves(given, tables, active)
+        actions, tables = _split_moves(given, tables, active)
         actions = whole_numbers("actions", actions, games, IllegalMoveError)
         out = self._outputs(out, observe)
         if not self._advance(actions, tables, active, out, settings.illegal == "forfeit"):
@@ -321,26 +317,45 @@ class BatchEnv(Guarded):
         return out
 
     def _advance(
-        self, actions: Array, tables: Array, active: Array, out: Step, forfeits: bool
+        self, actions: IntArray, tables: IntArray, active: BoolArray, out: Step, forfeits: bool
     ) -> bool:
-        """Whether the step was taken. If not, `_acceptable` says which actions were refused."""
-        core, inputs = self.core, (actions, tables, active, self._acceptable)
-        manner = self.settings.scheme, self._restart, forfeits
-        crew = crew_of(self._threads)
-        last_page = step_games(crew, tuple(core), inputs, tuple(out), *manner)
-        if (journals := with_room(core.journals, last_page)) is not core.journals:
+        """Step the games and return True, or mark the illegal actions in `_acceptable` instead."""
+        core = self.core
+        inputs = actions, tables, active, self._acceptable
+        options = self.settings.scheme, self._restart, forfeits
+        last_page = step_games(
+            thread_pool(self._threads), tuple(core), inputs, tuple(out), *options
+        )
+        journals = with_room(core.journals, last_page)
+        if journals is not core.journals:
             self._core = core._replace(journals=journals)
         return last_page != REFUSED
 
-    def _look(self, out: Step) -> Step:
-        """The step in which every game waits."""
-        self._advance(self._follow_ups, self._follow_ups, ~self._everyone, out, forfeits=False)
+    def _current_step(self, out: Step) -> Step:
+        """Fill `out` with the games as they stand, by a step in which every game waits."""
+        self._advance(
+            self._default_tables, self._default_tables, ~self._all_active, out, forfeits=False
+        )
         return out
 
     def _outputs(self, out: Step | None, observe: bool) -> Step:
-        return step_arrays(out, len(self), self.settings.players, observe)
+        """Return the arrays of `out` if compiled code can write to them, or fresh ones for None."""
+        if out is not None and not isinstance(out, Step):
+            raise CasinoError(f"out must be a Step, not {type(out).__name__}")
+        games, players = len(self), self.settings.players
+        observation, mask, seat, rewards, terminated, truncated = out or (None,) * len(Step._fields)
+        observation, width = (observation, OBSERVATION_SIZE) if observe else (None, 0)
+        return Step(
+            _output_array("out.observation", observation, (games, width), np.float32),
+            _output_array("out.action_mask", mask, (games, ACTION_COUNT), np.int8),
+            _output_array("out.seat", seat, (games,), np.int64),
+            _output_array("out.rewards", rewards, (games, players), np.float32),
+            _output_array("out.terminated", terminated, (games,), np.bool_),
+            _output_array("out.truncated", truncated, (games,), np.bool_),
+        )
 
     def _refusal(self, index: int, move: object, action: int, table: int) -> object:
+        """Return why the action of game `index` is illegal, as an error or as text."""
         game = self.game(index)
         if isinstance(move, Move):
             return refusal(game, move)
@@ -353,74 +368,120 @@ class BatchEnv(Guarded):
         except IllegalMoveError as malformed:
             return malformed
 
-    def _indices(self, games: Any) -> Array:
+    def _indices(self, games: ArrayLike | None) -> IntArray:
         if games is None:
             return np.arange(len(self), dtype=np.int64)
         return numbers_between("games", games, None, 0, len(self) - 1)
 
-    def _seats(self, seat: Any, games: Array) -> Array:
+    def _seats(self, seat: ArrayLike | None, games: IntArray) -> IntArray:
         if seat is None:
             seat = self.core.states["turn"][games]
         seats = np.full(len(games), seat) if np.ndim(seat) == 0 else seat
         return numbers_between("seat", seats, len(games), 0, self.settings.players - 1)
 
     @exclusive
-    def observe(self, seat: Any = None, *, games: Any = None, out: Array | None = None) -> Array:
-        """The observations of one seat, of a seat for each game, or by default of the movers."""
-        core, games = self.core, self._indices(games)
-        out = output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
+    def observe(
+        self,
+        seat: ArrayLike | None = None,
+        *,
+        games: ArrayLike | None = None,
+        out: Float32Array | None = None,
+    ) -> Float32Array:
+        """Return what a seat sees of each game.
+
+        Args:
+            seat: One seat for all the games, or [rows], one for each. By default the seat to move.
+            games: [rows], the indices of the games. By default all of them.
+            out: The array to write to, in place of a fresh one.
+
+        Returns:
+            The observations, as float32 [rows, 790].
+        """
+        core = self.core
+        games = self._indices(games)
+        out = _output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
         observe_games(core.states, core.turns, games, self._seats(seat, games), out)
         return out
 
     @exclusive
-    def history(self, seat: Any = None, *, games: Any = None, finished: bool = False) -> Array:
-        """The histories that go with `observe`, as int8 [games, 48, 177].
+    def history(
+        self,
+        seat: ArrayLike | None = None,
+        *,
+        games: ArrayLike | None = None,
+        finished: bool = False,
+    ) -> NDArray[np.int8]:
+        """Return the moves of each game's current round, as a seat sees them.
 
-        With `finished`, the last ones of episodes that ended in the last step: by default of all
-        the games that `finished()` lists.
+        Args:
+            seat: One seat for all the games, or [rows], one for each. By default the seat to move.
+            games: [rows], the indices of the games. By default all of them.
+            finished: Whether to give the last histories of episodes that ended in the last step.
+                `games` then defaults to those that `finished()` lists.
+
+        Returns:
+            The histories, as int8 [rows, 48, 177]. `HISTORY` names their fields.
         """
         require_flag("finished", finished)
-        core, ended = self.core, self.core.endings["ended"]
+        core = self.core
+        ended = core.endings["ended"]
         games = self._indices(np.flatnonzero(ended) if finished and games is None else games)
         if not finished:
-            return histories_of(
-                pack_histories(core.states, core.journals, games, self._seats(seat, games))
-            )
-        if len(others := games[~ended[games]]):
+            seats = self._seats(seat, games)
+            return histories_of(pack_histories(core.states, core.journals, games, seats))
+        others = games[~ended[games]]
+        if len(others):
             raise CasinoError(f"no episode of game {others[0]} ended in the last step")
-        states, journals = (
-            pick_records(core.final_states, games),
-            pick_records(core.journals, games),
-        )
+        states = pick_records(core.final_states, games)
+        journals = pick_records(core.journals, games)
         reopen_last_pages(states, journals)
-        seats = None if seat is None else self._seats(seat, games)
-        return histories_of(
-            pack_histories(states, journals, np.arange(len(games), dtype=np.int64), seats)
-        )
+        rows = np.arange(len(games), dtype=np.int64)
+        last_seats = None if seat is None else self._seats(seat, games)
+        return histories_of(pack_histories(states, journals, rows, last_seats))
 
     @exclusive
-    def action_mask(self, *, games: Any = None) -> Array:
-        """The movers' masks."""
+    def action_mask(self, *, games: ArrayLike | None = None) -> MaskArray:
+        """Return the legal actions of the seat to move in each game.
+
+        Args:
+            games: [rows], the indices of the games. By default all of them.
+
+        Returns:
+            The masks, as int8 [rows, 574].
+        """
         games = self._indices(games)
         masks = np.empty((len(games), ACTION_COUNT), np.int8)
         mask_games(self.core.turns, games, masks)
         return masks
 
     @exclusive
-    def state(self, *, out: Array | None = None) -> Array:
-        """For each game, the mover's observation followed by everything that it hides."""
-        out = output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
-        reveal_games(self.core.states, self.core.turns, out)
+    def state(self, *, out: Float32Array | None = None) -> Float32Array:
+        """Return each game's full state, for a centralised critic.
+
+        Args:
+            out: The array to write to, in place of a fresh one.
+
+        Returns:
+            float32 [games, 1002]: the mover's observation, and then everything that it hides.
+        """
+        out = _output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
+        write_full_states(self.core.states, self.core.turns, out)
         return out
 
     @exclusive
     def finished(self) -> Finished:
-        """How the episodes that ended in the last step came out."""
+        """Return how the episodes that ended in the last step came out.
+
+        Returns:
+            Their `games` and `seeds` [ended], `scores` and `winners` [ended, players], and every
+            seat's last `observations` [ended, players, 790].
+        """
         core, players = self.core, self.settings.players
         games = np.flatnonzero(core.endings["ended"])
         winners = np.empty((len(games), players), np.bool_)
         find_winners(core.final_states, core.endings, games, winners)
-        states, no_moves = core.final_states[games], np.zeros(len(games), TURN)
+        states = core.final_states[games]
+        no_moves = np.zeros(len(games), TURN)
         no_moves["opening"] = NO_OPENING
         rows, seats = np.divmod(np.arange(len(games) * players, dtype=np.int64), players)
         vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
@@ -430,27 +491,89 @@ class BatchEnv(Guarded):
 
     @exclusive
     def game(self, index: int) -> Game:
-        """A copy of one game, with its history, as it stands before any move under way."""
+        """Return a copy of one game.
+
+        Args:
+            index: The game's index in the batch.
+
+        Returns:
+            A `Game` with its history, as it stands before any move that is under way.
+        """
         index = require_integer("the game's index", index, 0, len(self) - 1)
         states = self.core.states[index : index + 1]
         journal = self.core.journals[index, : states["page"].item() + 2]
         return Game.from_core(self.settings.rules, Core(states, journal).copy())
 
     @exclusive
-    def copy(self, games: Any = None, *, restart: bool = False) -> "BatchEnv":
-        """A new batch that goes on from the games at these places, which may repeat."""
+    def copy(self, games: ArrayLike | None = None, *, restart: bool = False) -> "BatchEnv":
+        """Return a new batch that goes on from copies of some games.
+
+        Args:
+            games: [rows], the indices of the games, which may repeat. By default all of them.
+            restart: Whether the new batch restarts the games that end.
+
+        Returns:
+            A batch of `rows` games with the same settings, which needs no `reset`.
+        """
         games = self._indices(games)
         copies = BatchEnv(len(games), restart=restart, threads=self._threads, **vars(self.settings))
         copies._core = BatchCore(*(pick_records(records, games) for records in self.core))
         return copies
 
     @exclusive
-    def save(self) -> dict[str, Array]:
-        """Every game as plain arrays, fit for `numpy.savez` or safetensors."""
+    def save(self) -> dict[str, AnyArray]:
+        """Return every game as plain arrays, for `restore`.
+
+        Returns:
+            The arrays by name, fit for `numpy.savez` or safetensors.
+        """
         return save_core(self.core, self.settings)
 
     @exclusive
-    def restore(self, arrays: Mapping[str, Array]) -> Step:
-        """Go on from what a batch of the same size and settings saved."""
-        self._core, self._seed = restore_core(arrays, len(self), self.settings), None
-        return self._look(self._outputs(None, observe=True))
+    def restore(self, arrays: Mapping[str, AnyArray]) -> Step:
+        """Go on from the games that a batch of the same size and settings saved.
+
+        Args:
+            arrays: What `save` returned, or an open `.npz` file of it.
+
+        Returns:
+            A `Step` with a row for each game, in which nothing is paid and no episode ends.
+
+        Raises:
+            CasinoError: If the arrays are damaged, or are of another size or other settings.
+        """
+        self._core = restore_core(arrays, len(self), self.settings)
+        self._seed = None
+        return self._current_step(self._outputs(None, observe=True))
+
+
+def _output_array(name: str, out: Any, shape: tuple[int, ...], dtype: type) -> AnyArray:
+    """Return `out` if compiled code can write to it, or a fresh array if it is None."""
+    if out is None:
+        return np.empty(shape, dtype)
+    if not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype):
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise CasinoError(f"{name} must be a {np.dtype(dtype)} array of shape {shape}, not {found}")
+    if not out.flags.carray:
+        raise CasinoError(f"{name} must be writable and C-contiguous")
+    return out
+
+
+def _split_moves(actions: Any, tables: IntArray, active: BoolArray) -> tuple[Any, IntArray]:
+    """Return `actions` and `tables` with each `Move` split into its opening and its table cards.
+
+    A move that has no action id becomes an action that the engine refuses. So does whatever stands
+    for a game that waits, such as None.
+    """
+    if not isinstance(actions, list | tuple) or len(actions) != len(tables):
+        return actions, tables
+    actions, tables = list(actions), tables.copy()
+    for game, action in enumerate(actions):
+        if not active[game]:
+            actions[game] = _NO_ACTION
+        elif isinstance(action, Move):
+            try:
+                actions[game], tables[game] = encode_move(action)
+            except IllegalMoveError:
+                actions[game] = _NO_ACTION
+    return actions, tables

@@ -1,21 +1,19 @@
-"""The records behind a `BatchEnv`, their saved form, and the compiled loops over them."""
+"""The records behind a `BatchEnv`, and the compiled loops over them.
 
-import json
-import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
-from typing import Any, NamedTuple, TypeAlias
+Nothing here checks a shape or an index: batch.py does, before it calls.
+"""
+
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from casino_env._jit import entry, kernel
 from casino_env._jit.intrinsics import prefetch
-from casino_env._jit.threads import in_parts, task_of
-from casino_env.arrays import Array
+from casino_env._jit.threads import make_task, parallel_for
+from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.observation import write_full_state, write_observation
 from casino_env.encoding.turn import TURN, write_mask
 from casino_env.envs.stepping import (
-    ENVIRONMENT_VERSION,
     LEDGER,
     EnvSettings,
     begin_episode,
@@ -24,9 +22,8 @@ from casino_env.envs.stepping import (
     is_acceptable,
     step_game,
 )
-from casino_env.errors import CasinoError, require_version
 from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.options import MAX_MOVES, Rules, stored_options
+from casino_env.rules.options import MAX_MOVES
 from casino_env.rules.play import (
     PAGE,
     Journal,
@@ -38,27 +35,40 @@ from casino_env.rules.play import (
 from casino_env.rules.rng import derive_seed
 from casino_env.rules.state import NOBODY, STATE, State, States, blank_states, moves_made, side_of
 
-# The records behind a `BatchEnv`, and their saved form: one plain array for each field.
-
-
-SAVE_VERSION = 1
+REFUSED = -1
 
 ENDING = np.dtype([("ended", np.bool_), ("forfeiter", np.int8)])
+"""Whether the last step ended a game's episode, and the seat that forfeited it, if any did."""
+
+Arrays: TypeAlias = tuple[AnyArray, ...]
+
+# How many bytes to prefetch.
+_BUSY_STATE_BYTES, _BUSY_TURN_BYTES = 512, 128  # the rest is for builds and actions seldom there
+_SOME_BYTES, _MORE_BYTES = 1024, 2048  # of an observation; the processor fetches the rest itself
 
 
 class BatchCore(NamedTuple):
-    """One record, or one row of journal pages, for each game."""
+    """The games of a batch as compiled code sees them.
+
+    Attributes:
+        states: [games], each game's cards and scores.
+        journals: [games, pages], the moves of each game, on a page for each round.
+        turns: [games], the move under way and the actions on offer.
+        ledgers: [games], the points that rewards have covered, and who has forfeited.
+        final_states: [games], how an episode ended, where `endings` says that one has.
+        endings: [games], whether the last step ended an episode.
+    """
 
     states: States
-    journals: Array
-    turns: Array
-    ledgers: Array
+    journals: RecordArray
+    turns: RecordArray
+    ledgers: RecordArray
     final_states: States
-    """Valid where `endings` says that the last step ended an episode."""
-    endings: Array
+    endings: RecordArray
 
 
 def new_core(games: int, settings: EnvSettings) -> BatchCore:
+    """Return the records of a batch in which no game has been started."""
     return BatchCore(
         blank_states(games, settings.rules, settings.players, settings.episode == "round"),
         np.zeros((games, 2), PAGE),
@@ -69,134 +79,30 @@ def new_core(games: int, settings: EnvSettings) -> BatchCore:
     )
 
 
-def _game_fields(core: BatchCore) -> Iterator[tuple[str, Array, Any]]:
-    """A name, a view, and the index of what is in use, for each field outside the journals."""
-    states, turns = core.states, core.turns
-    for name in states.dtype.names:
-        if name not in ("rules", "players", "single_round", "builds"):
-            yield f"states.{name}", states[name], ...
-    # Each index is worked out only after the count that it needs, which a restore has then filled.
-    builds = _first(states["build_count"], states["builds"].shape[1])
-    for name in states["builds"].dtype.names:
-        yield f"builds.{name}", states["builds"][name], builds
-    for name in ("opening", "picked", "legal_count"):
-        yield f"turns.{name}", turns[name], ...
-    yield "turns.legal", turns["legal"], _first(turns["legal_count"], turns["legal"].shape[1])
-    for name in ("paid", "forfeiter"):
-        yield f"ledgers.{name}", core.ledgers[name], ...
-
-
-def _journal_fields(core: BatchCore) -> Iterator[tuple[str, Array, Any]]:
-    """The same for the journals."""
-    journals, page = core.journals, core.states["page"]
-    pages = _first(page + 1, journals.shape[1])
-    for name in ("move_count", "dealer", "opening_table"):
-        yield f"pages.{name}", journals[name], pages
-    yield "pages.points", journals["points"], _first(page + core.states["over"], journals.shape[1])
-    moves = _first(journals["move_count"] * pages, MAX_MOVES)
-    for name in journals["moves"].dtype.names or ():
-        yield f"moves.{name}", journals["moves"][name], moves
-
-
-def _first(counts: Array, length: int) -> Array:
-    """A mask of the first `counts` places along a new last axis."""
-    return np.arange(length) < counts[..., None]
-
-
-def _facts(games: int, settings: EnvSettings) -> dict[str, object]:
-    facts = asdict(settings)
-    del facts["rules"]
-    rules = stored_options(settings.rules)
-    return {"environment version": ENVIRONMENT_VERSION, "games": games, **rules, **facts}
-
-
-def _checksum(arrays: Mapping[str, Array]) -> int:
-    checksum = 0
-    for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.tobytes(), checksum)
-    return checksum
-
-
-def save_core(core: BatchCore, settings: EnvSettings) -> dict[str, Array]:
-    """Only what is in use is saved, so equal games give equal arrays."""
-    fields = (*_game_fields(core), *_journal_fields(core))
-    arrays = {name: field[used].copy() for name, field, used in fields}
-    facts = json.dumps(_facts(len(core.states), settings))
-    arrays["settings"] = np.array(list(facts.encode()), np.uint8)
-    return arrays | {"version": np.array([SAVE_VERSION]), "checksum": np.array([_checksum(arrays)])}
-
-
-def restore_core(arrays: Mapping[str, Array], games: int, settings: EnvSettings) -> BatchCore:
-    saved = _intact(arrays, names=save_core(new_core(1, settings), settings))
-    defaults = asdict(Rules())  # a rule option that is not stored has its default
-    theirs = defaults | json.loads(saved["settings"].tobytes())
-    ours = defaults | _facts(games, settings)
-    for name, value in theirs.items():
-        if name not in ours:
-            raise CasinoError(
-                f"the saved batch has the option {name}; upgrade casino-env to read it"
-            )
-        if value != ours[name]:
-            raise CasinoError(f"the saved batch has {name} {value}, but this one has {ours[name]}")
-    journals = np.zeros((games, saved["states.page"].max() + 2), PAGE)
-    core = new_core(games, settings)._replace(journals=journals)
-    for fields in (_game_fields, _journal_fields):
-        for name, field, used in fields(core):
-            field[used] = saved[name]
-    return core
-
-
-def _intact(arrays: Mapping[str, Array], names: Mapping[str, Array]) -> dict[str, Array]:
-    """The arrays of `names`, if they are as they were saved: compiled code will trust them."""
-    if not isinstance(arrays, Mapping):
-        raise CasinoError(f"expected the arrays that save() gave, not {type(arrays).__name__}")
-    version = _read(arrays, "version")
-    require_version(
-        "the saved batch", version.item() if version.shape == (1,) else None, SAVE_VERSION
-    )
-    saved = {name: _read(arrays, name) for name in names if name != "version"}
-    if saved.pop("checksum").tolist() != [_checksum(saved)]:
-        raise CasinoError("the saved batch is damaged: its arrays don't match their checksum")
-    return saved
-
-
-def _read(arrays: Mapping[str, Array], name: str) -> Array:
-    if name not in arrays:
-        raise CasinoError(f"this is no whole saved batch: it has no array {name!r}")
-    try:
-        return np.asarray(arrays[name])
-    except Exception:  # np.load reads only now, and a damaged archive fails in many ways
-        raise CasinoError(f"the saved batch is damaged: can't read its array {name!r}") from None
-
-
-# The compiled loops over the games of a batch.
-
-
-Arrays: TypeAlias = tuple[Array, ...]
-
-REFUSED = -1
-
-_BUSY_STATE_BYTES, _BUSY_TURN_BYTES = 512, 128  # the rest is for builds and actions seldom there
-_SOME_BYTES, _MORE_BYTES = 1024, 2048  # of an observation; the processor foresees the rest
-
-
 @entry
-def derive_seeds(seed: int, seeds: Array) -> None:
+def derive_seeds(seed: int, seeds: IntArray) -> None:
+    """Fill `seeds` [games] with a seed for each game, derived from `seed`."""
     for game in range(len(seeds)):
         seeds[game] = derive_seed(seed, game)
 
 
 @entry
-def following_seeds(states: States, games: Array, seeds: Array) -> None:
+def next_seeds(states: States, games: IntArray, seeds: IntArray) -> None:
+    """Fill `seeds` [rows] with the seed of the next episode of each of `games` [rows]."""
     for row, game in enumerate(games):
         seeds[row] = next_game_seed(states[game].seed)
 
 
 @entry
 def start_games(
-    states: States, journals: Array, turns: Array, ledgers: Array, games: Array, seeds: Array
+    states: States,
+    journals: RecordArray,
+    turns: RecordArray,
+    ledgers: RecordArray,
+    games: IntArray,
+    seeds: IntArray,
 ) -> None:
+    """Start an episode in each of `games` [rows], from its seed in `seeds` [rows]."""
     for row, game in enumerate(games):
         start_match(states[game], journals[game], seeds[row])
         begin_episode(states[game], turns[game], ledgers[game])
@@ -204,7 +110,7 @@ def start_games(
 
 @entry
 def step_games(
-    crew: Array,
+    pool: RecordArray,
     games: Arrays,
     inputs: Arrays,
     outputs: Arrays,
@@ -212,14 +118,24 @@ def step_games(
     restart: bool,
     forfeits: bool,
 ) -> int:
-    """Step every game, and return the last journal page now in use.
+    """Step every active game.
 
-    Without `forfeits`, one action that is not acceptable leaves all as it was, and returns REFUSED.
+    Args:
+        pool: The threads to step them on.
+        games: The arrays of a `BatchCore`.
+        inputs: `actions`, `tables` and `active`, and `acceptable` to be filled in, each [games].
+        outputs: The arrays of a `Step`, to be filled in.
+        scheme: The reward scheme.
+        restart: Whether a game that ends starts its next episode.
+        forfeits: Whether an illegal action forfeits its game. If not, it leaves all as they were.
+
+    Returns:
+        The last journal page now in use, or `REFUSED` if no game was stepped.
     """
     length = len(games[0])
-    if in_parts(crew, length, task_of(_check_actions, (games, inputs))) and not forfeits:
+    if parallel_for(pool, length, make_task(_check_actions, (games, inputs))) and not forfeits:
         return REFUSED
-    return in_parts(crew, length, task_of(_step, (games, inputs, outputs, scheme, restart)))
+    return parallel_for(pool, length, make_task(_step, (games, inputs, outputs, scheme, restart)))
 
 
 @kernel
@@ -240,6 +156,7 @@ def _check_actions(first: int, end: int, games: Arrays, inputs: Arrays) -> int:
 def _step(
     first: int, end: int, games: Arrays, inputs: Arrays, outputs: Arrays, scheme: int, restart: bool
 ) -> int:
+    """Step the games from `first` up to `end`, and return the last journal page that they use."""
     states, journals, turns, ledgers, final_states, endings = games
     actions, tables, active, acceptable = inputs
     observations, masks, seats, rewards, terminated, truncated = outputs
@@ -288,34 +205,43 @@ def _prefetch_next_entry(state: State, journal: Journal) -> None:
 
 @entry
 def observe_games(
-    states: States, turns: Array, games: Array, seats: Array, observations: Array
+    states: States, turns: RecordArray, games: IntArray, seats: IntArray, observations: Float32Array
 ) -> None:
+    """Fill `observations` [rows, 790] with what `seats` [rows] see of `games` [rows]."""
     for row, game in enumerate(games):
         write_observation(states[game], turns[game], seats[row], observations[row])
 
 
 @entry
-def mask_games(turns: Array, games: Array, masks: Array) -> None:
+def mask_games(turns: RecordArray, games: IntArray, masks: MaskArray) -> None:
+    """Fill `masks` [rows, 574] with the action masks of `games` [rows]."""
     for row, game in enumerate(games):
         write_mask(turns[game], masks[row])
 
 
 @entry
-def reveal_games(states: States, turns: Array, vectors: Array) -> None:
+def write_full_states(states: States, turns: RecordArray, vectors: Float32Array) -> None:
+    """Fill `vectors` [games, 1002] with every game's full state."""
     for game in range(len(states)):
         write_full_state(states[game], turns[game], vectors[game])
 
 
 @entry
-def reopen_last_pages(final_states: States, journals: Array) -> None:
-    """A restart only sets a page's count to 0: its moves stay until the next step."""
+def reopen_last_pages(final_states: States, journals: RecordArray) -> None:
+    """Make `journals` show the last round of the episodes that have just ended.
+
+    A restart only sets a page's count to 0, so its moves are still there until the next step.
+    """
     for game in range(len(final_states)):
         journals[game, final_states[game].page].move_count = moves_made(final_states[game])
 
 
 @entry
-def find_winners(states: States, endings: Array, games: Array, winners: Array) -> None:
-    """A forfeit makes winners of all the other sides."""
+def find_winners(states: States, endings: RecordArray, games: IntArray, winners: BoolArray) -> None:
+    """Fill `winners` [rows, players] with the seats that won each of `games` [rows].
+
+    A forfeit makes winners of all the other sides.
+    """
     for row, game in enumerate(games):
         state, forfeiter = states[game], endings[game].forfeiter
         for seat in range(state.players):

@@ -101,20 +101,28 @@ def test_a_policy_has_the_limit_too(never):
     assert results.pair("Trailer", "PolicyAgent").wins == 2
 
 
-def test_an_agent_that_loops_for_ever_is_made_to_leave():
-    left = threading.Event()
+def test_an_agent_that_loops_for_ever_runs_out_of_time():
+    test_is_over = threading.Event()
 
     class Spinner:
         def choose(self, view):
-            try:
-                while True:
-                    pass
-            finally:
-                left.set()
+            while not test_is_over.is_set():
+                pass
 
-    with pytest.raises(AgentError, match="no move within"):
-        evaluate(Spinner(), "greedy", matches=2, move_timeout=BRIEF, **SHORT)
-    assert left.wait(AMPLE)
+    try:
+        with pytest.raises(AgentError, match="no move within"):
+            evaluate(Spinner(), "greedy", matches=2, move_timeout=BRIEF, **SHORT)
+    finally:
+        test_is_over.set()
+
+
+def test_an_interruption_in_an_agents_thread_stops_the_tournament():
+    class Interrupted:
+        def choose(self, view):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Interrupted(), "greedy", matches=2, concurrency=2, on_error="forfeit", **SHORT)
 
 
 def test_compiling_does_not_count():
@@ -131,8 +139,9 @@ def test_compiling_does_not_count():
 
 
 @pytest.mark.slow
-def test_the_command_ends_though_the_agent_never_does(tmp_path):
-    code = "import threading\nclass A:\n    def choose(self, view): threading.Event().wait()"
+@pytest.mark.parametrize("hang", ["threading.Event().wait()", "while True: pass"])
+def test_the_command_ends_though_the_agent_never_does(tmp_path, hang):
+    code = f"import threading\nclass A:\n    def choose(self, view):\n        {hang}"
     (tmp_path / "bot.py").write_text(code)
     flags = "--matches 4 --move-timeout 0.5 --concurrency 4 --on-error forfeit --out x --json"
     command = [*CASINO, "eval", "bot.py:A", "greedy", *flags.split()]

@@ -120,7 +120,6 @@ WRONG_BATCHES = {
     "restart must be true or false": lambda: BatchEnv(4, restart=None),
     "choose from classic": lambda: BatchEnv(4, rules="poker"),
     "choose from win, margin, dense": lambda: BatchEnv(4, reward="points"),
-    "call batch.history()": lambda: BatchEnv(4, history=True),
     "games must be from 0 to 3, not 4": lambda: started()[0].reset_games([4]),
     "seeds must have shape (1,)": lambda: started()[0].reset_games([0], seeds=[1, 2]),
     "call reset() before": lambda: BatchEnv(1).step([0]),
@@ -131,3 +130,8 @@ WRONG_BATCHES = {
 def test_a_wrong_batch_is_refused(words):
     with refused(words):
         WRONG_BATCHES[words]()
+
+
+def test_history_is_no_keyword_of_a_batch():
+    with pytest.raises(TypeError, match="history"):
+        BatchEnv(4, history=True)

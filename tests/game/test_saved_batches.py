@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load, load_file, save
 
 from casino_env import BatchEnv, Game, Rules
-from casino_env.envs import batch_core
+from casino_env.envs import saved_batches
 from tests.support.checks import FINISH, refused
 from tests.support.games import PRESETS, random_actions
 
@@ -139,7 +139,7 @@ def test_npz_files_whole_and_damaged(tmp_path):
 def test_a_batch_with_a_later_releases_rule_option_is_refused(monkeypatch):
     (batch := BatchEnv(2, seed=0)).reset()
     with monkeypatch.context() as later:
-        later.setattr(batch_core, "stored_options", lambda rules: vars(rules) | {"jokers": True})
+        later.setattr(saved_batches, "stored_options", lambda rules: vars(rules) | {"jokers": True})
         saved = batch.save()
     with refused("has the option jokers; upgrade casino-env"):
         batch.restore(saved)

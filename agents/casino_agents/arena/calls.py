@@ -1,18 +1,26 @@
-"""Calls to agents that may be slow: several at once, and each within a time limit."""
+"""Calls to agents that may be slow: several at once, and each within a time limit.
 
-import ctypes
-import queue
+Python can't stop a thread, so a call that runs out of time is abandoned. Each call therefore has a
+daemon thread of its own. In a `ThreadPoolExecutor`, an agent that hangs would hold one of the
+workers for ever, and keep the program from ending.
+"""
+
+import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-
-from numba.core import event
+from collections.abc import Callable, Collection, Iterator
+from concurrent import futures
+from contextlib import closing, contextmanager
+from typing import Any, TypeAlias
 
 from casino_agents.players.base import Moves
+from casino_env._jit import seconds_since_compiling
 
-_LOOK_SECONDS = 0.25  # Windows notices Ctrl-C only between waits
+_POLL_SECONDS = 0.25  # Windows notices Ctrl-C only between waits
 _GRACE_SECONDS = 1.0
+
+_Outcome: TypeAlias = tuple[Any, BaseException | None, float]
+"""The `moves`, `error` and `seconds` of a call that has ended."""
 
 
 class MoveTimeoutError(TimeoutError):
@@ -20,160 +28,129 @@ class MoveTimeoutError(TimeoutError):
 
 
 class Call:
-    """A question to an agent, and then what came of it: `moves` or an `error`."""
+    """A request to an agent for moves.
+
+    Attributes:
+        moves: The agent's answer, once the call has ended without an error.
+        error: What the agent raised, or a `MoveTimeoutError`.
+        seconds: How long the call took.
+    """
 
     moves: Moves
 
-    def __init__(self, question: Callable[[], Moves], limit: float | None) -> None:
-        self._question, self.limit = question, limit
-        self.started, self.seconds = time.perf_counter(), 0.0
+    def __init__(self, time_limit: float) -> None:
         self.error: BaseException | None = None
-        self.has_returned = self.has_ended = False
+        self.seconds = 0.0
+        self._time_limit = time_limit
+        self._started = time.perf_counter()
 
-    def run(self, caught: tuple[type[BaseException], ...]) -> BaseException | None:
-        try:
-            self.moves = self._question()
-        except caught as error:
-            return error
-        finally:
-            self.seconds, self.has_returned = time.perf_counter() - self.started, True
-        return None
+    def elapsed(self) -> float:
+        """Return the seconds since the call began."""
+        return time.perf_counter() - self._started
 
-    def end(self, error: BaseException | None) -> None:
-        self.error, self.has_ended = error, True
-        self.seconds = self.seconds or time.perf_counter() - self.started
+    def time_left(self) -> float:
+        """Return the seconds until the time limit, which are negative once it has passed.
 
-    def result(self) -> Moves:
-        if self.error:
-            raise self.error
-        return self.moves
-
-
-class _Compiling(event.Listener):  # type: ignore[misc]
-    """Compiling, or loading compiled code, stops everyone, and is no agent's fault."""
-
-    def __init__(self) -> None:
-        self._under_way, self._ended = list[None](), 0.0
-
-    def on_start(self, _event: object) -> None:
-        self._under_way.append(None)
-
-    def on_end(self, _event: object) -> None:
-        self._ended = time.perf_counter()
-        del self._under_way[-1:]
-
-    def seconds_since(self, start: float) -> float:
-        """Counted anew after each compilation."""
-        return 0.0 if self._under_way else time.perf_counter() - max(start, self._ended)
+        Compiling holds up every thread and is no agent's fault, so the time starts anew after it.
+        """
+        return self._time_limit - min(self.elapsed(), seconds_since_compiling())
 
 
 class Asker:
-    """With one call at a time and no time limit, it makes each at once in the caller's thread."""
+    """Makes calls to agents, up to `concurrency` at once and with `move_timeout` seconds a move.
 
-    def __init__(self, concurrency: int, move_timeout: float | None, clock: _Compiling) -> None:
-        self._concurrency, self._move_timeout, self._clock = concurrency, move_timeout, clock
-        self._open, self._dropped = dict[Call, threading.Thread](), list[threading.Thread]()
-        # All that the threads touch. One that is made to leave could never let go of a lock.
-        self._returns = queue.SimpleQueue[tuple[Call, BaseException | None]]()
+    With a concurrency of 1 and no time limit, every call runs in the caller's own thread.
+    """
+
+    def __init__(self, concurrency: int, move_timeout: float | None) -> None:
+        self._concurrency = concurrency
+        self._move_timeout = move_timeout
+        self._pending: dict[Call, futures.Future[_Outcome]] = {}
+        self._abandoned: list[futures.Future[_Outcome]] = []
 
     @property
     def has_room(self) -> bool:
-        return len(self._open) < self._concurrency
+        """Whether another call may start."""
+        return len(self._pending) < self._concurrency
 
     def start(self, question: Callable[[], Moves]) -> Call:
-        """Ask for one move. The call takes up room until `collect` has found it ended."""
-        return self.ask(question, 1) if self._concurrency == 1 else self._in_a_thread(question, 1)
+        """Ask for one move. The call takes up room until `collect` has found that it ended."""
+        if self._concurrency == 1:
+            return self.ask(question, moves=1)
+        return self._start_thread(question, moves=1)
 
     def ask(self, question: Callable[[], Moves], moves: int) -> Call:
-        """Ask for so many moves, which have their time together, and wait for the end."""
+        """Ask for a number of moves, whose time limits add up, and wait for the call to end."""
         if self._move_timeout is None:
-            call = Call(question, None)
-            call.end(call.run((Exception, SystemExit)))
+            call = Call(math.inf)
+            call.moves, call.error, call.seconds = _answer(question, call)
             return call
-        return self._await(self._in_a_thread(question, moves))
-
-    def ask_each(self, questions: Sequence[Callable[[], Moves]]) -> list[Moves]:
-        """For one move each. The first error is raised."""
-        answers = []
-        for first in range(0, len(questions), self._concurrency):
-            calls = list(map(self.start, questions[first : first + self._concurrency]))
-            answers += [self._await(call).result() for call in calls]
-        return answers
+        call = self._start_thread(question, moves)
+        while not self.collect(call):
+            self._wait_for([call])
+        return call
 
     def collect(self, call: Call) -> bool:
-        """Whether the call has ended."""
-        while not self._returns.empty():
-            self._receive(0)
-        if not call.has_ended:
+        """Return whether `call` has ended, and if so fill in its moves or its error."""
+        future = self._pending.get(call)
+        if future is None:
+            return True
+        if future.done():
+            call.moves, call.error, call.seconds = future.result()
+        elif call.time_left() < 0:
+            call.error, call.seconds = self._timeout_error(), call.elapsed()
+            self._abandoned.append(future)
+        else:
             return False
-        self._open.pop(call, None)
-        if call.error and not isinstance(call.error, Exception | SystemExit):
-            raise call.error
+        del self._pending[call]
         return True
 
     def wait(self) -> None:
-        """Until an open call has ended, if there is any."""
-        self._wait_for(self._open)
+        """Wait until a pending call may have ended, which `collect` then tells."""
+        self._wait_for(self._pending)
 
     def close(self) -> None:
-        """A thread that is still in a library's code when Python exits can crash it."""
-        for call in self._open:
-            self._drop(call)
-        deadline = time.perf_counter() + _GRACE_SECONDS
-        for thread in self._dropped:
-            thread.join(max(0, deadline - time.perf_counter()))
+        """Abandon the pending calls, after a moment in which all calls may still return.
 
-    def _in_a_thread(self, question: Callable[[], Moves], moves: int) -> Call:
-        call = Call(question, self._move_timeout and self._move_timeout * moves)
-        self._open[call] = threading.Thread(target=self._work, args=(call,), daemon=True)
-        self._open[call].start()
-        return call
+        A thread that is inside a library's code when Python exits can crash it.
+        """
+        futures.wait([*self._pending.values(), *self._abandoned], _GRACE_SECONDS)
 
-    def _work(self, call: Call) -> None:
-        error = call.run((BaseException,))
-        self._returns.put((call, self._timeout() if self._time_left(call) < 0 else error))
+    def _start_thread(self, question: Callable[[], Moves], moves: int) -> Call:
+        call = Call(math.inf if self._move_timeout is None else self._move_timeout * moves)
+        future = self._pending[call] = futures.Future[_Outcome]()
 
-    def _receive(self, seconds: float) -> None:
-        with suppress(queue.Empty):
-            call, error = self._returns.get(timeout=max(seconds, 0))
-            if not call.has_ended:
-                call.end(error)
+        def run() -> None:
+            try:
+                answer, error, seconds = _answer(question, call)
+            except BaseException as interruption:  # `collect` raises it in the caller's thread
+                future.set_exception(interruption)
+                return
+            if call.time_left() < 0:  # a late answer is late even if nobody was waiting for it
+                error = self._timeout_error()
+            future.set_result((answer, error, seconds))
 
-    def _await(self, call: Call) -> Call:
-        while not self.collect(call):
-            self._wait_for({call})
+        threading.Thread(target=run, daemon=True).start()
         return call
 
     def _wait_for(self, calls: Collection[Call]) -> None:
-        while calls and not any(call.has_ended for call in calls):
-            self._receive(min(_LOOK_SECONDS, *map(self._time_left, calls)))
-            for call in self._open:
-                if self._time_left(call) < 0:
-                    self._drop(call)
+        timeout = min([_POLL_SECONDS, *(call.time_left() for call in calls)])
+        pending = [self._pending[call] for call in calls]
+        futures.wait(pending, max(timeout, 0), futures.FIRST_COMPLETED)
 
-    def _time_left(self, call: Call) -> float:
-        if call.limit is None:
-            return _LOOK_SECONDS
-        return call.limit - self._clock.seconds_since(call.started)
-
-    def _timeout(self) -> MoveTimeoutError:
+    def _timeout_error(self) -> MoveTimeoutError:
         return MoveTimeoutError(f"it gave no move within {self._move_timeout} s")
-
-    def _drop(self, call: Call) -> None:
-        """No thread can be killed, but one that loops in Python can be made to leave."""
-        if not (call.has_ended or call.has_returned) and (thread := self._open[call]).ident:
-            call.end(self._timeout())
-            ident = ctypes.c_ulong(thread.ident)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
-            self._dropped.append(thread)
 
 
 @contextmanager
 def open_asker(concurrency: int, move_timeout: float | None) -> Iterator[Asker]:
-    """Leaving the block drops the calls that are still under way."""
-    asker = Asker(concurrency, move_timeout, clock := _Compiling())
-    with event.install_listener("numba:compiler_lock", clock):
-        try:
-            yield asker
-        finally:
-            asker.close()
+    """Make an `Asker` for a `with` block, at whose end the pending calls are abandoned."""
+    with closing(Asker(concurrency, move_timeout)) as asker:
+        yield asker
+
+
+def _answer(question: Callable[[], Moves], call: Call) -> _Outcome:
+    try:
+        return question(), None, call.elapsed()
+    except (Exception, SystemExit) as error:
+        return None, error, call.elapsed()

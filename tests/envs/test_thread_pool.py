@@ -11,7 +11,7 @@ import pytest
 from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
 from casino_env._jit import threads as threads_module
-from casino_env._jit.threads import crew_of, in_parts, task_of
+from casino_env._jit.threads import make_task, parallel_for, thread_pool
 
 
 @kernel
@@ -26,20 +26,22 @@ def visit(first, end, visits, numbers):
 
 
 @entry
-def visit_all(crew, visits, numbers):
-    return in_parts(crew, len(visits), task_of(visit, (visits, numbers)))
+def visit_all(pool, visits, numbers):
+    return parallel_for(pool, len(visits), make_task(visit, (visits, numbers)))
 
 
 def assert_visits_each_once(length, threads, times=200):
     visits, generator = np.zeros(length, np.int64), np.random.default_rng(0)
     for time in range(times):
         numbers = generator.integers(10**9, size=length)
-        assert visit_all(crew_of(threads), visits, numbers) == numbers.max(initial=0)
+        assert visit_all(thread_pool(threads), visits, numbers) == numbers.max(initial=0)
         assert (visits == time + 1).all()
 
 
-def shifts(threads):
-    return list(threads_module._crew(os.getpid(), threading.get_ident(), threads)._shifts.values())
+def workers(threads):
+    return list(
+        threads_module._cached_pool(os.getpid(), threading.get_ident(), threads)._workers.values()
+    )
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -54,17 +56,17 @@ def test_callers_in_several_threads_keep_apart():
 
 
 def test_idle_workers_go_to_sleep_and_nobody_waits_for_them():
-    crew, ones = crew_of(3), np.ones(100, np.int64)
-    assert not wait(shifts(3), timeout=60).not_done
-    assert visit_all(crew, visits := np.zeros(100, np.int64), ones) == 1
+    pool, ones = thread_pool(3), np.ones(100, np.int64)
+    assert not wait(workers(3), timeout=60).not_done
+    assert visit_all(pool, visits := np.zeros(100, np.int64), ones) == 1
     assert (visits == 1).all()
 
 
 def test_sleeping_workers_are_woken():
-    crew_of(3)
-    wait(earlier := shifts(3), timeout=60)
-    crew_of(3)
-    assert len({*earlier, *shifts(3)}) == 4
+    thread_pool(3)
+    wait(earlier := workers(3), timeout=60)
+    thread_pool(3)
+    assert len({*earlier, *workers(3)}) == 4
 
 
 @pytest.mark.parametrize("place", [0, -1])
@@ -72,7 +74,7 @@ def test_a_loop_that_raises_is_reported_and_spoils_nothing(place):
     numbers = np.ones(50_000, np.int64)
     numbers[place] = -1
     with pytest.raises(RuntimeError, match="a compiled loop failed"):
-        visit_all(crew_of(2), np.zeros_like(numbers), numbers)
+        visit_all(thread_pool(2), np.zeros_like(numbers), numbers)
     assert_visits_each_once(1000, 2)
 
 
@@ -82,7 +84,7 @@ def test_a_forked_child_steps_on_with_workers_of_its_own():
     def play_on():
         step = batch.step(actions)
         assert np.array_equal(step.observation, expected.observation)
-        assert not wait(shifts(2), timeout=60).not_done
+        assert not wait(workers(2), timeout=60).not_done
 
     batch, twin = BatchEnv(256, seed=0, threads=2), BatchEnv(256, seed=0)
     expected = twin.step(actions := twin.reset().action_mask.argmax(1))
