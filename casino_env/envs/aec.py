@@ -54,15 +54,12 @@ from casino_env.game.explain import refusal
 from casino_env.game.game import Game, View, check_seed
 from casino_env.game.move import Move, as_move, encode_move
 from casino_env.game.situation import Episode
+from casino_env.render.modes import Renderer
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.play import Journal, next_game_seed, with_room
 from casino_env.rules.rng import fresh_seed
 from casino_env.rules.state import NOBODY, States
-
-if TYPE_CHECKING:
-    from casino_env.render.modes import Renderer
-
 
 REFUSED, QUIET, EVENTFUL = range(3)
 """What came of an action. An eventful one paid rewards or ended a round."""
@@ -169,7 +166,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         self._ledgers = np.zeros(1, LEDGER)
         self._step_rewards = np.zeros(self.settings.players)
         self._next_seed: int | None = None
-        self._renderer: Renderer | None = None
+        self._renderer = Renderer(self.metadata["render_fps"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -415,17 +412,12 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
-        from casino_env.render.modes import Renderer
-
-        if self._renderer is None:
-            self._renderer = Renderer(self.metadata["render_fps"])
         forfeited = self._ledgers["forfeiter"].item() != NOBODY
         return self._renderer.render(self.render_mode, self.game, self._turns, forfeited)
 
     def close(self) -> None:
         """Close the window, if there is one."""
-        if self._renderer is not None:
-            self._renderer.close()
+        self._renderer.close()
 
 
 # The compiled calls, each on arrays of one record.
