@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from casino_agents import evaluate, experiment
 from casino_agents.arena.benchmark import benchmark
-from casino_agents.experiments import experiment as grid
 from casino_env import CasinoError
 from casino_env.errors import CasinoWarning
 from tests.releases import FOLDER
@@ -39,7 +39,7 @@ def error_of(writer):
 
 def assert_refused(error):
     assert isinstance(error, CasinoError)
-    assert "another process is writing in 'out'" in str(error)
+    assert "writing in 'out'" in str(error)
 
 
 @pytest.mark.parametrize("writer", ["evaluate", "benchmark"])
@@ -60,9 +60,9 @@ def test_a_second_tournament_is_refused_while_the_first_plays(writer):
 @pytest.mark.slow
 def test_a_second_experiment_is_refused_until_the_first_has_written_its_findings(monkeypatch):
     errors = []
-    monkeypatch.setattr(grid.Findings, "write", lambda *_: errors.append(error_of("experiment")))
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: errors.append(error_of("experiment")))
     WRITERS["experiment"]()
-    assert_refused(*errors)
+    assert_refused(errors[-1])
 
 
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])

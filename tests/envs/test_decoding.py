@@ -7,10 +7,11 @@ from casino_env import OBSERVATION, Game, Rules, env
 from casino_env._jit import entry
 from casino_env.encoding.decoding import read_observation
 from casino_env.encoding.draft import Draft, begin, observe_seat
-from casino_env.encoding.turn import NO_OPENING, TURN, offer_picks, read_mask
+from casino_env.encoding.turn import TURN, offer_picks, read_mask
 from casino_env.game.engine import Core
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
 from casino_env.rules.state import STATE
+from tests.support.checks import FINISH
 from tests.support.games import OTHER_DEALS, SMALL_PRESETS, TABLES, actions_of, offered
 
 EVERYTHING = Rules(sweeps=True, partnerships=True, multi_face_capture=True, target=37, max_rounds=7)
@@ -28,8 +29,16 @@ def list_mask(mask, actions):
     return read_mask(mask, actions)
 
 
-def richest_moves(game, turns):
-    return {a: Draft(game, False, turns).take(a) for a in Draft(game, turns=turns).offered}
+def richest_moves(game, path):
+    """The richest move after each action that may follow the actions `path`."""
+
+    def after(*actions):
+        draft, move = Draft(game), None
+        for action in actions:
+            move = draft.take(action)
+        return draft, move
+
+    return {a: after(*path, a)[1] or after(*path, a, FINISH)[1] for a in after(*path)[0].offered}
 
 
 @pytest.mark.parametrize(("rules", "players"), [*TABLES, *OTHER_DEALS, (EVERYTHING, 4)], ids=str)
@@ -39,18 +48,22 @@ def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, playe
     # One record for every read, as a policy would have it: nothing may linger from the last.
     states, turns = np.zeros(1, STATE), np.zeros(1, TURN)
     rebuilt, follow_ups = Game.from_core(table.game.rules, Core(states, None)), 0
-    for _ in zip(range(150), actions_of(table), strict=False):
+    path = []
+    for _, action in zip(range(150), actions_of(table), strict=False):
         vector, mask = table.last()[0].values()
         read(vector, states, turns)
         if turns["opening"] == NO_OPENING:
             begin(states, turns)
+            path = []
         else:
             follow_ups += 1
         again = observe_seat(states, turns, 0)
         vector.view(OBSERVATION)["counterclockwise"] = 0
         assert np.array_equal(again["observation"], vector)
         assert np.array_equal(again["action_mask"], mask)
-        assert richest_moves(rebuilt, turns) == richest_moves(table.game, table._turns)
+        found = {a: Draft(rebuilt, False, turns).take(a) for a in offered(mask)}
+        assert found == richest_moves(table.game, path)
+        path.append(action)
     assert follow_ups or rules in SMALL_PRESETS
 
 

@@ -23,7 +23,12 @@ from tests.support.games import (
     turns_of,
 )
 
-OF_THE_DEAL = ("deck", "hand_size", "table_size")  # no field states these
+# The rule options that have a field of the same name, and what each is divided by there.
+OPTION_SCALES = {
+    **dict.fromkeys(["staged_builds", "extend_multiple", "two_item_builds", "counterclockwise"], 1),
+    **dict.fromkeys(["royal", "multi_face_capture", "partnerships", "spade_scoring", "draw"], 1),
+    **{"spades_points": 4, "target": 100, "max_rounds": 100},
+}
 
 
 def marked(plane):
@@ -61,9 +66,8 @@ def expected_observation(view):
     seen["stock_size"], seen["rounds_played"] = view.stock_size / 52, view.rounds_played / 100
     seen["single_round"], seen["sweeps_score"] = view.episode == "round", rules.sweeps
     seen["duty"][["resolve", "keep", "none"].index(rules.duty)] = 1
-    scales = {"spades_points": 4, "target": 100, "max_rounds": 100}
-    for name in vars(rules).keys() - {"duty", "sweeps", *OF_THE_DEAL}:
-        seen[name] = getattr(rules, name) / scales.get(name, 1)
+    for name, scale in OPTION_SCALES.items():
+        seen[name] = getattr(rules, name) / scale
     return seen
 
 
@@ -113,16 +117,16 @@ def test_the_state_is_the_movers_observation_and_all_that_it_hides():
     table.reset(seed=0)
     for _ in actions_of(table):
         game, state, seen = table.game, table.state(), table.last()[0]["observation"]
-        secrets = state.view(FULL_STATE)[0]
+        hidden = state.view(FULL_STATE)[0]
         assert np.array_equal(state[: len(seen)], seen)
-        assert np.flatnonzero(secrets["mover"]).tolist() == [game.turn]
+        assert np.flatnonzero(hidden["mover"]).tolist() == [game.turn]
         others = [game.hands[(game.turn - place) % 3] for place in (1, 2)]
-        assert [tuple(marked(plane)) for plane in secrets["other_hands"]] == [*others, ()]
-        order = marked(secrets["stock_order"])
+        assert [tuple(marked(plane)) for plane in hidden["other_hands"]] == [*others, ()]
+        order = marked(hidden["stock_order"])
         assert sorted(order, key=order.get) == stock_of(game)
 
 
-def with_other_secrets(game, seat, rng):
+def with_other_hidden_cards(game, seat, rng):
     """A copy in which every card that `seat` can't see is shuffled, and the seed is another."""
     other, cards = game.copy(), list(game.view(seat).unseen)
     rng.shuffle(cards)
@@ -153,7 +157,7 @@ def test_hidden_cards_change_nothing_that_a_seat_is_given(rules, players):
 
     for _ in zip(range(56), turns_of(game), strict=False):
         seat = rng.randrange(players)
-        other = with_other_secrets(game, seat, rng)
+        other = with_other_hidden_cards(game, seat, rng)
         assert given_to(seat, other) == given_to(seat, game)
         # Nor is anything else left inside the view.
         assert pickle.dumps(other.view(seat)) == pickle.dumps(game.view(seat))
@@ -197,7 +201,7 @@ def test_every_public_fact_changes_the_observation():
         *(
             {"rules": Rules(**{name: not value if isinstance(value, bool) else value + 1})}
             for name, value in vars(Rules()).items()
-            if name not in ("duty", "partnerships", *OF_THE_DEAL)
+            if name in {*OPTION_SCALES, "sweeps"} - {"partnerships"}
         ),
         {"hands": ["9S KS", "QS QH", "JS JH", ""], "rules": Rules(partnerships=True)},
     ]

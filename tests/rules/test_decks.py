@@ -40,11 +40,11 @@ def test_the_whole_deck_in_another_order_is_the_usual_game():
         ({"deck": "AH AS 2H AH"}, "in the deck, AH is"),
         ({"deck": 8}, "in the deck, "),
         ({"deck": ""}, "a deck of 0 cards"),
-        ({"hand_size": 0}, "hand_size must be a whole number from 1 to 4"),
-        ({"hand_size": 5}, "hand_size must be a whole number from 1 to 4"),
-        ({"table_size": -1}, "table_size must be a whole number from 0 to 50"),
+        ({"hand_size": 0}, "from 1 to 4"),
+        ({"hand_size": 5}, "from 1 to 4"),
+        ({"table_size": -1}, "from 0 to 50"),
         ({"table_size": 1}, "a deck of 5, 9, 13,"),
-        ({"table_size": 1}, "so would a table_size of 0 or 4"),
+        ({"table_size": 1}, "table_size of 0 or 4"),
         ({"deck": " ".join(DECK)}, "in at most 48 moves"),
     ],
 )
@@ -54,8 +54,9 @@ def test_wrong_options(options, words):
 
 
 def test_a_table_that_the_deck_does_not_fit_is_told_the_sizes_that_would():
-    with refused("doesn't deal out evenly to 3 players with hand_size 2 and table_size 0; a deck"):
-        Game("tiny", 3, seed=0)
+    for words in "evenly to 3 players", "a deck of 6, 12,", "table_size of 2":
+        with refused(words):
+            Game("tiny", 3, seed=0)
     assert Game(Rules.preset("tiny", table_size=2), 3, seed=0).hand_sizes == (2, 2, 2)
 
 

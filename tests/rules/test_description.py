@@ -1,26 +1,27 @@
-from dataclasses import replace
+"""The rules in words."""
+
+from dataclasses import fields, replace
 
 import pytest
 
 from casino_env import Rules
-from casino_env.rules.options import OPTIONS, headline
+from casino_env.rules.options import headline
 
 BASE = Rules.preset("standard")
 OTHERS = {
     "duty": "none",
-    "spades_points": 2,
-    "target": 5,
-    "max_rounds": 7,
     "deck": " ".join(BASE.deck.split()[8:]),
     "hand_size": 2,
     "table_size": 12,
 }
 
 
-@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize("option", [option.name for option in fields(Rules)])
 def test_every_option_shows(option):
     base = Rules() if option == "staged_builds" else BASE
-    changed = replace(base, **{option: OTHERS.get(option, not getattr(base, option))})
+    value = getattr(base, option)
+    other = OTHERS.get(option) or (not value if isinstance(value, bool) else value + 1)
+    changed = replace(base, **{option: other})
     assert changed.describe() != base.describe()
     assert (headline(changed) == headline(base)) == (option == "target")
 

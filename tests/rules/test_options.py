@@ -1,3 +1,5 @@
+"""The rule options: every mix of them plays soundly, and wrong ones are refused."""
+
 import dataclasses
 import random
 
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from casino_env import Game, Rules
 from tests.support.brute_force import DECK
 from tests.support.checks import check_moves, refused
-from tests.support.games import PRESETS, building_move, deals, env_at
+from tests.support.games import PRESETS, SMALL_PRESETS, building_move, deals, env_at
 from tests.support.referee import referee_round
 
 SWITCHES = [option.name for option in dataclasses.fields(Rules) if option.type is bool]
@@ -56,6 +58,20 @@ def test_rules_print_as_the_call_that_makes_them(table):
     assert eval(repr(rules)) == rules
 
 
+@given(tables())
+def test_rules_are_spelt_by_the_preset_that_they_differ_least_from(table):
+    rules, _ = table
+    name, options = rules.as_preset()
+    assert Rules.preset(name, **options) == rules
+    for preset in map(Rules.preset, PRESETS + SMALL_PRESETS):
+        assert len(vars(rules).items() - vars(preset).items()) >= len(options)
+
+
+def test_partners_make_two_sides_and_other_players_one_each():
+    assert [Rules().sides(players) for players in (2, 3, 4)] == [2, 3, 4]
+    assert Rules(partnerships=True).sides(4) == 2
+
+
 def test_the_presets():
     names = "duty staged_builds extend_multiple two_item_builds counterclockwise spades_points"
     rows = {
@@ -71,7 +87,7 @@ def test_the_presets():
     for preset in PRESETS:
         row, further = rows[preset]
         expected = plain | dict(zip(names.split(), row, strict=True)) | further
-        assert dataclasses.asdict(Rules.preset(preset)) == expected
+        assert dataclasses.asdict(Rules.preset(preset)).items() >= expected.items()
     assert Rules() == Rules.preset("classic") == Game(seed=0).rules
 
 
@@ -88,10 +104,10 @@ def test_rules_are_frozen():
         ({"duty": "kept"}, "choose from resolve, keep, none"),
         ({"sweep": True}, "did you mean 'sweeps'?"),
         ({"sweeps": "no"}, "sweeps must be true or false"),
-        ({"target": 0}, "target must be a whole number from 1 to 10,000"),
+        ({"target": 0}, "from 1 to 10,000, not 0"),
         ({"target": 21.5}, "target must be a whole number"),
-        ({"max_rounds": 10_001}, "max_rounds must be a whole number from 1 to 10,000"),
-        ({"spades_points": True}, "spades_points must be a whole number from 0 to 10"),
+        ({"max_rounds": 10_001}, "from 1 to 10,000, not 10001"),
+        ({"spades_points": True}, "from 0 to 10, not True"),
     ],
 )
 def test_wrong_options(options, words):

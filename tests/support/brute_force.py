@@ -11,20 +11,24 @@ DECK = [rank + suit for rank in RANKS for suit in "CDHS"]
 
 
 def subsets(items):
+    """Return every subset of `items` as a tuple, the empty one first."""
     items = sorted(items, key=str)
     return chain.from_iterable(combinations(items, size) for size in range(len(items) + 1))
 
 
 def pips(card, rules):
+    """Return what `card` counts in a sum, or 0 for a face card that is in none."""
     number = RANKS.index(card[0]) + 1
     return number if number <= 10 or rules.royal else 0
 
 
 def value_in_hand(card, rules):
+    """Return the value that `card` captures, or 0 for a face card that has none."""
     return 14 if rules.royal and card[0] == "A" else pips(card, rules)
 
 
 def total(cards, rules):
+    """Return the sum of the pips of `cards`."""
     return sum(pips(card, rules) for card in cards)
 
 
@@ -42,19 +46,23 @@ def _splits(numbers, value):
 
 
 def fall_into_groups(cards, value, rules):
+    """Return whether all of `cards` split into groups of `value`."""
     numbers = tuple(sorted(pips(card, rules) for card in cards))
     return 0 not in numbers and _splits(numbers, value)
 
 
 def is_single(build, rules):
+    """Return whether a build is one group of its value."""
     return total(build[1], rules) == build[0]
 
 
 def cards_of(loose, builds):
+    """Return the cards of some loose cards and some builds together."""
     return frozenset(loose).union(*(cards for _, cards, _ in builds))
 
 
 def captures(card, loose, builds, rules):
+    """Yield each set of table cards that `card` can take, whatever the duty."""
     value = value_in_hand(card, rules)
     if value == 0:
         for taken in subsets(other for other in loose if other[0] == card[0]):
@@ -69,7 +77,7 @@ def captures(card, loose, builds, rules):
 
 
 def piles_to_build(card, value, loose, builds, rules):
-    """Yields (loose cards, builds of that value, the raised build or None)."""
+    """Yield each way to build `value`: loose cards, builds of it, and a raised build or None."""
     raisable = [b for b in builds if is_single(b, rules) and b[0] + pips(card, rules) == value]
     alike = [b for b in builds if b[0] == value and (rules.extend_multiple or is_single(b, rules))]
     for used in subsets(other for other in loose if 0 < pips(other, rules) <= value):
@@ -82,6 +90,7 @@ def piles_to_build(card, value, loose, builds, rules):
 
 
 def may_stage(value, left, rules):
+    """Return whether some of the hand `left` can raise `value` to that of another card in it."""
     return any(
         steps and value + total(steps, rules) == value_in_hand(goal, rules)
         for goal in left
@@ -90,7 +99,7 @@ def may_stage(value, left, rules):
 
 
 def new_builds(card, left, loose, builds, seat, rules):
-    """Yields (value, table cards)."""
+    """Yield the value and the table cards of each build that `card` can make, whatever the duty."""
     if not pips(card, rules):
         return
     for value in range(2, 15) if rules.royal else range(1, 11):
@@ -110,6 +119,7 @@ def new_builds(card, left, loose, builds, seat, rules):
 
 
 def does_duty(move, left, builds, seat, rules):
+    """Return whether a move that leaves the hand `left` meets the duty to the seat's own builds."""
     kind, _, _, table = move
     own = [build for build in builds if build[2] == seat]
     left_alone = [build for build in own if not build[1] <= table]
@@ -122,6 +132,7 @@ def does_duty(move, left, builds, seat, rules):
 
 
 def legal_moves(hand, loose, builds, seat, rules):
+    """Return the set of all the legal moves of `seat`."""
     found = set()
     for card in hand:
         left = set(hand) - {card}
@@ -133,21 +144,23 @@ def legal_moves(hand, loose, builds, seat, rules):
 
 
 def card_points(cards):
+    """Return the points for the aces and the two casinos among `cards`."""
     return sum(2 if card == "TD" else card[0] == "A" or card == "2S" for card in cards)
 
 
 def spades(cards):
+    """Return the number of spades among `cards`."""
     return sum(card[1] == "S" for card in cards)
 
 
 def richness(cards):
-    """Sorts sets of table cards from poorest to richest."""
+    """Return a key that sorts sets of table cards from poorest to richest."""
     highest_first = sorted(map(DECK.index, cards), reverse=True)
     return card_points(cards), len(cards), spades(cards), highest_first
 
 
 def certain_points(pile, sweeps, rules):
-    """What a pile is worth before the majorities."""
+    """Return what a pile and some sweeps are worth before the majorities."""
     points = sum(card[0] == "A" for card in pile) + 2 * ("TD" in pile) + ("2S" in pile)
     if rules.spade_scoring:
         points += spades(pile) + ("JS" in pile)
@@ -155,7 +168,7 @@ def certain_points(pile, sweeps, rules):
 
 
 def score_round(piles, sweeps, rules):
-    """Points by seat, from the piles and the numbers of sweeps by seat."""
+    """Return the points by seat, from the piles and the numbers of sweeps by seat."""
     seats = range(len(piles))
     sides = [(0, 2), (1, 3)] if rules.partnerships else [(seat,) for seat in seats]
     pooled = [set().union(*(piles[seat] for seat in side)) for side in sides]
@@ -171,8 +184,10 @@ def score_round(piles, sweeps, rules):
 
 
 def table_after(move, loose, builds, seat):
-    """The loose cards and the builds once `seat` has made `move`."""
+    """Return the loose cards and the builds once `seat` has made `move`."""
     kind, card, value, table = move
     loose = set(loose) - table | ({card} if kind == "trail" else set())
     builds = [build for build in builds if not build[1] <= table]
-    return loose, builds + [(value, table | {card}, seat)] * (kind == "build")
+    if kind == "build":
+        builds.append((value, table | {card}, seat))
+    return loose, builds

@@ -21,12 +21,12 @@ OTHER_DEALS = [
 ]
 """Tables whose deck, hands or opening table are not the usual ones."""
 
-_LIKING = {"build": 12, "capture": 2, "trail": 1}
+_WEIGHT_BY_KIND = {"build": 12, "capture": 2, "trail": 1}
 
 
 @st.composite
 def deals(draw, players, by_draw):
-    """The options `deck`, `hand_size` and `table_size`: the usual ones, or any that deal evenly."""
+    """Generate `deck`, `hand_size` and `table_size`: the usual options, or any that fit."""
     if draw(st.booleans()):
         return {}
     hand_size, table_size = draw(st.integers(1, 4)), draw(st.integers(0, 6))
@@ -37,17 +37,18 @@ def deals(draw, players, by_draw):
 
 
 def round_length(rules):
+    """Return the number of moves in a round."""
     return len(rules.deck.split()) - rules.table_size
 
 
 def building_move(game, rng):
-    """A random move, with builds much the likeliest."""
+    """Return a random legal move, with builds much the likeliest."""
     moves = game.legal_moves()
-    return rng.choices(moves, [_LIKING[move.kind] for move in moves])[0]
+    return rng.choices(moves, [_WEIGHT_BY_KIND[move.kind] for move in moves])[0]
 
 
 def turns_of(game, seed=0):
-    """Plays `game` to its end, yielding each move just before it is made."""
+    """Play `game` to its end, yielding each move just before it is made."""
     rng = random.Random(seed)
     while not game.over:
         move = building_move(game, rng)
@@ -56,17 +57,19 @@ def turns_of(game, seed=0):
 
 
 def played_out(game, seed=0):
+    """Play `game` to its end, and return it."""
     for _ in turns_of(game, seed):
         pass
     return game
 
 
 def stock_of(game):
+    """Return the names of the undealt cards, in the order of dealing."""
     return [DECK[card] for card in game.core.states["deck"][0, 52 - game.stock_size :]]
 
 
 def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", stock=None, **facts):
-    """A game with seat 0 to move, and by default every card not named in the stock.
+    """Return a game with seat 0 to move, and by default every card not named in the stock.
 
     `facts` are fields of the engine's state. Nothing checks that play could lead here, so that a
     test can change one fact at a time.
@@ -91,26 +94,29 @@ def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", sto
 
 
 def env_at(game, **settings):
-    """An environment that goes on from `game`."""
+    """Return an environment that goes on from `game`."""
     table = env(game.rules, game.players, game.episode, **settings)
     table.reset(seed=0, options={"game": game})
     return table
 
 
 def offered(mask):
+    """Return the action ids that a mask allows."""
     return np.flatnonzero(mask).tolist()
 
 
 def on_offer(table):
+    """Return the action ids that an environment's mover may take."""
     return offered(table.observe(table.agent_selection)["action_mask"])
 
 
 def has_ended(table):
+    """Return whether an environment's episode is over."""
     return any(table.terminations.values()) or any(table.truncations.values())
 
 
 def actions_of(table, seed=0):
-    """Steps an environment at random to the episode's end, yielding each action just before."""
+    """Step an environment at random to the episode's end, yielding each action just before."""
     rng = random.Random(seed)
     while not has_ended(table):
         choices = on_offer(table)
@@ -121,5 +127,5 @@ def actions_of(table, seed=0):
 
 
 def random_actions(masks, rng):
-    """One masked-in action for each game of a batch."""
+    """Return a random legal action for each game of a batch, `[games]`."""
     return (masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1)

@@ -6,7 +6,7 @@ from tests.support.games import round_length, stock_of
 
 
 def referee_round(game, choose):
-    """Plays one round of `choose()`'s moves, and checks every card and point on the way."""
+    """Play one round of `choose()`'s moves, and check every card and point on the way."""
     rules, players, dealer = game.rules, game.players, game.dealer
     scores, number = game.scores, game.rounds_played
     order = [(dealer + 1 + (-n if rules.counterclockwise else n)) % players for n in range(players)]
