@@ -43,7 +43,7 @@ def open_past_the_lesson(page, address):
 
 
 def press(page, name):
-    """The button of that name, in the open dialog if there is one."""
+    """Click the button of that name, in the open dialog if there is one."""
     page.wait_for_load_state()  # a page that is still arriving shows buttons that do nothing yet
     within = page.locator("dialog[open]") if page.is_visible("dialog[open]") else page
     within.get_by_role("button", name=name, exact=True).click()
@@ -66,7 +66,7 @@ def top_of(page, selector):
 
 
 def assert_sound(page, *together):
-    """No id is there twice, nothing sticks out sideways, and `together` fit on the first screen."""
+    """Check that ids are unique, nothing sticks out sideways, and `together` fit on one screen."""
     ids = page.eval_on_selector_all("[id]", "items => items.map(item => item.id)")
     assert len(ids) == len(set(ids))
     script = "items => items.some(item => item.scrollWidth > item.clientWidth)"

@@ -10,7 +10,7 @@ ORIGIN = {"Origin": "http://localhost"}
 
 
 class Page:
-    """The requests that the page's script makes."""
+    """A play page, with the requests that its script would make."""
 
     def __init__(self, game, seat=0, opponent="greedy", judge=None, coach="greedy", partner=None):
         self.game, self.series = game, Series(game, seat, opponent, coach, partner, judge)
@@ -23,9 +23,9 @@ class Page:
     def load(self, path=""):
         return re.sub(r'nonce(-|=")[\w-]+', "", self.client.get(f"/token/{path}").text)
 
-    def send(self, wish, **fields):
+    def send(self, endpoint, **fields):
         fields = {"step": len(self.match.view.history)} | fields
-        return self.client.post(f"/token/{wish}", data=fields, headers=ORIGIN).json
+        return self.client.post(f"/token/{endpoint}", data=fields, headers=ORIGIN).json
 
     def move(self, kind, card, table="", **fields):
         return self.send("move", kind=kind, card=card, table=table, **fields)

@@ -8,7 +8,7 @@ import pytest
 
 from casino_agents import review
 from casino_agents.cli import main
-from casino_agents.web.match import Match
+from casino_agents.web.series import Series
 from casino_agents.web.terminal import play_in_terminal
 from casino_env import Game, Move, Rules
 
@@ -46,7 +46,7 @@ def test_typed_moves_hints_and_mistakes(play, capsys):
 def test_bytes_that_are_no_text_cost_one_try(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xe9\nhelp\n1\n"), "utf-8"))
     game = Game(seed=0)
-    play_in_terminal(Match(game, 1, "greedy", "greedy"))
+    play_in_terminal(Series(game, 1, "greedy", "greedy").match)
     printed = capsys.readouterr().out
     assert printed.count("can't read the move") == 1
     assert printed.count("hint or quit") == 2
@@ -77,7 +77,7 @@ def test_a_crowded_table_takes_typed_moves(monkeypatch, capsys):
     for _ in range(40):
         game.play(Move("trail", game.hands[game.turn][0]))
     monkeypatch.setattr("sys.stdin", io.StringIO("1\nAS takes AC\n"))
-    play_in_terminal(Match(game, game.turn, "greedy", "greedy"))
+    play_in_terminal(Series(game, game.turn, "greedy", "greedy").match)
     assert "too many moves to list" in capsys.readouterr().out
     assert game.history[40][1] == Move.parse("AS takes AC")
 

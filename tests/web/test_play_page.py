@@ -1,9 +1,10 @@
+"""The play page of `casino play`, through the requests that its script makes."""
+
 import re
 import socket
 
 import pytest
 
-from casino_agents.web.match import agents_for
 from casino_agents.web.pages import with_suits
 from casino_agents.web.server import open_server
 from casino_env import Build, Game, Move, Rules, TooManyMovesError
@@ -117,28 +118,30 @@ def test_an_agents_failure_is_told_in_the_terminal_only(tmp_path, capsys):
     bot = tmp_path / "<b>bot.py"
     bot.write_text("class Bot:\n    def choose(self, view):\n        return '3C trails'\n")
     page = Page(Game(seed=0), opponent=f"{bot}:Bot")
-    assert page.send("advance") == {"refusal": "The agent failed, and the terminal says why."}
+    reply = page.send("advance")
+    assert list(reply) == ["refusal"]
+    assert "agent failed" in reply["refusal"]
+    assert not re.search(r"\b[2-9ATJQK][CDHS]\b|[♣♦♥♠]", reply["refusal"])
     assert "holds AH 7C TC KD" in capsys.readouterr().err
     assert "&lt;b&gt;bot.py" in page.load()
 
 
-def test_agents_are_not_given_the_decks_seed(tmp_path):
+def test_each_agent_has_a_seed_of_its_own_that_is_not_the_decks(tmp_path, capsys):
     bot = tmp_path / "bot.py"
-    bot.write_text(
-        "class Bot:\n    choose = id\n    def reset(self, seed):\n        self.seed = seed"
-    )
-    assert (
-        len(
-            {
-                7,
-                *(
-                    agent.seed
-                    for agent in agents_for(f"{bot}:Bot", Game(seed=0, players=4), 4, seed=7)
-                ),
-            }
-        )
-        == 5
-    )
+    bot.write_text("class Bot:\n    choose = id\n    def reset(self, seed):\n        print(seed)")
+    Page(Game(seed=7, players=4), opponent=f"{bot}:Bot")
+    seeds = set(map(int, capsys.readouterr().out.split()))
+    assert len(seeds) == 4
+    assert 7 not in seeds
+
+
+def test_a_failing_partner_is_named_and_not_the_opponent(tmp_path, capsys):
+    bot = tmp_path / "bot.py"
+    bot.write_text("class Bot:\n    choose = id")
+    game = Game(Rules(partnerships=True), 4, seed=0)
+    page = Page(game, seat=game.turn ^ 2, partner=f"{bot}:Bot")
+    assert "refusal" in page.send("advance")
+    assert f"bot.py:Bot' failed in seat {game.turn}" in capsys.readouterr().err
 
 
 def test_the_server_listens_on_loopback_and_refuses_a_port_in_use():

@@ -1,5 +1,6 @@
 """The files that `casino play` writes, and what it says of them."""
 
+import errno
 import io
 import shutil
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from casino_agents.cli import main
-from casino_env import CasinoError, Game, Rules
+from casino_env import Game, Rules
 from tests.support.checks import refused
 from tests.support.pages import Page, plain
 
@@ -26,7 +27,7 @@ def files():
 
 @pytest.fixture
 def play_on_the_page(monkeypatch):
-    """Runs the command, with a function of its `Series` in place of a person at the page."""
+    """A function that runs the command, with `person(series)` in place of the page."""
 
     def play(person, out):
         from casino_agents.web import server
@@ -109,9 +110,9 @@ def test_two_commands_that_come_to_share_a_name_keep_both_matches():
 
 def test_a_record_that_fails_at_the_start_leaves_no_empty_file(monkeypatch):
     def full_disk(*_):
-        raise CasinoError("no space left")
+        raise OSError(errno.ENOSPC, "no space left")
 
-    monkeypatch.setattr("casino_agents.web.match.write_text", full_disk)
+    monkeypatch.setattr("os.fsync", full_disk)
     with refused("no space left"):
         recorded("a.txt")
     assert files() == {}

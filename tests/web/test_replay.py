@@ -9,8 +9,7 @@ import pytest
 
 from casino_agents import load_network, make_agent
 from casino_agents.cli import main
-from casino_agents.web import replay
-from casino_agents.web.replay import opinion_of
+from casino_agents.web.replay import opinion_of, replay_page
 from casino_env import Game, Rules, encode
 from tests.support.checks import refused
 from tests.support.games import played_out
@@ -37,17 +36,17 @@ def test_a_replay_replaces_only_a_replay(capsys):
     assert Game.load("game.txt").hands == Game(seed=0).hands
 
 
-def test_a_replay_that_would_be_huge_is_refused(monkeypatch):
-    monkeypatch.setattr(replay, "MAX_MOVES", 47)
-    with refused("up to 47 moves, and this record has 48"):
-        replay.replay_page(played_out(Game(seed=0, episode="round")), "long")
+def test_a_replay_that_would_be_huge_is_refused(capsys):
+    played_out(Game(Rules(target=10_000, max_rounds=105), seed=0)).save("game.txt")
+    assert main(["replay", "game.txt"]) == 2
+    assert "up to 5,000 moves, and this record has 5,040" in capsys.readouterr().err
 
 
 def test_an_agents_choice_is_set_beside_each_move():
     game = Game(seed=0)
     game.play("KD takes KH")
     game.play("TD trails")
-    page = replay.replay_page(game, "two moves", "greedy")
+    page = replay_page(game, "two moves", "greedy")
     assert re.findall(r'class="choice">(\w+)', page) == ["Agrees", "Would", "Would"]
 
 
@@ -74,9 +73,9 @@ def test_a_networks_value_is_in_points_for_the_seat_that_it_names():
     game.play("KD takes KH")
     seen = encode(game.view(0))
     margin = load_network("pretrained").margins(*(array[None] for array in seen.values())).item()
-    page = replay.replay_page(game, "one move", "pretrained")
+    page = replay_page(game, "one move", "pretrained")
     assert f"a margin of {margin:+.2f} points for seat 0" in page
-    unconverted = replay.replay_page(game, "one move", str(SAMPLES / "run-v1"))
+    unconverted = replay_page(game, "one move", str(SAMPLES / "run-v1"))
     assert "in the units of its reward" in unconverted
 
 
@@ -93,7 +92,7 @@ def test_a_networks_value_is_in_points_for_the_seat_that_it_names():
     ],
 )
 def test_the_page_says_if_a_network_learned_another_game(agent, rules, players, learned):
-    page = replay.replay_page(Game(rules, players, seed=0), "no move", agent)
+    page = replay_page(Game(rules, players, seed=0), "no move", agent)
     assert re.findall(r"learned another game: (.*?)\.", page) == learned
 
 

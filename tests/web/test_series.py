@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -53,8 +54,8 @@ def test_the_next_opponent_is_one_of_those_on_offer():
 
 def test_a_match_in_play_is_neither_left_nor_shown():
     page = Page(Game(seed=0))
-    for wish in "again", "review":
-        assert page.send(wish, opponent=0) == {"refusal": "the match is still in play"}
+    for endpoint in "again", "review":
+        assert page.send(endpoint, opponent=0) == {"refusal": "the match is still in play"}
     assert page.client.get("/token/review-1").status_code == 404
 
 
@@ -84,9 +85,10 @@ def test_a_match_stays_if_the_next_cannot_be_recorded():
 
 
 def test_the_review_has_the_marks_of_casino_review_and_outlasts_its_match(monkeypatch):
-    monkeypatch.setattr("casino_agents.web.series._STRETCH", -1)
     page = ended(judge="search:worlds=2")
-    replies = [page.send("review") for _ in range(8)]
+    with monkeypatch.context() as slow:
+        slow.setattr("time.monotonic", count().__next__)  # each move takes a second to judge
+        replies = [page.send("review") for _ in range(8)]
     assert replies[2] == {"progress": "Reviewing: 3 of 8 moves…"}
     assert replies[-1] == {"page": "review-1"}
     page.send("again", opponent=0)
@@ -165,7 +167,7 @@ def test_a_review_counts_the_persons_mistakes_even_if_there_are_none(lead):
         f"        return {{move: {lead} * (move == moves[-1]) for move in moves}}"
     )
     page = ended(judge="judge.py:Judge")
-    choices = sum(len(past.view(1).legal_moves()) > 1 for past in page.game.replay())
+    choices = sum(len(earlier.view(1).legal_moves()) > 1 for earlier in page.game.replay())
     assert choices > 1
     mistakes, shown = choices * (lead >= 0.1), reviewed(page)
     assert f"The judge found {mistakes or 'no'} mistakes in your 4 moves." in shown

@@ -1,1 +1,5 @@
-"""Playing against agents, and watching recorded games."""
+"""Playing against agents, in a browser or the terminal, and watching recorded games.
+
+A `series.Series` holds the `match.Match`es that a person plays in a row, and `server` or `terminal`
+shows them. `replay` writes a game as one page. All three tell of a game with `summaries`.
+"""

@@ -1,4 +1,8 @@
-"""A match between a person and agents, and the file that keeps its record."""
+"""A match between a person and agents, and the file that keeps its record.
+
+`Match` owns the `Game`, and until it ends gives out only the person's `View`. The record is saved
+after every move, and never in place of a file that something else has written.
+"""
 
 import os
 from contextlib import suppress
@@ -10,9 +14,9 @@ import numpy as np
 from casino_agents.common.process import print_warning
 from casino_agents.common.tables import printable
 from casino_agents.common.user_code import one_line
-from casino_agents.players.base import Agent, Player, require_can_play, share_member_with_partner
+from casino_agents.players.base import Agent, require_can_play, share_member_with_partner
 from casino_agents.players.learned import other_games_learned
-from casino_agents.players.spec import make_agent, require_partnerships
+from casino_agents.players.spec import AgentSpec, Entry, require_partnerships
 from casino_agents.training.run import RUNS
 from casino_env import CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.errors import require_integer
@@ -22,11 +26,145 @@ from casino_env.game.situation import Situation
 from casino_env.rules.options import headline
 
 if TYPE_CHECKING:
-    from casino_agents.networks.base import Network
     from casino_agents.reviews.report import Review
 
 
-# The warning that an agent's network learned another game than the one at hand.
+class AgentFailedError(CasinoError):
+    """An agent raised an error or chose an illegal move.
+
+    The message may name the agent's cards, so it is not for the browser.
+    """
+
+
+class Match:
+    """A person's match. Until it ends, all that a page shows of it comes from the person's `view`.
+
+    Args:
+        game: The game, which the match takes over and plays.
+        seat: The person's seat.
+        opponent: The agent for every other seat.
+        coach: The agent that gives hints.
+        partner: Under partnerships, an agent for the seat opposite, in place of `opponent`.
+
+    Attributes:
+        warnings: Sentences that say if an agent's network learned another game.
+        hints_played: The numbers, from 1, of the moves on which the person followed a hint.
+        record: The file that the match is saved in, after `start_record`.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        seat: int,
+        opponent: AgentSpec,
+        coach: AgentSpec,
+        partner: AgentSpec | None = None,
+    ) -> None:
+        self._game = game
+        self.seat = require_integer("seat", seat, 0, game.players - 1)
+        self.partner_seat = (self.seat + 2) % game.players
+        self.opponent = opponent
+        self.coach = coach
+        self.partner = (partner or opponent) if game.rules.partnerships else None
+        self.hints_played: set[int] = set()
+        self.record: RecordFile | None = None
+        self._hint: Move | None = None
+
+        self._agents = agents_for(opponent, game, game.players, game.seed)
+        if partner is not None:
+            require_partnerships(game.rules)
+        if self.partner and self.partner != opponent:
+            partners = agents_for(self.partner, game, game.players, game.seed)
+            self._agents[self.partner_seat] = partners[self.partner_seat]
+        (self._coach,) = agents_for(coach, game, 1, game.seed)
+
+        rival = self._agents[(self.seat + 1) % game.players]
+        self.warnings = other_game_warnings(rival, f"Your opponent {opponent.label}", game)
+        if self.partner:
+            ally = self._agents[self.partner_seat]
+            self.warnings += other_game_warnings(ally, f"Your partner {self.partner.label}", game)
+        self.warnings += other_game_warnings(self._coach, f"The coach {coach.label}", game)
+
+    @property
+    def view(self) -> View:
+        """The game as the person sees it now."""
+        return self._game.view(self.seat)
+
+    @property
+    def agent_to_move(self) -> bool:
+        """Whether the game waits for an agent, and not for the person."""
+        return not self._game.over and self._game.turn != self.seat
+
+    def ended_game(self) -> Game:
+        """Return a copy of the game with all its cards, or refuse while they are a secret."""
+        if not self._game.over:
+            raise CasinoError("the match is still in play")
+        return self._game.copy()
+
+    def require_turn(self) -> None:
+        """Refuse out of turn, when the engine's reasons would tell of another seat's hand."""
+        if self._game.over:
+            raise IllegalMoveError("the game is over")
+        if self.agent_to_move:
+            raise IllegalMoveError("it is not your turn")
+
+    def play(self, move: Move) -> None:
+        """Make the person's move, or raise an `IllegalMoveError` that says why not."""
+        self.require_turn()
+        self._make(move)
+
+    def advance(self) -> None:
+        """Let an agent make one move, if it is an agent's turn."""
+        if self.agent_to_move:
+            seat = self._game.turn
+            spec = self.partner if self.partner and seat == self.partner_seat else self.opponent
+            self._make(checked_choice(self._agents[seat], spec.label, self._game))
+
+    def hint(self) -> Move:
+        """Return the coach's move, which stays the same until a move is made."""
+        self.require_turn()
+        self._hint = self._hint or checked_choice(self._coach, self.coach.label, self._game)
+        return self._hint
+
+    def start_record(self, names: "RecordNames") -> None:
+        """Keep the record in a new file from now on."""
+        self.record = RecordFile(self._game, names)
+
+    def _make(self, move: Move) -> None:
+        self._game.play(move)
+        if move == self._hint:
+            self.hints_played.add(len(self._game.history))
+        self._hint = None
+        if self.record:
+            self.record.save()
+
+
+# The agents at the table
+
+
+def agents_for(entry: Entry, game: Game, count: int, seed: int) -> list[Agent]:
+    """Build an agent for each of the first `count` seats, and check that they can play the game.
+
+    Their seeds are hashed from `seed`, since the deck's own would tell them the cards.
+    """
+    seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
+    agents = list(map(AgentSpec.parse(entry).build, seeds))
+    if game.rules.partnerships:
+        for agent, partners_seed in zip(agents[2:], seeds, strict=False):
+            share_member_with_partner(agent, partners_seed)
+    require_can_play(agents[0], game.rules, game.players)
+    return agents
+
+
+def checked_choice(agent: Agent, label: str, game: Game) -> Move:
+    """Return an agent's legal move for the seat to move, or raise an `AgentFailedError`."""
+    try:
+        move = as_move(agent.choose(game.view(game.turn)))
+        game.copy().play(move)
+    except (Exception, SystemExit) as error:
+        cause = f"the agent {label!r} failed in seat {game.turn}: {one_line(error)}"
+        raise AgentFailedError(printable(cause)) from error
+    return move
 
 
 def other_game_warnings(agent: Agent, called: str, game: Situation) -> list[str]:
@@ -53,12 +191,75 @@ def judges_warnings(review: "Review") -> list[str]:
     return [printable(f"The judge {judge} learned another game: {learned}.")] if learned else []
 
 
-def network_of(agent: Agent, view: View) -> "Network | None":
-    """Return the network, if any, that the agent plays with in the game of a seat to move."""
-    return agent.network_at(view) if isinstance(agent, Player) else None
+# The record's file
 
 
-# The files in which `casino play` keeps its matches. No other file is ever replaced.
+class RecordFile:
+    """A new file that keeps the record of one game, as the game goes on.
+
+    Attributes:
+        path: The file that the record is saved in.
+        failure: Why the last save failed, or None if it succeeded.
+        moved_from: The file that the record was in until something else changed that file.
+    """
+
+    def __init__(self, game: Game, names: "RecordNames") -> None:
+        self._game = game
+        self._names = names
+        self.failure: str | None = None
+        self.moved_from: Path | None = None
+        self.path = names.new_file()
+        self._written = ""
+        try:
+            self._write()
+        except CasinoError:
+            self.path.unlink(missing_ok=True)
+            raise
+
+    @property
+    def text(self) -> str:
+        """The record as it should be in the file. It names the hidden cards."""
+        return self._game.record()
+
+    def save(self) -> None:
+        """Bring the file up to date. A failure is noted and printed once, so that play goes on."""
+        try:
+            self._write()
+        except CasinoError as error:
+            if str(error) != self.failure:
+                print_warning(str(error))
+            self.failure = str(error)
+        else:
+            self.failure = None
+
+    def _write(self) -> None:
+        """Write the record, under a new name if something else has changed its file."""
+        record = self.text
+        if not self._is_as_written():
+            if self._holds(record):  # as when the user has only added comments
+                return
+            if os.path.lexists(self.path):
+                self.moved_from, self.path = self.path, self._names.new_file()
+                self._written = ""
+                print_warning(
+                    f"something else changed {str(self.moved_from)!r}, so it is left as it is, "
+                    f"and the record goes on in {str(self.path)!r}"
+                )
+        elif record == self._written:
+            return
+        write_text(self.path, record, "record")
+        self._written = record
+
+    def _is_as_written(self) -> bool:
+        with suppress(OSError):
+            return self.path.is_file() and self.path.read_bytes() == self._written.encode()
+        return False
+
+    def _holds(self, record: str) -> bool:
+        """Return whether the file reads as this record, however it is spelled."""
+        with suppress(OSError, CasinoError):
+            return self.path.is_file() and Game.load(self.path).record() == record
+        return False
 
 
 class RecordNames:
@@ -103,180 +304,3 @@ def _create(path: Path) -> bool:
             return False
         raise CasinoError(f"can't write the record {str(path)!r}: {error.strerror}") from None
     return True
-
-
-class RecordFile:
-    """Keeps the record of one game in a new file, as the game goes on.
-
-    Attributes:
-        path: The file that the record is saved in.
-        failure: Why the last save failed, or None if it succeeded.
-        moved_from: The file that the record was in until something else changed that file.
-    """
-
-    def __init__(self, game: Game, names: RecordNames) -> None:
-        self._game, self._names = game, names
-        self.failure: str | None = None
-        self.moved_from: Path | None = None
-        self.path, self._written = names.new_file(), ""
-        try:
-            self._write()
-        except CasinoError:
-            self.path.unlink(missing_ok=True)
-            raise
-
-    @property
-    def text(self) -> str:
-        """The record as it should be in the file. It names the hidden cards."""
-        return self._game.record()
-
-    def save(self) -> None:
-        """Bring the file up to date. A failure is noted and printed once, so that play goes on."""
-        try:
-            self._write()
-        except CasinoError as error:
-            if str(error) != self.failure:
-                print_warning(str(error))
-            self.failure = str(error)
-        else:
-            self.failure = None
-
-    def _write(self) -> None:
-        record = self.text
-        if not self._is_as_written():
-            if self._holds(record):  # as when the user has only added comments
-                return
-            if os.path.lexists(self.path):
-                self.moved_from, self.path = self.path, self._names.new_file()
-                self._written = ""
-                print_warning(
-                    f"something else changed {str(self.moved_from)!r}, so it is left as it is, "
-                    f"and the record goes on in {str(self.path)!r}"
-                )
-        elif record == self._written:
-            return
-        write_text(self.path, record, "record")
-        self._written = record
-
-    def _is_as_written(self) -> bool:
-        with suppress(OSError):
-            return self.path.is_file() and self.path.read_bytes() == self._written.encode()
-        return False
-
-    def _holds(self, record: str) -> bool:
-        with suppress(OSError, CasinoError):
-            return self.path.is_file() and Game.load(self.path).record() == record
-        return False
-
-
-# A match between a person and agents, which keeps its record up to date.
-
-
-class AgentFailedError(CasinoError):
-    """The message may name the agent's cards, so it is not for the browser."""
-
-
-def agents_for(name: str, game: Game, count: int, seed: int) -> list[Agent]:
-    """Their seeds are hashed, since the deck's would tell them the cards."""
-    seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
-    agents = [make_agent(name, own_seed) for own_seed in seeds]
-    if game.rules.partnerships:
-        for agent, partners_seed in zip(agents[2:], seeds, strict=False):
-            share_member_with_partner(agent, partners_seed)
-    require_can_play(agents[0], game.rules, game.players)
-    return agents
-
-
-def checked_choice(agent: Agent, name: str, game: Game) -> Move:
-    """The legal move that `agent` chooses for the seat to move."""
-    try:
-        move = as_move(agent.choose(game.view(game.turn)))
-        game.copy().play(move)
-    except (Exception, SystemExit) as error:
-        cause = f"the agent {name!r} failed in seat {game.turn}: {one_line(error)}"
-        raise AgentFailedError(printable(cause)) from error
-    return move
-
-
-class Match:
-    """A person's match. Until it ends, all that a page shows of it comes from the person's `view`.
-
-    Attributes:
-        warnings: Sentences that say if an agent's network learned another game.
-        hints_played: The numbers, from 1, of the moves on which the person followed a hint.
-        record: The file that the match is saved in, after `start_record`.
-    """
-
-    def __init__(
-        self, game: Game, seat: int, opponent: str, coach: str, partner: str | None = None
-    ) -> None:
-        self.seat = require_integer("seat", seat, 0, game.players - 1)
-        self.opponent, self.coach, self._game = opponent, coach, game
-        self._agents = agents_for(opponent, game, game.players, game.seed)
-        self._names = [opponent] * game.players
-        if partner is not None:
-            require_partnerships(game.rules)
-        self.partner = (partner or opponent) if game.rules.partnerships else None
-        self.partner_seat = (self.seat + 2) % game.players
-        if self.partner and self.partner != opponent:
-            own = agents_for(self.partner, game, game.players, game.seed)[self.partner_seat]
-            self._agents[self.partner_seat], self._names[self.partner_seat] = own, self.partner
-        self._coach = agents_for(coach, game, 1, game.seed)[0]
-        self._hint: Move | None = None
-        self.hints_played: set[int] = set()
-        self.record: RecordFile | None = None
-        cast = {f"Your opponent {opponent}": self._agents[(self.seat + 1) % game.players]}
-        if self.partner:
-            cast[f"Your partner {self.partner}"] = self._agents[self.partner_seat]
-        cast[f"The coach {coach}"] = self._coach
-        self.warnings = [
-            warning
-            for called, agent in cast.items()
-            for warning in other_game_warnings(agent, called, game)
-        ]
-
-    @property
-    def view(self) -> View:
-        return self._game.view(self.seat)
-
-    @property
-    def agent_to_move(self) -> bool:
-        return not self._game.over and self._game.turn != self.seat
-
-    def ended_game(self) -> Game:
-        """With all its cards, which are a secret until then."""
-        if not self._game.over:
-            raise CasinoError("the match is still in play")
-        return self._game.copy()
-
-    def require_turn(self) -> None:
-        """Out of turn, the engine's reasons would tell of another seat's hand."""
-        if self._game.over or self.agent_to_move:
-            raise IllegalMoveError("the game is over" if self._game.over else "it is not your turn")
-
-    def play(self, move: Move) -> None:
-        self.require_turn()
-        self._make(move)
-
-    def advance(self) -> None:
-        """Let an agent make one move, if it is an agent's turn."""
-        if self.agent_to_move:
-            seat = self._game.turn
-            self._make(checked_choice(self._agents[seat], self._names[seat], self._game))
-
-    def hint(self) -> Move:
-        self.require_turn()
-        self._hint = self._hint or checked_choice(self._coach, self.coach, self._game)
-        return self._hint
-
-    def _make(self, move: Move) -> None:
-        self._game.play(move)
-        if move == self._hint:
-            self.hints_played.add(len(self._game.history))
-        self._hint = None
-        if self.record:
-            self.record.save()
-
-    def start_record(self, names: RecordNames) -> None:
-        """Keep the record in a new file from now on."""
-        self.record = RecordFile(self._game, names)

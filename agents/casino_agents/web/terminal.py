@@ -1,4 +1,4 @@
-"""Playing a match in the terminal."""
+"""Playing a match in the terminal, by numbered or typed moves, and reviewing it there."""
 
 import io
 import sys
@@ -7,14 +7,14 @@ from contextlib import suppress
 from casino_agents.common.process import progress_bar
 from casino_agents.common.tables import printable
 from casino_agents.web.match import Match
-from casino_agents.web.pages import (
+from casino_agents.web.series import Series
+from casino_agents.web.summaries import (
     ScoreSheet,
     is_mistake,
     mistakes_found,
     played_rounds,
     score_sheets,
 )
-from casino_agents.web.series import Series
 from casino_env import CasinoError, Move, TooManyMovesError, View
 from casino_env.render.text import SeatNames
 
@@ -23,24 +23,27 @@ _HELP = "Type a move's number, a move such as '7H takes 3C 4D', rules, hint or q
 
 
 def play_in_terminal(match: Match) -> None:
-    """Until the game ends, or the person types quit, or the input ends."""
-    print(f"You are seat {match.seat}, against {printable(match.opponent)}.")
+    """Play until the game ends, the person types quit, or the input ends."""
+    print(f"You are seat {match.seat}, against {printable(match.opponent.label)}.")
     if match.partner:
-        print(f"Seat {match.partner_seat} is your partner, {printable(match.partner)}.")
+        print(f"Seat {match.partner_seat} is your partner, {printable(match.partner.label)}.")
     print(*match.warnings, _HELP, sep="\n")
     if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte would otherwise end the match
         with suppress(io.UnsupportedOperation):  # once it has been read from, it is too late
             sys.stdin.reconfigure(errors="replace")
-    while not (before := match.view).over:
+    while not match.view.over:
+        rounds_played = match.view.rounds_played
         if match.agent_to_move:
             match.advance()
         elif not _take_turn(match):
             return
         after = match.view
-        print("seat {}: {}".format(*after.history[-1]))
-        if after.rounds_played > before.rounds_played:
-            print(_sheet_text(score_sheets(SeatNames(after), played_rounds(after))[-1]))
-    print(_outcome(match))
+        seat, move = after.history[-1]
+        print(f"seat {seat}: {move}")
+        if after.rounds_played > rounds_played:
+            print(_sheet_text(score_sheets(after, played_rounds(after))[-1]))
+    view = match.view
+    print("You win!" if match.seat in view.winners else f"{SeatNames(view).status()}.")
 
 
 def review_in_terminal(series: Series) -> None:
@@ -59,14 +62,14 @@ def review_in_terminal(series: Series) -> None:
     for mark in review.marks:
         if mark.seat == match.seat and is_mistake(mark):
             lead = f"{mark.loss:.2f} ±{mark.loss_ci.high - mark.loss:.2f} points"
-            off_path = ", off the judge's path" * mark.off_path
+            off_path = ", off the judge's path" if mark.off_path else ""
             print(f"Move {mark.number}, {mark.move}: {mark.best} is better by {lead}{off_path}.")
             if mark.number in notes:
                 print(f"  {notes[mark.number]}")
 
 
 def _take_turn(match: Match) -> bool:
-    """False if the person has left."""
+    """Ask until the person makes a legal move, or return False if they leave."""
     print(f"\n{match.view}")
     moves = _listed_moves(match.view)
     numbered = {str(number): move for number, move in enumerate(moves, 1)}
@@ -96,6 +99,7 @@ def _take_turn(match: Match) -> bool:
 
 
 def _listed_moves(view: View) -> list[Move]:
+    """Return the legal moves, or none if they are too many to number."""
     try:
         moves = view.legal_moves()
     except TooManyMovesError:
@@ -113,9 +117,3 @@ def _sheet_text(sheet: ScoreSheet) -> str:
         f"{label:<{width}}" + "".join(f"{one:>16}" for one in row) for label, row in rows.items()
     ]
     return "\n".join(["", *lines, *sheet.notes])
-
-
-def _outcome(match: Match) -> str:
-    if match.seat in match.view.winners:
-        return "You win!"
-    return f"{SeatNames(match.view).status()}."

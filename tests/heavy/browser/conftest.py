@@ -41,7 +41,7 @@ def any_screen(request, page):
 
 @pytest.fixture
 def serve(tmp_path):
-    """Gives the address of a play page for a game, and the series that it begins."""
+    """A function that serves a game, and returns its page's address and its series."""
     servers = []
 
     def serve(game, seat=0, opponent="greedy", coach="greedy", judge=None):

@@ -1,3 +1,5 @@
+"""The play page, used by clicks and keys in a real browser."""
+
 import re
 import signal
 import subprocess
@@ -23,7 +25,7 @@ YOUR_TURN = "[data-state=yours]:not([aria-busy=true])"
 
 @contextmanager
 def casino_play(record, *flags):
-    """The real command, which Ctrl-C ends. Yields its page's address."""
+    """Run the real command, yield its page's address, and then end it as Ctrl-C does."""
     words = ["play", "greedy", "--coach", "greedy", "--no-browser", "--out", record, *flags]
     command = [sys.executable, "-m", "casino_agents", *map(str, words)]
 
@@ -146,7 +148,7 @@ def test_every_control_does_its_job(page, serve):
     expect(page.locator("#log")).to_contain_text(re.compile("Round 2.*Round 1.*builds 6", re.S))
 
     for place in "#scoring", "#onward":
-        for wish in "Review the match", "Play again":
+        for button in "Review the match", "Play again":
             finish(page, series)
             if page.is_visible("#scoring") != (place == "#scoring"):
                 if place == "#onward":
@@ -154,17 +156,17 @@ def test_every_control_does_its_job(page, serve):
                 else:  # the review dismissed the sheet, which a cookie remembers
                     page.context.clear_cookies(name="casino-sheet-seen")
                     page.reload()
-            if wish == "Play again":
+            if button == "Play again":
                 opponent = "random" if place == "#scoring" else "greedy"
                 option = page.locator(f"{place} option", has_text=opponent).get_attribute("value")
                 page.select_option(f"{place} select", option)
-                press(page, wish)
+                press(page, button)
                 expect(page.locator("header")).to_contain_text(f"against {opponent}")
                 page.wait_for_load_state()
                 page.wait_for_selector(YOUR_TURN)
                 assert not series.match.view.rounds_played
             else:
-                press(page, wish)
+                press(page, button)
                 expect(page.locator("header")).to_contain_text("Review of match")
                 press(page, "Your next mistake")
                 expect(page.locator("#message")).to_contain_text(
@@ -183,7 +185,7 @@ def test_every_control_does_its_job(page, serve):
 
 
 def finish(page, series):
-    """The rest of the match, played behind the back of a page that has no request under way."""
+    """Play the rest of the match behind the back of a page that has no request under way."""
     address = page.url
     page.goto("about:blank")
     while not (match := series.match).view.over:
@@ -234,9 +236,9 @@ def test_a_hinted_build_keeps_its_value(page, serve, tmp_path):
     assert series.match.view.history[0] == (0, Move.parse("3S builds 6 on 3C"))
 
 
-@pytest.mark.parametrize("wish", ["advance", "move"])
+@pytest.mark.parametrize("endpoint", ["advance", "move"])
 @pytest.mark.parametrize("fault", ["request lost", "reply lost", "server error"])
-def test_a_request_that_fails_is_sent_again(page, serve, wish, fault):
+def test_a_request_that_fails_is_sent_again(page, serve, endpoint, fault):
     def fail(route):
         failed.append(fault)
         if fault == "reply lost":
@@ -244,7 +246,7 @@ def test_a_request_that_fails_is_sent_again(page, serve, wish, fault):
         route.fulfill(status=500, body="<p>") if fault == "server error" else route.abort()
 
     (address, series), failed = serve(last_two_turns()), []
-    page.route(f"**/{wish}", fail, times=2)
+    page.route(f"**/{endpoint}", fail, times=2)
     open_past_the_lesson(page, address)
     pick(page, "3H")
     press(page, "Trail")

@@ -1,3 +1,5 @@
+"""The replay page, used by clicks and keys in a real browser."""
+
 import json
 
 import pytest

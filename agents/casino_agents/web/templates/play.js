@@ -1,4 +1,4 @@
-// The server draws every position and judges every move. This only gathers the clicks.
+// The server renders every position and judges every move. This only gathers the clicks.
 const PAUSE = 900; // milliseconds in which to see a move, before an agent makes the next
 const DOUBLE_TAP = 600; // milliseconds for which a new score sheet ignores taps
 const PATIENCE = 2500; // milliseconds after which a wait is explained
@@ -52,7 +52,7 @@ function offerMoves() {
   enable(one("#hint"), mayMove());
 }
 
-async function send(wish, fields = {}) {
+async function send(endpoint, fields = {}) {
   const { match, step } = main.dataset;
   main.setAttribute("aria-busy", true);
   offerMoves();
@@ -61,7 +61,7 @@ async function send(wish, fields = {}) {
     clearTimeout(slowTimer);
     one("#slow").textContent = "";
   };
-  const reply = await ask(wish, { match, step, ...fields }, () => {
+  const reply = await ask(endpoint, { match, step, ...fields }, () => {
     endTheWait();
     tell("The game doesn't answer. Trying again… Is casino play still running?", true);
   });

@@ -4,10 +4,10 @@ const sleep = (time) => new Promise((wake) => setTimeout(wake, time));
 
 // Tries until the server answers. It ignores a request from a position that it has left, so one
 // whose reply was lost does no harm the second time.
-async function ask(wish, fields, onFailure) {
+async function ask(endpoint, fields, onFailure) {
   for (let tries = 0, errors = 0; errors < MOST_ERRORS; tries++) {
     try {
-      const response = await fetch(wish, { method: "POST", body: new URLSearchParams(fields) });
+      const response = await fetch(endpoint, { method: "POST", body: new URLSearchParams(fields) });
       if (response.status === 403) return { refusal: "This game has ended. Open the address that casino play printed last." };
       if (response.ok) {
         const reply = await response.json();
