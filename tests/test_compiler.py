@@ -1,6 +1,7 @@
 """Kernels and entries among each other, and beside code that Numba's own compiler builds."""
 
 import gc
+import time
 
 import numba
 import numpy as np
@@ -8,7 +9,14 @@ import pytest
 from numba.core.errors import TypingError
 from numba.core.event import install_recorder
 
-from casino_env._jit import atomic_entry, entry, kernel, scratch
+from casino_env._jit import (
+    atomic_entry,
+    entry,
+    kernel,
+    on_compile,
+    scratch,
+    seconds_since_compiling,
+)
 from casino_env._jit.cache import DiskCache
 
 
@@ -148,3 +156,13 @@ def test_a_kernel_that_allocates_is_refused():
 
     with pytest.raises(Exception, match="NRT"):
         entry(lambda size: allocating(size))(1)
+
+
+def test_compiling_can_be_watched():
+    idle_times = []
+    with on_compile(lambda: idle_times.append(seconds_since_compiling())):
+        entry(lambda: 1)()
+    entry(lambda: 2)()
+    assert idle_times == [0]
+    time.sleep(0.05)
+    assert seconds_since_compiling() > 0.02

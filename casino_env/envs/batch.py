@@ -40,7 +40,7 @@ from casino_env.envs.batch_core import (
     new_core,
     next_seeds,
     observe_games,
-    reopen_last_pages,
+    restore_last_rounds,
     start_games,
     step_games,
     write_full_states,
@@ -69,7 +69,7 @@ from casino_env.rules.state import NOBODY, pick_records
 MAX_GAMES = 1_000_000
 MAX_THREADS = 256
 
-_BYTES_PER_GAME = 8000  # its records, two journal pages and one step's arrays
+_BYTES_PER_GAME = 8000  # its records, two rounds' histories and one step's arrays
 _NO_ACTION = -1
 
 
@@ -323,13 +323,12 @@ class BatchEnv(Guarded):
         core = self.core
         inputs = actions, tables, active, self._acceptable
         options = self.settings.scheme, self._restart, forfeits
-        last_page = step_games(
-            thread_pool(self._threads), tuple(core), inputs, tuple(out), *options
-        )
-        journals = with_room(core.journals, last_page)
+        pool = thread_pool(self._threads)
+        last_round = step_games(pool, tuple(core), inputs, tuple(out), *options)
+        journals = with_room(core.journals, last_round)
         if journals is not core.journals:
             self._core = core._replace(journals=journals)
-        return last_page != REFUSED
+        return last_round != REFUSED
 
     def _current_step(self, out: Step) -> Step:
         """Fill `out` with the games as they stand, by a step in which every game waits."""
@@ -434,7 +433,7 @@ class BatchEnv(Guarded):
             raise CasinoError(f"no episode of game {others[0]} ended in the last step")
         states = pick_records(core.final_states, games)
         journals = pick_records(core.journals, games)
-        reopen_last_pages(states, journals)
+        restore_last_rounds(states, journals)
         rows = np.arange(len(games), dtype=np.int64)
         last_seats = None if seat is None else self._seats(seat, games)
         return histories_of(pack_histories(states, journals, rows, last_seats))

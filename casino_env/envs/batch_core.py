@@ -52,7 +52,7 @@ class BatchCore(NamedTuple):
 
     Attributes:
         states: [games], each game's cards and scores.
-        journals: [games, pages], the moves of each game, on a page for each round.
+        journals: [games, rounds], the history of each round of each game.
         turns: [games], the move under way and the actions on offer.
         ledgers: [games], the points that rewards have covered, and who has forfeited.
         final_states: [games], how an episode ended, where `endings` says that one has.
@@ -130,7 +130,7 @@ def step_games(
         forfeits: Whether an illegal action forfeits its game. If not, it leaves all as they were.
 
     Returns:
-        The last journal page now in use, or `REFUSED` if no game was stepped.
+        The last index in use in any journal, or `REFUSED` if no game was stepped.
     """
     length = len(games[0])
     if parallel_for(pool, length, make_task(_check_actions, (games, inputs))) and not forfeits:
@@ -156,12 +156,12 @@ def _check_actions(first: int, end: int, games: Arrays, inputs: Arrays) -> int:
 def _step(
     first: int, end: int, games: Arrays, inputs: Arrays, outputs: Arrays, scheme: int, restart: bool
 ) -> int:
-    """Step the games from `first` up to `end`, and return the last journal page that they use."""
+    """Step the games from `first` up to `end`, and return the last journal index in use."""
     states, journals, turns, ledgers, final_states, endings = games
     actions, tables, active, acceptable = inputs
     observations, masks, seats, rewards, terminated, truncated = outputs
     rewards[first:end] = 0
-    last_page = 0
+    last_round = 0
     for game in range(first, end):
         state, turn, ledger = states[game], turns[game], ledgers[game]
         # A batch outgrows the fastest caches. Memory is asked for early, and a little at a time.
@@ -192,15 +192,15 @@ def _step(
         write_mask(turn, masks[game])
         if observations.shape[1]:
             write_observation(state, turn, state.turn, observations[game])
-        last_page = max(last_page, state.page)
-    return last_page
+        last_round = max(last_round, state.page)
+    return last_round
 
 
 @kernel
 def _prefetch_next_entry(state: State, journal: Journal) -> None:
-    page = journal[state.page]
-    prefetch(page, 0, 1)
-    prefetch(page.moves[min(moves_made(state), MAX_MOVES - 1)], 0, 1)
+    history = journal[state.page]
+    prefetch(history, 0, 1)
+    prefetch(history.moves[min(moves_made(state), MAX_MOVES - 1)], 0, 1)
 
 
 @entry
@@ -227,10 +227,10 @@ def write_full_states(states: States, turns: RecordArray, vectors: Float32Array)
 
 
 @entry
-def reopen_last_pages(final_states: States, journals: RecordArray) -> None:
+def restore_last_rounds(final_states: States, journals: RecordArray) -> None:
     """Make `journals` show the last round of the episodes that have just ended.
 
-    A restart only sets a page's count to 0, so its moves are still there until the next step.
+    A restart only sets a round's move count to 0, so its moves stay until the next step.
     """
     for game in range(len(final_states)):
         journals[game, final_states[game].page].move_count = moves_made(final_states[game])

@@ -74,12 +74,13 @@ def _game_fields(core: BatchCore) -> Iterator[_Field]:
 
 def _journal_fields(core: BatchCore) -> Iterator[_Field]:
     """Yield the fields of the journals, whose use the states decide."""
-    journals, page = core.journals, core.states["page"]
-    pages = _first(page + 1, journals.shape[1])
+    journals, current = core.journals, core.states["page"]
+    rounds = _first(current + 1, journals.shape[1])
     for name in ("move_count", "dealer", "opening_table"):
-        yield f"pages.{name}", journals[name], pages
-    yield "pages.points", journals["points"], _first(page + core.states["over"], journals.shape[1])
-    moves = _first(journals["move_count"] * pages, MAX_MOVES)
+        yield f"pages.{name}", journals[name], rounds
+    scored = _first(current + core.states["over"], journals.shape[1])
+    yield "pages.points", journals["points"], scored
+    moves = _first(journals["move_count"] * rounds, MAX_MOVES)
     for name in journals["moves"].dtype.names or ():
         yield f"moves.{name}", journals["moves"][name], moves
 

@@ -16,7 +16,7 @@ TABLES = [("classic", 2), (Rules(sweeps=True), 3), ("little", 4), (PARTNERS, 4)]
 def margins(points, rules):
     """Each seat's points less the mean of the other sides'."""
     points = np.array(points, float)
-    sides = 2 if rules.partnerships else len(points)
+    sides = rules.sides(len(points))
     return points - (points[:sides].sum() - points) / (sides - 1)
 
 
