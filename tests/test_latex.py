@@ -1,3 +1,5 @@
+"""Results as LaTeX tables, in which a name is always plain text."""
+
 import re
 import string
 

@@ -1,3 +1,5 @@
+"""The forms in which a tournament's results come, and what `casino eval` prints and writes."""
+
 import base64
 import csv
 import io
@@ -9,13 +11,11 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-import tyro
 from rich.console import Console
 
-from casino_agents.arena.matches import AgentError
-from casino_agents.arena.standings import all_tables, ratings_table
-from casino_agents.arena.tournament import evaluate
-from casino_agents.cli.measuring import EvalCommand
+from casino_agents import evaluate
+from casino_agents.arena.results import all_tables
+from casino_agents.cli import main
 from casino_env import Game
 
 NAMES = ["<script>", "[bold]", "=cmd()", "$x$", "$\\oops{$", ":smile:", "a|b", "牌"]
@@ -65,7 +65,7 @@ def test_names_stay_plain_text_in_csv_and_markdown(results):
     assert [row["b"] for row in rows[:3]] == ["[bold]", "'=cmd()", "$x$"]
     assert [float(row["margin"]) for row in rows] == [pair.margin for pair in results.pairs]
     assert float(rows[0]["win_rate_ci_high"]) == results.pairs[0].win_rate_ci.high
-    markdown = ratings_table(results).markdown()
+    markdown = results.tables()[1].markdown()
     assert all(name in markdown for name in [r"\<script\>", r"\[bold\]", r"\$x\$", r"a\|b"])
 
 
@@ -77,8 +77,8 @@ def test_a_narrow_terminal_gets_a_row_for_each_pairing(results):
         assert f" {pair.win_rate:.1%} (" in row
 
 
-def run(*arguments):
-    tyro.cli(EvalCommand, args=arguments).run()
+def run(*arguments, status=0):
+    assert main(["eval", *arguments]) == status
 
 
 def test_json_is_alone_on_standard_output(capfd):
@@ -109,12 +109,13 @@ def test_the_command_prints_every_table_and_writes_the_reports(capsys, tmp_path)
 def test_the_command_saves_the_record_of_a_fault(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     arguments = ["tests.support.arena_agents:Fragile", "greedy", "--matches", "2"]
-    with pytest.raises(AgentError, match="--on-error forfeit") as caught:
-        run(*arguments)
+    run(*arguments, status=2)
+    message = capsys.readouterr().err
     (file,) = tmp_path.iterdir()
-    assert file.name in str(caught.value)
+    assert "--on-error forfeit" in message
+    assert file.name in message
     assert 'raise KeyError("big casino")' in file.read_text()
-    assert Game.load(file).turn == caught.value.fault.seat
+    assert f"in seat {Game.load(file).turn} " in message
     run(*arguments, "--on-error", "forfeit")
     assert file.name in capsys.readouterr().err
 
@@ -123,7 +124,7 @@ def test_imports_stay_light():
     script = """
 import sys
 import casino_agents.cli.measuring
-from casino_agents.arena.tournament import evaluate
+from casino_agents import evaluate
 evaluate("greedy", "random", matches=2).to_json()
 assert not {"torch", "matplotlib", "scipy.stats"} & sys.modules.keys()
 """
