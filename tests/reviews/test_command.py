@@ -4,13 +4,13 @@ import csv
 import io
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 from casino_agents import evaluate, review
 from casino_agents.cli import main
-from casino_agents.reviews import judging
 from casino_env import Game, Rules
 from casino_env.errors import CasinoWarning
 from tests.support.games import played_out
@@ -33,6 +33,10 @@ def printed(capsys):
     return run
 
 
+def counts_of(side):
+    return side.side, side.rounds, side.moves, side.agreed, side.off_path
+
+
 @pytest.mark.slow
 def test_a_tournaments_records_are_reviewed_by_agent_as_the_agents_themselves_are(printed):
     settings = {"rules": "tiny", "matches": 40, "episode": "round", "records": True, "out": "x"}
@@ -43,7 +47,7 @@ def test_a_tournaments_records_are_reviewed_by_agent_as_the_agents_themselves_ar
         review(sorted(Path("x/records").iterdir()), "x/records"),
     ):
         for name, side in recorded.sides.items():
-            assert side[:5] == same.sides[name][:5]
+            assert counts_of(side) == counts_of(same.sides[name])
             assert side.loss.points_ci == pytest.approx(same.sides[name].loss.points_ci)
     rows = list(csv.DictReader(io.StringIO(printed("review x --csv"))))
     assert (len(rows), {row["side"] for row in rows}) == (320, {f"'{HOSTILE}", "greedy"})
@@ -98,19 +102,27 @@ def test_partners_are_one_side_and_a_short_record_counts_as_a_round():
     for _ in range(4):
         game.play(game.legal_moves()[0])
     sides = review(game, judge="search:worlds=2").sides
-    assert {name: side[1:3] for name, side in sides.items()} == {
+    assert {name: (side.rounds, side.moves) for name, side in sides.items()} == {
         "seats 0 and 2": (1, 2),
         "seats 1 and 3": (1, 2),
     }
 
 
-def test_the_usual_judge(monkeypatch):
-    assert [judging.usual_judge(Rules.preset(one), 2) for one in ("tiny", "classic")] == [
-        "nash",
-        "champion",
-    ]
-    monkeypatch.setattr(judging, "find_spec", lambda _: None)
-    assert judging.usual_judge(Rules(), 2) == "search"
+def test_the_default_judge_suits_the_game_and_what_is_installed(monkeypatch):
+    def default_judge(rules):
+        game = Game(rules, seed=0)
+        game.play(game.legal_moves()[0])
+        return review(game, samples=2).settings["judge"]
+
+    assert (default_judge("tiny"), default_judge("classic")) == ("nash", "champion")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert default_judge("classic") == "search"
+
+
+def test_a_path_is_a_folder_of_records_even_if_an_agent_has_its_name():
+    Path("greedy").mkdir()
+    played_out(Game("micro", seed=0, episode="round")).save("greedy/game.txt")
+    assert review(Path("greedy")).sides.keys() == {"seat 0", "seat 1"}
 
 
 def test_runs_and_weights_files_are_agents():

@@ -1,6 +1,7 @@
 """Whether a review's figures are right."""
 
 import random
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -52,23 +53,25 @@ def test_the_values_of_nash_are_the_margins_that_follow():
         if game.over:
             return game.scores[seat] - game.scores[1 - seat]
         return sum(
-            chance * margin(after(game, move), seat)
-            for move, chance in nash.probabilities(game.view(game.turn)).items()
+            probability * margin(after(game, move), seat)
+            for move, probability in nash.probabilities(game.view(game.turn)).items()
         )
 
     def after(game, move):
         (game := game.copy()).play(move)
         return game
 
-    view = Game("tiny", seed=4, episode="round").view(seat := Game("tiny", seed=4).turn)
-    worlds = {}
+    start = Game("tiny", seed=4, episode="round")
+    seat = start.turn
+    view = start.view(seat)
+    determinizations = {}
     for seed in range(1500):
-        world = view.sample_game(seed)
-        stock = world.position().partition("stock ")[2].split()[:2]
-        worlds[world.hands, frozenset(stock)] = world
-    assert len(worlds) == 15 * 6
+        game = view.sample_game(seed)
+        stock = game.position().partition("stock ")[2].split()[:2]
+        determinizations[game.hands, frozenset(stock)] = game
+    assert len(determinizations) == 15 * 6
     expected = {
-        move: fmean(margin(after(world, move), seat) for world in worlds.values())
+        move: fmean(margin(after(game, move), seat) for game in determinizations.values())
         for move in nash.probabilities(view)
     }
     assert nash.values(view, moves=expected) == pytest.approx(expected)
@@ -159,7 +162,7 @@ def test_a_judge_sees_only_what_the_mover_saw(judge):
     other = game.view(seat).sample_game(1)
     assert other.hands != game.hands
     real, imagined = (
-        [one[1:-1] for one in review(each, judge=judge).moves if one.seat == seat]
+        [replace(one, position="") for one in review(each, judge=judge).moves if one.seat == seat]
         for each in (game, other)
     )
     assert real == imagined

@@ -1,4 +1,4 @@
-"""What `review` returns: the points lost a round, and the forms in which they are shown."""
+"""What `review` returns: the points that each side loses a round, and their reports."""
 
 import html
 import json
@@ -9,244 +9,301 @@ import numpy as np
 from rich.console import Group
 from rich.text import Text
 
-from casino_agents.arena.standings import replies_table, with_reach
+from casino_agents.arena.results import format_margin, replies_table
 from casino_agents.arena.statistics import Interval, mean_interval, mean_per_round
 from casino_agents.common.fingerprints import note_on
 from casino_agents.common.tables import Row, Table, Tabular, printable, to_csv, with_split_intervals
-from casino_agents.reviews.judging import KINDS, Judged, NamedGame, Notes
+from casino_agents.players.learned import Lineup
+from casino_agents.players.text import Replies
+from casino_agents.reviews.judging import KINDS, NamedGame, ReviewedMove
+from casino_env.arrays import Float64Array
 from casino_env.rules.options import moves_per_round
 from casino_env.rules.play import max_round_points
 
-# Each side's points lost a round, with intervals.
+REVIEW_VERSION = 1
 
 
 class Loss(NamedTuple):
-    """In points a round."""
+    """The points that some moves lose, in a mean round.
+
+    Args:
+        points: The points lost a round. Noise can make them negative.
+        points_ci: Their 95% interval.
+    """
 
     points: float
     points_ci: Interval
 
 
 class SideReview(NamedTuple):
+    """What a review found of one agent, or of one seat.
+
+    Args:
+        side: The agent's label, or a name such as "seat 0".
+        rounds: Its rounds, once for each side that it had. An unfinished round counts in part.
+        moves: Its moves.
+        agreed: Its moves to which the judge preferred no other.
+        off_path: Its moves that the judge `nash` valued off the path of its equilibrium.
+        loss: The points that it loses a round.
+        by_deal: That loss by the deal of the round, from 1.
+        by_kind: That loss by the kind of mistake, such as "missed build".
+    """
+
     side: str
     rounds: float
-    """Once for each side that it had. A part of a game's last round counts as that part."""
     moves: int
     agreed: int
-    """The moves to which the judge preferred no other."""
     off_path: int
     loss: Loss
     by_deal: dict[int, Loss]
     by_kind: dict[str, Loss]
 
 
-class Ledger:
-    """Games that begin alike share their luck, and count as one draw."""
+class AgentNotes(NamedTuple):
+    """What a review says of its agents, beside their moves."""
 
-    def __init__(self, games: Sequence[NamedGame], samples: int) -> None:
-        starts = {one.name: next(one.game.replay()).position() for one in games}
-        numbers = {start: number for number, start in enumerate(dict.fromkeys(starts.values()))}
-        self._draws = {name: numbers[start] for name, start in starts.items()}
-        self._rounds, self._samples = dict[str, np.ndarray](), samples
-        self._most = max((max_round_points(one.game.rules) for one in games), default=0.0)
-        for name, game, sides in games:
-            rounds = max(1, len(game.history) / moves_per_round(game.rules)) * bool(game.history)
-            for side in filter(None, sides):
-                self._rounds.setdefault(side, np.zeros(len(numbers)))[self._draws[name]] += rounds
-
-    @property
-    def covers_the_cards(self) -> bool:
-        """Whether every side has several draws. Intervals of one cover only the judge's noise."""
-        return all(np.count_nonzero(rounds) > 1 for rounds in self._rounds.values())
-
-    def sides(self, judged: Sequence[Judged]) -> dict[str, SideReview]:
-        deals, sides = sorted({move.deal for move, _ in judged}), {}
-        for side, rounds in self._rounds.items():
-            if own := [one for one in judged if one[0].side == side]:
-                sides[side] = SideReview(
-                    side,
-                    float(rounds.sum()),
-                    len(own),
-                    sum(move.kind is None for move, _ in own),
-                    sum(move.off_path for move, _ in own),
-                    whole := self._loss(side, own),
-                    {one: self._part(whole, side, _having(own, "deal", one)) for one in deals},
-                    {one: self._part(whole, side, _having(own, "kind", one)) for one in KINDS},
-                )
-        return sides
-
-    def _part(self, whole: Loss, side: str, judged: Iterable[Judged]) -> Loss:
-        """Return a part of a side's loss. Its interval ends no higher than that of the whole."""
-        points, (low, high) = self._loss(side, judged)
-        most = max(whole.points_ci.high, points)
-        return Loss(points, Interval(max(low, min(points, -most)), min(high, most)))
-
-    def _loss(self, side: str, judged: Iterable[Judged]) -> Loss:
-        rounds = self._rounds[side]
-        points = np.zeros((len(rounds), self._samples))
-        for move, found in judged:
-            points[self._draws[move.game]] += found.losses
-        if not self.covers_the_cards:
-            by_sample = points.sum(axis=0) / rounds.sum()
-            return Loss(float(by_sample.mean()), mean_interval(by_sample.tolist()))
-        own = rounds > 0
-        mean, interval = mean_per_round(
-            points[own].mean(axis=1), rounds[own], self._most, clip=False
-        )
-        assert mean is not None, "the side has rounds"
-        assert interval is not None
-        return Loss(mean, interval)
-
-
-def _having(judged: Iterable[Judged], field: str, value: object) -> list[Judged]:
-    return [one for one in judged if getattr(one[0], field) == value]
-
-
-# What `review` returns, and the forms in which it is shown.
-
-
-REVIEW_VERSION = 1
+    lineup: Lineup
+    replies: dict[str, Replies]
+    """The counts of prompts and failed replies of each agent that is or holds a `TextAgent`."""
+    changes: tuple[str, ...] = ()
+    """The changes of agents across which a tournament has combined the games."""
 
 
 class Review(Tabular):
-    """The outcome of `review`. See docs/review.md."""
+    """The result of `review`, which prints as tables and the worst moves. See docs/review.md.
+
+    Args:
+        games: The games that were reviewed.
+        moves: Their reviewed moves, in order.
+        settings: All that decides the figures beside the games, such as the `judge` and the `seed`.
+        worst: How many of the worst moves to list.
+        notes: What to say of the agents' policies, replies and changes.
+
+    Attributes:
+        sides: A `SideReview` for each agent or seat, by its name.
+        games: Each `Game`, by its name.
+        worst: The moves that lost most, as `ReviewedMove`s, with the costliest first.
+        policies: By label, the policy that each network played.
+        other_games: By label, the game that a network learned, if that is another.
+        replies: By label, the counts of each `TextAgent`'s prompts and failed replies.
+        changes: The changes of agents across which a tournament has combined the games.
+    """
 
     def __init__(
         self,
         games: Sequence[NamedGame],
-        judged: Sequence[Judged],
+        moves: Sequence[ReviewedMove],
         settings: Mapping[str, Any],
         worst: int,
-        notes: Notes,
+        notes: AgentNotes,
     ) -> None:
-        self._lineup, self.replies, self.changes = notes
-        self.policies, self.other_games = self._lineup
+        self.games = {named.name: named.game for named in games}
+        self.moves = list(moves)
         self.settings = dict(settings)
-        """All that decides the figures, beside the games or the agents."""
-        self.games = {one.name: one.game for one in games}
-        self.moves = [move for move, _ in judged]
-        self._ledger = Ledger(games, settings["samples"])
-        sides = self._ledger.sides(judged).items()
-        self.sides = dict(sorted(sides, key=lambda named: named[0] == settings["against"]))
+        self.policies = notes.lineup.policies
+        self.other_games = notes.lineup.other_games
+        self.replies = notes.replies
+        self.changes = notes.changes
+        self._note = f"{notes.lineup.note()} {note_on(notes.changes)}".strip()
+
+        estimator = _LossEstimator(games, settings["samples"])
+        self._covers_the_cards = estimator.covers_the_cards
+        opponent_last = sorted(estimator.sides(moves), key=lambda s: s.side == settings["against"])
+        self.sides = {side.side: side for side in opponent_last}
+
         # Picked by the first sample, so that the losses shown were not picked for being large.
-        suspects = sorted(judged, key=lambda one: -one[1].suspected)
-        distinct = {(move.position, move.move): move for move, _ in suspects if move.loss > 0}
+        suspects = sorted(moves, key=lambda move: -move.first_loss)
+        distinct = {(move.position, move.move): move for move in suspects if move.loss > 0}
         self.worst = sorted(list(distinct.values())[:worst], key=lambda move: -move.loss)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `to_json` writes."""
+        """Return the review as plain data.
+
+        Returns:
+            The settings, each side's losses, and the worst moves.
+        """
         sides = [
             side._asdict()
             | {"loss": side.loss._asdict()}
-            | {"by_deal": [{"deal": key, **one._asdict()} for key, one in side.by_deal.items()]}
-            | {"by_kind": [{"kind": key, **one._asdict()} for key, one in side.by_kind.items()]}
+            | {"by_deal": [{"deal": key, **loss._asdict()} for key, loss in side.by_deal.items()]}
+            | {"by_kind": [{"kind": key, **loss._asdict()} for key, loss in side.by_kind.items()]}
             for side in self.sides.values()
         ]
         return {
             "version": REVIEW_VERSION,
             **self.settings,
-            **self._lineup._asdict(),
+            "policies": self.policies,
+            "other_games": self.other_games,
             "replies": {agent: counts._asdict() for agent, counts in self.replies.items()},
             "changes": self.changes,
             "games": len(self.games),
-            "intervals_cover_the_cards": self._ledger.covers_the_cards,
+            "intervals_cover_the_cards": self._covers_the_cards,
             "sides": sides,
             "worst": [move.as_dict() for move in self.worst],
         }
 
     def to_json(self) -> str:
+        """Return the review as JSON.
+
+        Returns:
+            The text of `review.json`, which holds `to_dict()`.
+        """
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def to_csv(self) -> str:
-        """A row for each of `moves`."""
+        """Return every reviewed move as CSV.
+
+        Returns:
+            The text of `moves.csv`: a row for each of `moves`, with the game and the policy.
+        """
         game = {key: self.settings[key] for key in ("rules", "players")}
-        return to_csv(
-            [
-                with_split_intervals(move.as_dict())
-                | game
-                | {"policy": self.policies.get(move.side)}
-                for move in self.moves
-            ]
-        )
+        rows = [
+            with_split_intervals(move.as_dict()) | game | {"policy": self.policies.get(move.side)}
+            for move in self.moves
+        ]
+        return to_csv(rows)
 
     def tables(self) -> list[Table]:
+        """Return the review as tables.
+
+        Returns:
+            The points lost in all, by deal and by kind of mistake; any replies; the worst moves.
+        """
         sides = self.sides.values()
         by_deal = [{f"deal {deal}": loss for deal, loss in one.by_deal.items()} for one in sides]
-        tables = [
-            self._split("Points lost a round, by deal", by_deal),
-            self._split("Points lost a round, by kind of mistake", [one.by_kind for one in sides]),
+        others = [
+            self._breakdown_table("by deal", by_deal),
+            self._breakdown_table("by kind of mistake", [side.by_kind for side in sides]),
             replies_table(self.replies),
-            self._worst_moves(),
+            self._worst_moves_table(),
         ]
         game = f"The game is {self.settings['rules']}, {self.settings['players']} players."
-        note = f"{self._lineup.note()} {note_on(self.changes)}".strip()
-        others = [table.with_note(game, note) for table in tables if table.rows]
-        return [self._totals().with_note(note), *others]
+        others = [table.with_note(game, self._note) for table in others if table.rows]
+        return [self._totals_table().with_note(self._note), *others]
 
-    def _totals(self) -> Table:
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self._position_lines()])
+
+    def __rich__(self) -> Group:
+        return Group(super().__rich__(), *map(Text, self._position_lines()))
+
+    def _repr_html_(self) -> str:
+        positions = html.escape("\n".join(self._position_lines()))
+        return f"{super()._repr_html_()}<pre>{positions}</pre>"
+
+    def _totals_table(self) -> Table:
+        settings = self.settings
+        title = (
+            f"Points lost a round, as {settings['judge']} judges: {settings['rules']}, "
+            f"{settings['players']} players"
+        )
+        if settings["against"]:
+            title += f", against {settings['against']}"
         header = ["", "rounds", "moves", "agreed", "points lost"]
         rows = [
             [
                 name,
-                f"{one.rounds:,.1f}".removesuffix(".0"),
-                f"{one.moves:,}",
-                f"{one.agreed / one.moves:.0%}",
-                _cell(one.loss),
+                f"{side.rounds:,.1f}".removesuffix(".0"),
+                f"{side.moves:,}",
+                f"{side.agreed / side.moves:.0%}",
+                _format_loss(*side.loss),
             ]
-            for name, one in self.sides.items()
+            for name, side in self.sides.items()
         ]
-        covered = "the cards and " * self._ledger.covers_the_cards
-        note = f"The 95% intervals cover {covered}the judge's sampling, and not its blind spots."
-        if any(one.off_path for one in self.sides.values()):
+        cards = "the cards and " if self._covers_the_cards else ""
+        note = f"The 95% intervals cover {cards}the judge's sampling, and not its blind spots."
+        if any(side.off_path for side in self.sides.values()):
             header.append("off path")
             note += " Off its path, nash takes all legal hands as alike."
-            for row, one in zip(rows, self.sides.values(), strict=True):
-                row.append(f"{one.off_path:,}")
-        facts = self.settings
-        against = f", against {facts['against']}" if facts["against"] else ""
-        title = (
-            f"Points lost a round, as {facts['judge']} judges: {facts['rules']}, "
-            f"{facts['players']} players{against}"
-        )
+            for row, side in zip(rows, self.sides.values(), strict=True):
+                row.append(f"{side.off_path:,}")
         return Table(title, header, list(rows), note)
 
-    def _split(self, title: str, by_side: Sequence[Mapping[str, Loss]]) -> Table:
-        rows: list[Row] = [[part, *(_cell(one[part]) for one in by_side)] for part in by_side[0]]
-        return Table(title, ["", *self.sides], rows)
-
-    def _worst_moves(self) -> Table:
+    def _breakdown_table(self, how: str, by_side: Sequence[Mapping[str, Loss]]) -> Table:
         rows: list[Row] = [
-            [
-                str(place),
-                one.side,
-                str(one.move),
-                str(one.best),
-                f"{one.kind}{' (off path)' * one.off_path}",
-                _cell(Loss(one.loss, one.loss_ci)),
-            ]
-            for place, one in enumerate(self.worst, 1)
+            [part, *(_format_loss(*losses[part]) for losses in by_side)] for part in by_side[0]
         ]
+        return Table(f"Points lost a round, {how}", ["", *self.sides], rows)
+
+    def _worst_moves_table(self) -> Table:
+        rows: list[Row] = []
+        for rank, worst in enumerate(self.worst, 1):
+            kind = f"{worst.kind} (off path)" if worst.off_path else str(worst.kind)
+            lost = _format_loss(worst.loss, worst.loss_ci)
+            rows.append([str(rank), worst.side, str(worst.move), str(worst.best), kind, lost])
         return Table("The worst moves", ["", "side", "played", "better", "kind", "lost"], rows)
 
-    def _positions(self) -> list[str]:
-        """Lines of their own, since a table would fold them."""
-        lines = [
-            line
-            for place, one in enumerate(self.worst, 1)
-            for line in (printable(f"# {place}: move {one.number} of {one.game}"), one.position)
-        ]
-        return ["", "Their positions, for Game.from_position:", *lines] if lines else []
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self._positions()])
-
-    def __rich__(self) -> Group:
-        return Group(super().__rich__(), *map(Text, self._positions()))
-
-    def _repr_html_(self) -> str:
-        positions = html.escape("\n".join(self._positions()))
-        return f"{super()._repr_html_()}<pre>{positions}</pre>"
+    def _position_lines(self) -> list[str]:
+        """Return a line for the position of each of the worst moves. A table would fold them."""
+        lines = ["", "Their positions, for Game.from_position:"] if self.worst else []
+        for rank, move in enumerate(self.worst, 1):
+            lines += [printable(f"# {rank}: move {move.number} of {move.game}"), move.position]
+        return lines
 
 
-def _cell(loss: Loss) -> str:
-    return with_reach(*loss).removeprefix("+")
+class _LossEstimator:
+    """Turns the losses of single moves into points lost a round, with intervals.
+
+    Games that begin with the same shuffle share their luck, so together they are one observation.
+
+    Attributes:
+        covers_the_cards: Whether every side played several shuffles. Otherwise the intervals are
+            over the judge's samples, and say nothing of other games.
+    """
+
+    def __init__(self, games: Sequence[NamedGame], samples: int) -> None:
+        self._samples = samples
+        self._limit = max_round_points(games[0].game.rules)
+        starts = {named.name: next(named.game.replay()).position() for named in games}
+        shuffles = {start: index for index, start in enumerate(dict.fromkeys(starts.values()))}
+        self._shuffle_of = {name: shuffles[start] for name, start in starts.items()}
+        self._rounds: dict[str, Float64Array] = {}  # for each side, [shuffles]
+        for name, game, sides in games:
+            rounds = max(1, len(game.history) / moves_per_round(game.rules)) if game.history else 0
+            for side in filter(None, sides):
+                by_shuffle = self._rounds.setdefault(side, np.zeros(len(shuffles)))
+                by_shuffle[self._shuffle_of[name]] += rounds
+        self.covers_the_cards = all(np.count_nonzero(own) > 1 for own in self._rounds.values())
+
+    def sides(self, moves: Sequence[ReviewedMove]) -> list[SideReview]:
+        """Return the review of each side that made a move."""
+        deals = sorted({move.deal for move in moves})
+        by_side = {side: [move for move in moves if move.side == side] for side in self._rounds}
+        return [self._side(side, own, deals) for side, own in by_side.items() if own]
+
+    def _side(self, side: str, moves: Sequence[ReviewedMove], deals: Iterable[int]) -> SideReview:
+        whole = self._loss(side, moves)
+
+        def part(some: Iterable[ReviewedMove]) -> Loss:
+            points, (low, high) = self._loss(side, some)
+            # A part's interval ends no higher than that of the whole.
+            most = max(whole.points_ci.high, points)
+            return Loss(points, Interval(max(low, min(points, -most)), min(high, most)))
+
+        return SideReview(
+            side=side,
+            rounds=float(self._rounds[side].sum()),
+            moves=len(moves),
+            agreed=sum(move.kind is None for move in moves),
+            off_path=sum(move.off_path for move in moves),
+            loss=whole,
+            by_deal={deal: part(move for move in moves if move.deal == deal) for deal in deals},
+            by_kind={kind: part(move for move in moves if move.kind == kind) for kind in KINDS},
+        )
+
+    def _loss(self, side: str, moves: Iterable[ReviewedMove]) -> Loss:
+        """Return what these moves of a side lose, over all of that side's rounds."""
+        rounds = self._rounds[side]
+        points = np.zeros((len(rounds), self._samples))
+        for move in moves:
+            points[self._shuffle_of[move.game]] += move.sampled_losses
+        if not self.covers_the_cards:
+            by_sample = points.sum(axis=0) / rounds.sum()
+            return Loss(float(by_sample.mean()), mean_interval(by_sample.tolist()))
+        margin = mean_per_round(points.mean(axis=1), rounds, self._limit, clip=False)
+        assert margin[0] is not None, "the side has rounds"
+        return Loss(*margin)
+
+
+def _format_loss(points: float, interval: Interval) -> str:
+    return format_margin(points, interval).removeprefix("+")

@@ -1,7 +1,12 @@
-"""`review`: from records or agents to what their moves cost."""
+"""`review`: gather games, from records or by playing them, and have a judge value their moves."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.entrants import (
@@ -14,32 +19,36 @@ from casino_agents.arena.entrants import (
     enter_one,
     is_group,
 )
+from casino_agents.arena.log import LOG, RECORDS, is_record_name, read_header, sides_in, sides_of
+from casino_agents.arena.matches import Unit, play_unit
+from casino_agents.arena.results import RESULTS_FILE, replies_in
+from casino_agents.arena.tournament import shuffles_of_units
 from casino_agents.common.process import progress_bar
-from casino_agents.common.versions import newest_pins, package_version
+from casino_agents.common.settings import SETTINGS_FILE
+from casino_agents.common.storage import json_object
+from casino_agents.common.versions import NEWEST, newest_pins, package_version
+from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel import open_executor
 from casino_agents.parallel.local import Executor
 from casino_agents.players.base import require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
-from casino_agents.players.spec import Entry
-from casino_agents.reviews.judging import (
-    Judged,
-    NamedGame,
-    is_recorded,
-    judge_game,
-    noted_of,
-    play_games,
-    read_games,
-    require_can_judge,
-    usual_judge,
-)
-from casino_agents.reviews.report import Review
+from casino_agents.players.spec import BUILT_IN, Entry
+from casino_agents.players.text import Replies
+from casino_agents.reviews.judging import Judge, NamedGame, ReviewedMove
+from casino_agents.reviews.report import AgentNotes, Review
+from casino_agents.solving.tree import why_unsolvable
 from casino_env import CasinoError, Game, Rules
 from casino_env.errors import int_if_whole, require_integer, warn
+from casino_env.files import as_path, read_text, with_home
 from casino_env.game.game import check_seed
 
 USUAL_SAMPLES = 4
-_MOST_SAMPLES, _MOST_LISTED = 1000, 10_000
-_USUAL_ROUNDS = 100
+
+_DEFAULT_ROUNDS = 100
+_MAX_SAMPLES = 1000
+_MAX_WORST = 10_000
+# The names of our own records that stop just before a blunder or a fault, and are no whole games.
+_EXCERPT = re.compile(r"worst-[0-9]+|casino-fault-[0-9a-f]+")
 
 
 def review(
@@ -47,7 +56,7 @@ def review(
     *more: Entries | Game,
     judge: Entry | None = None,
     against: Entry | None = None,
-    rounds: int = _USUAL_ROUNDS,
+    rounds: int = _DEFAULT_ROUNDS,
     rules: GivenRules = None,
     players: int | None = None,
     seed: int = 0,
@@ -56,105 +65,267 @@ def review(
     workers: int = 1,
     progress: bool = False,
 ) -> Review:
-    """Have a judge value every move, from what its mover could see. See docs/review.md.
+    """Have a judge value every move from what its mover could see, and add up the points lost.
+
+    See docs/review.md.
 
     Args:
         subjects: Games, records or folders of records; or else agents, as `evaluate` takes them.
+        *more: Further subjects, of the same sort as the first.
         judge: An agent with `values`. By default `nash` on a small game, and otherwise `champion`,
             or without torch `search`.
         against: The opponent of the agents, whose moves are then reviewed too. By default the judge
             plays them.
-        rounds: For each agent to play.
-        rules: As for `evaluate`: by default those that the runs among the agents learned, or with
-            no run `classic`. Records have their own.
-        players: Likewise.
+        rounds: The single rounds that each agent plays.
+        rules: The rules that agents play under: by default those that the runs among them learned,
+            or with no run `classic`. Records have their own.
+        players: The number of players: by default what the runs learned, or with no run 2.
         seed: Chooses the shuffles, and the random numbers of the agents and the judge.
         samples: How often the judge compares a move with the one that it preferred.
         worst: How many of the worst moves to list.
         workers: The processes that play and judge. The results don't depend on it.
         progress: Show a progress bar on standard error.
+
+    Returns:
+        A `Review`, with each side's points lost a round, every move, and the worst moves.
+
+    Raises:
+        CasinoError: If records and agents are mixed, the records differ in their rules, or the
+            judge can't judge the game.
+
+    Example:
+        >>> from casino_agents import review
+        >>> found = review("random", rules="micro", rounds=20)
+        >>> found.settings["judge"]
+        'nash'
+        >>> side = found.sides["random"]
+        >>> side.rounds, side.loss.points > 0
+        (20.0, True)
     """
-    samples = require_integer("samples", int_if_whole(samples), 2, _MOST_SAMPLES)
-    worst = require_integer("worst", int_if_whole(worst), 0, _MOST_LISTED)
+    samples = require_integer("samples", int_if_whole(samples), 2, _MAX_SAMPLES)
+    worst = require_integer("worst", int_if_whole(worst), 0, _MAX_WORST)
     rounds = require_integer("rounds", int_if_whole(rounds), 1, MAX_MATCHES)
-    given = [one for group in (subjects, *more) for one in _each_of(group)]
-    games, seed = _recorded_games(given), check_seed(int_if_whole(seed))
-    agents = [] if games else enter(given)
-    named = [] if games or against is None else [_apart_from(agents, enter_one(against))]
-    if games:
-        if (against, rounds, rules, players) != (None, _USUAL_ROUNDS, None, None):
+    seed = check_seed(int_if_whole(seed))
+    given = _flattened((subjects, *more))
+
+    games: list[NamedGame] = []
+    agents: list[Entrant] = []
+    opponent = None
+    if _are_records(given):
+        games = _read_games(given)
+        if (against, rounds, rules, players) != (None, _DEFAULT_ROUNDS, None, None):
             warn("records have their own games, so against, rounds, rules and players are ignored")
         rules, players = games[0].game.rules, games[0].game.players
-    judges = [] if judge is None else [enter_one(judge)]
-    game = game_for(agents_of([*agents, *named, *judges]), rules, players)
-    conditions, judging = (
-        Conditions(*game, "round", seed, rounds),
-        judge_for(next(iter(judges), None), *game),
-    )
-    opponent = None
+    else:
+        agents = enter(given)
+        if against is not None:
+            opponent = _as_opponent(enter_one(against), agents)
+
+    # A run that is named as the opponent or as the judge also has a say in the default game.
+    judging = None if judge is None else enter_one(judge)
+    named = [entrant for entrant in (*agents, opponent, judging) if entrant]
+    rules, players = game_for(agents_of(named), rules, players)
+    conditions = Conditions(rules, players, "round", seed, rounds)
+    judging = judge_for(judging, rules, players)
+
     with open_executor(workers) as executor:
         if games:
-            notes = noted_of(games)
+            notes = _notes_of_tournaments(games)
         else:
-            opponent = named[0] if named else _apart_from(agents, judging)
-            for entrant in (*agents, opponent):
-                require_can_play(entrant.agent, *game)
-            games, notes = play_games(conditions, agents, opponent, bool(named), executor)
-        judged = _judge_all(games, judging, samples, seed, executor, progress)
+            opponent = opponent or _as_opponent(judging, agents)
+            games, notes = _play_games(conditions, agents, opponent, against is not None, executor)
+        sent = judging if executor.is_here else judging.packed()
+        by_game = executor.map(Judge(sent, samples, seed).review_game, games)
+        moves: list[ReviewedMove] = []
+        with progress_bar(progress) as bar:
+            for reviewed in bar.track(by_game, len(games), description="games"):
+                moves += reviewed
+
     settings = {
         "judge": judging.label,
-        "against": opponent and opponent.label,
-        "rules": str(conditions.rules),
-        "players": conditions.players,
+        "against": opponent.label if opponent else None,
+        "rules": str(rules),
+        "players": players,
         "seed": seed,
         "samples": samples,
         "package_version": package_version(),
         "pinned_agents": newest_pins(),
     }
-    lineup = notes.lineup.joined(Lineup.of(agents_of([judging]), *game))
-    return Review(games, judged, settings, worst, notes._replace(lineup=lineup))
-
-
-def _each_of(group: Any) -> list[Any]:
-    """A mapping stays whole, for its labels."""
-    return list(group) if is_group(group) and not isinstance(group, Mapping) else [group]
-
-
-def _recorded_games(given: Sequence[Any]) -> list[NamedGame]:
-    """No games if all are agents."""
-    if not given:
-        raise CasinoError("name a record, a folder of records or an agent to review")
-    if len(kinds := set(map(is_recorded, given))) > 1:
-        raise CasinoError("review either records or agents, and not both at once")
-    return read_games(given) if kinds.pop() else []
+    lineup = notes.lineup.joined(Lineup.of(agents_of([judging]), rules, players))
+    return Review(games, moves, settings, worst, notes._replace(lineup=lineup))
 
 
 def judge_for(judge: Entrant | Entry | None, rules: Rules, players: int) -> Entrant:
-    """Return the judge, or the usual one for this game, once it is found able to judge it."""
-    judge = usual_judge(rules, players) if judge is None else judge
+    """Return the judge, or the default one for this game. Refuse one that can't judge the game."""
+    if judge is None:
+        if why_unsolvable(rules, players) is None:
+            judge = "nash"
+        else:
+            judge = "champion" if find_spec("torch") else "search"
     entrant = judge if isinstance(judge, Entrant) else enter_one(judge)
-    require_can_judge(entrant.agent, entrant.label)
+    if not callable(getattr(entrant.agent, "values", None)):
+        raise CasinoError(
+            f"{entrant.label!r} can't judge: it has no method values(view, moves); "
+            "champion, search and nash have one"
+        )
     require_can_play(entrant.agent, rules, players)
     return entrant
 
 
-def _apart_from(agents: Sequence[Entrant], opponent: Entrant) -> Entrant:
-    """Return the opponent, with a label that none of the agents has."""
-    is_taken = opponent.label in (agent.label for agent in agents)
-    return opponent._replace(label=f"{opponent.label} (opponent)") if is_taken else opponent
+# Telling records from agents.
 
 
-def _judge_all(
-    games: Sequence[NamedGame],
-    judge: Entrant,
-    samples: int,
-    seed: int,
+def _flattened(arguments: Iterable[Any]) -> list[Any]:
+    """Return all the subjects as one list. A mapping stays whole, for its labels."""
+    subjects = []
+    for argument in arguments:
+        is_list = is_group(argument) and not isinstance(argument, Mapping)
+        subjects += list(argument) if is_list else [argument]
+    return subjects
+
+
+def _are_records(subjects: Sequence[object]) -> bool:
+    """Return True if all the subjects are records, and False if all are agents."""
+    if not subjects:
+        raise CasinoError("name a record, a folder of records or an agent to review")
+    answers = set(map(_is_record, subjects))
+    if len(answers) > 1:
+        raise CasinoError("review either records or agents, and not both at once")
+    return answers.pop()
+
+
+def _is_record(subject: object) -> bool:
+    """Return whether a subject is a game, a record or a folder of records, and not an agent."""
+    if not isinstance(subject, str | os.PathLike):
+        return isinstance(subject, Game)
+    name = os.fspath(subject)
+    if subject in (*BUILT_IN, *NEWEST) or name.endswith(".py"):
+        return False
+    path = with_home(name)
+    if os.path.isdir(path):  # noqa: PTH112 (Path's may raise)
+        return not any(Path(path, file).exists() for file in (WEIGHTS_FILE, SETTINGS_FILE))
+    with suppress(OSError, ValueError), open(path, "rb") as file:  # noqa: PTH123
+        return b"\0{" not in file.read(9)[7:]  # weights begin with a length of 8 bytes, then JSON
+    return name.lower().endswith(".txt") and "=" not in name  # so that the error is about a record
+
+
+# Games from records.
+
+
+def _read_games(subjects: Sequence[Any]) -> list[NamedGame]:
+    """Return each of the subjects' games once. They must share their rules, and have a move."""
+    games = [game for number, one in enumerate(subjects, 1) for game in _games_in(one, number)]
+    first = games[0]
+    for name, game, _ in games:
+        if (game.rules, game.players) != (first.game.rules, first.game.players):
+            raise CasinoError(
+                f"{name!r} has other rules or players than {first.name!r}; review them apart"
+            )
+    if not any(named.game.history for named in games):
+        raise CasinoError(f"{first.name!r} has no move to review")
+    return list({_match_key(named): named for named in games}.values())
+
+
+def _match_key(named: NamedGame) -> object:
+    """Return what tells matches apart. An earlier release may have recorded one under two names."""
+    file = Path(named.name)
+    return (file.parent, *named.sides, named.game.seed) if is_record_name(file.name) else named.name
+
+
+def _games_in(subject: Game | str | os.PathLike[str], number: int) -> Iterator[NamedGame]:
+    """Yield a subject's games. A tournament's sides are named by agent, and others by seat."""
+    if isinstance(subject, Game):
+        yield NamedGame(f"game {number}", subject.copy(), _seat_names(subject))
+        return
+    path = as_path(subject, "record")
+    files = _records_in(path) if path.is_dir() else [path]
+    labels = []
+    with suppress(OSError, CasinoError):
+        labels = list(read_header(files[0].absolute().parent.parent / LOG).agents)
+    for file in files:
+        game = Game.load(file)
+        seats = _seat_names(game)
+        agents = sides_in(file.name, read_text(file, "record"), len(seats), labels)
+        yield NamedGame(str(file), game, agents or seats)
+
+
+def _records_in(folder: Path) -> list[Path]:
+    if (folder / RECORDS).is_dir():
+        folder /= RECORDS
+    texts = folder.glob("[!.]*.[tT][xX][tT]")
+    files = sorted(file for file in texts if not _EXCERPT.fullmatch(file.stem))
+    if not files:
+        raise CasinoError(
+            f"{str(folder)!r} has no records, which end in .txt; casino eval --records writes them"
+        )
+    return files
+
+
+def _seat_names(game: Game) -> list[str]:
+    if game.rules.partnerships:
+        return ["seats 0 and 2", "seats 1 and 3"]
+    return [f"seat {seat}" for seat in range(game.players)]
+
+
+def _notes_of_tournaments(games: Sequence[NamedGame]) -> AgentNotes:
+    """Return what the results of the tournaments that recorded these games say of their agents."""
+    files = [Path(named.name).absolute() for named in games]
+    folders = {file.parent.parent for file in files if is_record_name(file.name)}
+    reviewed = {side for named in games for side in named.sides}
+
+    def of_reviewed(results: Mapping[str, Any], key: str) -> dict[str, Any]:
+        return {label: value for label, value in results.get(key, {}).items() if label in reviewed}
+
+    notes = AgentNotes(Lineup({}, {}), {})
+    for folder in sorted(folders):
+        with suppress(CasinoError, TypeError, AttributeError):  # missing or damaged results
+            results = json_object(read_text(folder / RESULTS_FILE, "results"))
+            lineup = Lineup(of_reviewed(results, "policies"), of_reviewed(results, "other_games"))
+            replies = {key: Replies(**one) for key, one in of_reviewed(results, "replies").items()}
+            changes = tuple(map(str, results.get("changes", ())))
+            notes = AgentNotes(
+                notes.lineup.joined(lineup), notes.replies | replies, notes.changes + changes
+            )
+    return notes
+
+
+# Games that are played for the review.
+
+
+def _as_opponent(entrant: Entrant, agents: Sequence[Entrant]) -> Entrant:
+    """Return the entrant, with a label that none of the agents has."""
+    is_taken = entrant.label in (agent.label for agent in agents)
+    return entrant._replace(label=f"{entrant.label} (opponent)") if is_taken else entrant
+
+
+def _play_games(
+    conditions: Conditions,
+    agents: Sequence[Entrant],
+    opponent: Entrant,
+    review_opponent: bool,
     executor: Executor,
-    progress: bool,
-) -> list[Judged]:
-    sent = judge if executor.is_here else judge.packed()
-    by_game = executor.map(judge_game, games, repeat(sent), repeat(samples), repeat(seed))
-    with progress_bar(progress) as bar:
-        return [
-            one for moves in bar.track(by_game, len(games), description="games") for one in moves
-        ]
+) -> tuple[list[NamedGame], AgentNotes]:
+    """Play each agent's rounds against the opponent, on the same shuffles and from every side."""
+    entrants = [*agents, opponent]
+    for entrant in entrants:
+        require_can_play(entrant.agent, conditions.rules, conditions.players)
+    sent = {one.label: one if executor.is_here else one.packed() for one in entrants}
+    units = [
+        Unit(conditions, sent[agent.label], sent[opponent.label], shuffles, keep_records=True)
+        for agent in agents
+        for shuffles in shuffles_of_units(conditions, agent, opponent)
+    ]
+    other_side = opponent.label if review_opponent else None
+    games = []
+    tallies = {label: Counter[str]() for label in sent}
+    for unit, outcome in zip(units, executor.map(play_unit, units), strict=True):
+        for label, tally in zip((unit.a.label, unit.b.label), outcome.tallies, strict=True):
+            tallies[label].update(tally)
+        for index, record in enumerate(outcome.records):
+            game = Game.from_record(record)
+            own_side = index % conditions.sides
+            name = f"{unit.a.label} in seat {own_side} with seed {game.seed}"
+            sides = sides_of(unit.a.label, other_side, own_side, conditions.sides)
+            games.append(NamedGame(name, game, sides))
+    lineup = Lineup.of(agents_of(entrants), conditions.rules, conditions.players)
+    return games, AgentNotes(lineup, replies_in(tallies))
