@@ -1,4 +1,4 @@
-"""Yardsticks, rows for each seed, and differences from a baseline."""
+"""Evaluation opponents, rows for each seed, and differences from a baseline."""
 
 import csv
 import json
@@ -22,7 +22,7 @@ def rows_of(file):
         return list(csv.DictReader(table))
 
 
-def test_each_seed_meets_each_yardstick_and_is_paired_with_the_baseline(tmp_path, monkeypatch):
+def test_each_seed_meets_each_opponent_and_is_paired_with_the_baseline(tmp_path, monkeypatch):
     titles = []
     monkeypatch.setattr(
         Figure,
@@ -71,7 +71,7 @@ def test_each_seed_meets_each_yardstick_and_is_paired_with_the_baseline(tmp_path
     assert json.loads(found.to_json())["differences"] == found.differences
 
 
-def test_a_finished_experiment_takes_new_yardsticks_and_notices_a_changed_one(tmp_path):
+def test_a_finished_experiment_takes_new_opponents_and_notices_a_changed_one(tmp_path):
     def run(**more):
         return experiment(plan_file(tmp_path, seeds=[1], **more), out=tmp_path, progress=False)
 
@@ -85,7 +85,7 @@ def test_a_finished_experiment_takes_new_yardsticks_and_notices_a_changed_one(tm
     assert run(against=str(rival)).summary[0]["margin"] != before["margin"]
 
 
-def test_two_names_for_one_yardstick_both_have_its_figures(tmp_path):
+def test_two_names_for_one_opponent_both_have_its_figures(tmp_path):
     against = [f"{SAMPLES}/run-v1", f"{SAMPLES}/run-v1/weights.safetensors"]
     file = plan_file(tmp_path, seeds=[1], against=against)
     one, other = experiment(file, out=tmp_path, progress=False).by_seed
@@ -120,7 +120,7 @@ def test_a_wrong_comparison_is_refused_before_any_training(tmp_path, contents, c
     assert not list(tmp_path.glob("out/*/seed-*"))
 
 
-def test_a_run_has_yardsticks_of_its_own(tmp_path):
+def test_a_run_has_evaluation_opponents_of_its_own(tmp_path):
     run = tiny_run(tmp_path, against=["heuristic"], evaluations=1, curve_matches=2, final_matches=2)
     assert {point["opponent"] for point in run.summary["curve"]} == {"heuristic"}
     assert run.results.agents[1:] == ("heuristic",)
