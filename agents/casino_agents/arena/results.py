@@ -236,7 +236,7 @@ class Results(Tabular):
         sides = self.conditions.sides
         wins = self._stacked("wins")
         ties = sides - wins - self._stacked("losses")
-        return fit_ratings(list(self._counts), wins + ties / sides, sides, self.anchors)
+        return fit_ratings(list(self._counts), ties / sides + wins, sides, self.anchors)
 
     @property
     def margins(self) -> Float64Array | None:
