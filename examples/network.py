@@ -22,6 +22,7 @@ class ByRank(nn.Module):
     """
 
     def forward(self, observations):
+        """Map observations, [..., 790], to features, [..., FEATURES]."""
         cards, rest = observations[..., :CARD_FIELDS_END], observations[..., CARD_FIELDS_END:]
         counts = cards[..., 0::4] + cards[..., 1::4] + cards[..., 2::4] + cards[..., 3::4]
         return torch.cat([counts / 2, cards[..., :104], rest], dim=-1)
@@ -42,6 +43,7 @@ class ActionHead(nn.Module):
         self.weights = nn.Parameter(torch.zeros(len(distinct), WIDTH))
 
     def forward(self, hidden):
+        """Map hidden units, [..., WIDTH], to logits, [..., 574]."""
         return hidden @ nn.functional.embedding_bag(self.traits, self.weights, mode="sum").T
 
 

@@ -14,10 +14,13 @@ class KLPenalty(PPO):
     """PPO whose surrogate is not clipped, and pays for its distance from the old policy."""
 
     class Settings(PPO.Settings):
+        """PPO's settings, and one more."""
+
         kl_weight: NonNegative = 1.0
         """beta, the weight of the penalty on KL(old policy, new policy)."""
 
     def policy_loss(self, ratio, policy, batch):
+        """Return the weighted KL(old policy, new policy), less the unclipped surrogate."""
         surrogate = batch.mean(ratio * batch.advantages)
         kl = batch.mean(batch.old_policy.kl(policy))
         self.trainer.record(kl=kl)

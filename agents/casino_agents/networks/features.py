@@ -24,21 +24,14 @@ from casino_env.arrays import (
 )
 from casino_env.encoding.decoding import offer_actions, read_observation, states_for_reading
 from casino_env.encoding.packed import PackedViews, unpack_view
-from casino_env.encoding.turn import (
-    NO_OPENING,
-    TURN,
-    Turn,
-    is_offered,
-    picked_after,
-    read_mask,
-    richest_after,
-)
+from casino_env.encoding.turn import TURN, Turn, is_offered, picked_after, read_mask, richest_after
 from casino_env.rules.actions import (
     BUILD,
     CAPTURE,
     FINISH,
     FIRST_PICK,
     MAX_LEGAL_ACTIONS,
+    NO_OPENING,
     STOP,
     TRAIL,
     announced_value,
