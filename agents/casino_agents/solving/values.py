@@ -1,138 +1,165 @@
-"""What strategies are worth: values passed up a tree, and best responses."""
+"""The values of strategies in a game tree, and best responses to them.
+
+All values are margins of player 0, and are passed up the tree a level at a time.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from casino_agents.solving.tree import MOVE, Level, Tree
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray, BoolArray, Float64Array
 
-Profile = Sequence[Array]
-"""By depth, the chance of each choice: both players' strategies, and chance's own."""
+Profile = Sequence[Float64Array]
+"""For each depth, the probability of each choice: both players' strategies, and chance's."""
 
-SIGNS = (1, -1)
-"""By place: values are margins of place 0."""
-
-
-def entering(level: Level, values_below: Array) -> Array:
-    """By edge, from the values of the next level's nodes."""
-    return values_below if level.targets is None else values_below[level.targets]
+_SIGNS = (1, -1)  # turn a margin of player 0 into each player's own
 
 
-def expected(level: Level, chances: Array, edge_values: Array) -> Array:
-    """By node, when choices are made with these chances."""
-    return np.bincount(level.parents, chances[level.choices] * edge_values, len(level.infosets))
+class MoveValues(NamedTuple):
+    """What a level's moves are worth to a mover who goes on to play a best response."""
+
+    margins: Float64Array
+    """[choices]: the mover's expected margin."""
+    is_off_path: BoolArray
+    """[information sets]: the opponent never leads here, so its hands count as equally likely."""
 
 
-def best_choices(level: Level, edge_values: Array) -> Array:
-    """1 for the first of each information set's choices whose edges are worth most to its mover."""
-    worths = SIGNS[level.act.place] * np.bincount(level.choices, edge_values, len(level.steps))
-    tops = np.flatnonzero(worths == np.maximum.reduceat(worths, level.bounds[:-1])[level.owners])
-    chances = np.zeros(len(worths))
-    chances[tops[np.diff(level.owners[tops], prepend=-1) > 0]] = 1
-    return chances
+def best_response_margin(tree: Tree, profile: Profile, player: int) -> float:
+    """Return the expected margin of `player`'s best response to the other's part of `profile`."""
+
+    def respond(depth: int, reach: Float64Array, values: Float64Array) -> Float64Array:
+        return greedy_policy(tree.levels[depth], reach * values)
+
+    return _response_margin(tree, profile, player, respond)
 
 
-def open_infosets(tree: Tree) -> list[Array]:
-    """By depth and information set: whether it has a choice, and the margin is still open there."""
+def best_response_values(tree: Tree, profile: Profile, player: int) -> dict[int, MoveValues]:
+    """Value every move of `player` against the other's part of `profile`, by depth."""
+    found = {}
+    hidden_depths = {depth for deal in tree.deals for depth in tree.hidden_part(deal)}
+
+    def respond(depth: int, reach: Float64Array, values: Float64Array) -> Float64Array:
+        level = tree.levels[depth]
+        is_unreached = np.bincount(level.choices, reach) == 0
+        beliefs = np.where(is_unreached[level.choices], 1.0, reach)
+        beliefs /= np.bincount(level.choices, beliefs)[level.choices]
+        margins = _SIGNS[player] * np.bincount(level.choices, beliefs * values)
+        is_off_path = is_unreached[level.bounds[:-1]] & (depth in hidden_depths)
+        found[depth] = MoveValues(margins, is_off_path)
+        return greedy_policy(level, beliefs * values)
+
+    _response_margin(tree, profile, player, respond)
+    return found
+
+
+def _response_margin(
+    tree: Tree,
+    profile: Profile,
+    player: int,
+    respond: Callable[[int, Float64Array, Float64Array], Float64Array],
+) -> float:
+    """Return `player`'s expected margin if it plays by `respond`, and the other by `profile`.
+
+    `respond` gets a depth, and each edge's counterfactual reach probability and value. It returns
+    the probability of each choice there.
+    """
+    values = tree.margins.astype(np.float64)
+    for deal in reversed(tree.deals):
+        reach_by_level = _counterfactual_reach_probabilities(tree, profile, deal, player)
+        for depth in reversed(deal):
+            level, reach = tree.levels[depth], reach_by_level.pop()
+            values = edge_values(level, values)
+            policy = respond(depth, reach, values) if level.is_turn_of(player) else profile[depth]
+            values = node_values(level, policy, values)
+    return _SIGNS[player] * float(values.item())
+
+
+def _counterfactual_reach_probabilities(
+    tree: Tree, profile: Profile, deal: range, player: int
+) -> list[Float64Array]:
+    """Return how likely chance and `player`'s opponent are to lead to each edge of each level.
+
+    The probabilities count from the roots of the deal.
+    """
+    by_level = []
+    reach = np.ones(len(tree.levels[deal[0]].infosets))
+    for depth in deal:
+        level = tree.levels[depth]
+        reach = reach[level.parents]
+        if not level.is_turn_of(player):
+            reach *= profile[depth][level.choices]
+        by_level.append(reach)
+    return by_level
+
+
+def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Profile:
+    """Return the behaviour strategies of players who sample one of some profiles for the round.
+
+    The tree must have been built without merging.
+    """
+    plans = [np.zeros(len(level.steps)) for level in tree.levels]
+    for weight, profile in weighted:
+        reach = np.full((2, 1), weight)  # [players, nodes]: each player's own reach probability
+        for depth, level in enumerate(tree.levels):
+            reach = reach[:, level.parents]
+            if level.act.kind == MOVE:
+                reach[level.act.player] *= profile[depth][level.choices]
+                # All the edges of one choice have the same reach probability, which is added once.
+                plans[depth][level.choices] += reach[level.act.player]
+    return [
+        behaviour_strategy(level, plan, level.uniform())
+        for level, plan in zip(tree.levels, plans, strict=True)
+    ]
+
+
+def open_infosets(tree: Tree) -> list[BoolArray]:
+    """Mark, at each depth, the information sets with several choices and an undecided margin."""
     lows = highs = tree.margins
-    found = list[Array]()
+    found: list[BoolArray] = []
     for level in reversed(tree.levels):
         first_edges = np.flatnonzero(np.diff(level.parents, prepend=-1))
-        lows = np.minimum.reduceat(entering(level, lows), first_edges)
-        highs = np.maximum.reduceat(entering(level, highs), first_edges)
+        lows = np.minimum.reduceat(edge_values(level, lows), first_edges)
+        highs = np.maximum.reduceat(edge_values(level, highs), first_edges)
         is_open = np.zeros(len(level.examples), np.bool_)
         is_open[level.infosets[lows < highs]] = True
         found.insert(0, is_open & (np.diff(level.bounds) > 1))
     return found
 
 
-def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Profile:
-    """How a player behaves who draws one of these profiles for the round. No lines may meet."""
-    plans = [np.zeros(len(level.steps)) for level in tree.levels]
-    for weight, profile in weighted:
-        reaches = np.full((2, 1), weight)  # by place and node: the chance of its own moves so far
-        for depth, level in enumerate(tree.levels):
-            reaches = reaches[:, level.parents]
-            if level.act.kind == MOVE:
-                reaches[level.act.place] *= profile[depth][level.choices]
-                # All the edges of one choice have the same reach, and it is added once.
-                plans[depth][level.choices] += reaches[level.act.place]
-    return [
-        behaviour(level, plan, level.uniform())
-        for level, plan in zip(tree.levels, plans, strict=True)
-    ]
+# One level at a time.
 
 
-def behaviour(level: Level, plan: Array, elsewhere: Array) -> Array:
-    """By choice: its share of its information set's `plan`, or `elsewhere` if that has none."""
+def edge_values(level: Level, values_below: AnyArray) -> AnyArray:
+    """Return the value of each edge, given the values of the next level's nodes."""
+    return values_below if level.targets is None else values_below[level.targets]
+
+
+def node_values(level: Level, policy: Float64Array, values: Float64Array) -> Float64Array:
+    """Return each node's expected value, given `policy` [choices] and `values` [edges]."""
+    weighted = policy[level.choices] * values
+    return np.asarray(np.bincount(level.parents, weighted, len(level.infosets)))
+
+
+def greedy_policy(level: Level, values: Float64Array) -> Float64Array:
+    """Return the pure policy, [choices], that takes the first best choice of each information set.
+
+    A choice is worth the sum of its edges' `values` to the mover.
+    """
+    totals = _SIGNS[level.act.player] * np.bincount(level.choices, values, len(level.steps))
+    best = np.flatnonzero(totals == np.maximum.reduceat(totals, level.bounds[:-1])[level.owners])
+    is_first_of_its_set = np.diff(level.owners[best], prepend=-1) > 0
+    policy = np.zeros(len(totals))
+    policy[best[is_first_of_its_set]] = 1
+    return policy
+
+
+def behaviour_strategy(level: Level, plan: Float64Array, fallback: Float64Array) -> Float64Array:
+    """Normalise a realization plan, [choices], within each information set.
+
+    The result is written into `fallback`, which keeps its own values where the plan never leads.
+    """
     totals = np.bincount(level.owners, plan)[level.owners]
-    return np.divide(plan, totals, out=elsewhere, where=totals > 0)
-
-
-def best_response_margin(tree: Tree, profile: Profile, place: int) -> float:
-    """What a player at `place` can expect at most, who knows the other's strategy."""
-
-    def choose(depth: int, reach: Array, values: Array) -> Array:
-        return best_choices(tree.levels[depth], reach * values)
-
-    return _margin_of_response(tree, profile, place, choose)
-
-
-class Worths(NamedTuple):
-    """Of one level, to a mover who knows the other's strategy and goes on to respond to it best."""
-
-    margins: Array
-    """By choice."""
-    is_guess: Array
-    """By information set: the other never comes here, so all its hands are taken as alike."""
-
-
-def worths_of_choices(tree: Tree, profile: Profile, place: int) -> dict[int, Worths]:
-    """By depth, for the turns of `place`."""
-    found, in_the_dark = {}, {depth for deal in tree.deals for depth in tree.hidden_part(deal)}
-
-    def choose(depth: int, reach: Array, values: Array) -> Array:
-        level = tree.levels[depth]
-        is_unreached = np.bincount(level.choices, reach) == 0
-        beliefs = np.where(is_unreached[level.choices], 1.0, reach)
-        beliefs /= np.bincount(level.choices, beliefs)[level.choices]
-        margins = SIGNS[place] * np.bincount(level.choices, beliefs * values)
-        found[depth] = Worths(margins, is_unreached[level.bounds[:-1]] & (depth in in_the_dark))
-        return best_choices(level, beliefs * values)
-
-    _margin_of_response(tree, profile, place, choose)
-    return found
-
-
-def _margin_of_response(
-    tree: Tree, profile: Profile, place: int, choose: Callable[[int, Array, Array], Array]
-) -> float:
-    """`choose` gives the chances of `place` at a depth, from each edge's reach and value."""
-    values = tree.margins.astype(np.float64)
-    for deal in reversed(tree.deals):
-        reaches = _reaches(tree, profile, deal, place)
-        for depth in reversed(deal):
-            level, chances, reach = tree.levels[depth], profile[depth], reaches.pop()
-            values = entering(level, values)
-            if _is_turn_of(level, place):
-                chances = choose(depth, reach, values)
-            values = expected(level, chances, values)
-    return SIGNS[place] * float(values.item())
-
-
-def _reaches(tree: Tree, profile: Profile, deal: range, place: int) -> list[Array]:
-    """By level and edge: how likely chance and the other player are to go there from its root."""
-    reaches, reach = [], np.ones(len(tree.levels[deal[0]].infosets))
-    for depth in deal:
-        level = tree.levels[depth]
-        reach = reach[level.parents]
-        if not _is_turn_of(level, place):
-            reach *= profile[depth][level.choices]
-        reaches.append(reach)
-    return reaches
-
-
-def _is_turn_of(level: Level, place: int) -> bool:
-    return level.act.kind == MOVE and level.act.place == place
+    return np.divide(plan, totals, out=fallback, where=totals > 0)
