@@ -1,15 +1,20 @@
-"""From a policy to an agent, and from an agent to a policy."""
+"""Adapters between the two ways to play.
+
+An agent maps one view to a whole move. A policy maps a batch of observations and masks to action
+ids, and a move may take it several actions: an opening, and then picks of table cards.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from casino_agents.networks.legal import asks_for_history, readable_batch
 from casino_agents.players.base import Agent, Policy, Stepwise, reads_history
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env._jit import entry
-from casino_env.arrays import Array, whole_numbers
+from casino_env.arrays import ByteArray, Float32Array, IntArray, MaskArray, RecordArray, whole_numbers
 from casino_env.encoding.decoding import (
     PLAYING_ON,
     offer_actions,
@@ -25,24 +30,31 @@ from casino_env.game.move import as_move
 from casino_env.rules.actions import FINISH
 from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.options import PRESETS, as_rules, deck_of, moves_per_round
-from casino_env.rules.state import NOBODY, States
+from casino_env.rules.state import NOBODY, State, States
 
 _MAX_PLANS = 1 << 16
 _GIVE_RULES = "give the game's rules, as in AgentPolicy(agent, rules=...)"
 
 
 class PolicyAgent(Stepwise):
-    """An agent that plays by a policy.
+    """An agent that makes its moves by asking a policy for each action.
 
     Args:
         policy: Maps a batch of observations and masks to action ids. For a MaskablePPO model:
             `lambda seen, masks: model.predict(seen, action_masks=masks, deterministic=True)[0]`.
             One that needs a third argument gets the histories too.
         picks: False for a policy that learned with `picks=False`.
+
+    Example:
+        >>> from casino_agents import PolicyAgent
+        >>> from casino_env import Game
+        >>> agent = PolicyAgent(lambda observations, masks: masks.argmax(axis=1))
+        >>> agent.choose(Game.setup(["7H 9C", "2D 5S"], "3C 4D").view(0))
+        Move.parse('7H trails')
     """
 
     def __init__(
-        self, policy: Policy | Callable[[Array, Array, Array], Array], *, picks: bool = True
+        self, policy: Policy | Callable[..., ArrayLike], *, picks: bool = True
     ) -> None:
         super().__init__()
         if not callable(policy):
@@ -50,29 +62,46 @@ class PolicyAgent(Stepwise):
                 f"a policy is a function of observations and masks, not {shown(policy)}"
             )
         require_flag("picks", picks)
-        self.policy: Callable[..., Array] = policy
+        self.policy: Callable[..., ArrayLike] = policy
         self.picks = picks
         self.reads_history = (
             policy.reads_history if isinstance(policy, Stepwise) else asks_for_history(policy)
         )
 
-    def actions(self, views: PackedViews, streams: Array) -> Array:
+    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
+        """Ask the policy for the next action in each of a batch of games.
+
+        Args:
+            views: What the mover of each game sees.
+            streams: [games]: random streams, which a policy has no use for.
+
+        Returns:
+            [games]: action ids.
+        """
         histories = [views.histories()] if self.reads_history else []
         actions = self.policy(*views.observed(), *histories)
         return whole_numbers("the policy's actions", actions, len(streams), IllegalMoveError)
 
 
 class AgentPolicy:
-    """A policy that plays by an agent, which must not rely on its memory or on the history.
+    """A policy that takes the actions which make an agent's moves.
 
     An observation has no history and no seat numbers, so the agent sees itself in seat 0 of a
-    game that has just begun from this position.
+    game that has just begun from this position. It must not rely on its memory or on the history.
 
     Args:
         agent: The agent that chooses the moves.
         rules: The rules of the games. An observation states all of them but `hand_size` and
             `table_size`, which by default are those of the presets with its deck. An observation
             that doesn't fit is refused.
+
+    Example:
+        >>> from casino_agents import AgentPolicy, make_agent
+        >>> from casino_env import BatchEnv
+        >>> policy = AgentPolicy(make_agent("heuristic"))
+        >>> step = BatchEnv(4, seed=0).reset()
+        >>> policy(step.observation, step.action_mask).shape
+        (4,)
     """
 
     def __init__(self, agent: Agent, rules: Rules | str | None = None) -> None:
@@ -82,10 +111,21 @@ class AgentPolicy:
             )
         if reads_history(agent):
             raise CasinoError("this agent reads the history, which an AgentPolicy can't give it")
-        self.agent, self.rules = agent, None if rules is None else as_rules(rules)
+        self.agent = agent
+        self.rules = None if rules is None else as_rules(rules)
+        # The moves whose picks are still to be asked for, by their position and their opening.
         self._plans: dict[tuple[bytes, int], Move] = {}
 
-    def __call__(self, observations: Array, masks: Array) -> Array:
+    def __call__(self, observations: Float32Array, masks: MaskArray) -> IntArray:
+        """Choose an action in each of a batch of games.
+
+        Args:
+            observations: [games, observation size].
+            masks: [games, 574]. A row of zeros is padding, and gets action 0.
+
+        Returns:
+            [games]: action ids.
+        """
         observations, masks = readable_batch(observations, masks, PLAYING_ON)
         actions = [
             self._action(observation) if mask.any() else 0
@@ -98,13 +138,15 @@ class AgentPolicy:
                 )
         return np.array(actions, np.int64)
 
-    def _action(self, observation: Array) -> int:
+    def _action(self, observation: Float32Array) -> int:
+        """Return the opening of the agent's move, or the next pick of the move that it began."""
         states, turns = states_for_reading(), np.zeros(1, TURN)
         _read(observation, states, turns)
         if observation.view(OBSERVATION)["counterclockwise"].item():
             _turn_counterclockwise(states)
         _set_sizes(states, self.rules)
-        game, opening = game_from_state(states), turns["opening"].item()
+        game = game_from_state(states)
+        opening = turns["opening"].item()
         if opening == NO_OPENING:
             move = as_move(self.agent.choose(game.view(0)))
             opening, *picks = Draft(game).actions_for(move)
@@ -126,10 +168,8 @@ def _turn_counterclockwise(states: States) -> None:
     seats = -np.arange(players) % players
     for field in ("hands", "piles", "played", "sweeps", "scores"):
         state[field][:players] = state[field][seats]
-    state["dealer"], state["builds"]["owner"] = (
-        seats[state["dealer"]],
-        seats[state["builds"]["owner"]],
-    )
+    state["dealer"] = seats[state["dealer"]]
+    state["builds"]["owner"] = seats[state["builds"]["owner"]]
     if state["last_capturer"] != NOBODY:
         state["last_capturer"] = seats[state["last_capturer"]]
     states["rules"]["counterclockwise"] = True
@@ -137,33 +177,37 @@ def _turn_counterclockwise(states: States) -> None:
 
 def _set_sizes(states: States, given: Rules | None) -> None:
     """Give a game that was read back its true `hand_size` and `table_size`, or refuse it."""
-    state, options, players = states[0], states["rules"], states["players"].item()
-    rules = given or _preset_with(options["deck"].item())
+    options = states["rules"]
+    rules = given or _preset_with_deck(options["deck"].item())
     options["hand_size"], options["table_size"] = rules.hand_size, rules.table_size
-    if given and (true := _options_of(given, players)) != options:
-        name = next(name for name in options.dtype.names if true[name] != options[name])
+    if given and (expected := _options_of(given, states["players"].item())) != options:
+        name = next(name for name in options.dtype.names if expected[name] != options[name])
         raise CasinoError(f"an observation has another {name} than the rules given, {given}")
-    hands, played = (
-        np.array([cards.bit_count() for cards in state[field][:players].tolist()])
-        for field in ("hands", "played")
-    )
-    stock, size = DECK_SIZE - state["dealt"], rules.hand_size
-    fits = stock + hands.sum() <= moves_per_round(rules) and hands.max() <= size
-    if options["draw"]:
-        fits &= moves_per_round(rules) % players == 0 and (not stock or hands.min() == size)
-    else:
-        fits &= stock % (size * players) == moves_per_round(rules) % (size * players) == 0
-        # A position that was set up may lack its played cards, and then looks like a smaller deal.
-        fits &= (hands + played <= size if given else hands + played == size).all()
-    if not fits:
+    if not _fits_sizes(states[0], rules, is_given=given is not None):
         raise CasinoError(
-            f"the hands and the stock of an observation don't show a game with hand_size {size} "
-            f"and table_size {rules.table_size}; {_GIVE_RULES}"
+            f"the hands and the stock of an observation don't show a game with hand_size "
+            f"{rules.hand_size} and table_size {rules.table_size}; {_GIVE_RULES}"
         )
 
 
+def _fits_sizes(state: State, rules: Rules, is_given: bool) -> bool:
+    """Return whether a state's hands and stock can come about with the sizes of `rules`."""
+    players, size, round_length = int(state["players"]), rules.hand_size, moves_per_round(rules)
+    held = np.array([cards.bit_count() for cards in state["hands"][:players].tolist()])
+    played = np.array([cards.bit_count() for cards in state["played"][:players].tolist()])
+    stock = DECK_SIZE - state["dealt"]
+    if stock + held.sum() > round_length or held.max() > size:
+        return False
+    if state["rules"]["draw"]:
+        return round_length % players == 0 and (not stock or held.min() == size)
+    if stock % (size * players) or round_length % (size * players):
+        return False
+    # A position that was set up may lack its played cards, and then looks like a smaller deal.
+    return bool((held + played <= size if is_given else held + played == size).all())
+
+
 @lru_cache(maxsize=16)
-def _preset_with(deck: int) -> Rules:
+def _preset_with_deck(deck: int) -> Rules:
     for rules in PRESETS.values():
         if deck_of(rules) == deck:
             return rules
@@ -174,14 +218,14 @@ def _preset_with(deck: int) -> Rules:
 
 
 @lru_cache(maxsize=16)
-def _options_of(rules: Rules, players: int) -> Array:
-    """The rules as a state holds them. A number of players that they don't allow is refused."""
-    options: Array = Game(rules, players, seed=0).core.states["rules"]
+def _options_of(rules: Rules, players: int) -> RecordArray:
+    """Return the rules as a state holds them, or refuse a number of players that they forbid."""
+    options: RecordArray = Game(rules, players, seed=0).core.states["rules"]
     return options
 
 
 @entry
-def _read(observation: Array, states: States, turns: Array) -> None:
+def _read(observation: Float32Array, states: States, turns: RecordArray) -> None:
     read_observation(observation, states[0], turns[0])
     if turns[0].opening != NO_OPENING:
         offer_actions(states[0], turns[0])

@@ -1,4 +1,7 @@
-"""The two baselines. How they play is fixed for good, so that published numbers stay comparable."""
+"""The two baselines, `random` and `greedy`.
+
+How they play is fixed for good, so that published numbers stay comparable.
+"""
 
 import numpy as np
 
@@ -11,9 +14,9 @@ from casino_agents.players.base import (
     move_probabilities_from_actions,
 )
 from casino_env._jit import entry, kernel, scratch
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
-from casino_env.encoding.turn import TURN, UNFINISHED, Turn, take_action
+from casino_env.encoding.turn import NO_OPENING, TURN, UNFINISHED, Turn, take_action
 from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, card_of, kind_of
 from casino_env.rules.cards import Cards, lowest, richer, without_lowest, worth
 from casino_env.rules.legality import richest_table
@@ -21,55 +24,54 @@ from casino_env.rules.options import MAX_HAND_SIZE
 from casino_env.rules.rng import Stream, below
 from casino_env.rules.state import State, States
 
-_NONE = -1
-
 
 class RandomAgent(StochasticPlayer):
-    """Draws uniformly from the action mask at each step, follow-up picks included."""
+    """An agent that samples uniformly from the action mask at each step, picks included."""
 
     observation_only = True
 
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         moves = Moves.blank(len(rows))
         _random_moves(games.states, games.turns, rows, streams, np.zeros(1, TURN), *moves)
         return moves
 
-    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
-        return move_probabilities_from_actions(_all_alike, games, rows)
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
+        return move_probabilities_from_actions(_uniform_policy, games, rows)
 
 
-def _all_alike(views: PackedViews) -> tuple[LegalActions, Array]:
+def _uniform_policy(views: PackedViews) -> tuple[LegalActions, Float64Array]:
     legal = LegalActions.of_masks(views.observed()[1])
     return legal, 1 / np.bincount(legal.games)[legal.games]
 
 
 class GreedyAgent(StochasticPlayer):
-    """Makes the richest capture; failing that trails its cheapest card; failing that builds."""
+    """An agent that makes the richest capture, or else trails its cheapest card, or else builds."""
 
-    is_rating_anchor = observation_only = True
+    is_rating_anchor = True
+    observation_only = True
 
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         moves = Moves.blank(len(rows))
         _greedy_moves(games.states, games.turns, rows, streams, *moves)
         return moves
 
-    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
         openings, tables = np.zeros((2, len(rows), MAX_HAND_SIZE), np.int64)
         ties = np.empty_like(rows)
         _greedy_ties(games.states, games.turns, rows, openings, tables, ties)
-        tied = np.nonzero(np.arange(MAX_HAND_SIZE) < ties[:, np.newaxis])
-        return MoveProbabilities(tied[0], openings[tied], tables[tied], 1 / ties[tied[0]])
+        game, move = np.nonzero(np.arange(MAX_HAND_SIZE) < ties[:, np.newaxis])
+        return MoveProbabilities(game, openings[game, move], tables[game, move], 1 / ties[game])
 
 
 @entry
 def _random_moves(
     states: States,
-    turns: Array,
-    rows: Array,
-    streams: Array,
-    drafts: Array,
-    openings: Array,
-    tables: Array,
+    turns: RecordArray,
+    rows: IntArray,
+    streams: IntArray,
+    drafts: RecordArray,
+    openings: IntArray,
+    tables: IntArray,
 ) -> None:
     for index, row in enumerate(rows):
         drafts[0] = turns[row]
@@ -82,7 +84,7 @@ def _random_moves(
 
 @entry
 def _greedy_moves(
-    states: States, turns: Array, rows: Array, streams: Array, openings: Array, tables: Array
+    states: States, turns: RecordArray, rows: IntArray, streams: IntArray, openings: IntArray, tables: IntArray
 ) -> None:
     for index, row in enumerate(rows):
         openings[index], tables[index] = greedy_move(states[row], turns[row], streams[index:])
@@ -90,18 +92,19 @@ def _greedy_moves(
 
 @entry
 def _greedy_ties(
-    states: States, turns: Array, rows: Array, openings: Array, tables: Array, ties: Array
+    states: States, turns: RecordArray, rows: IntArray, openings: IntArray, tables: IntArray, ties: IntArray
 ) -> None:
-    unused = scratch(1)
-    unused[0] = 0
+    stream = scratch(1)  # for a sample that is not used
+    stream[0] = 0
     for index, row in enumerate(rows):
         ties[index], _ = _best_moves(
-            states[row], turns[row], unused, openings[index], tables[index]
+            states[row], turns[row], stream, openings[index], tables[index]
         )
 
 
 @kernel
 def greedy_move(state: State, turn: Turn, stream: Stream) -> tuple[int, Cards]:
+    """Return the opening and the table cards of `greedy`'s move. `stream` breaks ties."""
     openings, tables = scratch(MAX_HAND_SIZE), scratch(MAX_HAND_SIZE)
     _, chosen = _best_moves(state, turn, stream, openings, tables)
     return openings[chosen], tables[chosen]
@@ -109,10 +112,10 @@ def greedy_move(state: State, turn: Turn, stream: Stream) -> tuple[int, Cards]:
 
 @kernel
 def _best_moves(
-    state: State, turn: Turn, stream: Stream, openings: Array, tables: Array
+    state: State, turn: Turn, stream: Stream, openings: IntArray, tables: IntArray
 ) -> tuple[int, int]:
-    """Write the moves that tie for best. Returns how many there are, and the place of one drawn."""
-    kind = _favourite_kind(turn)
+    """Write the moves that tie for best. Return their number, and the index of a random one."""
+    kind = _preferred_kind(turn)
     best_merit = ties = chosen = 0
     hand = state.hands[state.turn]
     while hand:
@@ -120,18 +123,19 @@ def _best_moves(
         hand = without_lowest(hand)
         opening, table = _richest_move(state, turn, kind, card)
         merit = -worth(1 << card) if kind == TRAIL else worth(table | 1 << card)
-        if opening == _NONE or (ties and merit < best_merit):
+        if opening == NO_OPENING or (ties and merit < best_merit):
             continue
         ties = ties + 1 if merit == best_merit else 1
         best_merit, openings[ties - 1], tables[ties - 1] = merit, opening, table
-        # Keeping the nth of equals one time in n gives each the same chance.
+        # Reservoir sampling: keeping the nth of equals one time in n makes all equally likely.
         if ties == 1 or below(stream, ties) == 0:
             chosen = ties - 1
     return ties, chosen
 
 
 @kernel
-def _favourite_kind(turn: Turn) -> int:
+def _preferred_kind(turn: Turn) -> int:
+    """Return the first of CAPTURE, TRAIL and BUILD that has a legal move."""
     kind = BUILD
     for index in range(turn.legal_count):
         if kind_of(turn.legal[index]) == CAPTURE:
@@ -142,11 +146,12 @@ def _favourite_kind(turn: Turn) -> int:
 
 @kernel
 def _richest_move(state: State, turn: Turn, kind: int, card: int) -> tuple[int, Cards]:
-    best_opening, best_table = _NONE, 0
+    """Return the richest move of one kind with one card. With none, the opening is NO_OPENING."""
+    best_opening, best_table = NO_OPENING, 0
     for index in range(turn.legal_count):
         opening = turn.legal[index]
         if kind_of(opening) == kind and card_of(opening) == card:
             table = richest_table(state, opening)
-            if best_opening == _NONE or richer(best_table, table) != best_table:
+            if best_opening == NO_OPENING or richer(best_table, table) != best_table:
                 best_opening, best_table = opening, table
     return best_opening, best_table

@@ -10,7 +10,7 @@ import numpy as np
 
 from casino_agents.players.base import Games, MoveProbabilities, Moves, StochasticPlayer
 from casino_env._jit import entry, kernel, scratch
-from casino_env.arrays import Array
+from casino_env.arrays import IntArray
 from casino_env.rules.actions import (
     BUILD,
     CAPTURE,
@@ -36,7 +36,7 @@ from casino_env.rules.cards import (
 )
 from casino_env.rules.groups import group_values, groupable_cards
 from casino_env.rules.legality import list_openings, richest_table
-from casino_env.rules.play import certain_points, is_sweep, side_pile
+from casino_env.rules.play import certain_points, is_sweep, most_spades_points, side_pile
 from casino_env.rules.state import (
     State,
     States,
@@ -55,7 +55,7 @@ _SPADE = 0.18
 _EXPOSED = -1.2  # a table card that an opponent can take
 _OPPONENTS_TAKER = -1.5  # the card that would take it
 _IN_OWN_BUILD = 0.8
-_WITHIN_REACH = 0.4  # any other table card that the rest of the hand can take
+_CAPTURABLE = 0.4  # any other table card that the rest of the hand can take
 _OWN_TAKER = 1.1  # the card that would take it
 _LEFTOVER = 0.4  # a card that the last capture would bring in
 _LEFTOVERS_TO_COME = 0.8  # points, for the cards that are yet to be trailed
@@ -64,16 +64,16 @@ _VALUES = HIGH_ACE + 1
 
 
 class HeuristicAgent(StochasticPlayer):
-    """Counts cards, builds when that is likely safe, and fights for the last capture."""
+    """An agent that counts cards, builds when that is likely safe, and seeks the last capture."""
 
     observation_only = True
 
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         moves = Moves.blank(len(rows))
         _heuristic_moves(games.states, rows, *moves)
         return moves
 
-    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
         return MoveProbabilities.certain(self.moves(games, rows, np.zeros_like(rows)))
 
 
@@ -81,28 +81,34 @@ class Outlook(NamedTuple):
     """What the mover has worked out by counting cards."""
 
     card_price: float
+    """What any card is worth, in points, towards most cards."""
     spade_price: float
+    """What a spade is worth, in points, towards most spades."""
     unseen: Cards
-    against: int  # how many of those the opponents hold at their next turns
-    announced: Cards  # unseen cards of the values that opponents have built
+    opponents_cards: int
+    """How many of the unseen cards the opponents hold at their next turns."""
+    announced: Cards
+    """The unseen cards of the values that opponents have built."""
 
 
-class Hauls(NamedTuple):
+class Captures(NamedTuple):
     """What could be captured from the table that a move leaves."""
 
-    values: Values  # those that could take anything
-    cards: Array  # for each value, every card that it could take
+    values: Values
+    """The values that could take anything."""
+    cards: IntArray
+    """For each value, the set of all the cards that it could take."""
 
 
 @entry
-def _heuristic_moves(states: States, rows: Array, openings: Array, tables: Array) -> None:
+def _heuristic_moves(states: States, rows: IntArray, openings: IntArray, tables: IntArray) -> None:
     for index, row in enumerate(rows):
         openings[index], tables[index] = heuristic_move(states[row])
 
 
 @kernel
 def heuristic_move(state: State) -> tuple[int, Cards]:
-    """The best of each opening's richest move. Of equals, the first."""
+    """Rate each opening's richest move, and return the first best: its opening and table cards."""
     openings = scratch(MAX_LEGAL_ACTIONS)
     choices = list_openings(state, openings)
     outlook = outlook_of(state)
@@ -117,38 +123,39 @@ def heuristic_move(state: State) -> tuple[int, Cards]:
 
 @kernel
 def outlook_of(state: State) -> Outlook:
+    """Count the cards from the seat of the mover."""
     own_side, unseen = side_of(state, state.turn), unseen_cards(state, state.turn)
-    against = announced = 0
+    opponents_cards = announced = 0
     for seat in range(state.players):
         if side_of(state, seat) != own_side:
-            against += count(state.hands[seat]) or min(state.rules.hand_size, stock_size(state))
+            opponents_cards += count(state.hands[seat]) or min(state.rules.hand_size, stock_size(state))
     for index in range(state.build_count):
         if side_of(state, state.builds[index].owner) != own_side:
             announced |= unseen & _takers(state, state.builds[index].value)
-    spades_points = 0 if state.rules.spade_scoring else state.rules.spades_points
-    card_price = _CARD * _is_open(state, DECK)
-    spade_price = _SPADE * spades_points * _is_open(state, SPADES)
-    return Outlook(card_price, spade_price, unseen, against, announced)
+    card_price = _CARD * _is_majority_open(state, DECK)
+    spade_price = _SPADE * most_spades_points(state) * _is_majority_open(state, SPADES)
+    return Outlook(card_price, spade_price, unseen, opponents_cards, announced)
 
 
 @kernel
-def _is_open(state: State, kind: Cards) -> bool:
-    """Whether no side has more than half of these cards yet."""
+def _is_majority_open(state: State, cards: Cards) -> bool:
+    """Return whether no side has more than half of `cards` yet."""
     most = 0
     for side in range(side_count(state)):
-        most = max(most, count(side_pile(state, side) & kind))
-    return 2 * most <= count(kind & state.rules.deck)
+        most = max(most, count(side_pile(state, side) & cards))
+    return 2 * most <= count(cards & state.rules.deck)
 
 
 @kernel
 def _worth(state: State, outlook: Outlook, cards: Cards) -> float:
+    """Return the points of `cards`, with their share of each majority that is still open."""
     majorities = outlook.card_price * count(cards) + outlook.spade_price * count(cards & SPADES)
     return certain_points(state, cards) + majorities
 
 
 @kernel
 def _takers(state: State, value: int) -> Cards:
-    """The cards that capture this value."""
+    """Return the cards of the deck that can capture `value`."""
     if state.rules.royal and (value == 1 or value == HIGH_ACE):
         return ACES if value == HIGH_ACE else 0
     return cards_with_pips(value)
@@ -156,45 +163,55 @@ def _takers(state: State, value: int) -> Cards:
 
 @kernel
 def merit_of(state: State, outlook: Outlook, opening: int, table: Cards) -> float:
-    card, captures = 1 << card_of(opening), kind_of(opening) == CAPTURE
+    """Rate a legal move in points, for the mover."""
+    card = 1 << card_of(opening)
+    is_capture = kind_of(opening) == CAPTURE
     hand = state.hands[state.turn] & ~card
-    left = table_cards(state) & ~table if captures else table_cards(state) | card
-    hauls = _hauls_after(state, opening, table, scratch(_VALUES))
-    merit = (
-        _worth(state, outlook, card | table) + is_sweep(state, opening, table) if captures else 0.0
-    )
+    left = table_cards(state) & ~table if is_capture else table_cards(state) | card
+    possible = _captures_after(state, opening, table, scratch(_VALUES))
+    merit = 0.0
+    if is_capture:
+        merit = _worth(state, outlook, card | table) + is_sweep(state, opening, table)
 
     # The hand cards, the opponents' and the mover's, that the table would let capture.
-    reach, next_capture, values = 0, 0.0, hauls.values
-    chance_held = outlook.against / max(1, count(outlook.unseen))
+    capturable = 0  # the table cards that the rest of the mover's hand can take
+    next_capture = 0.0  # how likely the safest of those captures is to be left to it
+    values = possible.values
+    probability_held = outlook.opponents_cards / max(1, count(outlook.unseen))
     while values:
-        takers, haul = _takers(state, lowest(values)), hauls.cards[lowest(values)]
+        takers, taken = _takers(state, lowest(values)), possible.cards[lowest(values)]
         values = without_lowest(values)
-        merit += _OPPONENTS_TAKER * chance_held * _worth(state, outlook, takers & outlook.unseen)
+        unseen_takers = takers & outlook.unseen
+        merit += _OPPONENTS_TAKER * probability_held * _worth(state, outlook, unseen_takers)
         if takers & hand:
-            safety = _safety(state, outlook, hauls, haul)
+            safety = _safety(state, outlook, possible, taken)
             merit += _OWN_TAKER * safety * _worth(state, outlook, 1 << highest(takers & hand))
-            reach, next_capture = reach | haul, max(next_capture, safety)
+            capturable |= taken
+            next_capture = max(next_capture, safety)
 
     # Each table card either falls to an opponent or is still there at the mover's next turn.
-    own_builds, cards = _own_builds_after(state, opening, table), left
+    own_builds = _own_builds_after(state, opening, table)
+    cards = left
     while cards:
         one = 1 << lowest(cards)
         cards = without_lowest(cards)
-        safety = _safety(state, outlook, hauls, one)
-        if_safe = (_IN_OWN_BUILD if one & own_builds else _WITHIN_REACH) if one & reach else 0.0
+        safety = _safety(state, outlook, possible, one)
+        if_safe = 0.0
+        if one & capturable:
+            if_safe = _IN_OWN_BUILD if one & own_builds else _CAPTURABLE
         merit += _worth(state, outlook, one) * (safety * if_safe + (1 - safety) * _EXPOSED)
 
     if stock_size(state) == 0:
         # The fewer turns that follow a capture, the likelier it is to be the last.
-        chance_last = max(captures / (count(hand) + 1), next_capture / max(1, count(hand)))
-        leftovers = _LEFTOVER * _worth(state, outlook, left & ~reach) + _LEFTOVERS_TO_COME
-        merit += chance_last * leftovers
+        probability_last = max(is_capture / (count(hand) + 1), next_capture / max(1, count(hand)))
+        leftovers = _LEFTOVER * _worth(state, outlook, left & ~capturable) + _LEFTOVERS_TO_COME
+        merit += probability_last * leftovers
     return merit
 
 
 @kernel
 def _own_builds_after(state: State, opening: int, table: Cards) -> Cards:
+    """Return the cards that will be in the mover's builds after a move."""
     cards = 1 << card_of(opening) | table if kind_of(opening) == BUILD else 0
     for index in range(state.build_count):
         if state.builds[index].owner == state.turn:
@@ -203,11 +220,12 @@ def _own_builds_after(state: State, opening: int, table: Cards) -> Cards:
 
 
 @kernel
-def _hauls_after(state: State, opening: int, table: Cards, cards: Array) -> Hauls:
+def _captures_after(state: State, opening: int, table: Cards, cards: IntArray) -> Captures:
+    """Work out what each value could capture after a move. `cards` is room for the result."""
     card = 1 << card_of(opening)
     loose = state.loose & ~table | (card if kind_of(opening) == TRAIL else 0)
     cards[:] = 0
-    sums = group_values(loose) & (1 << _VALUES) - 2
+    sums = group_values(loose) & (1 << _VALUES) - 2  # from 1 to the highest
     while sums:
         value = lowest(sums)
         sums = without_lowest(sums)
@@ -220,22 +238,22 @@ def _hauls_after(state: State, opening: int, table: Cards, cards: Array) -> Haul
     values = 0
     for value in range(1, _VALUES):
         values |= (cards[value] != 0) << value
-    return Hauls(values, cards)
+    return Captures(values, cards)
 
 
 @kernel
-def _safety(state: State, outlook: Outlook, hauls: Hauls, cards: Cards) -> float:
-    """The chance that no opponent holds a card that could take any of `cards`."""
-    dangers, values = 0, hauls.values
+def _safety(state: State, outlook: Outlook, possible: Captures, cards: Cards) -> float:
+    """Return the probability that no opponent holds a card that could take any of `cards`."""
+    dangers, values = 0, possible.values
     while values:
-        if hauls.cards[lowest(values)] & cards:
+        if possible.cards[lowest(values)] & cards:
             dangers |= _takers(state, lowest(values))
         values = without_lowest(values)
     if dangers & outlook.announced:
         return 0.0
     harmless, unseen = count(outlook.unseen & ~dangers), count(outlook.unseen)
     safe_hands = all_hands = 1.0
-    for held in range(outlook.against):
+    for held in range(outlook.opponents_cards):
         safe_hands *= max(0, harmless - held)
         all_hands *= unseen - held
     return safe_hands / all_hands

@@ -1,4 +1,8 @@
-"""The networks that ship with the package, and the agents that play with them."""
+"""The networks that ship with the package, and the agents that play with them.
+
+Each version of `pretrained` has a network for each of several games. Any game is played by the
+network whose own game is nearest to it, judged by the table size and rules that observations state.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,13 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from casino_agents.networks.config import PointsRule
 from casino_agents.networks.legal import readable_batch
 from casino_agents.players.neural import NetworkAgent, load_agent
 from casino_agents.players.spec import BUILT_IN
 from casino_env import OBSERVATION, Game, Rules, encode
-from casino_env.arrays import Array
+from casino_env.arrays import BoolArray, Float32Array, IntArray, MaskArray
 from casino_env.encoding.decoding import CHOOSING, VALUING
 from casino_env.encoding.packed import PackedViews
 from casino_env.rules.actions import ACTION_COUNT
@@ -22,93 +27,103 @@ from casino_env.rules.actions import ACTION_COUNT
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
 
-
-# The networks that ship with the package, and which of them plays a game.
-
-
 _COLUMNS = {name: offset // 4 for name, (_, offset, *_) in (OBSERVATION.fields or {}).items()}
 _THIRD_SEAT, _FOURTH_SEAT = _COLUMNS["seated"] + 2, _COLUMNS["seated"] + 3
 # What tells games apart: the table size, and the rules of a round.
-_TELLING = [_THIRD_SEAT, _FOURTH_SEAT, *range(_COLUMNS["duty"], _COLUMNS["target"])]
+_GAME_COLUMNS = [_THIRD_SEAT, _FOURTH_SEAT, *range(_COLUMNS["duty"], _COLUMNS["target"])]
 _USUAL_DEAL = Rules.hand_size, Rules.table_size
 
 
-class LearnedGame(NamedTuple):
+class TrainedGame(NamedTuple):
+    """A game that a shipped network was trained on."""
+
     name: str
-    """Of its weights file and its settings file."""
+    """The stem of the network's weights file and of its settings file."""
     rules: Rules
     players: int
 
 
 class Nearest(NamedTuple):
-    """A row for each observation."""
+    """The shipped network that is to play each of some observations."""
 
-    places: Array
-    """Among `ShippedNetworks.games`."""
-    is_learned: Array
+    indices: IntArray
+    """[observations]: indices into `ShippedNetworks.games`."""
+    is_learned: BoolArray
+    """[observations]: whether that network was trained on this very game."""
 
 
 @dataclass(frozen=True, eq=False)
 class ShippedNetworks:
-    """Those of one version of `pretrained`."""
+    """The networks of one version of `pretrained`."""
 
     agent: str
-    games: Sequence[LearnedGame]
-    """Of two that are equally near, the first is used."""
+    """The lasting name of that version."""
+    games: Sequence[TrainedGame]
+    """The game of each network. Of two that are equally near, the first is used."""
     importance: Mapping[int, int]
-    """What a difference in a column of the observation counts, where that is more than 1."""
+    """The weight in a distance of each of the observation's columns, where that is more than 1."""
     points: PointsRule | None = None
-    """For files that don't say."""
+    """How values convert to points, for weights files that don't say."""
 
-    def file(self, place: int) -> Path:
+    def file(self, index: int) -> Path:
+        """Return the weights file of the network for `games[index]`."""
         folder = BUILT_IN[self.agent].weights
         assert folder, "the registry says where they lie"
-        return folder / f"{self.games[place].name}.safetensors"
+        return folder / f"{self.games[index].name}.safetensors"
 
-    def network(self, place: int) -> "Network":
-        return _loaded(self, place)
+    def network(self, index: int) -> "Network":
+        """Return the network for `games[index]`, which is loaded once for the whole process."""
+        return _load(self, index)
 
     def file_for(self, rules: Rules, players: int) -> Path:
-        deal = rules.hand_size, rules.table_size
-        return self.file(self.nearest(_observation(rules, players)[np.newaxis], deal).places.item())
+        """Return the weights file of the network whose game is nearest to this one."""
+        observations = _observation(rules, players)[np.newaxis]
+        nearest = self.nearest(observations, (rules.hand_size, rules.table_size))
+        return self.file(nearest.indices.item())
 
     def nearest_to_views(self, views: PackedViews) -> Nearest:
-        """One row for all, since they share their rules."""
+        """Find the one nearest network for a batch of views, which share their rules."""
         observations, _ = views._replace(rows=views.rows[:1]).observed()
         return self.nearest(observations, views.blank["rules"][["hand_size", "table_size"]].item())
 
-    def nearest(self, observations: Array, deal: tuple[int, int] = _USUAL_DEAL) -> Nearest:
-        """`deal` is the sizes of a hand and of the opening table, which no observation states."""
-        importance = [self.importance.get(column, 1) for column in _TELLING]
-        distances = abs(observations[:, np.newaxis, _TELLING] - self._signatures) @ importance
-        places, seen = distances.argmin(axis=1), observations.view(OBSERVATION)[:, 0]
+    def nearest(self, observations: Float32Array, deal: tuple[int, int] = _USUAL_DEAL) -> Nearest:
+        """Find the nearest network for each observation, and say so if it learned another game.
+
+        `deal` has the sizes of a hand and of the opening table, which no observation states.
+        """
+        importance = [self.importance.get(column, 1) for column in _GAME_COLUMNS]
+        distances = abs(observations[:, np.newaxis, _GAME_COLUMNS] - self._signatures) @ importance
+        indices = distances.argmin(axis=1)
+        seen = observations.view(OBSERVATION)[:, 0]
         cards = seen["hand"] + seen["loose"] + seen["unseen"] + seen["build_value"]
         is_whole_deck = (cards + seen["piles"].sum(axis=1)).all(axis=1)
         is_learned = (distances.min(axis=1) == 0) & is_whole_deck & (deal == _USUAL_DEAL)
-        for place in np.unique(places[~is_learned]).tolist():
-            _say_once(self.games[place])
-        return Nearest(places, is_learned)
+        for index in np.unique(indices[~is_learned]).tolist():
+            _report_substitute(self.games[index])
+        return Nearest(indices, is_learned)
 
     @cached_property
-    def _signatures(self) -> Array:
+    def _signatures(self) -> Float32Array:
+        """[games, columns]: what tells each trained game apart in an observation."""
         return np.array(
-            [_observation(rules, players)[_TELLING] for _, rules, players in self.games]
+            [_observation(rules, players)[_GAME_COLUMNS] for _, rules, players in self.games]
         )
 
 
-def _observation(rules: Rules, players: int) -> Array:
+def _observation(rules: Rules, players: int) -> Float32Array:
     return encode(Game(rules, players, seed=0).view(0))["observation"]
 
 
 @cache
-def _loaded(shipped: ShippedNetworks, place: int) -> "Network":
-    network = load_agent(shipped.file(place)).network
+def _load(shipped: ShippedNetworks, index: int) -> "Network":
+    network = load_agent(shipped.file(index)).network
     network.points = network.points or shipped.points
     return network
 
 
 @cache
-def _say_once(game: LearnedGame) -> None:
+def _report_substitute(game: TrainedGame) -> None:
+    """Say, once for each network, that it plays a game which it never learned."""
     print(
         "casino: no pretrained network learned this game; "
         f"using the nearest, for {game.rules} with {game.players} players",
@@ -116,8 +131,8 @@ def _say_once(game: LearnedGame) -> None:
     )
 
 
-def _preset(name: str, players: int) -> LearnedGame:
-    return LearnedGame(f"{name}-{players}", Rules.preset(name), players)
+def _preset(name: str, players: int) -> TrainedGame:
+    return TrainedGame(f"{name}-{players}", Rules.preset(name), players)
 
 
 V1 = ShippedNetworks(
@@ -134,7 +149,7 @@ V2 = ShippedNetworks(
         _preset("draw", 2),
         _preset("classic", 3),
         _preset("classic", 4),
-        LearnedGame("partnerships", Rules(partnerships=True), 4),
+        TrainedGame("partnerships", Rules(partnerships=True), 4),
     ],
     {
         _THIRD_SEAT: 1000,
@@ -148,11 +163,8 @@ V2 = ShippedNetworks(
 NEWEST_FIRST = V2, V1
 
 
-# The agents that play with the shipped networks.
-
-
 class PretrainedAgent(NetworkAgent):
-    """Plays with the shipped network that was trained on the game most like the one at hand."""
+    """An agent that plays with the shipped network whose game is most like the one at hand."""
 
     shipped: ClassVar[ShippedNetworks] = V2
 
@@ -160,9 +172,9 @@ class PretrainedAgent(NetworkAgent):
         super().__init__(self.shipped.network(0), temperature)
 
     def network_for(self, views: PackedViews) -> "Network":
-        return self.shipped.network(self.shipped.nearest_to_views(views).places.item())
+        return self.shipped.network(self.shipped.nearest_to_views(views).indices.item())
 
-    def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:
+    def __call__(self, observations: Float32Array, masks: MaskArray, history: Any = None) -> IntArray:
         observations, masks = readable_batch(observations, masks, CHOOSING)
         actions, streams = np.zeros(len(masks), np.int64), self._next_streams(len(masks))
         for network, rows in self._by_network(observations):
@@ -171,8 +183,8 @@ class PretrainedAgent(NetworkAgent):
         return actions
 
     def outputs(
-        self, observations: Array, masks: Array, history: Any = None
-    ) -> tuple[Array, Array]:
+        self, observations: Float32Array, masks: MaskArray, history: Any = None
+    ) -> tuple[Float32Array, Float32Array]:
         observations, masks = readable_batch(observations, masks, VALUING)
         logits = np.empty((len(masks), ACTION_COUNT), np.float32)
         values = np.empty(len(masks), np.float32)
@@ -180,11 +192,14 @@ class PretrainedAgent(NetworkAgent):
             logits[rows], values[rows] = network.outputs(observations[rows], masks[rows])
         return logits, values
 
-    def _by_network(self, observations: Array) -> Iterator[tuple["Network", Array]]:
-        places = self.shipped.nearest(observations).places
-        for place in np.unique(places).tolist():
-            yield self.shipped.network(place), places == place
+    def _by_network(self, observations: Float32Array) -> Iterator[tuple["Network", BoolArray]]:
+        """Yield each network that is needed, with the mask of the rows that it plays."""
+        indices = self.shipped.nearest(observations).indices
+        for index in np.unique(indices).tolist():
+            yield self.shipped.network(index), indices == index
 
 
 class PretrainedV1(PretrainedAgent):
+    """The first version of `pretrained`. How it plays is fixed for good."""
+
     shipped = V1

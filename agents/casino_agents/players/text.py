@@ -1,4 +1,10 @@
-"""A language model as an agent: prompts, and the moves that replies mean."""
+"""A language model as an agent: its prompts, and the moves that its replies mean.
+
+The parser reads only the move that a reply clearly means, and never guesses. A reply is first
+reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>` tag. Then each mark
+of an answer is read, and the answers must agree. No pattern backtracks further than a fixed
+distance, so the time is linear in the length of the reply.
+"""
 
 import copy
 import json
@@ -25,8 +31,9 @@ from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.cards import spell
 from casino_env.rules.legality import TOO_MANY
 
-# A view and its legal moves, in words.
-
+_MAX_TRIES = 100
+_QUOTED_LENGTH = 200  # of a reply, in an error
+_COUNTS_LOCK = threading.Lock()
 
 _ASK = 'End your reply with "Answer:" and the number of your move.'
 _ASK_OR_WRITE = (
@@ -35,86 +42,7 @@ _ASK_OR_WRITE = (
     "move, or any other legal move written in the same way."
 )
 
-
-class Menu(NamedTuple):
-    """The moves that a prompt numbers, from 1."""
-
-    moves: list[Move]
-    is_complete: bool
-
-
-def menu_of(view: View) -> Menu:
-    states = view.core.states
-    if engine.moves(states, *np.empty((2, MAX_LEGAL_ACTIONS), np.int64)) != TOO_MANY:
-        return Menu(view.legal_moves(), True)
-    openings, tables = (row.ravel().tolist() for row in shortlist(states, MAX_LEGAL_ACTIONS))
-    # In the order of their ids, since the shortlist's own would give advice.
-    richest = sorted(zip(openings, tables, strict=True))
-    return Menu([decode_move(*move) for move in richest if move[0] != NO_OPENING], False)
-
-
-def first_prompt(view: View, menu: Menu) -> str:
-    numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
-    parts = [
-        "You are playing the card game Casino.",
-        view.rules.describe(),
-        "\n".join(_moves_so_far(view)),
-        "\n".join(_position(view)),
-        "\n".join(["Your legal moves:", *numbered]),
-        _ASK if menu.is_complete else _ASK_OR_WRITE,
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def with_refusal(prompt: str, reason: str) -> str:
-    return f"{prompt}\n\nYour reply was refused: {reason}. Try again. {_ASK}"
-
-
-def _who(view: View, seat: int) -> str:
-    is_partner = view.rules.partnerships and (seat - view.seat) % 2 == 0
-    role = "you" if seat == view.seat else "your partner" if is_partner else "opponent"
-    return f"seat {seat} ({role})"
-
-
-def _cards(cards: tuple[str, ...]) -> str:
-    return " ".join(cards) or "none"
-
-
-def _moves_so_far(view: View) -> list[str]:
-    made = view.core.journal["move_count"][view.core.states["page"].item()]
-    own = view.history[-int(made) :] if made else ()
-    lines = [f"{_who(view, seat)}: {move}" for seat, move in own]
-    return ["The moves of this round so far:", *lines] if lines else []
-
-
-def _position(view: View) -> list[str]:
-    which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
-    dealer = _who(view, view.dealer)
-    lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
-    for seat in range(view.players):
-        facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
-        facts += [f"sweeps: {view.sweeps[seat]}"] * view.rules.sweeps
-        facts += [f"match score: {view.scores[seat]}"] * (view.episode == "match")
-        facts += ["captured last"] * (seat == view.last_capturer)
-        lines.append(f"{_who(view, seat).capitalize()}: {'; '.join(facts)}.")
-    lines.append(f"Loose cards on the table: {_cards(view.loose)}.")
-    for build in view.builds:
-        kind = "multiple" if build.multiple else "single"
-        cards = spell(build.cards)
-        lines.append(
-            f"A {kind} build of {build.value}, owned by {_who(view, build.owner)}: {cards}."
-        )
-    return [*lines, f"Your hand: {_cards(view.hand)}."]
-
-
-# Reading the move that a reply clearly means, and refusing to guess at any other reply.
-#
-# A reply is first reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>`
-# tag. Then each mark of an answer is read, and the answers must agree. No pattern backtracks
-# further
-# than a fixed distance, so the time is linear in the length of the reply.
-
-
+# What is stripped from a reply, or turned into a tag.
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
 _REASONING_BEGINS = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis", re.I)
 _REASONING_ENDS = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final|assistantfinal", re.I)
@@ -127,6 +55,7 @@ _SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>|```\w{0,10}$", re.M)
 _MARKUP = re.compile(r"(?:[*_`${}]|[^\S\n]|\\[()\[\], ]|\\(?:text|math)[a-z]{0,4}(?=\{))++")
 _LINE_BREAKS = re.compile(r" ?\n\s*+")
 
+# A choice: a number, a move, or both.
 _CARD = r"(?:10|[2-9ATJQK])[CDHS♣♦♥♠][\ufe0e\ufe0f]?+(?!\w)"
 _CARDS = rf"{_CARD}(?:(?:[ ,+&()]| and(?= )){{1,6}}{_CARD}){{0,51}}+"
 _MOVE = rf"{_CARD} (?:trails\b|(?:takes|builds [0-9]{{1,2}} on)[ (]{{1,3}}{_CARDS})"
@@ -138,6 +67,7 @@ _CHOICE = re.compile(
     re.I,
 )
 
+# A mark that announces a choice, and what may lead up to it.
 _MARK = re.compile(r"<answer>|answer ?(?:(?P<colon>[:\uff1a=])|is\b ?:?|(?=\n))", re.I)
 _OPENS_A_SENTENCE = re.compile(
     r"(?:\A|[\n.!?>])[^\w\n]{0,8}"
@@ -167,6 +97,233 @@ _SECOND_THOUGHT = re.compile(
 )
 
 
+class Replies(NamedTuple):
+    """Counts of a `TextAgent`'s prompts, and of the replies that it couldn't play.
+
+    Args:
+        prompts: All the prompts that it sent.
+        unreadable: Replies that did not clearly mean one move.
+        illegal: Replies that named an illegal move, or a number that was not on the list.
+        given_up: Moves for which every try failed.
+    """
+
+    prompts: int
+    unreadable: int
+    illegal: int
+    given_up: int
+
+    @property
+    def failures(self) -> int:
+        """The number of replies that were unreadable or illegal."""
+        return self.unreadable + self.illegal
+
+
+class TextAgent:
+    """An agent that plays by asking a function from a prompt to a reply, such as a language model.
+
+    A prompt has the rules, the view and the numbered legal moves. The agent plays only what a reply
+    clearly means, as `parse_reply` reads it. After any other reply it asks again, and counts the
+    failure in `replies`.
+
+    Args:
+        ask: From a prompt to a reply. Each prompt is complete, so it need remember nothing. Copies
+            of this agent share it.
+        tries: The most prompts for one move. Each further one says why the last reply was refused.
+        fallback: An agent, or its name, to move if all tries fail. Without one that is an error.
+        version: Your name for the model and its settings, such as "my-model-2, temperature 0".
+            Nothing else can tell which model is behind `ask`, so a tournament's folder reuses its
+            stored matches only for an agent with the same version.
+
+    Example:
+        >>> from casino_agents import TextAgent
+        >>> from casino_env import Game
+        >>> agent = TextAgent(lambda prompt: "Two cards for one. Answer: 7H takes 3C 4D")
+        >>> agent.choose(Game.setup(["7H 9C", "2D 5S"], "3C 4D").view(0))
+        Move.parse('7H takes 3C 4D')
+        >>> agent.replies.prompts, agent.replies.failures
+        (1, 0)
+    """
+
+    def __init__(
+        self,
+        ask: Callable[[str], str],
+        *,
+        tries: int = 3,
+        fallback: Entry | None = None,
+        version: str | None = None,
+    ) -> None:
+        if not callable(ask):
+            raise CasinoError(f"ask must be a function from a prompt to a reply, not {shown(ask)}")
+        if version is not None and not (isinstance(version, str) and version.strip()):
+            raise CasinoError(f"version must be text that names the model, not {shown(version)}")
+        self.version = version
+        self.ask = ask
+        self.tries = require_integer("tries", tries, 1, _MAX_TRIES)
+        self.fallback = None if fallback is None else AgentSpec.parse(fallback).build()
+        # The last counter is this agent's own. Before it come those that it was copied from.
+        self._counts = [Counter[str]()]
+
+    @property
+    def replies(self) -> Replies:
+        """The counts of this agent, together with the copies made of it in this process."""
+        return Replies(*(self._counts[-1][name] for name in Replies._fields))
+
+    def reset(self, seed: int) -> None:
+        """Seed the fallback agent, if there is one.
+
+        Args:
+            seed: The seed of the next match.
+        """
+        if self.fallback is not None:
+            reset_agent(self.fallback, seed)
+
+    def prompt(self, view: View) -> str:
+        """Write the first prompt for a move. A subclass may word its own around it.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            The rules, the round's moves so far, the position, and the legal moves numbered from 1.
+        """
+        games_of(view)  # refuses a view that has no move to make
+        return _first_prompt(view, _menu_of(view))
+
+    def choose(self, view: View) -> Move:
+        """Ask for a move, up to `tries` times.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            The first legal move that a reply clearly means, or else the fallback agent's move.
+
+        Raises:
+            CasinoError: Every try failed, and there is no fallback.
+        """
+        prompt = self.prompt(view)
+        for _ in range(self.tries):
+            self._count("prompts")
+            reply = self.ask(prompt)
+            if not isinstance(reply, str):
+                raise CasinoError(f"ask must return text, not {type(reply).__name__}")
+            try:
+                return parse_reply(reply, view)
+            except CasinoError as error:
+                self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
+                reason = str(error)
+                prompt += f"\n\nYour reply was refused: {reason}. Try again. {_ASK}"
+        self._count("given_up")
+        if self.fallback is None:
+            quoted = reply[-_QUOTED_LENGTH:]
+            raise CasinoError(
+                f"no legal move in {self.tries} tries; the last reply, {quoted!r}, was "
+                f"refused: {reason}"
+            )
+        return self.fallback.choose(view)
+
+    def _count(self, name: str) -> None:
+        with _COUNTS_LOCK:
+            for counts in self._counts:
+                counts[name] += 1
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copy all but `ask`, which may hold a model or a connection, and the counters."""
+        twin = memo[id(self)] = copy.copy(self)
+        memo[id(self.ask)] = self.ask
+        memo[id(self._counts)] = [*self._counts, Counter()]
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+
+def replies_of(agents: Iterable[object]) -> Counter[str]:
+    """Add up each field of `Replies` over the `TextAgent`s among `agents`."""
+    total = Counter[str]()
+    for agent in agents:
+        if isinstance(agent, TextAgent):
+            total.update(agent.replies._asdict())
+    return total
+
+
+# Writing prompts.
+
+
+class _Menu(NamedTuple):
+    """The moves that a prompt numbers, from 1."""
+
+    moves: list[Move]
+    is_complete: bool
+
+
+def _menu_of(view: View) -> _Menu:
+    """List all the legal moves, or on a crowded table each opening's richest."""
+    states = view.core.states
+    if engine.moves(states, *np.empty((2, MAX_LEGAL_ACTIONS), np.int64)) != TOO_MANY:
+        return _Menu(view.legal_moves(), True)
+    openings, tables = (row.ravel().tolist() for row in shortlist(states, MAX_LEGAL_ACTIONS))
+    # In the order of their ids, since the shortlist's own would give advice.
+    richest = sorted(zip(openings, tables, strict=True))
+    return _Menu([decode_move(*move) for move in richest if move[0] != NO_OPENING], False)
+
+
+def _first_prompt(view: View, menu: _Menu) -> str:
+    numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
+    parts = [
+        "You are playing the card game Casino.",
+        view.rules.describe(),
+        "\n".join(_moves_so_far(view)),
+        "\n".join(_position(view)),
+        "\n".join(["Your legal moves:", *numbered]),
+        _ASK if menu.is_complete else _ASK_OR_WRITE,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _who(view: View, seat: int) -> str:
+    if seat == view.seat:
+        return f"seat {seat} (you)"
+    is_partner = (seat - view.seat) % view.rules.sides(view.players) == 0
+    return f"seat {seat} ({'your partner' if is_partner else 'opponent'})"
+
+
+def _cards(cards: tuple[str, ...]) -> str:
+    return " ".join(cards) or "none"
+
+
+def _moves_so_far(view: View) -> list[str]:
+    made = view.core.journal["move_count"][view.core.states["page"].item()]
+    if not made:
+        return []
+    lines = [f"{_who(view, seat)}: {move}" for seat, move in view.history[-int(made) :]]
+    return ["The moves of this round so far:", *lines]
+
+
+def _position(view: View) -> list[str]:
+    which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
+    dealer = _who(view, view.dealer)
+    lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
+    for seat in range(view.players):
+        facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
+        if view.rules.sweeps:
+            facts.append(f"sweeps: {view.sweeps[seat]}")
+        if view.episode == "match":
+            facts.append(f"match score: {view.scores[seat]}")
+        if seat == view.last_capturer:
+            facts.append("captured last")
+        lines.append(f"{_who(view, seat).capitalize()}: {'; '.join(facts)}.")
+    lines.append(f"Loose cards on the table: {_cards(view.loose)}.")
+    for build in view.builds:
+        kind = "multiple" if build.multiple else "single"
+        cards = spell(build.cards)
+        lines.append(
+            f"A {kind} build of {build.value}, owned by {_who(view, build.owner)}: {cards}."
+        )
+    return [*lines, f"Your hand: {_cards(view.hand)}."]
+
+
+# Reading replies.
+
+
 class _Emphasis(IntEnum):
     """How firmly a mark says that an answer follows it."""
 
@@ -177,6 +334,8 @@ class _Emphasis(IntEnum):
 
 
 class _Answer(NamedTuple):
+    """One mark of an answer in a reply."""
+
     emphasis: _Emphasis
     choice: re.Match[str] | None
     """The number or the move that follows the mark, unless it is missing or left in doubt."""
@@ -195,11 +354,16 @@ def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None
         numbered: The moves that your own prompt numbered, from 1. By default they are those that
             `TextAgent.prompt(view)` lists.
 
+    Returns:
+        A move that is legal in `view`.
+
     Raises:
         IllegalMoveError: The reply means an illegal move, or a number that is not on the list.
         CasinoError: The reply does not clearly mean one move. Both messages suit a further prompt.
 
     Example:
+        >>> from casino_agents import parse_reply
+        >>> from casino_env import Game
         >>> view = Game.setup(["7H 9C", "2D 5S"], "3C 4D").view(0)
         >>> parse_reply("Move 1 would waste the seven. Answer: 7H takes 3C 4D", view)
         Move.parse('7H takes 3C 4D')
@@ -209,8 +373,9 @@ def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None
     games_of(view)  # refuses a view that has no move to make
     if isinstance(numbered, str) or not isinstance(numbered, Iterable | None):
         raise CasinoError(f"numbered must be a list of moves, not {shown(numbered)}")
-    moves = menu_of(view).moves if numbered is None else [as_move(move) for move in numbered]
-    checked_moves(view, [move := move_in(reply, moves)])
+    moves = _menu_of(view).moves if numbered is None else [as_move(move) for move in numbered]
+    move = move_in(reply, moves)
+    checked_moves(view, [move])
     return move
 
 
@@ -225,7 +390,8 @@ def move_in(reply: str, numbered: Sequence[Move]) -> Move:
             meant.add(Move.parse(re.sub(r"(?i)[,+&()]|\band\b", " ", written)))
     if len(meant) > 1:
         raise CasinoError("it names more than one move as its answer")
-    if isinstance(move := meant.pop(), int):
+    move = meant.pop()
+    if isinstance(move, int):
         raise IllegalMoveError(f"there is no move {move}; choose from 1 to {len(numbered)}")
     return move
 
@@ -242,16 +408,17 @@ def _plain_text(reply: str) -> str:
 
 def _json_as_tags(text: str) -> str:
     """Replace each JSON object by its own answers. Those of nested objects may be mere options."""
-    decoder, parts, done = json.JSONDecoder(object_pairs_hook=list), [], 0
+    decoder = json.JSONDecoder(object_pairs_hook=list)
+    parts = []
+    done = 0
     with suppress(ValueError, RecursionError):  # from broken JSON on, all is ordinary text
         while found := _JSON_BEGINS.search(text, done):
             pairs, end = decoder.raw_decode(text, found.start())
             parts.append(text[done : found.start()])
             for key, value in pairs:
                 if _JSON_KEY.fullmatch(key):
-                    parts.append(
-                        f"<answer>{value if isinstance(value, int | str) else ''}</answer>"
-                    )
+                    answer = value if isinstance(value, int | str) else ""
+                    parts.append(f"<answer>{answer}</answer>")
             done = end
     return "".join([*parts, text[done:]])
 
@@ -272,6 +439,7 @@ def _choices_in(text: str) -> list[re.Match[str]]:
 
 
 def _answers_in(text: str) -> Iterator[_Answer]:
+    """Yield each mark of an answer, with its choice if that is clear."""
     last_items = {int(item[1]): item.start() for item in _LIST_ITEM.finditer(text)}
     marks = list(_MARK.finditer(text))
     for mark in marks:
@@ -286,6 +454,7 @@ def _answers_in(text: str) -> Iterator[_Answer]:
 
 
 def _emphasis_of(mark: re.Match[str], choice: re.Match[str] | None) -> _Emphasis:
+    """Judge a mark by its form, and by the words that lead up to it."""
     text, start = mark.string, mark.start()
     before = text[max(start - _LOOK_BACK, 0) : start]
     if before.lower().rstrip().endswith(("not", "n't")):
@@ -304,7 +473,7 @@ def _emphasis_of(mark: re.Match[str], choice: re.Match[str] | None) -> _Emphasis
 
 
 def _is_complete(mark: re.Match[str], choice: re.Match[str]) -> bool:
-    """Whether the choice is the whole answer, unlike the 3 of '3 cards' or of '3 or 4'."""
+    """Return whether the choice is the whole answer, unlike the 3 of '3 cards' or of '3 or 4'."""
     text, end = choice.string, choice.end()
     if _SECOND_THOUGHT.match(text, end):
         return False
@@ -319,119 +488,9 @@ def _is_complete(mark: re.Match[str], choice: re.Match[str]) -> bool:
 
 
 def _begins_a_list(choice: re.Match[str], last_items: dict[int, int]) -> bool:
-    """Whether the choice is an item like '1. 7H trails', and a later line has the next number."""
+    """Return whether the choice is like '1. 7H trails', and a later line has the next number."""
     if not choice["number"] or _END_OF_LINE.match(choice.string, choice.end("number")):
         return False
     return last_items.get(int(choice["number"]) + 1, 0) > choice.start()
 
 
-# An agent made from any function from a prompt to a reply.
-
-
-_MOST_TRIES = 100
-_QUOTED = 200  # characters of a reply, in an error
-_COUNTING = threading.Lock()
-
-
-class Replies(NamedTuple):
-    """How a `TextAgent` has fared with its prompts."""
-
-    prompts: int
-    unreadable: int
-    """Replies that did not clearly mean one move."""
-    illegal: int
-    """Replies that named an illegal move, or a number that was not on the list."""
-    given_up: int
-    """Moves for which every try failed."""
-
-    @property
-    def failures(self) -> int:
-        return self.unreadable + self.illegal
-
-
-class TextAgent:
-    """Plays by asking `ask`, which gets the rules, the view and the numbered legal moves.
-
-    It plays only what a reply clearly means, as `parse_reply` reads it. After any other reply it
-    asks again, and counts the failure in `replies`.
-
-    Args:
-        ask: From a prompt to a reply. Each prompt is complete, so it need remember nothing. Copies
-            of this agent share it.
-        tries: The most prompts for one move. Each further one says why the last reply was refused.
-        fallback: An agent, or its name, to move if all tries fail. Without one that is an error.
-        version: Your name for the model and its settings, such as "my-model-2, temperature 0".
-            Nothing else can tell which model is behind `ask`, so a tournament's folder reuses its
-            stored matches only for an agent with the same version.
-    """
-
-    def __init__(
-        self,
-        ask: Callable[[str], str],
-        *,
-        tries: int = 3,
-        fallback: Entry | None = None,
-        version: str | None = None,
-    ) -> None:
-        if not callable(ask):
-            raise CasinoError(f"ask must be a function from a prompt to a reply, not {shown(ask)}")
-        if version is not None and not (isinstance(version, str) and version.strip()):
-            raise CasinoError(f"version must be text that names the model, not {shown(version)}")
-        self.version = version
-        self.ask, self.tries = ask, require_integer("tries", tries, 1, _MOST_TRIES)
-        self.fallback = None if fallback is None else AgentSpec.parse(fallback).build()
-        self._counts = [Counter[str]()]  # those of the agents that it was copied from come first
-
-    @property
-    def replies(self) -> Replies:
-        """Of this agent, and of the copies that were made of it in this process."""
-        return Replies(*(self._counts[-1][name] for name in Replies._fields))
-
-    def reset(self, seed: int) -> None:
-        if self.fallback is not None:
-            reset_agent(self.fallback, seed)
-
-    def prompt(self, view: View) -> str:
-        """The first prompt for a move. A subclass may word its own around it."""
-        games_of(view)  # refuses a view that has no move to make
-        return first_prompt(view, menu_of(view))
-
-    def choose(self, view: View) -> Move:
-        prompt = self.prompt(view)
-        for _ in range(self.tries):
-            self._count("prompts")
-            if not isinstance(reply := self.ask(prompt), str):
-                raise CasinoError(f"ask must return text, not {type(reply).__name__}")
-            try:
-                return parse_reply(reply, view)
-            except CasinoError as error:
-                self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
-                prompt = with_refusal(prompt, reason := str(error))
-        self._count("given_up")
-        if self.fallback is None:
-            raise CasinoError(
-                f"no legal move in {self.tries} tries; the last reply, {reply[-_QUOTED:]!r}, was "
-                f"refused: {reason}"
-            )
-        return self.fallback.choose(view)
-
-    def _count(self, name: str) -> None:
-        with _COUNTING:
-            for counts in self._counts:
-                counts[name] += 1
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """A copy shares `ask`, which may hold a model or a connection."""
-        twin = memo[id(self)] = copy.copy(self)
-        memo[id(self.ask)], memo[id(self._counts)] = self.ask, [*self._counts, Counter()]
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
-
-
-def replies_of(agents: Iterable[object]) -> Counter[str]:
-    """The sum of each count, over those that are text agents."""
-    total = Counter[str]()
-    for agent in agents:
-        if isinstance(agent, TextAgent):
-            total.update(agent.replies._asdict())
-    return total

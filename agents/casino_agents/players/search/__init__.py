@@ -1,4 +1,4 @@
-"""An agent that looks ahead over guesses at the hidden cards."""
+"""Agents that look ahead in determinizations: samples of the cards that they can't see."""
 
 from casino_agents.players.search.agent import SearchAgent
 

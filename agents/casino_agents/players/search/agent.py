@@ -1,4 +1,8 @@
-"""Determinized Monte Carlo search, with its rule-based proposer and evaluator."""
+"""Determinized Monte Carlo search, with its rule-based proposer and evaluator.
+
+A *determinization* is a game in which the cards that the mover can't see have been sampled. Every
+candidate move is tried in the same determinizations, so that luck cancels out between them.
+"""
 
 import math
 from collections.abc import Iterable
@@ -21,15 +25,14 @@ from casino_agents.players.search.parts import (
     require_totals,
 )
 from casino_agents.players.search.playouts import (
-    all_alike,
     games_after,
     known_games,
-    resample,
+    resampling_counts,
     sample_determinizations,
 )
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry, kernel, scratch
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.encoding.turn import NO_OPENING, TURN, Turn, begin_turn
 from casino_env.errors import require_integer, shown
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
@@ -38,23 +41,27 @@ from casino_env.rules.legality import TOO_MANY, list_moves, list_openings, riche
 from casino_env.rules.play import (
     MOST_CARDS_POINTS,
     apply_move,
-    certain_points,
+    banked_points,
     close_round,
     is_round_over,
+    most_spades_points,
     side_pile,
-    side_sweeps,
 )
 from casino_env.rules.rng import below
 from casino_env.rules.state import State, States, cards_in_hands, side_count, side_of
 
-# The search's own proposer: the moves that `heuristic` rates highest.
+MAX_DETERMINIZATIONS = 16_384
+
+_DETERMINIZATIONS_AT_ONCE = 8192  # over all games; a state takes a kilobyte
+_MOVES_VALUED_AT_ONCE = 8
+_VARIANCE_PER_CARD = 1.2  # what each card still in play adds to the variance of a lead in cards
 
 
-_WIDTH = 4
+def shortlist(known: States, width: int = 4) -> Moves:
+    """Propose the moves that `heuristic` rates highest, as [games, width]: the default proposer.
 
-
-def shortlist(known: States, width: int = _WIDTH) -> Moves:
-    """The best `width` whole moves. If there are over 64, only each opening's richest counts."""
+    Where there are over 64 moves, only each opening's richest is rated.
+    """
     openings, tables = np.zeros((2, len(known), MAX_LEGAL_ACTIONS), np.int64)
     merits = np.full(openings.shape, -np.inf)
     _rate_moves(known, openings, tables, merits)
@@ -63,8 +70,213 @@ def shortlist(known: States, width: int = _WIDTH) -> Moves:
     return Moves(openings[best], tables[best])
 
 
+def all_alike(determinizations: States, histories: RecordArray) -> Float64Array:
+    """Give every determinization the same likelihood: the default weighting."""
+    return np.ones(determinizations.shape)
+
+
+def roll_out(afterstates: States, seats: IntArray) -> Float64Array:
+    """Estimate each seat's margin for the round by a rule-based rollout: the default evaluator.
+
+    It plays the rest of the deal, and one more turn each to show what the deal leaves on the table.
+    Under `draw`, a deal is a turn for each card now in hand.
+    """
+    margins = np.empty(len(afterstates))
+    _roll_out(afterstates, seats, np.zeros(1, TURN), margins)
+    return margins
+
+
+class Estimates(NamedTuple):
+    """What a search has found out about its candidates."""
+
+    margins: Float64Array
+    """[games, candidates], and -inf where there is no candidate."""
+    best: IntArray
+    """[games]: the index of the candidate to play."""
+
+
+class SearchAgent(Player):
+    """An agent that plays the move with the best mean value over samples of the hidden cards.
+
+    With two players and an empty stock nothing is hidden, and it solves the round instead.
+
+    Args:
+        worlds: The number of determinizations that each candidate move is evaluated in.
+        proposer: Chooses the candidates. By default, the moves that `heuristic` rates highest.
+        evaluator: Values a move in a determinization. By default rule-based players play on.
+        weighting: Says how likely each sampled determinization is. By default all are equally so.
+        draws: How many determinizations are sampled for `weighting` to choose among. By default
+            `worlds`.
+
+    Example:
+        >>> from casino_agents.players.search import SearchAgent
+        >>> from casino_env import Game
+        >>> agent = SearchAgent(worlds=32)
+        >>> agent.reset(seed=0)
+        >>> agent.choose(Game.setup(["TC 9C", "2D 5S"], "TD 3H").view(0))
+        Move.parse('TC takes TD')
+    """
+
+    is_quick = False
+
+    def __init__(
+        self,
+        worlds: int = 160,
+        *,
+        proposer: Proposer = shortlist,
+        evaluator: Evaluator = roll_out,
+        weighting: Weighting = all_alike,
+        draws: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.worlds = require_integer("worlds", worlds, 1, MAX_DETERMINIZATIONS)
+        draws = self.worlds if draws is None else draws
+        self.draws = require_integer("draws", draws, self.worlds, MAX_DETERMINIZATIONS)
+        parts = {"proposer": proposer, "evaluator": evaluator, "weighting": weighting}
+        for name, part in parts.items():
+            if not callable(part):
+                raise CasinoError(f"a search's {name} must be a function, not {shown(part)}")
+        self.proposer, self.evaluator, self.weighting = proposer, evaluator, weighting
+
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
+        """Search several games at once, each of which stands at the start of a turn.
+
+        Args:
+            games: The games. They are not changed, and their hidden cards are not read.
+            rows: [n]: which of the games to move in.
+            streams: [n]: a random stream for each row, which is advanced in place.
+
+        Returns:
+            The opening and the table cards of each row's move, both [n].
+        """
+        known, histories = known_games(games, rows)
+        moves = self._solve(known, histories, streams)
+        unsolved = np.flatnonzero(moves.openings == UNSOLVED)
+        batch_size = max(1, _DETERMINIZATIONS_AT_ONCE // self.draws)
+        for start in range(0, len(unsolved), batch_size):
+            batch = unsolved[start : start + batch_size]
+            batch_streams = streams[batch]
+            found = self._search(known[batch], histories[batch], batch_streams)
+            moves.openings[batch], moves.tables[batch] = found
+            streams[batch] = batch_streams
+        return moves
+
+    def values(self, view: View, moves: Iterable[Move | str] | None = None) -> dict[Move, float]:
+        """Estimate what each move is worth, without changing any later choice.
+
+        Args:
+            view: The view of the seat to move.
+            moves: Any legal moves. By default, those that `choose` would consider now. They are
+                valued in the determinizations that the next `choose` will use.
+
+        Returns:
+            The margin that the round is expected to end with after each move, the best move first.
+
+        Raises:
+            IllegalMoveError: One of `moves` is not legal.
+        """
+        known, histories = known_games(games_of(view), np.zeros(1, np.int64))
+        proposed = checked_candidates(self.proposer, known, histories)
+        if moves is not None:
+            valued = checked_moves(view, moves)
+            margins = self._margins(valued, known, histories, baseline=proposed.at((0, [0])))
+        else:
+            considered = shortlist(known, MAX_LEGAL_ACTIONS) if is_solvable(known) else proposed
+            valued = considered.at(considered.openings != NO_OPENING)
+            margins = self._margins(valued, known, histories)
+        return valued.ranked_by(margins)
+
+    def _margins(
+        self, moves: Moves, known: States, histories: RecordArray, baseline: Moves | None = None
+    ) -> Float64Array:
+        """Value some moves of one game, exactly if it can be solved.
+
+        With a `baseline` move, each is compared with that one in every determinization.
+        """
+        rows = np.zeros_like(moves.openings)
+        # Asked before the moves, since one that empties the stock deals mere stand-ins.
+        if is_solvable(known):
+            after = games_after(known, None, rows, moves)
+            exact = exact_values(after.states, known["turn"][rows])
+            if not np.isnan(exact).any():
+                return exact
+        if baseline is None:
+            found = self._estimate(moves.at(np.newaxis), known, histories, self._stream.copy())
+            return found.margins.ravel()
+        margins = np.empty(len(rows))
+        for start in range(0, len(rows), _MOVES_VALUED_AT_ONCE):
+            batch = slice(start, start + _MOVES_VALUED_AT_ONCE)
+            row = Moves(*np.hstack([baseline, moves.at(batch)])).at(np.newaxis)
+            found = self._estimate(row, known, histories, self._stream.copy(), stop_early=False)
+            margins[batch] = found.margins[0, 1:]
+        return margins
+
+    def _solve(self, known: States, histories: RecordArray, streams: IntArray) -> Moves:
+        """Return the moves that need no search, and the opening UNSOLVED for the other games."""
+        return solve(known)[0]
+
+    def _search(self, known: States, histories: RecordArray, streams: IntArray) -> Moves:
+        """Return each game's best candidate. A game with only one is not searched."""
+        candidates = checked_candidates(self.proposer, known, histories)
+        best = np.zeros(len(known), np.int64)
+        rows = np.flatnonzero((candidates.openings != NO_OPENING).sum(axis=1) > 1)
+        if len(rows):
+            row_streams = streams[rows]
+            found = self._estimate(candidates.at(rows), known[rows], histories[rows], row_streams)
+            best[rows] = found.best
+            streams[rows] = row_streams
+        return candidates.at((np.arange(len(known)), best))
+
+    def _estimate(
+        self,
+        candidates: Moves,
+        known: States,
+        histories: RecordArray,
+        streams: IntArray,
+        stop_early: bool = True,
+    ) -> Estimates:
+        """Average each of `candidates`, [games, candidates], over its game's determinizations.
+
+        `stop_early` allows a subclass to give up on a candidate that is clearly worse.
+        """
+        determinizations = sample_determinizations(known, histories, self.draws, streams)
+        likelihoods = checked_likelihoods(self.weighting, determinizations, histories)
+        weights = resampling_counts(likelihoods, self.worlds)
+        is_candidate = candidates.openings != NO_OPENING
+        game, move, sample = np.nonzero(is_candidate[:, :, None] & (weights > 0)[:, None, :])
+        moves = candidates.at((game, move))
+        _, values = self._evaluate(moves, determinizations, histories, game, sample)
+        totals = np.where(is_candidate, 0.0, -np.inf)
+        with np.errstate(invalid="ignore"):
+            np.add.at(totals, (game, move), weights[game, sample] * values)
+        require_totals(self.evaluator, totals)
+        return Estimates(totals / self.worlds, totals.argmax(axis=1))
+
+    def _evaluate(
+        self,
+        moves: Moves,
+        determinizations: States,
+        histories: RecordArray,
+        game: IntArray,
+        sample: IntArray,
+    ) -> tuple[States, Float64Array]:
+        """Make move i in `determinizations[game[i], sample[i]]`, and ask the evaluator.
+
+        Returns:
+            The states as the evaluator left them, and their values.
+        """
+        per_game = determinizations.shape[1]
+        repeated = histories.repeat(per_game) if reads_history(self.evaluator) else None
+        after = games_after(determinizations.ravel(), repeated, game * per_game + sample, moves)
+        seats = determinizations["turn"][game, sample]
+        return after.states, checked_values(self.evaluator, after, seats)
+
+
+# The kernels of the default proposer and evaluator.
+
+
 @entry
-def _rate_moves(known: States, openings: Array, tables: Array, merits: Array) -> None:
+def _rate_moves(known: States, openings: IntArray, tables: IntArray, merits: Float64Array) -> None:
     for game in range(len(known)):
         state = known[game]
         found = list_moves(state, openings[game], tables[game])
@@ -77,33 +289,16 @@ def _rate_moves(known: States, openings: Array, tables: Array, merits: Array) ->
             merits[game, move] = merit_of(state, outlook, openings[game, move], tables[game, move])
 
 
-# The search's own evaluator: rule-based players play on, and then the piles are judged.
-
-
-_SPREAD = 1.2  # the variance of a lead grows by about this much for each card still in play
-
-
-def roll_out(afterstates: States, seats: Array) -> Array:
-    """Each seat's likely margin for the round, after the rest of the deal and a turn more each.
-
-    The extra turns show what the deal leaves on the table. Under `draw`, a deal is a turn for
-    each card now in hand.
-    """
-    margins = np.empty(len(afterstates))
-    _roll_out(afterstates, seats, np.zeros(1, TURN), margins)
-    return margins
-
-
 @entry
-def _roll_out(states: States, seats: Array, turns: Array, margins: Array) -> None:
+def _roll_out(states: States, seats: IntArray, turns: RecordArray, margins: Float64Array) -> None:
     for index, seat in enumerate(seats):
         _play_on(states[index], seat, turns[0])
-        margins[index] = _likely_margin(states[index], seat)
+        margins[index] = _expected_margin(states[index], seat)
 
 
 @kernel
 def _play_on(state: State, seat: int, turn: Turn) -> None:
-    """`heuristic` plays, except that in half of the worlds `seat`'s opponents are greedy."""
+    """Let `heuristic` play, but in half of the determinizations `greedy` for `seat`'s opponents."""
     stream = scratch(1)
     stream[0] = state.seed
     against_greedy = below(stream, 2) == 0
@@ -121,172 +316,31 @@ def _play_on(state: State, seat: int, turn: Turn) -> None:
 
 
 @kernel
-def _likely_margin(state: State, seat: int) -> float:
-    """The points of `seat`'s side less the mean of the others'. Exact once the round is closed."""
+def _expected_margin(state: State, seat: int) -> float:
+    """Estimate the points of `seat`'s side less the others' mean. It is exact in a closed round."""
     margin, others = 0.0, side_count(state) - 1
-    spades_points = 0 if state.rules.spade_scoring else state.rules.spades_points
     for side in range(side_count(state)):
         points = (
-            certain_points(state, side_pile(state, side))
-            + side_sweeps(state, side)
-            + MOST_CARDS_POINTS * _chance_of_most(state, side, DECK)
-            + spades_points * _chance_of_most(state, side, SPADES)
+            banked_points(state, side)
+            + MOST_CARDS_POINTS * _majority_probability(state, side, DECK)
+            + most_spades_points(state) * _majority_probability(state, side, SPADES)
         )
         margin += points if side == side_of(state, seat) else -points / others
     return margin
 
 
 @kernel
-def _chance_of_most(state: State, side: int, kind: Cards) -> float:
-    own = count(side_pile(state, side) & kind)
-    best_other, in_play = 0, count(kind & state.rules.deck) - own
+def _majority_probability(state: State, side: int, cards: Cards) -> float:
+    """Estimate how likely a side is to end the round with more of `cards` than any other side."""
+    own = count(side_pile(state, side) & cards)
+    best_other, in_play = 0, count(cards & state.rules.deck) - own
     for other in range(side_count(state)):
         if other != side:
-            taken = count(side_pile(state, other) & kind)
-            best_other, in_play = max(best_other, taken), in_play - taken
+            taken = count(side_pile(state, other) & cards)
+            best_other = max(best_other, taken)
+            in_play -= taken
     lead = own - best_other
     if abs(lead) > in_play or in_play == 0:
         return 1.0 if lead > 0 else 0.0
-    # An S-curve from roots alone, which unlike exp give the same bits on every machine.
-    return 0.5 + 0.5 * lead / math.sqrt(lead * lead + _SPREAD * in_play)
-
-
-# The search itself: which moves, in which worlds, and the best of them on average.
-
-
-MAX_WORLDS = 16_384
-_DRAWS_AT_ONCE = 8192  # over all games; a state takes a kilobyte
-_VALUED_AT_ONCE = 8
-
-
-class Estimates(NamedTuple):
-    margins: Array
-    """[games, candidates], and -inf where there is no candidate."""
-    best: Array
-    """For each game, the place of the candidate to play."""
-
-
-class SearchAgent(Player):
-    """Tries each candidate move in the same sampled worlds, and plays the best on average.
-
-    With two players and an empty stock nothing is hidden, and it solves the round instead.
-
-    Args:
-        worlds: How many worlds each candidate is evaluated in.
-        proposer: Chooses the candidates. By default, the moves that `heuristic` rates highest.
-        evaluator: Values a move in a world. By default the rule-based players play on from it.
-        weighting: Says how likely each drawn world is. By default all are alike.
-        draws: How many worlds are drawn for `weighting` to choose among. By default `worlds`.
-    """
-
-    is_quick = False
-
-    def __init__(
-        self,
-        worlds: int = 160,
-        *,
-        proposer: Proposer = shortlist,
-        evaluator: Evaluator = roll_out,
-        weighting: Weighting = all_alike,
-        draws: int | None = None,
-    ) -> None:
-        super().__init__()
-        self.worlds = require_integer("worlds", worlds, 1, MAX_WORLDS)
-        draws = self.worlds if draws is None else draws
-        self.draws = require_integer("draws", draws, self.worlds, MAX_WORLDS)
-        self.proposer, self.evaluator, self.weighting = proposer, evaluator, weighting
-        for name in ("proposer", "evaluator", "weighting"):
-            if not callable(part := getattr(self, name)):
-                raise CasinoError(f"a search's {name} must be a function, not {shown(part)}")
-
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
-        known, pages = known_games(games, rows)
-        moves = self._solve(known, pages, streams)
-        unsolved = np.flatnonzero(moves.openings == UNSOLVED)
-        at_once = max(1, _DRAWS_AT_ONCE // self.draws)
-        for start in range(0, len(unsolved), at_once):
-            some = unsolved[start : start + at_once]
-            own_streams = streams[some]
-            found = self._search(known[some], pages[some], own_streams)
-            moves.openings[some], moves.tables[some] = found
-            streams[some] = own_streams
-        return moves
-
-    def values(self, view: View, moves: Iterable[Move | str] | None = None) -> dict[Move, float]:
-        """The margin that the round is expected to end with after each move, the best first.
-
-        By default the moves are those that `choose` would consider now, in the same worlds. Asking
-        changes no later choice.
-        """
-        known, pages = known_games(games_of(view), np.zeros(1, np.int64))
-        proposed = checked_candidates(self.proposer, known, pages)
-        if moves is not None:
-            valued = checked_moves(view, moves)
-            margins = self._margins(valued, known, pages, compared_with=proposed.at((0, [0])))
-        else:
-            considered = shortlist(known, MAX_LEGAL_ACTIONS) if is_solvable(known) else proposed
-            valued = considered.at(considered.openings != NO_OPENING)
-            margins = self._margins(valued, known, pages)
-        return valued.ranked_by(margins)
-
-    def _margins(
-        self, moves: Moves, known: States, pages: Array, compared_with: Moves | None = None
-    ) -> Array:
-        """For moves of one game. With `compared_with`, each is tried in every world."""
-        rows = np.zeros_like(moves.openings)
-        if is_solvable(known):  # a move earlier, it would deal the stand-ins for the unseen cards
-            after = games_after(known, None, rows, moves)
-            exact = exact_values(after.states, known["turn"][rows])
-            if not np.isnan(exact).any():
-                return exact
-        if compared_with is None:
-            found = self._estimate(moves.at(np.newaxis), known, pages, self._stream.copy())
-            return found.margins.ravel()
-        margins = np.empty(len(rows))
-        for first in range(0, len(rows), _VALUED_AT_ONCE):
-            some = slice(first, first + _VALUED_AT_ONCE)
-            row = Moves(*np.hstack([compared_with, moves.at(some)])).at(np.newaxis)
-            found = self._estimate(row, known, pages, self._stream.copy(), in_every_world=True)
-            margins[some] = found.margins[0, 1:]
-        return margins
-
-    def _solve(self, known: States, pages: Array, streams: Array) -> Moves:
-        """The moves that need no search, and elsewhere the opening UNSOLVED."""
-        return solve(known)[0]
-
-    def _search(self, known: States, pages: Array, streams: Array) -> Moves:
-        candidates = checked_candidates(self.proposer, known, pages)
-        best = np.zeros(len(known), np.int64)
-        if len(rows := np.flatnonzero((candidates.openings != NO_OPENING).sum(axis=1) > 1)):
-            own_streams = streams[rows]
-            found = self._estimate(candidates.at(rows), known[rows], pages[rows], own_streams)
-            best[rows], streams[rows] = found.best, own_streams
-        return candidates.at((np.arange(len(known)), best))
-
-    def _estimate(
-        self,
-        candidates: Moves,
-        known: States,
-        pages: Array,
-        streams: Array,
-        in_every_world: bool = False,
-    ) -> Estimates:
-        """Each candidate's weighted mean over its game's worlds that have any weight."""
-        worlds = sample_determinizations(known, pages, self.draws, streams)
-        weights = resample(checked_likelihoods(self.weighting, worlds, pages), self.worlds)
-        offered = candidates.openings != NO_OPENING
-        game, move, world = np.nonzero(offered[:, :, None] & (weights > 0)[:, None, :])
-        _, values = self._evaluate(candidates.at((game, move)), worlds, pages, game, world)
-        totals = np.where(offered, 0.0, -np.inf)
-        with np.errstate(invalid="ignore"):
-            np.add.at(totals, (game, move), weights[game, world] * values)
-        require_totals(self.evaluator, totals)
-        return Estimates(totals / self.worlds, totals.argmax(axis=1))
-
-    def _evaluate(
-        self, moves: Moves, worlds: States, pages: Array, game: Array, world: Array
-    ) -> tuple[States, Array]:
-        """Make each move in its world. Returns the states as the evaluator left them, valued."""
-        own_pages = pages.repeat(worlds.shape[1]) if reads_history(self.evaluator) else None
-        after = games_after(worlds.ravel(), own_pages, game * worlds.shape[1] + world, moves)
-        return after.states, checked_values(self.evaluator, after, worlds["turn"][game, world])
+    # A sigmoid made of a square root, which unlike exp gives the same bits on every machine.
+    return 0.5 + 0.5 * lead / math.sqrt(lead * lead + _VARIANCE_PER_CARD * in_play)

@@ -1,16 +1,21 @@
-"""Determinizations of the hidden cards, and playing on in many of them at once."""
+"""Determinizations of the hidden cards, and rollouts in many of them at once.
+
+Rollouts advance in step, so that a policy is asked about a whole batch of games at each ply.
+`Predictor` does that with a network, and asks it about each distinct position only once.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from casino_agents.networks.config import PointsRule, banked_margins
 from casino_agents.networks.legal import first_best
 from casino_agents.players.base import Games, Moves, turns_of
 from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_env._jit import entry, kernel
-from casino_env.arrays import Array
+from casino_env.arrays import BoolArray, Float32Array, Float64Array, IntArray, RecordArray
 from casino_env.encoding.observation import pack_histories
 from casino_env.encoding.packed import PackedViews, pack_views
 from casino_env.encoding.turn import NO_OPENING, Turn, begin_turn
@@ -42,145 +47,176 @@ from casino_env.rules.state import (
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
 
-
-# Worlds: the ways that the cards a seat can't see might lie.
-
-
-def known_games(games: Games, rows: Array) -> tuple[States, Array]:
-    """Copies of the games at `rows` with only what their movers know, and their current pages."""
-    known, pages = np.empty(len(rows), STATE), np.empty(len(rows), PAGE)
-    _copy_known(games.states, games.journals, rows, known, pages)
-    return known, pages
-
-
-def hides_nothing(known: States) -> Array:
-    """Where the stock is empty, and at most one seat besides the mover's has cards."""
-    holders = (known["hands"] != 0).sum(axis=1)
-    is_plain: Array = (known["dealt"] == DECK_SIZE) & (holders <= 2)
-    return is_plain
-
-
-def sample_determinizations(known: States, pages: Array, draws: int, streams: Array) -> States:
-    """[games, draws] worlds, each drawn as `View.sample_game` would, from its game's stream."""
-    worlds = np.empty((len(known), draws), STATE)
-    _draw(known, pages, streams, worlds)
-    return worlds
-
-
-def all_alike(worlds: States, pages: Array) -> Array:
-    """The search's own weighting, which reads nothing into moves but that they were legal."""
-    return np.ones(worlds.shape)
-
-
-def resample(likelihoods: Array, picks: int) -> Array:
-    """How often each world comes up among `picks`, in proportion to its likelihood.
-
-    The picks are evenly spaced. They need no random start, since the worlds are in random order.
-    """
-    likelihoods = np.asarray(likelihoods, np.float64)
-    explained = likelihoods.sum(axis=1, keepdims=True) > 0
-    running = np.where(explained, likelihoods, 1.0).cumsum(axis=1)
-    picked: Array = np.floor(running / running[:, -1:] * picks + 0.5)
-    return np.diff(picked, axis=1, prepend=0.0)
-
-
-def picked_worlds(drawn: States, likelihoods: Array, streams: Array) -> States:
-    """As many again, each as often as it is likely, and in an order in which any part is fair.
-
-    Those that come up more than once get a new order of the stock each time.
-    """
-    games, draws = drawn.shape
-    picks = np.arange(games * draws).repeat(resample(likelihoods, draws).astype(np.int64).ravel())
-    worlds = pick_records(drawn.ravel(), picks).reshape(drawn.shape)
-    _mix(worlds, streams, np.empty(1, STATE))
-    return worlds
-
-
-@entry
-def _copy_known(states: States, journals: Array, rows: Array, known: States, pages: Array) -> None:
-    for index, row in enumerate(rows):
-        known[index], pages[index] = states[row], journals[row, states[row].page]
-        conceal(known[index], pages[index], known[index].turn)
-
-
-@entry
-def _draw(known: States, pages: Array, streams: Array, worlds: States) -> None:
-    for game in range(len(known)):
-        for draw in range(worlds.shape[1]):
-            worlds[game, draw] = known[game]
-            sample_hidden(worlds[game, draw], pages[game], known[game].turn, streams[game:])
-            worlds[game, draw].seed = derive_seed(streams[game], draw)
-
-
-@entry
-def _mix(worlds: States, streams: Array, spare: States) -> None:
-    for game in range(len(worlds)):
-        own, stream = worlds[game], streams[game:]
-        for draw in range(len(own)):
-            shuffle(stream, own[draw].deck[own[draw].dealt :])
-            own[draw].seed = derive_seed(stream[0], draw)
-            other = below(stream, draw + 1)
-            spare[0] = own[other]
-            own[other] = own[draw]
-            own[draw] = spare[0]
-
-
-# Playing on in many worlds at once, with policies that are asked a batch at a time.
-
-
-Chooser = Callable[[Games, Array], Moves]
-"""A move for each of the games at these rows. A table may be RICHEST."""
+RolloutPolicy = Callable[[Games, IntArray], Moves]
+"""Gives a move for each of the games at some rows. A move's table may be RICHEST."""
 
 Horizon = Literal["next_deal", "own_turn", "round"]
-"""Where play stops: as the next deal begins, at the seat's first turn in it, or at the very end.
+"""Where a rollout stops: as the next deal begins, at the seat's first turn in it, or at the end.
 
 Under `draw`, a deal is a turn for each card now in hand.
 """
 
-_ASKING, _STOPPED, _SETTLED = range(3)
+Leaves = Literal["valued", "valued_at_own_turn", "solved"]
+"""How a network's rollout is valued where it stops.
+
+"valued" takes the network's value, which with two sides may be either side's. "valued_at_own_turn"
+always plays on until the seat's own turn. "solved" is "valued" with the exact value of a last deal
+for two, which is slower.
+"""
+
+_NEEDS_MOVE, _AT_HORIZON, _ROUND_OVER = range(3)  # the status of a rollout
 _ANY_SEAT = -1
 
+_BATCH_SIZE = 512  # more positions would not stay in the processor's cache
+_CACHE_SIZE = 1 << 16
+_OPENING_BITS = (1 << 10) - 1
 
-def games_in(states: States, pages: Array | None = None) -> Games:
-    """These very states as games to ask about and play on. Only `pages` give them a history."""
-    journals = np.empty((len(states), 0), PAGE) if pages is None else pages.reshape(-1, 1)
+
+# Determinizations.
+
+
+def known_games(games: Games, rows: IntArray) -> tuple[States, RecordArray]:
+    """Copy the games at `rows` with only what their movers know.
+
+    Returns:
+        Their states, and the histories of their current rounds, both [rows].
+    """
+    known, histories = np.empty(len(rows), STATE), np.empty(len(rows), PAGE)
+    _copy_known(games.states, games.journals, rows, known, histories)
+    return known, histories
+
+
+def hides_nothing(known: States) -> BoolArray:
+    """Tell in which games the stock is empty, and at most one seat but the mover's has cards."""
+    holders = (known["hands"] != 0).sum(axis=1)
+    nothing_hidden: BoolArray = (known["dealt"] == DECK_SIZE) & (holders <= 2)
+    return nothing_hidden
+
+
+def has_two_sides(states: States) -> BoolArray:
+    """Tell which games are between two players or two partnerships."""
+    two_sides: BoolArray = (states["players"] == 2) | states["rules"]["partnerships"]
+    return two_sides
+
+
+def sample_determinizations(
+    known: States, histories: RecordArray, count: int, streams: IntArray
+) -> States:
+    """Sample [games, count] determinizations as `View.sample_game` does, by each game's stream."""
+    determinizations = np.empty((len(known), count), STATE)
+    _sample(known, histories, streams, determinizations)
+    return determinizations
+
+
+def resampling_counts(likelihoods: Float64Array, total: int) -> Float64Array:
+    """Share `total` picks among each game's determinizations, [games, n], by their likelihoods.
+
+    This is systematic resampling. It needs no random offset, since the determinizations are in
+    random order. If all of a game's likelihoods are zero, they count as equal.
+    """
+    has_any = likelihoods.sum(axis=1, keepdims=True) > 0
+    cumulative = np.where(has_any, likelihoods, 1.0).cumsum(axis=1)
+    picked: Float64Array = np.floor(cumulative / cumulative[:, -1:] * total + 0.5)
+    return np.diff(picked, axis=1, prepend=0.0)
+
+
+def resample(determinizations: States, likelihoods: Float64Array, streams: IntArray) -> States:
+    """Resample determinizations, [games, n], in proportion to their likelihoods.
+
+    The result is shuffled, so any part of it is a fair sample. Each copy of a determinization gets
+    its own seed and its own order of the stock.
+    """
+    games, count = determinizations.shape
+    copies = resampling_counts(likelihoods, count).astype(np.int64).ravel()
+    picks = np.arange(games * count).repeat(copies)
+    resampled = pick_records(determinizations.ravel(), picks).reshape(games, count)
+    _reshuffle(resampled, streams, np.empty(1, STATE))
+    return resampled
+
+
+@entry
+def _copy_known(
+    states: States, journals: RecordArray, rows: IntArray, known: States, histories: RecordArray
+) -> None:
+    for index, row in enumerate(rows):
+        known[index] = states[row]
+        histories[index] = journals[row, states[row].page]
+        conceal(known[index], histories[index], known[index].turn)
+
+
+@entry
+def _sample(known: States, histories: RecordArray, streams: IntArray, out: States) -> None:
+    for game in range(len(known)):
+        for index in range(out.shape[1]):
+            out[game, index] = known[game]
+            sample_hidden(out[game, index], histories[game], known[game].turn, streams[game:])
+            out[game, index].seed = derive_seed(streams[game], index)
+
+
+@entry
+def _reshuffle(determinizations: States, streams: IntArray, spare: States) -> None:
+    """Shuffle the stock of each determinization, and the order of each game's determinizations."""
+    for game in range(len(determinizations)):
+        states, stream = determinizations[game], streams[game:]
+        for index in range(len(states)):
+            shuffle(stream, states[index].deck[states[index].dealt :])
+            states[index].seed = derive_seed(stream[0], index)
+            other = below(stream, index + 1)
+            spare[0] = states[other]
+            states[other] = states[index]
+            states[index] = spare[0]
+
+
+# Rollouts with any policy.
+
+
+def games_in(states: States, histories: RecordArray | None = None) -> Games:
+    """Wrap states, without copying them, as games that can be asked about and played on."""
+    journals = np.empty((len(states), 0), PAGE) if histories is None else histories.reshape(-1, 1)
     states["page"] = 0
     return Games(states, journals, turns_of(states))
 
 
-def games_after(states: States, pages: Array | None, rows: Array, moves: Moves) -> Games:
-    """For each of `moves`, a copy of the state at its row in which it has been made."""
-    own_pages = None if pages is None else pick_records(pages, rows)
-    games = games_in(pick_records(states, rows), own_pages)
+def games_after(
+    states: States, histories: RecordArray | None, rows: IntArray, moves: Moves
+) -> Games:
+    """Return a game for each of `moves`: a copy of `states[rows[i]]` in which move i was made."""
+    copied_histories = None if histories is None else pick_records(histories, rows)
+    games = games_in(pick_records(states, rows), copied_histories)
     _make_moves(*games, *map(np.ascontiguousarray, moves))
     return games
 
 
-def play_on(games: Games, seats: Array, choose: Chooser, horizon: Horizon) -> Array:
-    """Play in place, up to the horizon. Returns which rounds ended, and those have been closed."""
+def play_on(games: Games, seats: IntArray, policy: RolloutPolicy, horizon: Horizon) -> BoolArray:
+    """Play every game in place, up to the horizon of its seat in `seats`.
+
+    Returns:
+        [games]: whether the round ended. Such a round has been closed.
+    """
     rows = np.arange(len(seats), dtype=np.int64)
-    moves_left, stages = np.full_like(rows, MAX_MOVES), np.empty_like(rows)
+    moves_left = np.full_like(rows, MAX_MOVES)
     if horizon != "round":
-        _count_moves_left(games.states, moves_left)
+        _count_moves_left_in_deal(games.states, moves_left)
     waiting_for = seats.astype(np.int64) if horizon == "own_turn" else np.full_like(rows, _ANY_SEAT)
-    progress = waiting_for, moves_left, stages
-    _begin(*games, progress)
-    while len(asking := rows[stages == _ASKING]):
-        _play(*games, asking, *choose(games, asking), progress)
-    is_settled: Array = stages == _SETTLED
-    return is_settled
+    statuses = np.empty_like(rows)
+    progress = waiting_for, moves_left, statuses
+    _begin_rollouts(*games, progress)
+    while len(to_move := rows[statuses == _NEEDS_MOVE]):
+        _advance_rollouts(*games, to_move, *policy(games, to_move), progress)
+    is_over: BoolArray = statuses == _ROUND_OVER
+    return is_over
 
 
-def final_margins(states: States, seats: Array) -> Array:
-    """In closed rounds, the points of each seat's side less the mean of the other sides'."""
+def final_margins(states: States, seats: IntArray) -> Float64Array:
+    """Return, for closed rounds, the points of each seat's side less the other sides' mean."""
     margins = np.zeros(len(seats))
     _final_margins(states, seats, margins)
     return margins
 
 
 @kernel
-def make_move(state: State, journal: Array, opening: int, table: Cards) -> None:
-    """`journal` has the page of this round, or is empty."""
+def _make_move(state: State, journal: RecordArray, opening: int, table: Cards) -> None:
+    """Make a move, and add it to the round's history in `journal`, unless that is empty."""
     table = richest_table(state, opening) if table == RICHEST else table
     if len(journal):
         note_move(state, journal[0], opening, table)
@@ -189,15 +225,15 @@ def make_move(state: State, journal: Array, opening: int, table: Cards) -> None:
 
 @entry
 def _make_moves(
-    states: States, journals: Array, turns: Array, openings: Array, tables: Array
+    states: States, journals: RecordArray, turns: RecordArray, openings: IntArray, tables: IntArray
 ) -> None:
     for row in range(len(states)):
-        make_move(states[row], journals[row], openings[row], tables[row])
+        _make_move(states[row], journals[row], openings[row], tables[row])
         begin_turn(states[row], turns[row])
 
 
 @entry
-def _count_moves_left(states: States, moves_left: Array) -> None:
+def _count_moves_left_in_deal(states: States, moves_left: IntArray) -> None:
     for row in range(len(states)):
         held, rules = cards_in_hands(states[row]), states[row].rules
         just_dealt = held == rules.hand_size * states[row].players and not rules.draw
@@ -205,176 +241,183 @@ def _count_moves_left(states: States, moves_left: Array) -> None:
 
 
 @entry
-def _begin(states: States, journals: Array, turns: Array, progress: tuple[Array, ...]) -> None:
+def _begin_rollouts(
+    states: States, journals: RecordArray, turns: RecordArray, progress: tuple[IntArray, ...]
+) -> None:
     for row in range(len(states)):
         _play_forced(states[row], journals[row], turns[row], row, progress)
 
 
 @entry
-def _play(
+def _advance_rollouts(
     states: States,
-    journals: Array,
-    turns: Array,
-    rows: Array,
-    openings: Array,
-    tables: Array,
-    progress: tuple[Array, ...],
+    journals: RecordArray,
+    turns: RecordArray,
+    rows: IntArray,
+    openings: IntArray,
+    tables: IntArray,
+    progress: tuple[IntArray, ...],
 ) -> None:
     _, moves_left, _ = progress
     for index, row in enumerate(rows):
-        make_move(states[row], journals[row], openings[index], tables[index])
+        _make_move(states[row], journals[row], openings[index], tables[index])
         moves_left[row] -= 1
         _play_forced(states[row], journals[row], turns[row], row, progress)
 
 
 @kernel
 def _play_forced(
-    state: State, journal: Array, turn: Turn, row: int, progress: tuple[Array, ...]
+    state: State, journal: RecordArray, turn: Turn, row: int, progress: tuple[IntArray, ...]
 ) -> None:
-    """Play on for as long as there is only one opening, and note what is needed next."""
-    waiting_for, moves_left, stages = progress
+    """Play on for as long as there is only one opening, and then set the rollout's status."""
+    waiting_for, moves_left, statuses = progress
     while not is_round_over(state):
         begin_turn(state, turn)
-        if moves_left[row] <= 0 and (
-            waiting_for[row] == _ANY_SEAT or waiting_for[row] == state.turn
-        ):
-            stages[row] = _STOPPED
+        may_stop = waiting_for[row] == _ANY_SEAT or waiting_for[row] == state.turn
+        if moves_left[row] <= 0 and may_stop:
+            statuses[row] = _AT_HORIZON
             return
         if turn.legal_count > 1:
-            stages[row] = _ASKING
+            statuses[row] = _NEEDS_MOVE
             return
-        make_move(state, journal, turn.legal[0], RICHEST)
+        _make_move(state, journal, turn.legal[0], RICHEST)
         moves_left[row] -= 1
     close_round(state)
-    stages[row] = _SETTLED
+    statuses[row] = _ROUND_OVER
 
 
 @entry
-def _final_margins(states: States, seats: Array, margins: Array) -> None:
+def _final_margins(states: States, seats: IntArray, margins: Float64Array) -> None:
     for row in range(len(states)):
         state = states[row]
         for side in range(side_count(state)):
-            points, is_own = round_points(state, side), side == side_of(state, seats[row])
+            points = round_points(state, side)
+            is_own = side == side_of(state, seats[row])
             margins[row] += points if is_own else -points / (side_count(state) - 1)
 
 
-# Asking a network about many positions, each as its mover would see it, and only once.
-
-
-_AT_ONCE = 512  # more would not stay in the processor's cache
-_REMEMBERED = 1 << 16
-_OPENING_BITS = (1 << 10) - 1
-
-Leaves = Literal["valued", "valued_at_own_turn", "solved"]
-"""Where a rollout stops, it takes the network's value: with two sides the mover's, unless it waits
-for the seat's own turn. "solved" has the exact value of a last deal for two, which is slower."""
+# Rollouts with a network.
 
 
 class PolicyOutput(NamedTuple):
-    """A row for each position. Its openings are in id order, and filled up with NO_OPENING."""
+    """A network's outputs for the openings of some positions."""
 
-    openings: Array
-    logits: Array
-    values: Array
+    openings: NDArray[np.int16]
+    """[positions, width]: the legal openings in id order, padded with NO_OPENING."""
+    logits: Float32Array
+    """[positions, width], padded with -inf."""
+    values: Float32Array
+    """[positions]."""
 
-    def best(self) -> Array:
-        """Each row's likeliest opening, with ties broken as a network agent breaks them."""
-        places = first_best(self.logits)
-        return np.array(self.openings[np.arange(len(places)), places], np.int64)
+    def best(self) -> IntArray:
+        """Return each row's likeliest opening, with ties broken as a network agent breaks them."""
+        columns = first_best(self.logits)
+        return np.array(self.openings[np.arange(len(columns)), columns], np.int64)
 
-    def probabilities(self, temperature: float) -> Array:
-        odds = np.exp((self.logits - self.logits.max(axis=1, keepdims=True)) / temperature)
-        probabilities: Array = odds / odds.sum(axis=1, keepdims=True)
+    def probabilities(self, temperature: float) -> Float32Array:
+        """Return the softmax of the logits, [positions, width]."""
+        weights = np.exp((self.logits - self.logits.max(axis=1, keepdims=True)) / temperature)
+        probabilities: Float32Array = weights / weights.sum(axis=1, keepdims=True)
         return probabilities
 
 
 class Predictor:
-    """Serves one set of rules, for as long as the network's weights stay as they are.
+    """A network that plays and values rollouts, each position as its mover would see it.
 
-    `points` says how the network's value converts to points, if it does.
+    It caches the network's moves, so it serves one set of rules, and only while the weights stay
+    as they are.
+
+    Args:
+        network: The network.
+        points: How the network's value converts to points, or None if it doesn't.
+        leaves: How a rollout is valued where it stops.
     """
 
     def __init__(
         self, network: "Network", points: PointsRule | None, leaves: Leaves = "valued"
     ) -> None:
-        self.network, self.points, self._leaves = network, points, leaves
-        self._memory = np.zeros(_REMEMBERED, np.int64)
-        """Each entry is a view's digest, with the best opening in place of its lowest bits."""
+        self.network = network
+        self.points = points
+        self._leaves = leaves
+        # Each entry is a view's digest, with the best opening in place of its lowest bits.
+        self._cache = np.zeros(_CACHE_SIZE, np.int64)
 
-    def policy(self, games: Games, rows: Array) -> PolicyOutput:
+    def policy(self, games: Games, rows: IntArray) -> PolicyOutput:
+        """Run the network on the games at `rows`."""
         return self._predict(self._views(games, rows))
 
-    def best_moves(self, games: Games, rows: Array) -> Moves:
-        """The richest move of each likeliest opening."""
+    def best_moves(self, games: Games, rows: IntArray) -> Moves:
+        """Return the richest move of the likeliest opening in each of the games at `rows`."""
         views = self._views(games, rows)
-        digests, firsts, alike = np.unique(views.digests(), return_index=True, return_inverse=True)
-        slots, keys = digests % _REMEMBERED, digests & ~_OPENING_BITS
-        best = self._memory[slots] ^ keys
-        new = (best & ~_OPENING_BITS) != 0
-        best[new] = self._predict(views._replace(rows=views.rows[firsts[new]])).best()
-        self._memory[slots] = keys | best
-        return Moves(best[alike], np.full(len(rows), RICHEST, np.int64))
+        digests, firsts, groups = np.unique(views.digests(), return_index=True, return_inverse=True)
+        slots, keys = digests % _CACHE_SIZE, digests & ~_OPENING_BITS
+        best = self._cache[slots] ^ keys  # on a hit, only the opening is left
+        is_miss = (best & ~_OPENING_BITS) != 0
+        best[is_miss] = self._predict(views._replace(rows=views.rows[firsts[is_miss]])).best()
+        self._cache[slots] = keys | best
+        return Moves(best[groups], np.full(len(rows), RICHEST, np.int64))
 
-    def roll_out(self, games: Games, seats: Array) -> Array:
-        """Each seat's margin for the round, once the network has played on in every seat.
-
-        It stops at the next deal and values that, or plays to the end if it has no value in points.
-        """
-        is_settled = play_on(games, seats, self.best_moves, self.horizon(games.states))
-        return self.margins(games, seats, is_settled)
+    def roll_out(self, games: Games, seats: IntArray) -> Float64Array:
+        """Let the network play every seat up to the `horizon`, and estimate each seat's margin."""
+        is_over = play_on(games, seats, self.best_moves, self.horizon(games.states))
+        return self.margins(games, seats, is_over)
 
     def horizon(self, states: States) -> Horizon:
-        has_two_sides = (states["players"] == 2) | states["rules"]["partnerships"]
+        """Return where rollouts stop: in the next deal, if the network's value is in points."""
         if self.points is None:
             return "round"
-        any_seat_will_do = has_two_sides[:1].all() and self._leaves != "valued_at_own_turn"
+        any_seat_will_do = has_two_sides(states[:1]).all() and self._leaves != "valued_at_own_turn"
         return "next_deal" if any_seat_will_do else "own_turn"
 
-    def margins(self, games: Games, seats: Array, is_settled: Array) -> Array:
-        """For games that were played on up to the `horizon`."""
-        margins, rows = final_margins(games.states, seats), np.flatnonzero(~is_settled)
-        if self._leaves == "solved" and len(last := rows[is_solvable(games.states)[rows]]):
-            margins[last] = _solved_once_each(games, last, seats[last])
-            rows = np.setdiff1d(rows, last[np.isfinite(margins[last])])
+    def margins(self, games: Games, seats: IntArray, is_over: BoolArray) -> Float64Array:
+        """Estimate each seat's margin for the round, in games that `play_on` has left."""
+        margins = final_margins(games.states, seats)
+        rows = np.flatnonzero(~is_over)
+        if self._leaves == "solved" and len(last_deals := rows[is_solvable(games.states)[rows]]):
+            margins[last_deals] = _solve_distinct(games, last_deals, seats[last_deals])
+            rows = np.setdiff1d(rows, last_deals[np.isfinite(margins[last_deals])])
         if self.points and len(rows):
-            by_actions = self.points.estimate == "best_action"
-            if not (by_actions or self.network.value_reads_actions):
-                games.turns["legal_count"] = 0  # which is far quicker
-            output, movers = self.policy(games, rows), games.states["turn"][rows]
-            to_come = output.values + (output.logits.max(axis=1) if by_actions else 0)
-            to_come = np.where((movers - seats[rows]) % 2, -to_come, to_come)
+            adds_best_logit = self.points.estimate == "best_action"
+            if not (adds_best_logit or self.network.value_reads_actions):
+                games.turns["legal_count"] = 0  # a network with no actions to score is far quicker
+            output = self.policy(games, rows)
+            to_come = output.values + (output.logits.max(axis=1) if adds_best_logit else 0)
+            is_opponents_turn = (games.states["turn"][rows] - seats[rows]) % 2
+            to_come = np.where(is_opponents_turn, -to_come, to_come)
             margins[rows] = banked_margins(self.points, games.states, seats)[rows] + to_come
         return margins
 
-    def _views(self, games: Games, rows: Array) -> PackedViews:
+    def _views(self, games: Games, rows: IntArray) -> PackedViews:
         reads_history = self.network.reads_history
-        pasts = pack_histories(games.states, games.journals, rows) if reads_history else None
-        return pack_views(games.states, games.turns, rows, pasts)
+        histories = pack_histories(games.states, games.journals, rows) if reads_history else None
+        return pack_views(games.states, games.turns, rows, histories)
 
     def _predict(self, views: PackedViews) -> PolicyOutput:
-        count, used = len(views.rows), 1
-        found = PolicyOutput(
-            np.full((count, MAX_LEGAL_ACTIONS), NO_OPENING, np.int16),
-            np.full((count, MAX_LEGAL_ACTIONS), -np.inf, np.float32),
-            np.empty(count, np.float32),
-        )
-        for first in range(0, count, _AT_ONCE):
-            some = slice(first, first + _AT_ONCE)
-            inputs = self.network.inputs_of_views(views._replace(rows=views.rows[some]))
-            logits, found.values[some] = self.network.predict(inputs)
+        count = len(views.rows)
+        openings = np.full((count, MAX_LEGAL_ACTIONS), NO_OPENING, np.int16)
+        logits = np.full((count, MAX_LEGAL_ACTIONS), -np.inf, np.float32)
+        values = np.empty(count, np.float32)
+        width = 1
+        for start in range(0, count, _BATCH_SIZE):
+            batch = slice(start, start + _BATCH_SIZE)
+            inputs = self.network.inputs_of_views(views._replace(rows=views.rows[batch]))
+            flat_logits, values[batch] = self.network.predict(inputs)
             games = inputs.legal.games
-            # Games come in order, so an action's place is its distance from its game's first.
-            places = np.arange(len(logits)) - np.searchsorted(games, games)
-            found.openings[first + games, places] = inputs.legal.ids
-            found.logits[first + games, places] = logits
-            used = max(used, places.max(initial=0) + 1)
-        return PolicyOutput(found.openings[:, :used], found.logits[:, :used], found.values)
+            # Games come in order, so an action's column is its distance from its game's first.
+            columns = np.arange(len(flat_logits)) - np.searchsorted(games, games)
+            openings[start + games, columns] = inputs.legal.ids
+            logits[start + games, columns] = flat_logits
+            width = max(width, columns.max(initial=0) + 1)
+        return PolicyOutput(openings[:, :width], logits[:, :width], values)
 
 
-def _solved_once_each(games: Games, rows: Array, seats: Array) -> Array:
-    """Different moves often lead to one last deal, and there a view tells the whole position."""
+def _solve_distinct(games: Games, rows: IntArray, seats: IntArray) -> Float64Array:
+    """Return the exact values of the last deals at `rows`, solving each distinct one only once.
+
+    Different moves often lead to one last deal, and there a view tells the whole position.
+    """
     digests = pack_views(games.states, games.turns, rows).digests()
     movers = games.states["turn"][rows]
-    _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
-    values = exact_values(pick_records(games.states, rows[firsts]), movers[firsts])[alike]
+    _, firsts, groups = np.unique(digests, return_index=True, return_inverse=True)
+    values = exact_values(pick_records(games.states, rows[firsts]), movers[firsts])[groups]
     return np.where(movers == seats, values, -values)
