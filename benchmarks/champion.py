@@ -2,7 +2,8 @@
 
 Most parts are worth less than the noise of a thousand matches, so this measures them move by move.
 In rounds of `pretrained` against `search`, each variant is asked for its move wherever `pretrained`
-has a turn. A far larger search with worlds of its own then values the moves that differ.
+has a turn. A far larger search with determinizations of its own then values the moves that
+differ.
 """
 
 import numpy as np
@@ -14,16 +15,16 @@ from casino_agents.players.search import SearchAgent
 from casino_env import Game, View
 
 VARIANTS = {
-    "48 worlds": "champion:inference=false,shrinkage=false,passes=1",
+    "48 determinizations": "champion:inference=false,shrinkage=false,passes=1",
     "and shrinkage": "champion:inference=false,passes=1",
-    "and more worlds for close decisions": "champion:inference=false",
+    "and more passes for close decisions": "champion:inference=false",
     "and inference": "champion",
 }
 JUDGE = "champion:worlds=1024,passes=1,shrinkage=false"
 
 
 def gains_at(view: View, network: Agent, variants: list[Agent], judge: SearchAgent) -> list[float]:
-    """The points by which each variant's move is better than the network's own."""
+    """Return the points by which each variant's move is better than the network's own."""
     own, moves = network.choose(view), [variant.choose(view) for variant in variants]
     if set(moves) == {own}:
         return [0] * len(moves)
@@ -49,8 +50,8 @@ def main(rounds: int = 200, seed: int = 0) -> None:
     steps = np.column_stack([gains[:, 1, 0], np.diff(gains[:, 0], prepend=0)])
     print("| part | adds, in points a round |\n|---|---|")
     for part, added in zip(["the exact last deal", *VARIANTS], steps.T, strict=True):
-        reach = student_quantile(rounds) * added.std(ddof=1) / rounds**0.5
-        print(f"| {part} | {added.mean():+.2f} ±{reach:.2f} |")
+        half_width = student_quantile(rounds) * added.std(ddof=1) / rounds**0.5
+        print(f"| {part} | {added.mean():+.2f} ±{half_width:.2f} |")
 
 
 if __name__ == "__main__":

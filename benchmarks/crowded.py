@@ -25,7 +25,7 @@ HABITS = ("lowest", "near", "far", "any", "finish")
 
 
 def crowded_games(rules: str, players: int, seed: int) -> Iterator[Game]:
-    """Each crowded position of a round in which high or low cards are kept for last."""
+    """Yield each crowded position of a round in which high or low cards are kept for last."""
     game = Game(rules, players, seed, "round")
     while not game.over:
         if len(game.loose) >= CROWD:
@@ -34,10 +34,12 @@ def crowded_games(rules: str, players: int, seed: int) -> Iterator[Game]:
 
 
 def offered(env: CasinoEnv) -> list[int]:
+    """List the legal actions of the seat to move."""
     return np.flatnonzero(env.observe(env.agent_selection)["action_mask"]).tolist()
 
 
 def next_pick(actions: list[int], habit: str, rng: random.Random) -> int:
+    """Choose how to go on with a move, by one of the `HABITS`."""
     picks = [action for action in actions if action < STOP]
     if habit == "any":
         return rng.choice(actions)
@@ -47,7 +49,7 @@ def next_pick(actions: list[int], habit: str, rng: random.Random) -> int:
 
 
 def step_times(env: CasinoEnv, opening: int, habit: str, rng: random.Random) -> Iterator[float]:
-    """Milliseconds for each step of one move."""
+    """Yield the milliseconds that each step of one move takes."""
     mover, action = env.agent_selection, opening
     while True:
         start = time.thread_time()
@@ -60,6 +62,7 @@ def step_times(env: CasinoEnv, opening: int, habit: str, rng: random.Random) -> 
 
 
 def measure(rules: str, players: int, shuffles: int) -> list[float]:
+    """Time each step of every capture and build in the crowded positions of some shuffles."""
     env, rng = casino_env.env(rules, players, episode="round"), random.Random(0)
     times: list[float] = []
     for seed in range(shuffles):

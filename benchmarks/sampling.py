@@ -1,7 +1,7 @@
-"""How long it takes to guess the hidden cards: python benchmarks/sampling.py
+"""How long it takes to sample the hidden cards: python benchmarks/sampling.py
 
 Every position of some rounds is sampled for the seat to move. The players build whenever they
-can, since each build narrows what a hand may hold and so makes more guesses fail.
+can, since each build narrows what a hand may hold and so makes more samples fail.
 """
 
 import random
@@ -12,7 +12,7 @@ import tyro
 
 from casino_env import Game, View
 from casino_env._jit import entry
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.rules.hidden import sample_hidden
 from casino_env.rules.options import PRESETS, player_counts
 from casino_env.rules.state import States
@@ -21,13 +21,13 @@ SAMPLES = 10
 
 
 @entry
-def sample_often(states: States, journal: Array, seat: int, stream: Array) -> None:
+def sample_often(states: States, journal: RecordArray, seat: int, stream: IntArray) -> None:
     for _ in range(SAMPLES):
         sample_hidden(states[0], journal[states[0].page], seat, stream)
 
 
 def microseconds(view: View, seed: int) -> tuple[float, float]:
-    """For one sample in compiled code, and for one call of `sample_game`."""
+    """Time one sample in compiled code, and one call of `sample_game`."""
     core, stream = view.core.copy(), np.array([seed])
     start = time.thread_time()
     sample_often(*core, view.seat, stream)
@@ -36,7 +36,8 @@ def microseconds(view: View, seed: int) -> tuple[float, float]:
     return (middle - start) / SAMPLES * 1e6, (time.thread_time() - middle) * 1e6
 
 
-def measure(rules: str, players: int, rounds: int) -> Array:
+def measure(rules: str, players: int, rounds: int) -> Float64Array:
+    """Time every position of some rounds, for [compiled or from Python, positions]."""
     rng, times = random.Random(0), list[tuple[float, float]]()
     for seed in range(rounds):
         game = Game(rules, players, seed, "round")

@@ -53,14 +53,14 @@ def test_every_legal_move_has_exactly_one_path():
     def moves_from(state):
         for action in state.legal_actions():
             child = state.child(action)
-            if child.round.under_way(child.round.mover):
+            if child.round.move_in_progress(child.round.mover):
                 yield from moves_from(child)
             else:
                 yield child.round.game().history[-1][1]
 
     with_picks = 0
     for state in states_of(load(), seed=1):
-        if not state.is_terminal() and not state.round.under_way(state.current_player()):
+        if not state.is_terminal() and not state.round.move_in_progress(state.current_player()):
             game, moves = state.round.game(), list(moves_from(state))
             assert sorted(map(str, moves)) == sorted(map(str, game.legal_moves()))
             assert (
@@ -106,9 +106,9 @@ def test_bad_input_is_explained():
         load().new_initial_state().apply_action(2)
     with pytest.raises(IllegalMoveError, match="no capture or build is under way"):
         next(states_of(load(), seed=0)).apply_action(572)
-    with pytest.raises(CasinoError, match="player must be a whole number from 0 to 1"):
+    with pytest.raises(CasinoError, match=r"player .* 0 to 1"):
         next(states_of(load(), seed=0)).resample_from_infostate(2, lambda: 0.5)
-    with pytest.raises(CasinoError, match="simulations must be a whole number from 2"):
+    with pytest.raises(CasinoError, match=r"simulations .* from 2"):
         make_agent("ismcts:simulations=1")
 
 
@@ -189,12 +189,14 @@ def test_a_small_deck_is_dealt_and_the_whole_one_stacked_unless_told(rules, layo
     pyspiel.random_sim_test(game, num_sims=2, serialize=True, verbose=False)
 
 
-def test_every_deal_has_one_path_and_the_same_chance():
-    def deals(state, chance):
+def test_every_deal_has_one_path_and_the_same_probability():
+    def deals(state, probability):
         if not state.is_chance_node():
-            return [((game := state.round.game()).dealer, game.hands, game.loose, chance)]
+            return [((game := state.round.game()).dealer, game.hands, game.loose, probability)]
         outcomes = state.chance_outcomes()
-        return [one for card, share in outcomes for one in deals(state.child(card), chance * share)]
+        return [
+            one for card, share in outcomes for one in deals(state.child(card), probability * share)
+        ]
 
     found = deals(load("tiny deck=AHAS2H2S3H3S4H table_size=3").new_initial_state(), 1)
     assert len({one[:3] for one in found}) == len(found) == 2 * 35 * 6

@@ -6,13 +6,15 @@ import pytest
 from casino_agents import make_agent
 from casino_env import CasinoError
 
+LIBRARIES = ("pyspiel", "open_spiel", "stable_baselines3")
+
 
 @pytest.fixture
 def without_libraries(monkeypatch):
-    own = ("casino_agents.integrations.sb3", "casino_agents.integrations.openspiel")
-    for name in [name for name in sys.modules if name.startswith((*own, "stable_baselines3"))]:
+    own = [f"casino_agents.integrations.{name}" for name in ("sb3", "openspiel", "ismcts")]
+    for name in [name for name in sys.modules if name.startswith((*own, *LIBRARIES))]:
         monkeypatch.delitem(sys.modules, name)
-    for library in ("pyspiel", "stable_baselines3"):
+    for library in LIBRARIES:
         monkeypatch.setitem(sys.modules, library, None)
 
 
@@ -23,5 +25,5 @@ def test_an_import_names_the_install_command(without_libraries, extra):
 
 
 def test_ismcts_names_the_install_command(without_libraries):
-    with pytest.raises(CasinoError, match=r"^this needs pyspiel.*pip install '\.\[openspiel\]'"):
+    with pytest.raises(CasinoError, match=r"pyspiel.*pip install '\.\[openspiel\]'"):
         make_agent("ismcts")

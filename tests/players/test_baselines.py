@@ -35,18 +35,18 @@ def greedy_choices(game):
     return {move for move in finalists if merits[move] == best}
 
 
-def chances_from_the_mask(game, taken=()):
-    """The chance of each move, if every step is drawn uniformly from the mask."""
+def probabilities_from_the_mask(game, taken=()):
+    """Return the probability of each move, if every step is sampled uniformly from the mask."""
     env = env_at(game)
     for action in taken:
         env.step(action)
     if history := env.unwrapped.game.history:
         return Counter({history[-1][1]: 1.0})
-    chances, actions = Counter(), on_offer(env)
+    probabilities, actions = Counter(), on_offer(env)
     for action in actions:
-        for move, chance in chances_from_the_mask(game, (*taken, action)).items():
-            chances[move] += chance / len(actions)
-    return chances
+        for move, probability in probabilities_from_the_mask(game, (*taken, action)).items():
+            probabilities[move] += probability / len(actions)
+    return probabilities
 
 
 def tally(name, game, tries):
@@ -75,11 +75,11 @@ def test_greedy_breaks_ties_evenly():
     assert chisquare(list(counts.values())).pvalue > 0.001
 
 
-def test_random_draws_uniformly_from_the_mask_at_every_step():
+def test_random_samples_uniformly_from_the_mask_at_every_step():
     game = Game.setup(["5C 2D KH KS", "3C 4C 6D 6C"], "5H 5S 2H 3H", turn=0)
-    chances, counts = chances_from_the_mask(game), tally("random", game, 6000)
-    assert set(counts) == set(chances) == set(game.legal_moves())
-    expected = [6000 * chances[move] for move in counts]
+    probabilities, counts = probabilities_from_the_mask(game), tally("random", game, 6000)
+    assert set(counts) == set(probabilities) == set(game.legal_moves())
+    expected = [6000 * probabilities[move] for move in counts]
     assert chisquare(list(counts.values()), expected).pvalue > 0.001
 
 

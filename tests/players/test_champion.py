@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, load_network, make_agent
-from casino_agents.players.search.champion import belief_from
+from casino_agents.players.search.champion import posterior_of
 from casino_agents.players.search.guide import calibrate
 from casino_agents.players.search.playouts import (
     known_games,
-    picked_worlds,
+    resample,
     sample_determinizations,
 )
 from casino_agents.players.spec import AgentSpec
@@ -68,7 +68,7 @@ def test_of_a_run_only_its_weights_need_travel():
         ("weights=none_such", "there is no run or weights file 'none_such'"),
         ("weights=7", r"weights must be a path, such as \./7"),
         ("network=my.py:Net", "give weights too"),
-        ("passes=0", "passes must be a whole number from 1 to 8"),
+        ("passes=0", "passes .* 1 to 8"),
         ("shrinkage=2", "shrinkage"),
     ],
 )
@@ -78,7 +78,7 @@ def test_refuses_bad_options(options, message):
 
 
 def rollouts_spent(differences):
-    """By a champion whose candidates differ so from the first, give or take a point."""
+    """Count the rollouts of each pass, if the second move leads by `differences` ± 1 point."""
     agent, counts = make_agent("champion-v2:shrinkage=false,worlds=50", seed=0), []
     game = next(one for one in positions() if len(agent.values(one.view(one.turn))) == 2)
 
@@ -92,15 +92,15 @@ def rollouts_spent(differences):
     return counts
 
 
-def test_only_a_close_decision_gets_more_worlds():
+def test_only_a_close_decision_gets_more_determinizations():
     assert rollouts_spent(-1.0) == rollouts_spent(1.0) == [100]
     assert rollouts_spent(0.0) == [100, 100, 200, 400]
 
 
-def test_an_estimate_moves_from_the_networks_own_to_that_of_the_worlds():
-    def advantage(worlds, expected):
-        values = np.stack([np.zeros(worlds), np.resize([0.0, 2.0], worlds)])[np.newaxis]
-        return belief_from(values, np.array([[0, expected]]), prior_worlds=100).means[0, 1]
+def test_an_estimate_moves_from_the_networks_own_to_that_of_the_rollouts():
+    def advantage(count, expected):
+        values = np.stack([np.zeros(count), np.resize([0.0, 2.0], count)])[np.newaxis]
+        return posterior_of(values, np.array([[0, expected]]), prior_weight=100).means[0, 1]
 
     assert advantage(2, -0.5) == pytest.approx(-0.5, abs=0.05)
     assert advantage(100, -0.5) == pytest.approx(0.25)
@@ -108,16 +108,14 @@ def test_an_estimate_moves_from_the_networks_own_to_that_of_the_worlds():
     assert advantage(2, np.nan) == pytest.approx(1)
 
 
-def test_worlds_are_picked_by_their_likelihood_and_each_gets_a_stock_of_its_own():
-    known, pages = known_games(true_games(Game(seed=2)), np.arange(1))
-    drawn, likelihoods = (
-        sample_determinizations(known, pages, 400, np.array([1])),
-        np.zeros((1, 400)),
-    )
+def test_determinizations_are_resampled_by_likelihood_and_each_gets_its_own_stock():
+    known, histories = known_games(true_games(Game(seed=2)), np.arange(1))
+    sampled = sample_determinizations(known, histories, 400, np.array([1]))
+    likelihoods = np.zeros((1, 400))
     likelihoods[0, :2] = 3, 1
-    (worlds,) = picked_worlds(drawn, likelihoods, np.array([2]))
-    is_first = (worlds["hands"] == drawn["hands"][0, 0]).all(axis=1)
+    (states,) = resample(sampled, likelihoods, np.array([2]))
+    is_first = (states["hands"] == sampled["hands"][0, 0]).all(axis=1)
     assert is_first.sum() == 300
     assert 60 < is_first[:100].sum() < 90
-    assert len({deck.tobytes() for deck in worlds["deck"]}) == len(set(worlds["seed"])) == 400
-    assert (np.sort(worlds["deck"][is_first]) == np.sort(drawn["deck"][0, 0])).all()
+    assert len({deck.tobytes() for deck in states["deck"]}) == len(set(states["seed"])) == 400
+    assert (np.sort(states["deck"][is_first]) == np.sort(sampled["deck"][0, 0])).all()

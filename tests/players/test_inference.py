@@ -4,7 +4,7 @@ import pytest
 from casino_agents import make_agent
 from casino_agents.players.search.playouts import known_games, sample_determinizations
 from casino_env import Game
-from casino_env.game.setup import positions_of_round
+from casino_env.game.retrace import positions_of_round
 from tests.support.agents import positions, true_games
 
 
@@ -22,17 +22,17 @@ def test_a_round_is_retraced_position_for_position(rules, players):
 
 
 def belief_in_the_truth(weighting, opponent, deals=20):
-    """The mean log of how much likelier inference makes the opponent's true hand than chance."""
+    """Return the mean log ratio of the true hand's posterior probability to its prior."""
     own, gains = make_agent("greedy", seed=0), []
     for seed in range(deals):
         game = Game(seed=seed, episode="round")
         for number in range(38):
             if game.turn == 0 and number % 8 in (4, 5):
                 truth = true_games(game)
-                known, pages = known_games(truth, np.arange(1))
-                worlds = sample_determinizations(known, pages, 64, np.array([seed]))
-                worlds[0, 0] = truth.states[0]
-                likelihoods = weighting(worlds, pages)[0]
+                known, histories = known_games(truth, np.arange(1))
+                states = sample_determinizations(known, histories, 64, np.array([seed]))
+                states[0, 0] = truth.states[0]
+                likelihoods = weighting(states, histories)[0]
                 assert likelihoods.min() > 0
                 gains.append(np.log(likelihoods[0] / likelihoods.mean()))
             game.play((opponent if game.turn else own).choose(game.view(game.turn)))

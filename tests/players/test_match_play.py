@@ -2,21 +2,21 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.search.champion import match_merits, match_payoffs, score_matters
+from casino_agents.players.search.champion import match_payoffs, match_utilities, score_matters
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import positions
 
 
-def merits(scores, margins, **game):
-    """At the start of a round, for seat 0 if it expects each of these margins."""
+def utilities(scores, margins, **game):
+    """Return seat 0's utility at the start of a round, if it expects each of these margins."""
     known = Game(seed=0, **game).core.states.copy()
     known["scores"][0, :2], known["turn"] = scores, 0
     games = np.zeros(len(margins), np.int64)
-    return match_merits(known, games, known[games], np.array(margins, float))
+    return match_utilities(known, games, known[games], np.array(margins, float))
 
 
 @pytest.mark.slow
-def test_the_chance_of_the_match_is_that_of_matches_played_from_the_score():
+def test_the_win_probability_is_that_of_matches_played_from_the_score():
     policy, starts = make_agent("pretrained-v1"), [(0, 0), (14, 8), (15, 18)]
     batch = BatchEnv(900, seed=0, restart=False)
     step, won = batch.reset(), np.zeros(900)
@@ -24,14 +24,14 @@ def test_the_chance_of_the_match_is_that_of_matches_played_from_the_score():
     while not batch.over.all():
         step = batch.step(policy(step.observation, step.action_mask))
         won += step.rewards[:, 0] > 0
-    foreseen = [merits(scores, [0]).item() for scores in starts]
+    foreseen = [utilities(scores, [0]).item() for scores in starts]
     assert foreseen == pytest.approx(won.reshape(3, -1).mean(axis=1), abs=0.07)
     assert foreseen[0] == pytest.approx(0.5)
 
 
 def test_the_leader_shuns_a_gamble_and_the_other_seeks_it():
     for scores, gambles in ((18, 12), False), ((12, 18), True):
-        worse, safe, better = merits(scores, [-3, 0, 3])
+        worse, safe, better = utilities(scores, [-3, 0, 3])
         assert ((worse + better) / 2 > safe) == gambles
 
 

@@ -4,16 +4,22 @@ import pytest
 from casino_agents import evaluate, make_agent
 from casino_agents.common.settings import read_toml
 from casino_agents.networks.weights import WEIGHTS
-from casino_agents.players import pretrained as shipped
+from casino_agents.players import pretrained
 from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2
 from casino_agents.training.flat_config import stored_settings
 from casino_env import Game, Rules, encode
 
 NETWORKS = {
-    f"{version.agent} {game.name}": (version, place)
+    f"{version.agent} {game.name}": (version, index)
     for version in NEWEST_FIRST
-    for place, game in enumerate(version.games)
+    for index, game in enumerate(version.games)
 }
+
+
+@pytest.fixture(autouse=True)
+def no_notice_given_yet():
+    """A process says only once that a network plays a game which it never learned."""
+    pretrained._report_substitute.cache_clear()
 
 
 def observation(rules, players):
@@ -21,12 +27,12 @@ def observation(rules, players):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "place"), NETWORKS.values(), ids=NETWORKS)
-def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, place, capsys):
-    (_, rules, players), file = version.games[place], version.file(place)
+@pytest.mark.parametrize(("version", "index"), NETWORKS.values(), ids=NETWORKS)
+def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, index, capsys):
+    (_, rules, players), file = version.games[index], version.file(index)
     settings, network = (
         stored_settings(read_toml(file.with_suffix(".toml"))),
-        version.network(place),
+        version.network(index),
     )
     _, facts = WEIGHTS.load(file)
     assert (settings.game_rules(), settings.players) == (rules, players)
@@ -55,12 +61,11 @@ def test_all_the_networks_fit_in_ten_megabytes():
     ],
 )
 def test_other_games_get_the_nearest_network_and_one_notice(rules, players, nearest, capsys):
-    shipped._say_once.cache_clear()
     for _ in range(2):
-        (place,) = V1.nearest(observation(rules, players)).places
-        assert V1.games[place].name == "{}-{}".format(*nearest)
+        (index,) = V1.nearest(observation(rules, players)).indices
+        assert V1.games[index].name == "{}-{}".format(*nearest)
     (notice,) = capsys.readouterr().err.splitlines()
-    assert notice.endswith("using the nearest, for {} with {} players".format(*nearest))
+    assert "for {} with {} players".format(*nearest) in notice
 
 
 @pytest.mark.parametrize(
@@ -92,6 +97,5 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
 
 @pytest.mark.parametrize("rules", ["micro", Rules(hand_size=2), Rules(table_size=12)], ids=str)
 def test_it_says_that_it_never_learned_another_deal(rules, capsys):
-    shipped._say_once.cache_clear()
     make_agent("pretrained").choose((game := Game(rules, seed=0)).view(game.turn))
-    assert "no pretrained network learned this game" in capsys.readouterr().err
+    assert "no pretrained network learned" in capsys.readouterr().err

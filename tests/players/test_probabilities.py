@@ -10,23 +10,23 @@ from casino_agents import make_agent
 from casino_env import Game, Move, TooManyMovesError
 from tests.support.agents import after_trails, decoded, positions, true_games
 
-DRAWS = 3000
+SAMPLES = 3000
 
 
 def assert_foretold(agent, game):
-    chances = agent.probabilities(game.view(game.turn))
-    moves = agent.moves(true_games(game), np.zeros(DRAWS, np.int64), np.arange(DRAWS))
+    probabilities = agent.probabilities(game.view(game.turn))
+    moves = agent.moves(true_games(game), np.zeros(SAMPLES, np.int64), np.arange(SAMPLES))
     counts = Counter(decoded(moves))
-    assert sum(chances.values()) == pytest.approx(1)
-    assert set(counts) <= set(chances) <= set(game.legal_moves())
-    if len(common := [move for move in chances if chances[move] * DRAWS > 5]) > 1:
-        seen, expected = np.array([(counts[move], chances[move]) for move in common]).T
+    assert sum(probabilities.values()) == pytest.approx(1)
+    assert set(counts) <= set(probabilities) <= set(game.legal_moves())
+    if len(common := [move for move in probabilities if probabilities[move] * SAMPLES > 5]) > 1:
+        seen, expected = np.array([(counts[move], probabilities[move]) for move in common]).T
         assert chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 1e-4
-    return len(chances) > 1
+    return len(probabilities) > 1
 
 
 @pytest.mark.parametrize("name", ["random", "greedy", "pretrained:temperature=0.2"])
-def test_agents_that_draw(name):
+def test_stochastic_agents(name):
     games = positions("standard", seed=2)[::3] + positions("tiny")
     assert sum(assert_foretold(make_agent(name, seed=0), game) for game in games) > 1
 
@@ -38,7 +38,7 @@ def test_agents_that_do_not(name):
         assert agent.probabilities(view) == {agent.choose(view): 1}
 
 
-def test_nash_draws_as_it_says():
+def test_nash_samples_as_it_says():
     agent = make_agent("nash", seed=0)
     games = (game for seed in range(500) for game in positions("tiny", seed=seed)[:3])
     mixed = next(game for game in games if len(agent.probabilities(game.view(game.turn))) > 1)

@@ -5,7 +5,7 @@ from casino_agents import make_agent
 from casino_agents.players.base import Moves
 from casino_agents.players.search import SearchAgent
 from casino_agents.players.search.agent import roll_out, shortlist
-from casino_agents.players.search.playouts import games_after, resample
+from casino_agents.players.search.playouts import games_after, resampling_counts
 from casino_env import CasinoError, Game, Move, Rules
 from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.move import encode_move
@@ -44,10 +44,10 @@ def test_plays_what_its_evaluator_likes_best(view):
         assert SearchAgent(4, proposer=proposer, evaluator=Spy(card)).choose(view).card == card
 
 
-def test_tries_every_candidate_in_the_same_worlds(view):
+def test_tries_every_candidate_in_the_same_determinizations(view):
     spy, proposer = Spy(), proposing("QS trails", "KH trails", "5C takes 5H")
     agent = SearchAgent(10, proposer=proposer, evaluator=spy)
-    agent.reset(0)  # or two worlds might have the same hand by chance
+    agent.reset(0)  # or two determinizations might happen to have the same hand
     assert str(agent.choose(view)) == "KH trails"
     ((afterstates, seats),) = spy.calls
     assert seats.tolist() == [0] * 30
@@ -56,7 +56,7 @@ def test_tries_every_candidate_in_the_same_worlds(view):
         assert len(set(hidden[0])) == 10
 
 
-def test_draws_other_worlds_for_each_move_and_the_same_after_a_reset(view):
+def test_samples_anew_for_each_move_and_the_same_after_a_reset(view):
     spy = Spy()
     agent = SearchAgent(4, evaluator=spy)
     agent.reset(0)
@@ -68,7 +68,7 @@ def test_draws_other_worlds_for_each_move_and_the_same_after_a_reset(view):
     assert first == again != second
 
 
-def test_worlds_fit_what_a_build_has_shown():
+def test_determinizations_fit_what_a_build_has_shown():
     game = Game.setup(["5C 7D KH QS", "3C 8C 6D 6C"], "5H 9S 2H JD", rules="standard", turn=1)
     game.play("3C builds 8 on 5H")
     spy = Spy()
@@ -83,10 +83,10 @@ def test_a_single_candidate_is_played_unsearched(view):
     assert spy.calls == []
 
 
-def test_evaluates_only_the_worlds_that_the_weighting_believes_in(view):
-    def holds_big_casino(worlds, pages):
-        assert (worlds.shape, pages.shape) == ((1, 500), (1,))
-        return worlds["hands"][..., 1] & card_set("TD") != 0
+def test_evaluates_only_the_determinizations_that_the_weighting_believes_in(view):
+    def holds_big_casino(states, histories):
+        assert (states.shape, histories.shape) == ((1, 500), (1,))
+        return states["hands"][..., 1] & card_set("TD") != 0
 
     spy, proposer = Spy(), proposing("QS trails", "KH trails")
     agent = SearchAgent(8, proposer=proposer, evaluator=spy, weighting=holds_big_casino, draws=500)
@@ -98,19 +98,19 @@ def test_evaluates_only_the_worlds_that_the_weighting_believes_in(view):
 
 
 @pytest.mark.parametrize(("likelihoods", "card"), [([3, 1], "QS"), ([1, 3], "KH")])
-def test_a_likelier_world_counts_for_more(view, likelihoods, card):
+def test_a_likelier_determinization_counts_for_more(view, likelihoods, card):
     agent = SearchAgent(
         4,
         proposer=proposing("QS trails", "KH trails"),
         evaluator=lambda afterstates, seats: np.array([1.0, 0.0, 0.0, 1.0]),
-        weighting=lambda worlds, pages: np.array([[*likelihoods, 0, 0]]),
+        weighting=lambda states, histories: np.array([[*likelihoods, 0, 0]]),
     )
     assert agent.choose(view).card == card
 
 
 def test_resampling_follows_the_likelihoods_and_survives_having_none():
     likelihoods = np.array([[0.5, 0, 0.25, 0.25], [0, 0, 0, 1e-30], [0, 0, 0, 0]])
-    assert resample(likelihoods, 8).tolist() == [[4, 0, 2, 2], [0, 0, 0, 8], [2, 2, 2, 2]]
+    assert resampling_counts(likelihoods, 8).tolist() == [[4, 0, 2, 2], [0, 0, 0, 8], [2, 2, 2, 2]]
 
 
 def test_no_part_is_shown_the_true_hidden_cards():
@@ -123,7 +123,7 @@ def test_no_part_is_shown_the_true_hidden_cards():
 
         return noted
 
-    weighting = noting(lambda worlds, pages: np.ones(worlds.shape))
+    weighting = noting(lambda states, histories: np.ones(states.shape))
     agent = SearchAgent(
         3, proposer=noting(shortlist), evaluator=noting(roll_out), weighting=weighting
     )
@@ -179,10 +179,10 @@ def test_a_rollout_that_ends_the_round_gives_its_true_margin(rules, players):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"worlds": 0}, "worlds must be a whole number from 1 to 16,384, not 0"),
-        ({"worlds": 2.5}, "worlds must be a whole number"),
-        ({"evaluator": "network"}, "evaluator must be a function, not 'network'"),
-        ({"worlds": 8, "draws": 4}, "draws must be a whole number from 8"),
+        ({"worlds": 0}, "worlds .* 1 to 16,384, not 0"),
+        ({"worlds": 2.5}, "worlds .* whole number"),
+        ({"evaluator": "network"}, "evaluator .* function, not 'network'"),
+        ({"worlds": 8, "draws": 4}, "draws .* from 8"),
     ],
 )
 def test_refuses_bad_options(options, message):

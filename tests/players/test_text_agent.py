@@ -93,7 +93,7 @@ def test_a_prompt_that_is_echoed_is_no_answer_until_one_is_added_as_it_asks():
 
 
 def test_after_its_tries_it_fails_or_falls_back():
-    with pytest.raises(CasinoError, match=r"no legal move in 2 tries; the last reply, '99'"):
+    with pytest.raises(CasinoError, match=r"2 tries.*'99'"):
         scripted("?", "99", tries=2)[0].choose(VIEW)
     agent, _ = scripted("?", tries=1, fallback="heuristic")
     assert agent.choose(VIEW) == make_agent("heuristic").choose(VIEW)

@@ -24,7 +24,7 @@ def test_the_best_of_them_is_what_it_plays_next_and_asking_changes_nothing(agent
         assert values[agent.choose(view)] == pytest.approx(max(values.values()))
 
 
-def test_any_legal_moves_are_valued_in_the_same_worlds(agent):
+def test_any_legal_moves_are_valued_in_the_same_determinizations(agent):
     game = max(positions()[:32], key=lambda game: len(game.legal_moves()))
     view, moves = game.view(game.turn), game.legal_moves()
     values = agent.values(view, moves=moves)
@@ -52,9 +52,9 @@ def test_the_move_that_empties_the_stock_is_valued_over_the_unseen_cards(rules, 
     view, exact = game.view(game.turn), make_agent("search", seed=0)
     values = make_agent("champion:worlds=400,passes=1,inference=false", seed=0).values(view)
     move, margins = next(iter(values)), []
-    for world in map(view.sample_game, range(200)):
-        world.play(move)
-        margins.append(-max(exact.values(world.view(world.turn)).values()))
+    for sampled in map(view.sample_game, range(200)):
+        sampled.play(move)
+        margins.append(-max(exact.values(sampled.view(sampled.turn)).values()))
     assert np.std(margins) > 0.5
     assert values[move] == pytest.approx(np.mean(margins), abs=0.3 * np.std(margins))
 
@@ -79,7 +79,7 @@ def test_a_value_is_the_weighted_mean_of_the_evaluators():
     agent = SearchAgent(
         4,
         evaluator=lambda afterstates, seats: np.resize([8.0, 4.0], len(seats)),
-        weighting=lambda worlds, pages: np.array([[3, 1, 0, 0]]),
+        weighting=lambda states, histories: np.array([[3, 1, 0, 0]]),
     )
     assert set(agent.values((game := Game(seed=0)).view(game.turn)).values()) == {7.0}
 
@@ -91,5 +91,5 @@ def test_refuses_what_is_no_list_of_legal_moves():
     )
     with pytest.raises(IllegalMoveError, match="3C"):
         agent.values(view, moves=["3C trails"])
-    with pytest.raises(CasinoError, match="moves must be a list of moves, not '5C trails'"):
+    with pytest.raises(CasinoError, match="list of moves, not '5C trails'"):
         agent.values(view, moves="5C trails")

@@ -82,8 +82,8 @@ def test_a_deal_that_no_play_leads_to_is_solved_from_its_start():
     (value,) = values(game).values()
     margins = []
     for seed in range(100):
-        world = game.view(0).sample_game(seed)
-        while not world.over:
-            world.play(NASH.choose(world.view(world.turn)))
-        margins.append(world.scores[0] - world.scores[1])
+        sampled = game.view(0).sample_game(seed)
+        while not sampled.over:
+            sampled.play(NASH.choose(sampled.view(sampled.turn)))
+        margins.append(sampled.scores[0] - sampled.scores[1])
     assert fmean(margins) == pytest.approx(value, abs=3 * stdev(margins) / 10)

@@ -9,8 +9,7 @@ import pytest
 
 from casino_agents import AgentPolicy, evaluate, exploit, make_agent, solve
 from casino_agents.cli import main
-from casino_agents.players.base import Games
-from casino_agents.players.extraction import turns_of
+from casino_agents.players.base import Games, turns_of
 from casino_agents.players.seating import seat as seat_agent
 from casino_env import BatchEnv, Build, Game, Move, Rules
 from tests.support.best_response import Public, last_deal_value, sets_of
@@ -91,7 +90,7 @@ def test_nash_is_not_beaten_in_the_arena():
 def test_nash_ignores_the_hidden_cards():
     """In the arena it is handed the true states."""
 
-    def odds(game):
+    def probabilities(game):
         states, journal = game.core
         found = agent.move_probabilities(
             Games(states, journal[np.newaxis], turns_of(states)), np.arange(1)
@@ -102,7 +101,9 @@ def test_nash_ignores_the_hidden_cards():
     for seed in range(10):
         game = Game("tiny", seed=seed, episode="round")
         while not game.over:
-            assert odds((view := game.view(game.turn)).sample_game(seed)) == odds(game)
+            assert probabilities((view := game.view(game.turn)).sample_game(seed)) == probabilities(
+                game
+            )
             assert set(agent.probabilities(view)) <= set(game.legal_moves())
             game.play(building_move(game, rng))
 

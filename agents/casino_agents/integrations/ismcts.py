@@ -17,7 +17,7 @@ from casino_env.rules.actions import FINISH
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.play import apply_move, close_round, is_round_over
 from casino_env.rules.rng import MAX_SEED, Stream, below
-from casino_env.rules.state import States
+from casino_env.rules.state import States, pick_records
 
 require_extra("pyspiel", "openspiel")
 
@@ -63,7 +63,7 @@ class ISMCTSAgent:
 
 
 class _RandomRollouts:
-    """OpenSpiel's `RandomRolloutEvaluator` with compiled rollouts: a uniform prior, and their mean."""
+    """OpenSpiel's `RandomRolloutEvaluator`, with rollouts in compiled code."""
 
     def __init__(self, stream: IntArray) -> None:
         self._stream = stream
@@ -74,11 +74,9 @@ class _RandomRollouts:
 
     def evaluate(self, state: CasinoState) -> list[float]:
         assert state.round, "the search begins after the deal"
-        # Repeating the bytes is quicker than NumPy's copying of records field by field.
-        states, turns = (
-            np.frombuffer(bytearray(records.tobytes() * _ROLLOUTS), records.dtype)
-            for records in (state.round.states, state.round.turns)
-        )
+        copies = np.zeros(_ROLLOUTS, np.int64)
+        states = pick_records(state.round.states, copies)
+        turns = pick_records(state.round.turns, copies)
         margins = np.empty((_ROLLOUTS, len(state.round.margins)))
         play_out(states, turns, self._stream, margins)
         mean: list[float] = (margins.sum(axis=0) / _ROLLOUTS).tolist()

@@ -14,7 +14,13 @@ from casino_agents.networks.legal import asks_for_history, readable_batch
 from casino_agents.players.base import Agent, Policy, Stepwise, reads_history
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env._jit import entry
-from casino_env.arrays import ByteArray, Float32Array, IntArray, MaskArray, RecordArray, whole_numbers
+from casino_env.arrays import (
+    Float32Array,
+    IntArray,
+    MaskArray,
+    RecordArray,
+    whole_numbers,
+)
 from casino_env.encoding.decoding import (
     PLAYING_ON,
     offer_actions,
@@ -23,11 +29,11 @@ from casino_env.encoding.decoding import (
 )
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.packed import PackedViews
-from casino_env.encoding.turn import NO_OPENING, TURN
+from casino_env.encoding.turn import TURN
 from casino_env.errors import require_flag, shown
 from casino_env.game.game import game_from_state
 from casino_env.game.move import as_move
-from casino_env.rules.actions import FINISH
+from casino_env.rules.actions import FINISH, NO_OPENING
 from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.options import PRESETS, as_rules, deck_of, moves_per_round
 from casino_env.rules.state import NOBODY, State, States
@@ -53,9 +59,7 @@ class PolicyAgent(Stepwise):
         Move.parse('7H trails')
     """
 
-    def __init__(
-        self, policy: Policy | Callable[..., ArrayLike], *, picks: bool = True
-    ) -> None:
+    def __init__(self, policy: Policy | Callable[..., ArrayLike], *, picks: bool = True) -> None:
         super().__init__()
         if not callable(policy):
             raise CasinoError(

@@ -16,8 +16,8 @@ from casino_agents.players.base import (
 from casino_env._jit import entry, kernel, scratch
 from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
-from casino_env.encoding.turn import NO_OPENING, TURN, UNFINISHED, Turn, take_action
-from casino_env.rules.actions import BUILD, CAPTURE, TRAIL, card_of, kind_of
+from casino_env.encoding.turn import TURN, UNFINISHED, Turn, take_action
+from casino_env.rules.actions import BUILD, CAPTURE, NO_OPENING, TRAIL, card_of, kind_of
 from casino_env.rules.cards import Cards, lowest, richer, without_lowest, worth
 from casino_env.rules.legality import richest_table
 from casino_env.rules.options import MAX_HAND_SIZE
@@ -84,7 +84,12 @@ def _random_moves(
 
 @entry
 def _greedy_moves(
-    states: States, turns: RecordArray, rows: IntArray, streams: IntArray, openings: IntArray, tables: IntArray
+    states: States,
+    turns: RecordArray,
+    rows: IntArray,
+    streams: IntArray,
+    openings: IntArray,
+    tables: IntArray,
 ) -> None:
     for index, row in enumerate(rows):
         openings[index], tables[index] = greedy_move(states[row], turns[row], streams[index:])
@@ -92,7 +97,12 @@ def _greedy_moves(
 
 @entry
 def _greedy_ties(
-    states: States, turns: RecordArray, rows: IntArray, openings: IntArray, tables: IntArray, ties: IntArray
+    states: States,
+    turns: RecordArray,
+    rows: IntArray,
+    openings: IntArray,
+    tables: IntArray,
+    ties: IntArray,
 ) -> None:
     stream = scratch(1)  # for a sample that is not used
     stream[0] = 0

@@ -128,7 +128,9 @@ def outlook_of(state: State) -> Outlook:
     opponents_cards = announced = 0
     for seat in range(state.players):
         if side_of(state, seat) != own_side:
-            opponents_cards += count(state.hands[seat]) or min(state.rules.hand_size, stock_size(state))
+            opponents_cards += count(state.hands[seat]) or min(
+                state.rules.hand_size, stock_size(state)
+            )
     for index in range(state.build_count):
         if side_of(state, state.builds[index].owner) != own_side:
             announced |= unseen & _takers(state, state.builds[index].value)

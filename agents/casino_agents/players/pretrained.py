@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from casino_agents.networks.config import PointsRule
 from casino_agents.networks.legal import readable_batch
@@ -174,7 +173,9 @@ class PretrainedAgent(NetworkAgent):
     def network_for(self, views: PackedViews) -> "Network":
         return self.shipped.network(self.shipped.nearest_to_views(views).indices.item())
 
-    def __call__(self, observations: Float32Array, masks: MaskArray, history: Any = None) -> IntArray:
+    def __call__(
+        self, observations: Float32Array, masks: MaskArray, history: Any = None
+    ) -> IntArray:
         observations, masks = readable_batch(observations, masks, CHOOSING)
         actions, streams = np.zeros(len(masks), np.int64), self._next_streams(len(masks))
         for network, rows in self._by_network(observations):

@@ -23,11 +23,10 @@ from casino_agents.players.search.agent import shortlist
 from casino_agents.players.search.parts import checked_moves
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, IllegalMoveError, Move, View
-from casino_env.encoding.turn import NO_OPENING
 from casino_env.errors import require_integer, shown
 from casino_env.game import engine
 from casino_env.game.move import as_move, decode_move
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
 from casino_env.rules.cards import spell
 from casino_env.rules.legality import TOO_MANY
 
@@ -492,5 +491,3 @@ def _begins_a_list(choice: re.Match[str], last_items: dict[int, int]) -> bool:
     if not choice["number"] or _END_OF_LINE.match(choice.string, choice.end("number")):
         return False
     return last_items.get(int(choice["number"]) + 1, 0) > choice.start()
-
-

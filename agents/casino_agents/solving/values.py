@@ -4,10 +4,9 @@ All values are margins of player 0, and are passed up the tree a level at a time
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from casino_agents.solving.tree import MOVE, Level, Tree
 from casino_env.arrays import AnyArray, BoolArray, Float64Array

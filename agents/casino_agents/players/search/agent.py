@@ -33,9 +33,9 @@ from casino_agents.players.search.playouts import (
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry, kernel, scratch
 from casino_env.arrays import Float64Array, IntArray, RecordArray
-from casino_env.encoding.turn import NO_OPENING, TURN, Turn, begin_turn
+from casino_env.encoding.turn import TURN, Turn, begin_turn
 from casino_env.errors import require_integer, shown
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
 from casino_env.rules.cards import DECK, SPADES, Cards, count
 from casino_env.rules.legality import TOO_MANY, list_moves, list_openings, richest_table
 from casino_env.rules.play import (

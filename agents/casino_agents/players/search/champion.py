@@ -55,9 +55,9 @@ from casino_env import CasinoError, Move, View
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
-from casino_env.encoding.turn import NO_OPENING
 from casino_env.errors import require_flag, require_integer, shown
 from casino_env.files import FilePath
+from casino_env.rules.actions import NO_OPENING
 from casino_env.rules.state import States, side_of
 
 if TYPE_CHECKING:

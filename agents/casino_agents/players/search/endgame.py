@@ -219,7 +219,7 @@ def _payoff_bounds(
 
 @kernel
 def _store_bounds(cache: RecordArray, key: int, value: int, alpha: int, beta: int) -> None:
-    """Cache a searched value. At either edge of its window from alpha to beta it is only a bound."""
+    """Cache a searched value, which is only a bound at either edge of the alpha-beta window."""
     cached = cache[key & len(cache) - 1]
     if cached.key == key:
         cached.low = max(cached.low, value) if value > alpha else cached.low
@@ -237,7 +237,7 @@ def points_in_a_round(states: States) -> int:
 
 @kernel
 def points_range(state: State, side: int) -> tuple[int, int]:
-    """Return the fewest and most points that one of two sides can end with, if it sweeps no more."""
+    """Return the fewest and most points that one of two sides can get, if it sweeps no more."""
     own, other = side_pile(state, side), side_pile(state, 1 - side)
     fewest = _points_of_pile(state, own, state.rules.deck & ~own)
     most = _points_of_pile(state, state.rules.deck & ~other, other)

@@ -25,13 +25,13 @@ from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
 from casino_env.arrays import Float32Array, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews, pack_views
-from casino_env.encoding.turn import NO_OPENING
 from casino_env.envs.stepping import RICHEST
 from casino_env.game.retrace import positions_of_round
 from casino_env.rules.actions import (
     FIRST_BUILD,
     FIRST_CAPTURE,
     FIRST_PICK,
+    NO_OPENING,
     announced_value,
     card_of,
     kind_of,
@@ -260,7 +260,7 @@ class HandReader(ABC):
     ) -> Float64Array | float:
         """Return how likely `seat`'s moves are with its hand in each determinization of one game.
 
-        `positions` has the state before each move of `history`, as the first determinization has it.
+        `positions` has the first determinization as it stood before each move of `history`.
         """
         moves = history["moves"][0, : len(positions)]
         hands = determinizations["hands"][:, seat]

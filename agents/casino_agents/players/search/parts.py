@@ -20,12 +20,11 @@ from casino_agents.players.base import Games, Moves, reads_history
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry
 from casino_env.arrays import Float64Array, IntArray, RecordArray
-from casino_env.encoding.turn import NO_OPENING
 from casino_env.errors import shown
 from casino_env.game import engine
 from casino_env.game.explain import refusal
 from casino_env.game.move import as_move, encode_move
-from casino_env.rules.actions import FIRST_PICK
+from casino_env.rules.actions import FIRST_PICK, NO_OPENING
 from casino_env.rules.legality import is_legal
 from casino_env.rules.state import States
 

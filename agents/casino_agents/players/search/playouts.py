@@ -18,9 +18,9 @@ from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float32Array, Float64Array, IntArray, RecordArray
 from casino_env.encoding.observation import pack_histories
 from casino_env.encoding.packed import PackedViews, pack_views
-from casino_env.encoding.turn import NO_OPENING, Turn, begin_turn
+from casino_env.encoding.turn import Turn, begin_turn
 from casino_env.envs.stepping import RICHEST
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
 from casino_env.rules.cards import DECK_SIZE, Cards
 from casino_env.rules.hidden import conceal, sample_hidden
 from casino_env.rules.legality import richest_table
