@@ -1,4 +1,9 @@
-"""What it takes to play: the public contracts, and the base classes of the built-in agents."""
+"""What it takes to play: the two public contracts, and the base classes of the built-in agents.
+
+A user writes an `Agent`, which chooses one move from one view, or a `Policy`, which maps arrays to
+action ids. Inside the package everything plays as a `Player`, which moves in many games at once.
+A `Composite` hands each seat to one of its members.
+"""
 
 import math
 import secrets
@@ -12,7 +17,7 @@ from casino_agents.common.user_code import is_own, users_code
 from casino_agents.networks.legal import LegalActions
 from casino_env import CasinoError, Move, Rules, TooManyMovesError, View
 from casino_env._jit import entry
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray, Float32Array, Float64Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.observation import pack_histories
 from casino_env.encoding.packed import PackedViews, pack_views
@@ -25,138 +30,231 @@ from casino_env.rules.state import States, pick_records
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
 
+MoveDistribution = dict[Move, float]
+"""The probability of each move, in one position."""
 
-# What it takes to play: the two public contracts, and the base of the built-in agents.
+TOLERANCE = 1e-4
+"""Probabilities this close count as equal, since a network rounds differently in each batch."""
+
+_ALL_TAKEN = -1
 
 
 class Agent(Protocol):
     """A strategy for one seat of one match at a time.
 
-    It may also have `reset(seed)`, `probabilities(view)` and `observation_only`.
+    It may also have `reset(seed)`, which is called before each match, `probabilities(view)`, which
+    maps each move to its probability, and `observation_only`. See docs/agents.md.
     """
 
-    def choose(self, view: View, /) -> Move: ...
+    def choose(self, view: View, /) -> Move:
+        """Choose a move.
+
+        Args:
+            view: All that the seat to move may know.
+
+        Returns:
+            One of `view.legal_moves()`.
+        """
 
 
 class Policy(Protocol):
-    """Maps a batch of observations and action masks to an action id for each row."""
+    """A function from a batch of observations and action masks to an action id for each row."""
 
-    def __call__(self, observations: Array, masks: Array, /) -> Array: ...
+    def __call__(self, observations: Float32Array, masks: MaskArray, /) -> IntArray:
+        """Map observations [games, 790] and masks [games, 574] to action ids [games]."""
 
 
 class Games(NamedTuple):
-    """Games as compiled code sees them: a record, or a row of journal pages, for each."""
+    """A batch of games as compiled code sees them, hidden cards included."""
 
     states: States
-    journals: Array
-    turns: Array
+    """[games]."""
+    journals: RecordArray
+    """[games, rounds]: the public history of each round."""
+    turns: RecordArray
+    """[games]: the actions on offer to each mover."""
 
 
 class Moves(NamedTuple):
     """Whole moves as the engine names them, fit for `BatchEnv.step(openings, tables=tables)`."""
 
-    openings: Array
-    tables: Array
+    openings: IntArray
+    """[moves]: the first action of each move."""
+    tables: IntArray
+    """[moves]: the table cards that each move uses, as a set of bits."""
 
     @staticmethod
     def blank(length: int) -> "Moves":
+        """Return room for so many moves."""
         return Moves(np.zeros(length, np.int64), np.zeros(length, np.int64))
 
     def at(self, index: Any) -> "Moves":
+        """Return the moves that a NumPy index selects."""
         return Moves(self.openings[index], self.tables[index])
 
-    def ranked_by(self, values: Array) -> dict[Move, float]:
-        """Each move with its value, the best first."""
+    def ranked_by(self, values: AnyArray) -> dict[Move, float]:
+        """Return each move with its value, the best first."""
         moves = map(decode_move, self.openings.tolist(), self.tables.tolist())
         return dict(sorted(zip(moves, values.tolist(), strict=True), key=lambda pair: -pair[1]))
 
 
 class MoveProbabilities(NamedTuple):
-    """Whole moves and their chances, for several games. A move's chance may come in parts."""
+    """Moves and their probabilities in several games, as flat arrays of one length.
 
-    rows: Array
-    """The place of each move's game, among those that were asked about."""
-    openings: Array
-    tables: Array
-    probabilities: Array
+    A move may be listed more than once, and its probability is then the sum of its entries.
+    """
+
+    rows: IntArray
+    """The place of each move's game, among the games that were asked about."""
+    openings: IntArray
+    tables: IntArray
+    probabilities: Float64Array
 
     @staticmethod
     def certain(moves: Moves) -> "MoveProbabilities":
+        """Return one move for each game, with probability 1."""
         count = len(moves.openings)
         return MoveProbabilities(np.arange(count, dtype=np.int64), *moves, np.ones(count))
 
 
-class Checked:
-    """An agent of ours, which may play only some games."""
+class BuiltInAgent:
+    """The base of this package's own agents, some of which play only certain games."""
 
     def check_game(self, rules: Rules, players: int) -> None:
-        """Refuse, before play, a game that it can't play."""
+        """Refuse, before play begins, a game that this agent can't play.
+
+        Args:
+            rules: The rules of the game.
+            players: How many play it.
+        """
 
 
-class Player(Checked, ABC):
+class Player(BuiltInAgent, ABC):
     """An agent that can also move in many games at once, and moves the same either way.
 
-    It remembers nothing but its random stream, so one instance can fill any number of seats.
+    A subclass writes `moves`. It remembers nothing but a random stream for each seat, which its
+    caller keeps, so one instance can fill any number of seats.
     """
 
     is_batched = True
-    """Whether it moves in many games with one computation, and remembers nothing of any."""
+    """False only for `UserPlayer`, which asks a user's agent about one game at a time."""
     is_quick = True
     """False if every move takes long, so that a tournament hands out its matches in small units."""
     is_rating_anchor = False
-    """Ratings count from it, where it takes part."""
+    """Whether a tournament's ratings count from this agent, where it takes part."""
     observation_only = False
-    """Its chances of each move follow from the observation and the mask alone."""
+    """Whether its policy depends on nothing but the observation and the action mask."""
     reads_earlier_deals = True
-    """False if all that they did to its chances is to bring about the position of this deal."""
+    """False if earlier deals affect its policy only through the position that they led to."""
 
     def __init__(self) -> None:
         # A subclass may have a reset of its own, which is not ready yet.
         Player.reset(self, fresh_agent_seed())
 
     def reset(self, seed: int) -> None:
-        """Seed all of its randomness. `agent.seed` is the last seed that it was given, or drew."""
+        """Seed all of the agent's randomness.
+
+        Args:
+            seed: A whole number from 0 up, which is kept as `agent.seed`.
+        """
         self.seed = check_seed(seed)
         self._stream = np.array([self.seed], np.int64)
 
     def choose(self, view: View) -> Move:
+        """Choose a move.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            A legal move.
+        """
         made = self.moves(games_of(view), np.zeros(1, np.int64), self._stream)
         return decode_move(made.openings.item(), made.tables.item())
 
-    def start_episodes(self, rows: Array, seats: Array, seeds: Array, side_seeds: Array) -> None:
-        pass
+    @abstractmethod
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
+        """Choose a move in each of many games, without changing them.
 
-    def query(self, games: Games, rows: Array, seeds: Array) -> MoveProbabilities:
+        Args:
+            games: They may hold the true hidden cards, on which the moves must not depend.
+            rows: [asked], the games to move in. Each stands at the start of a turn.
+            streams: [asked], a random stream for each of those, which is advanced in place.
+
+        Returns:
+            The moves, as arrays of shape [asked].
+        """
+
+    def query(self, games: Games, rows: IntArray, seeds: IntArray) -> MoveProbabilities:
+        """Say what the agent would do in positions that belong to no episode of its own.
+
+        Args:
+            games: The positions, as for `moves`.
+            rows: [asked], those to answer for.
+            seeds: [asked], the random streams for an agent that must sample to answer.
+
+        Returns:
+            Its move probabilities, ordered by row. An agent that can't report them gives one
+            move, which is treated as its whole policy.
+        """
         return MoveProbabilities.certain(self.moves(games, rows, seeds))
 
-    def network_at(self, view: View) -> "Network | None":
-        """The network, if any, that it plays with in the game of a seat to move."""
-        return None
+    def start_episodes(
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray
+    ) -> None:
+        """Forget earlier episodes in some seats of a batch. Only `UserPlayer` has any to forget.
 
-    @abstractmethod
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
-        """A move for each of the games at `rows`, which all stand at the start of a turn.
-
-        `streams` has a random stream for each row, to be advanced in place. The games must not
-        change. They may hold the true hidden cards, on which the moves must not depend.
+        Args:
+            rows: [seats], the game of each seat.
+            seats: [seats], its number in that game.
+            seeds: [seats], the seed of each seat.
+            side_seeds: [seats], the seed that a seat shares with a partner of the same agent.
         """
+
+    def network_at(self, view: View) -> "Network | None":
+        """Say which network the agent plays with.
+
+        Args:
+            view: The view of a seat to move, which tells the game.
+
+        Returns:
+            The network, or None for an agent without one.
+        """
+        return None
 
 
 class StochasticPlayer(Player):
-    """A player that can say how likely it is to make each move."""
+    """A player that can report its stochastic policy: the probability of each move."""
+
+    @abstractmethod
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
+        """Report the policy in many games at once.
+
+        Args:
+            games: The games, as for `moves`.
+            rows: [asked], those to answer for.
+
+        Returns:
+            Every move that the agent may make in each, with its probability.
+        """
 
     def probabilities(self, view: View) -> dict[Move, float]:
-        """The chance of each move that `choose` may make."""
-        odds, chances = (
-            self.move_probabilities(games_of(view), np.zeros(1, np.int64)),
-            dict[Move, float](),
-        )
-        for _, opening, table, chance in zip(*(array.tolist() for array in odds), strict=True):
-            move = decode_move(opening, table)
-            chances[move] = chances.get(move, 0.0) + chance
-        return chances
+        """Report the policy in one position.
 
-    def query(self, games: Games, rows: Array, seeds: Array) -> MoveProbabilities:
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            The probability of each move that `choose` may make.
+        """
+        found = self.move_probabilities(games_of(view), np.zeros(1, np.int64))
+        distribution = MoveDistribution()
+        for _, opening, table, probability in zip(*(one.tolist() for one in found), strict=True):
+            move = decode_move(opening, table)
+            distribution[move] = distribution.get(move, 0.0) + probability
+        return distribution
+
+    def query(self, games: Games, rows: IntArray, seeds: IntArray) -> MoveProbabilities:
         try:
             found = self.move_probabilities(games, rows)
         except TooManyMovesError:
@@ -164,97 +262,42 @@ class StochasticPlayer(Player):
         order = np.argsort(found.rows, kind="stable")
         return MoveProbabilities(*(column[order] for column in found))
 
-    @abstractmethod
-    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
-        """The same for many games, given as to `moves`."""
-
-
-def reads_history(agent: object) -> bool:
-    """Whether it needs the round's moves: a policy or a network then takes a third argument."""
-    return getattr(agent, "reads_history", False) is True
-
-
-def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
-    """Whether `moves` may stand in for `choose` and `reset`: not if a user has replaced either."""
-    return keeps_methods_of(Player, agent)
-
-
-def keeps_methods_of(base: type, agent: Agent) -> bool:
-    return isinstance(agent, base) and all(
-        getattr(getattr(agent, name), "__func__", None) is getattr(base, name)
-        for name in ("choose", "reset")
-    )
-
-
-def games_of(view: View) -> Games:
-    """The one game that a seat to move sees."""
-    if not isinstance(view, View):
-        raise CasinoError(
-            f"an agent chooses from a View, such as game.view(game.turn), not {type(view).__name__}"
-        )
-    if view.over or view.turn != view.seat:
-        cause = "the game is over" if view.over else f"it is the turn of seat {view.turn}"
-        raise CasinoError(f"seat {view.seat} has no move to choose: {cause}")
-    return Games(view.core.states, view.core.journal[np.newaxis], turns_of(view.core.states))
-
-
-def turns_of(states: States) -> Array:
-    """The start of each mover's turn."""
-    turns = np.empty(len(states), TURN)
-    _begin_turns(states, turns)
-    return turns
-
-
-@entry
-def _begin_turns(states: States, turns: Array) -> None:
-    for row in range(len(states)):
-        begin_turn(states[row], turns[row])
-
-
-def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
-    if isinstance(agent, Checked):
-        agent.check_game(rules, players)
-
-
-def fresh_agent_seed() -> int:
-    """Draw an agent's seed from the operating system: 32 bits, as any library's generator takes."""
-    return secrets.randbits(32)
-
-
-def reset_agent(agent: Agent, seed: int) -> None:
-    if reset := getattr(agent, "reset", None):
-        reset(seed)
-
-
-# Moves that are made action by action, and their chances.
-
-
-_ALL_TAKEN = -1
-
 
 class Stepwise(Player):
-    """A player that makes its moves action by action, from what the mover may see."""
+    """A player that makes each move action by action, as a policy in an environment does."""
 
     picks = True
+    """Whether it chooses among the moves of one opening. If not, the richest is played."""
     reads_history = False
 
     @property
     def observation_only(self) -> bool:  # type: ignore[override]
+        """Whether its policy depends on nothing but the observation and the action mask."""
         return not self.reads_history
 
     @abstractmethod
-    def actions(self, views: PackedViews, streams: Array) -> Array:
-        """An action id for each row. `streams` has each row's random stream."""
+    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
+        """Choose the next action in each of many games.
 
-    def moves(self, games: Games, rows: Array, streams: Array) -> Moves:
+        Args:
+            views: What each mover may see.
+            streams: [games], a random stream for each, which is advanced in place.
+
+        Returns:
+            An action id for each game, as [games].
+        """
+
+    def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
-        pasts = pack_histories(games.states, games.journals, rows) if self.reads_history else None
+        histories = None
+        if self.reads_history:
+            histories = pack_histories(games.states, games.journals, rows)
         tables = np.full(len(rows), UNFINISHED, np.int64)
         waiting = np.arange(len(rows), dtype=np.int64)
         while len(waiting):
             own_streams = streams[waiting]
-            views = pack_views(states, turns, waiting, None if pasts is None else pasts[waiting])
-            actions = self.actions(views, own_streams)
+            own_histories = None if histories is None else histories[waiting]
+            actions = self.actions(pack_views(states, turns, waiting, own_histories), own_streams)
             streams[waiting] = own_streams
             refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
             if refused != _ALL_TAKEN:
@@ -265,47 +308,280 @@ class Stepwise(Player):
         return Moves(turns["opening"].copy(), tables)
 
 
+class Composite(BuiltInAgent, ABC):
+    """An agent that hands each seat to one of its members for a whole episode.
+
+    A batch seats the members in its place, so it is as quick as they are.
+    """
+
+    one_member_for_a_side = False
+    """Whether two partners that it plays must get the same member."""
+
+    def __init__(self, members: Iterable[Agent]) -> None:
+        self.members = tuple(members)
+        self.seed: int | None = None
+        """What `reset` was last given."""
+        self._assignment_seed = np.zeros(1, np.int64)
+
+    @abstractmethod
+    def assign(self, seats: IntArray, seeds: IntArray) -> IntArray:
+        """Choose who plays each of some seats.
+
+        Args:
+            seats: [seats], the number of each in its game.
+            seeds: [seats], the seed with which its episode began.
+
+        Returns:
+            The number of a member for each, as [seats].
+        """
+
+    def member_seeds(self, seeds: IntArray) -> IntArray:
+        """Derive the seeds that the members are reset with.
+
+        Args:
+            seeds: [seats], those that this agent was given.
+
+        Returns:
+            A seed for the member in each seat, as [seats].
+        """
+        return seeds
+
+    def check_game(self, rules: Rules, players: int) -> None:
+        for member in self.members:
+            require_can_play(member, rules, players)
+
+    def reset(self, seed: int) -> None:
+        """Begin an episode: seed the members, and decide who plays which seat.
+
+        Args:
+            seed: A whole number from 0 up.
+        """
+        self.seed = check_seed(seed)
+        self._assignment_seed = np.array([self.seed], np.int64)
+        for member in self.members:
+            reset_agent(member, self.member_seeds(self._assignment_seed).item())
+
+    def choose(self, view: View) -> Move:
+        """Ask the member that has this seat.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            That member's move.
+        """
+        seats = games_of(view).states["turn"]
+        self.check_game(view.rules, view.players)
+        number = self.assign(seats, self._assignment_seed).item()
+        return self.members[number].choose(view)
+
+
+# What any agent, which may be a user's, offers.
+
+
+def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
+    """Return whether `moves` may stand in for `choose` and `reset`, as no user replaced those."""
+    return _keeps_methods_of(Player, agent)
+
+
+def delegates(agent: Agent) -> TypeGuard[Composite]:
+    """Return whether its members may stand in for it, as no user replaced `choose` or `reset`."""
+    return _keeps_methods_of(Composite, agent)
+
+
+def leaves_of(agent: Agent) -> list[Agent]:
+    """Return the agents that make this one's moves: its members' leaves, or else itself."""
+    if not delegates(agent):
+        return [agent]
+    return [leaf for member in agent.members for leaf in leaves_of(member)]
+
+
+def is_quick(agent: Agent) -> bool:
+    """Return whether an agent makes many moves at once in about the time of one."""
+    return all(moves_in_batches(leaf) and leaf.is_quick for leaf in leaves_of(agent))
+
+
+def reads_history(agent: object) -> bool:
+    """Return whether an agent, a policy or a network needs the moves of the round so far."""
+    return getattr(agent, "reads_history", False) is True
+
+
+def is_observation_only(agent: Any) -> bool:
+    """Return whether an agent declares that it reads only the observation and the mask."""
+    return declares(agent, "observation_only") and agent.observation_only is True
+
+
+def declares(agent: object, attribute: str) -> bool:
+    """Return whether an agent has an attribute that describes its own play.
+
+    One that it inherits from a built-in agent doesn't count if it has replaced `choose`.
+    """
+    if _is_built_in(agent, attribute):
+        return _is_built_in(agent, "choose")
+    return hasattr(agent, attribute)
+
+
+def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
+    """Refuse a game that an agent is known to be unable to play."""
+    if isinstance(agent, BuiltInAgent):
+        agent.check_game(rules, players)
+
+
+def fresh_agent_seed() -> int:
+    """Return a seed from the operating system, of the 32 bits that any library's generator takes."""
+    return secrets.randbits(32)
+
+
+def reset_agent(agent: Agent, seed: int) -> None:
+    """Call an agent's `reset`, if it has one."""
+    if reset := getattr(agent, "reset", None):
+        reset(seed)
+
+
+def share_member_with_partner(agent: Agent, side_seed: int) -> None:
+    """Make a mixture play the same member as its partner, which was reset with `side_seed`.
+
+    Call it after the agent's own `reset`, whose seed still decides the member's moves. Any other
+    agent is left as it is.
+    """
+    if isinstance(agent, Composite) and agent.one_member_for_a_side:
+        agent._assignment_seed = np.array([side_seed], np.int64)
+        for member in agent.members:
+            share_member_with_partner(member, agent.member_seeds(agent._assignment_seed).item())
+
+
+def stated_probabilities(agent: Any, name: str, view: View) -> MoveDistribution:
+    """Return `agent.probabilities(view)`, checked and normalised. Errors call the agent `name`."""
+    with users_code(f"probabilities(view) of {name!r} failed"):
+        given = agent.probabilities(view)
+        if not isinstance(given, Mapping):
+            raise CasinoError(f"expected a mapping from Move to probability, not {shown(given)}")
+        pairs = [(as_move(move), float(probability)) for move, probability in given.items()]
+    numbers = [probability for _, probability in pairs]
+    if not (all(number >= 0 for number in numbers) and abs(sum(numbers) - 1) <= TOLERANCE):
+        raise CasinoError(
+            f"the probabilities of {name!r} must be from 0 up and add up to 1, and {numbers} don't"
+        )
+    distribution, total = MoveDistribution(), math.fsum(numbers)
+    for move, probability in pairs:
+        distribution[move] = distribution.get(move, 0.0) + probability / total
+    return distribution
+
+
+def require_legal(
+    distribution: MoveDistribution, legal: Container[Move], name: str, view: View
+) -> None:
+    """Refuse a policy that may make a move outside `legal`, and name the rule that it breaks."""
+    for move, probability in distribution.items():
+        if probability and move not in legal:
+            game = view.sample_game(0)
+            with users_code(f"{name!r} would make an illegal move in {game.position()!r}"):
+                game.play(move)
+
+
+def _keeps_methods_of(base: type, agent: Agent) -> bool:
+    return isinstance(agent, base) and all(
+        getattr(getattr(agent, name), "__func__", None) is getattr(base, name)
+        for name in ("choose", "reset")
+    )
+
+
+def _is_built_in(agent: object, attribute: str) -> bool:
+    """Return whether the class that gives an agent this attribute is one of this package's."""
+    if attribute in getattr(agent, "__dict__", ()):
+        return False
+    holder = next((base for base in type(agent).__mro__ if attribute in vars(base)), object)
+    return is_own(holder.__module__)
+
+
+# Between views, batches of games and actions.
+
+
+def games_of(view: View) -> Games:
+    """Return a view as a batch of one game, and refuse one whose seat is not to move."""
+    if not isinstance(view, View):
+        raise CasinoError(
+            f"an agent chooses from a View, such as game.view(game.turn), not {type(view).__name__}"
+        )
+    if view.over or view.turn != view.seat:
+        cause = "the game is over" if view.over else f"it is the turn of seat {view.turn}"
+        raise CasinoError(f"seat {view.seat} has no move to choose: {cause}")
+    return Games(view.core.states, view.core.journal[np.newaxis], turns_of(view.core.states))
+
+
+def turns_of(states: States) -> RecordArray:
+    """Return the start of the mover's turn in each game, as [games]."""
+    turns = np.empty(len(states), TURN)
+    _begin_turns(states, turns)
+    return turns
+
+
 def move_probabilities_from_actions(
-    policy: Callable[[PackedViews], tuple[LegalActions, Array]],
+    policy: Callable[[PackedViews], tuple[LegalActions, Float64Array]],
     games: Games,
-    rows: Array,
+    rows: IntArray,
     *,
     picks: bool = True,
     history: bool = False,
 ) -> MoveProbabilities:
-    """Follow every list of actions to which `policy` gives a chance, to the move that it makes."""
-    states, turns, drafts = games.states, games.turns, rows
-    pasts = pack_histories(states, games.journals, rows) if history else None
-    askers, chances = np.arange(len(rows), dtype=np.int64), np.ones(len(rows))
-    found, paths = list[MoveProbabilities](), np.zeros(len(rows), np.int64)
-    while len(askers):
-        views = pack_views(states, turns, drafts, None if pasts is None else pasts[askers])
-        legal, shares = policy(views)
-        sources, actions = legal.games[shares > 0], legal.ids[shares > 0]
-        askers, chances = askers[sources], chances[sources] * shares[shares > 0]
-        paths += np.bincount(askers, minlength=len(rows))
-        if paths.max() > MAX_LISTED_MOVES:
+    """Return the probabilities of whole moves under a policy that chooses action by action.
+
+    Every sequence of actions that the policy may take is followed to the move that it makes.
+
+    Args:
+        policy: Maps views to their legal actions, and a probability for each, as [legal].
+        games: The games, each at the start of a turn.
+        rows: [asked], those to answer for.
+        picks: Whether the policy chooses among the moves of one opening.
+        history: Whether it needs views with the history.
+    """
+    histories = pack_histories(games.states, games.journals, rows) if history else None
+    # Each unfinished sequence has a row in `states` and `turns`, its game's place among those that
+    # were asked about, and the probability of its actions so far.
+    states, turns, unfinished = games.states, games.turns, rows
+    places, probabilities = np.arange(len(rows), dtype=np.int64), np.ones(len(rows))
+    finished: list[MoveProbabilities] = []
+    sequence_counts = np.zeros(len(rows), np.int64)
+    while len(places):
+        own_histories = None if histories is None else histories[places]
+        legal, action_probabilities = policy(pack_views(states, turns, unfinished, own_histories))
+        is_possible = action_probabilities > 0
+        parents, actions = legal.games[is_possible], legal.ids[is_possible]
+        places = places[parents]
+        probabilities = probabilities[parents] * action_probabilities[is_possible]
+        sequence_counts += np.bincount(places, minlength=len(rows))
+        if sequence_counts.max() > MAX_LISTED_MOVES:
             raise TooManyMovesError(
                 f"this table allows over {MAX_LISTED_MOVES:,} lists of actions, too many to give "
-                "each move's chance; choose still works"
+                "each move's probability; choose still works"
             )
-        turns, tables = pick_records(turns, drafts[sources]), np.empty_like(askers)
-        _branch(games.states, rows[askers], turns, actions, picks, tables)
+        turns, tables = pick_records(turns, unfinished[parents]), np.empty_like(places)
+        _branch(games.states, rows[places], turns, actions, picks, tables)
         done = tables != UNFINISHED
-        found.append(
-            MoveProbabilities(askers[done], turns["opening"][done], tables[done], chances[done])
-        )
-        askers, chances = askers[~done], chances[~done]
-        states = pick_records(games.states, rows[askers])
-        turns, drafts = pick_records(turns, ~done), np.arange(len(askers), dtype=np.int64)
-    return MoveProbabilities(*map(np.concatenate, zip(*found, strict=True)))
+        moves = turns["opening"][done], tables[done]
+        finished.append(MoveProbabilities(places[done], *moves, probabilities[done]))
+        places, probabilities = places[~done], probabilities[~done]
+        states, turns = pick_records(games.states, rows[places]), pick_records(turns, ~done)
+        unfinished = np.arange(len(places), dtype=np.int64)
+    return MoveProbabilities(*map(np.concatenate, zip(*finished, strict=True)))
+
+
+@entry
+def _begin_turns(states: States, turns: RecordArray) -> None:
+    for row in range(len(states)):
+        begin_turn(states[row], turns[row])
 
 
 @entry
 def _take_actions(
-    states: States, turns: Array, rows: Array, actions: Array, picks: bool, tables: Array
+    states: States,
+    turns: RecordArray,
+    rows: IntArray,
+    actions: IntArray,
+    picks: bool,
+    tables: IntArray,
 ) -> int:
-    """Returns the index of the first action that is not on offer, or _ALL_TAKEN."""
+    """Take an action in each game at `rows`. Return the place of an illegal one, or _ALL_TAKEN."""
     for index, row in enumerate(rows):
         if not is_offered(turns[row], actions[index]):
             return index
@@ -315,129 +591,13 @@ def _take_actions(
 
 @entry
 def _branch(
-    states: States, rows: Array, turns: Array, actions: Array, picks: bool, tables: Array
+    states: States,
+    rows: IntArray,
+    turns: RecordArray,
+    actions: IntArray,
+    picks: bool,
+    tables: IntArray,
 ) -> None:
+    """Take an action in each of `turns`, several of which may belong to one game."""
     for index, row in enumerate(rows):
         tables[index] = take_action(states[row], turns[index], actions[index], picks)
-
-
-# Reading `probabilities(view)` of an agent that may be a user's, and so may be wrong.
-
-
-MoveDistribution = dict[Move, float]
-
-TOLERANCE = 1e-4
-"""Chances this close are the same answer: a network rounds differently from batch to batch."""
-
-
-def declares(agent: object, attribute: str) -> bool:
-    """Whether it has `attribute`, and not from a built-in agent whose `choose` it has replaced."""
-    if _is_built_in(agent, attribute):
-        return _is_built_in(agent, "choose")
-    return hasattr(agent, attribute)
-
-
-def is_observation_only(agent: Any) -> bool:
-    return declares(agent, "observation_only") and agent.observation_only is True
-
-
-def _is_built_in(agent: object, attribute: str) -> bool:
-    if attribute in getattr(agent, "__dict__", ()):
-        return False
-    holder = next((base for base in type(agent).__mro__ if attribute in vars(base)), object)
-    return is_own(holder.__module__)
-
-
-def stated_probabilities(agent: Any, name: str, view: View) -> MoveDistribution:
-    with users_code(f"probabilities(view) of {name!r} failed"):
-        given = agent.probabilities(view)
-        if not isinstance(given, Mapping):
-            raise CasinoError(f"expected a mapping from Move to chance, not {shown(given)}")
-        pairs = [(as_move(move), float(chance)) for move, chance in given.items()]
-    numbers = [chance for _, chance in pairs]
-    if not (all(chance >= 0 for chance in numbers) and abs(sum(numbers) - 1) <= TOLERANCE):
-        raise CasinoError(
-            f"the probabilities of {name!r} must be from 0 up and add up to 1, and {numbers} don't"
-        )
-    chances, total = MoveDistribution(), math.fsum(numbers)
-    for move, chance in pairs:
-        chances[move] = chances.get(move, 0.0) + chance / total
-    return chances
-
-
-def require_legal(chances: MoveDistribution, legal: Container[Move], name: str, view: View) -> None:
-    for move, chance in chances.items():
-        if chance and move not in legal:
-            game = view.sample_game(0)
-            with users_code(f"{name!r} would make an illegal move in {game.position()!r}"):
-                game.play(move)
-
-
-def differ(one: MoveDistribution, other: MoveDistribution) -> bool:
-    return any(abs(one.get(move, 0) - other.get(move, 0)) > TOLERANCE for move in one | other)
-
-
-# Agents that are made of others, and hand each seat to one of them for a whole episode.
-
-
-class Composite(Checked, ABC):
-    """A batch plays its members in its place, so it is as quick as they are."""
-
-    one_member_for_a_side = False
-    """Whether two partners that it plays must get the same member."""
-
-    def __init__(self, members: Iterable[Agent]) -> None:
-        self.members, self._drawing_seed = tuple(members), np.zeros(1, np.int64)
-        self.seed: int | None = None
-        """What `reset` was last given."""
-
-    @abstractmethod
-    def assign(self, seats: Array, seeds: Array) -> Array:
-        """The number of the member that plays each seat, in an episode begun with its seed."""
-
-    def member_seeds(self, seeds: Array) -> Array:
-        """The seeds that its members get."""
-        return seeds
-
-    def check_game(self, rules: Rules, players: int) -> None:
-        for member in self.members:
-            require_can_play(member, rules, players)
-
-    def reset(self, seed: int) -> None:
-        self.seed = check_seed(seed)
-        self._drawing_seed = np.array([self.seed], np.int64)
-        for member in self.members:
-            reset_agent(member, self.member_seeds(self._drawing_seed).item())
-
-    def choose(self, view: View) -> Move:
-        seats = games_of(view).states["turn"]
-        self.check_game(view.rules, view.players)
-        return self.members[int(self.assign(seats, self._drawing_seed)[0])].choose(view)
-
-
-def share_member_with_partner(agent: Agent, side_seed: int) -> None:
-    """Make a mixture play the member that its partner, which was reset with `side_seed`, plays.
-
-    Call it after the agent's own `reset`, whose seed still decides the member's moves. Any other
-    agent is left as it is.
-    """
-    if isinstance(agent, Composite) and agent.one_member_for_a_side:
-        agent._drawing_seed = np.array([side_seed], np.int64)
-        for member in agent.members:
-            share_member_with_partner(member, agent.member_seeds(agent._drawing_seed).item())
-
-
-def delegates(agent: Agent) -> TypeGuard[Composite]:
-    """Whether its members may stand in for it: not if a user has replaced `choose` or `reset`."""
-    return keeps_methods_of(Composite, agent)
-
-
-def leaves_of(agent: Agent) -> list[Agent]:
-    """The agents that make its moves."""
-    if not delegates(agent):
-        return [agent]
-    return [leaf for member in agent.members for leaf in leaves_of(member)]
-
-
-def is_quick(agent: Agent) -> bool:
-    return all(moves_in_batches(leaf) and leaf.is_quick for leaf in leaves_of(agent))

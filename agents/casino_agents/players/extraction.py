@@ -1,313 +1,330 @@
-"""Policy extraction: asking an agent for its move probabilities throughout a small game."""
+"""Policy extraction: asking an agent for its move probabilities throughout a small game.
 
-import copy
+`extract_policy` walks the game's tree, and asks only about the information sets that the agent can
+reach and in which its move can matter. A best response to the answers gives exact exploitability.
+That figure is the agent's own only if it answers as it plays, so the answers are checked too.
+"""
+
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import count
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from casino_agents.common.user_code import users_code
+from casino_agents.common.process import torch_threads
+from casino_agents.common.tables import printable
 from casino_agents.players.base import (
     TOLERANCE,
     Agent,
     Games,
     MoveDistribution,
-    MoveProbabilities,
     Player,
     StochasticPlayer,
-    declares,
-    differ,
-    is_observation_only,
+    delegates,
     require_legal,
-    reset_agent,
-    stated_probabilities,
     turns_of,
 )
-from casino_agents.solving.tree import MOVE, Tree, batches, move_steps, split_steps
-from casino_agents.solving.values import Profile, open_infosets
+from casino_agents.players.mixture import Mixture
+from casino_agents.players.seating import UserPlayer, as_player
+from casino_agents.solving.tree import (
+    MAX_POSITIONS,
+    MOVE,
+    Tree,
+    batches,
+    beyond_the_limit,
+    move_steps,
+    size_of,
+    split_steps,
+    tree_of,
+    why_unsolvable,
+)
+from casino_agents.solving.values import Profile, best_response_margin, mixed_profile, open_infosets
 from casino_env import CasinoError, Game, Move, Rules, View
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array, IntArray
 from casino_env.encoding.packed import pack_views
 from casino_env.game.engine import Core
 from casino_env.game.game import game_from_state
-from casino_env.game.move import as_move, decode_move
+from casino_env.game.move import decode_move
 from casino_env.rules.rng import derived_seed
 from casino_env.rules.state import swap_seats
 
-# What it takes to learn an agent's strategy: asking it about information sets of a tree.
+_DECLARE = ". An agent that reads nothing but its observation can declare observation_only = True"
+_ESTIMATE_STRIDE = 97  # a prime, so that the deals of an estimate don't fall into a pattern
+_SETS_ASKED_TWICE = 64  # on each level, of a player that reports its probabilities
+_CHECK_ROUNDS = 200  # in which a user's agent must play as it answers
+_FALSE_ALARM = 1e-9  # the probability that this check refuses an honest agent
+_REPEATS = 20  # of one question, to tell sampling from a false declaration
 
 
 class UnmeasurableError(CasinoError):
     """The game or the agent allows no exact exploitability, although a search can bound it."""
 
 
-class Interview(ABC):
-    """The way to ask one agent. Errors call it by `name`."""
+class ExtractedPolicy(NamedTuple):
+    """An agent's whole policy in a two-player round."""
 
-    observation_only = False
-    """One answer serves for all the information sets that have the same observation."""
-    merges = False
-    """It plays alike after all the lines that meet between deals."""
+    tree: Tree
+    profiles: list[Profile]
+    """One, or one for each dealer if the agent may play otherwise from another seat number."""
+    questions: int
+    """How many positions the agent was asked about."""
+
+    def best_response_margins(self) -> tuple[float, float]:
+        """Return a best response's expected margin when it moves first, and when it deals."""
+        moving_first, dealing = (
+            fmean(best_response_margin(self.tree, profile, player) for profile in self.profiles)
+            for player in (0, 1)
+        )
+        return moving_first, dealing
+
+
+def extract_policy(
+    agent: Agent, name: str, rules: Rules, players: int = 2, seed: int = 0, progress: bool = False
+) -> ExtractedPolicy:
+    """Return an agent's move probabilities in every information set of a small game.
+
+    Args:
+        agent: Any agent. Each member of a mixture is asked by itself.
+        name: What errors call it.
+        rules: The rules of the game.
+        players: Must be 2.
+        seed: Gives the seeds with which a user's agent is reset. It changes no result.
+        progress: Say on standard error how long a slow extraction will take.
+
+    Raises:
+        UnmeasurableError: If the game is too large, or the agent's answers can't be trusted.
+    """
+    _require_measurable(name, rules, players, merges=True)
+    # One thread is the quickest for batches of this size, and rounds the same in every run.
+    with torch_threads(1):
+        weights, sources = [], []
+        for weight, label, member in _members(agent, name):
+            weights.append(weight)
+            sources.append(_source_for(member, label, rules, seed))
+        # What a mixture did in one deal tells which member it is in the next.
+        is_single = len(sources) == 1
+        merges = is_single and sources[0].merges
+        _require_measurable(name, rules, players, merges, _DECLARE if is_single else "")
+        tree = tree_of(rules, merges)
+        dealers = [False, True] if any(one.knows_its_seat for one in sources) else [False]
+        for source in sources:
+            if progress and not source.merges:
+                _announce(source, tree, len(dealers))
+        walks, profiles = [_TreeWalk(source, tree) for source in sources], []
+        for other_dealer in dealers:
+            own = (walk.profile(other_dealer) for walk in walks)
+            mixed = next(own) if is_single else mixed_profile(tree, zip(weights, own, strict=True))
+            profiles.append(mixed)
+        for source in sources:
+            source.check_unchanged()
+    return ExtractedPolicy(tree, profiles, sum(walk.questions for walk in walks))
+
+
+def why_unmeasurable(rules: Rules, players: int, merges: bool) -> str | None:
+    """Return why no policy can be extracted in this game, or None if one can.
+
+    `merges` says that the agent plays alike after all the histories that lead to one position
+    between deals, so that the tree may merge those.
+    """
+    if reason := why_unsolvable(rules, players):
+        return reason
+    if not merges and (positions := size_of(rules).unmerged) > MAX_POSITIONS:
+        return f"history by history it has {beyond_the_limit(positions)}"
+    return None
+
+
+class _PolicySource(ABC):
+    """One agent, as it is asked about the information sets of a tree."""
+
+    name: str
+    observation_only: bool
+    """Whether one answer serves for all the information sets that have the same observation."""
+    merges: bool
+    """Whether it plays alike after all the histories that lead to one position between deals."""
     knows_its_seat = False
-    """It may play otherwise when the other seat deals."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
+    """Whether it may play otherwise when the other seat deals."""
 
     @abstractmethod
-    def ask(self, tree: Tree, depth: int, infosets: Array, other_dealer: bool, out: Array) -> None:
-        """Add the agent's chances in these information sets to `out`, which is by choice."""
+    def ask(
+        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+    ) -> None:
+        """Add the agent's probabilities in these information sets to `out`, [choices of a level]."""
 
-    def conclude(self) -> None:  # noqa: B027 (most have nothing to check)
-        """After the last question: refuse an agent that the questions have changed."""
-
-
-def caught_drawing(name: str) -> CasinoError:
-    return UnmeasurableError(
-        f"{name!r} draws its moves, or remembers something that reset(seed) doesn't clear. To be "
-        "measured exactly, an agent that draws must have probabilities(view), and one that "
-        "remembers must forget in reset(seed)"
-    )
+    def check_unchanged(self) -> None:  # noqa: B027 (a built-in agent has no state to change)
+        """After the last question, refuse an agent that the questions have changed."""
 
 
-def caught_changing(name: str) -> CasinoError:
-    return UnmeasurableError(
-        f"{name!r} gave different probabilities for one view; they must follow from the view "
-        "alone, which has the history"
-    )
+class _BatchedSource(_PolicySource):
+    """A built-in agent, a network or a policy, which remembers nothing and treats seats alike."""
 
+    def __init__(self, player: Player, name: str) -> None:
+        self.name, self._player = name, player
+        self.observation_only = player.observation_only
+        self.merges = player.observation_only or not player.reads_earlier_deals
 
-# A user's agent, as it is asked about one view at a time.
-
-
-class Respondent:
-    """Asks a copy of `agent`. Each reset has a new seed, so one that draws gives itself away."""
-
-    def __init__(self, name: str, agent: Agent, seed: int) -> None:
-        self.name, self._untouched, self._agent = name, agent, copy.deepcopy(agent)
-        self.seeds = (derived_seed(seed, number) % 2**32 for number in count())
-        self.states_chances = declares(agent, "probabilities")
-        self.observation_only = is_observation_only(agent)
-
-    def fresh(self) -> "Respondent":
-        """Another copy, which has been asked nothing."""
-        return Respondent(self.name, self._untouched, next(self.seeds))
-
-    def reset(self) -> None:
-        with users_code(f"reset(seed) of {self.name!r} failed"):
-            reset_agent(self._agent, next(self.seeds))
-
-    def choose(self, view: View) -> Move:
-        with users_code(f"{self.name!r} failed to choose"):
-            return as_move(self._agent.choose(view))
-
-    def answer(self, views: Sequence[View]) -> MoveDistribution:
-        """For the last of its views along a line of play."""
-        if self.states_chances:
-            return stated_probabilities(self._agent, self.name, views[-1])
-        if self.observation_only:
-            move = self._replay(views[-1:])
-            if self._replay([same_observation(views[-1])]) != move:
-                raise self._caught_reading_more(views[-1])
-            return {move: 1.0}
-        move = self._replay(views)
-        # Most agents answer the same without the line's earlier views, which is quicker to check.
-        if self._replay(views[-1:]) != move and self._replay(views) != move:
-            raise caught_drawing(self.name)
-        return {move: 1.0}
-
-    def false_declaration(self) -> CasinoError:
-        return CasinoError(
-            f"{self.name!r} declares observation_only, but plays otherwise without its memory, "
-            "without the history or from the other seat"
-        )
-
-    def _replay(self, views: Sequence[View]) -> Move:
-        self.reset()
-        return [self.choose(view) for view in views][-1]
-
-    def _caught_reading_more(self, view: View) -> CasinoError:
-        """A declared agent gave two answers: either it draws, or the declaration is false."""
-        views = [view, same_observation(view)]
-        answers = [{self._replay([one]) for _ in range(20)} for one in views]
-        is_steady = all(len(moves) == 1 for moves in answers) and answers[0] != answers[1]
-        return self.false_declaration() if is_steady else caught_drawing(self.name)
-
-
-def same_observation(view: View) -> View:
-    """The same position, from the other seat and with no history."""
-    return game_from_state(swap_seats(view.core.states)).view(1 - view.seat)
-
-
-# Checking that a user's agent answers questions as it plays whole rounds.
-
-
-_ROUNDS = 200
-_FALSE_ALARM = 1e-9
-
-
-class _Decision(NamedTuple):
-    views: tuple[View, ...]
-    """The agent's views of this round so far. It moved in the last."""
-    chances: MoveDistribution
-    move: Move
-
-
-class Audit:
-    """The agent's decisions in some rounds against random moves."""
-
-    def __init__(self, respondent: Respondent, rules: Rules) -> None:
-        self._respondent, self._rules = respondent, rules
-        self._generator = np.random.default_rng(next(respondent.seeds))
-        self._decisions = [one for number in range(_ROUNDS) for one in self._play(number % 2)]
-        if _strays(self._decisions):
-            raise UnmeasurableError(
-                f"{respondent.name!r} doesn't choose with the chances that it states, so their "
-                "exploitability would not be its own"
-            )
-
-    def check(self) -> None:
-        """Refuse an agent that now answers otherwise than it played."""
-        agent = self._respondent
-        for views, chances, _ in reversed(self._decisions):
-            agent.reset()
-            if differ(agent.answer(views), chances):
-                raise self._cause(views)
-            if agent.observation_only and differ(
-                agent.answer([same_observation(views[-1])]), chances
-            ):
-                raise agent.false_declaration()
-
-    def _cause(self, views: tuple[View, ...]) -> CasinoError:
-        agent = self._respondent
-        if agent.states_chances:
-            return caught_changing(agent.name)
-        if not agent.observation_only:
-            return caught_drawing(agent.name)
-        is_steady = len({move for _ in range(20) for move in agent.answer(views)}) == 1
-        return agent.false_declaration() if is_steady else caught_drawing(agent.name)
-
-    def _play(self, seat: int) -> Iterator[_Decision]:
-        agent = self._respondent
-        game, views = Game(self._rules, seed=next(agent.seeds), episode="round"), list[View]()
-        # A new copy shows what a reset fails to clear, but might repeat the last one's draws.
-        agent = agent if agent.states_chances else agent.fresh()
-        agent.reset()
-        while not game.over:
-            legal = game.legal_moves()
-            if game.turn != seat:
-                game.play(legal[self._generator.integers(len(legal))])
-                continue
-            views.append(view := game.view(seat))
-            stated = agent.answer(views) if agent.states_chances else {}
-            require_legal(stated, legal, agent.name, view)
-            require_legal(chosen := {(move := agent.choose(view)): 1.0}, legal, agent.name, view)
-            if not (chances := stated or chosen).get(move):
-                raise CasinoError(
-                    f"{agent.name!r} chose {move}, to which its probabilities give no chance"
-                )
-            yield _Decision(tuple(views), chances, move)
-            game.play(move)
-
-
-def _strays(decisions: list[_Decision]) -> bool:
-    """Whether the chosen moves were too likely or too unlikely, by Hoeffding's inequality."""
-    excess = squared_ranges = 0.0
-    for _, chances, move in decisions:
-        possible = [chance for chance in chances.values() if chance]
-        excess += chances[move] - sum(chance**2 for chance in possible)
-        squared_ranges += (max(possible) - min(possible)) ** 2
-    rounding = 1e-6
-    return abs(excess) > math.sqrt(squared_ranges / 2 * math.log(2 / _FALSE_ALARM)) + rounding
-
-
-# Asking a built-in agent, a network or a policy, about many games at once.
-
-
-_SAMPLE = 64  # information sets of each level
-
-
-class BatchedInterview(Interview):
-    """By its contract, a `Player` remembers nothing and treats all seats alike."""
-
-    def __init__(self, name: str, agent: Player) -> None:
-        super().__init__(name)
-        self._agent, self.observation_only = agent, agent.observation_only
-        self.merges = agent.observation_only or not agent.reads_earlier_deals
-
-    def ask(self, tree: Tree, depth: int, infosets: Array, other_dealer: bool, out: Array) -> None:
+    def ask(
+        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+    ) -> None:
         self._ask_once(tree, depth, infosets, out)
-        states_chances = isinstance(self._agent, StochasticPlayer)
-        # In other rows of a batch, a policy that draws the same numbers in every call shows too.
-        sample = infosets[:: -1 - len(infosets) // _SAMPLE].copy()
-        for some in [sample] if states_chances else [sample, infosets]:
-            self._ask_once(tree, depth, some, again := np.zeros_like(out))
-            _, choices = tree.levels[depth].choices_in(some)
+        reports = isinstance(self._player, StochasticPlayer)
+        # Other rows of a batch also expose a policy that samples alike in every call.
+        subset = infosets[:: -1 - len(infosets) // _SETS_ASKED_TWICE].copy()
+        for repeated in [subset] if reports else [subset, infosets]:
+            again = np.zeros_like(out)
+            self._ask_once(tree, depth, repeated, again)
+            _, choices = tree.levels[depth].choices_in(repeated)
             if not np.allclose(again[choices], out[choices], rtol=0, atol=TOLERANCE):
-                raise (caught_changing if states_chances else caught_drawing)(self.name)
+                raise _changes_its_answer(self.name) if reports else _samples(self.name)
 
-    def _ask_once(self, tree: Tree, depth: int, infosets: Array, out: Array) -> None:
+    def _ask_once(self, tree: Tree, depth: int, infosets: IntArray, out: Float64Array) -> None:
         level = tree.levels[depth]
         asked = tree.games_at(depth, level.examples[infosets])
         for part, (states, journals) in zip(batches(len(infosets)), asked, strict=True):
-            rows, openings, tables, chances = self._odds(Games(states, journals, turns_of(states)))
-            np.add.at(out, level.find(infosets[part][rows], move_steps(openings, tables)), chances)
-
-    def _odds(self, games: Games) -> MoveProbabilities:
-        rows = np.arange(len(games.states), dtype=np.int64)
-        if isinstance(self._agent, StochasticPlayer):
-            return self._agent.move_probabilities(games, rows)
-        moves = self._agent.moves(games, rows, streams := np.zeros_like(rows))
-        if streams.any():
-            raise caught_drawing(self.name)
-        return MoveProbabilities.certain(moves)
+            rows, streams = np.arange(len(states), dtype=np.int64), np.zeros(len(states), np.int64)
+            found = self._player.query(Games(states, journals, turns_of(states)), rows, streams)
+            if streams.any():
+                raise _samples(self.name)
+            steps = move_steps(found.openings, found.tables)
+            np.add.at(out, level.find(infosets[part][found.rows], steps), found.probabilities)
 
 
-# Asking a user's agent about a tree, one view at a time.
+class _Decision(NamedTuple):
+    """One move that a user's agent made in a real round."""
+
+    views: tuple[View, ...]
+    """The agent's views of the round so far. It moved in the last."""
+    distribution: MoveDistribution
+    move: Move
 
 
-class OneByOneInterview(Interview):
-    def __init__(self, name: str, agent: Agent, rules: Rules, seed: int) -> None:
-        super().__init__(name)
-        self._respondent, self._rules = Respondent(name, agent, seed), rules
-        self.merges = self.observation_only = self._respondent.observation_only
-        self.knows_its_seat = not self.observation_only
-        self._audit = Audit(self._respondent, rules)
-        self._audit.check()
+class _UserSource(_PolicySource):
+    """A user's agent, which may have a memory, and whose answers are checked against its play.
 
-    def ask(self, tree: Tree, depth: int, infosets: Array, other_dealer: bool, out: Array) -> None:
+    It first plays some rounds against random moves. It must then give the same answers about those
+    positions, both before and after the extraction. Each reset has a new seed, so an agent that
+    samples without reporting its probabilities gives itself away.
+    """
+
+    def __init__(self, player: UserPlayer, rules: Rules, seed: int) -> None:
+        self.name, self._player, self._rules = player.name, player, rules
+        self.merges = self.observation_only = player.observation_only
+        self.knows_its_seat = not player.observation_only
+        self._seeds = (derived_seed(seed, number) % 2**32 for number in count())
+        generator = np.random.default_rng(next(self._seeds))
+        self._decisions = [
+            decision
+            for number in range(_CHECK_ROUNDS)
+            for decision in self._play_round(number % 2, generator)
+        ]
+        if _strays_from_its_probabilities(self._decisions):
+            raise UnmeasurableError(
+                f"{self.name!r} doesn't choose with the probabilities that it states, so their "
+                "exploitability would not be its own"
+            )
+        self.check_unchanged()
+
+    def ask(
+        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+    ) -> None:
         level = tree.levels[depth]
         for part in batches(len(infosets)):
-            lines = self._lines(tree, depth, level.examples[infosets[part]], other_dealer)
-            for infoset, views in zip(infosets[part].tolist(), lines, strict=True):
-                own = slice(*level.bounds[infoset : infoset + 2])
-                openings, tables = split_steps(level.steps[own])
+            nodes = level.examples[infosets[part]]
+            view_lists = self._views_leading_to(tree, depth, nodes, other_dealer)
+            for infoset, views in zip(infosets[part].tolist(), view_lists, strict=True):
+                choices = slice(*level.bounds[infoset : infoset + 2])
+                openings, tables = split_steps(level.steps[choices])
                 legal = list(map(decode_move, openings.tolist(), tables.tolist()))
-                chances = self._respondent.answer(views)
-                require_legal(chances, legal, self.name, views[-1])
-                out[own] += [chances.get(move, 0.0) for move in legal]
+                distribution = self._answer(views)
+                require_legal(distribution, legal, self.name, views[-1])
+                out[choices] += [distribution.get(move, 0.0) for move in legal]
 
-    def conclude(self) -> None:
-        self._audit.check()
+    def check_unchanged(self) -> None:
+        for views, distribution, _ in reversed(self._decisions):
+            self._player.forget(next(self._seeds))
+            if _differ(self._answer(views), distribution):
+                raise self._why_it_differs(views)
+            if self.observation_only:
+                mirrored = self._answer([_same_observation(views[-1])])
+                if _differ(mirrored, distribution):
+                    raise _reads_more_than_declared(self.name)
 
-    def _lines(
-        self, tree: Tree, depth: int, nodes: Array, other_dealer: bool
+    def _answer(self, views: Sequence[View]) -> MoveDistribution:
+        """Return the agent's policy at the last of its views along one history."""
+        view = views[-1]
+        if self._player.states_probabilities:
+            return self._player.distribution(view)
+        if self.observation_only:
+            move = self._move_after([view])
+            if self._move_after([_same_observation(view)]) != move:
+                raise self._why_it_differs([view])
+            return {move: 1.0}
+        move = self._move_after(views)
+        # Most agents answer the same without the earlier views, which is quicker to check.
+        if self._move_after([view]) != move and self._move_after(views) != move:
+            raise _samples(self.name)
+        return {move: 1.0}
+
+    def _move_after(self, views: Sequence[View]) -> Move:
+        """Reset the agent, show it these views in order, and return its last move."""
+        self._player.forget(next(self._seeds))
+        return [self._player.choose(view) for view in views][-1]
+
+    def _why_it_differs(self, views: Sequence[View]) -> CasinoError:
+        """Return the error for an agent that has given two answers to one question."""
+        if self._player.states_probabilities:
+            return _changes_its_answer(self.name)
+        if not self.observation_only:
+            return _samples(self.name)
+        is_steady = all(
+            len({self._move_after([view]) for _ in range(_REPEATS)}) == 1
+            for view in (views[-1], _same_observation(views[-1]))
+        )
+        return _reads_more_than_declared(self.name) if is_steady else _samples(self.name)
+
+    def _play_round(self, seat: int, generator: np.random.Generator) -> Iterator[_Decision]:
+        game = Game(self._rules, seed=next(self._seeds), episode="round")
+        player, views = self._player, list[View]()
+        # A new copy shows what a reset fails to clear. It might repeat the last copy's samples,
+        # though, which would fail the test of an agent's stated probabilities.
+        if not player.states_probabilities:
+            player = UserPlayer(player.agent, self.name)
+        player.forget(next(self._seeds))
+        while not game.over:
+            legal = game.legal_moves()
+            if game.turn != seat:
+                game.play(legal[generator.integers(len(legal))])
+                continue
+            view = game.view(seat)
+            views.append(view)
+            stated = player.distribution(view) if player.states_probabilities else {}
+            require_legal(stated, legal, self.name, view)
+            move = player.choose(view)
+            require_legal({move: 1.0}, legal, self.name, view)
+            if stated and not stated.get(move):
+                raise CasinoError(f"{self.name!r} chose {move}, to which it gives probability 0")
+            yield _Decision(tuple(views), stated or {move: 1.0}, move)
+            game.play(move)
+
+    def _views_leading_to(
+        self, tree: Tree, depth: int, nodes: IntArray, other_dealer: bool
     ) -> Iterator[tuple[View, ...]]:
-        """For each node, the views that the agent must see: the last one is the question."""
-        columns = [self._views(tree, depth, nodes, other_dealer)]
-        if not (self.observation_only or self._respondent.states_chances):
+        """Return, for each node, the views that the agent must see. The last is the question."""
+        columns = [self._views_at(tree, depth, nodes, other_dealer)]
+        if not (self.observation_only or self._player.states_probabilities):
+            mover = tree.levels[depth].act.player
             for above in reversed(range(depth)):
                 level = tree.levels[above]
                 nodes = level.parents[nodes]
-                if level.act.kind == MOVE and level.act.place == tree.levels[depth].act.place:
-                    columns.insert(0, self._views(tree, above, nodes, other_dealer))
+                if level.act.kind == MOVE and level.act.player == mover:
+                    columns.insert(0, self._views_at(tree, above, nodes, other_dealer))
         return zip(*columns, strict=True)
 
-    def _views(self, tree: Tree, depth: int, nodes: Array, other_dealer: bool) -> list[View]:
+    def _views_at(self, tree: Tree, depth: int, nodes: IntArray, other_dealer: bool) -> list[View]:
         distinct, places = np.unique(nodes, return_inverse=True)
         games = (
             Game.from_core(self._rules, Core(states[row : row + 1], journals[row]))
@@ -318,66 +335,138 @@ class OneByOneInterview(Interview):
         return [views[place] for place in places.tolist()]
 
 
-# An agent's whole strategy, learned by asking only where it may come and its move may matter.
+class _TreeWalk:
+    """Walks a tree with one agent as both players, and counts the questions and their time."""
 
-
-class Survey:
-    """Walks a tree with the agent in each place, and counts the questions and their time."""
-
-    def __init__(self, interview: Interview, tree: Tree) -> None:
-        self._interview, self._tree = interview, tree
-        self._open = open_infosets(tree)
+    def __init__(self, source: _PolicySource, tree: Tree) -> None:
+        self._source, self._tree = source, tree
+        self._matters = open_infosets(tree)
         self.questions, self.seconds = 0, 0.0
 
     def profile(self, other_dealer: bool = False, stride: int = 1) -> Profile:
-        """The agent's chances for both places. Where it is not asked, they are uniform.
+        """Return the agent's probabilities for both players, uniform where it was not asked.
 
         With a `stride`, only one in so many of the first deals is followed.
         """
-        profile = list[Array]()
-        reached = np.ones((2, 1), np.bool_)  # by place and node, if the agent plays that place
+        profile: Profile = []
+        reached = np.ones((2, 1), np.bool_)  # [player, node], if the agent is that player
         for depth, level in enumerate(self._tree.levels):
             if depth == self._tree.move_depths[0]:
                 reached &= np.arange(len(level.infosets)) % stride == 0
             if level.act.kind == MOVE:
-                infosets = level.infosets[reached[level.act.place]]
-                profile.append(self._chances(depth, infosets, other_dealer))
+                infosets = level.infosets[reached[level.act.player]]
+                profile.append(self._probabilities(depth, infosets, other_dealer))
             else:
                 profile.append(level.uniform())
             if depth + 1 < len(self._tree.levels):
                 reached = reached[:, level.parents]
-                reached[level.act.place] &= profile[depth][level.choices] > 0
+                reached[level.act.player] &= profile[depth][level.choices] > 0
             if level.targets is not None:
                 reached = np.stack([np.bincount(level.targets, one) > 0 for one in reached])
         return profile
 
-    def _chances(self, depth: int, infosets: Array, other_dealer: bool) -> Array:
+    def _probabilities(self, depth: int, infosets: IntArray, other_dealer: bool) -> Float64Array:
         level = self._tree.levels[depth]
-        chances, is_reached = level.uniform(), np.zeros_like(self._open[depth])
+        probabilities, is_reached = level.uniform(), np.zeros_like(self._matters[depth])
         is_reached[infosets] = True
-        if not len(wanted := np.flatnonzero(is_reached & self._open[depth])):
-            return chances
+        wanted = np.flatnonzero(is_reached & self._matters[depth])
+        if not len(wanted):
+            return probabilities
         asked, answered_by = wanted, wanted
-        if self._interview.observation_only:
+        if self._source.observation_only:
             digests = self._observation_digests(depth, wanted)
             _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
             asked, answered_by = wanted[np.sort(firsts)], wanted[firsts][alike]
-        chances[level.choices_in(asked)[1]] = 0
+        probabilities[level.choices_in(asked)[1]] = 0
         started = time.perf_counter()
-        self._interview.ask(self._tree, depth, asked, other_dealer, chances)
+        self._source.ask(self._tree, depth, asked, other_dealer, probabilities)
         self.seconds += time.perf_counter() - started
         self.questions += len(asked)
         # Equal observations have the same moves, in the same order.
-        chances[level.choices_in(wanted)[1]] = chances[level.choices_in(answered_by)[1]]
-        return chances
+        probabilities[level.choices_in(wanted)[1]] = probabilities[level.choices_in(answered_by)[1]]
+        return probabilities
 
-    def _observation_digests(self, depth: int, infosets: Array) -> Array:
-        games = self._tree.games_at(depth, self._tree.levels[depth].examples[infosets])
-        return np.concatenate(
-            [
-                pack_views(
-                    states, turns_of(states), np.arange(len(states), dtype=np.int64)
-                ).digests()
-                for states, _ in games
-            ]
-        )
+    def _observation_digests(self, depth: int, infosets: IntArray) -> IntArray:
+        digests = []
+        for states, _ in self._tree.games_at(depth, self._tree.levels[depth].examples[infosets]):
+            rows = np.arange(len(states), dtype=np.int64)
+            digests.append(pack_views(states, turns_of(states), rows).digests())
+        return np.concatenate(digests)
+
+
+def _members(agent: Agent, name: str, weight: float = 1.0) -> Iterator[tuple[float, str, Agent]]:
+    """Yield the weight, the label and the agent of each member of a mixture, or the one agent."""
+    if not (delegates(agent) and isinstance(agent, Mixture)):
+        yield weight, name, agent
+        return
+    for member, label, share in zip(agent.members, agent.labels, agent.weights, strict=True):
+        yield from _members(member, label, weight * share)
+
+
+def _source_for(agent: Agent, name: str, rules: Rules, seed: int) -> _PolicySource:
+    player = as_player(agent, name)
+    if isinstance(player, UserPlayer):
+        return _UserSource(player, rules, seed)
+    return _BatchedSource(player, name)
+
+
+def _require_measurable(
+    name: str, rules: Rules, players: int, merges: bool, advice: str = ""
+) -> None:
+    if reason := why_unmeasurable(rules, players, merges):
+        raise UnmeasurableError(f"can't measure {name!r} exactly on {rules}: {reason}{advice}")
+
+
+def _announce(source: _PolicySource, tree: Tree, walks: int) -> None:
+    """Say how much work lies ahead, as estimated from a few of the first deals."""
+    deals = len(tree.levels[tree.move_depths[0]].infosets)
+    trial = _TreeWalk(source, tree)
+    trial.profile(stride=_ESTIMATE_STRIDE)
+    scale = walks * deals / len(range(0, deals, _ESTIMATE_STRIDE))
+    plan = (
+        f"casino: asking {source.name!r} history by history: about "
+        f"{trial.questions * scale:,.0f} questions, in about {max(1, trial.seconds * scale):,.0f} s"
+    )
+    print(printable(plan), file=sys.stderr)
+
+
+def _same_observation(view: View) -> View:
+    """Return another view with the same observation: from the other seat, and with no history."""
+    return game_from_state(swap_seats(view.core.states)).view(1 - view.seat)
+
+
+def _differ(one: MoveDistribution, other: MoveDistribution) -> bool:
+    return any(abs(one.get(move, 0) - other.get(move, 0)) > TOLERANCE for move in one | other)
+
+
+def _strays_from_its_probabilities(decisions: list[_Decision]) -> bool:
+    """Return whether the chosen moves were too likely or unlikely, by Hoeffding's inequality."""
+    excess = squared_ranges = 0.0
+    for _, distribution, move in decisions:
+        possible = [probability for probability in distribution.values() if probability]
+        excess += distribution[move] - sum(probability**2 for probability in possible)
+        squared_ranges += (max(possible) - min(possible)) ** 2
+    rounding = 1e-6
+    return abs(excess) > math.sqrt(squared_ranges / 2 * math.log(2 / _FALSE_ALARM)) + rounding
+
+
+def _samples(name: str) -> CasinoError:
+    return UnmeasurableError(
+        f"{name!r} samples its moves, or remembers something that reset(seed) doesn't clear. To be "
+        "measured exactly, an agent that samples must have probabilities(view), and one that "
+        "remembers must forget in reset(seed)"
+    )
+
+
+def _changes_its_answer(name: str) -> CasinoError:
+    return UnmeasurableError(
+        f"{name!r} gave different probabilities for one view; they must follow from the view "
+        "alone, which has the history"
+    )
+
+
+def _reads_more_than_declared(name: str) -> CasinoError:
+    return CasinoError(
+        f"{name!r} declares observation_only, but plays otherwise without its memory, without the "
+        "history or from the other seat"
+    )

@@ -1,4 +1,7 @@
-"""The game and the policy that a run carries: choosing the game, and naming both in results."""
+"""Which game a trained network learned, and which policy it plays.
+
+A command that is given no rules takes them from the runs that it names, and results say both.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,9 +18,10 @@ from casino_env.game.records import read_rules
 from casino_env.rules.options import as_rules
 
 GivenRules = Rules | str | Mapping[str, Any] | None
-"""Whole rules, or a preset's name; or else options to lay over what the runs learned, or None."""
+"""Rules as a user may give them: whole, as a preset's name, as options that change the rules
+which the runs learned, or not at all."""
 
-_MOST_NAMED = 4
+_MOST_NAMED = 4  # agents in one sentence of a note
 _POLICIES_IN_WORDS = {
     "declared": "the policy that its algorithm declares",
     "likeliest": "its likeliest action",
@@ -25,6 +29,8 @@ _POLICIES_IN_WORDS = {
 
 
 class LearnedGame(NamedTuple):
+    """A game, as a network learns one: the rules and the number of players."""
+
     rules: Rules
     players: int
 
@@ -50,7 +56,9 @@ def game_for(
     Raises:
         CasinoError: If the runs disagree about something that is not given.
     """
-    learned = {game: label for label in reversed(list(agents)) for game in _games_of(agents[label])}
+    learned: dict[LearnedGame, str] = {}  # each with the first agent that learned it
+    for label, agent in reversed(list(agents.items())):
+        learned |= dict.fromkeys(_games_of(agent), label)
     if pins.has_first_defaults:
         if learned:
             warn_of_first_defaults(pins)
@@ -64,7 +72,7 @@ def game_for(
 
 
 def _agreed(learned: Mapping[LearnedGame, str], field: str) -> Any:
-    """Return the rules or the number of players, which all these games must share."""
+    """Return one field of `LearnedGame`, on which all these games must agree."""
     by_value = {getattr(game, field): game for game in learned}
     if len(by_value) > 1:
         one, other, *_ = reversed(by_value.values())
@@ -76,6 +84,7 @@ def _agreed(learned: Mapping[LearnedGame, str], field: str) -> Any:
 
 
 def _games_of(agent: Agent) -> list[LearnedGame]:
+    """Return the games that the runs within an agent learned. Shipped networks don't count."""
     networks = (_network_agent_in(leaf) for leaf in leaves_of(agent))
     of_runs = (one for one in networks if one and not isinstance(one, PretrainedAgent))
     return [_as_game(*one.network.learned) for one in of_runs if one.network.learned]
@@ -107,7 +116,7 @@ def other_games_learned(agent: Agent, view: View) -> list[LearnedGame]:
 
 
 class Lineup(NamedTuple):
-    """What results say of the networks among their agents."""
+    """What results say of their agents' networks: the policies, and any other games learned."""
 
     policies: Mapping[str, str] = {}
     """By label: "declared", "likeliest" or a temperature, as in "temperature=0.5"."""
@@ -116,21 +125,20 @@ class Lineup(NamedTuple):
 
     @classmethod
     def of(cls, agents: Mapping[str, Agent], rules: Rules, players: int) -> "Lineup":
-        """Return that of these agents, by label, when they play this game."""
+        """Return the lineup of these agents, given by label, when they play this game."""
         game = Game(rules, players, seed=0)
         policies, other_games = {}, {}
         for label, agent in agents.items():
             inner = (getattr(leaf, "policy", leaf) for leaf in leaves_of(agent))
-            if played := {
-                one.played_policy: None for one in inner if isinstance(one, NetworkAgent)
-            }:
-                policies[label] = " and ".join(played)
+            played = [one.played_policy for one in inner if isinstance(one, NetworkAgent)]
+            if played:
+                policies[label] = " and ".join(dict.fromkeys(played))
             if others := other_games_learned(agent, game.view(game.turn)):
                 other_games[label] = " and ".join(map(str, others))
         return cls(policies, other_games)
 
     def joined(self, other: "Lineup") -> "Lineup":
-        """Return what the two say together."""
+        """Return the lineup of this one's agents and the other's together."""
         return Lineup(*({**own, **more} for own, more in zip(self, other, strict=True)))
 
     def of_one(self) -> dict[str, str | None]:

@@ -16,22 +16,29 @@ from casino_agents.players.base import (
 )
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, Move, View
-from casino_env.arrays import Array
+from casino_env.arrays import Float64Array, IntArray
 from casino_env.errors import shown
 from casino_env.rules.rng import derived_seed
 
-_LOT, _MEMBER = range(2)  # branches of an episode's seed
+_SAMPLING, _MEMBER = range(2)  # branches of an episode's seed
 _SEEDS = 2**32
 
 
 class Mixture(Composite):
-    """Draws one of `agents` at each `reset(seed)`, which then plays the whole episode.
+    """A population as one agent, which samples one member to play each whole episode.
 
-    Under partnerships, one member is drawn for both seats of a side.
+    The member is sampled at each `reset(seed)`. Under partnerships, one member plays both seats of
+    a side.
 
     Args:
-        agents: Names or agents; or a mapping from those to weights.
-        weights: In proportion to which they are drawn. By default all are alike.
+        agents: Names or agents, or a mapping from those to their weights.
+        weights: In proportion to which the members are sampled. By default all are equal.
+
+    Example:
+        >>> from casino_agents import Mixture
+        >>> mixture = Mixture(["greedy", "heuristic"], weights=[1, 3])
+        >>> mixture.labels, mixture.weights.tolist()
+        (('greedy', 'heuristic'), [0.25, 0.75])
     """
 
     one_member_for_a_side = True
@@ -49,46 +56,53 @@ class Mixture(Composite):
             weights = agents.values()
         if isinstance(agents, str) or not isinstance(agents, Iterable):
             raise CasinoError(f"a mixture needs a list of agents, not {shown(agents)}")
-        entries = [AgentSpec.parse(entry) for entry in agents]
+        specs = [AgentSpec.parse(entry) for entry in agents]
         if weights is None:
-            entries = [snapshot for spec in entries for snapshot in spec.expanded()]
-        shares = _shares([1] * len(entries) if weights is None else weights, len(entries))
-        drawn = [entry for entry, share in zip(entries, shares, strict=True) if share]
-        super().__init__(spec.build() for spec in drawn)
-        self.labels, self.weights = tuple(spec.label for spec in drawn), shares[shares > 0]
+            specs = [snapshot for spec in specs for snapshot in spec.expanded()]
+        shares = _shares([1] * len(specs) if weights is None else weights, len(specs))
+        used = [spec for spec, share in zip(specs, shares, strict=True) if share]
+        super().__init__(spec.build() for spec in used)
+        self.labels, self.weights = tuple(spec.label for spec in used), shares[shares > 0]
         self.reset(fresh_agent_seed())
 
-    def assign(self, seats: Array, seeds: Array) -> Array:
-        lots = _derived(seeds, _LOT) / _SEEDS
-        return np.searchsorted(self.weights.cumsum()[:-1], lots, side="right")
+    def assign(self, seats: IntArray, seeds: IntArray) -> IntArray:
+        uniforms = _derived(seeds, _SAMPLING) / _SEEDS
+        return np.searchsorted(self.weights.cumsum()[:-1], uniforms, side="right")
 
-    def member_seeds(self, seeds: Array) -> Array:
+    def member_seeds(self, seeds: IntArray) -> IntArray:
         return _derived(seeds, _MEMBER)
 
     def probabilities(self, view: View) -> dict[Move, float]:
-        """The members' chances, each weighed by its chance of the seat's earlier moves.
+        """Report the mixture's policy, as an opponent that doesn't know the member must see it.
 
-        Where no member would have made those, the weights are the mixture's own.
+        Each member's probabilities are weighted by the posterior probability of that member, given
+        the seat's earlier moves. If no member would have made those, the prior weights are used.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            The probability of each move.
         """
-        self._require_chances(view)
-        earlier, chances = _earlier_decisions(view), MoveDistribution()
-        weights = self.weights.copy()
-        for past, move in earlier:
-            for number in np.flatnonzero(weights).tolist():
-                weights[number] *= self._chances(number, past).get(move, 0.0)
-            if not weights.any():
-                weights = self.weights
+        self._require_probabilities(view)
+        posterior = self.weights.copy()
+        for earlier_view, move in _earlier_decisions(view):
+            for number in np.flatnonzero(posterior).tolist():
+                posterior[number] *= self._member_policy(number, earlier_view).get(move, 0.0)
+            if not posterior.any():
+                posterior = self.weights
                 break
-            weights /= weights.sum()
-        for number in np.flatnonzero(weights).tolist():
-            for move, chance in self._chances(number, view).items():
-                chances[move] = chances.get(move, 0.0) + weights.item(number) * chance
-        return chances
+            posterior /= posterior.sum()
+        mixed = MoveDistribution()
+        for number in np.flatnonzero(posterior).tolist():
+            for move, probability in self._member_policy(number, view).items():
+                mixed[move] = mixed.get(move, 0.0) + posterior.item(number) * probability
+        return mixed
 
-    def _chances(self, number: int, view: View) -> MoveDistribution:
+    def _member_policy(self, number: int, view: View) -> MoveDistribution:
         return stated_probabilities(self.members[number], self.labels[number], view)
 
-    def _require_chances(self, view: View) -> None:
+    def _require_probabilities(self, view: View) -> None:
         games_of(view)  # refuses a view that has no move to make
         for label, member in zip(self.labels, self.members, strict=True):
             if not declares(member, "probabilities"):
@@ -102,7 +116,7 @@ class Mixture(Composite):
             )
 
 
-def _shares(weights: Iterable[float], count: int) -> Array:
+def _shares(weights: Iterable[float], count: int) -> Float64Array:
     if not count:
         raise CasinoError("a mixture needs at least one agent")
     given = list(weights) if isinstance(weights, Iterable) else []
@@ -115,12 +129,12 @@ def _shares(weights: Iterable[float], count: int) -> Array:
     return np.array(given, np.float64) / sum(given)
 
 
-def _derived(seeds: Array, branch: int) -> Array:
-    """32 bits, as any library's generator takes."""
+def _derived(seeds: IntArray, branch: int) -> IntArray:
+    """Return a new seed for each, of the 32 bits that any library's generator takes."""
     return np.array([derived_seed(seed, branch) % _SEEDS for seed in seeds.tolist()], np.int64)
 
 
 def _earlier_decisions(view: View) -> list[tuple[View, Move]]:
-    """Any game that fits the view shows the seat what it saw then."""
+    """Return the seat's earlier views and moves. Any determinization gives the same ones."""
     steps = zip(view.sample_game(0).replay(), view.history, strict=False)
     return [(past.view(seat), move) for past, (seat, move) in steps if seat == view.seat]

@@ -18,7 +18,7 @@ from casino_agents.players.base import (
     move_probabilities_from_actions,
 )
 from casino_env import CasinoError, View
-from casino_env.arrays import Array
+from casino_env.arrays import Float32Array, Float64Array, IntArray, MaskArray
 from casino_env.encoding.decoding import CHOOSING
 from casino_env.encoding.packed import PackedViews, pack_views
 from casino_env.envs.batch_core import derive_seeds
@@ -31,10 +31,17 @@ if TYPE_CHECKING:
 
 
 class NetworkAgent(Stepwise, StochasticPlayer):
-    """Plays the network's most likely action, or with a temperature samples one."""
+    """An agent that plays a network's likeliest action, or with a temperature samples one.
+
+    It is a `Policy` too: call it with observations and masks.
+
+    Args:
+        network: Gives a logit to each legal action.
+        temperature: Divides the logits before the softmax. At 0 the highest is always taken.
+    """
 
     has_default_policy = False
-    """Whether it is a run that was named with no policy and no temperature."""
+    """Whether it is a run that was named with neither a policy nor a temperature."""
 
     def __init__(self, network: "Network", temperature: float = 0) -> None:
         super().__init__()
@@ -45,53 +52,68 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         """How results name its policy."""
         self.picks, self.reads_history = network.spec.picks, network.reads_history
 
-    def actions(self, views: PackedViews, streams: Array) -> Array:
+    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
         network = self.network_for(views)
         return self._choose(network, network.inputs_of_views(views), streams)
 
-    def move_probabilities(self, games: Games, rows: Array) -> MoveProbabilities:
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
         picks, history = self.picks, self.reads_history
         return move_probabilities_from_actions(
-            self._action_chances, games, rows, picks=picks, history=history
+            self._action_probabilities, games, rows, picks=picks, history=history
         )
 
-    def _action_chances(self, views: PackedViews) -> tuple[LegalActions, Array]:
+    def _action_probabilities(self, views: PackedViews) -> tuple[LegalActions, Float64Array]:
         network = self.network_for(views)
-        logits, _ = network.predict(inputs := network.inputs_of_views(views))
+        inputs = network.inputs_of_views(views)
+        logits, _ = network.predict(inputs)
         return inputs.legal, inputs.legal.probabilities(logits, self.temperature)
 
     def network_for(self, views: PackedViews) -> "Network":
+        """Return the network that plays these views, all of which are of one game."""
         return self.network
 
     def network_at(self, view: View) -> "Network":
         games = games_of(view)
         return self.network_for(pack_views(games.states, games.turns, np.zeros(1, np.int64)))
 
-    def __call__(self, observations: Array, masks: Array, history: Any = None) -> Array:
+    def __call__(
+        self, observations: Float32Array, masks: MaskArray, history: Any = None
+    ) -> IntArray:
+        """Map observations [games, 790] and masks [games, 574] to action ids [games]."""
         inputs = self.network.inputs(observations, masks, history, purpose=CHOOSING)
         return self._choose(self.network, inputs, self._next_streams(len(inputs)))
 
-    def _choose(self, network: "Network", inputs: "Inputs", streams: Array) -> Array:
+    def _choose(self, network: "Network", inputs: "Inputs", streams: IntArray) -> IntArray:
         logits, _ = network.predict(inputs)
         return inputs.legal.choose(logits, self.temperature, streams).actions
 
-    def _next_streams(self, games: int) -> Array:
+    def _next_streams(self, games: int) -> IntArray:
         streams = np.empty(games, np.int64)
         derive_seeds(self._stream.item(), streams)
         self._stream[0] = derived_seed(self._stream.item(), games)
         return streams
 
     def outputs(
-        self, observations: Array, masks: Array, history: Any = None
-    ) -> tuple[Array, Array]:
-        """Logits [games, 574], which are -inf where the mask forbids, and values [games]."""
+        self, observations: Float32Array, masks: MaskArray, history: Any = None
+    ) -> tuple[Float32Array, Float32Array]:
+        """Run the network on a batch of observations.
+
+        Args:
+            observations: [games, 790].
+            masks: [games, 574].
+            history: The histories, for a network that reads them.
+
+        Returns:
+            Logits [games, 574], which are -inf where the mask forbids, and values [games].
+        """
         return self.network.outputs(observations, masks, history)
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:
     """Return an agent that plays the network's declared policy, or its likeliest action."""
     require_choice("policy", policy, get_args(PlayedPolicy))
-    agent = NetworkAgent(network, int(policy == "declared" and network.declared_policy == "draw"))
+    samples = policy == "declared" and network.declared_policy == "draw"
+    agent = NetworkAgent(network, temperature=int(samples))
     agent.played_policy = policy
     return agent
 
@@ -111,7 +133,15 @@ def load_agent(
     network: str | None = None,
     **network_options: Any,
 ) -> NetworkAgent:
-    """The agent in a run folder or a weights file. `network` names a user's class for it."""
+    """Return the agent in a run folder or a weights file. The keywords are its name's options.
+
+    Args:
+        path: The folder or the file.
+        temperature: Sample at this temperature, in place of a named policy.
+        policy: "declared", which is the default, or "likeliest".
+        network: A user's class for the weights, as `module:Class` or `file.py:Class`.
+        network_options: Keywords for that class, in place of the stored ones.
+    """
     require_extra("torch", "train")
     from casino_agents.networks.weights import read_network
 

@@ -3,13 +3,14 @@
 import io
 import sys
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.arena.entrants import enter_one
 from casino_agents.arena.tournament import evaluate
 from casino_agents.common.tables import printable
-from casino_agents.exploitability.exact import exact_exploitability, why_unmeasurable
 from casino_agents.players.base import Agent, require_can_play
+from casino_agents.players.extraction import extract_policy, why_unmeasurable
 from casino_agents.players.learned import policy_in_words
 from casino_agents.players.neural import agent_for
 from casino_agents.players.spec import AgentSpec, Team
@@ -72,7 +73,8 @@ def measure_exploitability(
         if explain and deck_of(rules).bit_count() <= MAX_CARDS:
             print(f"casino: the curve has no exploitability: {reason}", file=sys.stderr)
         return None
-    return exact_exploitability(agent, settings.network, rules, progress=explain).exploitability
+    policy = extract_policy(agent, settings.network, rules, progress=explain)
+    return fmean(policy.best_response_margins())
 
 
 def has_two_policies(settings: TrainSettings) -> bool:
