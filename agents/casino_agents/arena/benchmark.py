@@ -51,7 +51,7 @@ class Leaderboard(Tabular):
 
     @property
     def ratings(self) -> list[Rating]:
-        """Best first."""
+        """The ratings of the rungs and of the entrants, the best first."""
         rungs = self.ladder["ratings"]
         ratings = [Rating(rung["agent"], rung["elo"], Interval(*rung["elo_ci"])) for rung in rungs]
         if self.results:
@@ -84,6 +84,7 @@ class Leaderboard(Tabular):
         return [table.with_note(self.results.provenance.note() if self.results else "")]
 
     def to_json(self) -> str:
+        """Return the leaderboard as `casino benchmark --json` prints it."""
         summary = {
             "version": BENCHMARK_VERSION,
             "official": self.official,
@@ -172,12 +173,12 @@ def measure_ladder(matches: int = CONDITIONS.matches, **options: Any) -> dict[st
 
 
 def ladder_styles() -> dict[str, str]:
-    """A hash of how each rung plays, by which a test notices that it has changed."""
+    """Return a hash of how each rung plays, by which a test notices that it has changed."""
     return {rung.label: _style_of_play(rung) for rung in enter([LADDER])}
 
 
 def _style_of_play(rung: Entrant) -> str:
-    """A hash of how a few rounds go when it plays against itself."""
+    """Return a hash of how a few rounds go when a rung plays against itself."""
     outcome = play_unit(Unit(replace(CONDITIONS, episode="round"), rung, rung, range(4)))
     habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
     return checksum([outcome.by_shuffle, habits])

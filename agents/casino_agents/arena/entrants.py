@@ -1,4 +1,4 @@
-"""Who plays in a tournament, and under which conditions."""
+"""Who plays in a tournament, and under which conditions: the game, the shuffles and the seeds."""
 
 import copy
 import hashlib
@@ -21,34 +21,37 @@ from casino_agents.players.spec import (
     Entry,
 )
 from casino_env import CasinoError, Rules
-from casino_env.arrays import Array
+from casino_env.arrays import (
+    IntArray,
+)
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.errors import int_if_whole, require_choice, require_integer, shown
 from casino_env.game.game import check_seed
 from casino_env.game.situation import EPISODES, Episode
 
-# What every pairing of a tournament shares: the game, the shuffles and the agents' seeds.
-
-
+Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
+"""One agent, several, or a mapping from labels to agents."""
 OnError = Literal["stop", "forfeit"]
-
 MAX_MATCHES = 10_000_000
 _TIMING = {"move_timeout": Positive | None, "concurrency": Annotated[int, Between(1, 1024)]}
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its multiples lie as far from each other as can be
+_WITHOUT_PICKLE = "enter it by name, or use one worker"
 
 
 @dataclass(frozen=True)
 class Conditions:
+    """What every pairing of a tournament shares. Making one checks every value."""
+
     rules: Rules
     players: int
     episode: Episode
     seed: int
     matches: int
-    """For each pairing, rounded up so that every shuffle is played from every side."""
+    """The matches of each pairing, rounded up so that every shuffle is played from every side."""
     on_error: OnError = "stop"
     move_timeout: float | None = None
     concurrency: int = 1
-    """It changes no result."""
+    """How many calls to slow agents are under way at once, which changes no result."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", self.rules.check_players(int_if_whole(self.players)))
@@ -63,22 +66,24 @@ class Conditions:
 
     @property
     def sides(self) -> int:
-        """Seat s belongs to side s % sides."""
-        return 2 if self.rules.partnerships else self.players
+        """How many sides play. Seat s belongs to side s % sides."""
+        return self.rules.sides(self.players)
 
     @property
     def shuffles(self) -> int:
+        """How many shuffles each pairing plays, each once from every side."""
         return self.matches // self.sides
 
-    def shuffle_seeds(self, shuffles: range) -> Array:
-        """The `Game` seed of each shuffle: consecutive numbers below 2**32, from 0 under seed 0."""
+    def shuffle_seeds(self, shuffles: range) -> IntArray:
+        """Return the `Game` seed of each shuffle: consecutive numbers below 2**32."""
         first = self.seed * _GOLDEN_RATIO % 2**64 >> 32
         return (first + np.array(shuffles, np.int64)) % 2**32
 
-    def agent_seeds(self, shuffles: range) -> Array:
-        """A seed for each match and seat. It identifies the shuffle to whoever knows `seed`.
+    def agent_seeds(self, shuffles: range) -> IntArray:
+        """Return the seed of the agent in each seat of each match, as [matches, players].
 
-        So does the first view, whatever these are. Only a secret `seed` stands in the way.
+        Whoever knows the tournament's seed can tell the shuffle from these. They can from their
+        first view too, so only a secret seed keeps the cards hidden from such an agent.
         """
         size = 4 * self.sides * self.players
         hashes = (
@@ -87,6 +92,7 @@ class Conditions:
         return np.frombuffer(b"".join(hashes), "<u4").astype(np.int64).reshape(-1, self.players)
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the conditions that decide results, under the keys that files store them with."""
         preset, options = self.rules.as_preset()
         return {
             "environment_version": ENVIRONMENT_VERSION,
@@ -107,12 +113,6 @@ class Conditions:
     def __str__(self) -> str:
         played = "matches" if self.episode == "match" else "single rounds"
         return f"{self.game}, {self.matches:,} {played} a pairing, seed {self.seed}"
-
-
-Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
-"""One agent, several, or a mapping from labels to agents."""
-
-_WITHOUT_PICKLE = "enter it by name, or use one worker"
 
 
 class Entrant(NamedTuple):

@@ -1,4 +1,8 @@
-"""A tournament's folder: the matches finished so far, their records, and the reports."""
+"""A tournament's folder: the matches finished so far, their records, and the reports.
+
+A folder's matches are reused only for the same game and the same agents, which it knows by their
+fingerprints. A log of version 1 has none, so its agents must play some stored matches again.
+"""
 
 import math
 import sys
@@ -48,14 +52,206 @@ from casino_env import CasinoError
 from casino_env.errors import warn
 from casino_env.files import FilePath, as_path, write_atomically
 
-# Upgrading a log of version 1, which has no fingerprints, by playing stored matches again.
-
-
+EXPLOIT_FILE = "exploit.json"
+"""What a search for a best response adds to its tournament's folder."""
+_REPORTS = {
+    RESULTS_FILE: Results.to_json,
+    "pairs.csv": Results.to_csv,
+    "report.html": Results.to_html,
+}
+TOURNAMENT_FOLDER = FolderKind(
+    "tournament",
+    lambda folder: (folder / LOG).is_file() and bool(read_header(folder / LOG)),
+    {
+        RESULTS_FILE: has_mark('"environment_version"'),
+        "pairs.csv": has_mark("a,b,matches,wins"),
+        "report.html": has_mark("<title>Casino tournament"),
+        TABLES_FILE: has_mark(),
+        "*.svg": has_mark(),
+        f"{RECORDS}/*": has_no_comments_but("# side "),
+        EXPLOIT_FILE: has_mark('"method": "search"'),
+    },
+)
 _NOTICE_SECONDS = 3.0
 _TIMES = ("seconds", "timed_moves")
 
 
-class Stored(NamedTuple):
+class Storage(NamedTuple):
+    """The arguments of `evaluate` that say what is kept on disk, and what is used again."""
+
+    out: FilePath | None = None
+    records: bool = False
+    allow_changes: bool = False
+    replay_forfeits: bool = False
+
+
+def pins_in(out: FilePath | None) -> Pins:
+    """Return what names and omitted settings meant when the folder was begun, or mean today."""
+    if out is not None:
+        with suppress(OSError, CasinoError):  # `Folder` says what is wrong
+            return read_header(as_path(out, "folder") / LOG).pins
+    return Pins(newest_pins())
+
+
+class Folder:
+    """A tournament's open folder. Opening refuses another tournament's, and upgrades an old log.
+
+    Attributes:
+        header: The one that it was given, with the agents and the changes that the folder had.
+    """
+
+    def __init__(
+        self,
+        output: OutputFolder,
+        header: Header,
+        conditions: Conditions,
+        entrants: Sequence[Entrant],
+        storage: Storage,
+    ) -> None:
+        self.header = header
+        self._output, self._conditions, self._storage = output, conditions, storage
+        self._log = output.path / LOG
+        self._entrants = {entrant.label: entrant for entrant in entrants}
+        self._place = repr(str(output.path))  # as messages name the folder
+        self._finished: dict[tuple[str, range], Line] = {}
+        with writing(self._log):
+            if self._log.exists():
+                self._take_over(read_header(self._log))
+        if not self._finished:
+            output.remove(f"{RECORDS}/*")  # they are of matches that no longer count
+        for label, parts in header.agents.items():
+            if UNREADABLE in parts:
+                warn(
+                    f"{self._place} won't be able to reuse the matches of {label!r}, since it "
+                    f"holds {parts[UNREADABLE]}; {VERSION_ADVICE}"
+                )
+        kept = (line.text for line in self._finished.values())
+        write_atomically(self._log, b"\n".join([self.header.line(), *kept, b""]))
+        self._pairings = {pairing for pairing, _ in self._finished}
+
+    def _take_over(self, saved: Header) -> None:
+        """Keep the finished units of an existing log, or refuse it as another tournament's."""
+        header = self.header
+        self._finished = {(line.pairing, line.shuffles): line for line in read_lines(self._log)}
+        if not self._finished:
+            return
+        if _time_limit(header) > _time_limit(
+            saved
+        ):  # it changes only the units in which time ran out
+            saved.settings["move_timeout"] = header.settings["move_timeout"]
+        met = self._line_of_each_pairing(saved)
+        # Only an agent with finished matches matters, so others can join, change or leave.
+        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
+        if difference := _other_game(saved, header) or self._other_agents(met, labels):
+            raise CasinoError(
+                f"{self._place} holds another tournament ({difference}); choose another folder"
+            )
+        changes = self._changes(saved, met, labels)
+        self.header = header._replace(
+            agents=saved.agents | header.agents, changes=(*saved.changes, *changes)
+        )
+
+    def _other_agents(self, met: dict[tuple[str, str], Line], labels: list[str]) -> str | None:
+        """Return why the log's matches are of other agents, or None if they aren't."""
+        if len(met) < len({line.pairing for line in self._finished.values()}):
+            return "its log has matches of agents that it doesn't name"
+        missing = [label for label in labels if label not in self._entrants]
+        return f"its agent {missing[0]!r} is left out" if missing else None
+
+    def _changes(
+        self, saved: Header, met: dict[tuple[str, str], Line], labels: list[str]
+    ) -> list[str]:
+        """Return the changes of the agents that have matches here, if the user allows them."""
+        present = {label: self.header.agents[label] for label in labels}
+        for label, parts in present.items():
+            if UNREADABLE in parts:
+                raise CasinoError(
+                    f"{self._place} has matches of {label!r}, but nothing tells whether this is "
+                    f"the same agent, since it holds {parts[UNREADABLE]}; {VERSION_ADVICE}. Or "
+                    "choose another folder"
+                )
+        changes, unverified = saved.changes_since(present), saved.unverified & present.keys()
+        if saved.version < LOG_VERSION and self._conditions.rules.partnerships:
+            mixtures = (one for one in labels if isinstance(self._entrants[one].agent, Mixture))
+            cause = ["it now samples one member for both partners"]
+            changes += [described(f"its agent {label!r}", cause) for label in mixtures]
+        if saved.version == 1:
+            changed, unchecked = check_by_replaying(unverified, self._stored_units(met))
+            if changed:
+                who = " or ".join(map(repr, sorted(changed)))
+                changes.append(described(f"its agent {who}", ["its moves"]))
+            unverified = frozenset(unchecked)
+        require_allowed(self._place, changes, self._storage.allow_changes)
+        warn_of_adoption(self._place, map(repr, sorted(unverified)))
+        return changes
+
+    def _stored_units(self, met: dict[tuple[str, str], Line]) -> list["StoredUnit"]:
+        conditions = replace(self._conditions, on_error="forfeit")
+        return [
+            StoredUnit(
+                Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles), line.outcome
+            )
+            for (a, b), line in met.items()
+        ]
+
+    def _line_of_each_pairing(self, saved: Header) -> dict[tuple[str, str], Line]:
+        """Return each pairing's first longest unit, if possible one without a forfeit."""
+        lines = sorted(
+            self._finished.values(),
+            key=lambda line: (not line.outcome.faults, len(line.shuffles), -line.shuffles[0]),
+        )
+        best = {line.pairing: line for line in lines}
+        pairings = permutations(saved.agents, 2)
+        return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
+
+    def as_stored(self, a: Entrant, b: Entrant) -> tuple[Entrant, Entrant]:
+        """Return a pairing the other way round if the folder has the same matches only so."""
+        has = pairing_of(a.label, b.label) in self._pairings
+        has_mirrored = pairing_of(b.label, a.label) in self._pairings
+        return (b, a) if self._conditions.sides == 2 and has_mirrored and not has else (a, b)
+
+    def finished(self, unit: Unit) -> UnitResult | None:
+        """Return the unit's stored outcome, unless it has none or must be played again."""
+        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.shuffles))
+        replays_faults = unit.conditions.on_error == "stop" or self._storage.replay_forfeits
+        if line is None or (line.outcome.faults and replays_faults):
+            return None
+        ran_out_of_less_time = line.outcome.exceeded not in (None, unit.conditions.move_timeout)
+        return None if ran_out_of_less_time else line.outcome
+
+    def keep(self, unit: Unit, outcome: UnitResult) -> None:
+        """Add a finished unit to the log, and write its records."""
+        labels = list(self.header.agents), unit.a.label, unit.b.label
+        for index, record in enumerate(outcome.records):
+            shuffle, seat = divmod(index, unit.conditions.sides)
+            sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
+            name = record_name(*labels, unit.shuffles[shuffle], seat)
+            self._output.write(f"{RECORDS}/{name}", record + sides_note(sides), durable=False)
+        with writing(self._log), self._log.open("ab") as log:
+            log.write(line_of(unit, outcome) + b"\n")
+
+    def write_reports(self, results: Results) -> None:
+        """Write the results as JSON, CSV, HTML, LaTeX and SVG."""
+        reports = {name: content(results) for name, content in _REPORTS.items()}
+        for name, text in (reports | results.figures() | {TABLES_FILE: results.to_latex()}).items():
+            self._output.write(name, text)
+
+
+def _time_limit(header: Header) -> float:
+    return header.settings["move_timeout"] or math.inf
+
+
+def _other_game(saved: Header, header: Header) -> str | None:
+    """Return how the stored tournament's conditions differ, or None if they don't."""
+    if saved.rules != header.rules:
+        return f"with rules {str(saved.rules)!r}, not {str(header.rules)!r}"
+    for key, value in header.settings.items():
+        if saved.settings[key] != value:
+            return f"with {key} {saved.settings[key]!r}, not {value!r}"
+    return None
+
+
+class StoredUnit(NamedTuple):
     """A unit with today's agents in it, and how it came out when it was stored."""
 
     unit: Unit
@@ -63,22 +259,26 @@ class Stored(NamedTuple):
 
     @property
     def labels(self) -> set[str]:
+        """The labels of the unit's two agents."""
         return {self.unit.a.label, self.unit.b.label}
 
     @property
     def is_quick(self) -> bool:
+        """Whether playing the unit again takes little time."""
         return is_quick(self.unit.a.agent) and is_quick(self.unit.b.agent)
 
 
 class Verdict(NamedTuple):
+    """What playing stored matches again has shown of their agents."""
+
     changed: Set[str]
     """Labels of which at least one now plays otherwise."""
     unchecked: Set[str]
-    """Those with no pairing that repeats under a seed."""
+    """The labels of the agents that have no pairing which repeats under a seed."""
 
 
-def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
-    """`stored` has a unit for each pairing."""
+def check_by_replaying(doubted: Set[str], stored: Sequence[StoredUnit]) -> Verdict:
+    """Check that the `doubted` agents still play as stored. `stored` has a unit for each pairing."""
     unchecked = set(doubted)
     # First the pairings that can blame only one agent, and of those the quick ones.
     in_order = sorted(stored, key=lambda one: (len(one.labels & doubted), not one.is_quick))
@@ -91,16 +291,16 @@ def replay(doubted: Set[str], stored: Sequence[Stored]) -> Verdict:
     return Verdict(set(), unchecked)
 
 
-def _narrowed(suspects: Set[str], stored: Sequence[Stored]) -> Set[str]:
-    """Of two suspects, one that plays otherwise against a third agent too, or else both."""
+def _narrowed(suspects: Set[str], stored: Sequence[StoredUnit]) -> Set[str]:
+    """Return the suspect that plays otherwise against a third agent too, or else both."""
     for one in stored if len(suspects) > 1 else ():
         if len(one.labels & suspects) == 1 and _plays_the_same(one) is False:
             return one.labels & suspects
     return suspects
 
 
-def _plays_the_same(stored: Stored) -> bool | None:
-    """None if the agents don't repeat even themselves."""
+def _plays_the_same(stored: StoredUnit) -> bool | None:
+    """Return whether a unit comes out as stored, or None if it doesn't repeat even itself."""
     if _agree(again := play_unit(stored.unit), stored.outcome):
         return True
     return False if _agree(again, play_unit(stored.unit)) else None
@@ -127,197 +327,3 @@ def _notice_if_slow() -> Iterator[None]:
         yield
     finally:
         timer.cancel()
-
-
-# A tournament's folder: the matches finished so far, their records, and the reports.
-
-
-EXPLOIT_FILE = "exploit.json"
-"""What a search for a best response adds to its tournament's folder."""
-
-_REPORTS = {
-    RESULTS_FILE: Results.to_json,
-    "pairs.csv": Results.to_csv,
-    "report.html": Results.to_html,
-}
-TOURNAMENT_FOLDER = FolderKind(
-    "tournament",
-    lambda folder: (folder / LOG).is_file() and bool(read_header(folder / LOG)),
-    {
-        RESULTS_FILE: has_mark('"environment_version"'),
-        "pairs.csv": has_mark("a,b,matches,wins"),
-        "report.html": has_mark("<title>Casino tournament"),
-        TABLES_FILE: has_mark(),
-        "*.svg": has_mark(),
-        f"{RECORDS}/*": has_no_comments_but("# side "),
-        EXPLOIT_FILE: has_mark('"method": "search"'),
-    },
-)
-
-
-class Storage(NamedTuple):
-    """The arguments of `evaluate` that say what is kept on disk, and what is used again."""
-
-    out: FilePath | None = None
-    records: bool = False
-    allow_changes: bool = False
-    replay_forfeits: bool = False
-
-
-def pins_in(out: FilePath | None) -> Pins:
-    """Return what names and omitted settings meant when the folder was begun, or mean today."""
-    if out is not None:
-        with suppress(OSError, CasinoError):  # `Folder` says what is wrong
-            return read_header(as_path(out, "folder") / LOG).pins
-    return Pins(newest_pins())
-
-
-class Folder:
-    """Opening it refuses another tournament's, and upgrades an older log.
-
-    Attributes:
-        header: The one that it was given, with the agents and the changes that the folder had.
-    """
-
-    def __init__(
-        self,
-        output: OutputFolder,
-        header: Header,
-        conditions: Conditions,
-        entrants: Sequence[Entrant],
-        storage: Storage,
-    ) -> None:
-        self.header, self._output, self._log = header, output, output.path / LOG
-        self._conditions, self._entrants = conditions, {one.label: one for one in entrants}
-        self._storage, self._place = storage, repr(str(output.path))
-        self._finished: dict[tuple[str, range], Line] = {}
-        with writing(self._log):
-            if self._log.exists():
-                self._take_over(read_header(self._log))
-        if not self._finished:
-            output.remove(f"{RECORDS}/*")  # they are of matches that no longer count
-        for label, parts in header.agents.items():
-            if UNREADABLE in parts:
-                warn(
-                    f"{self._place} won't be able to reuse the matches of {label!r}, since it "
-                    f"holds {parts[UNREADABLE]}; {VERSION_ADVICE}"
-                )
-        kept = (line.text for line in self._finished.values())
-        write_atomically(self._log, b"\n".join([self.header.line(), *kept, b""]))
-        self._pairings = {pairing for pairing, _ in self._finished}
-
-    def _take_over(self, saved: Header) -> None:
-        header = self.header
-        self._finished = {(line.pairing, line.shuffles): line for line in read_lines(self._log)}
-        if not self._finished:
-            return
-        if _limit(header) > _limit(saved):  # it changes only the units in which time ran out
-            saved.settings["move_timeout"] = header.settings["move_timeout"]
-        met = self._line_of_each_pairing(saved)
-        # Only an agent with finished matches matters, so others can join, change or leave.
-        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
-        if difference := _other_game(saved, header) or self._other_agents(met, labels):
-            raise CasinoError(
-                f"{self._place} holds another tournament ({difference}); choose another folder"
-            )
-        changes = self._changes(saved, met, labels)
-        self.header = header._replace(
-            agents=saved.agents | header.agents, changes=(*saved.changes, *changes)
-        )
-
-    def _other_agents(self, met: dict[tuple[str, str], Line], labels: list[str]) -> str | None:
-        if len(met) < len({line.pairing for line in self._finished.values()}):
-            return "its log has matches of agents that it doesn't name"
-        missing = [label for label in labels if label not in self._entrants]
-        return f"its agent {missing[0]!r} is left out" if missing else None
-
-    def _changes(
-        self, saved: Header, met: dict[tuple[str, str], Line], labels: list[str]
-    ) -> list[str]:
-        """Return the changes of the agents that have matches here, if the user allows them."""
-        present = {label: self.header.agents[label] for label in labels}
-        for label, parts in present.items():
-            if UNREADABLE in parts:
-                raise CasinoError(
-                    f"{self._place} has matches of {label!r}, but nothing tells whether this is "
-                    f"the same agent, since it holds {parts[UNREADABLE]}; {VERSION_ADVICE}. Or "
-                    "choose another folder"
-                )
-        changes, unverified = saved.changes_since(present), saved.unverified & present.keys()
-        if saved.version < LOG_VERSION and self._conditions.rules.partnerships:
-            mixtures = (one for one in labels if isinstance(self._entrants[one].agent, Mixture))
-            drawing = ["it now draws one member for both partners"]
-            changes += [described(f"its agent {label!r}", drawing) for label in mixtures]
-        if saved.version == 1:
-            changed, unchecked = replay(unverified, self._stored_units(met))
-            if changed:
-                who = " or ".join(map(repr, sorted(changed)))
-                changes.append(described(f"its agent {who}", ["its moves"]))
-            unverified = frozenset(unchecked)
-        require_allowed(self._place, changes, self._storage.allow_changes)
-        warn_of_adoption(self._place, map(repr, sorted(unverified)))
-        return changes
-
-    def _stored_units(self, met: dict[tuple[str, str], Line]) -> list[Stored]:
-        conditions = replace(self._conditions, on_error="forfeit")
-        return [
-            Stored(
-                Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles), line.outcome
-            )
-            for (a, b), line in met.items()
-        ]
-
-    def _line_of_each_pairing(self, saved: Header) -> dict[tuple[str, str], Line]:
-        """The first of its longest units, and if possible one without a forfeit."""
-        lines = sorted(
-            self._finished.values(),
-            key=lambda line: (not line.outcome.faults, len(line.shuffles), -line.shuffles[0]),
-        )
-        best = {line.pairing: line for line in lines}
-        pairings = permutations(saved.agents, 2)
-        return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
-
-    def as_stored(self, a: Entrant, b: Entrant) -> tuple[Entrant, Entrant]:
-        """Return a pairing the other way round if the folder has the same matches only so."""
-        has, has_mirrored = (
-            pairing_of(one.label, other.label) in self._pairings for one, other in ((a, b), (b, a))
-        )
-        return (b, a) if self._conditions.sides == 2 and has_mirrored and not has else (a, b)
-
-    def finished(self, unit: Unit) -> UnitResult | None:
-        """Return the unit's stored outcome, unless it has none or must be played again."""
-        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.shuffles))
-        replays_faults = unit.conditions.on_error == "stop" or self._storage.replay_forfeits
-        if line is None or (line.outcome.faults and replays_faults):
-            return None
-        return (
-            line.outcome if line.outcome.exceeded in (None, unit.conditions.move_timeout) else None
-        )
-
-    def keep(self, unit: Unit, outcome: UnitResult) -> None:
-        labels = list(self.header.agents), unit.a.label, unit.b.label
-        for index, record in enumerate(outcome.records):
-            shuffle, seat = divmod(index, unit.conditions.sides)
-            sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
-            name = record_name(*labels, unit.shuffles[shuffle], seat)
-            self._output.write(f"{RECORDS}/{name}", record + sides_note(sides), durable=False)
-        with writing(self._log), self._log.open("ab") as log:
-            log.write(line_of(unit, outcome) + b"\n")
-
-    def write_reports(self, results: Results) -> None:
-        reports = {name: content(results) for name, content in _REPORTS.items()}
-        for name, text in (reports | results.figures() | {TABLES_FILE: results.to_latex()}).items():
-            self._output.write(name, text)
-
-
-def _limit(header: Header) -> float:
-    return header.settings["move_timeout"] or math.inf
-
-
-def _other_game(saved: Header, header: Header) -> str | None:
-    if saved.rules != header.rules:
-        return f"with rules {str(saved.rules)!r}, not {str(header.rules)!r}"
-    for key, value in header.settings.items():
-        if saved.settings[key] != value:
-            return f"with {key} {saved.settings[key]!r}, not {value!r}"
-    return None

@@ -1,4 +1,8 @@
-"""What a tournament stores of its matches: its log, and the names of its records."""
+"""What a tournament stores of its matches: its log, and the names of its records.
+
+The log has a line of JSON that describes the tournament, and then one for each finished unit. A
+record says who sat where both in its name and in a comment.
+"""
 
 import hashlib
 import json
@@ -23,31 +27,35 @@ from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, team_fin
 from casino_env import CasinoError, Rules
 from casino_env.errors import require_version
 
-# A tournament's log: a line that describes the tournament, then one for each finished unit.
-
-
 LOG_VERSION = 3
 LOG = "finished.jsonl"
-
+RECORDS = "records"
+"""The folder of records, within a tournament's folder."""
 _SETTINGS = ("environment_version", "players", "episode", "seed", "records", "move_timeout")
 _KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
+_NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
+_NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
+_Other = TypeVar("_Other")
 
 
 class Header(NamedTuple):
+    """The first line of a log, which says what tournament its units belong to."""
+
     rules: Rules
     settings: dict[str, Any]
-    """Not the number of matches: a longer tournament can go on from a shorter one."""
+    """The conditions, less the number of matches, so that a tournament can be made longer."""
     pins: Pins
     agents: Fingerprints
-    """By label, in the order in which they first entered."""
+    """Each agent's fingerprint by its label, in the order in which they first entered."""
     changes: tuple[str, ...] = ()
     """The changes of agents across which the user has had matches combined."""
     version: int = LOG_VERSION
     """The version that it was read from. Those before 3 have only a part of each fingerprint."""
     unverified: frozenset[str] = frozenset()
-    """The labels of the agents that this part doesn't identify."""
+    """The labels of the agents that an older log's partial fingerprints don't identify."""
 
     def line(self) -> bytes:
+        """Return the header as the log stores it."""
         preset, options = self.rules.as_preset()
         game = {"rules": preset, "rule_options": options, **self.settings}
         agents = {**self.pins.as_dict(), "agents": self.agents, "changes": self.changes}
@@ -71,11 +79,13 @@ def by_agent(by_label: Fingerprints) -> Fingerprints:
 
 
 def header_of(conditions: Conditions, records: bool, pins: Pins, agents: Fingerprints) -> Header:
+    """Return the header of a tournament that is about to be played."""
     facts = conditions.as_dict() | {"records": records}
     return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, pins, agents)
 
 
 def read_header(path: Path) -> Header:
+    """Return the header of a log of any version, and refuse a file that is no log."""
     with path.open("rb") as log:
         saved, name = json_object(log.readline()), repr(str(path))
     version = saved.get("version")
@@ -134,15 +144,17 @@ def _rules(saved: dict[str, Any], name: str) -> Rules:
 
 
 class Line(NamedTuple):
+    """One finished unit, as a log holds it."""
+
     text: bytes
     pairing: str
-    """As `pairing_of` spells it."""
+    """The two labels, as `pairing_of` spells them."""
     shuffles: range
     outcome: UnitResult
 
 
 def read_lines(path: Path) -> Iterator[Line]:
-    """The whole ones. A unit whose line is cut or damaged is played again."""
+    """Yield the units of a log. One whose line is cut or damaged is left out, and played again."""
     for text in path.read_bytes().split(b"\n")[1:]:
         entry = json_object(text)
         if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
@@ -155,6 +167,7 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 
 def line_of(unit: Unit, outcome: UnitResult) -> bytes:
+    """Return the line that stores a finished unit."""
     key = (
         f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.shuffles[0]} to {unit.shuffles[-1]}"
     )
@@ -165,26 +178,17 @@ def line_of(unit: Unit, outcome: UnitResult) -> bytes:
 
 
 def pairing_of(a: str, b: str) -> str:
+    """Return how a log spells the pairing of the agents with these labels."""
     return f"{a!r} v {b!r}"
 
 
 def checksum(data: object) -> str:
+    """Return a short digest of data that JSON can hold."""
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
 
 
-# How the record of a tournament's match says who sat where: by its name, and in a note.
-
-
-RECORDS = "records"
-"""The folder that they lie in."""
-
-_Other = TypeVar("_Other")
-_NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
-_NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
-
-
 def record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int) -> str:
-    """`labels` are those of all the agents, whose numbers keep alike ones apart."""
+    """Return the name of a match's record. The agents' places in `labels` keep alike ones apart."""
     first, second = (f"{labels.index(label) + 1}_{_plain(label)}" for label in (a, b))
     return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
 
@@ -195,16 +199,20 @@ def is_record_name(name: str) -> bool:
 
 
 def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
+    """Return who has each side in a match where `a` has one side and `b` all the others."""
     return [a if side == a_side else b for side in range(sides)]
 
 
 def sides_note(sides: Sequence[str]) -> str:
-    """A comment for the end of a record, since its name has only a part of each label."""
+    """Return the comment that ends a record, and gives each side's label in full."""
     return "".join(f"# side {side}: {json.dumps(label)}\n" for side, label in enumerate(sides))
 
 
 def sides_in(name: str, record: str, sides: int, labels: Sequence[str]) -> list[str] | None:
-    """Who had each side: by a record's note, or if it is too old to have one, by its name."""
+    """Return the label of each side in a record, or None if it is from no tournament.
+
+    A record that is too old to have a comment is read by its file's `name`.
+    """
     with suppress(ValueError):
         if len(noted := [json.loads(label) for label in _NOTE.findall(record)]) == sides:
             return noted
@@ -219,6 +227,9 @@ def _plain(label: str) -> str:
 
 
 def _label(spelt: str, labels: Sequence[str]) -> str:
-    """Not by its number, which changes if a tournament goes on with its agents in another order."""
+    """Return the label that a record's name abbreviates.
+
+    Its number won't tell, since that changes if a tournament goes on in another order.
+    """
     alike = [label for label in labels if _plain(label) == spelt.partition("_")[2]]
     return alike[0] if len(alike) == 1 else spelt

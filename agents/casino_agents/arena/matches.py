@@ -1,4 +1,8 @@
-"""The arena's unit of work: one pairing plays some shuffles, each from every side."""
+"""The arena's unit of work: one pairing plays some shuffles, each from every side.
+
+`play_unit` seats the two agents in one `BatchEnv`, asks them for moves until every match has ended,
+and counts the results from the games' journals. An agent's error is kept as a `Fault`.
+"""
 
 import hashlib
 import traceback
@@ -15,23 +19,36 @@ from casino_agents.arena.calls import Asker, Call, MoveTimeoutError, open_asker
 from casino_agents.arena.entrants import Conditions, Entrant, PackedEntrant
 from casino_agents.common.tables import printable
 from casino_agents.common.user_code import one_line
-from casino_agents.players.base import Moves, leaves_of, moves_in_batches
+from casino_agents.players.base import Moves
 from casino_agents.players.seating import PlayerSeats, UserPlayer, seat
 from casino_agents.players.text import replies_of
 from casino_env import BatchEnv, CasinoError, IllegalMoveError
-from casino_env.arrays import Array
+from casino_env.arrays import (
+    BoolArray,
+    IntArray,
+)
 from casino_env.envs.batch_core import BatchCore
 from casino_env.files import write_atomically
 from casino_env.game.explain import refusal
 from casino_env.game.move import decode_move
 from casino_env.rules.actions import ACTION_COUNT, FIRST_BUILD, FIRST_CAPTURE
-from casino_env.rules.play import SOURCES
-from casino_env.rules.state import NOBODY
+from casino_env.rules.play import SOURCES, winning_sides
+from casino_env.rules.state import NOBODY, pick_records
 
-# What is kept when an agent raises an error or makes an illegal move.
+ByShuffle = dict[str, list[int]]
+"""For each of `SHUFFLE_COUNTS`, its sum over the matches of each shuffle."""
+Tally = dict[str, float]
+"""One agent's totals by name, such as its captures, builds and points of each kind."""
+SHUFFLE_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
+"""What is counted for each shuffle, as agent `a` sees it. A lead is summed over the other sides,
+to keep it a whole number."""
+_SEATS_OF_EVEN_SIDE = 0b0101
+_A, _B = range(2)
 
 
 class Fault(NamedTuple):
+    """An agent's error or illegal move, with all that it takes to repeat it."""
+
     agent: str
     cause: str
     deal_seed: int
@@ -42,7 +59,7 @@ class Fault(NamedTuple):
     record: str
     """The match up to the position in which the agent failed."""
     traceback: str
-    """Empty for an illegal move."""
+    """Python's traceback, which is empty for an illegal move."""
 
     def __str__(self) -> str:
         return printable(
@@ -51,7 +68,7 @@ class Fault(NamedTuple):
         )
 
     def save(self, folder: Path) -> str:
-        """Write the record, with the traceback in comments, and say in words how that went."""
+        """Write the record in `folder`, with the traceback in comments, and say where it is."""
         notes = [str(self), *self.traceback.splitlines()]
         content = self.record + "".join(f"# {printable(line)}\n" for line in notes)
         path = folder / f"casino-fault-{hashlib.sha256(content.encode()).hexdigest()[:8]}.txt"
@@ -64,7 +81,7 @@ class Fault(NamedTuple):
 
 
 class AgentError(CasinoError):
-    """An agent's fault stopped a tournament."""
+    """An agent's fault stopped a tournament. The attribute `fault` has the details."""
 
     def __init__(self, fault: Fault, advice: str = "") -> None:
         super().__init__(fault, advice)
@@ -74,24 +91,237 @@ class AgentError(CasinoError):
         return f"{self.fault}; {self._advice}" if self._advice else str(self.fault)
 
 
-# Counting what happened in finished matches, from their journals.
+class Unit(NamedTuple):
+    """Some shuffles for one pairing, which one process plays and a folder stores together."""
+
+    conditions: Conditions
+    a: Entrant | PackedEntrant
+    b: Entrant | PackedEntrant
+    shuffles: range
+    keep_records: bool = False
 
 
-ByShuffle = dict[str, list[int]]
-"""For each of `SHUFFLE_COUNTS`, its sum over the matches of each shuffle."""
-Tally = dict[str, float]
-"""One agent's totals."""
+class UnitResult(NamedTuple):
+    """What came of a unit's matches."""
 
-SHUFFLE_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
-"""As `a` sees them. A lead is summed over the other sides, to keep it a whole number."""
+    by_shuffle: ByShuffle
+    tallies: tuple[Tally, Tally]
+    faults: list[Fault]
+    """The first fault of each agent."""
+    records: list[str]
+    """The record of each match if they were asked for, by shuffle and then by the side of `a`."""
+    digests: Sequence[int] = ()
+    """A digest of the moves of each shuffle. A log of version 1 has none."""
+    exceeded: float | None = None
+    """The time limit, if a move took longer."""
 
-_SEATS_OF_EVEN_SIDE = 0b0101
+
+def play_unit(unit: Unit) -> UnitResult:
+    """Play a unit. The result depends on the unit alone, apart from the times in its tallies."""
+    (outcome,) = play_units([unit])
+    return outcome
+
+
+def play_units(units: Sequence[Unit]) -> Generator[UnitResult]:
+    """Play units that share their conditions, and yield their results in order.
+
+    A unit begins while earlier ones wait for slow agents, if the concurrency leaves room.
+    """
+    if not units:
+        return
+    waiting, begun = deque(units), deque[_Matches]()
+    conditions = units[0].conditions
+    with open_asker(conditions.concurrency, conditions.move_timeout) as asker:
+        while waiting or begun:
+            for matches in begun:
+                matches.advance()
+            if begun and not begun[0].playing.any():
+                yield begun.popleft().outcome()
+            elif waiting and asker.has_room:
+                begun.append(_Matches(waiting.popleft(), asker))
+            else:
+                asker.wait()
+
+
+class _Matches:
+    """The matches of one unit, in a batch. In row r, agent `a` has side r % sides.
+
+    Agent `b` has all the other sides.
+    """
+
+    def __init__(self, unit: Unit, asker: Asker) -> None:
+        self.unit, self.asker = unit, asker
+        conditions = unit.conditions
+        self.sides = conditions.sides
+        seeds = conditions.shuffle_seeds(unit.shuffles).repeat(self.sides)
+        self.batch = BatchEnv(
+            len(seeds),
+            rules=conditions.rules,
+            players=conditions.players,
+            episode=conditions.episode,
+            illegal="forfeit",
+            restart=False,
+        )
+        self.step = self.batch.reset(seeds=seeds, observe=False)
+        self.a_sides = np.arange(len(seeds)) % self.sides
+        self.agent_seeds = conditions.agent_seeds(unit.shuffles)
+        self.agents = [
+            seat(entrant.agent, entrant.label, self.batch) for entrant in (unit.a, unit.b)
+        ]
+        self.moves = Moves.blank(len(seeds))
+        self.playing = np.ones(len(seeds), np.bool_)
+        self.asked = np.zeros(len(seeds), np.bool_)  # a call for its next move is under way
+        self.answered = np.zeros(len(seeds), np.bool_)  # its next move is in `moves`
+        self.calls: list[tuple[int, IntArray, Call]] = []
+        self.moves_made = np.zeros(len(seeds), np.int64)
+        self.winners = np.full(len(seeds), NOBODY)
+        self.forfeited = np.zeros(len(seeds), np.bool_)
+        self.faults: dict[int, tuple[tuple[int, int], Fault]] = {}
+        self.exceeded: float | None = None
+        self.timings: list[list[tuple[int, float]]] = [[], []]
+        self._seat_agents()
+
+    def advance(self) -> None:
+        """Play on, until every match has ended or waits for a call or for room to make one."""
+        side_of = np.arange(self.unit.conditions.players) % self.sides
+        while self.playing.any():
+            a_to_move = side_of[self.step.seat] == self.a_sides
+            for who, to_move in ((_A, a_to_move), (_B, ~a_to_move)):
+                if len(rows := np.flatnonzero(self.playing & to_move & ~self.asked)):
+                    for agent, own in self.agents[who].by_player(rows):
+                        self._ask(who, agent, own)
+            self.calls = [waiting for waiting in self.calls if not self._take(*waiting)]
+            if not self.answered.any():
+                return
+            openings, tables = self.moves
+            self.batch.step(
+                openings, tables=tables, active=self.answered, out=self.step, observe=False
+            )
+            self.moves_made += self.answered
+            self.asked &= ~self.answered
+            self.answered[:] = False
+            if len(ended := np.flatnonzero(self.step.terminated | self.step.truncated)):
+                self._settle(ended)
+
+    def _seat_agents(self) -> None:
+        """Seat and seed both agents. An error there counts against that agent's match."""
+        rows, seats = np.indices(self.agent_seeds.shape).reshape(2, -1)
+        is_a = seats % self.sides == self.a_sides[rows]
+        seeds = self.agent_seeds[rows, seats]
+        side_seeds = self.agent_seeds[rows, seats % self.sides]
+        for agent, own in zip(self.agents, (is_a, ~is_a), strict=True):
+            places = np.flatnonzero(own)
+            # A user's agent starts one seat at a time, so that an error names the right match.
+            is_batched = all(player.is_batched for player in agent.players())
+            for part in [places] if is_batched else places[:, np.newaxis]:
+                try:
+                    agent.start_episodes(rows[part], seats[part], seeds[part], side_seeds[part])
+                except (Exception, SystemExit) as error:
+                    self._blame(rows[part].item(0), seats[part].item(0), error)
+
+    def _ask(self, who: int, agent: PlayerSeats, rows: IntArray) -> None:
+        """Ask one player for its moves: in one call if it is batched, or else a call a game."""
+        if agent.player.is_batched:
+            self._ask_at_once(who, agent, rows)
+            return
+        for row in rows[:, np.newaxis]:
+            if self.asker.has_room:
+                self.asked[row] = True
+                call = self.asker.start(partial(agent.moves, row))
+                if not self._take(who, row, call):
+                    self.calls.append((who, row, call))
+
+    def _ask_at_once(self, who: int, agent: PlayerSeats, rows: IntArray) -> None:
+        call = self.asker.ask(partial(agent.moves, rows), len(rows))
+        if call.error and not isinstance(call.error, MoveTimeoutError):
+            # It has no memory, so asking again shows which positions it fails in.
+            for row in rows[:, np.newaxis]:
+                self._take(who, row, self.asker.ask(partial(agent.moves, row), 1))
+            if self.playing[rows].all():
+                self._blame(rows.item(0), self.step.seat.item(rows[0]), call.error)
+        else:
+            self._take(who, rows, call)
+
+    def _take(self, who: int, rows: IntArray, call: Call) -> bool:
+        """If the call has ended, record its moves or its error, and return True."""
+        if not self.asker.collect(call):
+            return False
+        if isinstance(call.error, MoveTimeoutError):
+            self.exceeded = self.unit.conditions.move_timeout
+        if call.error:
+            for row in rows.tolist():
+                self._blame(row, self.step.seat.item(row), call.error)
+        else:
+            self.moves.openings[rows], self.moves.tables[rows] = call.moves
+            self.answered[rows] = True
+        self.timings[who].append((len(rows), call.seconds))
+        return True
+
+    def _settle(self, ended: IntArray) -> None:
+        """Record who won the matches that have just ended, and blame any illegal move."""
+        self.playing[ended] = False
+        self.winners[ended] = winning_sides(pick_records(self.batch.core.states, ended))
+        for row in ended[self.batch.core.ledgers["forfeiter"][ended] != NOBODY].tolist():
+            move = decode_move(self.moves.openings.item(row), self.moves.tables.item(row))
+            self._blame(row, self.step.seat.item(row), refusal(self.batch.game(row), move))
+
+    def _blame(self, row: int, seat: int, error: BaseException) -> None:
+        """Stop the tournament, or end this match as a loss for the agent in `seat`."""
+        a_side = self.a_sides[row]
+        who = _A if seat % self.sides == a_side else _B
+        order = self.moves_made.item(row), row  # of play, and not of the answers' arrival
+        if who not in self.faults or order < self.faults[who][0]:
+            self.faults[who] = order, self._fault(who, row, seat, error)
+        if self.unit.conditions.on_error == "stop":
+            raise AgentError(self.faults[who][1]) from error
+        self.playing[row], self.answered[row], self.forfeited[row] = False, False, True
+        self.winners[row] = a_side if who == _B else (a_side + 1) % self.sides
+
+    def _fault(self, who: int, row: int, seat: int, error: BaseException) -> Fault:
+        game = self.batch.game(row)
+        return Fault(
+            agent=(self.unit.a, self.unit.b)[who].label,
+            cause=str(error) if isinstance(error, IllegalMoveError) else one_line(error),
+            deal_seed=game.seed,
+            seat=seat,
+            agent_seed=self.agent_seeds.item(row, seat),
+            record=game.record(),
+            traceback="".join(traceback.format_exception(error)) if error.__traceback__ else "",
+        )
+
+    def outcome(self) -> UnitResult:
+        """Return the unit's result, once no match is being played."""
+        core = self.batch.core
+        tallies = count_by_agent(core, self.sides, self.a_sides)
+        for tally, agent, timings in zip(tallies, self.agents, self.timings, strict=True):
+            wrapped = [one for one in agent.players() if isinstance(one, UserPlayer)]
+            tally.update(replies_of([copy for one in wrapped for copy in one.copies.values()]))
+            # An agent's first call may load or compile code.
+            tally["timed_moves"] = sum(moves for moves, _ in timings[1:])
+            tally["seconds"] = sum(seconds for _, seconds in timings[1:])
+        rows = range(len(self.batch) if self.unit.keep_records else 0)
+        return UnitResult(
+            count_by_shuffle(core, self.sides, self.a_sides, self.winners, self.forfeited),
+            tallies,
+            [fault for _, fault in sorted(self.faults.values())],
+            [self.batch.game(row).record() for row in rows],
+            digest_by_shuffle(core, self.sides),
+            self.exceeded,
+        )
 
 
 def count_by_shuffle(
-    core: BatchCore, sides: int, a_sides: Array, winners: Array, forfeited: Array
+    core: BatchCore, sides: int, a_sides: IntArray, winners: IntArray, forfeited: BoolArray
 ) -> ByShuffle:
-    """`a_sides` has the side of `a` in each match, and `winners` the winning side or -1."""
+    """Return the counts of `SHUFFLE_COUNTS` for finished matches.
+
+    Args:
+        core: The games, in which the matches of one shuffle lie next to each other.
+        sides: How many sides play.
+        a_sides: [matches], the side of agent `a`.
+        winners: [matches], the winning side, or `NOBODY`.
+        forfeited: [matches], whether a fault ended the match.
+    """
     matches = np.arange(len(a_sides))
     points = core.journals["points"][:, :, :sides].sum(axis=3)
     leads = points * sides - points.sum(axis=2, keepdims=True)
@@ -111,17 +341,18 @@ def count_by_shuffle(
 
 
 def digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
-    """A number for each shuffle, which any other move in one of its matches would change."""
-    entries, pages = core.journals["moves"], core.states["page"].reshape(-1, sides).max(axis=1) + 1
+    """Return a number for each shuffle, which any other move in its matches would change."""
+    entries = core.journals["moves"]
+    rounds = core.states["page"].reshape(-1, sides).max(axis=1) + 1
     moves = (entries["table"] * ACTION_COUNT + entries["opening"]).astype("<i8")
-    by_shuffle = moves.reshape(len(pages), sides, *moves.shape[1:])
+    by_shuffle = moves.reshape(len(rounds), sides, *moves.shape[1:])
     return [
-        zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_shuffle, pages, strict=True)
+        zlib.crc32(own[:, :used].tobytes()) for own, used in zip(by_shuffle, rounds, strict=True)
     ]
 
 
-def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, Tally]:
-    """The totals of `a` and of `b`. A round counts once for each side that an agent fills."""
+def count_by_agent(core: BatchCore, sides: int, a_sides: IntArray) -> tuple[Tally, Tally]:
+    """Return the totals of `a` and of `b`. A round counts once for each side that an agent has."""
     entries = core.journals["moves"]
     # A round that a forfeit cut short is not counted, and so neither are its moves.
     finished = (np.arange(entries.shape[1]) < core.states["rounds_played"][:, None])[..., None]
@@ -152,213 +383,3 @@ def count_by_agent(core: BatchCore, sides: int, a_sides: Array) -> tuple[Tally, 
         by_side = np.array([count[name] for count in counts])
         a[name], b[name] = int(by_side[is_a].sum()), int(by_side[~is_a].sum())
     return a, b
-
-
-# The arena's unit of work: one pairing plays some shuffles, each from every side.
-
-
-_A, _B = range(2)
-
-
-class Unit(NamedTuple):
-    conditions: Conditions
-    a: Entrant | PackedEntrant
-    b: Entrant | PackedEntrant
-    shuffles: range
-    keep_records: bool = False
-
-
-class UnitResult(NamedTuple):
-    by_shuffle: ByShuffle
-    tallies: tuple[Tally, Tally]
-    faults: list[Fault]
-    """The first of each agent."""
-    records: list[str]
-    """If asked for: by shuffle, and then by the side of `a`."""
-    digests: Sequence[int] = ()
-    """Of each shuffle's moves. A log of version 1 has none."""
-    exceeded: float | None = None
-    """The time limit, if a move took longer."""
-
-
-def play_unit(unit: Unit) -> UnitResult:
-    """The outcome depends on the unit alone, apart from the times in its tallies."""
-    (outcome,) = play_units([unit])
-    return outcome
-
-
-def play_units(units: Sequence[Unit]) -> Generator[UnitResult]:
-    """In order. They share their conditions, and one begins while others wait for slow agents."""
-    if not units:
-        return
-    waiting, begun, conditions = deque(units), deque[_Matches](), units[0].conditions
-    with open_asker(conditions.concurrency, conditions.move_timeout) as asker:
-        while waiting or begun:
-            for matches in begun:
-                matches.advance()
-            if begun and not begun[0].playing.any():
-                yield begun.popleft().outcome()
-            elif waiting and asker.has_room:
-                begun.append(_Matches(waiting.popleft(), asker))
-            else:
-                asker.wait()
-
-
-class _Matches:
-    """A batch in which row r is a match with `a` on side r % sides, and `b` on all the others."""
-
-    def __init__(self, unit: Unit, asker: Asker) -> None:
-        self.unit, self.asker, conditions = unit, asker, unit.conditions
-        self.sides = conditions.sides
-        seeds = conditions.shuffle_seeds(unit.shuffles).repeat(self.sides)
-        self.batch = BatchEnv(
-            len(seeds),
-            rules=conditions.rules,
-            players=conditions.players,
-            episode=conditions.episode,
-            illegal="forfeit",
-            restart=False,
-        )
-        self.step = self.batch.reset(seeds=seeds, observe=False)
-        self.a_sides = np.arange(len(seeds)) % self.sides
-        self.agent_seeds = conditions.agent_seeds(unit.shuffles)
-        self.agents = [
-            seat(entrant.agent, entrant.label, self.batch) for entrant in (unit.a, unit.b)
-        ]
-        self.moves = Moves.blank(len(seeds))
-        self.playing = np.ones(len(seeds), np.bool_)
-        self.asked, self.answered = np.zeros((2, len(seeds)), np.bool_)
-        self.calls: list[tuple[int, Array, Call]] = []
-        self.moves_made = np.zeros(len(seeds), np.int64)
-        self.winners = np.full(len(seeds), NOBODY)
-        self.forfeited = np.zeros(len(seeds), np.bool_)
-        self.faults: dict[int, tuple[tuple[int, int], Fault]] = {}
-        self.exceeded: float | None = None
-        self.timings: list[list[tuple[int, float]]] = [[], []]
-        self._sit_down()
-
-    def advance(self) -> None:
-        """Play on, until every match has ended or waits for a call or for room to make one."""
-        side_of = np.arange(self.unit.conditions.players) % self.sides
-        while self.playing.any():
-            a_to_move = side_of[self.step.seat] == self.a_sides
-            for who, to_move in ((_A, a_to_move), (_B, ~a_to_move)):
-                if len(rows := np.flatnonzero(self.playing & to_move & ~self.asked)):
-                    for agent, own in self.agents[who].by_player(rows):
-                        self._ask(who, agent, own)
-            self.calls = [waiting for waiting in self.calls if not self._take(*waiting)]
-            if not self.answered.any():
-                return
-            openings, tables = self.moves
-            self.batch.step(
-                openings, tables=tables, active=self.answered, out=self.step, observe=False
-            )
-            self.moves_made += self.answered
-            self.asked &= ~self.answered
-            self.answered[:] = False
-            if len(ended := np.flatnonzero(self.step.terminated | self.step.truncated)):
-                self._settle(ended)
-
-    def _sit_down(self) -> None:
-        rows, seats = np.indices(self.agent_seeds.shape).reshape(2, -1)
-        is_a = seats % self.sides == self.a_sides[rows]
-        seeds, side_seeds = (
-            self.agent_seeds[rows, seats],
-            self.agent_seeds[rows, seats % self.sides],
-        )
-        entrants = self.unit.a, self.unit.b
-        for entrant, agent, own in zip(entrants, self.agents, (is_a, ~is_a), strict=True):
-            places, at_once = np.flatnonzero(own), map(moves_in_batches, leaves_of(entrant.agent))
-            for part in [places] if all(at_once) else places[:, np.newaxis]:
-                try:
-                    agent.start_episodes(rows[part], seats[part], seeds[part], side_seeds[part])
-                except (Exception, SystemExit) as error:
-                    self._blame(rows[part].item(0), seats[part].item(0), error)
-
-    def _ask(self, who: int, agent: PlayerSeats, rows: Array) -> None:
-        if agent.player.is_batched:
-            self._ask_at_once(who, agent, rows)
-            return
-        for row in rows[:, np.newaxis]:
-            if self.asker.has_room:
-                self.asked[row] = True
-                if not self._take(who, row, call := self.asker.start(partial(agent.moves, row))):
-                    self.calls.append((who, row, call))
-
-    def _ask_at_once(self, who: int, agent: PlayerSeats, rows: Array) -> None:
-        call = self.asker.ask(partial(agent.moves, rows), len(rows))
-        if call.error and not isinstance(call.error, MoveTimeoutError):
-            # It has no memory, so asking again shows which positions it fails in.
-            for row in rows[:, np.newaxis]:
-                self._take(who, row, self.asker.ask(partial(agent.moves, row), 1))
-            if self.playing[rows].all():
-                self._blame(rows.item(0), self.step.seat.item(rows[0]), call.error)
-        else:
-            self._take(who, rows, call)
-
-    def _take(self, who: int, rows: Array, call: Call) -> bool:
-        """Book what came of the call, and return True, if it has ended."""
-        if not self.asker.collect(call):
-            return False
-        if isinstance(call.error, MoveTimeoutError):
-            self.exceeded = self.unit.conditions.move_timeout
-        if call.error:
-            for row in rows.tolist():
-                self._blame(row, self.step.seat.item(row), call.error)
-        else:
-            self.moves.openings[rows], self.moves.tables[rows] = call.moves
-            self.answered[rows] = True
-        self.timings[who].append((len(rows), call.seconds))
-        return True
-
-    def _settle(self, ended: Array) -> None:
-        self.playing[ended] = False
-        scores = self.batch.core.states["scores"][ended, : self.sides]
-        level = (scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1
-        self.winners[ended] = np.where(level | self.step.truncated[ended], NOBODY, scores.argmax(1))
-        for row in ended[self.batch.core.ledgers["forfeiter"][ended] != NOBODY].tolist():
-            move = decode_move(self.moves.openings.item(row), self.moves.tables.item(row))
-            self._blame(row, self.step.seat.item(row), refusal(self.batch.game(row), move))
-
-    def _blame(self, row: int, seat: int, error: BaseException) -> None:
-        """Stop the tournament, or end this match as a loss for the agent in `seat`."""
-        a_side = self.a_sides[row]
-        who = _A if seat % self.sides == a_side else _B
-        order = self.moves_made.item(row), row  # of play, and not of the answers' arrival
-        if who not in self.faults or order < self.faults[who][0]:
-            self.faults[who] = order, self._fault(who, row, seat, error)
-        if self.unit.conditions.on_error == "stop":
-            raise AgentError(self.faults[who][1]) from error
-        self.playing[row], self.answered[row], self.forfeited[row] = False, False, True
-        self.winners[row] = a_side if who == _B else (a_side + 1) % self.sides
-
-    def _fault(self, who: int, row: int, seat: int, error: BaseException) -> Fault:
-        game = self.batch.game(row)
-        return Fault(
-            agent=(self.unit.a, self.unit.b)[who].label,
-            cause=str(error) if isinstance(error, IllegalMoveError) else one_line(error),
-            deal_seed=game.seed,
-            seat=seat,
-            agent_seed=self.agent_seeds.item(row, seat),
-            record=game.record(),
-            traceback="".join(traceback.format_exception(error)) if error.__traceback__ else "",
-        )
-
-    def outcome(self) -> UnitResult:
-        core = self.batch.core
-        tallies = count_by_agent(core, self.sides, self.a_sides)
-        for tally, agent, timings in zip(tallies, self.agents, self.timings, strict=True):
-            wrapped = [one for one in agent.players() if isinstance(one, UserPlayer)]
-            tally.update(replies_of([copy for one in wrapped for copy in one.copies.values()]))
-            # An agent's first call may load or compile code.
-            tally["timed_moves"] = sum(moves for moves, _ in timings[1:])
-            tally["seconds"] = sum(seconds for _, seconds in timings[1:])
-        rows = range(len(self.batch) if self.unit.keep_records else 0)
-        return UnitResult(
-            count_by_shuffle(core, self.sides, self.a_sides, self.winners, self.forfeited),
-            tallies,
-            [fault for _, fault in sorted(self.faults.values())],
-            [self.batch.game(row).record() for row in rows],
-            digest_by_shuffle(core, self.sides),
-            self.exceeded,
-        )

@@ -1,4 +1,8 @@
-"""`evaluate`: who plays whom, and the running of all their matches."""
+"""`evaluate`: who plays whom, and the running of all their matches.
+
+Each pairing's shuffles are cut into units, which an executor plays and a folder stores. The units
+don't depend on the number of workers, so neither do the results.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
@@ -34,9 +38,6 @@ from casino_env.errors import require_flag, require_version, warn
 from casino_env.files import FilePath, as_path, read_text
 from casino_env.game.situation import Episode
 
-# Who plays whom, and the running of all their matches.
-
-
 # The matches in a unit of work: many where a batch pays, few where every move takes long.
 _QUICK_UNIT, _SLOW_UNIT = 1024, 16
 _NO_STORAGE = Storage()
@@ -67,6 +68,7 @@ def evaluate(
     Args:
         agents: Names, paths, runs or agent objects: in a list, in a mapping from label to agent, or
             as separate arguments.
+        more: Further agents, given likewise.
         matches: For each pairing, rounded up to a multiple of the number of sides.
         rules: A `Rules` or a preset's name. By default those that the runs among the agents
             learned, or with no run `classic`. A mapping of rule options changes that default.
@@ -86,9 +88,22 @@ def evaluate(
             results then say so.
         replay_forfeits: Play again the matches in `out` that were forfeited.
         progress: Show a progress bar on standard error.
+
+    Returns:
+        The results, which print as a cross-table. `pair(a, b)` has one pairing's win rate and
+        margin with 95% intervals, and `ratings` the Elo ratings. See docs/arena.md.
+
+    Example:
+        >>> from casino_agents import evaluate
+        >>> results = evaluate("heuristic", "random", matches=100)
+        >>> results.pair("heuristic", "random").win_rate
+        1.0
+        >>> [rating.agent for rating in results.ratings]
+        ['heuristic', 'random']
     """
     require_flag("one_against_rest", one_against_rest)
-    entrants = enter([agents, *more], pins=(pins := pins_in(out)))
+    pins = pins_in(out)
+    entrants = enter([agents, *more], pins=pins)
     game = game_for(agents_of(entrants), rules, players, pins)
     conditions = Conditions(*game, episode, seed, matches, on_error, move_timeout, concurrency)
     return round_robin(
@@ -119,12 +134,7 @@ def round_robin(
     pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
-    anchors_at_hand = (
-        one
-        for one in entrants
-        if getattr(one.agent, "is_rating_anchor", False) and moves_in_batches(one.agent)
-    )
-    anchor = next(anchors_at_hand, entrants[-1])
+    anchor = next(filter(_is_rating_anchor, entrants), entrants[-1])
     anchors = {anchor.label: 0.0}
     return play_tournament(conditions, entrants, pairings, anchors, pins, storage, **options)
 
@@ -143,16 +153,27 @@ def play_tournament(
     ray: str | None = None,
     progress: bool = False,
 ) -> Results:
-    """Play these pairings, and rate the agents with the `anchors` held at their ratings.
+    """Play these pairings, and rate the agents.
 
-    `changes` are those that the results must tell of, where no folder keeps its own.
+    Args:
+        conditions: The game, the seed and the number of matches.
+        entrants: Every agent that plays.
+        pairings: Who meets whom.
+        anchors: By label, the ratings that are held fixed.
+        pins: What the entrants' names meant, which the results and the folder record.
+        storage: What is kept on disk, and what is used again.
+        benchmark: What the results say of the benchmark, if this is one.
+        changes: Changes of agents that the results must tell of, where no folder keeps its own.
+        workers: The processes that play.
+        ray: A Ray cluster to play on instead.
+        progress: Show a progress bar on standard error.
     """
-    _check(storage)
+    _check_storage(storage)
     for entrant in entrants:
         require_can_play(entrant.agent, conditions.rules, conditions.players)
     local = check_workers(workers, ray) == 1 and not ray
     sent = {one.label: one if local else one.packed(for_cluster=bool(ray)) for one in entrants}
-    place = _place(entrants, workers, ray)
+    executor = _executor_for(entrants, workers, ray)
     # An object's fingerprint may take long, and only a folder has a use for it.
     known = [one for one in entrants if one.spec.name or storage.out is not None]
     header = header_of(
@@ -171,7 +192,7 @@ def play_tournament(
             for shuffles in shuffles_of_units(conditions, a, b)
         ]
         outcomes: dict[Pairing, list[UnitResult]] = {}
-        for unit, outcome in zip(units, _play(units, place, folder, progress), strict=True):
+        for unit, outcome in zip(units, _play(units, executor, folder, progress), strict=True):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
         provenance = Provenance(
             package_version(),
@@ -181,8 +202,8 @@ def play_tournament(
             header.agents,
             folder.header.changes if folder else changes,
         )
-        names = {one.label: one.spec for one in entrants}
-        results = Results(conditions, names, outcomes, anchors, provenance)
+        specs = {one.label: one.spec for one in entrants}
+        results = Results(conditions, specs, outcomes, anchors, provenance)
         results.pairs = [results.pair(a.label, b.label) for a, b in pairings]  # as they were asked
         if folder:
             folder.write_reports(results)
@@ -190,7 +211,12 @@ def play_tournament(
     return results
 
 
-def _check(storage: Storage) -> None:
+def _is_rating_anchor(entrant: Entrant) -> bool:
+    agent = entrant.agent
+    return moves_in_batches(agent) and agent.is_rating_anchor
+
+
+def _check_storage(storage: Storage) -> None:
     for name in ("records", "allow_changes", "replay_forfeits"):
         require_flag(name, getattr(storage, name))
     if storage.records and storage.out is None:
@@ -205,7 +231,7 @@ def _warn_of_forfeits(results: Results, folder: str) -> None:
         )
 
 
-def _place(
+def _executor_for(
     entrants: Sequence[Entrant], workers: int, ray: str | None
 ) -> AbstractContextManager[Executor]:
     if ray is None:
@@ -216,20 +242,20 @@ def _place(
 
 
 def shuffles_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:
-    """The shuffles of each unit. They depend on the agents, and never on the number of workers."""
-    size = (
-        _QUICK_UNIT if all(is_quick(one.agent) for one in pairing) else _SLOW_UNIT
-    ) // conditions.sides
+    """Return the shuffles of each unit of a pairing. They never depend on the number of workers."""
+    are_quick = all(is_quick(entrant.agent) for entrant in pairing)
+    size = (_QUICK_UNIT if are_quick else _SLOW_UNIT) // conditions.sides
     shuffles = range(conditions.shuffles)
     return [shuffles[first : first + size] for first in shuffles[::size]]
 
 
 def _play(
     units: list[Unit],
-    place: AbstractContextManager[Executor],
+    opening: AbstractContextManager[Executor],
     folder: Folder | None,
     progress: bool,
 ) -> list[UnitResult]:
+    """Return the result of each unit: from the folder if it has it, and otherwise by playing it."""
     saved = [folder.finished(unit) if folder else None for unit in units]
     waiting = [unit for unit, outcome in zip(units, saved, strict=True) if outcome is None]
     played = []
@@ -237,7 +263,7 @@ def _play(
     task = bar.add_task(
         "matches", total=_matches(units), completed=_matches(units) - _matches(waiting)
     )
-    with bar, place as executor, closing(play_units(waiting)) as overlapping:
+    with bar, opening as executor, closing(play_units(waiting)) as overlapping:
         overlaps = executor.is_here and units[0].conditions.concurrency > 1
         outcomes = overlapping if overlaps else executor.map(play_unit, waiting)
         for unit, outcome in zip(waiting, outcomes, strict=True):
@@ -253,42 +279,42 @@ def _matches(units: list[Unit]) -> int:
     return sum(len(unit.shuffles) * unit.conditions.sides for unit in units)
 
 
-# `nash_mixture`: a tournament's equilibrium, as an agent.
-
-
 def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixture:
     """Return the agents of a tournament, mixed by their Nash weights.
 
     Args:
         of: A tournament's results, or its output folder. Its agents must have entered by name.
         allow_changes: Use the weights even if a member has changed since it played.
+
+    Returns:
+        A `Mixture` of the agents that have any weight.
     """
     require_flag("allow_changes", allow_changes)
     folder = None if isinstance(of, Results) else as_path(of, "tournament's folder")
-    stored = of.to_dict() if isinstance(of, Results) else _read(folder or Path())
+    stored = of.to_dict() if isinstance(of, Results) else _read_results(folder or Path())
     weights, names = stored.get("nash_mixture"), stored.get("names")
     if not (isinstance(weights, dict) and isinstance(names, dict)):
         raise CasinoError(
             "this tournament has no Nash mixture: two sides must have played every pairing; "
             "a folder of an older release gets one when its command is run again"
         )
-    drawn = [label for label in weights if weights[label]]
-    if unnamed := [label for label in drawn if not isinstance(names.get(label), str)]:
+    weighted = [label for label in weights if weights[label]]
+    if unnamed := [label for label in weighted if not isinstance(names.get(label), str)]:
         raise CasinoError(
             f"{unnamed[0]!r} entered as an object, which results don't keep; "
             "use Mixture(agents, results.nash_mixture.values())"
         )
     if stored["version"] == 1:
-        names = {label: migrate_agent_name(names[label]) for label in drawn}
+        names = {label: migrate_agent_name(names[label]) for label in weighted}
     pins = Pins(defaults=stored.get("pinned_defaults", 1))
-    members = enter([{label: names[label] for label in drawn}], pins=pins)
+    members = enter([{label: names[label] for label in weighted}], pins=pins)
     place = "the tournament" if folder is None else repr(str(folder))
     changes = _changes(stored, folder, place, {one.label: one.fingerprint() for one in members})
     require_allowed(place, changes, allow_changes)
     for change in changes:
         warn(f"the Nash weights are from before {change}")
-    mixture = Mixture([one.agent for one in members], [weights[label] for label in drawn])
-    mixture.labels = tuple(names[label] for label in drawn)
+    mixture = Mixture([one.agent for one in members], [weights[label] for label in weighted])
+    mixture.labels = tuple(names[label] for label in weighted)
     return mixture
 
 
@@ -306,7 +332,7 @@ def _changes(
     return header.changes_since(present)
 
 
-def _read(folder: Path) -> dict[str, Any]:
+def _read_results(folder: Path) -> dict[str, Any]:
     file = folder / RESULTS_FILE
     stored = json_object(read_text(file, "results"))
     require_version(repr(str(file)), stored.get("version"), RESULTS_VERSION)

@@ -17,26 +17,37 @@ from casino_agents.players.seating import LEARNER, OpponentEnv
 from casino_agents.players.spec import Entry
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, Step, View
 from casino_env._jit.threads import Guarded, exclusive
-from casino_env.arrays import Array, flags
+from casino_env.arrays import (
+    AnyArray,
+    BoolArray,
+    Float32Array,
+    IntArray,
+    MaskArray,
+    flags,
+)
 from casino_env.encoding.draft import action_id
 from casino_env.envs.stepping import action_space, observation_space, reset_options
 from casino_env.errors import require_choice, require_flag, shown, unknown
 from casino_env.render.modes import Renderer
 from casino_env.rules.rng import FIRST_DERIVED_SEED, MAX_SEED
 
-# A batch of games as one seat meets them: the other seats' moves are part of each step.
+Info = dict[str, Any]
+Opponent = Entry | Sequence[Entry]
+_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history")
 
 
 class SeatStep(NamedTuple):
-    """What came of the learner's actions, the replies included, with an entry for each game."""
+    """What came of the learner's actions and of the replies to them, as arrays of shape [games]."""
 
-    rewards: Array
-    terminated: Array
-    truncated: Array
+    rewards: Float32Array
+    terminated: BoolArray
+    truncated: BoolArray
 
 
-class OneSeat(Guarded):
-    """The learner has a random seat in each episode, and is to move in every game that goes on.
+class LearnerSeat(Guarded):
+    """A batch of games as one seat meets them, over an `OpponentEnv`.
+
+    The learner gets a random seat in each episode, and is to move in every game that goes on.
 
     Args:
         batch: Games made with `restart=False`. One that ends stays so until `begin` is called.
@@ -59,16 +70,16 @@ class OneSeat(Guarded):
         self._by_place = np.array([LEARNER, *np.arange(others) % len(agents)])
         self._opponents = OpponentEnv(batch, agents, names)
         self.seats = np.zeros(len(batch), np.int64)
-        self._pending = self._nothing()
+        self._pending = self._no_outcome()
 
     @exclusive
-    def begin(self, rows: Array, seeds: Any, generators: Sequence[np.random.Generator]) -> None:
+    def begin(self, rows: IntArray, seeds: Any, generators: Sequence[np.random.Generator]) -> None:
         """Begin an episode in the games at `rows`, and play it up to the learner's first move.
 
         Args:
             rows: The games' places in the batch. The first call must name them all, in order.
             seeds: The seed of each game's shuffle, or None for each game's next shuffle.
-            generators: One for all these games, or one for each. They draw the learner's seat and
+            generators: One for all these games, or one for each. They give the learner's seat and
                 the opponents' seeds.
         """
         if not len(rows):
@@ -90,13 +101,13 @@ class OneSeat(Guarded):
         """Take the learner's action in each game that goes on, and let the opponents reply."""
         for step in self._opponents.step(actions, active=~self.batch.over):
             self._add_to_pending(step)
-        outcome, self._pending = self._pending, self._nothing()
+        outcome, self._pending = self._pending, self._no_outcome()
         return outcome
 
-    def observations(self, rows: Array | None = None) -> Any:
-        """The learner's observations in the games at `rows`, or by default in all.
+    def observations(self, rows: IntArray | None = None) -> Any:
+        """Return the learner's observations in the games at `rows`, or by default in all.
 
-        They are an array with a row for each game, or with the history a dict of two such arrays.
+        They are an array [games, 790], or with the history a dict of two arrays.
         """
         seats = self.seats if rows is None else self.seats[rows]
         seen = self.batch.observe(seats, games=rows)
@@ -104,14 +115,15 @@ class OneSeat(Guarded):
             return {"observation": seen, "history": self.batch.history(seats, games=rows)}
         return seen
 
-    def masks(self) -> Array:
+    def masks(self) -> MaskArray:
+        """Return the learner's action masks, as [games, 574]."""
         return self.batch.action_mask()
 
-    def _nothing(self) -> SeatStep:
+    def _no_outcome(self) -> SeatStep:
         terminated, truncated = np.zeros((2, len(self.batch)), np.bool_)
         return SeatStep(np.zeros(len(self.batch), np.float32), terminated, truncated)
 
-    def _take_seats(self, rows: Array, generator: np.random.Generator) -> None:
+    def _take_seats(self, rows: IntArray, generator: np.random.Generator) -> None:
         players, rules = self.batch.settings.players, self.batch.settings.rules
         self.seats[rows] = generator.integers(players, size=len(rows))
         offsets = np.arange(players) - self.seats[rows, np.newaxis]
@@ -124,75 +136,16 @@ class OneSeat(Guarded):
         self._pending.truncated[:] |= step.truncated
 
 
-# `Casino-v0`: one seat against agents, as a Gymnasium environment and as a vector of them.
-
-
-Info = dict[str, Any]
-Opponent = Entry | Sequence[Entry]
-
-_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history")
-
-
-class _KeywordError(CasinoError, TypeError):
-    """TorchRL tries keywords of its own, and drops those that are refused in Python's words."""
-
-
-def _check_keywords(settings: dict[str, Any], *others: str) -> None:
-    known = (*_SETTINGS, "opponent", *others)
-    for name in settings:
-        if name not in known:
-            cause = unknown("keyword", name, known)
-            raise _KeywordError(f"{cause} (unexpected keyword argument {name!r})")
-
-
-def _checked_options(options: Info | None) -> Mapping[str, Any]:
-    given = reset_options(options, known=("game", "reset_mask"))
-    if "game" in given:
-        raise CasinoError("Casino-v0 always shuffles anew; only casino_env.env goes on from a game")
-    return given
-
-
-def _checked_seed(seed: object) -> int | None:
-    """There is no upper limit, since Gymnasium's own `np_random_seed` has 128 bits."""
-    if seed is None:
-        return None
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
-        raise CasinoError(f"seed must be a whole number from 0 up, or None, not {shown(seed)}")
-    return int(seed)
-
-
-def _one_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> OneSeat:
-    entrants = enter([opponent])
-    # A name that is listed twice is one agent, so that a mixture draws once for two partners.
-    named = {one.spec.name: one.agent for one in entrants if one.spec.name}
-    agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
-    return OneSeat(batch, agents, [one.label for one in entrants], history)
-
-
-def _observation_space(history: bool) -> gymnasium.Space[Any]:
-    """The mask is no part of it."""
-    parts = dict(observation_space(history).spaces)
-    del parts["action_mask"]
-    return gymnasium.spaces.Dict(parts) if history else parts["observation"]
-
-
-def _shuffle_seeds(generator: np.random.Generator, games: int) -> Array:
-    return generator.integers(FIRST_DERIVED_SEED, MAX_SEED, games)
-
-
-def _shuffle_seed(generator: np.random.Generator, seed: int | None) -> int:
-    """The seed of one game's shuffle: `seed` itself if a `Game` takes it, or else a random one."""
-    return _shuffle_seeds(generator, 1).item(0) if seed is None or seed > MAX_SEED else seed
-
-
-def _row_of(observations: Any, row: int) -> Any:
-    if isinstance(observations, dict):
-        return {key: rows[row] for key, rows in observations.items()}
-    return observations[row]
-
-
 class CasinoGymEnv(gymnasium.Env[Any, Any]):
-    """One game. `settings` are the keywords of `casino_env.env`. See docs/libraries.md."""
+    """One game, in which the caller has one seat and agents have the others.
+
+    `gymnasium.make("casino_agents:Casino-v0")` makes one. See docs/libraries.md.
+
+    Args:
+        opponent: An agent or its name for all the other seats, or a list with one for each.
+        render_mode: "ansi", "human" or "rgb_array".
+        settings: The keywords of `casino_env.env`.
+    """
 
     metadata = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 2}  # noqa: RUF012
 
@@ -204,7 +157,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
         history = settings.pop("history", False)
-        self._table = _one_seat(BatchEnv(1, restart=False, **settings), opponent, history)
+        self._games = _learner_seat(BatchEnv(1, restart=False, **settings), opponent, history)
         self.observation_space = _observation_space(history)
         self.action_space = action_space()
         self._ended = False
@@ -217,10 +170,11 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         """
         if "reset_mask" in _checked_options(options):
             raise CasinoError("only a vector of games takes the option reset_mask")
-        super().reset(seed=(seed := _checked_seed(seed)))
-        self._table.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
+        seed = _checked_seed(seed)
+        super().reset(seed=seed)
+        self._games.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
         self._ended = False
-        return self._look()
+        return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Take an action id or a whole `Move`, and let the others move until it is our turn."""
@@ -228,39 +182,40 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             raise CasinoError("the episode is over; call reset()")
         number = None if isinstance(action, Move) else action_id(action)
         try:
-            outcome = self._table.step([action if number is None else number])
+            outcome = self._games.step([action if number is None else number])
         except IllegalMoveError as error:
             raise IllegalMoveError(str(error).removeprefix("game 0: ")) from None
         reward, terminated, truncated = (array.item() for array in outcome)
         self._ended = terminated or truncated
-        observation, info = self._look()
+        observation, info = self._observe()
         return observation, reward, terminated, truncated, info
 
-    def _look(self) -> tuple[Any, Info]:
+    def _observe(self) -> tuple[Any, Info]:
         if self.render_mode == "human":
             self.render()
-        info = {"action_mask": self._table.masks()[0], "seat": self._table.seats.item()}
-        return _row_of(self._table.observations(), 0), info
+        info = {"action_mask": self._games.masks()[0], "seat": self._games.seats.item()}
+        return _row_of(self._games.observations(), 0), info
 
-    def action_masks(self) -> Array:
-        """Which actions are legal, as booleans."""
-        legal: Array = self._table.masks()[0].view(np.bool_)
+    def action_masks(self) -> BoolArray:
+        """Return which actions are legal, as booleans [574]."""
+        legal: BoolArray = self._games.masks()[0].view(np.bool_)
         return legal
 
     @property
     def game(self) -> Game:
         """A copy of the game, hidden cards included."""
-        return self._table.batch.game(0)
+        return self._games.batch.game(0)
 
     def view(self) -> View:
-        return self.game.view(self._table.seats.item())
+        """Return all that the learner's seat may know, as an agent would get it."""
+        return self.game.view(self._games.seats.item())
 
     def render(self) -> Any:
-        """The whole table, all hands showing: as text, as RGB pixels, or on the screen."""
+        """Render the whole table with all hands showing: as text, as RGB pixels, or on the screen."""
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
-        batch, game = self._table.batch, self.game
+        batch, game = self._games.batch, self.game
         forfeited = batch.over.item() and not game.over
         return self._renderer.render(self.render_mode, game, batch.core.turns, forfeited)
 
@@ -269,7 +224,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         self._renderer.close()
 
 
-class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
+class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
     """Many games on one `BatchEnv`. See docs/libraries.md.
 
     Args:
@@ -298,19 +253,21 @@ class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
         self.autoreset_mode = AutoresetMode(autoreset_mode)  # where TorchRL looks for it
         self.metadata = {"autoreset_mode": self.autoreset_mode}
         history = settings.pop("history", False)
-        self._table = _one_seat(BatchEnv(num_envs, restart=False, **settings), opponent, history)
-        self.num_envs = len(self._table.batch)
+        self._games = _learner_seat(
+            BatchEnv(num_envs, restart=False, **settings), opponent, history
+        )
+        self.num_envs = len(self._games.batch)
         self.single_observation_space = _observation_space(history)
         self.single_action_space = action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         # After a list of seeds, each game has a generator of its own, here with its seed.
         self._by_game: list[tuple[np.random.Generator, int]] = []
-        self._has_begun = False
+        self._was_reset = False
 
     @property
     def np_random_seed(self) -> Any:
-        """The seed that was given or drawn, or after a list of seeds a tuple of each game's."""
+        """The seed that was given or sampled, or after a list of seeds a tuple of each game's."""
         return tuple(seed for _, seed in self._by_game) or super().np_random_seed
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -323,16 +280,16 @@ class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
         rows = np.flatnonzero(flags("reset_mask", mask, self.num_envs))
         if isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim):
             self._begin_each(rows, self._seed_each(rows, seed))
-        elif seed is None and self._has_begun:
+        elif seed is None and self._was_reset:
             self._begin_next(rows)
         else:
             super().reset(seed=_checked_seed(seed))
             self._by_game = []
-            self._table.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
-        self._has_begun = True
-        return self._table.observations(), self._info()
+            self._games.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
+        self._was_reset = True
+        return self._games.observations(), self._info()
 
-    def _seed_each(self, rows: Array, given: Any) -> list[int | None]:
+    def _seed_each(self, rows: IntArray, given: Any) -> list[int | None]:
         """Give the games at `rows` the generators of their seeds, and return those seeds."""
         if len(given) != self.num_envs:
             raise CasinoError(
@@ -345,49 +302,107 @@ class CasinoVectorEnv(VectorEnv[Any, Any, Array]):
                 self._by_game[row] = seeding.np_random(seed)
         return seeds
 
-    def _begin_each(self, rows: Array, seeds: Sequence[int | None]) -> None:
+    def _begin_each(self, rows: IntArray, seeds: Sequence[int | None]) -> None:
         generators = [self._by_game[row][0] for row in rows]
-        self._table.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
+        self._games.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
 
-    def _begin_next(self, rows: Array) -> None:
+    def _begin_next(self, rows: IntArray) -> None:
         if self._by_game:
             self._begin_each(rows, [None] * len(rows))
         else:
-            self._table.begin(rows, None, [self.np_random])
+            self._games.begin(rows, None, [self.np_random])
 
-    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
+    def step(self, actions: Any) -> tuple[Any, Float32Array, BoolArray, BoolArray, Info]:
         """Take an action in each game, and let the others move until it is our turn again."""
-        ended = np.flatnonzero(self._table.batch.over)
+        ended = np.flatnonzero(self._games.batch.over)
         if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise CasinoError(
                 f"the episode of game {ended[0]} is over; "
                 "call reset(options={'reset_mask': terminated | truncated})"
             )
-        rewards, terminated, truncated = self._table.step(actions)
+        rewards, terminated, truncated = self._games.step(actions)
         endings: Info = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             ended = np.flatnonzero(terminated | truncated)
             endings = self._endings(terminated | truncated) if len(ended) else {}
         self._begin_next(ended)
-        return self._table.observations(), rewards, terminated, truncated, self._info() | endings
+        return self._games.observations(), rewards, terminated, truncated, self._info() | endings
 
-    def _endings(self, has_ended: Array) -> Info:
-        """The last observations and infos of the games that are about to restart."""
+    def _endings(self, has_ended: BoolArray) -> Info:
+        """Return the last observations and infos of the games that are about to restart."""
         last, rows = np.full(self.num_envs, None, object), np.flatnonzero(has_ended)
-        observations = self._table.observations(rows)
+        observations = self._games.observations(rows)
         for place, row in enumerate(rows):
             last[row] = _row_of(observations, place)
         return _marked({"final_obs": last, "final_info": self._info(has_ended)}, has_ended)
 
-    def _info(self, games: Array | None = None) -> Info:
-        info = {"action_mask": self._table.masks(), "seat": self._table.seats.copy()}
+    def _info(self, games: BoolArray | None = None) -> Info:
+        info = {"action_mask": self._games.masks(), "seat": self._games.seats.copy()}
         return _marked(info, np.ones(self.num_envs, np.bool_) if games is None else games)
 
-    def action_masks(self) -> Array:
-        """Which actions are legal in each game, as booleans. A game that has ended has none."""
-        return self._table.masks().view(np.bool_)
+    def action_masks(self) -> BoolArray:
+        """Return which actions are legal, as booleans [games, 574]. A game that has ended has none."""
+        return self._games.masks().view(np.bool_)
 
 
-def _marked(info: Info, games: Array) -> Info:
-    """Gymnasium marks under `_key` which games have a `key`."""
+class _KeywordError(CasinoError, TypeError):
+    """An unknown keyword. TorchRL tries keywords of its own, and drops those with this error."""
+
+
+def _check_keywords(settings: dict[str, Any], *others: str) -> None:
+    known = (*_SETTINGS, "opponent", *others)
+    for name in settings:
+        if name not in known:
+            cause = unknown("keyword", name, known)
+            raise _KeywordError(f"{cause} (unexpected keyword argument {name!r})")
+
+
+def _checked_options(options: Info | None) -> Mapping[str, Any]:
+    given = reset_options(options, known=("game", "reset_mask"))
+    if "game" in given:
+        raise CasinoError("Casino-v0 always shuffles anew; only casino_env.env goes on from a game")
+    return given
+
+
+def _checked_seed(seed: object) -> int | None:
+    """Return a seed of any size, since Gymnasium's own `np_random_seed` has 128 bits."""
+    if seed is None:
+        return None
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise CasinoError(f"seed must be a whole number from 0 up, or None, not {shown(seed)}")
+    return int(seed)
+
+
+def _learner_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> LearnerSeat:
+    entrants = enter([opponent])
+    # A name that is listed twice is one agent, so that a mixture samples once for two partners.
+    named = {one.spec.name: one.agent for one in entrants if one.spec.name}
+    agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
+    return LearnerSeat(batch, agents, [one.label for one in entrants], history)
+
+
+def _observation_space(history: bool) -> gymnasium.Space[Any]:
+    """Return the space of one observation, which leaves the action mask to the info."""
+    parts = dict(observation_space(history).spaces)
+    del parts["action_mask"]
+    return gymnasium.spaces.Dict(parts) if history else parts["observation"]
+
+
+def _shuffle_seeds(generator: np.random.Generator, games: int) -> IntArray:
+    return generator.integers(FIRST_DERIVED_SEED, MAX_SEED, games)
+
+
+def _shuffle_seed(generator: np.random.Generator, seed: int | None) -> int:
+    """Return the seed of one game's shuffle: `seed` if a `Game` takes it, or else a random one."""
+    return _shuffle_seeds(generator, 1).item(0) if seed is None or seed > MAX_SEED else seed
+
+
+def _row_of(observations: Any, row: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: rows[row] for key, rows in observations.items()}
+    return observations[row]
+
+
+def _marked(info: Info, games: BoolArray) -> Info:
+    """Return `info` with Gymnasium's masks: `_key` says which games have a `key`."""
     return info | {f"_{key}": games.copy() for key in info}

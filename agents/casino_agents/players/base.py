@@ -428,7 +428,7 @@ def require_can_play(agent: Agent, rules: Rules, players: int) -> None:
 
 
 def fresh_agent_seed() -> int:
-    """Return a seed from the operating system, of the 32 bits that any library's generator takes."""
+    """Return a seed from the operating system, of 32 bits, as any library's generator takes."""
     return secrets.randbits(32)
 
 

@@ -153,7 +153,7 @@ class _PolicySource(ABC):
     def ask(
         self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
     ) -> None:
-        """Add the agent's probabilities in these information sets to `out`, [choices of a level]."""
+        """Add the agent's probabilities in these information sets to `out`, by choice."""
 
     def check_unchanged(self) -> None:  # noqa: B027 (a built-in agent has no state to change)
         """After the last question, refuse an agent that the questions have changed."""
@@ -261,7 +261,7 @@ class _UserSource(_PolicySource):
         if self.observation_only:
             move = self._move_after([view])
             if self._move_after([_same_observation(view)]) != move:
-                raise self._why_it_differs([view])
+                raise self._why_the_views_differ(view)
             return {move: 1.0}
         move = self._move_after(views)
         # Most agents answer the same without the earlier views, which is quicker to check.
@@ -280,11 +280,17 @@ class _UserSource(_PolicySource):
             return _changes_its_answer(self.name)
         if not self.observation_only:
             return _samples(self.name)
-        is_steady = all(
-            len({self._move_after([view]) for _ in range(_REPEATS)}) == 1
-            for view in (views[-1], _same_observation(views[-1]))
-        )
+        is_steady = len(self._moves_seen_at(views[-1])) == 1
         return _reads_more_than_declared(self.name) if is_steady else _samples(self.name)
+
+    def _why_the_views_differ(self, view: View) -> CasinoError:
+        """Return the error for an agent that has answered two views of one observation unalike."""
+        here, there = self._moves_seen_at(view), self._moves_seen_at(_same_observation(view))
+        is_steady = len(here) == len(there) == 1 and here != there
+        return _reads_more_than_declared(self.name) if is_steady else _samples(self.name)
+
+    def _moves_seen_at(self, view: View) -> set[Move]:
+        return {self._move_after([view]) for _ in range(_REPEATS)}
 
     def _play_round(self, seat: int, generator: np.random.Generator) -> Iterator[_Decision]:
         game = Game(self._rules, seed=next(self._seeds), episode="round")
@@ -316,11 +322,11 @@ class _UserSource(_PolicySource):
         """Return, for each node, the views that the agent must see. The last is the question."""
         columns = [self._views_at(tree, depth, nodes, other_dealer)]
         if not (self.observation_only or self._player.states_probabilities):
-            mover = tree.levels[depth].act.player
+            mover = tree.levels[depth].act.place
             for above in reversed(range(depth)):
                 level = tree.levels[above]
                 nodes = level.parents[nodes]
-                if level.act.kind == MOVE and level.act.player == mover:
+                if level.act.kind == MOVE and level.act.place == mover:
                     columns.insert(0, self._views_at(tree, above, nodes, other_dealer))
         return zip(*columns, strict=True)
 
@@ -354,13 +360,13 @@ class _TreeWalk:
             if depth == self._tree.move_depths[0]:
                 reached &= np.arange(len(level.infosets)) % stride == 0
             if level.act.kind == MOVE:
-                infosets = level.infosets[reached[level.act.player]]
+                infosets = level.infosets[reached[level.act.place]]
                 profile.append(self._probabilities(depth, infosets, other_dealer))
             else:
                 profile.append(level.uniform())
             if depth + 1 < len(self._tree.levels):
                 reached = reached[:, level.parents]
-                reached[level.act.player] &= profile[depth][level.choices] > 0
+                reached[level.act.place] &= profile[depth][level.choices] > 0
             if level.targets is not None:
                 reached = np.stack([np.bincount(level.targets, one) > 0 for one in reached])
         return profile
