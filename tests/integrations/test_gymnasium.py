@@ -319,7 +319,7 @@ def test_a_games_shuffles_depend_on_neither_the_play_nor_a_neighbouring_seed():
         for _ in range(100):
             _, _, ended, _, _ = games.step(choose(games.action_masks()))
             for game in np.flatnonzero(ended):
-                found[game].append(games._table.batch.seeds[game])
+                found[game].append(games._learner.batch.seeds[game])
         return [seeds[:2] for seeds in found]
 
     generator = np.random.default_rng(0)

@@ -13,8 +13,7 @@ from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, 
 from casino_agents.arena.folder import Storage, pins_in
 from casino_agents.arena.log import checksum
 from casino_agents.arena.matches import Unit, play_unit
-from casino_agents.arena.results import Results
-from casino_agents.arena.standings import rating_cells
+from casino_agents.arena.results import Results, rating_cells
 from casino_agents.arena.statistics import Interval, Rating
 from casino_agents.arena.tournament import evaluate, play_tournament
 from casino_agents.common.tables import Row, Table, Tabular

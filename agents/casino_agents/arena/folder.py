@@ -278,7 +278,7 @@ class Verdict(NamedTuple):
 
 
 def check_by_replaying(doubted: Set[str], stored: Sequence[StoredUnit]) -> Verdict:
-    """Check that the `doubted` agents still play as stored. `stored` has a unit for each pairing."""
+    """Check that the `doubted` agents still play as stored. `stored` has a unit a pairing."""
     unchecked = set(doubted)
     # First the pairings that can blame only one agent, and of those the quick ones.
     in_order = sorted(stored, key=lambda one: (len(one.labels & doubted), not one.is_quick))

@@ -14,8 +14,7 @@ from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, 
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
 from casino_agents.arena.log import LOG, by_agent, header_of, read_header
 from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
-from casino_agents.arena.results import RESULTS_FILE, RESULTS_VERSION, Results
-from casino_agents.arena.standings import Pairing, Provenance
+from casino_agents.arena.results import RESULTS_FILE, RESULTS_VERSION, Pairing, Provenance, Results
 from casino_agents.common.fingerprints import (
     Fingerprints,
     changes_between,

@@ -91,7 +91,7 @@ class EvalCommand(ArenaOptions, LearnedRuleSettings):
     def run(self) -> None:
         from rich.console import Console
 
-        from casino_agents.arena.standings import all_tables
+        from casino_agents.arena.results import all_tables
         from casino_agents.arena.tournament import evaluate
 
         with self.playing():

@@ -157,7 +157,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
         history = settings.pop("history", False)
-        self._games = _learner_seat(BatchEnv(1, restart=False, **settings), opponent, history)
+        self._learner = _learner_seat(BatchEnv(1, restart=False, **settings), opponent, history)
         self.observation_space = _observation_space(history)
         self.action_space = action_space()
         self._ended = False
@@ -172,7 +172,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             raise CasinoError("only a vector of games takes the option reset_mask")
         seed = _checked_seed(seed)
         super().reset(seed=seed)
-        self._games.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
+        self._learner.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
         self._ended = False
         return self._observe()
 
@@ -182,7 +182,7 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             raise CasinoError("the episode is over; call reset()")
         number = None if isinstance(action, Move) else action_id(action)
         try:
-            outcome = self._games.step([action if number is None else number])
+            outcome = self._learner.step([action if number is None else number])
         except IllegalMoveError as error:
             raise IllegalMoveError(str(error).removeprefix("game 0: ")) from None
         reward, terminated, truncated = (array.item() for array in outcome)
@@ -193,29 +193,29 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
     def _observe(self) -> tuple[Any, Info]:
         if self.render_mode == "human":
             self.render()
-        info = {"action_mask": self._games.masks()[0], "seat": self._games.seats.item()}
-        return _row_of(self._games.observations(), 0), info
+        info = {"action_mask": self._learner.masks()[0], "seat": self._learner.seats.item()}
+        return _row_of(self._learner.observations(), 0), info
 
     def action_masks(self) -> BoolArray:
         """Return which actions are legal, as booleans [574]."""
-        legal: BoolArray = self._games.masks()[0].view(np.bool_)
+        legal: BoolArray = self._learner.masks()[0].view(np.bool_)
         return legal
 
     @property
     def game(self) -> Game:
         """A copy of the game, hidden cards included."""
-        return self._games.batch.game(0)
+        return self._learner.batch.game(0)
 
     def view(self) -> View:
         """Return all that the learner's seat may know, as an agent would get it."""
-        return self.game.view(self._games.seats.item())
+        return self.game.view(self._learner.seats.item())
 
     def render(self) -> Any:
-        """Render the whole table with all hands showing: as text, as RGB pixels, or on the screen."""
+        """Render the table with all hands showing: as text, as RGB pixels, or on the screen."""
         if self.render_mode is None:
             warnings.warn("pass render_mode to the environment to render it", stacklevel=2)
             return None
-        batch, game = self._games.batch, self.game
+        batch, game = self._learner.batch, self.game
         forfeited = batch.over.item() and not game.over
         return self._renderer.render(self.render_mode, game, batch.core.turns, forfeited)
 
@@ -253,10 +253,10 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
         self.autoreset_mode = AutoresetMode(autoreset_mode)  # where TorchRL looks for it
         self.metadata = {"autoreset_mode": self.autoreset_mode}
         history = settings.pop("history", False)
-        self._games = _learner_seat(
+        self._learner = _learner_seat(
             BatchEnv(num_envs, restart=False, **settings), opponent, history
         )
-        self.num_envs = len(self._games.batch)
+        self.num_envs = len(self._learner.batch)
         self.single_observation_space = _observation_space(history)
         self.single_action_space = action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -285,9 +285,9 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
         else:
             super().reset(seed=_checked_seed(seed))
             self._by_game = []
-            self._games.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
+            self._learner.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
         self._was_reset = True
-        return self._games.observations(), self._info()
+        return self._learner.observations(), self._info()
 
     def _seed_each(self, rows: IntArray, given: Any) -> list[int | None]:
         """Give the games at `rows` the generators of their seeds, and return those seeds."""
@@ -304,45 +304,45 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
 
     def _begin_each(self, rows: IntArray, seeds: Sequence[int | None]) -> None:
         generators = [self._by_game[row][0] for row in rows]
-        self._games.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
+        self._learner.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
 
     def _begin_next(self, rows: IntArray) -> None:
         if self._by_game:
             self._begin_each(rows, [None] * len(rows))
         else:
-            self._games.begin(rows, None, [self.np_random])
+            self._learner.begin(rows, None, [self.np_random])
 
     def step(self, actions: Any) -> tuple[Any, Float32Array, BoolArray, BoolArray, Info]:
         """Take an action in each game, and let the others move until it is our turn again."""
-        ended = np.flatnonzero(self._games.batch.over)
+        ended = np.flatnonzero(self._learner.batch.over)
         if len(ended) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise CasinoError(
                 f"the episode of game {ended[0]} is over; "
                 "call reset(options={'reset_mask': terminated | truncated})"
             )
-        rewards, terminated, truncated = self._games.step(actions)
+        rewards, terminated, truncated = self._learner.step(actions)
         endings: Info = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             ended = np.flatnonzero(terminated | truncated)
             endings = self._endings(terminated | truncated) if len(ended) else {}
         self._begin_next(ended)
-        return self._games.observations(), rewards, terminated, truncated, self._info() | endings
+        return self._learner.observations(), rewards, terminated, truncated, self._info() | endings
 
     def _endings(self, has_ended: BoolArray) -> Info:
         """Return the last observations and infos of the games that are about to restart."""
         last, rows = np.full(self.num_envs, None, object), np.flatnonzero(has_ended)
-        observations = self._games.observations(rows)
+        observations = self._learner.observations(rows)
         for place, row in enumerate(rows):
             last[row] = _row_of(observations, place)
         return _marked({"final_obs": last, "final_info": self._info(has_ended)}, has_ended)
 
     def _info(self, games: BoolArray | None = None) -> Info:
-        info = {"action_mask": self._games.masks(), "seat": self._games.seats.copy()}
+        info = {"action_mask": self._learner.masks(), "seat": self._learner.seats.copy()}
         return _marked(info, np.ones(self.num_envs, np.bool_) if games is None else games)
 
     def action_masks(self) -> BoolArray:
-        """Return which actions are legal, as booleans [games, 574]. A game that has ended has none."""
-        return self._games.masks().view(np.bool_)
+        """Return the legal actions, as booleans [games, 574]. A game that has ended has none."""
+        return self._learner.masks().view(np.bool_)
 
 
 class _KeywordError(CasinoError, TypeError):
