@@ -15,7 +15,6 @@ from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import duty_fault
 from casino_env.game.move import Build, lay_table, require_disjoint, require_in_deck
-from casino_env.game.retrace import positions_of_round as positions_of_round
 from casino_env.game.situation import EPISODES, Origin, Situation, order_of_play
 from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, spell
 from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round

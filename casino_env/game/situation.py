@@ -138,6 +138,11 @@ class Situation:
         return tuple(hand.bit_count() for hand in self._by_seat("hands"))
 
     @property
+    def visible_hands(self) -> dict[int, tuple[str, ...]]:
+        """The hands that printing shows face up, by seat: none, since no hand is public."""
+        return {}
+
+    @property
     def stock_size(self) -> int:
         """The number of cards still to be dealt or drawn in this round."""
         return DECK_SIZE - self._number("dealt")
