@@ -234,6 +234,6 @@ def test_exploit_takes_the_tightest_method_unless_told_otherwise(words, method, 
 
 @pytest.mark.parametrize("flag", ["--method train", "--algorithm ppo", "--learning-rate 0.005"])
 def test_a_training_flag_trains_even_at_its_default(flag, monkeypatch):
-    monkeypatch.setattr("casino_agents.exploitability.exploit.train", lambda **_: 1 / 0)
+    monkeypatch.setattr("casino_agents.exploitability.exploit.run_training", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         main(["exploit", "greedy", "--rules", "micro", *flag.split()])

@@ -6,15 +6,126 @@ docs/compatibility.md lists the formats and their versions.
 
 import os
 import re
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from casino_agents.common.names import join_options, quote, split_options
+from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS
 from casino_env import CasinoError
 
+LAST_SETTINGS_OF_PPO_ALONE = 2
+"""A settings file up to this version was written for PPO, whichever algorithm it names now."""
+
+_LAST_OLD_SETTINGS = 3  # of release 0.2
+_AGENT_SETTINGS = ("opponent", "partner", "against", "start_from")
 _OLD_BUILT_IN = re.compile(
     "random|greedy|heuristic|search|nash|ismcts|(pretrained|champion)(-v[12])?"
 )
 _OLD_CLASS = re.compile(r"(?P<place>.+\.py|[\w.]+):\w+")
 _MOST_PLUS_SIGNS = 64  # each is tried as the place between two partners
+
+
+# Settings files and experiment files.
+
+
+def migrate_settings(values: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Return the values of a settings file, with what its version meant without saying it."""
+    if version > _LAST_OLD_SETTINGS:
+        return dict(values)
+    implied = FIRST_DEFAULTS | ({"pinned_agents": FIRST_PINS} if version == 1 else {})
+    return {**implied, **_with_migrated_names(values)}
+
+
+def migrate_experiment(contents: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Return the contents of an experiment file, with its agents' names in today's spelling.
+
+    A grid's names are left as they are, since its conditions and their folders are named by them.
+    """
+    if version > _LAST_OLD_SETTINGS:
+        return dict(contents)
+    migrated: dict[str, Any] = _with_migrated_names(contents)
+    return migrated | {key: contents[key] for key in contents if key == "grid"}
+
+
+def _with_migrated_names(value: Any, is_agent: bool = False) -> Any:
+    """Respell the agents' names in a table of settings, and in the tables within it."""
+    if isinstance(value, Mapping):
+        return {
+            key: item
+            if key == "algorithm_settings"
+            else _with_migrated_names(item, key in _AGENT_SETTINGS)
+            for key, item in value.items()
+        }
+    if is_agent and isinstance(value, list):
+        return [_with_migrated_names(item, is_agent) for item in value]
+    return migrate_agent_name(value) if is_agent and isinstance(value, str) else value
+
+
+# Checkpoints.
+
+
+def migrate_checkpoint(facts: Mapping[str, Any], array_names: Collection[str]) -> dict[str, Any]:
+    """Return the facts of a checkpoint of any version in today's form, for the same arrays."""
+    migrated = dict(facts)
+    if "pinned_defaults" not in facts["settings"]:  # a checkpoint's settings have no version
+        migrated["settings"] = migrate_settings(facts["settings"], _LAST_OLD_SETTINGS)
+    if "state" not in facts:
+        migrated["state"] = _state_of_version_1(facts, array_names)
+    return migrated
+
+
+def _state_of_version_1(facts: Mapping[str, Any], names: Collection[str]) -> list[Any]:
+    """Outline a checkpoint of version 1, which only PPO wrote, with fixed names for its arrays."""
+
+    def node(**contents: Any) -> dict[str, Any]:
+        return {"path": "", "original": None} | contents
+
+    def table(items: Mapping[Any, Any]) -> dict[str, Any]:
+        return node(dict=list(items.values()), keys=list(items))
+
+    def array(name: str) -> dict[str, Any]:
+        return node(array=name, is_scalar=False)
+
+    def under(prefix: str) -> dict[str, str]:
+        return {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
+
+    def tensors(prefix: str) -> dict[str, Any]:
+        found = under(prefix).items()
+        return table({key: node(tensor=name, on_device=False) for key, name in found})
+
+    def numbers(prefix: str) -> list[int]:
+        return sorted({int(key.replace("/", ".").partition(".")[0]) for key in under(prefix)})
+
+    settings = facts["settings"]
+    streams = [array(f"tables/streams.{number}") for number in numbers("tables/streams.")]
+    env = {
+        "batch": table({key: array(name) for key, name in under("tables/batch.").items()}),
+        "steps": facts["updates"] * settings["rollout"] * settings["games"],
+        "streams": array("streams"),
+        "returns": array("tables/returns"),
+        "seat_owners": array("tables/sitters"),
+        "opponents_streams": node(list=streams),
+    }
+    opponents = {
+        "pool": node(list=[tensors(f"modules/pool.{at}.") for at in numbers("modules/pool.")]),
+        "strengths": array("strengths"),
+        "snapshots": facts["snapshots"],
+    }
+    moments = {index: tensors(f"adam.{index}/") for index in numbers("adam.")}
+    states = {
+        "self.network": tensors("modules/trained.network."),
+        "self.critic": tensors("modules/trained.critic."),
+        "trainer.average": tensors("modules/average."),
+        "self.optimizer": table({"state": table(moments)}),
+        "trainer.env": table(env),
+        "trainer.opponents": table(opponents),
+    }
+    present = {path: state for path, state in states.items() if state["keys"]}
+    outlines = [(*path.split("."), node(original=path, state=present[path])) for path in present]
+    return [*outlines, ("trainer", "updates", facts["updates"])]
+
+
+# Names of agents.
 
 
 def migrate_agent_name(name: str) -> str:

@@ -8,7 +8,8 @@ from statistics import median
 import torch
 
 from casino_agents import evaluate
-from casino_agents.training.config import TrainSettings
+from casino_agents.training.flat_config import config_of
+from casino_agents.training.train import resolve_run
 from casino_agents.training.trainer import LocalTrainer, parameters_of
 from casino_agents.training.workers.launch import local_workers
 
@@ -17,7 +18,9 @@ _EXCHANGES, _TIMEOUT, _MATCHES = 2000, 60, 4000
 
 def gradient_size() -> int:
     """Return how many numbers a default run averages at each gradient step."""
-    return sum(map(torch.numel, parameters_of(LocalTrainer(TrainSettings()).algorithm.optimizer)))
+    settings, _ = resolve_run([])
+    trainer = LocalTrainer(config_of(settings))
+    return sum(map(torch.numel, parameters_of(trainer.algorithm.optimizer)))
 
 
 def exchange(size: int) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from casino_agents import algorithms, evaluate, learning, train
-from casino_agents.training.config import declared_by
+from casino_agents.training.algorithm_loading import declared_by
 from casino_env import CasinoError
 from tests.support.training import BUILT_IN, EXAMPLES, HISTORY_NETWORK, OWN, same_weights, tiny_run
 

@@ -6,7 +6,6 @@ import pytest
 
 from casino_agents.cli import COMMANDS, main
 from casino_agents.cli.training import TrainCommand
-from casino_agents.common.settings import RuleSettings
 from casino_env import CasinoError, Rules
 from tests.support.training import SAMPLES, TINY_FLAGS, UPDATE
 
@@ -14,7 +13,7 @@ CLEAN = 'rules = "little"\nsweeps = true\nsteps = 5000\nopponent = ["greedy", "s
 
 
 def parsed(*words):
-    return TrainCommand.parse("casino train", list(map(str, words)))
+    return TrainCommand.parse("casino train", list(map(str, words))).settings
 
 
 @pytest.fixture
@@ -23,8 +22,12 @@ def config(tmp_path):
     return path
 
 
-def test_every_rule_option_has_a_flag():
-    assert [one.name for one in fields(RuleSettings)[2:]] == [one.name for one in fields(Rules)]
+@pytest.mark.parametrize("command", ["train", "exploit", "eval", "review", "play", "solve"])
+def test_every_rule_option_has_a_flag_with_help(command, capsys):
+    assert main([command, "--help"]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert all(f"--{one.name.replace('_', '-')} " in printed for one in fields(Rules))
+    assert "The score that ends a match" in printed
 
 
 @pytest.mark.parametrize(
@@ -33,8 +36,7 @@ def test_every_rule_option_has_a_flag():
 )
 @pytest.mark.parametrize("switch", ["sweeps", "picks", "critic-sees-hands", "staged_builds"])
 def test_a_switch_can_be_written_in_every_usual_way(switch, words, truth):
-    request = parsed(*words.format(switch).split())
-    assert (vars(request) | request.algorithm_settings)[switch.replace("-", "_")] is truth
+    assert getattr(parsed(*words.format(switch).split()), switch.replace("-", "_")) is truth
 
 
 @pytest.mark.parametrize("words", ["--steps 2.5e6", "--steps=25E5", "--steps 2_500_000"])
@@ -94,16 +96,19 @@ def test_a_resumed_run_needs_no_flags_again():
     [
         ("trian", "unknown command 'trian' (did you mean 'train'?); choose from train, eval"),
         ("train --secnds 3", "unknown flag '--secnds' (did you mean --seconds?)"),
-        ("train --steps many", "--steps must be a whole number, not 'many'"),
-        ("train --steps 1.25e1", "--steps must be a whole number, not '1.25e1'"),
+        ("train --steps many", "--steps must be a whole number from 0 to"),
+        ("train --steps 1.25e1", "not '1.25e1'"),
         ("train --lr 1", "unknown flag '--lr'; casino train --help"),
         ("train --opponent self --opponent greedy", "--opponent is given twice"),
         (
             "train --opponent self pool --opponent-weights 1e308 1e308",
             "a positive number for each",
         ),
-        ("train --clip wide", "--clip must be a number, not 'wide'"),
-        ("train --steps", "Missing value for argument '--steps'"),
+        ("train --clip wide", "--clip must be a number greater than 0, not 'wide'"),
+        ("train --clip -1e-3", "--clip must be a number greater than 0, not '-1e-3'"),
+        ("train --clip inf", "--clip must be a number"),
+        ("train --opponent-weights nan", "opponent_weights must be a list"),
+        ("train --steps", "--steps: expected one"),
         ("train --reward points", "'dense'"),
         ("train --sweeps=maybe", "--sweeps must be true or false"),
         ("train --rules clasic", "choose from classic, little, standard, royal, spade, draw"),
@@ -126,15 +131,31 @@ def test_a_wrong_command_gets_one_line(line, cause, capsys, tmp_path, monkeypatc
     assert not list(tmp_path.iterdir())
 
 
-def test_help_loads_none_of_the_heavy_libraries():
-    script = (
-        "import sys; from casino_agents.cli import main\n"
-        f"assert not any(main([*name, '--help']) for name in {[[], *([n] for n in COMMANDS)]})\n"
-        "assert not {'numba', 'numpy', 'torch'} & set(sys.modules)"
-    )
+def test_only_the_help_of_training_loads_torch():
+    others = [[], *([name] for name in COMMANDS.keys() - {"train", "exploit"})]
+    script = f"""
+import sys
+from casino_agents.cli import main
+assert not any(main([*name, "--help"]) for name in {others})
+assert main("exploit greedy --rules micro".split()) == 0
+assert "torch" not in sys.modules
+assert main(["train", "--help"]) == 0
+"""
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "--learning-rate" in ran.stdout
     assert "--config FILE.toml" in ran.stdout
+
+
+def test_without_torch_the_help_of_training_still_lists_the_runs_own_flags():
+    script = """
+import sys
+sys.modules["torch"] = None
+from casino_agents.cli import main
+assert (main(["train", "--help"]), main(["train"])) == (0, 2)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "--rollout" in ran.stdout
+    assert "pip install" in ran.stderr
 
 
 @pytest.mark.slow

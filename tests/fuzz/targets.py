@@ -27,8 +27,8 @@ from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players import spec
 from casino_agents.players.spec import AgentSpec
 from casino_agents.players.text import move_in
-from casino_agents.training.config import TrainRequest, checked, values_of
-from casino_agents.training.flat_config import resolve_request, settings_text
+from casino_agents.training.flat_config import layers_of, settings_text
+from casino_agents.training.train import resolve_run
 from casino_env import BatchEnv, CasinoError, Game, Move, Rules
 from tests.fuzz import arrays
 from tests.releases import FOLDER
@@ -118,9 +118,9 @@ def _reply(data):
 def _settings(data):
     file = _file("settings.toml", data)
     # Resuming would read whichever path the fuzzer has made up, and an algorithm import it.
-    settings = checked(resolve_request(TrainRequest(), file, {"resume": False, "algorithm": "mmd"}))
+    settings, _ = resolve_run(layers_of(file, {"resume": False, "algorithm": "mmd"}))
     file.write_text(settings_text(settings), encoding="utf-8")
-    assert values_of(Run(".").settings) == values_of(settings)
+    assert Run(".").settings == settings
 
 
 def _experiment(data):

@@ -228,7 +228,7 @@ from pathlib import Path
 import psutil, pytest
 from casino_agents.experiments.runs import TrainingJob
 from casino_agents.parallel import open_executor
-from casino_agents.training.config import TrainSettings
+from casino_agents.training.train import resolve_run
 from casino_env import CasinoError
 
 class Reporting(TrainingJob):
@@ -236,7 +236,8 @@ class Reporting(TrainingJob):
         raise CasinoError(f"{os.getpid()} {self.settings.device}")
 
 with open_executor(ray=sys.argv[1]) as cluster:
-    ((_, report),) = cluster.run([Reporting("a", TrainSettings(device="cuda:1"), Path("new"))])
+    settings = resolve_run([])[0].replace(device="cuda:1")
+    ((_, report),) = cluster.run([Reporting("a", settings, Path("new"))])
     worker, device = report.split()
     assert device == "cuda"
     if psutil.pid_exists(int(worker)):

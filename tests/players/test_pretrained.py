@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent
-from casino_agents.common.settings import read_toml
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import pretrained
 from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2
-from casino_agents.training.flat_config import stored_settings
+from casino_agents.training.flat_config import read_settings, stored_settings
 from casino_env import Game, Rules, encode
 
 NETWORKS = {
@@ -31,7 +30,7 @@ def observation(rules, players):
 def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, index, capsys):
     (_, rules, players), file = version.games[index], version.file(index)
     settings, network = (
-        stored_settings(read_toml(file.with_suffix(".toml"))),
+        stored_settings(read_settings(file.with_suffix(".toml"))),
         version.network(index),
     )
     _, facts = WEIGHTS.load(file)

@@ -9,8 +9,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from casino_agents import Run, train
-from casino_agents.training.config import TrainRequest, TrainSettings, unused_settings
-from casino_agents.training.flat_config import as_changes, resolve_request
+from casino_agents.training.flat_config import config_of, given_keywords, layers_of
+from casino_agents.training.train import resolve_run
 from casino_agents.training.trainer import LocalTrainer
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -42,7 +42,10 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(v
 def with_tiny(settings):
     """`settings` over TINY, without those of its sizes that their network has no use for."""
     network = settings.get("network", "scoring")
-    unused = unused_settings(TrainSettings(network=network if isinstance(network, str) else "a:B"))
+    is_built_in = isinstance(network, str) and ":" not in network
+    unused = {"scorer_width"} if network == "plain" else set()
+    if not is_built_in:
+        unused = {"width", "scorer_width"}
     return {key: TINY[key] for key in TINY if key not in unused} | settings
 
 
@@ -50,9 +53,14 @@ def tiny_run(out, updates=2, **settings):
     return train(out=out, progress=False, **with_tiny({"steps": updates * UPDATE} | settings))
 
 
-def tiny_trainer(**changes):
-    changes = as_changes(None, False, with_tiny(changes))
-    return LocalTrainer(resolve_request(TrainRequest(), None, changes))
+def config_with(**keywords):
+    """The `TrainConfig` of `train(**keywords)`."""
+    settings, _ = resolve_run(layers_of(None, given_keywords({"more": keywords})))
+    return config_of(settings)
+
+
+def tiny_trainer(**keywords):
+    return LocalTrainer(config_with(**with_tiny(keywords)))
 
 
 def waits_between_gradient_steps(count_waits, **changes):

@@ -1,6 +1,5 @@
 """An algorithm's settings as flags, as keys of files and as axes of a grid."""
 
-import dataclasses
 import pickle
 import tomllib
 from pathlib import Path
@@ -9,7 +8,6 @@ import pytest
 
 from casino_agents import Run, experiment, train
 from casino_agents.cli import main
-from casino_agents.cli import training as exploit
 from casino_agents.cli.training import TrainCommand
 from casino_agents.experiments.plan import read_plan
 from casino_env.errors import CasinoWarning
@@ -61,8 +59,8 @@ def users_file(tmp_path, monkeypatch):
     Path("mine.py").write_text(SOURCE)
 
 
-def parsed(line, command=TrainCommand):
-    return command.parse("casino train", line.split())
+def parsed(line):
+    return TrainCommand.parse("casino train", line.split()).settings
 
 
 def table(line):
@@ -79,9 +77,9 @@ def test_they_are_flags_with_help(capsys):
 
 
 def test_an_agent_may_follow_one():
-    request = parsed("--epsilon 0.5 greedy --algorithm=DMC", exploit.Command)
-    assert request.settings["agent"] == "greedy"
-    assert request.settings["algorithm_settings"] == {"epsilon": 0.5}
+    words = "--steps 0 --matches 2 --games 4 --out a --epsilon 0.5 greedy --algorithm=DMC"
+    assert main(["exploit", *words.split()]) == 0
+    assert (Run("a").settings.opponent, Run("a").settings.epsilon) == (("greedy",), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -122,20 +120,22 @@ def test_the_qualified_name_works_when_the_run_has_a_setting_of_the_same_name():
     assert (own["width"], own["picks"], request.width, request.picks) == (7, False, 9, True)
     run = tiny_run("a", algorithm=CLASHING, algorithm_settings={"width": 7})
     assert (run.settings.width, run.settings.algorithm_settings["width"]) == (16, 7)
-    assert train(out="b", **dataclasses.asdict(run.settings)).settings == run.settings
+    assert train(out="b", **run.settings.to_dict()).settings == run.settings
     assert train(out="a", resume=True, width=16).summary["finished"]
     assert parsed("--config a/settings.toml").width == 16
     with refused("For the algorithm's, write algorithm_settings.width"):
         parsed("--config a/settings.toml --width 9")
 
 
-def test_a_runs_settings_are_one_flat_dataclass_as_released():
+def test_a_runs_settings_are_read_only_and_begin_another_run():
     run = tiny_run("a", clip=0.3)
-    values = dataclasses.asdict(run.settings)
-    assert values["clip"] == run.settings.clip == 0.3
+    values = run.settings.to_dict()
+    assert values["algorithm_settings"]["clip"] == run.settings.clip == 0.3
     assert same_weights(run, train(out="b", progress=False, **values))
-    assert train(out="c", **values | {"clip": 0.1, "steps": 0}).settings.clip == 0.1
-    assert dataclasses.replace(run.settings, clip=0.1).algorithm_settings["clip"] == 0.1
+    values["algorithm_settings"]["clip"] = 0.1
+    assert train(out="c", **values | {"steps": 0}).settings.clip == 0.1
+    with refused("settings don't change"):
+        run.settings.games = 1
     assert pickle.loads(pickle.dumps(run)).settings == run.settings != Run("c").settings
     assert len({run.settings, Run("b").settings}) == 1
 
@@ -147,8 +147,8 @@ def test_a_runs_settings_are_one_flat_dataclass_as_released():
         ("--algorithm dmc --no-critic-sees-hands", "--critic-sees-hands is a flag of ppo and mmd"),
         ("--algorithm-settings.eta 0.1", "--eta is a flag of nfsp, and not of ppo"),
         (f"--algorithm {MINE} --mixx 1", "(did you mean --mix?)"),
-        (f"--algorithm {MINE} --mix 2", "mix must be from 0 to 1, not 2.0"),
-        ("--algorithm dmc --batch-size 0", "batch_size must be a whole number from 1 to"),
+        (f"--algorithm {MINE} --mix 2", "--mix must be a number from 0 to 1"),
+        ("--algorithm dmc --batch-size 0", "--batch-size must be a whole number from 1 to"),
         ("--algorithm mine.py:Strict --low 7", "Strict failed: AssertionError: too high"),
         (f"--algorithm {CLASHING} --draw 0.3", "the algorithm's is --algorithm-settings.draw"),
         (f"--algorithm {CLASHING} --width 9", "width is a setting both of the run and of"),
@@ -159,7 +159,7 @@ def test_a_runs_settings_are_one_flat_dataclass_as_released():
         ("--algorithm dmc --algorithm-settings.seed 1", "dmc has no setting 'seed'; it has"),
         ("--algorithm dmc --nothing", "casino train --algorithm dmc --help lists"),
         ("--algorithm __main__:Gone", "known only in the script or notebook"),
-        ("--algorithm", "Missing value for argument '--algorithm'"),
+        ("--algorithm", "--algorithm: expected one"),
     ],
 )
 def test_a_wrong_flag_is_refused_by_name(line, cause, capsys):

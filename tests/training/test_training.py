@@ -121,15 +121,21 @@ SHIPPED_SHAPES = {
 
 
 @pytest.mark.parametrize("version", SHIPPED_SHAPES)
-def test_a_run_starts_from_the_newest_shipped_network_that_fits(version, tmp_path):
-    run = tiny_run(tmp_path, 0, rules="little", start_from="pretrained", **SHIPPED_SHAPES[version])
+def test_a_run_starts_from_the_shipped_network_of_its_game(version, tmp_path):
+    name = version.removesuffix("-v2")
+    run = tiny_run(tmp_path, 0, rules="little", start_from=name, **SHIPPED_SHAPES[version])
     shipped, step = make_agent(version).outputs, BatchEnv(4, seed=0, rules="little").reset()
     assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
 
 
-def test_a_lasting_name_starts_from_no_other_version(tmp_path):
+@pytest.mark.parametrize("name", ["pretrained", "pretrained-v2"])
+def test_a_name_starts_from_no_other_version_and_the_refusal_names_the_one_that_fits(
+    name, tmp_path
+):
+    with pytest.raises(CasinoError, match="give start_from = 'pretrained-v1'"):
+        tiny_run(tmp_path, 0, start_from=name, **SHIPPED_SHAPES["pretrained-v1"])
     with pytest.raises(CasinoError, match="needs the settings network = 'ranks', width = 192"):
-        tiny_run(tmp_path, 0, start_from="pretrained-v2", **SHIPPED_SHAPES["pretrained-v1"])
+        tiny_run(tmp_path, 0, start_from=name)
 
 
 def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):
@@ -150,7 +156,7 @@ def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):
     [
         ({"seconds": 5}, "either seconds or steps"),
         ({"lerning_rate": 1}, "did you mean 'learning_rate'"),
-        ({"learning_rate": 0}, "learning_rate must be more than 0"),
+        ({"learning_rate": 0}, "learning_rate must be a number greater than 0"),
         ({"gamma": float("nan")}, "gamma must be a number"),
         ({"games": 2.5}, "games must be a whole number"),
         ({"games": 100_000, "rollout": 100}, "at most 4,194,304"),

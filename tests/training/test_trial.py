@@ -5,12 +5,12 @@ import warnings
 import pytest
 
 from casino_agents import train
-from casino_agents.training.config import TrainSettings, check_training_memory
+from casino_agents.training.guards import check_training_memory
 from casino_env import BatchEnv
 from casino_env import errors as memory
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
-from tests.support.training import tiny_run
+from tests.support.training import config_with, tiny_run
 
 OWN = "tests.support.own_networks"
 
@@ -53,7 +53,7 @@ def test_running_out_of_memory_is_one_line(tmp_path):
 def test_a_large_need_is_announced(monkeypatch):
     monkeypatch.setattr(memory, "_machines_memory", lambda: 16e9)
     with pytest.warns(CasinoWarning, match="this run needs about 8 GB"):
-        check_training_memory(TrainSettings(games=100_000, rollout=40), workers_here=1)
+        check_training_memory(config_with(games=100_000, rollout=40), workers_here=1)
     with pytest.warns(CasinoWarning, match="1,000,000 games needs about 8 GB"):
         BatchEnv(1_000_000, seed=0)
 

@@ -1,6 +1,5 @@
 """A setting that would have no effect is refused, unless a stored run or a shared table has it."""
 
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -47,7 +46,7 @@ def test_the_trunks_settings_shape_a_second_critic_beside_any_network():
 def test_a_runs_whole_settings_begin_another_run_unless_an_unused_one_was_edited():
     run = tiny_run("a", network=SMALL)
     assert same_weights(run, train(config="a/settings.toml", out="b", progress=False))
-    assert same_weights(run, train(out="c", progress=False, **dataclasses.asdict(run.settings)))
+    assert same_weights(run, train(out="c", progress=False, **run.settings.to_dict()))
     text = Path("a/settings.toml").read_text()
     Path("edited.toml").write_text(text.replace("\nwidth = 128", "\nwidth = 64"))
     with refused("in 'edited.toml': width has no effect"):
@@ -57,7 +56,7 @@ def test_a_runs_whole_settings_begin_another_run_unless_an_unused_one_was_edited
 def test_a_file_written_for_another_network_may_keep_that_ones_settings():
     Path("a.toml").write_text("width = 8\nscorer_width = 4")
     request = TrainCommand.parse("casino train", ["--config", "a.toml", "--network", "plain"])
-    assert (request.width, request.scorer_width) == (8, 64)
+    assert (request.settings.width, request.settings.scorer_width) == (8, 64)
 
 
 @pytest.mark.parametrize("repeated", [{}, {"width": 16}])

@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 __all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "Minibatch"]
 
+# Imported on first use, so that the names can be read without loading torch.
 ALGORITHMS = {
-    "PPO": "casino_agents.algorithms.ppo:PPO",
-    "MMD": "casino_agents.algorithms.mmd:MMD",
-    "DMC": "casino_agents.algorithms.dmc:DMC",
-    "NFSP": "casino_agents.algorithms.nfsp:NFSP",
-    "RPI": "casino_agents.algorithms.rpi:RPI",
+    "ppo": "casino_agents.algorithms.ppo:PPO",
+    "mmd": "casino_agents.algorithms.mmd:MMD",
+    "dmc": "casino_agents.algorithms.dmc:DMC",
+    "nfsp": "casino_agents.algorithms.nfsp:NFSP",
+    "rpi": "casino_agents.algorithms.rpi:RPI",
 }
-"""In lower case, these are the names that `--algorithm` takes."""
-EXPORTS = ALGORITHMS | {"Minibatch": "casino_agents.algorithms.ppo:Minibatch"}
+"""The names that `--algorithm` takes, and their classes."""
+EXPORTS = {name.upper(): reference for name, reference in ALGORITHMS.items()}
+EXPORTS["Minibatch"] = "casino_agents.algorithms.ppo:Minibatch"
 __getattr__ = on_first_use(__name__, EXPORTS)

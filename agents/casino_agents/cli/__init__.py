@@ -6,16 +6,17 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import NamedTuple
 
 from casino_agents.common.process import show_warnings_in_one_line
 from casino_agents.common.versions import package_version
+from casino_env.errors import CasinoError, unknown
 
 
 class _Entry(NamedTuple):
     reference: str
+    """The command's subclass of `flags.Command`, as `module:Class`."""
     purpose: str
 
 
@@ -52,7 +53,15 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status. It switches the standard outputs to UTF-8."""
+    """Run a command of `casino`, with the standard outputs switched to UTF-8.
+
+    Args:
+        argv: The words after `casino`, such as `["eval", "greedy", "random"]`. By default those
+            of this process.
+
+    Returns:
+        The exit status: 0 for success, 2 for bad input and 130 after Ctrl-C.
+    """
     for stream in (sys.stdout, sys.stderr):
         # A redirect on Windows gets a code page that lacks the tables' lines, and many names.
         if isinstance(stream, io.TextIOWrapper):
@@ -66,10 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(package_version() or "not installed")
         return 0
     if name not in COMMANDS:
-        hint = "".join(
-            f" (did you mean {near!r}?)" for near in get_close_matches(name, COMMANDS, 1)
-        )
-        return _fail(f"unknown command {name!r}{hint}; choose from {', '.join(COMMANDS)}")
+        return _fail(unknown("command", name, COMMANDS))
     try:
         return _run(name, words)
     except KeyboardInterrupt as interruption:
@@ -82,24 +88,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, words: list[str]) -> int:
-    from casino_agents.cli.flags import UsageError
-
     command = None
     try:
         with _warnings_in_one_line():
             command = resolve_name(COMMANDS[name].reference).parse(f"casino {name}", words)
             command.run()
-    except UsageError as error:
-        return _fail(error)
     except SystemExit as stop:  # after --help, or else in a user's code
         return 0 if command is None else _fail(f"code that it ran called sys.exit({stop.code!r})")
     except BrokenPipeError:
         raise
-    except (ValueError, OSError, MemoryError) as error:
-        from casino_env import CasinoError
-
-        if isinstance(error, ValueError) and not isinstance(error, CasinoError):
-            raise
+    except (CasinoError, OSError, MemoryError) as error:
         return _fail(str(error) or "out of memory")
     return 0
 

@@ -1,164 +1,229 @@
-"""From the words of a command line to a command's dataclass."""
+"""Reading a command line with argparse, whose flags are made from declared settings."""
 
+import argparse
 import atexit
 import ctypes
-import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import fields, make_dataclass
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field
 from difflib import get_close_matches
-from fractions import Fraction
-from typing import Annotated, Any, Self, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, NoReturn, Self, get_args, get_origin
 
-import tyro
-
-# From the words of a command line to a command's dataclass, by way of tyro.
-
-
-_FRAME = re.compile(r"\x1b\[[0-9;]*m|[─│╭╮╰╯━]|-{5,}")
-_NOT_A_NUMBER = re.compile(
-    r"Error parsing (?P<flag>\S+):.*\b(?P<kind>int|float)\b[^:]*: (?P<text>'[^']*')"
+from casino_agents.common.settings import (
+    RULE_OPTIONS,
+    Layer,
+    Schema,
+    Setting,
+    bare_kind,
+    given_rule_options,
+    overlay,
+    read_toml,
+    schema_of,
+    typed,
 )
-_WITH_EXPONENT = re.compile(r"\d{1,20}(\.\d{1,20})?[eE]\+?\d\d?")
-_STRAY_WORDS = re.compile(r"Unrecognized options: ([^-].*)")
-_CONFIG_HELP = "A TOML file whose keys are these flags. Flags take precedence over it."
-TRUTHS = {"true": True, "false": False}
+from casino_env import CasinoError, Rules
 
-Field = tuple[str, Any, Any]
-"""A name, a type and a default."""
+RULES_HEADING = "rule options, each by default the preset's"
 
-
-class UsageError(Exception):
-    """A command line that can't be read. Raising it needs none of the heavy imports."""
+_EPILOG = "A switch is turned on by --NAME, and off by --no-NAME or --NAME false."
+_TRUTHS = {"true": True, "false": False}
 
 
-class UnknownFlagError(UsageError):
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """The base of a command: a dataclass whose fields are its flags."""
+
+    positional: ClassVar[str | None] = None
+    """The field that takes the words which follow no flag."""
+
+    @classmethod
+    def parse(cls, program: str, words: list[str]) -> Self:
+        """Return the command with its defaults, then any settings file, then the flags."""
+        own = schema_of(cls)
+        rule_options = RULE_OPTIONS if "rules" in own else {}
+        sections = {"flags": own, RULES_HEADING: rule_options}
+        file, flags = FlagParser(program, cls, sections).read(words)
+        layers = [Layer(flags)] if file is None else [read_toml(file), Layer(flags)]
+        values = overlay(own | rule_options, layers)
+        fields = {name: values[name] for name in own}
+        if rule_options:
+            fields["rule_options"] = given_rule_options(values)
+        return cls(**fields)
+
+    def run(self) -> None:
+        """Do the command's work, and print its result."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameCommand(Command):
+    """A command that plays a game, by default the one that the runs which it names learned."""
+
+    rules: str | None = None
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
+    mini. By default the rules that the named runs learned, or with no run classic."""
+    players: int | None = None
+    """From 2 to 4. By default as many as the named runs learned with, or with no run 2."""
+    rule_options: dict[str, Any] = field(default_factory=dict)
+    """The rule options that were given. Each field of `Rules` has a flag."""
+
+    def given_rules(self) -> Rules | dict[str, Any] | None:
+        """Return the whole rules if a preset was given, and otherwise any options alone."""
+        if self.rules is None:
+            return self.rule_options or None
+        return Rules.preset(self.rules, **self.rule_options)
+
+
+class _SettingsFile:
+    config: str | None = None
+    """A TOML file whose keys are these flags. Flags take precedence over it."""
+
+
+class UnknownFlagError(CasinoError):
+    """A flag that the command lacks. `name` is the setting that it would stand for."""
+
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
         self.name = name
 
 
-class Flags:
-    """The base of a command: a dataclass whose fields are its flags."""
+class FlagParser(argparse.ArgumentParser):
+    """A parser with `--config` and a flag for each setting, which raises its errors as one line.
 
-    @classmethod
-    def parse(cls, program: str, words: list[str]) -> Self:
-        """The defaults, with a settings file laid over them, and the flags laid over that."""
-        config, flags = read_flags(cls, program, words)
-        from casino_agents.common.settings import layers_of, resolve_settings
+    Args:
+        program: The command as help and errors name it.
+        command: Its class, which has its description and its positional setting.
+        sections: Its settings, by their heading in the help.
+    """
 
-        return resolve_settings(cls(), layers_of(config, flags))
+    def __init__(self, program: str, command: type[Command], sections: Mapping[str, Schema]):
+        positional = command.positional
+        super().__init__(
+            program,
+            usage=f"%(prog)s [{positional.upper()}] [FLAGS]" if positional else "%(prog)s [FLAGS]",
+            description=command.__doc__,
+            epilog=_EPILOG,
+            argument_default=argparse.SUPPRESS,  # so the result has only what was given
+            allow_abbrev=False,
+        )
+        self._settings = ChainMap(schema_of(_SettingsFile), *map(dict, sections.values()))
+        self._positional = positional
+        self._arguments = [self.add_argument("--config", metavar="FILE.toml")]
+        for heading, schema in sections.items():
+            group = self.add_argument_group(heading)
+            for name, setting in schema.items():
+                form = _form_of(setting.kind)
+                if name == positional:
+                    form = {"nargs": form.get("nargs", "?"), "metavar": name.upper()}
+                    self._arguments.append(self.add_argument(name, **form))
+                else:
+                    self._arguments.append(group.add_argument(flag_of(name), dest=name, **form))
+
+    def read(self, words: list[str], *, partly: bool = False) -> tuple[str | None, dict[str, Any]]:
+        """Return the settings file, if any, and the values of the flags that were given.
+
+        With `partly`, words that the parser doesn't know are passed over, and not refused.
+        """
+        found, left_over = self.parse_known_args(list(self._in_standard_spelling(words)))
+        if left_over and not partly:
+            raise self._refusal(left_over)
+        flags = {
+            name: typed(name, text, self._settings[name].kind, flag=flag_of(name))
+            for name, text in vars(found).items()
+        }
+        return flags.pop("config", None), flags
+
+    def setting_of(self, flag: str) -> str | None:
+        """Return the name of the setting that a flag stands for, or None if there is none."""
+        name = name_of(flag)
+        if name in self._settings:
+            return None if name == self._positional else name
+        switch = re.sub("^no_", "", name)
+        return switch if self._is_switch(switch) else None
+
+    def error(self, message: str) -> NoReturn:
+        raise CasinoError(message)
+
+    def format_help(self) -> str:
+        # The docstrings are read from source files, so only when they are wanted.
+        for argument in self._arguments:
+            argument.help = _help_of(self._settings[argument.dest]).replace("%", "%%")
+        return super().format_help()
+
+    def _is_switch(self, name: str) -> bool:
+        return name in self._settings and bare_kind(self._settings[name].kind) is bool
+
+    def _in_standard_spelling(self, words: list[str]) -> Iterator[str]:
+        """Respell what argparse can't read: underscores in flags, and the forms of a switch."""
+        waiting, lists_given = list(words), set()
+        while waiting and waiting[0] != "--":
+            word = waiting.pop(0)
+            name = self.setting_of(word) if word.startswith("--") else None
+            if name is None:
+                yield word
+                continue
+            _, equals, text = word.partition("=")
+            if self._is_switch(name):
+                if not equals:
+                    has_value = waiting and waiting[0].lower() in _TRUTHS
+                    text = waiting.pop(0) if has_value else "true"
+                truth = typed(name, text, bool, flag=flag_of(name))
+                is_negated = name != name_of(word)
+                equals, text = "=", str(truth != is_negated)
+            elif get_origin(bare_kind(self._settings[name].kind)) is tuple:
+                if name in lists_given:  # argparse would silently keep only the last
+                    self.error(f"{flag_of(name)} is given twice; list all its values after one")
+                lists_given.add(name)
+            elif not equals and waiting and not waiting[0].startswith("--"):
+                equals, text = "=", waiting.pop(0)  # or argparse would take -1e-3 for a flag
+            yield f"{flag_of(name)}{equals}{text}"
+        yield from waiting
+
+    def _refusal(self, words: list[str]) -> CasinoError:
+        flag = next((word for word in words if word.startswith("-")), None)
+        if flag is None:
+            stray = " ".join(words)
+            return CasinoError(
+                f"unexpected {stray!r}; names that follow no flag must stand together"
+            )
+        nearest = get_close_matches(name_of(flag), self._settings.keys() - {self._positional}, n=1)
+        hint = f" (did you mean {flag_of(nearest[0])}?)" if nearest else ""
+        message = f"unknown flag {flag!r}{hint}; {self.prog} --help lists the flags"
+        return UnknownFlagError(name_of(flag), message)
 
 
-def read_flags(
-    command: type, program: str, words: list[str], more: Sequence[Field] = ()
-) -> tuple[str | None, dict[str, Any]]:
-    """The settings file, and the flags that were given, for the fields of `command` and `more`."""
-    config = Annotated[str | None, tyro.conf.arg(metavar="FILE.toml", help=_CONFIG_HELP)]
-    whole = make_dataclass(
-        command.__name__,
-        [("config", config, None), *more],
-        bases=(command,),
-        frozen=True,
-        kw_only=True,
-    )
-    whole.__doc__ = command.__doc__
-    words = list(_spelt_for_tyro(whole, program, words))
-    parsed, defaults = vars(_run_tyro(whole, program, words)), vars(whole())
-    named = {flag_name(word) for word in words if word.startswith("--")}
-    flags = {
-        name: value
-        for name, value in parsed.items()
-        if name in named or f"no_{name}" in named - parsed.keys() or value != defaults[name]
-    }
-    return flags.pop("config", None), flags
-
-
-def flag_name(flag: str) -> str:
-    return flag[2:].partition("=")[0].replace("-", "_")
+def name_of(flag: str) -> str:
+    """Return a flag as a Python name: `--gae-lambda=0.9` is `gae_lambda`."""
+    return flag.removeprefix("--").partition("=")[0].replace("-", "_")
 
 
 def flag_of(name: str) -> str:
-    """As tyro spells it, which keeps the last underscore of a name such as `lambda_`."""
+    """Return the flag of a setting. It keeps the last underscore of a name such as `lambda_`."""
     return "--" + re.sub("_(?!$)", "-", name)
 
 
-def _spelt_for_tyro(command: type, program: str, words: list[str]) -> Iterator[str]:
-    """Let every switch be written `--x`, `--no-x` or `--x false`, and refuse unknown flags."""
-    hints = get_type_hints(command)
-    types = {field.name: hints[field.name] for field in fields(command)}
-    waiting, lists_given = list(words), set()
-    while waiting:
-        word = waiting.pop(0)
-        if word == "--":
-            yield from (word, *waiting)
-            return
-        name = flag_name(word) if word.startswith("--") and word != "--help" else None
-        switch = name if name in types else name and name.removeprefix("no_")
-        if name and switch and types.get(switch) in (bool, bool | None):
-            truth = _truth(word, waiting) == (switch == name)
-            if types[switch] is bool:
-                yield f"--{switch}" if truth else f"--no-{switch}"
-            else:
-                yield f"--{switch}={truth}"
-        elif name is None:
-            yield word
-        elif name in lists_given:  # tyro would silently keep only the last
-            raise UsageError(f"{flag_of(name)} is given twice; list all its values after one")
-        elif name in types:
-            if get_origin(types[name]) is tuple:
-                lists_given.add(name)
-            if types[name] in (int, int | None):
-                word = _whole_number_flag(word, waiting)
-            _, equals, value = word.partition("=")
-            yield f"{flag_of(name)}{equals}{value}"
-        else:
-            nearest = get_close_matches(name, types, n=1)
-            hint = f" (did you mean {flag_of(nearest[0])}?)" if nearest else ""
-            message = f"unknown flag {word!r}{hint}; {program} --help lists the flags"
-            raise UnknownFlagError(name, message)
+def _form_of(kind: Any) -> dict[str, Any]:
+    """Return argparse's `nargs` and `metavar` for a setting of this type."""
+    bare = bare_kind(kind)
+    arguments = get_args(bare)
+    if get_origin(bare) is tuple:
+        has_one_length = ... not in arguments and bare is kind
+        return _form_of(arguments[0]) | {"nargs": len(arguments) if has_one_length else "*"}
+    if get_origin(bare) is Literal:
+        return {"metavar": f"{{{','.join(map(str, arguments))}}}"}
+    if bare is bool:
+        return {"nargs": "?", "metavar": "true|false"}
+    return {"metavar": bare.__name__.upper()}
 
 
-def _whole_number_flag(word: str, waiting: list[str]) -> str:
-    """Spell out a number such as 2.5e6, which a settings file takes too."""
-    flag, equals, text = word.partition("=")
-    if not equals and waiting and _WITH_EXPONENT.fullmatch(waiting[0]):
-        text = waiting.pop(0)
-    if not _WITH_EXPONENT.fullmatch(text):
-        return word
-    number = Fraction(text)
-    return f"{flag}={number if number.denominator == 1 else text}"
-
-
-def _truth(flag: str, waiting: list[str]) -> bool:
-    switch, equals, text = flag.partition("=")
-    if not equals:
-        return TRUTHS[waiting.pop(0).lower()] if waiting and waiting[0].lower() in TRUTHS else True
-    if text.lower() not in TRUTHS:
-        raise UsageError(f"{switch} must be true or false, not {text!r}")
-    return TRUTHS[text.lower()]
-
-
-def _run_tyro(command: type, program: str, words: list[str]) -> Any:
-    """tyro draws a box around an error, and here it becomes one line."""
-    box = io.StringIO()
-    try:
-        with redirect_stderr(box):
-            return tyro.cli(command, prog=program, args=words)
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-    _title, *lines = _FRAME.sub("", box.getvalue()).splitlines()
-    cause = " ".join(" ".join(lines).split()).partition(" For full helptext")[0]
-    if number := _NOT_A_NUMBER.match(cause):
-        kind = "a whole number" if number["kind"] == "int" else "a number"
-        raise UsageError(f"{number['flag']} must be {kind}, not {number['text']}")
-    if stray := _STRAY_WORDS.match(cause):
-        raise UsageError(f"unexpected {stray[1]!r}; names that follow no flag must stand together")
-    raise UsageError(cause.partition(" Argument helptext")[0])
+def _help_of(setting: Setting) -> str:
+    default = setting.default
+    text = " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
+    return setting.help if default is None or not text else f"{setting.help} (default: {text})"
 
 
 # Keeping standard output for a command's own result, which may be JSON.
@@ -166,7 +231,7 @@ def _run_tyro(command: type, program: str, words: list[str]) -> Any:
 
 @contextmanager
 def output_to_stderr() -> Iterator[None]:
-    """The descriptor moves too, for an agent's child processes and native libraries."""
+    """Send all that the block prints to standard error, also from C and from child processes."""
     _flush()
     original = os.dup(1)
     os.dup2(2, 1)
@@ -188,6 +253,6 @@ def _close_output() -> None:
 
 
 def _flush() -> None:
-    """C has a buffer of its own, which would empty into wherever the descriptor points by then."""
+    """Empty Python's buffer and C's, which would go wherever the descriptor points later."""
     sys.stdout.flush()
     ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)

@@ -8,20 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import tyro
-
-from casino_agents.cli.flags import Flags, output_to_stderr
-from casino_agents.common.settings import LearnedRuleSettings, RuleSettings
+from casino_agents.cli.flags import Command, GameCommand, output_to_stderr
+from casino_env import CasinoError, Rules
 
 if TYPE_CHECKING:
     from casino_agents.arena.results import Results
 
 
-# What `casino eval` and `casino benchmark` share.
-
-
 @dataclass(frozen=True, kw_only=True)
-class ArenaOptions(Flags):
+class ArenaCommand(Command):
+    """The flags and the output that `casino eval` and `casino benchmark` share."""
+
     workers: int = 1
     """The processes that play. The results don't depend on it."""
     ray: str | None = None
@@ -60,20 +57,20 @@ class ArenaOptions(Flags):
             ) from None
 
     def warn_of_forfeits(self, results: "Results") -> None:
+        """Save the record of each agent's first forfeit, and say where it is."""
         for agent in results.agents:
             if fault := next((fault for fault in results.faults if fault.agent == agent), None):
                 saved = fault.save(self.out or Path())
                 print(f"casino: first forfeit: {fault}; {saved}", file=sys.stderr)
 
 
-# `casino eval`.
-
-
 @dataclass(frozen=True, kw_only=True)
-class EvalCommand(ArenaOptions, LearnedRuleSettings):
+class EvalCommand(GameCommand, ArenaCommand):
     """Play every pairing of the agents on the same shuffles, each shuffle from every seat."""
 
-    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    positional = "agents"
+
+    agents: tuple[str, ...] = ()
     """Two or more: random, greedy, heuristic, search, pretrained, champion, nash, a run folder, a
     weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128.
     runs/a@STEPS is a snapshot, runs/a@all is all of them, and a+b is a side of two partners."""
@@ -126,14 +123,13 @@ class EvalCommand(ArenaOptions, LearnedRuleSettings):
             print(*(table.text() for table in all_tables(results)), sep="\n\n")
 
 
-# `casino benchmark`.
-
-
 @dataclass(frozen=True, kw_only=True)
-class BenchmarkCommand(ArenaOptions):
+class BenchmarkCommand(ArenaCommand):
     """Rate agents against the frozen ladder on fixed shuffles, and print a Markdown leaderboard."""
 
-    agents: tyro.conf.Positional[tuple[str, ...]] = ()
+    positional = "agents"
+
+    agents: tuple[str, ...] = ()
     """Agents, named as for `casino eval`. With none, the ladder alone is shown."""
     matches: int = 1000
     """For each pairing. Any other number gives an unofficial rating."""
@@ -165,9 +161,9 @@ class BenchmarkCommand(ArenaOptions):
         print(board.to_json() if self.json else board)
 
     def _measure(self, file: Path) -> None:
+        """Play the ladder's own round robin, and write its results to `file`."""
         from casino_agents.arena.benchmark import Leaderboard, measure_ladder
         from casino_agents.common.storage import has_mark, is_free_for
-        from casino_env import CasinoError
         from casino_env.files import write_atomically
 
         if self.agents:
@@ -187,14 +183,13 @@ class BenchmarkCommand(ArenaOptions):
         print(board.to_json() if self.json else board)
 
 
-# `casino review`.
-
-
 @dataclass(frozen=True, kw_only=True)
-class ReviewCommand(Flags, LearnedRuleSettings):
+class ReviewCommand(GameCommand):
     """Have a judge value every move, and show where each side loses its points."""
 
-    subjects: tyro.conf.Positional[tuple[str, ...]] = ()
+    positional = "subjects"
+
+    subjects: tuple[str, ...] = ()
     """Records or folders of records; or else agents, named as for casino eval."""
     judge: str | None = None
     """By default nash on a small game, and otherwise champion, or without torch search."""
@@ -221,7 +216,6 @@ class ReviewCommand(Flags, LearnedRuleSettings):
         from casino_agents.common.storage import output_folder
         from casino_agents.reviews.review import review
         from casino_agents.web.replay import REVIEW_FOLDER, write_review
-        from casino_env import CasinoError
         from casino_env.files import with_home
 
         if self.json and self.csv:
@@ -246,23 +240,25 @@ class ReviewCommand(Flags, LearnedRuleSettings):
                 )
             if self.out:
                 write_review(found, folder)
-        print(found.to_json() if self.json else found.to_csv().rstrip() if self.csv else found)
-
-
-# `casino solve`.
+        if self.csv:
+            print(found.to_csv().rstrip())
+        else:
+            print(found.to_json() if self.json else found)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SolveCommand(Flags, RuleSettings):
+class SolveCommand(GameCommand):
     """Find an equilibrium of one two-player round of a small game, played for the margin."""
 
     rules: str = "tiny"
     """The preset: micro, tiny or mini, or any other with a small deck."""
+    players: int = 2
+    """Only a game for two can be solved."""
     json: bool = False
     """Print one JSON object and nothing else."""
 
     def run(self) -> None:
         from casino_agents.solving.equilibrium import solve
 
-        solution = solve(self.game_rules(), self.players)
+        solution = solve(Rules.preset(self.rules, **self.rule_options), self.players)
         print(solution.to_json() if self.json else solution)

@@ -1,26 +1,28 @@
 """The commands for people: `play` and `replay`."""
 
+import secrets
+import shlex
+import threading
+import webbrowser
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import tyro
-
-from casino_agents.cli.flags import Flags, output_to_stderr
-from casino_agents.common.settings import LearnedRuleSettings
+from casino_agents.cli.flags import Command, GameCommand, output_to_stderr
+from casino_agents.common.tables import printable
+from casino_env import CasinoError, Game
 
 if TYPE_CHECKING:
     from casino_agents.web.series import Series
 
 
-# `casino play`.
-
-
 @dataclass(frozen=True, kw_only=True)
-class PlayCommand(Flags, LearnedRuleSettings):
+class PlayCommand(GameCommand):
     """Play against an agent, in the browser or the terminal."""
 
-    agent: tyro.conf.Positional[str] = "search"
+    positional = "agent"
+
+    agent: str = "search"
     """Fills every other seat: any agent that casino eval takes."""
     partner: str | None = None
     """Under partnerships: another agent for the seat opposite yours."""
@@ -43,13 +45,10 @@ class PlayCommand(Flags, LearnedRuleSettings):
     """Open the page in the default browser."""
 
     def run(self) -> None:
-        import secrets
-
         from casino_agents.players.learned import game_for
         from casino_agents.players.spec import make_agent
         from casino_agents.web.series import Series
         from casino_agents.web.terminal import play_in_terminal, review_in_terminal
-        from casino_env import CasinoError, Game
 
         if self.terminal and self.port:
             raise CasinoError("--terminal serves no page, so leave out --port")
@@ -79,9 +78,6 @@ class PlayCommand(Flags, LearnedRuleSettings):
             raise CasinoError("; ".join(failures))
 
     def _announce(self, address: str) -> None:
-        import threading
-        import webbrowser
-
         print(f"Play at {address}\nCtrl-C ends the game.", flush=True)
         if self.browser:  # a text browser would not return until it had its page
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
@@ -89,10 +85,6 @@ class PlayCommand(Flags, LearnedRuleSettings):
 
 def _tell_of_records(series: "Series") -> list[str]:
     """Save every match, say where each is, and return the causes of those that failed."""
-    import shlex
-
-    from casino_agents.common.tables import printable
-
     series.save_records()
     records, failures = [match.record for match in series.matches if match.record], []
     print()
@@ -108,14 +100,13 @@ def _tell_of_records(series: "Series") -> list[str]:
     return failures
 
 
-# `casino replay`.
-
-
 @dataclass(frozen=True, kw_only=True)
-class ReplayCommand(Flags):
+class ReplayCommand(Command):
     """Write one self-contained HTML page that steps through a recorded game."""
 
-    record: tyro.conf.Positional[str] = ""
+    positional = "record"
+
+    record: str = ""
     """From casino play, casino eval --records or Game.save."""
     agent: str | None = None
     """Show what this agent would do at each move, with a network's preferences and value."""
@@ -128,10 +119,8 @@ class ReplayCommand(Flags):
 
     def run(self) -> None:
         from casino_agents.common.storage import has_mark, is_free_for
-        from casino_agents.common.tables import printable
         from casino_agents.web.match import judges_warnings
         from casino_agents.web.replay import PAGE_MARK, replay_page, require_short
-        from casino_env import CasinoError, Game
         from casino_env.files import as_path, write_text
 
         if not self.record:

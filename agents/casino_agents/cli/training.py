@@ -1,231 +1,115 @@
 """The commands that train: `train`, `exploit` and `experiment`."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, fields
-from typing import Annotated, Any, NamedTuple, Self
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Self
 
-import tyro
+from rich.console import Console
 
+from casino_agents.algorithms import ALGORITHMS
 from casino_agents.cli.flags import (
-    TRUTHS,
-    Flags,
+    RULES_HEADING,
+    Command,
+    FlagParser,
+    GameCommand,
     UnknownFlagError,
-    UsageError,
-    flag_name,
     flag_of,
+    name_of,
     output_to_stderr,
-    read_flags,
 )
 from casino_agents.common.process import torchrun_launch
-from casino_agents.common.versions import DEFAULTS_VERSION
-from casino_agents.exploitability.exploit import ExploitRequest
-from casino_agents.training.config import (
-    BUILT_IN_ALGORITHMS,
-    TABLE,
-    TrainRequest,
-    built_ins_with,
-    declared_by,
+from casino_agents.common.settings import RULE_OPTIONS, Layer, Schema, schema_of
+from casino_agents.config import FolderOptions, RunSettings
+from casino_agents.exploitability.exploit import EXPLOIT_SETTINGS, find_best_response
+from casino_agents.training.algorithm_loading import built_ins_with, declared_by
+from casino_agents.training.flat_config import (
+    PIN_SETTINGS,
+    QUALIFIER,
+    TRAIN_SETTINGS,
+    layers_of,
+    own_values,
+    resumed_layers,
 )
+from casino_agents.training.train import prepare_run, resolve_run, run_training
+from casino_env import CasinoError
 
-# The flags of a command that trains: its own, and then those of the algorithm that it names.
-
-
-_CHOOSING_FLAGS = ("algorithm", "config", "out", "resume")
-_QUALIFIED = re.compile(
-    r"--(?P<no>no[-_])?algorithm[-_]settings\.(?P<name>[^=]+)(?P<value>.*)", re.S
+_QUALIFIED_FLAG = re.compile(
+    r"--(?P<no>no[-_])?algorithm[-_]settings\.(?P<name>[^=]+)(?P<value>.*)", re.DOTALL
 )
+_HELP = {"--help", "-h"}
+# The settings that decide the algorithm: its name, or else the run to resume.
+_CHOOSING = {name: TRAIN_SETTINGS[name] for name in ("algorithm", "out", "resume")}
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainingFlags(Flags, TrainRequest):
-    pinned_agents: tyro.conf.Suppress[tuple[str, ...]] = ()
-    pinned_defaults: tyro.conf.Suppress[int] = DEFAULTS_VERSION
-    algorithm_settings: tyro.conf.Suppress[Mapping[str, Any]] = field(default_factory=dict)
-
-    @classmethod
-    def parse(cls, program: str, words: list[str]) -> Self:
-        config, flags = cls.given(program, words)
-        from casino_agents.training.flat_config import resolve_request
-
-        return resolve_request(cls(), config, flags)
-
-    @classmethod
-    def given(cls, program: str, words: list[str]) -> tuple[str | None, dict[str, Any]]:
-        """Return the settings file and the flags, with those of the algorithm in their table."""
-        algorithm = cls._algorithm(program, list(_choosing_words(words)))
-        # A user's file may print as it is imported, and standard output may be meant for JSON.
-        with nullcontext() if algorithm in BUILT_IN_ALGORITHMS else output_to_stderr():
-            declared = declared_by(algorithm)
-        own = {"config", "help", *(one.name for one in fields(cls))}
-        names = {_field_for(name, own): name for name in declared}
-        more = [
-            (one, Annotated[kind, tyro.conf.arg(help=text)], default)
-            for one, (kind, default, text) in zip(names, declared.values(), strict=True)
-        ]
-        given = {flag_name(word) for word in words if word.startswith("--")}
-        for name in sorted(given & declared.keys() - own):
-            if name.removeprefix("no_") in own:
-                raise UsageError(_whose_flag(name))
-        words = [_unqualified(word, algorithm, names) for word in words]
-        if algorithm != cls().algorithm and "--help" not in words:
-            program += f" --algorithm {algorithm}"  # which an error then advises asking for help
-        try:
-            config, flags = read_flags(cls, program, words, more)
-        except UsageError as error:
-            if isinstance(error, UnknownFlagError):
-                _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
-            if not (shadowed := given & own & declared.keys()):
-                raise
-            raise UsageError(f"{error}. {_whose_flag(min(shadowed))}") from None
-        table = {names[key]: flags.pop(key) for key in names.keys() & flags.keys()}
-        return config, flags | {TABLE: table}
-
-    @classmethod
-    def _algorithm(cls, program: str, words: list[str]) -> str:
-        """A flag names it, or else a settings file, or else the run to resume."""
-        if not words:
-            return cls().algorithm
-        config, flags = read_flags(cls, program, words)
-        from casino_agents.training.flat_config import request_layers, run_settings_in
-
-        return run_settings_in(cls(), request_layers(cls(), config, flags)).algorithm
-
-
-def _choosing_words(words: list[str]) -> Iterator[str]:
-    """Just the flags that decide the algorithm, with their values."""
-    for word, following in zip(words, [*words[1:], "--"], strict=False):
-        if word == "--":
-            return
-        name = flag_name(word).removeprefix("no_")
-        if word.startswith("--") and name in _CHOOSING_FLAGS:
-            yield word
-            is_value = following.lower() in TRUTHS if name == "resume" else following[:2] != "--"
-            if is_value and "=" not in word:
-                yield following
-
-
-def _whose_flag(name: str) -> str:
-    return f"{flag_of(name)} is the run's own, and the algorithm's is --algorithm-settings.{name}"
-
-
-def _field_for(setting: str, own: Collection[str]) -> str:
-    is_taken = setting in own or setting.removeprefix("no_") in own
-    return f"{TABLE}_{setting}" if is_taken else setting
-
-
-def _unqualified(word: str, algorithm: str, names: Mapping[str, str]) -> str:
-    """`--algorithm-settings.NAME` as the flag of that setting's field. `names` are by field."""
-    if not (found := _QUALIFIED.fullmatch(word)):
-        return word
-    name, by_name = found["name"].replace("-", "_"), {names[key]: key for key in names}
-    if name not in by_name:
-        _refuse_if_of_another(name, algorithm)
-        raise UsageError(f"{algorithm} has no setting {name!r}; it has {', '.join(by_name)}")
-    return flag_of("no_" * bool(found["no"]) + by_name[name]) + found["value"]
-
-
-def _refuse_if_of_another(name: str, algorithm: str) -> None:
-    if (others := built_ins_with(name)) and algorithm not in others:
-        owners = " and ".join(others)
-        raise UsageError(f"{flag_of(name)} is a flag of {owners}, and not of {algorithm}")
-
-
-# `casino train`.
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainCommand(TrainingFlags):
+@dataclass(frozen=True)
+class TrainCommand(Command):
     """Train a network. With no flags: two minutes of PPO in self-play, then a cross-table."""
 
+    settings: RunSettings
+    folder: FolderOptions
+
     @classmethod
     def parse(cls, program: str, words: list[str]) -> Self:
-        if (launch := torchrun_launch()) is None:
-            return super().parse(program, words)
-        if launch.worker:  # it gets its settings, and the files that those name, from the first
-            return super().parse(program, [])
-        from casino_agents.training.workers.launch import lead
+        launch = torchrun_launch()
+        if launch and launch.worker:
+            words = []  # it gets its settings, and the files that those name, from the first
+        elif launch:
+            from casino_agents.training.workers.launch import lead
 
-        lead(launch)  # at once, so that the others end after --help too
-        command = super().parse(program, ["--workers", str(launch.workers), *words])
-        if command.workers != launch.workers:
-            raise UsageError(f"torchrun started {launch.workers} workers, so leave out --workers")
-        return command
+            lead(launch)  # at once, so that the others end after --help too
+            words = ["--workers", str(launch.workers), *words]
+        settings, folder = resolve_run(_read_layers(program, cls, TRAIN_SETTINGS, words))
+        if launch and not launch.worker and settings.workers != launch.workers:
+            raise CasinoError(f"torchrun started {launch.workers} workers, so leave out --workers")
+        return cls(settings, folder)
 
     def run(self) -> None:
-        if (launch := torchrun_launch()) and launch.worker:
+        launch = torchrun_launch()
+        if launch and launch.worker:
             from casino_agents.training.workers.launch import serve
 
             serve(launch)
             return
-        from rich.console import Console
-
-        from casino_agents.training.train import train
-
-        run = train(**asdict(self))
+        run = run_training(*prepare_run(self.settings, self.folder), progress=True)
         print(run)
         if run.results:
             Console().print(run.results)
 
 
-# `casino exploit`.
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Flags(ExploitRequest, TrainingFlags):
+@dataclass(frozen=True)
+class ExploitCommand(Command):
     """Find a best response to a frozen agent: exactly on a small game, or by search or training."""
 
-    agent: tyro.conf.Positional[str] = ""
-    """Any agent that casino eval takes."""
-    rules: str | None = None  # type: ignore[assignment]
-    """The preset. By default the rules that the agent's run learned, or with no run classic."""
-    players: int | None = None  # type: ignore[assignment]
-    """From 2 to 4. By default as many as that run learned with, or with no run 2."""
-    json: bool = False
-    """Print one JSON object and nothing else."""
-    opponent: tyro.conf.Suppress[tuple[str, ...]] = ()
-    opponent_weights: tyro.conf.Suppress[tuple[float, ...]] = ()
-    final_matches: tyro.conf.Suppress[int] = 0
+    positional = "agent"
 
-
-class ExploitCommand(NamedTuple):
+    layers: list[Layer]
     """What was given, and no more: the game and the method follow from what was left out."""
 
-    settings: dict[str, Any]
-
     @classmethod
-    def parse(cls, program: str, words: list[str]) -> "ExploitCommand":
-        config, flags = _Flags.given(program, words)
-        from casino_agents.common.settings import read_toml
-
-        in_file = read_toml(config).values if config else {}
-        own = {key: in_file[key] for key in ("agent", "json") if key in in_file}
-        return cls(own | flags | {"config": config})
+    def parse(cls, program: str, words: list[str]) -> Self:
+        hidden = ("opponent", "opponent_weights", "final_matches")
+        flags = {name: one for name, one in EXPLOIT_SETTINGS.items() if name not in hidden}
+        return cls(_read_layers(program, cls, flags | schema_of(GameCommand), words))
 
     def run(self) -> None:
-        from casino_agents.common.settings import typed_values
-        from casino_agents.exploitability.exploit import exploit
-        from casino_env import CasinoError
-
-        settings = dict(self.settings)
-        own = {"agent": settings.pop("agent", ""), "json": settings.pop("json", False)}
-        agent, as_json = typed_values(own, {"agent": str, "json": bool}).values()
-        if not agent:
+        values = own_values(EXPLOIT_SETTINGS, self.layers)
+        if not values["agent"]:
             raise CasinoError("name the agent to exploit, as in: casino exploit greedy")
         with output_to_stderr():
-            found = exploit(agent, **settings)
-        print(found.to_json() if as_json else found)
-
-
-# `casino experiment`.
+            found = find_best_response(values["agent"], self.layers, progress=True)
+        print(found.to_json() if values["json"] else found)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExperimentCommand(Flags):
+class ExperimentCommand(Command):
     """Train a grid of settings and seeds, and compare them. The same command goes on later."""
 
-    file: tyro.conf.Positional[str] = ""
+    positional = "file"
+
+    file: str = ""
     """The experiment, in TOML. docs/experiments.md has the format, and experiments/ examples."""
     out: str | None = None
     """The folder for the runs and the findings. By default runs/ and the file's name."""
@@ -241,7 +125,6 @@ class ExperimentCommand(Flags):
 
     def run(self) -> None:
         from casino_agents.experiments.experiment import experiment
-        from casino_env import CasinoError
 
         if not self.file:
             raise CasinoError("name the experiment's file, as in: casino experiment pool.toml")
@@ -262,3 +145,83 @@ class ExperimentCommand(Flags):
             raise CasinoError(
                 f"{len(findings.failures)} of the runs failed, first {folder}: {cause}"
             )
+
+
+# The flags of a command that trains: its own, and then those of the algorithm that it names.
+
+
+def _read_layers(
+    program: str, command: type[Command], schema: Schema, words: list[str]
+) -> list[Layer]:
+    """Return the settings file, if there is one, and the flags that were given."""
+    not_own = RULE_OPTIONS | PIN_SETTINGS
+    own = {name: setting for name, setting in schema.items() if name not in not_own}
+    sections = {"flags": own, RULES_HEADING: RULE_OPTIONS}
+    parser = FlagParser(program, command, sections)
+    algorithm = _chosen_algorithm(program, words)
+    if algorithm in ALGORITHMS and not _needs_the_algorithms_flags(parser, words):
+        return layers_of(*parser.read(words))
+
+    # A user's file may print as it is imported, and standard output may be meant for JSON.
+    with nullcontext() if algorithm in ALGORITHMS else output_to_stderr():
+        declared = declared_by(algorithm)
+    given = {name_of(word) for word in words if word.startswith("--") and word not in _HELP}
+    reserved = {"help", *schema}
+    taken = {name for name in declared if name in reserved or parser.setting_of(flag_of(name))}
+    keys = {name: QUALIFIER + name if name in taken else name for name in declared}
+    shadowed = [name for name in declared if name in taken & given]
+    for name in shadowed:
+        if name != parser.setting_of(flag_of(name)):  # as --no-resume, which would pass unnoticed
+            raise CasinoError(_whose_flag(name))
+    if algorithm != TRAIN_SETTINGS["algorithm"].default:
+        program += f" --algorithm {algorithm}"  # an error advises asking this for its --help
+    sections["flags of the algorithm"] = {keys[name]: declared[name] for name in declared}
+    words = [_with_key_as_flag(word, algorithm, keys) for word in words]
+    try:
+        file, flags = FlagParser(program, command, sections).read(words)
+    except CasinoError as error:
+        if isinstance(error, UnknownFlagError):
+            _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
+        if not shadowed:
+            raise
+        raise CasinoError(f"{error}. {_whose_flag(shadowed[0])}") from None
+    return layers_of(file, flags)
+
+
+def _chosen_algorithm(program: str, words: list[str]) -> Any:
+    """Return the algorithm that a flag names, or else the settings file, or the run to resume."""
+    parser = FlagParser(program, Command, {"flags": _CHOOSING})
+    others = [word for word in words if word not in _HELP]
+    layers = layers_of(*parser.read(others, partly=True))
+    return own_values(_CHOOSING, [*resumed_layers(_CHOOSING, layers), *layers])["algorithm"]
+
+
+def _needs_the_algorithms_flags(parser: FlagParser, words: list[str]) -> bool:
+    """Return whether to import the algorithm, and so torch, which `exploit` may not need."""
+    if _HELP.intersection(words):
+        return find_spec("torch") is not None
+    return not all(parser.setting_of(word) for word in words if word.startswith("--"))
+
+
+def _with_key_as_flag(word: str, algorithm: str, keys: Mapping[str, str]) -> str:
+    """Respell `--algorithm-settings.NAME` as the parser knows it. `keys` are by setting."""
+    found = _QUALIFIED_FLAG.fullmatch(word)
+    if not found:
+        return word
+    name = found["name"].replace("-", "_")
+    if name not in keys:
+        _refuse_if_of_another(name, algorithm)
+        raise CasinoError(f"{algorithm} has no setting {name!r}; it has {', '.join(keys)}")
+    negation = "no_" if found["no"] else ""
+    return flag_of(negation + keys[name]) + found["value"]
+
+
+def _whose_flag(name: str) -> str:
+    return f"{flag_of(name)} is the run's own, and the algorithm's is --algorithm-settings.{name}"
+
+
+def _refuse_if_of_another(name: str, algorithm: str) -> None:
+    others = built_ins_with(name)
+    if others and algorithm not in others:
+        owners = " and ".join(others)
+        raise CasinoError(f"{flag_of(name)} is a flag of {owners}, and not of {algorithm}")

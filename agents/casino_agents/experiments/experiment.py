@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
 from casino_agents.arena.entrants import enter_one
-from casino_agents.common import require_extra
 from casino_agents.common.fingerprints import Fingerprints, warn_of_adoption
 from casino_agents.common.storage import OutputFolder, output_folder
 from casino_agents.common.tables import printable
@@ -30,8 +28,7 @@ from casino_agents.parallel.bundle import FileBundle
 from casino_agents.parallel.local import Failure
 from casino_agents.players.base import is_quick, require_can_play
 from casino_agents.training import dependencies
-from casino_agents.training.bundle import as_sent, bundle_for, names_in
-from casino_agents.training.config import TrainSettings
+from casino_agents.training.flat_config import RUN_SETTINGS, config_of
 from casino_agents.training.run import Run, pins_of
 from casino_env import CasinoError
 from casino_env.errors import require_flag
@@ -47,30 +44,50 @@ def experiment(
     allow_changes: bool = False,
     progress: bool = True,
 ) -> Findings:
-    """Train every condition of an experiment file with every seed. See docs/experiments.md.
+    """Train every condition of an experiment file with every seed, and compare the conditions.
 
     Finished runs are skipped, and unfinished ones resumed. A run that fails is listed in the
     result's `failures`, and the others go on.
 
     Args:
+        file: The experiment, in TOML. docs/experiments.md has the format.
         out: The folder for the runs and the findings. By default runs/ and the file's name.
         workers: The processes that train and play. The results don't depend on it.
         ray: A Ray cluster to work on instead: "auto" or its address. See docs/clusters.md.
         allow_changes: Go on even if the code or the weights that the runs depend on have changed
             since some were trained. The findings then say so.
         progress: Report each run on standard error as it ends.
+
+    Returns:
+        The findings, with `summary`, `by_seed`, `differences`, `cross_play`, `runs` and `failures`.
+
+    Raises:
+        CasinoError: If the file is wrong, or the folder holds something else. Nothing is trained.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from casino_agents import experiment
+        >>> _ = Path("clip.toml").write_text('''
+        ... seeds = [0]
+        ... matches = 2
+        ... settings = {steps = 512, games = 16, evaluations = 0}
+        ... grid = {clip = [0.1, 0.3]}
+        ... ''')
+        >>> findings = experiment("clip.toml", progress=False)
+        >>> [row["condition"] for row in findings.summary]
+        ['clip=0.1', 'clip=0.3']
     """
     require_flag("allow_changes", allow_changes)
     path = as_path(file, "experiment file")
     folder = default_folder(path) if out is None else as_path(out, "folder")
     OutputFolder(folder, EXPERIMENT_FOLDER)  # so that a refusal comes before any worker starts
-    plan, workers = read_plan(file, pins_of(run_folders_in(folder))), check_workers(workers, ray)
-    require_extra("torch", "train")
+    plan = read_plan(file, pins_of(run_folders_in(folder)))
+    workers = check_workers(workers, ray)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:
         executor = stack.enter_context(open_executor(workers, ray, _bundle(plan) if ray else None))
         output = stack.enter_context(output_folder(folder, EXPERIMENT_FOLDER))
-        jobs = _with_yardsticks(plan.against, plan.jobs(folder))
+        jobs = _with_evaluation_opponents(plan.against, plan.jobs(folder))
         if out is None:
             require_same_experiment(folder, path, jobs)
         warn_of_first_defaults(jobs[0].settings.pins)
@@ -95,8 +112,8 @@ def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -
     present: dict[str, Fingerprints] = {}
     for job in {job.condition: job for job in jobs}.values():
         with suppress(CasinoError):  # a run that needs what is missing fails with this same cause
-            present[job.condition] = dependencies.fingerprints_of(job.settings)
-    set_aside = () if waiting else (dependencies.START, dependencies.YARDSTICK)
+            present[job.condition] = dependencies.fingerprints_of(config_of(job.settings))
+    set_aside = () if waiting else (dependencies.START, dependencies.EVALUATION_OPPONENT)
     kept = [job for job in jobs if job.condition in present and job.has_results()]
     adopted = [
         one for job in kept for one in dependencies.to_adopt(job.folder, present[job.condition])
@@ -116,17 +133,23 @@ def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -
     ]
 
 
-def _with_yardsticks(against: tuple[str, ...], jobs: list[TrainingJob]) -> list[TrainingJob]:
-    """Refuse any that can't play. The quick ones serve for the learning curves too."""
+def _with_evaluation_opponents(
+    against: tuple[str, ...], jobs: list[TrainingJob]
+) -> list[TrainingJob]:
+    """Return the jobs with the experiment's quick opponents for their learning curves too.
+
+    An opponent that can't play one of the conditions' games is refused.
+    """
     entrants = [enter_one(name, jobs[0].settings.pins) for name in against]
     for game in {(job.settings.game_rules(), job.settings.players) for job in jobs}:
         for entrant in entrants:
             require_can_play(entrant.agent, *game)
     quick = tuple(str(entrant.spec) for entrant in entrants if is_quick(entrant.agent))
-    if set(quick) <= set(usual := TrainSettings.against):
+    usual = RUN_SETTINGS["against"].default
+    if set(quick) <= set(usual):
         return jobs
     return [
-        job._replace(settings=replace(job.settings, against=quick))
+        job._replace(settings=job.settings.replace(against=quick))
         if job.settings.against == usual
         else job
         for job in jobs
@@ -147,10 +170,12 @@ def _report(
 
 
 def _bundle(plan: Plan) -> FileBundle:
-    runs = [replace(one, against=one.against + plan.against) for one in plan.conditions.values()]
+    """Return the user's files that a cluster needs, and refuse paths that wouldn't hold there."""
+    runs = [one.replace(against=one.against + plan.against) for one in plan.conditions.values()]
     for settings in runs:
-        for name in names_in(settings):
+        for name in dependencies.names_in(settings):
             # A run keeps these names in its files, so they must hold on every machine.
-            if (moved := as_sent(name)) != name:
-                raise CasinoError(f"on a cluster, paths must be relative: {moved!r}, not {name!r}")
-    return bundle_for(runs)
+            sent = dependencies.as_sent(name)
+            if sent != name:
+                raise CasinoError(f"on a cluster, paths must be relative: {sent!r}, not {name!r}")
+    return dependencies.bundle_for(runs)

@@ -20,13 +20,13 @@ from casino_agents.common.tables import TABLES_FILE, Row, Table, Tabular, to_csv
 from casino_agents.common.versions import Pins
 from casino_agents.experiments.runs import (
     CROSS_PLAY,
+    DEFAULT_OPPONENT,
     DIFFERENCES,
     FINDINGS,
     FINDINGS_VERSION,
     PICTURE,
     SEEDS,
     SUMMARY,
-    USUAL_YARDSTICK,
     CrossPlayResult,
 )
 from casino_agents.players.learned import Lineup
@@ -90,7 +90,7 @@ class Findings(Tabular):
         runs: Mapping[str, Sequence[Run]],
         results: Sequence[CrossPlayResult],
         failures: Mapping[str, str],
-        against: Sequence[str] = (USUAL_YARDSTICK,),
+        against: Sequence[str] = (DEFAULT_OPPONENT,),
         baseline: str | None = None,
         file: str | None = None,
     ) -> None:
@@ -106,7 +106,7 @@ class Findings(Tabular):
         # By (condition, other condition, None), or by (condition, None, evaluation opponent).
         self._played: dict[tuple[str, str | None, str | None], Figures] = {}
         for result in results:
-            key = result.a, result.b, None if result.b else result.yardstick
+            key = result.a, result.b, None if result.b else result.opponent
             figures = self._played.setdefault(key, {"win_rate": {}, "margin": {}})
             figures["win_rate"][result.seed] = result.win_rate
             figures["margin"][result.seed] = result.margin
@@ -330,7 +330,7 @@ class Findings(Tabular):
         none of those, the curves are against the default opponent, or else against their own.
         """
         their_own = (name for settings in self._settings.values() for name in settings.against)
-        for opponents in self.against, [USUAL_YARDSTICK], dict.fromkeys(their_own):
+        for opponents in self.against, [DEFAULT_OPPONENT], dict.fromkeys(their_own):
             found = {name: self._curves("margin", name, axis) for name in opponents}
             if any(found.values()):
                 return {name: curves for name, curves in found.items() if curves}

@@ -1,4 +1,4 @@
-"""What an algorithm does, and what the trainer does for it."""
+"""The contract between an algorithm and its trainer."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, SupportsFloat
@@ -7,10 +7,67 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from casino_agents.learning.config import GameSettings
+from casino_agents.config import RunSettings
 from casino_agents.learning.games import GameBatch
 from casino_agents.networks.base import DeclaredPolicy, Network
 from casino_agents.networks.config import ValueEstimate
+
+
+class Algorithm(ABC):
+    """A way to train a network: its settings, its state and one update.
+
+    Its state is its attributes. A checkpoint holds them all, so set each module, optimizer and
+    buffer up in `__init__`. docs/algorithms.md has the whole contract.
+
+    Args:
+        settings: An instance of the class's `Settings`, with the values that the user gave.
+        trainer: The run, which has the games and makes the networks.
+
+    Example:
+        >>> import torch
+        >>> from casino_agents import train
+        >>> from casino_agents.learning import Algorithm, LegalCategorical
+        >>> class Myopic(Algorithm):
+        ...     class Settings:
+        ...         learning_rate: float = 0.01
+        ...
+        ...     def __init__(self, settings, trainer):
+        ...         super().__init__(settings, trainer)
+        ...         self.adam = torch.optim.Adam(self.network.parameters(), settings.learning_rate)
+        ...
+        ...     def update(self):
+        ...         env, inputs = self.trainer.env, self.trainer.env.inputs()
+        ...         policy = LegalCategorical(self.network(inputs).logits, inputs)
+        ...         step = env.step(policy.sample(env)[0])
+        ...         rewards = self.trainer.tensor(step.rewards[range(len(env)), step.seats])
+        ...         loss = -(rewards * policy.log_prob(step.actions)).mean()
+        ...         self.trainer.gradient_step(self.adam, loss)
+        >>> quiet = dict(evaluations=0, final_matches=0, progress=False)
+        >>> run = train(algorithm=Myopic, learning_rate=0.02, games=16, steps=160, **quiet)
+        >>> run.summary["updates"]
+        10
+    """
+
+    class Settings:
+        """Each annotated attribute with a default is a flag, and its docstring the flag's help."""
+
+    policy: ClassVar[DeclaredPolicy] = "draw"
+    """The policy that it is judged by: "draw" samples from the softmax of the logits, and "greedy"
+    plays the highest."""
+    value_estimate: ValueEstimate | None = None
+    """What in the network's output estimates the mover's undiscounted return, if anything."""
+    learns_best_response: ClassVar[bool] = True
+    """Whether it learns to beat the run's opponents, so that `exploit` can train with it."""
+
+    def __init__(self, settings: Any, trainer: "Trainer") -> None:
+        self.settings = settings
+        self.trainer = trainer
+        self.network = trainer.new_network()
+        """The network that is saved, judged and put in the pool, and begins from `start_from`."""
+
+    @abstractmethod
+    def update(self) -> None:
+        """Play at least one step of `trainer.env`, and learn from it."""
 
 
 class Trainer(ABC):
@@ -18,19 +75,19 @@ class Trainer(ABC):
 
     env: GameBatch
     """The run's games. The learner is to move in every one, and each step counts for the run."""
-    settings: GameSettings
-    """The run's own settings, such as `games`, `rollout` and `players`."""
+    settings: RunSettings
+    """The run's own settings as attributes, such as `games`, `rollout` and `players`."""
     device: torch.device
     rng: np.random.Generator
-    """For the algorithm's draws. It is new in each update, and torch's own is seeded with it."""
+    """The algorithm's random numbers. It is new in each update, and torch is seeded with it."""
     progress: float
     """How much of the run was done when this update began, from 0 to 1."""
     updates: int
-    """How many were done before this one."""
+    """How many updates were done before this one."""
     workers: int = 1
     """The processes of the run. Each has an instance of the algorithm, and games of its own."""
     worker: int = 0
-    """Which of them this is."""
+    """The number of this process among the workers, from 0."""
 
     @property
     @abstractmethod
@@ -39,11 +96,22 @@ class Trainer(ABC):
 
     @abstractmethod
     def new_network(self) -> Network:
-        """Another network of the run's kind, with first weights of its own."""
+        """Make another network of the run's kind.
+
+        Returns:
+            A network on the run's device, with first weights of its own.
+        """
 
     @abstractmethod
     def tensor(self, array: Any) -> Tensor:
-        """On the run's device, and with float32 for any floats."""
+        """Convert an array to a tensor on the run's device.
+
+        Args:
+            array: A NumPy array, a tensor, or whatever else `torch.as_tensor` takes.
+
+        Returns:
+            A tensor of the same shape, with any floats as float32.
+        """
 
     @abstractmethod
     def gradient_step(
@@ -54,39 +122,32 @@ class Trainer(ABC):
         learning_rate: float | None = None,
         max_grad_norm: float | None = None,
     ) -> None:
-        """Take one step of `optimizer` down the gradient of `loss`, scaled down to that norm."""
+        """Zero the gradients, work out those of `loss`, and take one step of `optimizer`.
+
+        With several workers, the gradients are averaged over them before they are clipped.
+
+        Args:
+            optimizer: Any optimizer that the algorithm made in `__init__`.
+            loss: A tensor with one number. One that isn't finite stops the run.
+            learning_rate: If given, the optimizer's learning rate from this step on.
+            max_grad_norm: If given, a longer gradient is scaled down to this norm.
+        """
 
     @abstractmethod
     def mean(self, values: Any) -> Any:
-        """The mean of all the numbers in an array or a tensor, over every worker of the run."""
+        """Average some numbers over every worker of the run, so that all get the same result.
+
+        Args:
+            values: This worker's numbers, as an array or a tensor of any shape.
+
+        Returns:
+            The mean: a scalar tensor for a tensor, and otherwise a NumPy float.
+        """
 
     @abstractmethod
     def record(self, **metrics: SupportsFloat) -> None:
-        """Note metrics. The run's files get each one's mean over the update."""
+        """Note metrics, whose means over the update go to `run.metrics` and to TensorBoard.
 
-
-class Algorithm(ABC):
-    """A way to train a network: its settings, its state and one update.
-
-    Its state is its attributes. A checkpoint holds them all, so set each module, optimizer and
-    buffer up in `__init__`.
-    """
-
-    class Settings:
-        """Each annotated attribute with a default is a flag, and its docstring the flag's help."""
-
-    policy: ClassVar[DeclaredPolicy] = "draw"
-    """The policy that it is judged by: to draw from the softmax of the logits, or be greedy."""
-    value_estimate: ValueEstimate | None = None
-    """What in the network's output estimates the mover's undiscounted return, if anything."""
-    learns_best_response: ClassVar[bool] = True
-    """Whether it learns to beat the run's opponents, so that `exploit` can train with it."""
-
-    def __init__(self, settings: Any, trainer: Trainer) -> None:
-        self.settings, self.trainer = settings, trainer
-        self.network = trainer.new_network()
-        """The one that is saved, judged and put in the pool. It alone begins from `start_from`."""
-
-    @abstractmethod
-    def update(self) -> None:
-        """Play at least one step of `trainer.env`, and learn."""
+        Args:
+            **metrics: One number for each name, such as `entropy=policy.entropy().mean()`.
+        """

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from casino_agents.learning.config import POOL, SELF, GameSettings, OpponentSettings
+from casino_agents.config import POOL, SELF, GameConfig, OpponentConfig
 from casino_agents.learning.games import Experience, GameBatch
 from casino_agents.networks.base import Network
 from casino_agents.players.base import Agent
 from casino_agents.players.neural import agent_for
 from casino_agents.players.seating import LEARNER, OpponentEnv
-from casino_agents.players.spec import AgentSpec
 from casino_env import BatchEnv, Step
 from casino_env.arrays import Array
 from casino_env.envs.stepping import RICHEST
@@ -27,27 +26,24 @@ _MEMORY = 0.998
 class Opponents:
     """The named agents, and after them the places of the pool, by number."""
 
-    def __init__(self, settings: OpponentSettings, network: Network) -> None:
+    def __init__(self, settings: OpponentConfig, network: Network) -> None:
         self._settings = settings
         shares = dict.fromkeys((SELF, POOL), 0.0)
         weights = settings.opponent_weights or (1.0,) * len(settings.opponent)
-        for name, weight in zip(settings.opponent, weights, strict=True):
+        for name, weight in zip(map(str, settings.opponent), weights, strict=True):
             shares[name] = shares.get(name, 0.0) + weight / sum(weights)
         self._own_share, self._pool_share = shares.pop(SELF), shares.pop(POOL)
         self._named_shares = list(shares.values())
         places = settings.pool_size if self._pool_share else 0
         self.pool = [network.frozen_copy() for _ in range(places)]
+        specs = {str(spec): spec for spec in settings.fixed_opponents}
         self.names = [*shares, *[POOL] * places]
-        self.agents: list[Agent] = list(map(self.named, shares))
-        self.partner_name = settings.partner
+        self.agents: list[Agent] = [specs[name].build(seed=0) for name in shares]
+        self.partner = settings.partner
         self.agents += [agent_for(snapshot, "declared") for snapshot in self.pool]
         self.strengths = np.full(len(self.agents), 0.5)
         """The share of recent episodes in which each did better than the learner."""
         self.snapshots = 1
-
-    def named(self, name: str) -> Agent:
-        """Return a new agent of this name, as the run's settings mean it."""
-        return AgentSpec.parse(name, self._settings.pins).build(seed=0)
 
     def draw(self, generator: np.random.Generator, games: int) -> Array:
         """An opponent's number, or LEARNER, for each of so many episodes."""
@@ -92,7 +88,7 @@ class RolloutEnv(GameBatch):
 
     def __init__(
         self,
-        settings: GameSettings,
+        settings: GameConfig,
         opponents: Opponents,
         network: Network,
         shuffle_seed: int,
@@ -101,7 +97,7 @@ class RolloutEnv(GameBatch):
         batch = BatchEnv(
             settings.games,
             shuffle_seed,
-            rules=settings.game_rules(),
+            rules=settings.rules,
             players=settings.players,
             episode=settings.episode,
             reward=settings.reward,
@@ -113,9 +109,9 @@ class RolloutEnv(GameBatch):
         self.generator = np.random.default_rng(shuffle_seed)
         """Draws each episode's opponent and side."""
         self._opponents = opponents
-        partners = [opponents.partner_name] if opponents.partner_name else []
-        agents = [*opponents.agents, *map(opponents.named, partners)]
-        self._seats = OpponentEnv(batch, agents, [*opponents.names, *partners])
+        partners = [opponents.partner] if opponents.partner else []
+        agents = [*opponents.agents, *(partner.build(seed=0) for partner in partners)]
+        self._seats = OpponentEnv(batch, agents, [*opponents.names, *map(str, partners)])
         self._partner = len(opponents.agents)  # its number, if there is one
         self._returns = np.zeros((len(batch), settings.players), np.float32)
         self._stagger()
@@ -159,7 +155,7 @@ class RolloutEnv(GameBatch):
         own_sides = self.generator.integers(self._sides, size=(len(rows), 1))
         own_seats = np.arange(self.settings.players) % self._sides == own_sides
         owners = np.where(own_seats, LEARNER, drawn[:, np.newaxis])
-        if self._opponents.partner_name:
+        if self._opponents.partner:
             # It joins the learner and the learner's past selves, in either seat of their side.
             halves = np.tile(self.generator.integers(2, size=(len(rows), 2)), 2)
             is_its_seat = np.arange(self.settings.players) // 2 == halves

@@ -5,7 +5,7 @@
 
 import json
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.parameter import is_lazy
 
-from casino_agents.common.names import check_options, split_options
+from casino_agents.common.names import check_options
 from casino_agents.common.user_code import load_object, users_class, users_code
 from casino_agents.networks.base import (
     Network,
@@ -26,7 +26,6 @@ from casino_agents.networks.base import (
     orthogonal,
     output_layer,
 )
-from casino_agents.networks.config import NetworkSettings
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
 from casino_agents.networks.inputs import INPUT_NAMES, Inputs
 from casino_agents.networks.legal import asks_for_history, needs_third_argument
@@ -222,13 +221,6 @@ def _shapes(returned: object) -> str:
 # Building a network
 
 
-def spec_of(settings: NetworkSettings, picks: bool, sees_score: bool) -> NetworkSpec:
-    """Describe the network that `settings` choose. `NetworkSpec` explains the other arguments."""
-    kind, options = split_options(settings.network)
-    shape = settings.width, settings.depth, settings.scorer_width, settings.scorer_depth
-    return NetworkSpec(kind, *shape, picks, sees_score, _as_stored(options))
-
-
 def build_network(
     spec: NetworkSpec, seed: int = 0, factory: Callable[..., Any] | None = None
 ) -> Network:
@@ -279,7 +271,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def _as_stored(options: dict[str, Any]) -> Any:
+def stored_options(options: Mapping[str, Any]) -> Any:
     """Pass options through JSON, so that a class gets the same values as from its weights file."""
     try:
         return json.loads(json.dumps(options))
@@ -317,7 +309,7 @@ def _users_module(reference: str, options: dict[str, Any], factory: Any) -> nn.M
     if callable(factory):
         check_options(reference, factory, options)
     with users_code(f"can't make the network {reference!r}"):
-        module = factory(**_as_stored(options))
+        module = factory(**stored_options(options))
     if not isinstance(module, nn.Module) or not list(module.parameters()):
         raise CasinoError(f"the network {reference!r} must be a torch.nn.Module with parameters")
     return module

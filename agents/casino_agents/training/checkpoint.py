@@ -1,4 +1,10 @@
-"""All that a run needs to go on as if it had never stopped, in one file."""
+"""Checkpoints: all that a run needs to go on as if it had never stopped, in one file.
+
+An algorithm has no code for saving. Its attributes are packed as named arrays and a JSON *outline*
+of how they are nested, and nothing is pickled. An object that `__init__` made is an *original*, and
+resuming fills it in place. So no file chooses a class, and optimizers, closures and views that
+refer to an original still do afterwards.
+"""
 
 import copy
 import inspect
@@ -15,27 +21,26 @@ from torch import Tensor, nn
 
 from casino_agents.common.settings import Layer
 from casino_agents.learning.games import Experience
+from casino_agents.migrations import migrate_checkpoint
 from casino_agents.networks.base import Network
 from casino_agents.networks.inputs import as_array
 from casino_agents.networks.tensor_files import Attachments, TensorFormat
 from casino_agents.networks.weights import INPUT_VERSIONS, check_input_versions
 from casino_agents.parallel.local import cause_of
-from casino_agents.training.config import values_of
 from casino_agents.training.flat_config import require_same_run, stored_settings
 from casino_agents.training.trainer import LocalTrainer
 from casino_env import CasinoError
-from casino_env.arrays import Array
+from casino_env.arrays import AnyArray
 
-# An object's attributes as named arrays and a JSON outline, and back again, without pickling.
-#
-# What `__init__` made, which is called an original here, is filled in place. So no file chooses a
-# class, and optimizers, closures and views that refer to an original still do after resuming.
-
+CHECKPOINT = TensorFormat("casino-checkpoint", 3)
+"""Version 2 differs only in naming no dict's kind, so its dicts come back as plain ones."""
 
 Outline = Any
+"""A value as JSON: itself if it is a number or text, and otherwise a dict that describes it."""
 Originals = Mapping[str, Any]
-"""By where each first stood, as in `self.buffers[0]`."""
+"""The originals, by where each first stood, as in `self.buffers[0]`."""
 
+_TRAINER_STATE = ("updates", "networks_made", "env", "opponents", "average")
 _CONSTANTS = (type, partial, PurePath, torch.device, torch.dtype)
 _SAVED_KINDS = (
     "whatever has a state_dict, tensors, arrays, NumPy generators, Experiences, numbers and text, "
@@ -52,21 +57,97 @@ _DICT_KINDS: dict[str, Callable[[], dict[Any, Any]]] = {
 }
 
 
-class Packer:
-    """Makes outlines, and gathers the `arrays` and tensors that they refer to.
+@dataclass
+class History:
+    """What a run has been through, apart from learning."""
 
-    Without `originals` everything counts as one, and `seen` then has them all. What is `given`
-    belongs to the trainer, and is not saved here.
+    seconds: float = 0.0
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    evaluations: int = 0
+    """How many of the learning curve's points have come due."""
+
+
+class Checkpoints:
+    """The saving and loading of a trainer with its algorithm. Make it before the first update."""
+
+    def __init__(self, trainer: LocalTrainer) -> None:
+        self._trainer = trainer
+        self._owners = {"trainer": trainer, "self": trainer.algorithm}
+        self._originals: Originals | None = None
+        _, packer = self._pack(self._owners)
+        self._originals = packer.seen
+
+    def check(self) -> None:
+        """Raise if `save` would, so that the fault shows before more time is spent."""
+        self._pack(["self"])
+
+    def save(self, path: Path, history: History, attachments: Attachments | None = None) -> None:
+        """Write a checkpoint. The `attachments` are the states of any other workers."""
+        arrays, outline = self._contents()
+        settings = self._trainer.settings.to_dict()
+        facts = {"settings": settings, "history": asdict(history), "state": outline}
+        CHECKPOINT.save(path, arrays, facts | INPUT_VERSIONS, attachments or Attachments())
+
+    def load(self, path: Path) -> History:
+        """Restore the trainer and the algorithm from a checkpoint, and refuse another run's."""
+        name = f"the checkpoint {str(path)!r}"
+        arrays, facts = CHECKPOINT.load(path)
+        check_input_versions(path, facts)
+        facts = migrate_checkpoint(facts, arrays.keys())
+        saved = stored_settings(Layer(facts["settings"], name))
+        require_same_run(saved, self._trainer.settings, name)
+        self._restore(arrays, facts, name)
+        return History(**facts["history"])
+
+    def _contents(self) -> tuple[dict[str, AnyArray], list[Any]]:
+        """Return this worker's state, as its arrays and its outline."""
+        outline, packer = self._pack(self._owners)
+        return {name: as_array(array) for name, array in packer.arrays.items()}, outline
+
+    def _restore(self, arrays: Mapping[str, AnyArray], facts: Mapping[str, Any], name: str) -> None:
+        unpacker = Unpacker(arrays, self._originals or {}, self._trainer.network)
+        try:
+            for owner, attribute, outline in facts["state"]:
+                vars(self._owners[owner])[attribute] = unpacker.value(outline)
+        except (RuntimeError, ValueError) as error:
+            raise CasinoError(f"{name} doesn't fit this run: {cause_of(error)}") from None
+
+    def _pack(self, owners: Iterable[str]) -> tuple[list[Any], "Packer"]:
+        """Outline the attributes of "trainer", of "self", which is the algorithm, or of both."""
+        trainer, algorithm = self._trainer, self._trainer.algorithm
+        given = [trainer, trainer.settings, trainer.env.settings, algorithm, algorithm.settings]
+        packer = Packer(trainer.device, self._originals, given)
+        attributes = {
+            "trainer": {name: getattr(trainer, name) for name in _TRAINER_STATE},
+            "self": vars(algorithm),
+        }
+        outline = [
+            (owner, name, packer.outline(value, f"{owner}.{name}"))
+            for owner in owners
+            for name, value in attributes[owner].items()
+        ]
+        return outline, packer
+
+
+class Packer:
+    """The maker of outlines, which gathers the arrays and tensors that they refer to in `arrays`.
+
+    Args:
+        device: The run's device.
+        originals: What `__init__` made. With None everything counts as an original, and `seen`
+            then has them all.
+        given: The objects that the trainer makes anew for a resumed run, and that are not saved.
     """
 
     def __init__(self, device: torch.device, originals: Originals | None, given: list[Any]) -> None:
-        self.arrays: dict[str, Array | Tensor] = {}
+        self.arrays: dict[str, AnyArray | Tensor] = {}
         self.seen: dict[str, Any] = {}
         self._device, self._originals, self._given = device, originals, given
         self._names = {id(value): name for name, value in (originals or {}).items()}
         self._paths: dict[int, str] = {}
 
     def outline(self, value: Any, path: str) -> Outline:
+        """Return the outline of the value that stands at `path`, or refuse what can't be saved."""
         if value is None or type(value) in (bool, int, float, str):
             return value
         if id(value) in self._paths:
@@ -107,7 +188,10 @@ class Packer:
         )
 
     def _with_state_dict(self, value: Any, path: str, is_original: bool) -> dict[str, Any]:
-        """A later one is rebuilt from a copy of the run's network, or of what it replaced."""
+        """Outline a module, an optimizer or the like.
+
+        One that is no original must be a copy of the run's network, or have replaced its like.
+        """
         replaced = (self._originals or {}).get(path)
         _require_original(
             is_original or isinstance(value, Network) or type(replaced) is type(value), path
@@ -130,6 +214,7 @@ class Packer:
         return contents
 
     def _keep(self, value: Any, path: str) -> str:
+        """Add an array or a tensor to `arrays`, and return its name there."""
         if not (_fits_numpy(value) if isinstance(value, Tensor) else value.dtype.kind in "biuf"):
             raise CasinoError(f"a checkpoint can't hold {path}, whose type is {value.dtype}")
         self.arrays[path] = value
@@ -137,7 +222,7 @@ class Packer:
 
 
 def _kind_of_dict(value: dict[Any, Any]) -> str | None:
-    """Return its name in `_DICT_KINDS`, or None if no such dict can be made from a name."""
+    """Return a dict's kind as a key of `_DICT_KINDS`, or None if it is of no such kind."""
     for name, make in _DICT_KINDS.items():
         factories = [getattr(one, "default_factory", None) for one in (value, make())]
         if type(value) is type(make()) and factories[0] is factories[1]:
@@ -155,13 +240,16 @@ def _require_original(is_original: bool, path: str) -> None:
 
 
 class Unpacker:
-    """Gives the values that were outlined, in the order in which they were."""
+    """The reader of outlines, which must get them in the order in which they were made."""
 
-    def __init__(self, arrays: Mapping[str, Array], originals: Originals, network: Network) -> None:
+    def __init__(
+        self, arrays: Mapping[str, AnyArray], originals: Originals, network: Network
+    ) -> None:
         self._arrays, self._originals, self._network = arrays, originals, network
         self._made: dict[str, Any] = {}
 
     def value(self, outline: Outline) -> Any:
+        """Return the value that was outlined: its original filled in place, or a new object."""
         if not isinstance(outline, dict):
             return outline
         if "same_as" in outline:
@@ -200,7 +288,8 @@ class Unpacker:
             case {"dict": items, "keys": keys}:
                 pairs = list(zip(list(map(self.value, keys)), map(self.value, items), strict=True))
                 make = _DICT_KINDS.get(outline.get("kind", "dict"), dict)
-                (table := live if isinstance(live, dict) else make()).clear()
+                table = live if isinstance(live, dict) else make()
+                table.clear()
                 for key, item in pairs:
                     table[key] = item
                 return table
@@ -217,135 +306,15 @@ class Unpacker:
             live = copy.deepcopy(live) if isinstance(live, nn.Module) else live
         if not hasattr(live, "load_state_dict"):
             raise CasinoError(f"it has {outline['path']}, which the algorithm no longer makes")
-        live.load_state_dict(self.value(outline["state"]))
+        state = self.value(outline["state"])
+        if isinstance(live, torch.optim.Optimizer):
+            state = live.state_dict() | state  # one that lacks its options keeps today's
+        live.load_state_dict(state)
         if isinstance(live, Network) and outline["original"] is None:
             live.mixed_precision &= outline["mixed_precision"]
-        if isinstance(live, nn.Module):
+        if isinstance(live, nn.Module) and "modes" in outline:
             for module, mode in zip(live.modules(), outline["modes"], strict=True):
                 module.training = mode
             for tensor, is_trained in zip(live.parameters(), outline["trained"], strict=True):
                 tensor.requires_grad_(is_trained)
         return live
-
-
-# Reading a checkpoint of version 1, which only PPO wrote.
-
-
-def load_version_1(
-    trainer: LocalTrainer, arrays: Mapping[str, Array], facts: Mapping[str, Any]
-) -> None:
-    def under(prefix: str) -> dict[str, Array]:
-        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
-    def tensors(prefix: str) -> dict[str, torch.Tensor]:
-        return {key: torch.tensor(array) for key, array in under(prefix).items()}
-
-    def numbered(prefix: str) -> range:
-        return range(len({key.partition(".")[0] for key in under(prefix)}))
-
-    ppo: Any = trainer.algorithm
-    modules = {"trained.network": ppo.network, "trained.critic": ppo.critic}
-    for name, module in (modules | {"average": trainer.average}).items():
-        if module is not None:
-            module.load_state_dict(tensors(f"modules/{name}."))
-    optimizer = ppo.optimizer.state_dict()
-    for index in optimizer["param_groups"][0]["params"]:
-        if moments := tensors(f"adam.{index}/"):
-            optimizer["state"][index] = moments
-    ppo.optimizer.load_state_dict(optimizer)
-    env = {
-        "batch": under("tables/batch."),
-        "steps": facts["updates"] * facts["settings"]["rollout"] * facts["settings"]["games"],
-        "streams": arrays["streams"],
-        "returns": arrays["tables/returns"],
-        "seat_owners": arrays["tables/sitters"],
-        "opponents_streams": [arrays[f"tables/streams.{n}"] for n in numbered("tables/streams.")],
-    }
-    opponents = {
-        "pool": [tensors(f"modules/pool.{place}.") for place in numbered("modules/pool.")],
-        "strengths": arrays["strengths"],
-        "snapshots": facts["snapshots"],
-    }
-    trainer.env.load_state_dict(env)
-    trainer.opponents.load_state_dict(opponents)
-    trainer.updates = facts["updates"]
-
-
-# All that a run needs to go on as if it had never stopped, in one file.
-#
-# The file is the first worker's state. That of each other worker is attached to it.
-
-
-CHECKPOINT = TensorFormat("casino-checkpoint", 3)
-"""Version 2 differs only in naming no dict's kind, so its dicts come back as plain ones."""
-
-_OF_THE_TRAINER = ("updates", "networks_made", "env", "opponents", "average")
-
-
-@dataclass
-class History:
-    """What the run has been through, apart from learning."""
-
-    seconds: float = 0.0
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    evaluations: int = 0
-
-
-class Checkpoints:
-    """Saves and loads a trainer with its algorithm. It must be made before the first update."""
-
-    def __init__(self, trainer: LocalTrainer) -> None:
-        self._trainer = trainer
-        self._owners = {"trainer": trainer, "self": trainer.algorithm}
-        self._originals: Originals | None = None
-        self._originals = self._pack(self._owners)[1].seen
-
-    def check(self) -> None:
-        """Raise if `save` would, so that the fault shows before more time is spent."""
-        self._pack(["self"])
-
-    def save(self, path: Path, history: History, attachments: Attachments | None = None) -> None:
-        arrays, outline = self._contents()
-        settings = values_of(self._trainer.settings)
-        facts = {"settings": settings, "history": asdict(history), "state": outline}
-        CHECKPOINT.save(path, arrays, facts | INPUT_VERSIONS, attachments or Attachments())
-
-    def load(self, path: Path) -> History:
-        name = f"the checkpoint {str(path)!r}"
-        arrays, facts = CHECKPOINT.load(path)
-        check_input_versions(path, facts)
-        # Only settings from before version 4 leave anything out, and those mean it as then.
-        saved = stored_settings(Layer(facts["settings"], name, version=3))
-        require_same_run(saved, self._trainer.settings, name)
-        self._restore(arrays, facts, name)
-        return History(**facts["history"])
-
-    def _contents(self) -> tuple[dict[str, Array], list[Any]]:
-        outline, packer = self._pack(self._owners)
-        return {name: as_array(array) for name, array in packer.arrays.items()}, outline
-
-    def _restore(self, arrays: Mapping[str, Array], facts: Mapping[str, Any], name: str) -> None:
-        trainer = self._trainer
-        try:
-            if "state" not in facts:
-                load_version_1(trainer, arrays, facts)
-            unpacker = Unpacker(arrays, self._originals or {}, trainer.network)
-            for label, key, outline in facts.get("state", ()):
-                vars(self._owners[label])[key] = unpacker.value(outline)
-        except (RuntimeError, ValueError) as error:
-            raise CasinoError(f"{name} doesn't fit this run: {cause_of(error)}") from None
-
-    def _pack(self, labels: Iterable[str]) -> tuple[list[Any], Packer]:
-        trainer = self._trainer
-        given = [trainer, trainer.settings, trainer.algorithm, trainer.algorithm.settings]
-        packer = Packer(trainer.device, self._originals, given)
-        attributes = {
-            "trainer": {key: getattr(trainer, key) for key in _OF_THE_TRAINER},
-            "self": vars(trainer.algorithm),
-        }
-        outline = [
-            (label, key, packer.outline(value, f"{label}.{key}"))
-            for label in labels
-            for key, value in attributes[label].items()
-        ]
-        return outline, packer

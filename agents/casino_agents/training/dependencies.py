@@ -1,12 +1,18 @@
-"""Noticing that the code or the weights which a run depends on have changed since it last ran."""
+"""The code and the weights that a run depends on: noticing changes to them, and sending them on.
+
+A run stores a fingerprint of each in fingerprints.json, and refuses to go on across a change unless
+the user allows it. For another machine, the same files are gathered in a bundle.
+"""
 
 import json
+import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from casino_agents.algorithms import ALGORITHMS
 from casino_agents.common.fingerprints import (
     ATTRIBUTES,
     CODE,
@@ -19,13 +25,12 @@ from casino_agents.common.fingerprints import (
     is_fingerprints,
     require_allowed,
 )
-from casino_agents.common.names import split_options
 from casino_agents.common.storage import json_object
 from casino_agents.common.user_code import is_users_frame
-from casino_agents.learning.config import POOL, SELF
+from casino_agents.config import POOL, SELF, RunSettings, TrainConfig
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, AgentSpec, weights_spec
-from casino_agents.training.config import TrainSettings
+from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
+from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, AgentSpec
 from casino_env import CasinoError
 from casino_env.errors import require_version, warn
 from casino_env.files import read_text, write_atomically
@@ -34,28 +39,30 @@ FINGERPRINTS_VERSION = 1
 FINGERPRINTS_FILE = "fingerprints.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
-START, YARDSTICK = "the start", "the yardstick"
+# Two roles that things have in a run. Folders store these words, so they stay as they are.
+START, EVALUATION_OPPONENT = "the start", "the yardstick"
 # These modules raise errors about what an algorithm has done, after its own code has returned.
-_JUDGES_OF_CODE = ("guards.py", "outside_state.py", "state.py", "trainer.py")
+_JUDGES_OF_CODE = ("guards.py", "checkpoint.py", "trainer.py")
 
 
-def fingerprints_of(settings: TrainSettings) -> Fingerprints:
-    """Return the fingerprint of each class, agent and weights file that the settings name."""
-    found, pins = {}, settings.pins
-    classes = {"algorithm": settings.algorithm, "network": split_options(settings.network)[0]}
+def fingerprints_of(config: TrainConfig) -> Fingerprints:
+    """Return the fingerprint of each class, agent and weights file that a run uses."""
+    found = {}
+    classes = {"algorithm": config.algorithm.name, "network": config.network.architecture.kind}
     for role, reference in classes.items():
         if ":" in reference:
             found[f"the {role} {reference!r}"] = fingerprint_of_code(reference)
+    opponents, evaluation = config.opponents, config.evaluation
     agents = {
-        "the opponent": [name for name in settings.opponent if name not in (SELF, POOL)],
-        "the partner": [settings.partner] if settings.partner else [],
-        YARDSTICK: list(settings.against) if settings.evaluations else [],
+        "the opponent": opponents.fixed_opponents,
+        "the partner": [opponents.partner] if opponents.partner else [],
+        EVALUATION_OPPONENT: list(evaluation.against) if evaluation.evaluations else [],
     }
-    for role, names in agents.items():
-        found |= {f"{role} {name!r}": AgentSpec.parse(name, pins).fingerprint() for name in names}
-    if (start := settings.start_from) is not None:
+    for role, specs in agents.items():
+        found |= {f"{role} {spec.label!r}": spec.fingerprint() for spec in specs}
+    if start := config.network.start_from:
         with suppress(CasinoError):  # a run that has begun no longer needs that file
-            found[f"{START} {start!r}"] = {WEIGHTS: weights_spec(start, pins).weights_digest()}
+            found[f"{START} {start.label!r}"] = {WEIGHTS: start.weights_digest()}
     return found
 
 
@@ -66,16 +73,18 @@ class Dependencies(NamedTuple):
     changes: tuple[str, ...] = ()
     """The changes across which the run has gone on."""
     stopped_on_error: bool = False
-    """Whether it last stopped on an error in its user's code, which must then change."""
+    """Whether the run last stopped on an error in the user's code, which must then change."""
 
     def save(self, folder: Path) -> None:
+        """Write the folder's fingerprints.json."""
         contents = {"version": FINGERPRINTS_VERSION, **self._asdict()}
         write_atomically(folder / FINGERPRINTS_FILE, json.dumps(contents, indent=2) + "\n")
 
 
 def stored_in(folder: Path) -> Dependencies | None:
     """Return what a run folder has stored, or None if it is from an earlier release."""
-    if not (file := folder / FINGERPRINTS_FILE).exists():
+    file = folder / FINGERPRINTS_FILE
+    if not file.exists():
         return None
     stored, name = json_object(read_text(file, "fingerprints")), repr(str(file))
     if isinstance(stored.get("version"), int):
@@ -93,7 +102,7 @@ def has_results(folder: Path) -> bool:
 
 
 def to_adopt(folder: Path, present: Fingerprints) -> list[str]:
-    """Return the things that a run of an earlier release must take to be what they were."""
+    """Return what a run from before fingerprints were stored must assume to be unchanged."""
     if not has_results(folder) or (folder / FINGERPRINTS_FILE).exists():
         return []
     # A built-in agent's lasting name says all there is to say.
@@ -113,15 +122,17 @@ def going_on(
         folder: The run's folder, in which nothing is written.
         present: The fingerprints of the run's settings as they are now.
         allow_changes: Whether the user allows going on across a change.
-        roles_set_aside: `START` or `YARDSTICK`, if no result to come depends on those.
+        roles_set_aside: `START` or `EVALUATION_OPPONENT`, if no result to come depends on it.
 
     Raises:
         CasinoError: If something has changed, and neither the user nor an error allows that.
     """
-    if not has_results(folder) or (stored := stored_in(folder)) is None:
+    stored = stored_in(folder) if has_results(folder) else None
+    if stored is None:
         return Dependencies(present)
     compared = {thing: present[thing] for thing in present if not thing.startswith(roles_set_aside)}
-    if YARDSTICK in roles_set_aside:  # nothing is trained, so what can't be read does no harm
+    if EVALUATION_OPPONENT in roles_set_aside:
+        # Nothing is trained, so what can't be read does no harm.
         compared = {thing: _readable(parts) for thing, parts in compared.items()}
     changes = changes_between(stored.fingerprints, compared)
     if stored.stopped_on_error and _only_code_differs(stored.fingerprints, compared):
@@ -178,3 +189,47 @@ def _arose_in_code(error: BaseException, fingerprints: Fingerprints) -> bool:
             return isinstance(cause, CasinoError)
         cause = cause.__cause__
     return False
+
+
+# What another machine needs in order to train. A config holds classes, so flat settings travel.
+
+
+def names_in(settings: RunSettings) -> list[str]:
+    """Return the names among a run's settings that may stand for a user's files or classes."""
+    agents = (*settings.opponent, settings.partner, *settings.against)
+    names = (settings.algorithm, settings.network, settings.start_from, *agents)
+    return [name for name in names if name and name not in (SELF, POOL, *ALGORITHMS)]
+
+
+def bundle_for(runs: Iterable[RunSettings]) -> FileBundle:
+    """Return the user's files that these runs name, packed for another machine."""
+    paths: list[str] = []
+    for settings in runs:
+        paths += filter(_is_file, settings.algorithm_settings.values())
+        paths += [file for name in names_in(settings) for file in AgentSpec.parse(name).files()]
+    return pack(paths)
+
+
+def with_relative_names(settings: RunSettings) -> RunSettings:
+    """Return a run's settings as another machine must spell them, among the bundle's files."""
+    table = {
+        name: with_relative_paths(value) if _is_file(value) else value
+        for name, value in settings.algorithm_settings.items()
+    }
+    return settings.replace(
+        algorithm=with_relative_paths(settings.algorithm),
+        network=with_relative_paths(settings.network),
+        start_from=settings.start_from and as_sent(settings.start_from),
+        opponent=tuple(map(as_sent, settings.opponent)),
+        partner=settings.partner and as_sent(settings.partner),
+        algorithm_settings=table,
+    )
+
+
+def as_sent(name: str) -> str:
+    """Return an agent's name as another machine must spell it, among the bundle's files."""
+    return str(AgentSpec.parse(name).with_paths(with_relative_paths))
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, str) and os.path.isfile(value)  # noqa: PTH113 (Path's may raise)

@@ -1,165 +1,393 @@
-"""The flat view of a run's configuration: flags, keywords and settings files."""
+"""The flat view of a `TrainConfig`: the flags, the keywords and the keys of a settings file.
 
+    flags, keywords, files --resolve--> RunSettings --config_of--> TrainConfig
+
+A key is the run's if it has a setting of that name, and otherwise the algorithm's. The qualified
+key `algorithm_settings.NAME` is always the algorithm's. A key that could be either, or that would
+have no effect, is refused.
+"""
+
+import math
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import make_dataclass, replace
-from functools import cache, partial
-from keyword import iskeyword
-from typing import Any, ClassVar, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from casino_agents.common.names import join_options
+from casino_agents.algorithms import ALGORITHMS
+from casino_agents.arena.entrants import MAX_MATCHES
+from casino_agents.common.names import join_options, split_options
 from casino_agents.common.settings import (
+    RULE_OPTIONS,
     SETTINGS_FILE,
+    Between,
     Layer,
-    layers_of,
+    Schema,
+    overlay,
     plain_keys,
     read_toml,
-    resolve_settings,
-    rule_flags,
+    schema_of,
     to_toml,
-    typed_values,
-    types_of,
+    typed,
 )
-from casino_agents.common.user_code import reference_to
-from casino_agents.training.config import (
-    BUILT_IN_ALGORITHMS,
-    CONDITIONAL,
-    DEFAULT_ALGORITHM,
-    SETTING_NAME,
-    TABLE,
-    TrainRequest,
-    TrainSettings,
+from casino_agents.common.user_code import load_object, reference_to
+from casino_agents.common.versions import DEFAULTS_VERSION, NEWEST
+from casino_agents.config import (
+    DEFAULT_SECONDS,
+    POOL,
+    SELF,
+    Architecture,
+    EvaluationConfig,
+    FolderOptions,
+    GameConfig,
+    HardwareConfig,
+    NetworkConfig,
+    OpponentConfig,
+    RunSettings,
+    TrainConfig,
+)
+from casino_agents.migrations import LAST_SETTINGS_OF_PPO_ALONE, migrate_settings
+from casino_agents.networks.config import SCORER_SIZES, TRUNK_SIZES, sizes_of
+from casino_agents.players.spec import (
+    BUILT_IN,
+    AgentSpec,
+    TeamSpec,
+    require_partnerships,
+    weights_spec,
+)
+from casino_agents.training.algorithm_loading import (
+    algorithm_config,
     built_ins_with,
     declared_by,
-    unused_settings,
-    values_of,
+    defaults_of,
+    name_of_algorithm,
 )
 from casino_env import CasinoError, Rules
-from casino_env.errors import require_flag, shown, unknown, warn
-from casino_env.files import FilePath, as_path
+from casino_env.errors import require_integer, shown, unknown, warn
+from casino_env.files import FilePath
+from casino_env.rules.rng import MAX_SEED
 
-# From files, flags and arguments to a run's settings, with the algorithm's in their own table.
-#
-# A key is the run's if it has a setting of that name, and otherwise the algorithm's. The qualified
-# key `algorithm_settings.NAME` is always the algorithm's. A key that could be either, or that would
-# have no effect, is refused.
+Part = TypeVar("Part")
 
-
-Settings = TypeVar("Settings", bound=TrainSettings)
-Request = TypeVar("Request", bound=TrainRequest)
-
+TABLE = "algorithm_settings"
+"""The key under which the algorithm's own settings stand."""
 QUALIFIER = f"{TABLE}."
-
-_FIRST_VERSION_WITH_ALGORITHMS = 3
-
-
-def as_changes(out: FilePath | None, resume: bool, changes: dict[str, Any]) -> dict[str, Any]:
-    """Python's arguments as a settings file would spell them. Defaults leave the file its say."""
-    require_flag("resume", resume)
-    changes = dict(changes)
-    if out is not None:
-        changes["out"] = as_path(out, "run folder")
-    if resume:
-        changes["resume"] = True
-    if isinstance(rules := changes.get("rules"), Rules):
-        preset, options = rules.as_preset()
-        changes = dict.fromkeys(rule_flags()) | options | changes | {"rules": preset}
-    if isinstance(network := changes.get("network"), type):
-        changes["network"] = reference_to(network)
-    elif isinstance(network, partial) and isinstance(network.func, type) and not network.args:
-        changes["network"] = join_options(reference_to(network.func), network.keywords)
-    elif callable(network):
-        raise CasinoError("give the network as a class, or as a partial of one with keywords")
-    if isinstance(algorithm := changes.get("algorithm"), type):
-        names = {reference: name for name, reference in BUILT_IN_ALGORITHMS.items()}
-        changes["algorithm"] = names.get(reference := reference_to(algorithm), reference)
-    return changes
+MAX_ROLLOUT_STEPS = 1 << 22
 
 
-def request_layers(
-    defaults: TrainRequest, config: FilePath | None, changes: Mapping[str, Any]
-) -> list[Layer]:
-    """A resumed run's own settings, then the file `config`, then `changes`."""
-    layers = layers_of(config, changes)
-    return [*_resumed_layers(defaults, layers), *layers]
+class _Names:
+    """The settings that name an object of the config. `config_of` turns each into its object."""
+
+    algorithm: str = "ppo"
+    """ppo, mmd, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it with --help
+    to list its own flags, which come last."""
+    rules: str = "classic"
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
+    mini."""
+    network: str = "scoring"
+    """scoring, ranks (stronger and slower), plain (one output for each action), or your own:
+    module:Class or file.py:Class, with any options, as in my.py:Net:layers=3."""
+    start_from: str | None = None
+    """A run folder, a snapshot, a weights file or pretrained, with a network of the same shape."""
+    opponent: tuple[str, ...] = (SELF,)
+    """Each episode is against one of these: self, pool (past snapshots), or any agent."""
+    partner: str | None = None
+    """Under partnerships: any agent, to sit opposite the learner in place of a copy of it."""
+    against: tuple[str, ...] = ("greedy", "random")
+    """The evaluation opponents of the learning curve and of the closing cross-table."""
 
 
-def _resumed_layers(defaults: TrainRequest, layers: Sequence[Layer]) -> list[Layer]:
+class _Pins:
+    """The settings that a run stores by itself, so that its names keep their meaning."""
+
+    pinned_agents: tuple[str, ...] = ()
+    """What pretrained and champion stand for, as in champion-v1. A new run stores the newest."""
+    pinned_defaults: Annotated[int, Between(1, DEFAULTS_VERSION)] = DEFAULTS_VERSION
+    """The version of the defaults that the run keeps. A new run stores the newest."""
+
+
+PIN_SETTINGS = schema_of(_Pins)
+RUN_SETTINGS = {
+    **schema_of(_Names),
+    **schema_of(TrainConfig),
+    **RULE_OPTIONS,
+    **schema_of(GameConfig),
+    **schema_of(NetworkConfig),
+    **schema_of(OpponentConfig),
+    **schema_of(EvaluationConfig),
+    **schema_of(HardwareConfig),
+    **PIN_SETTINGS,
+}
+"""The run's own settings, as against its algorithm's."""
+TRAIN_SETTINGS = RUN_SETTINGS | schema_of(FolderOptions)
+"""What `casino train` takes, besides the algorithm's settings."""
+
+_POOL_SETTINGS = ("pool_size", "pool_every", "pool_weighting")
+CONDITIONAL = frozenset((*TRUNK_SIZES, *SCORER_SIZES, *_POOL_SETTINGS, "card_bonus"))
+"""The settings that have an effect only beside certain others. See `unused_settings`."""
+
+_LENGTHS = ("seconds", "steps")
+_MAY_CHANGE_ON_RESUMING = (
+    *("device", "threads", "worker_timeout", "precision", "checkpoint_seconds"),
+    *("against", "final_matches"),
+    *PIN_SETTINGS,  # the folder's own win
+)
+_MOST_ALGORITHM_SETTINGS = 1000
+
+
+# From flat settings to the config.
+
+
+def config_of(settings: RunSettings) -> TrainConfig:
+    """Build the config from flat settings: import its classes, and parse its agents' names."""
+    values, pins = vars(settings), settings.pins
+    parse = partial(AgentSpec.parse, pins=pins)
+    kind, options = split_options(settings.network)
+    factory = load_object(kind) if ":" in kind else None
+    start_from = None if settings.start_from is None else weights_spec(settings.start_from, pins)
+    opponents = tuple(name if name in (SELF, POOL) else parse(name) for name in settings.opponent)
+    partner = None if settings.partner is None else parse(settings.partner)
+    return part_of(
+        TrainConfig,
+        values,
+        algorithm=algorithm_config(settings.algorithm, settings.algorithm_settings),
+        game=part_of(GameConfig, values, rules=settings.game_rules()),
+        network=part_of(
+            NetworkConfig,
+            values,
+            architecture=Architecture(kind, factory, options),
+            start_from=start_from,
+        ),
+        opponents=part_of(OpponentConfig, values, opponent=opponents, partner=partner),
+        evaluation=part_of(EvaluationConfig, values, against=tuple(map(parse, settings.against))),
+        hardware=part_of(HardwareConfig, values),
+        settings=settings,
+    )
+
+
+def part_of(part: type[Part], values: Mapping[str, Any], **objects: Any) -> Part:
+    """Make a dataclass, with its plain fields from the flat `values` and the rest as keywords."""
+    return part(**{name: values[name] for name in schema_of(part)}, **objects)
+
+
+def checked_settings(values: Mapping[str, Any]) -> RunSettings:
+    """Return the run's settings among resolved `values`, or refuse them if they don't agree."""
+    settings = RunSettings(**{name: values[name] for name in (*RUN_SETTINGS, TABLE)})
+    rules = settings.game_rules()
+    require_integer("seed", settings.seed, 0, MAX_SEED)
+    require_integer("final_matches", settings.final_matches, 0, MAX_MATCHES)
+    if settings.seconds is not None and settings.steps is not None:
+        raise CasinoError("give either seconds or steps, not both")
+    if settings.games * settings.rollout > MAX_ROLLOUT_STEPS:
+        raise CasinoError(f"games times rollout must be at most {MAX_ROLLOUT_STEPS:,}")
+    for pin in settings.pinned_agents:
+        if pin not in BUILT_IN or pin.rpartition("-v")[0] not in NEWEST:
+            raise CasinoError(
+                f"pinned_agents names {pin!r}, which this release lacks; upgrade casino-env, "
+                f"or name a version such as {NEWEST['champion']}"
+            )
+    _check_opponents(settings.opponent, settings.opponent_weights)
+    if (partner := settings.partner) is not None:
+        require_partnerships(rules)
+        if partner in (SELF, POOL, "") or isinstance(AgentSpec.parse(partner), TeamSpec):
+            raise CasinoError(f"the partner must be one fixed agent, not {partner!r}")
+    check_evaluation_opponents(settings.against)
+    has_length = settings.steps is not None or settings.seconds is not None
+    return settings if has_length else settings.replace(seconds=DEFAULT_SECONDS)
+
+
+def _check_opponents(opponents: Sequence[str], weights: Sequence[float]) -> None:
+    if not opponents:
+        raise CasinoError("name at least one opponent: self, pool, or any agent")
+    are_shares = all(weight >= 0 for weight in weights) and 0 < sum(weights) < math.inf
+    if weights and not (are_shares and len(weights) == len(opponents)):
+        raise CasinoError(
+            f"opponent_weights must have a positive number for each of the "
+            f"{len(opponents)} opponents, or 0 for some, not {list(weights)}"
+        )
+
+
+def check_evaluation_opponents(against: Sequence[str]) -> None:
+    """Refuse a list of evaluation opponents that is empty, or that has a name twice."""
+    if not against or len(set(against)) < len(against):
+        raise CasinoError(f"against must name one agent or more, once each, not {list(against)}")
+
+
+# From what the user gives to flat settings.
+
+
+class _NotGiven:
+    def __repr__(self) -> str:
+        return "NOT_GIVEN"
+
+
+NOT_GIVEN: Any = _NotGiven()
+"""The default of a keyword, which leaves its value to a settings file or a resumed run."""
+# These keywords have plain defaults instead, which likewise leave a file its say.
+_NEUTRAL_DEFAULTS = {"out": None, "resume": False, "matches": None}
+
+
+def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that the caller gave, from the `locals()` of `train` or `exploit`.
+
+    Rules, classes and paths that are given as objects are spelt as a settings file has them.
+    """
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if name not in ("agent", "config", "progress", "more")
+        and value is not _NEUTRAL_DEFAULTS.get(name, NOT_GIVEN)
+    }
+    given |= arguments["more"]
+    if isinstance(given.get("rules"), Rules):
+        given = rules_as_settings(given.pop("rules")) | given
+    if isinstance(given.get("algorithm"), type):
+        given["algorithm"] = name_of_algorithm(given["algorithm"])
+    if callable(given.get("network")):
+        given["network"] = _name_of_network(given["network"])
+    if "start_from" in given:  # of a `Run` only the weights count, and not its network's class
+        given["start_from"] = getattr(given["start_from"], "folder", given["start_from"])
+    for name in given.keys() & {"start_from", "opponent", "partner", "against"}:
+        given[name] = with_paths_as_names(given[name])
+    return given
+
+
+def layers_of(config: FilePath | None, given: Mapping[str, Any]) -> list[Layer]:
+    """Return the settings file `config`, if there is one, and then the keywords or the flags."""
+    return [Layer(given)] if config is None else [read_settings(config), Layer(given)]
+
+
+def rules_as_settings(rules: Rules) -> dict[str, Any]:
+    """Return the preset and every rule option, so that they hide any in the layers beneath."""
+    preset, options = rules.as_preset()
+    return {"rules": preset} | dict.fromkeys(RULE_OPTIONS) | options
+
+
+def _name_of_network(network: Any) -> str:
+    if isinstance(network, type):
+        return reference_to(network)
+    if isinstance(network, partial) and isinstance(network.func, type) and not network.args:
+        return join_options(reference_to(network.func), network.keywords)
+    raise CasinoError("give the network as a class, or as a partial of one with keywords")
+
+
+def with_paths_as_names(agents: Any) -> Any:
+    """Return an agent, or a list of them, with each path or `Run` as a name that means just it."""
+    if isinstance(agents, list | tuple):
+        return list(map(with_paths_as_names, agents))
+    if not isinstance(agents, os.PathLike):
+        return agents
+    text, name = os.fsdecode(agents), AgentSpec.parse(agents).name
+    needs_no_dot = text not in (SELF, POOL, *BUILT_IN, *NEWEST) and ":" not in text
+    return text if name == f"./{text}" and needs_no_dot else name
+
+
+def resolve(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
+    """Lay settings over one another, and refuse any that is unknown, ambiguous or of no effect.
+
+    Args:
+        schema: The command's own settings, with its defaults.
+        layers: What the user asks for, with the last on top. If they resume a run, its stored
+            settings lie beneath. Those were accepted when it began, and `layers` may repeat them.
+
+    Returns:
+        A value for each setting of `schema`, and under `TABLE` for each of the algorithm's.
+    """
+    resumed = resumed_layers(schema, layers)
+    values = _all_values(schema, [*resumed, *layers])
+    stored = own_values(schema, resumed) if resumed else {}
+    repeated = {name for name in stored if values[name] == stored[name]}
+    for name in values[TABLE]:
+        if name in schema and name not in repeated:
+            _refuse_if_ambiguous(name, values["algorithm"], layers)
+    for name, reason in unused_settings(values).items():
+        giving = [layer for layer in layers if name in layer.values]
+        if giving and name not in repeated:
+            _refuse_unless_carried_along(name, reason, giving[-1])
+            values[name] = schema[name].default
+    return values
+
+
+def resumed_layers(schema: Schema, layers: Sequence[Layer]) -> list[Layer]:
     """Return the stored settings of the run that `layers` ask to resume, if there is one."""
-    wanted = run_settings_in(defaults, layers)
-    if wanted.resume and wanted.out:
-        stored = as_path(wanted.out, "run folder") / SETTINGS_FILE
-        if os.path.exists(stored):  # noqa: PTH110 (Path.exists raises on an overlong name)
-            return [read_toml(stored)]
+    wanted = own_values({name: schema[name] for name in schema.keys() & {"out", "resume"}}, layers)
+    if wanted.get("resume") and wanted["out"]:
+        file = wanted["out"] / SETTINGS_FILE
+        if os.path.exists(file):  # noqa: PTH110 (Path.exists raises on an overlong name)
+            return [read_settings(file)]
     return []
 
 
-def resolve_request(
-    defaults: Request, config: FilePath | None, changes: Mapping[str, Any]
-) -> Request:
-    layers = layers_of(config, changes)
-    return with_layers(defaults, layers, _resumed_layers(defaults, layers))
+def own_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
+    """Return the values of the settings in `schema` alone, which imports no algorithm."""
+    parts = []
+    for layer in layers:
+        own = {name: value for name, value in layer.values.items() if name in schema}
+        if any(own.get(name) is not None for name in _LENGTHS):
+            own = dict.fromkeys(_LENGTHS) | own  # seconds set aside the steps beneath, and so back
+        parts.append(replace(layer, values=own))
+    return overlay(schema, parts)
 
 
-def run_settings_in(defaults: Settings, layers: Sequence[Layer]) -> Settings:
-    """Only the run's own settings, which takes no look at the algorithm."""
-    own = types_of(type(defaults)).keys() - {TABLE}
-    parts = [
-        replace(layer, values={key: layer.values[key] for key in layer.values if key in own})
-        for layer in layers
-    ]
-    return resolve_settings(defaults, parts)
+def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
+    values = own_values(schema, layers)
+    algorithm = values["algorithm"]
+    declared, table = declared_by(algorithm), defaults_of(algorithm)
+    for layer in layers:
+        with layer.blamed():
+            for name, value in _algorithm_values(layer, schema).items():
+                if name in declared:
+                    table[name] = typed(name, value, declared[name].kind)
+                elif not _is_of_the_files_algorithm(name, layer, algorithm):
+                    raise _unknown_setting(name, algorithm, [*schema, *declared])
+    return values | {TABLE: table}
 
 
-def with_layers(
-    defaults: Settings, layers: Sequence[Layer], resumed: Sequence[Layer] = ()
-) -> Settings:
-    """Return the run's settings, and a value for every setting that the algorithm declares.
-
-    Args:
-        defaults: The values of the settings that no layer gives.
-        layers: What the user asks for. A key that is ambiguous or has no effect is refused.
-        resumed: The stored settings of a run to resume, which lie beneath `layers`. They were
-            accepted when the run began, and `layers` may repeat them.
-    """
-    settings, stored = _merged(defaults, [*resumed, *layers]), run_settings_in(defaults, resumed)
-    is_repeated = {
-        name: bool(resumed) and value == getattr(stored, name)
-        for name, value in vars(settings).items()
-    }
-    for name in declared_by(settings.algorithm):
-        if name in is_repeated and not is_repeated[name]:
-            _refuse_if_ambiguous(name, settings.algorithm, layers)
-    for name, reason in unused_settings(settings).items():
-        giving = [layer for layer in layers if name in layer.values]
-        if not giving or is_repeated[name]:
-            continue
-        layer, default = giving[-1], {name: getattr(defaults, name)}
-        is_only_listed = _lists_all_settings(layer) and layer.values[name] == default[name]
-        if not (is_only_listed or _has_effect_in_its_file(name, layer)):
-            with layer.blamed():
-                raise CasinoError(f"{name} has no effect here: {reason}")
-        settings = replace(settings, **default)
-    return settings
+def _algorithm_values(layer: Layer, schema: Schema) -> dict[str, Any]:
+    """Return a layer's values that are not for `schema`, by their names without the qualifier."""
+    given: dict[str, Any] = {}
+    for key, value in with_qualified_keys(layer.values).items():
+        if key not in schema:
+            name = key.removeprefix(QUALIFIER)
+            value = None if isinstance(value, dict) and not value else value  # TOML has no None
+            if name in given and given[name] != value:
+                raise CasinoError(f"{name} is set twice, once as {QUALIFIER}{name}")
+            given[name] = value
+    return given
 
 
-def unused_under(layers: Sequence[Layer]) -> Collection[str]:
-    """Return the names of the settings that would have no effect on a run with these layers."""
-    return unused_settings(_merged(TrainSettings(), layers)).keys()
+def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `values` with a qualified key in place of each entry of the algorithm's table."""
+    table = values.get(TABLE, {})
+    if not isinstance(table, Mapping):
+        raise CasinoError(f"{TABLE} must be a table of names and values, not {shown(table)}")
+    qualified = plain_keys({f"{QUALIFIER}{name}": value for name, value in table.items()})
+    return {key: value for key, value in values.items() if key != TABLE} | qualified
 
 
-def _lists_all_settings(layer: Layer) -> bool:
-    """Return whether it is a whole set, as a run stores it, and not a choice of some to change."""
-    return layer.values.keys() >= CONDITIONAL
+# Refusing settings that are unknown, ambiguous or of no effect.
 
 
-def _has_effect_in_its_file(name: str, layer: Layer) -> bool:
-    """Return whether the setting does something in a file, before flags change what it serves."""
+def _is_of_the_files_algorithm(name: str, layer: Layer, algorithm: str) -> bool:
+    """Return whether a key is in a file that was written for another algorithm, which has it."""
     if layer.file is None:
         return False
-    table = algorithm_settings_in(layer.values, types_of(TrainSettings))
-    settings = replace(run_settings_in(TrainSettings(), [layer]), algorithm_settings=table)
-    return name not in unused_settings(settings)
+    if layer.version <= LAST_SETTINGS_OF_PPO_ALONE and name in declared_by("ppo"):
+        return True
+    written_for = own_values(RUN_SETTINGS, [layer])["algorithm"]
+    if written_for in ALGORITHMS or written_for == algorithm:
+        return name in declared_by(written_for)
+    # Only importing the user's code could tell, and it may be gone.
+    warn(f"{layer.file} sets {name} for {written_for}, and {algorithm} passes over it")
+    return True
+
+
+def _unknown_setting(name: str, algorithm: str, known: Collection[str]) -> CasinoError:
+    if name in TRAIN_SETTINGS:
+        return CasinoError(f"{name} is a setting of the run's own, so it can't be in {TABLE}")
+    if others := built_ins_with(name):
+        return CasinoError(f"{name} is a setting of {' and '.join(others)}, and not of {algorithm}")
+    return unknown("setting", name, sorted(known))
 
 
 def _refuse_if_ambiguous(name: str, algorithm: str, layers: Sequence[Layer]) -> None:
@@ -175,168 +403,97 @@ def _refuse_if_ambiguous(name: str, algorithm: str, layers: Sequence[Layer]) -> 
                 )
 
 
-def _merged(defaults: Settings, layers: Sequence[Layer]) -> Settings:
-    settings = run_settings_in(defaults, layers)
-    declared, own = declared_by(settings.algorithm), types_of(type(defaults))
-    kinds = {name: one.kind for name, one in declared.items()}
-    table = defaults_of(settings.algorithm)
-    for layer in layers:
-        with layer.blamed():
-            given = algorithm_settings_in(layer.values, own)
-            for name in given.keys() - declared.keys():
-                if not _may_be_passed_over(name, layer, settings.algorithm):
-                    raise _refusal(name, settings.algorithm, [*own.keys() - {TABLE}, *declared])
-            table |= typed_values({key: given[key] for key in given if key in declared}, kinds)
-    return replace(settings, algorithm_settings=table)
+def unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
+    """Return the names of the settings that have no effect on a run, each with the reason."""
+    unused: dict[str, str] = {}
+    network, _ = split_options(values["network"])
+    critic_sizes = TRUNK_SIZES if values[TABLE].get("critic_sees_hands") else ()
+    for name in (*TRUNK_SIZES, *SCORER_SIZES):
+        if name not in (*sizes_of(network), *critic_sizes):
+            unused[name] = (
+                "it shapes only the built-in networks. An option of your own network goes in its "
+                f"name, as in {network}:{name}={values[name]}"
+                if ":" in network
+                else f"the network {network} has no scorer"
+            )
+    if POOL not in values["opponent"]:
+        unused |= dict.fromkeys(_POOL_SETTINGS, f"{POOL} is not among the opponents")
+    if values["reward"] != "dense":
+        unused["card_bonus"] = f"it shapes only the reward dense, and not {values['reward']}"
+    return unused
 
 
-def defaults_of(algorithm: str) -> dict[str, Any]:
-    declared = declared_by(algorithm).items()
-    kinds = {name: one.kind for name, one in declared}
-    return typed_values({name: one.default for name, one in declared}, kinds)
+def unused_under(layers: Sequence[Layer]) -> Collection[str]:
+    """Return the names of the settings that would have no effect on a run with these layers."""
+    return unused_settings(_all_values(RUN_SETTINGS, layers)).keys()
 
 
-def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` with a qualified key for each entry of the algorithm's table."""
-    if not isinstance(table := values.get(TABLE, {}), Mapping):
-        raise CasinoError(f"{TABLE} must be a table of names and values, not {shown(table)}")
-    qualified = plain_keys({f"{QUALIFIER}{name}": value for name, value in table.items()})
-    return {key: value for key, value in values.items() if key != TABLE} | qualified
-
-
-def algorithm_settings_in(values: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
-    """By bare name, the values that are not for one of the `own` settings."""
-    given: dict[str, Any] = {}
-    for key, value in with_qualified_keys(values).items():
-        if key not in own:
-            name = key.removeprefix(QUALIFIER)
-            value = None if isinstance(value, dict) and not value else value  # TOML has no None
-            if name in given and given[name] != value:
-                raise CasinoError(f"{name} is set twice, once as {QUALIFIER}{name}")
-            given[name] = value
-    return given
-
-
-def _may_be_passed_over(name: str, layer: Layer, algorithm: str) -> bool:
-    """Whether the key is in a file that was written for another algorithm, and belongs to that."""
-    if layer.version is None:
-        return False
-    theirs = run_settings_in(TrainSettings(), [layer]).algorithm
-    if layer.version < _FIRST_VERSION_WITH_ALGORITHMS and name in declared_by(DEFAULT_ALGORITHM):
-        return True
-    if theirs in BUILT_IN_ALGORITHMS or theirs == algorithm:
-        return name in declared_by(theirs)
-    # Only importing their code could tell, and it may be gone.
-    warn(f"{layer.file} sets {name} for {theirs}, and {algorithm} passes over it")
-    return True
-
-
-def _refusal(name: str, algorithm: str, known: Collection[str]) -> CasinoError:
-    if name in types_of(TrainRequest):
-        return CasinoError(f"{name} is a setting of the run's own, so it can't be in {TABLE}")
-    if others := built_ins_with(name):
-        return CasinoError(f"{name} is a setting of {' and '.join(others)}, and not of {algorithm}")
-    return unknown("setting", name, sorted(known))
-
-
-# A run's settings as its folder and its checkpoint hold them. Reading them runs no algorithm.
-
-
-_MOST_SETTINGS = 1000
-# What may change when a run is resumed, perhaps on another machine. A folder keeps its own pins.
-_INCIDENTAL = (
-    "device",
-    "threads",
-    "worker_timeout",
-    "precision",
-    "checkpoint_seconds",
-    "against",
-    "final_matches",
-    "pinned_agents",
-    "pinned_defaults",
-)
-
-
-def settings_text(settings: TrainSettings) -> str:
-    table: dict[str, Any] = {
-        name: {} if value is None else value for name, value in settings.algorithm_settings.items()
-    }
-    return to_toml(values_of(settings) | {TABLE: table})
-
-
-def stored_settings(layer: Layer) -> TrainSettings:
-    """Files from before version 3 have the algorithm's settings among the others."""
-    settings = run_settings_in(TrainSettings(), [layer])
+def _refuse_unless_carried_along(name: str, reason: str, layer: Layer) -> None:
+    """Raise for an unused setting, unless it came with a whole set or with a file that uses it."""
+    if _lists_all_settings(layer) and layer.values[name] == RUN_SETTINGS[name].default:
+        return
+    if layer.file is not None and name not in unused_settings(vars(stored_settings(layer))):
+        return
     with layer.blamed():
-        given = algorithm_settings_in(layer.values, types_of(TrainSettings))
-        if len(given) > _MOST_SETTINGS:
-            raise CasinoError(f"an algorithm has at most {_MOST_SETTINGS:,} settings")
-    return replace(settings, algorithm_settings={key: _tupled(given[key]) for key in given})
+        raise CasinoError(f"{name} has no effect here: {reason}")
+
+
+def _lists_all_settings(layer: Layer) -> bool:
+    """Return whether a layer is a whole set, as a run stores it, and not a few changes."""
+    return layer.values.keys() >= CONDITIONAL
+
+
+# A run's settings as its folder and its checkpoint store them.
+
+
+def read_settings(path: FilePath) -> Layer:
+    """Read a settings file of any version as a layer in today's form."""
+    layer = read_toml(path)
+    return replace(layer, values=migrate_settings(layer.values, layer.version))
+
+
+def stored_settings(layer: Layer) -> RunSettings:
+    """Return the settings that a run stored. The algorithm's stay unchecked: it isn't imported."""
+    values = own_values(RUN_SETTINGS, [layer])
+    with layer.blamed():
+        table = _algorithm_values(layer, RUN_SETTINGS)
+        if len(table) > _MOST_ALGORITHM_SETTINGS:
+            raise CasinoError(f"an algorithm has at most {_MOST_ALGORITHM_SETTINGS:,} settings")
+    return RunSettings(**values, algorithm_settings={key: _tupled(table[key]) for key in table})
 
 
 def _tupled(value: Any) -> Any:
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
-def flattened(settings: TrainSettings) -> TrainSettings:
-    """The same settings, of which the algorithm's are fields too, as in `run.settings.clip`."""
-    values, table = values_of(settings), settings.algorithm_settings
-    flat = {name: value for name, value in table.items() if _is_free(name)}
-    if len(flat) == len(table):
-        del values[TABLE]
-    made: TrainSettings = _flat_class(tuple(flat), TABLE in values)(**values, **flat)
-    return made
+def settings_text(settings: RunSettings) -> str:
+    """Return the text of a run's settings.toml."""
+    table = settings.algorithm_settings
+    spelt = {name: {} if value is None else value for name, value in table.items()}
+    return to_toml(vars(settings) | {TABLE: spelt})
 
 
-def _is_free(name: str) -> bool:
-    is_taken = name in (TABLE, "out", "resume", "config", "progress") or hasattr(TrainRequest, name)
-    return bool(SETTING_NAME.fullmatch(name)) and not (is_taken or iskeyword(name))
-
-
-@cache
-def _flat_class(names: tuple[str, ...], keeps_table: bool) -> type:
-    """Unless it is needed, the table is no field, so that `asdict` has each setting once."""
-    fields: list[Any] = [(name, Any) for name in names]
-    members: dict[str, Any] = {
-        "__module__": __name__,
-        "__reduce__": lambda self: (flattened, (TrainSettings(**values_of(self)),)),
-    }
-    if not keeps_table:
-        fields.append((TABLE, ClassVar))
-        members[TABLE] = property(lambda self: {name: getattr(self, name) for name in names})
-    return make_dataclass(
-        "TrainSettings",
-        fields,
-        bases=(TrainSettings,),
-        namespace=members,
-        frozen=True,
-        kw_only=True,
-    )
-
-
-def differences(saved: TrainSettings, wanted: TrainSettings) -> list[str]:
-    """The settings that make two runs different runs, in words."""
-    same_rules = ["rules", *rule_flags()] if saved.game_rules() == wanted.game_rules() else []
-    ignored = (TABLE, *_INCIDENTAL, *same_rules, *unused_settings(saved))
-    found = _differences(values_of(saved), values_of(wanted), ignored)
+def differences(saved: RunSettings, wanted: RunSettings) -> list[str]:
+    """Return, in words, the settings that make `wanted` another run than the `saved` one."""
+    ignored = {TABLE, *_MAY_CHANGE_ON_RESUMING, *unused_settings(vars(saved))}
+    if saved.game_rules() == wanted.game_rules():
+        ignored |= {"rules", *RULE_OPTIONS}
+    own = {name: value for name, value in vars(saved).items() if name not in ignored}
+    found = _differences(own, vars(wanted))
     if saved.algorithm == wanted.algorithm:
         # A setting that the algorithm has gained since counts as having had its default.
-        then = defaults_of(wanted.algorithm) | dict(saved.algorithm_settings)
-        found += _differences(then, wanted.algorithm_settings, ())
+        table = defaults_of(wanted.algorithm) | saved.algorithm_settings
+        found += _differences(table, wanted.algorithm_settings)
     return found
 
 
-def _differences(
-    saved: Mapping[str, Any], wanted: Mapping[str, Any], ignored: tuple[str, ...]
-) -> list[str]:
-    return [
-        f"{name} {value!r}, not {wanted.get(name)!r}"
-        for name, value in saved.items()
-        if name not in ignored and value != wanted.get(name)
-    ]
+def _differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    changed = [name for name in saved if saved[name] != wanted.get(name)]
+    return [f"{name} {saved[name]!r}, not {wanted.get(name)!r}" for name in changed]
 
 
-def require_same_run(saved: TrainSettings, wanted: TrainSettings, source: str) -> None:
+def require_same_run(saved: RunSettings, wanted: RunSettings, source: str) -> None:
+    """Refuse to go on from `source`, a folder or a checkpoint, under other settings than its."""
     if found := differences(saved, wanted):
         raise CasinoError(
             f"{source} is of a run with {'; '.join(found)}. To train on under other settings, "

@@ -1,15 +1,20 @@
-"""Catching what a user's algorithm or network may get wrong without raising an error."""
+"""Refusing what would spoil a run without raising an error of its own.
+
+That is a user's network or algorithm that breaks its contract, and a run too large for the machine.
+"""
 
 import itertools
 import random
+import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import is_dataclass
+from functools import cached_property
 from numbers import Number
 from types import SimpleNamespace
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
 import numpy as np
 import safetensors.numpy
@@ -17,18 +22,29 @@ import torch
 from torch import Tensor
 
 from casino_agents.common.user_code import OWN_PACKAGES, is_installed, users_code
+from casino_agents.config import POOL, TrainConfig
 from casino_agents.learning.algorithm import Algorithm
 from casino_agents.networks.base import Network
 from casino_agents.networks.config import ValueEstimate
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.models import WrappedNetwork, seeded
 from casino_agents.networks.weights import arrays_of
-from casino_agents.training.config import TrainSettings
 from casino_env import CasinoError
-from casino_env.arrays import Array
-from casino_env.errors import require_choice, shown
+from casino_env.arrays import Float32Array
+from casino_env.errors import check_memory, require_choice, shown
 
-# Trying a network out before a run, so that its faults show before any time is spent on it.
+_LIBRARIES = (*OWN_PACKAGES, "torch", "abc", "builtins")
+
+_MEMORY_ADVICE = "lower games, rollout, width, depth, pool_size or workers"
+# Sizes from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
+_PROCESS_BYTES = 4e8
+_GAME_BYTES = 12_000
+_STEP_BYTES = {"scoring": 1700, "ranks": 6000}
+_DENSE_STEP_BYTES = 4000
+_COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
+
+
+# The network.
 
 
 def try_out(network: Network, inputs: Inputs, is_new: bool) -> None:
@@ -73,37 +89,44 @@ def _follows(frozen: Network, network: Network, inputs: Inputs) -> bool:
     return not _agree(before, after)
 
 
-def _answer(network: Network, inputs: Inputs) -> Array:
+def _answer(network: Network, inputs: Inputs) -> Float32Array:
+    """Return the network's logits and values as one vector, with any randomness seeded."""
     with seeded(0, network.device):
         return np.concatenate(network.predict(inputs))
 
 
-def _agree(one: Array, other: Array) -> bool:
+def _agree(one: Float32Array, other: Float32Array) -> bool:
     return np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
 
 
-# Catching what a user's algorithm may get wrong without any error of Python's or torch's.
+# The algorithm.
 
 
-def frozen_settings(algorithm: type[Algorithm], settings: TrainSettings) -> object:
-    """An instance of its `Settings`. A change to it would be lost on resuming."""
+@contextmanager
+def read_only_settings(config: TrainConfig) -> Iterator[None]:
+    """Raise if the block changes the algorithm's settings, since resuming would lose the change.
 
-    def refuse(_self: object, name: str, _value: object) -> NoReturn:
-        raise CasinoError(f"settings don't change; copy {name} to an attribute, which is saved")
-
-    def lacks(_self: object, name: str) -> NoReturn:
-        hint = f"; the run's is trainer.settings.{name}" * hasattr(settings, name)
-        raise AttributeError(f"{algorithm.__name__}.Settings declares no {name!r}{hint}")
-
-    made = object.__new__(algorithm.Settings)
-    vars(made).update(settings.algorithm_settings)
-    getattr(made, "__post_init__", lambda: None)()
-    members = {"__setattr__": refuse, "__getattr__": lacks}
-    object.__setattr__(made, "__class__", type("Settings", (algorithm.Settings,), members))
-    return made
+    If it looks there for a setting of the run's, the error says where that is.
+    """
+    settings = config.algorithm.settings
+    before = dict(vars(settings))
+    try:
+        yield
+    except AttributeError as error:
+        if error.obj is not settings:
+            raise
+        message = f"{config.algorithm.cls.__name__}.Settings declares no {error.name!r}"
+        if error.name in vars(config.settings):
+            message += f"; the run's is trainer.settings.{error.name}"
+        raise AttributeError(message).with_traceback(error.__traceback__) from None
+    for name, value in vars(settings).items():
+        is_cached = isinstance(getattr(type(settings), name, None), cached_property)
+        if not is_cached and (name not in before or value is not before[name]):
+            raise CasinoError(f"settings don't change; copy {name} to an attribute, which is saved")
 
 
 def check_set_up(algorithm: Algorithm) -> None:
+    """Raise unless an algorithm's `__init__` has left it as the trainer needs it."""
     name = type(algorithm).__name__
     if not isinstance(getattr(algorithm, "network", None), Network):
         raise CasinoError(
@@ -117,6 +140,7 @@ def check_set_up(algorithm: Algorithm) -> None:
 
 
 def check_loss(loss: object) -> None:
+    """Raise unless `loss` is a tensor with one number and a gradient."""
     if not isinstance(loss, Tensor) or loss.numel() != 1:
         found = f"of shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else shown(loss)
         raise CasinoError(f"a loss is a tensor with one number, not {found}")
@@ -125,15 +149,18 @@ def check_loss(loss: object) -> None:
 
 
 def check_gradients(parameters: list[Tensor]) -> None:
+    """Raise if a backward pass has reached none of an optimizer's parameters."""
     if all(parameter.grad is None for parameter in parameters):
         raise CasinoError("the loss depends on none of the optimizer's parameters")
 
 
 def as_one_vector(tensors: Iterable[Tensor]) -> Tensor:
+    """Return a detached copy of all the numbers in `tensors`, as one flat tensor."""
     return torch.cat([tensor.flatten() for tensor in tensors]).detach()
 
 
 def check_finite(tensors: list[Tensor], steps: int) -> None:
+    """Raise if any loss or weight is infinite or NaN. The error names the run's `steps`."""
     if not as_one_vector(tensors).isfinite().all():
         raise CasinoError(
             f"training diverged at step {steps:,}: a loss or a weight is not finite. Lower the "
@@ -141,21 +168,15 @@ def check_finite(tensors: list[Tensor], steps: int) -> None:
         )
 
 
-# Refusing an algorithm that keeps state where no checkpoint can hold it.
-#
-# Class attributes and global variables outlive a run, so one that changes would make a resumed run
-# differ from an unbroken one, and a second run in the same process differ from the first.
-
-
-_LIBRARIES = (*OWN_PACKAGES, "torch", "abc", "builtins")
-
-
 @contextmanager
 def refusing_outside_state(algorithm: Algorithm) -> Iterator[None]:
     """Raise if the block changes a class attribute or a global number of the user's code.
 
-    That code is the classes of the algorithm, its settings and its network, and their modules. A
-    global list or dict may change, since scripts use those for logs and caches.
+    No checkpoint holds those, and they outlive the run. So one that changes would make a resumed
+    run differ from an unbroken one, and a second run in the same process differ from the first.
+
+    The user's code is the classes of the algorithm, its settings and its network, and their
+    modules. A global list or dict may change, since scripts use those for logs and caches.
     """
     before = _outside_state(algorithm)
     yield
@@ -170,6 +191,7 @@ def refusing_outside_state(algorithm: Algorithm) -> Iterator[None]:
 
 
 def _outside_state(algorithm: Algorithm) -> dict[str, object]:
+    """Return the contents of the user's class attributes and global numbers, by description."""
     layers = dict.fromkeys(map(type, algorithm.network.modules()))
     # A library's layers may keep caches in their classes, which the user can't move.
     own_layers = [kind for kind in layers if not is_installed(sys.modules.get(kind.__module__))]
@@ -205,6 +227,7 @@ def _contents(value: Any, seen: set[int]) -> object:
 
 
 def _parts(value: Any) -> list[Any]:
+    """Return what a container holds, or nothing if `value` is no container."""
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     elif is_dataclass(value) or isinstance(value, SimpleNamespace):
@@ -212,3 +235,33 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return ["mapping", *value.keys(), *value.values()]
     return ["items", *value] if isinstance(value, list | tuple | set | deque) else []
+
+
+# Memory.
+
+
+def check_training_memory(config: TrainConfig, workers_here: int) -> None:
+    """Warn of a run that needs much memory, and refuse one that this machine can't hold."""
+    game, network, opponents = config.game, config.network, config.opponents
+    kind = network.architecture.kind
+    weights = 0 if network.architecture.factory else network.width**2 * (network.depth - 1)
+    if kind in _STEP_BYTES:
+        weights += network.scorer_width**2 * (network.scorer_depth - 1)
+    copies = _COPIES_OF_A_WEIGHT + (opponents.pool_size if POOL in opponents.opponent else 0)
+    needed = _PROCESS_BYTES + game.games * _GAME_BYTES
+    if config.hardware.device == "cpu":
+        needed += game.games * game.rollout * _STEP_BYTES.get(kind, _DENSE_STEP_BYTES)
+        needed += 4 * weights * copies
+    check_memory(workers_here * needed, "this run", _MEMORY_ADVICE)
+
+
+@contextmanager
+def out_of_memory_in_one_line() -> Iterator[None]:
+    """Turn a failure to allocate memory in the block into a `CasinoError` with advice."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:  # torch has no one class for it
+        says_so = re.search("allocate|out of memory|bad_alloc", str(error))
+        if isinstance(error, MemoryError) or says_so:
+            raise CasinoError(f"the run is out of memory; {_MEMORY_ADVICE}") from error
+        raise

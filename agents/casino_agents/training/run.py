@@ -1,4 +1,4 @@
-"""A run's folder: finding one, writing in it and reading it."""
+"""A run's folder: reading one as a `Run`, and finding and claiming one to write in."""
 
 import base64
 import copy
@@ -8,17 +8,17 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casino_agents.arena.folder import EXPLOIT_FILE
 from casino_agents.arena.log import LOG
-from casino_agents.arena.results import RESULTS_FILE
+from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.fingerprints import note_on
 from casino_agents.common.names import split_options
-from casino_agents.common.settings import SETTINGS_FILE, read_toml
+from casino_agents.common.settings import SETTINGS_FILE
 from casino_agents.common.snapshots import SNAPSHOTS, kept_in
 from casino_agents.common.storage import (
     FolderKind,
@@ -29,14 +29,15 @@ from casino_agents.common.storage import (
     passes,
 )
 from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS, Pins
+from casino_agents.config import RunSettings
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.players.base import Agent
 from casino_agents.players.spec import AgentSpec, TeamSpec, WeightsSpec, network_agent
-from casino_agents.training.config import TrainSettings
 from casino_agents.training.dependencies import FINGERPRINTS_FILE, has_results, stored_in
 from casino_agents.training.flat_config import (
+    RUN_SETTINGS,
     differences,
-    flattened,
+    read_settings,
     require_same_run,
     settings_text,
     stored_settings,
@@ -46,54 +47,53 @@ from casino_env.errors import require_version, warn
 from casino_env.files import FilePath, as_path, read_text
 
 if TYPE_CHECKING:
-    from casino_agents.arena.results import Results
     from casino_agents.networks.base import Network
-
-
-# A run folder, as its readers see it.
-
 
 RUN_VERSION = 1
 
 RUNS = Path("runs")
+"""Where a run goes for which no folder is given."""
 SUMMARY_FILE = "run.json"
 METRICS_FILE = "metrics.csv"
 CURVE_PICTURE = "learning_curve.png"
 
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A run's weights at one time. It stands for its name wherever an agent's is asked for."""
-
-    agent_spec: WeightsSpec
-    steps: int
-
-    @property
-    def name(self) -> str:
-        """What `make_agent` and `casino eval` know the snapshot by."""
-        return self.agent_spec.name
-
-    def __fspath__(self) -> str:
-        return self.name
-
-    __str__ = __fspath__
+_UNFINISHED_WRITES = f".{'[0-9a-f]' * 32}.partial"
 
 
 class Run:
-    """A training run. It stands for its folder wherever an agent's name is asked for."""
+    """A training run, read from its folder, which runs none of the user's code and needs no torch.
+
+    A `Run` may be given wherever an agent's name is asked for.
+
+    Args:
+        folder: The run's folder.
+
+    Attributes:
+        folder: The folder as a `Path`.
+        settings: Every setting as an attribute, the algorithm's too, as in `run.settings.games`.
+        results: The closing cross-table if `train` has just played it, and otherwise None.
+
+    Example:
+        >>> from casino_agents import Run, train
+        >>> quiet = dict(evaluations=0, final_matches=0, progress=False)
+        >>> _ = train(out="runs/a", steps=1024, games=16, **quiet)
+        >>> run = Run("runs/a")
+        >>> run.settings.games, run.summary["finished"], [row["steps"] for row in run.metrics]
+        (16, True, [512.0, 1024.0])
+    """
 
     def __init__(self, folder: FilePath) -> None:
         self.folder = as_path(folder, "run folder")
-        self.settings = flattened(stored_settings(read_toml(self.folder / SETTINGS_FILE)))
+        self.settings = stored_settings(read_settings(self.folder / SETTINGS_FILE))
         self.results: Results | None = None
-        """The closing cross-table, if `train` has just played it."""
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Steps, seconds, whether it finished, its learning curve and the versions in use."""
+        """The run's steps and seconds, whether it finished, its learning curve and its versions."""
         path = self.folder / SUMMARY_FILE
         summary = json_object(read_text(path, "run summary"))
-        if isinstance(version := summary.get("version"), int):
+        version = summary.get("version")
+        if isinstance(version, int):
             require_version(repr(str(path)), version, RUN_VERSION)
         if version != RUN_VERSION or not _is_intact(summary):
             raise CasinoError(f"the run summary {str(path)!r} is damaged")
@@ -101,7 +101,7 @@ class Run:
 
     @property
     def metrics(self) -> list[dict[str, float]]:
-        """A row for each update, up to the last checkpoint. A metric that it lacked is NaN."""
+        """A row for each update up to the last checkpoint, with NaN for a metric that it lacked."""
         updates, path = self.summary["updates"], self.folder / METRICS_FILE
         try:
             with path.open(newline="", encoding="utf-8-sig") as stream:
@@ -112,7 +112,7 @@ class Run:
 
     @property
     def agent_name(self) -> str:
-        """What `make_agent` and `casino eval` know this run's network by."""
+        """The name by which `make_agent` and `casino eval` know the run's network."""
         return self.agent_spec.name
 
     @property
@@ -121,7 +121,7 @@ class Run:
         return network_spec(self.folder, self.settings)
 
     @property
-    def snapshots(self) -> list[Snapshot]:
+    def snapshots(self) -> list["Snapshot"]:
         """The weights that `keep_every` has kept, earliest first."""
         return [
             Snapshot(network_spec(self.folder, self.settings, kept.last), kept.last)
@@ -131,14 +131,18 @@ class Run:
     @property
     def changes(self) -> tuple[str, ...]:
         """The changes of code or weights across which the run has gone on, in words."""
-        return stored.changes if (stored := stored_in(self.folder)) else ()
+        stored = stored_in(self.folder)
+        return stored.changes if stored else ()
 
     def agent(self, *, policy: PlayedPolicy | None = None, seed: int | None = None) -> Agent:
         """Return the run's network as an agent.
 
         Args:
-            policy: "declared", which is the default, or "likeliest".
-            seed: Of the agent's random numbers. By default they are fresh.
+            policy: "declared", the algorithm's own policy and the default, or "likeliest".
+            seed: The seed of the agent's random numbers. By default a fresh one.
+
+        Returns:
+            An agent, which is also a `Policy`.
         """
         spec = self.agent_spec if policy is None else self.agent_spec.with_options(policy=policy)
         return spec.build(seed)
@@ -147,10 +151,10 @@ class Run:
         return str(self.folder)
 
     def __str__(self) -> str:
-        summary = self.summary
+        summary, changes = self.summary, self.changes
         stage = "trained" if summary["finished"] else "unfinished, after"
         line = f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
-        return f"{line}. {note_on(changes)}" if (changes := self.changes) else line
+        return f"{line}. {note_on(changes)}" if changes else line
 
     def __repr__(self) -> str:
         return f"{self}\n{self.results!r}" if self.results else str(self)
@@ -160,8 +164,84 @@ class Run:
         return f"<p>{html.escape(str(self))}</p>{picture_html(self.folder / CURVE_PICTURE)}{table}"
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A run's weights at one time, which may be given wherever an agent's name is asked for.
+
+    Args:
+        agent_spec: The snapshot as an `AgentSpec`.
+        steps: The steps after which it was kept.
+    """
+
+    agent_spec: WeightsSpec
+    steps: int
+
+    @property
+    def name(self) -> str:
+        """The name by which `make_agent` and `casino eval` know the snapshot."""
+        return self.agent_spec.name
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    __str__ = __fspath__
+
+
+def load_network(source: FilePath, network: str | type | None = None) -> "Network":
+    """Return a trained network as a torch module of your own, to probe or to change.
+
+    Args:
+        source: A `Run`, a run folder, a snapshot, a weights file or `pretrained`.
+        network: Your network's class, or its name as `file.py:Class`, if the weights are of one.
+            A `Run` needs none, since its settings name the class.
+
+    Returns:
+        A copy of the network, on the CPU.
+
+    Example:
+        >>> from casino_agents import load_network
+        >>> from casino_env import BatchEnv
+        >>> step = BatchEnv(3, seed=0).reset()
+        >>> network = load_network("pretrained-v2")
+        >>> logits, values = network.outputs(step.observation, step.action_mask)
+        >>> logits.shape, values.shape
+        ((3, 574), (3,))
+    """
+    return copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
+
+
+def network_spec(path: Path, settings: RunSettings, steps: int | None = None) -> WeightsSpec:
+    """Return the spec of weights trained under `settings`, with any network class of the user's."""
+    kind, _ = split_options(settings.network)
+    spec = WeightsSpec.of_path(path, steps)
+    return spec.with_options(network=kind) if ":" in kind else spec
+
+
+def side_spec(path: Path, settings: RunSettings, partner: AgentSpec | None) -> AgentSpec:
+    """Return the spec of a run's weights as the run evaluates them, beside its partner if any."""
+    spec = network_spec(path, settings).with_options(policy=settings.evaluated_policy)
+    return TeamSpec(spec, partner) if partner else spec
+
+
+def pins_of(folders: Iterable[Path]) -> Pins | None:
+    """Return the pins of the first run among `folders`, or None if none of them holds a run."""
+    for folder in folders:
+        with suppress(CasinoError):
+            pins = Run(folder).settings.pins
+            return pins._replace(agents=pins.agents or FIRST_PINS)
+    return None
+
+
+def picture_html(path: Path) -> str:
+    """Return an HTML tag with a PNG file of learning curves inside, or "" if there is no file."""
+    if not path.exists():
+        return ""
+    source = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return f'<img alt="Learning curves" width="720" src="{source}">'
+
+
 def _is_intact(summary: dict[str, Any]) -> bool:
-    """Whether it has all that this package reads from it."""
+    """Return whether a run's summary has all that this package reads from it."""
     try:
         curve = summary["curve"]
         figures = [summary["steps"], summary["seconds"], summary["updates"]]
@@ -173,49 +253,7 @@ def _is_intact(summary: dict[str, Any]) -> bool:
         return False
 
 
-def network_spec(path: Path, settings: TrainSettings, steps: int | None = None) -> WeightsSpec:
-    """Return the spec of weights trained under `settings`, with any network class of the user's."""
-    kind, _ = split_options(settings.network)
-    spec = WeightsSpec.of_path(path, steps)
-    return spec.with_options(network=kind) if ":" in kind else spec
-
-
-def side_spec(path: Path, settings: TrainSettings) -> AgentSpec:
-    """Return the spec of those weights under the run's evaluated policy, beside any partner."""
-    spec = network_spec(path, settings).with_options(policy=settings.evaluated_policy)
-    if settings.partner:
-        return TeamSpec(spec, AgentSpec.parse(settings.partner, settings.pins))
-    return spec
-
-
-def load_network(source: FilePath, network: str | type | None = None) -> "Network":
-    """The network of a `Run`, a run folder, a weights file or `pretrained`, as a torch module.
-
-    A `Run` knows a user's class from its settings. For a path, `network` must name that class.
-    """
-    return copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
-
-
-def picture_html(path: Path) -> str:
-    if not path.exists():
-        return ""
-    source = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
-    return f'<img alt="Learning curves" width="720" src="{source}">'
-
-
-def pins_of(folders: Iterable[Path]) -> Pins | None:
-    """Return the pins of the first run among `folders`, if there is any."""
-    for folder in folders:
-        with suppress(CasinoError):
-            pins = Run(folder).settings.pins
-            return pins._replace(agents=pins.agents or FIRST_PINS)
-    return None
-
-
 # Finding a folder for a run, without ever taking another run's.
-
-
-_DRAFTS = f".{'[0-9a-f]' * 32}.partial"
 
 
 def _is_a_run(folder: Path) -> bool:
@@ -241,23 +279,20 @@ RUN_FOLDER = FolderKind(
 )
 
 
-def _stem(settings: TrainSettings) -> str:
-    return re.split("[:.]", settings.algorithm)[-1].lower()
-
-
-def new_folder(settings: TrainSettings) -> Path:
-    """The first free one of runs/ppo-1, runs/ppo-2 and so on, by the algorithm's name."""
+def new_folder(settings: RunSettings) -> Path:
+    """Make the first free one of runs/ppo-1, runs/ppo-2 and so on, by the algorithm's name."""
     RUNS.mkdir(exist_ok=True)
     for number in count(1):
+        folder = RUNS / f"{_folder_stem(settings)}-{number}"
         with suppress(FileExistsError):
-            (folder := RUNS / f"{_stem(settings)}-{number}").mkdir()
+            folder.mkdir()
             break
     return folder
 
 
-def latest_folder(settings: TrainSettings) -> Path | None:
-    """Of the folders that `new_folder` gave, the one last begun with these settings."""
-    files = RUNS.glob(f"{_stem(settings)}-*/{SETTINGS_FILE}")
+def latest_folder(settings: RunSettings) -> Path | None:
+    """Return the folder that `new_folder` last gave to a run with these settings, if any."""
+    files = RUNS.glob(f"{_folder_stem(settings)}-*/{SETTINGS_FILE}")
     for file in sorted(files, key=lambda file: -file.stat().st_mtime):
         with suppress(CasinoError):
             stored = Run(file.parent).settings
@@ -266,15 +301,19 @@ def latest_folder(settings: TrainSettings) -> Path | None:
     return None
 
 
-def as_meant_by(stored: TrainSettings, wanted: TrainSettings) -> TrainSettings:
+def _folder_stem(settings: RunSettings) -> str:
+    name: str = re.split("[:.]", settings.algorithm)[-1]
+    return name.lower()
+
+
+def as_meant_by(stored: RunSettings, wanted: RunSettings) -> RunSettings:
     """Return `wanted` with the defaults that a stored run began with in place of today's."""
     changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
-    omitted = [key for key in changed if getattr(wanted, key) == getattr(TrainSettings, key)]
-    kept = {key: getattr(stored, key) for key in omitted}
-    return replace(wanted, **kept)
+    omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]
+    return wanted.replace(**{name: getattr(stored, name) for name in omitted})
 
 
-def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
+def check_folder(folder: Path, settings: RunSettings, resume: bool) -> None:
     """Refuse a folder that is neither new, nor empty, nor that of this same run to resume."""
     OutputFolder(folder, RUN_FOLDER)
     if (folder / SETTINGS_FILE).exists():
@@ -285,11 +324,11 @@ def check_folder(folder: Path, settings: TrainSettings, resume: bool) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, settings: TrainSettings, resume: bool) -> Iterator[OutputFolder]:
-    """Hold the folder against other processes, with the run's settings in it."""
+def claimed(folder: Path, settings: RunSettings, resume: bool) -> Iterator[OutputFolder]:
+    """Lock the folder against other processes for the block, with the run's settings in it."""
     with output_folder(folder, RUN_FOLDER) as output:
         check_folder(folder, settings, resume)
-        for leftover in folder.rglob(_DRAFTS):
+        for leftover in folder.rglob(_UNFINISHED_WRITES):
             leftover.unlink()
         if not (folder / SETTINGS_FILE).exists():
             output.write(SETTINGS_FILE, settings_text(settings))

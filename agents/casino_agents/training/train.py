@@ -1,30 +1,41 @@
-"""`train`: from settings to a finished run folder."""
+"""`train`: from a user's settings to a finished run folder.
 
-from contextlib import AbstractContextManager, nullcontext
+A run has three stages, which the command line, `exploit` and `experiment` share: `resolve_run`
+lays the settings over one another, `prepare_run` finds the folder and builds the `TrainConfig`, and
+`run_training` trains.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from casino_agents.arena.entrants import Conditions, enter
 from casino_agents.arena.results import Results
 from casino_agents.arena.tournament import round_robin
 from casino_agents.common import require_extra
 from casino_agents.common.fingerprints import warn_of_adoption
-from casino_agents.common.process import Launch, torch_threads
+from casino_agents.common.process import torch_threads, torchrun_launch
+from casino_agents.common.settings import Layer
 from casino_agents.common.versions import newest_pins, warn_of_first_defaults
+from casino_agents.config import FolderOptions, RunSettings, TrainConfig
+from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.training import dependencies
-from casino_agents.training.config import (
-    TrainRequest,
-    TrainSettings,
-    check_training_memory,
-    checked,
-    out_of_memory_in_one_line,
-    values_of,
-)
-from casino_agents.training.curve import yardsticks_of
+from casino_agents.training.curve import evaluation_opponents
 from casino_agents.training.dependencies import CHECKPOINT_FILE, START
-from casino_agents.training.flat_config import as_changes, resolve_request
+from casino_agents.training.flat_config import (
+    NOT_GIVEN,
+    TRAIN_SETTINGS,
+    checked_settings,
+    config_of,
+    given_keywords,
+    layers_of,
+    part_of,
+    resolve,
+)
+from casino_agents.training.precompiling import compiling_ahead
 from casino_agents.training.run import (
     Run,
     as_meant_by,
@@ -36,8 +47,8 @@ from casino_agents.training.run import (
     side_spec,
     write_closing_table,
 )
-from casino_env import CasinoError
-from casino_env.files import FilePath, as_path
+from casino_env import CasinoError, Rules
+from casino_env.files import FilePath
 
 if TYPE_CHECKING:
     from casino_agents.training.loop import Loop
@@ -45,118 +56,236 @@ if TYPE_CHECKING:
 
 def train(
     *,
+    algorithm: str | type = NOT_GIVEN,
+    seconds: float | None = NOT_GIVEN,
+    steps: int | None = NOT_GIVEN,
+    seed: int = NOT_GIVEN,
+    rules: str | Rules = NOT_GIVEN,
+    players: int = NOT_GIVEN,
+    episode: Literal["round", "match"] = NOT_GIVEN,
+    reward: Literal["dense", "margin", "win"] = NOT_GIVEN,
+    card_bonus: float = NOT_GIVEN,
+    win_bonus: float = NOT_GIVEN,
+    picks: bool = NOT_GIVEN,
+    games: int = NOT_GIVEN,
+    rollout: int = NOT_GIVEN,
+    network: str | Callable[..., Any] = NOT_GIVEN,
+    width: int = NOT_GIVEN,
+    depth: int = NOT_GIVEN,
+    scorer_width: int = NOT_GIVEN,
+    scorer_depth: int = NOT_GIVEN,
+    start_from: FilePath | None = NOT_GIVEN,
+    averaging: float = NOT_GIVEN,
+    opponent: FilePath | Sequence[FilePath] = NOT_GIVEN,
+    opponent_weights: Sequence[float] = NOT_GIVEN,
+    partner: FilePath | None = NOT_GIVEN,
+    pool_size: int = NOT_GIVEN,
+    pool_every: int = NOT_GIVEN,
+    pool_weighting: Literal["uniform", "hard"] = NOT_GIVEN,
+    against: FilePath | Sequence[FilePath] = NOT_GIVEN,
+    evaluations: int = NOT_GIVEN,
+    curve_matches: int = NOT_GIVEN,
+    final_matches: int = NOT_GIVEN,
+    evaluated_policy: PlayedPolicy = NOT_GIVEN,
+    device: str = NOT_GIVEN,
+    workers: int = NOT_GIVEN,
+    worker_timeout: float = NOT_GIVEN,
+    threads: int = NOT_GIVEN,
+    precision: Literal["auto", "float32", "bfloat16"] = NOT_GIVEN,
+    checkpoint_seconds: float = NOT_GIVEN,
+    keep_every: int | None = NOT_GIVEN,
     out: FilePath | None = None,
     resume: bool = False,
+    allow_changes: bool = NOT_GIVEN,
     config: FilePath | None = None,
     progress: bool = True,
-    **changes: Any,
+    **more: Any,
 ) -> Run:
-    """Train a network, and play it against its yardsticks. See docs/training.md.
+    """Train a network, and play it against the evaluation opponents.
+
+    The keywords are the flags of `casino train`. One that is not given has its value from `config`,
+    or else from the run that is resumed, or else the default in brackets. See docs/training.md.
 
     Args:
+        algorithm: `ppo`, which is the default, `mmd`, `dmc`, `nfsp` or `rpi`; or your subclass of
+            `Algorithm`, as the class or as `file.py:Class`.
+        seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
+        steps: How many decisions to train on. Only a run counted in steps can be repeated.
+        seed: Decides the first weights, the shuffles and all sampling (0).
+        rules: A `Rules`, or the name of a preset (`classic`).
+        players: From 2 to 4 (2).
+        episode: Whether an episode is a single `round`, which is the default, or a `match`.
+        reward: The environment's reward (`dense`).
+        card_bonus: The potential of each captured card, which shapes the dense reward (0.18).
+        win_bonus: Added to the reward for winning the episode (0).
+        picks: Whether the network chooses among the moves of one opening (True).
+        games: Games played at once by each worker (1024).
+        rollout: Steps of every game in one update (32).
+        network: `scoring`, which is the default, `ranks` or `plain`; or your torch module, as the
+            class, as a `partial` of it with keywords, or as `file.py:Class`.
+        width: Units in each layer of a built-in network's trunk (128).
+        depth: Layers in that trunk (2).
+        scorer_width: Units in each layer of the scorer of actions (64).
+        scorer_depth: Layers in that scorer (1).
+        start_from: The first weights: a run, a snapshot, a weights file or `pretrained`.
+        averaging: Save a moving average of the weights, which keeps this share at each update (0).
+        opponent: Whom each episode is against: `self`, which is the default, `pool` for past
+            snapshots, any agent's name, or a list of those.
+        opponent_weights: How often each opponent is sampled. By default equally often.
+        partner: Under partnerships, the name of an agent to sit opposite the learner.
+        pool_size: The most snapshots in the pool (8).
+        pool_every: Updates between the pool's snapshots (10).
+        pool_weighting: With `hard`, snapshots that beat the learner are met more often (`uniform`).
+        against: The names of the evaluation opponents (`greedy` and `random`).
+        evaluations: Points on the learning curve after the untrained one, or 0 for no curve (10).
+        curve_matches: Matches against each evaluation opponent for each point (400).
+        final_matches: Matches for each pairing of the closing cross-table, or 0 for none (2000).
+        evaluated_policy: The policy that is evaluated: `declared`, the default, or `likeliest`.
+        device: `cpu`, which is the default, or a GPU such as `cuda` or `mps`.
+        workers: Processes that each play their own games, and average their gradients (1).
+        worker_timeout: The seconds that a worker waits for another (120).
+        threads: CPU threads of each worker (1).
+        precision: The type of the hidden layers' products in training (`auto`).
+        checkpoint_seconds: Time between checkpoints (30).
+        keep_every: Keep a snapshot of the weights after each so many steps.
         out: A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on.
         resume: Go on from the last checkpoint in `out`, under its settings, if it has a run.
-        config: A settings file, which may also give `out`, or turn `resume` on.
+        allow_changes: Go on even if your code, or an opponent's weights, have changed.
+        config: A settings file, whose keys are these keywords.
         progress: Show a progress bar and the learning curve's points on standard error.
-        changes: Any flags of `casino train`, such as `seconds=30, opponent="greedy"`. They take
-            precedence over `config`. `rules` may be a `Rules`, and `algorithm` and `network`
-            classes.
+        **more: The algorithm's own settings, such as `learning_rate=1e-3`, and any fields of
+            `Rules` that differ from the preset's, such as `sweeps=True`.
+
+    Returns:
+        The finished run, whose `results` are the closing cross-table.
+
+    Raises:
+        CasinoError: If a setting is unknown, wrong or of no effect, or `out` holds something else.
+        KeyboardInterrupt: After Ctrl-C, once the run has been saved.
+
+    Example:
+        >>> from casino_agents import train
+        >>> quiet = dict(evaluations=0, final_matches=0, progress=False)
+        >>> run = train(out="runs/a", steps=1024, games=16, opponent="greedy", clip=0.1, **quiet)
+        >>> run.summary["steps"], run.settings.clip
+        (1024, 0.1)
     """
-    request = resolve_request(TrainRequest(), config, as_changes(out, resume, changes))
-    settings = checked(TrainSettings(**values_of(request)))
-    for module in ("torch", "tensorboard"):
-        require_extra(module, "train")
-    launch = None
+    settings, folder = resolve_run(layers_of(config, given_keywords(locals())))
+    return run_training(*prepare_run(settings, folder), progress=progress)
+
+
+def resolve_run(layers: Sequence[Layer]) -> tuple[RunSettings, FolderOptions]:
+    """Return the checked settings of the run that these layers ask for, and where it goes."""
+    values = resolve(TRAIN_SETTINGS, layers)
+    return checked_settings(values), part_of(FolderOptions, values)
+
+
+def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainConfig, FolderOptions]:
+    """Find the run's folder, and build its config under the versions that the folder keeps.
+
+    Nothing is written. In the options that are returned, `out` is None if a new folder is needed.
+    """
+    require_extra("tensorboard", "train")
     if settings.workers > 1:
         from casino_agents.training.workers.launch import join_torchrun
 
-        launch = join_torchrun(settings.workers)
-    try:
-        folder, settings = _place(request, settings)
-        with out_of_memory_in_one_line():
-            run = _learn(settings, folder, request, progress, launch)
-    except OSError as error:
-        raise CasinoError(f"can't write the run: {error}") from error
-    if settings.final_matches:
-        run.results = _closing_table(run.folder, settings, progress)
+        join_torchrun(settings.workers)  # under torchrun, only the first worker returns
+    folder = options.out
+    with _write_errors_in_one_line():
+        if folder is None and options.resume and (folder := latest_folder(settings)):
+            settings = as_meant_by(Run(folder).settings, settings)
+        if folder:
+            check_folder(folder, settings, options.resume)
+    own_pins = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
+    pins = pins_of([folder] if folder else []) or own_pins
+    warn_of_first_defaults(pins)
+    return config_of(settings.replace(**pins.as_dict())), replace(options, out=folder)
+
+
+def run_training(config: TrainConfig, options: FolderOptions, *, progress: bool) -> Run:
+    """Train to the end, from the folder's checkpoint if it has one, and play the cross-table."""
+    folder = options.out
+    with _write_errors_in_one_line():
+        if folder and (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
+            run = _finished_run(folder)
+        else:
+            run = Run(_learn(config, options, progress))
+    if config.evaluation.final_matches:
+        run.results = _closing_table(run, config, progress)
         write_closing_table(run.folder, run.results.to_json())
     return run
 
 
-def _place(request: TrainRequest, settings: TrainSettings) -> tuple[Path | None, TrainSettings]:
-    """Return the run's folder, unless it needs a new one, and the settings with their pins."""
-    folder = None if request.out is None else as_path(request.out, "run folder")
-    if folder is None and request.resume and (folder := latest_folder(settings)):
-        settings = as_meant_by(Run(folder).settings, settings)
+def _learn(config: TrainConfig, options: FolderOptions, progress: bool) -> Path:
+    """Set the run up, so that any fault shows before there is a folder, and then run its loop."""
+    from casino_agents.training.guards import check_training_memory, out_of_memory_in_one_line
+
+    folder, hardware = options.out, config.hardware
+    fingerprints = dependencies.fingerprints_of(config)
+    to_store = dependencies.Dependencies(fingerprints)
     if folder:
-        check_folder(folder, settings, request.resume)
-    own = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
-    pins = pins_of([folder] if folder else []) or own
-    warn_of_first_defaults(pins)
-    return folder, replace(settings, pinned_agents=pins.agents, pinned_defaults=pins.defaults)
-
-
-def _closing_table(folder: Path, settings: TrainSettings, progress: bool) -> Results:
-    label = f"./{folder}" if str(folder) in settings.against else str(folder)
-    label += f"+{settings.partner}" if settings.partner else ""
-    learner = {label: side_spec(folder, settings)}
-    entrants = enter([learner, {name: name for name in settings.against}], pins=settings.pins)
-    game = settings.game_rules(), settings.players
-    conditions = Conditions(*game, "match", seed=0, matches=settings.final_matches)
-    changes = Run(folder).changes
-    return round_robin(conditions, entrants, settings.pins, changes=changes, progress=progress)
-
-
-def _learn(
-    settings: TrainSettings,
-    folder: Path | None,
-    request: TrainRequest,
-    progress: bool,
-    launch: Launch | None,
-) -> Run:
-    if folder and (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
-        return _finished_run(folder)
-    stored = dependencies.Dependencies(present := dependencies.fingerprints_of(settings))
-    if folder:
-        stored = dependencies.going_on(folder, present, request.allow_changes, (START,))
-        warn_of_adoption(repr(str(folder)), dependencies.to_adopt(folder, present))
-    yardsticks = yardsticks_of(settings)
-    check_training_memory(settings, launch.workers_on_machine if launch else settings.workers)
-    from casino_agents.training.precompiling import compiling_ahead
-
+        to_store = dependencies.going_on(folder, fingerprints, options.allow_changes, (START,))
+        warn_of_adoption(repr(str(folder)), dependencies.to_adopt(folder, fingerprints))
+    opponents = evaluation_opponents(config)
+    launch = torchrun_launch() if hardware.workers > 1 else None
+    check_training_memory(config, launch.workers_on_machine if launch else hardware.workers)
     is_new = folder is None or not (folder / CHECKPOINT_FILE).exists()
     with (
+        out_of_memory_in_one_line(),
         compiling_ahead(),
-        torch_threads(settings.threads),
-        _training_loop(settings, is_new) as loop,  # before there is a folder
+        torch_threads(hardware.threads),
+        _training_loop(config, is_new) as loop,
     ):
-        folder = folder or new_folder(settings)
+        folder = folder or new_folder(config.settings)
         with (
-            claimed(folder, settings, request.resume) as output,
-            dependencies.noting_errors(folder, stored),
+            claimed(folder, config.settings, options.resume) as output,
+            dependencies.noting_errors(folder, to_store),
         ):
-            loop.run(output, yardsticks, progress)
-    return Run(folder)
+            loop.run(output, opponents, progress)
+    return folder
 
 
-def _training_loop(settings: TrainSettings, is_new: bool) -> "AbstractContextManager[Loop]":
-    if settings.workers > 1:
+def _training_loop(config: TrainConfig, is_new: bool) -> "AbstractContextManager[Loop]":
+    if config.hardware.workers > 1:
         from casino_agents.training.workers import loop_with_workers
 
-        return loop_with_workers(settings, is_new)
+        return loop_with_workers(config, is_new)
+    # These load torch, without which this module must import, for `exploit` by search.
     from casino_agents.training.checkpoint import Checkpoints
     from casino_agents.training.loop import Loop
     from casino_agents.training.trainer import LocalTrainer
 
-    trainer = LocalTrainer(settings, is_new)
+    trainer = LocalTrainer(config, is_new)
     return nullcontext(Loop(trainer, Checkpoints(trainer)))
 
 
 def _finished_run(folder: Path) -> Run:
-    """The run in a folder whose checkpoint was deleted. Training would replace its weights."""
-    if not (run := Run(folder)).summary["finished"]:
+    """Return the run in a folder whose checkpoint was deleted, which must not be trained over."""
+    run = Run(folder)
+    if not run.summary["finished"]:
         raise CasinoError(
             f"{str(folder)!r} can't be resumed: it has no {CHECKPOINT_FILE}. To train on from its "
             "weights, begin a new run with start_from"
         )
     return run
+
+
+def _closing_table(run: Run, config: TrainConfig, progress: bool) -> Results:
+    opponents = {spec.label: spec for spec in config.evaluation.against}
+    partner = config.opponents.partner
+    label = f"./{run.folder}" if str(run.folder) in opponents else str(run.folder)
+    if partner:
+        label += f"+{partner.label}"
+    entrants = enter([{label: side_spec(run.folder, config.settings, partner)}, opponents])
+    game, matches = config.game, config.evaluation.final_matches
+    conditions = Conditions(game.rules, game.players, "match", seed=0, matches=matches)
+    pins = config.settings.pins
+    return round_robin(conditions, entrants, pins, changes=run.changes, progress=progress)
+
+
+@contextmanager
+def _write_errors_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CasinoError(f"can't write the run: {error}") from error

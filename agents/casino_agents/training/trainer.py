@@ -1,9 +1,8 @@
-"""The trainer: it makes an algorithm's games and networks, and stands around each update."""
+"""The trainer: it makes an algorithm's games and networks, and runs each of its updates."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -12,189 +11,75 @@ import torch
 from torch import Tensor, nn
 
 from casino_agents.common.user_code import users_class
-from casino_agents.learning.algorithm import Trainer
+from casino_agents.config import TrainConfig
+from casino_agents.learning.algorithm import Algorithm, Trainer
 from casino_agents.learning.games import points_rule
 from casino_agents.learning.opponents import Opponents, RolloutEnv
-from casino_agents.networks.base import Network
+from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.inputs import upload
-from casino_agents.networks.models import OWN_KINDS, build_network, seeded, spec_of
+from casino_agents.networks.models import build_network, seeded, stored_options
 from casino_agents.networks.weights import copy_weights, fits
 from casino_agents.players.pretrained import NEWEST_FIRST
-from casino_agents.players.spec import WeightsSpec, weights_spec
+from casino_agents.players.spec import BuiltInSpec, WeightsSpec
 from casino_agents.training import guards
-from casino_agents.training.config import TrainSettings, load_algorithm, out_of_memory_in_one_line
-from casino_agents.training.guards import refusing_outside_state, try_out
 from casino_agents.training.metrics import MetricMeans
 from casino_env import CasinoError
 from casino_env.errors import warn
 from casino_env.rules.rng import derived_seed
 
-# Where and how torch computes during a run.
-
-
-def usable_device(name: str) -> torch.device:
-    if name.startswith("cuda"):
-        # Older releases of torch refuse deterministic products without it, and read it only once.
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    try:
-        torch.ones(1, device=name).cpu()
-    except Exception:  # the kind of error differs from backend to backend
-        raise CasinoError(
-            f"the device {name!r} is not available here; use cpu, or a GPU that torch finds, "
-            "such as cuda or mps"
-        ) from None
-    return torch.device(name)
-
-
-@contextmanager
-def repeatable_sums(device: torch.device) -> Iterator[None]:
-    """Make CUDA deterministic for the block, unless the user has chosen a mode already.
-
-    A GPU otherwise adds in whatever order its threads arrive, and no two runs are the same.
-    """
-    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
-        yield
-        return
-    # With warn_only, torch would keep the backward pass of attention that doesn't repeat.
-    torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
-
-
-def uses_bfloat16(settings: TrainSettings) -> bool:
-    """Return whether the run's networks multiply in bfloat16."""
-    if settings.precision != "auto":
-        return settings.precision == "bfloat16"
-    if settings.network not in OWN_KINDS:
-        return False  # nothing says which of its layers give the outputs, and must stay in float32
-    # Older releases of torch can't tell.
-    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return settings.device == "cpu" and bool(capabilities.get("avx512_bf16"))
-
-
-# The trainer: it makes an algorithm's games and networks, and stands around each update.
-
-
-# Branches of the run's seed. Update u draws from branch u, and further networks go on downwards.
+# Branches of the run's seed. Update u has branch u, and further networks go on below _WEIGHTS.
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
 
 
 class LocalTrainer(Trainer):
-    """One worker, in this process. Without `start`, the weights of `start_from` are not read."""
+    """The trainer of one worker, in this process.
+
+    Args:
+        config: The run.
+        start: Whether the run is new. If not, a checkpoint will be loaded, so the weights of
+            `start_from` are not read.
+    """
 
     env: RolloutEnv
-    settings: TrainSettings
 
-    def __init__(self, settings: TrainSettings, start: bool = True) -> None:
-        self.settings = settings
+    def __init__(self, config: TrainConfig, start: bool = True) -> None:
+        self.config, self.settings = config, config.settings
         self.device = self._choose_device()
-        self.updates, self.progress, self.networks_made = 0, 0.0, 0
-        self._kind = load_algorithm(settings.algorithm)
-        self._metrics, self._losses = MetricMeans(), list[Tensor]()
+        self.updates = 0
+        self.progress = 0.0
+        self.networks_made = 0
+        self._metrics = MetricMeans()
+        self._losses: list[Tensor] = []
+
         self._first_network = network = self._build_network(_WEIGHTS)
-        if start and settings.start_from is not None:
-            copy_weights(_start_file(settings, settings.start_from, network), network)
+        if start and config.network.start_from is not None:
+            copy_weights(self._start_file(config.network.start_from), network)
         seeds = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
         with seeded(seeds[0], self.device):  # a user's opponent is made here, and already moves
-            self.opponents = Opponents(settings, network)
-            self.env = RolloutEnv(settings, self.opponents, network, *seeds)
+            self.opponents = Opponents(config.opponents, network)
+            self.env = RolloutEnv(config.game, self.opponents, network, *seeds)
         # A faulty network fails here, and the features compile before the run's clock starts.
         with (
             users_class(type(getattr(network, "uncompiled", network))),
-            out_of_memory_in_one_line(),
+            guards.out_of_memory_in_one_line(),
         ):
-            try_out(network, self.env.inputs(), is_new=start)
+            guards.try_out(network, self.env.inputs(), is_new=start)
         self._first_weights = guards.as_one_vector(network.parameters())
+
         with self._algorithms_turn(self._seed(_SET_UP)):
-            self.algorithm = self._kind(guards.frozen_settings(self._kind, settings), self)
+            self.algorithm: Algorithm = config.algorithm.cls(config.algorithm.settings, self)
         guards.check_set_up(self.algorithm)
-        self.average = self.network.frozen_copy() if settings.averaging else None
+        self.average = self.network.frozen_copy() if config.network.averaging else None
 
-    @property
-    def network(self) -> Network:
-        return self.algorithm.network
-
-    def result(self) -> Network:
-        """A copy of what the run saves and evaluates."""
-        network = (self.average or self.network).frozen_copy()
-        network.points = points_rule(self.algorithm.value_estimate, self.settings)
-        return network
-
-    def warn_if_untrained(self) -> None:
-        weights = guards.as_one_vector(self.network.parameters())
-        if self.updates and weights.equal(self._first_weights):
-            warn(f"{self._kind.__name__} has not changed self.network, which is the run's result")
-
-    def run_update(self, progress: float) -> dict[str, float]:
-        """One update of the algorithm, `progress` of the way through the run, and its metrics."""
-        self.progress, steps, name = progress, self.steps, self._kind.__name__
-        with (
-            self._algorithms_turn(self._own_seed(self.updates)),
-            refusing_outside_state(self.algorithm),
-        ):
-            self.env.generator = self.rng
-            returned = self.algorithm.update()
-        if returned is not None:
-            raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
-        if self.steps == steps:
-            raise CasinoError(f"{name}.update must play at least one step of trainer.env")
-        guards.check_finite([*self._losses, *self.network.parameters()], steps)
-        self._losses.clear()
-        metrics = self._take_metrics()
-        self.updates += 1
-        self.opponents.after_update(self.network, self.updates)
-        if self.average:
-            # Early on the average keeps less, so that the untrained weights soon fade from it.
-            kept = min(self.settings.averaging, self.updates / (self.updates + 9))
-            _blend(self.average, self.network, kept)
-        return metrics
-
-    def _choose_device(self) -> torch.device:
-        return usable_device(self.settings.device)
-
-    def _take_metrics(self) -> dict[str, float]:
-        return self._metrics.take()
-
-    def _backward(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-
-    @contextmanager
-    def _algorithms_turn(self, seed: int) -> Iterator[None]:
-        # Drawing from the update's number leaves no generator for a checkpoint to save.
-        self.rng = np.random.default_rng(seed)
-        with (
-            users_class(self._kind),
-            out_of_memory_in_one_line(),
-            seeded(seed, self.device),
-            repeatable_sums(self.device),
-        ):
-            yield
-
-    def _seed(self, branch: int) -> int:
-        return derived_seed(self.settings.seed, branch)
-
-    def _own_seed(self, branch: int) -> int:
-        """Return a seed for games and exploration, as against one for first weights."""
-        return self._seed(branch)
-
-    def _build_network(self, branch: int) -> Network:
-        spec = spec_of(self.settings, self.settings.picks, self.settings.episode == "match")
-        network = build_network(spec, self._seed(branch)).to(self.device)
-        network.declared_policy = self._kind.policy
-        network.mixed_precision = uses_bfloat16(self.settings)
-        return network
-
-    # What follows is the contract.
+    # What the algorithm calls. `Trainer` describes these.
 
     @property
     def steps(self) -> int:
         return self.env.steps
 
     def new_network(self) -> Network:
-        number, self.networks_made = self.networks_made, self.networks_made + 1
+        number = self.networks_made
+        self.networks_made += 1
         return self._build_network(_WEIGHTS - number) if number else self._first_network
 
     def tensor(self, array: Any) -> Tensor:
@@ -227,24 +112,131 @@ class LocalTrainer(Trainer):
     def record(self, **metrics: SupportsFloat) -> None:
         self._metrics.add(metrics)
 
+    # What the loop calls.
 
-def _start_file(settings: TrainSettings, name: str, network: Network) -> Path:
-    """`pretrained` is the newest version that fits `network`, up to the one that the run pins."""
-    spec = weights_spec(name, settings.pins)
-    if isinstance(spec, WeightsSpec):
-        return spec.weights_path()
-    meant = spec.source
-    versions = list(dropwhile(lambda shipped: shipped.agent != meant, NEWEST_FIRST))
-    if not versions:
-        raise CasinoError(f"start_from needs a run, a weights file or pretrained, not {name!r}")
-    chosen = versions[0]
-    if name != meant:  # a lasting name means no other
-        chosen = next((one for one in versions if fits(one.file(0), network)), chosen)
-    return chosen.file_for(settings.game_rules(), settings.players)
+    @property
+    def network(self) -> Network:
+        """The network that the algorithm trains."""
+        return self.algorithm.network
+
+    def run_update(self, progress: float) -> dict[str, float]:
+        """Run one update, `progress` of the way through the run, and return its metrics."""
+        self.progress = progress
+        steps_before, name = self.steps, type(self.algorithm).__name__
+        with (
+            self._algorithms_turn(self._own_seed(self.updates)),
+            guards.refusing_outside_state(self.algorithm),
+        ):
+            self.env.generator = self.rng
+            returned = self.algorithm.update()  # type: ignore[func-returns-value]
+        if returned is not None:
+            raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
+        if self.steps == steps_before:
+            raise CasinoError(f"{name}.update must play at least one step of trainer.env")
+        guards.check_finite([*self._losses, *self.network.parameters()], steps_before)
+        self._losses.clear()
+        metrics = self._take_metrics()
+        self.updates += 1
+        self.opponents.after_update(self.network, self.updates)
+        if self.average:
+            # Early on the average keeps less, so that the untrained weights soon fade from it.
+            kept = min(self.config.network.averaging, self.updates / (self.updates + 9))
+            _update_average(self.average, self.network, kept)
+        return metrics
+
+    def result(self) -> Network:
+        """Return a frozen copy of what the run saves and evaluates: the network or its average."""
+        network = (self.average or self.network).frozen_copy()
+        network.points = points_rule(self.algorithm.value_estimate, self.config.game)
+        return network
+
+    def warn_if_untrained(self) -> None:
+        """Warn if there have been updates, and the network still has its first weights."""
+        weights = guards.as_one_vector(self.network.parameters())
+        if self.updates and weights.equal(self._first_weights):
+            name = type(self.algorithm).__name__
+            warn(f"{name} has not changed self.network, which is the run's result")
+
+    # What a trainer with several workers overrides.
+
+    def _choose_device(self) -> torch.device:
+        return usable_device(self.config.hardware.device)
+
+    def _take_metrics(self) -> dict[str, float]:
+        return self._metrics.take()
+
+    def _backward(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+
+    @contextmanager
+    def _algorithms_turn(self, seed: int) -> Iterator[None]:
+        """Run the algorithm's code with every generator seeded, and its errors in one line."""
+        # Seeding by the update's number leaves no generator for a checkpoint to save.
+        self.rng = np.random.default_rng(seed)
+        with (
+            users_class(self.config.algorithm.cls),
+            guards.out_of_memory_in_one_line(),
+            guards.read_only_settings(self.config),
+            seeded(seed, self.device),
+            repeatable_sums(self.device),
+        ):
+            yield
+
+    def _own_seed(self, branch: int) -> int:
+        """Return a seed that differs between workers, for games and exploration."""
+        return self._seed(branch)
+
+    # Setting up.
+
+    def _seed(self, branch: int) -> int:
+        """Return a seed that is the same for all workers, as first weights need."""
+        return derived_seed(self.config.seed, branch)
+
+    def _build_network(self, branch: int) -> Network:
+        sizes, game = self.config.network, self.config.game
+        architecture = sizes.architecture
+        spec = NetworkSpec(
+            architecture.kind,
+            sizes.width,
+            sizes.depth,
+            sizes.scorer_width,
+            sizes.scorer_depth,
+            picks=game.picks,
+            sees_score=game.episode == "match",
+            options=stored_options(architecture.options),
+        )
+        network = build_network(spec, self._seed(branch), architecture.factory).to(self.device)
+        network.declared_policy = self.config.algorithm.cls.policy
+        network.mixed_precision = uses_bfloat16(self.config)
+        return network
+
+    def _start_file(self, start: BuiltInSpec | WeightsSpec) -> Path:
+        """Return the weights of `start_from`: of a shipped agent, those nearest to the game."""
+        if isinstance(start, WeightsSpec):
+            return start.weights_path()
+        shipped = {version.agent: version for version in NEWEST_FIRST}
+        if start.source not in shipped:
+            raise CasinoError(
+                f"start_from needs a run, a weights file or pretrained, not {start.label!r}"
+            )
+        fitting = [name for name in shipped if fits(shipped[name].file(0), self._first_network)]
+        if fitting and start.source not in fitting:
+            raise CasinoError(
+                f"start_from is {start.source}, whose network has another shape; this run's is "
+                f"that of {fitting[0]}, so give start_from = {fitting[0]!r}"
+            )
+        return shipped[start.source].file_for(self.config.game.rules, self.config.game.players)
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    """Return the parameters of all an optimizer's groups."""
+    return [one for group in optimizer.param_groups for one in group["params"]]
 
 
 @torch.no_grad()
-def _blend(average: Network, network: Network, kept: float) -> None:
+def _update_average(average: Network, network: Network, kept: float) -> None:
+    """Move the averaged weights towards the network's, keeping the share `kept` of themselves."""
     current, averaged = network.state_dict(), average.state_dict()
     # All are worked out before any is changed, since a tied weight has several names.
     blended = {
@@ -255,5 +247,48 @@ def _blend(average: Network, network: Network, kept: float) -> None:
         averaged[name].copy_(new)
 
 
-def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
-    return [one for group in optimizer.param_groups for one in group["params"]]
+# Where and how torch computes.
+
+
+def usable_device(name: str) -> torch.device:
+    """Return the device of this name, or refuse it if torch can't compute there."""
+    if name.startswith("cuda"):
+        # Older releases of torch refuse deterministic products without it, and read it only once.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    try:
+        torch.ones(1, device=name).cpu()
+    except Exception:  # the kind of error differs from backend to backend
+        raise CasinoError(
+            f"the device {name!r} is not available here; use cpu, or a GPU that torch finds, "
+            "such as cuda or mps"
+        ) from None
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable_sums(device: torch.device) -> Iterator[None]:
+    """Make CUDA deterministic for the block, unless the user has chosen a mode already.
+
+    A GPU otherwise adds in whatever order its threads arrive, and no two runs are the same.
+    """
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    # With warn_only, torch would keep the backward pass of attention that doesn't repeat.
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def uses_bfloat16(config: TrainConfig) -> bool:
+    """Return whether the run's networks multiply in bfloat16."""
+    hardware = config.hardware
+    if hardware.precision != "auto":
+        return hardware.precision == "bfloat16"
+    if config.network.architecture.factory is not None:
+        return False  # nothing says which of a user's layers give the outputs, and need float32
+    # Older releases of torch can't tell.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return hardware.device == "cpu" and bool(capabilities.get("avx512_bf16"))

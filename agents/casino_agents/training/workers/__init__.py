@@ -16,10 +16,11 @@ from pathlib import Path
 from casino_agents.common.names import split_options
 from casino_agents.common.process import stop_requests, torch_threads, torchrun_launch
 from casino_agents.common.user_code import adopt_classes, classes_by_value
+from casino_agents.config import RunSettings, TrainConfig
 from casino_agents.networks.tensor_files import Attachments
-from casino_agents.training.bundle import bundle_for, names_in, with_relative_names
 from casino_agents.training.checkpoint import CHECKPOINT, Checkpoints, History
-from casino_agents.training.config import TrainSettings
+from casino_agents.training.dependencies import bundle_for, names_in, with_relative_names
+from casino_agents.training.flat_config import config_of
 from casino_agents.training.loop import Loop
 from casino_agents.training.metrics import MetricsLog
 from casino_agents.training.workers.group import STARTING_SECONDS, WorkerGroup
@@ -42,8 +43,9 @@ class Command(IntEnum):
 
 
 @contextmanager
-def loop_with_workers(settings: TrainSettings, start: bool) -> Iterator[Loop]:
+def loop_with_workers(config: TrainConfig, start: bool) -> Iterator[Loop]:
     """Start the other workers, and give the first worker's loop. `start` is the trainer's."""
+    settings = config.settings  # a config holds the user's classes, and so doesn't pickle
     classes = classes_by_value(split_options(name)[0] for name in names_in(settings))
     if launch := torchrun_launch():
         sent = with_relative_names(settings)
@@ -53,11 +55,11 @@ def loop_with_workers(settings: TrainSettings, start: bool) -> Iterator[Loop]:
         work = partial(_follow_commands, settings, start, classes)
         workers = local_workers(settings.workers, settings.worker_timeout, work)
     with workers as group:
-        yield FirstWorkerLoop(*_set_up(settings, start, group))
+        yield FirstWorkerLoop(*_set_up(config, start, group))
 
 
 def _follow_commands(
-    settings: TrainSettings, start: bool, classes: bytes, group: WorkerGroup
+    settings: RunSettings, start: bool, classes: bytes, group: WorkerGroup
 ) -> None:
     """Be a worker other than the first, until the run ends."""
     adopt_classes(classes)
@@ -66,7 +68,9 @@ def _follow_commands(
         torch_threads(settings.threads),
         warnings.catch_warnings(action="ignore", category=CasinoWarning),  # the first gives them
     ):
-        trainer, checkpoints = _set_up(settings, start, group)
+        with group.heartbeat(STARTING_SECONDS):
+            config = config_of(settings)
+        trainer, checkpoints = _set_up(config, start, group)
         while True:
             command, progress, _ = group.all_gather(_COMMAND, 0, 0, stop.is_set())[0]
             match command:
@@ -88,10 +92,10 @@ def _send_command(group: WorkerGroup, command: Command, progress: float = 0.0) -
 
 
 def _set_up(
-    settings: TrainSettings, start: bool, group: WorkerGroup
+    config: TrainConfig, start: bool, group: WorkerGroup
 ) -> tuple[WorkerTrainer, "WorkerCheckpoints"]:
     with group.heartbeat(STARTING_SECONDS):
-        trainer = WorkerTrainer(settings, start, group)
+        trainer = WorkerTrainer(config, start, group)
         checkpoints = WorkerCheckpoints(trainer)
     # This also waits for the slowest worker, before the run's clock starts.
     trainer.agree_on_buffers("the end of setting up")

@@ -21,8 +21,8 @@ from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from casino_agents.config import TrainConfig
 from casino_agents.learning.buffers import Buffer
-from casino_agents.training.config import TrainSettings
 from casino_agents.training.guards import as_one_vector
 from casino_agents.training.trainer import LocalTrainer, parameters_of, usable_device
 from casino_agents.training.workers.group import WorkerGroup
@@ -36,14 +36,14 @@ _NO_GRADIENT, _DENSE = 0, 1  # a sparse gradient's layout is _DENSE plus its spa
 class WorkerTrainer(LocalTrainer):
     """A `LocalTrainer` with games of its own, whose gradients and means are those of a group."""
 
-    def __init__(self, settings: TrainSettings, start: bool, group: WorkerGroup) -> None:
+    def __init__(self, config: TrainConfig, start: bool, group: WorkerGroup) -> None:
         self.group = group
         self.worker, self.workers = group.rank, group.world_size
         self._averager = GradientAverager(group)
         self._steps_correction = 0
         self._buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._buffer_numbers = count()
-        super().__init__(settings, start)
+        super().__init__(config, start)
 
     @property
     def steps(self) -> int:
@@ -92,12 +92,12 @@ class WorkerTrainer(LocalTrainer):
             yield
 
     def _own_seed(self, branch: int) -> int:
-        root = self._seed(_WORKERS - self.worker) if self.worker else self.settings.seed
+        root = self._seed(_WORKERS - self.worker) if self.worker else self.config.seed
         return derived_seed(root, branch)
 
     def _choose_device(self) -> torch.device:
         """Give each worker of a machine its own GPU, counting up from the one that is named."""
-        named = re.fullmatch(r"cuda(?::(\d+))?", self.settings.device)
+        named = re.fullmatch(r"cuda(?::(\d+))?", self.config.hardware.device)
         if not named:
             return super()._choose_device()
         # Chosen before any is used, or every worker would take memory on the first.
