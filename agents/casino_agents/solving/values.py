@@ -45,7 +45,7 @@ def best_response_values(tree: Tree, profile: Profile, player: int) -> dict[int,
         is_unreached = np.bincount(level.choices, reach) == 0
         beliefs = np.where(is_unreached[level.choices], 1.0, reach)
         beliefs /= np.bincount(level.choices, beliefs)[level.choices]
-        margins = _SIGNS[player] * np.bincount(level.choices, beliefs * values)
+        margins = _SIGNS[player] * np.bincount(level.choices, beliefs * values).astype(np.float64)
         is_off_path = is_unreached[level.bounds[:-1]] & (depth in hidden_depths)
         found[depth] = MoveValues(margins, is_off_path)
         return greedy_policy(level, beliefs * values)

@@ -14,12 +14,11 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from casino_agents.players.base import Games, Moves, reads_history
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry
-from casino_env.arrays import Float64Array, IntArray, RecordArray
+from casino_env.arrays import AnyArray, Float64Array, IntArray, RecordArray
 from casino_env.errors import shown
 from casino_env.game import engine
 from casino_env.game.explain import refusal
@@ -50,7 +49,7 @@ class Proposer(Protocol):
 class Weighting(Protocol):
     """The part of a search that infers the hidden cards from the other players' moves."""
 
-    def __call__(self, determinizations: States, histories: RecordArray, /) -> ArrayLike:
+    def __call__(self, determinizations: States, histories: RecordArray, /) -> AnyArray:
         """Say how likely the others' moves so far are in each determinization.
 
         Args:
@@ -66,7 +65,7 @@ class Weighting(Protocol):
 class Evaluator(Protocol):
     """The part of a search that values a move in a determinization."""
 
-    def __call__(self, afterstates: States, seats: IntArray, /) -> ArrayLike:
+    def __call__(self, afterstates: States, seats: IntArray, /) -> AnyArray:
         """Value some afterstates, which may be played on in place.
 
         Args:
