@@ -181,13 +181,6 @@ class Judge:
         return values
 
 
-def judged_moves(
-    named: NamedGame, entrant: Entrant, samples: int, seed: int
-) -> Iterator[tuple[ReviewedMove, None]]:
-    """Yield each of `Judge.review_moves` as the first of a pair."""
-    return ((move, None) for move in Judge(entrant, samples, seed).review_moves(named))
-
-
 def kind_of_mistake(move: Move, best: Move) -> str | None:
     """Return which of `KINDS` it is to play `move` in place of `best`, or None if they are one."""
     if move == best:

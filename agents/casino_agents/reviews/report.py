@@ -108,8 +108,9 @@ class Review(Tabular):
 
         estimator = _LossEstimator(games, settings["samples"])
         self._covers_the_cards = estimator.covers_the_cards
-        opponent_last = sorted(estimator.sides(moves), key=lambda s: s.side == settings["against"])
-        self.sides = {side.side: side for side in opponent_last}
+        sides = estimator.sides(moves)
+        sides.sort(key=lambda one: one.side == settings["against"])  # the opponent comes last
+        self.sides = {one.side: one for one in sides}
 
         # Picked by the first sample, so that the losses shown were not picked for being large.
         suspects = sorted(moves, key=lambda move: -move.first_loss)

@@ -262,9 +262,11 @@ def _records_in(folder: Path) -> list[Path]:
 
 
 def _seat_names(game: Game) -> list[str]:
-    if game.rules.partnerships:
-        return ["seats 0 and 2", "seats 1 and 3"]
-    return [f"seat {seat}" for seat in range(game.players)]
+    """Return a name for each side, such as "seat 1" or "seats 0 and 2"."""
+    sides = game.rules.sides(game.players)
+    if sides == game.players:
+        return [f"seat {seat}" for seat in range(sides)]
+    return [f"seats {side} and {side + sides}" for side in range(sides)]
 
 
 def _notes_of_tournaments(games: Sequence[NamedGame]) -> AgentNotes:
