@@ -4,6 +4,7 @@ Each reader applies its migration first, so the rest of the package knows only t
 docs/compatibility.md lists the formats and their versions.
 """
 
+import json
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -123,6 +124,24 @@ def _state_of_version_1(facts: Mapping[str, Any], names: Collection[str]) -> lis
     present = {path: state for path, state in states.items() if state["keys"]}
     outlines = [(*path.split("."), node(original=path, state=present[path])) for path in present]
     return [*outlines, ("trainer", "updates", facts["updates"])]
+
+
+# An experiment's findings.
+
+
+def migrate_findings(findings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the content of `findings.json` as version 2, in which `*_reach` is `*_half_width`."""
+    if findings.get("version") != 1:
+        return dict(findings)
+    renamed = {
+        f"{key}_reach": f"{key}_half_width" for key in ("win_rate", "margin", "exploitability")
+    }
+
+    def with_new_keys(row: dict[str, Any]) -> dict[str, Any]:
+        return {renamed.get(key, key): value for key, value in row.items()}
+
+    migrated: dict[str, Any] = json.loads(json.dumps(findings), object_hook=with_new_keys)
+    return migrated | {"version": 2}
 
 
 # Names of agents.

@@ -3,12 +3,14 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
 from casino_agents import evaluate, experiment
+from casino_agents.migrations import migrate_findings
 from casino_env import CasinoError
 from casino_env.errors import CasinoWarning
 from tests.experiments.test_experiment import BASE, plan_file
@@ -55,10 +57,10 @@ def test_each_seed_meets_each_opponent_and_is_paired_with_the_baseline(tmp_path,
             for name in ("plain", "Scoring")
         )
         if len({own - other for own, other in zip(plain, base, strict=True)}) == 1:
-            assert (key, differences[2][f"{key}_reach"]) == ("margin", "")  # of only 4 matches
+            assert (key, differences[2][f"{key}_half_width"]) == ("margin", "")  # of only 4 matches
             continue
-        mean, reach = (float(differences[2][name]) for name in (key, f"{key}_reach"))
-        assert (mean - reach, mean + reach) == pytest.approx(
+        mean, half_width = (float(differences[2][name]) for name in (key, f"{key}_half_width"))
+        assert (mean - half_width, mean + half_width) == pytest.approx(
             stats.ttest_rel(plain, base).confidence_interval()
         )
     assert [title.split(",")[0] for title in titles[-1]] == [
@@ -103,13 +105,27 @@ def test_a_failed_baseline_gives_no_differences_and_a_users_file_stays(tmp_path)
     assert (tmp_path / "seeds.csv").read_text() == "mine"
 
 
+@pytest.mark.filterwarnings("ignore:.*keeps the defaults")
+def test_findings_of_version_1_migrate_to_the_keys_that_are_written_today(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "releases/31bb3ea/stored", tmp_path / "stored"))
+    old = json.loads(Path("experiment-tiny/findings.json").read_text())
+    found = experiment("experiment-tiny.toml", out="experiment-tiny", progress=False)
+    migrated, now = migrate_findings(old), json.loads(found.to_json())
+    assert migrated["version"] == now["version"] > old["version"]
+    assert migrate_findings(now) == now
+    assert migrated["summary"][0]["margin_half_width"] == old["summary"][0]["margin_reach"]
+    assert migrated["summary"][0].keys() <= now["summary"][0].keys()
+    for condition, curve in migrated["curves"].items():
+        assert curve == [pytest.approx(point) for point in now["curves"][condition]]
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
         ({"against": ["gredy"]}, "did you mean 'greedy'"),
         ({"against": []}, "one agent or more"),
         ({"against": ["greedy", "Greedy"]}, "once each"),
-        ({"against": [1]}, "against must be text"),
+        ({"against": [1]}, "against must be .*text"),
         ({"against": "nash"}, "can't solve classic"),
         ({"baseline": "plane"}, "unknown baseline 'plane'.*Scoring, plain"),
     ],

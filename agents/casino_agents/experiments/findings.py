@@ -72,7 +72,7 @@ class Findings(Tabular):
     """The result of `experiment`, which prints as a summary and a cross-play matrix.
 
     `summary`, `by_seed`, `differences` and `cross_play` are the rows of its CSV files. In them, a
-    mean `x` over seeds comes with `x_reach`, the half-width of its 95% interval.
+    mean `x` over seeds comes with `x_half_width`, the half-width of its 95% interval.
 
     Args:
         folder: The experiment's folder.
@@ -453,7 +453,7 @@ def _columns(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for key, estimate in estimates.items():
         columns[key] = estimate.mean
-        columns[f"{key}_reach"] = estimate.half_width
+        columns[f"{key}_half_width"] = estimate.half_width
     return columns
 
 

@@ -22,6 +22,7 @@ from casino_agents.common.settings import SETTINGS_FILE, read_toml
 from casino_agents.common.storage import FolderKind, has_mark, json_object, passes
 from casino_agents.common.tables import TABLES_FILE
 from casino_agents.config import FolderOptions, RunSettings
+from casino_agents.migrations import migrate_findings
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.local import Executor, Resources
 from casino_agents.players.spec import AgentSpec
@@ -33,7 +34,7 @@ from casino_env import CasinoError
 from casino_env.files import write_atomically
 from casino_env.rules.rng import MAX_SEED
 
-FINDINGS_VERSION = 1
+FINDINGS_VERSION = 2
 FINDINGS = "findings.json"
 PICTURE = "learning_curves.png"
 SUMMARY = "summary.csv"
@@ -158,7 +159,7 @@ def require_same_experiment(folder: Path, file: Path, jobs: Sequence[TrainingJob
     """Refuse the default folder if it has the findings of another file of the same name."""
     if not passes(folder / FINDINGS, _is_findings):
         return
-    stored = json_object((folder / FINDINGS).read_bytes()).get("file")
+    stored = migrate_findings(json_object((folder / FINDINGS).read_bytes())).get("file")
     if stored is not None:
         is_same = stored == spelt_for_findings(file)
     else:  # an earlier release didn't say, so this file must have all of the folder's runs
