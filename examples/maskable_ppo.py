@@ -25,7 +25,7 @@ class Policy(MaskableActorCriticPolicy):
 
 
 def train(steps, seed):
-    # In sb3-contrib 2.6, rounding over 574 actions can fail torch's check that chances sum to 1.
+    # In sb3-contrib 2.6, rounding over 574 actions can fail torch's check of the probabilities.
     torch.distributions.Distribution.set_default_validate_args(False)
     env = CasinoVecEnv(256, opponent="greedy", episode="round", reward="dense", picks=False)
     model = MaskablePPO(

@@ -14,7 +14,7 @@ EXPLORATION = 0.25  # the weight of random, which leads it where the mixture nev
 
 
 def best_response(previous, mixture, folder, options, seed):
-    """A run draws one of its opponents for each episode, just as a mixture does."""
+    """A run samples one of its opponents for each episode, just as a mixture does."""
     run = train(
         out=folder,
         resume=True,

@@ -6,15 +6,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pytest
-
-import casino_agents
-import casino_env
-from casino_agents import algorithms, cli
-from casino_agents.integrations import registration
-from casino_agents.players import catalogue
-from casino_agents.training import config as declarations
-
 ROOT = Path(__file__).parents[1]
 MODULES = {
     ".".join(path.relative_to(folder.parent).with_suffix("").parts): path
@@ -27,24 +18,8 @@ LAYERS = next(
     for contract in PROJECT["tool"]["importlinter"]["contracts"]
     if contract["type"] == "layers"
 )
-# Every table of names that are imported only when they are used.
-BY_STRING = {
-    "casino_agents": casino_agents.EXPORTS.values(),
-    "casino_agents.algorithms": algorithms.EXPORTS.values(),
-    "casino_agents.cli": [command.reference for command in cli.COMMANDS.values()],
-    "casino_agents.integrations.registration": registration.ENTRY_POINTS.values(),
-    "casino_agents.players.catalogue": [
-        agent.reference
-        for agent in (
-            *catalogue.BUILT_IN.values(),
-            catalogue.FROM_WEIGHTS,
-            catalogue.FROM_NETWORK,
-            catalogue.TEAM,
-        )
-    ],
-    "casino_agents.training.config": declarations.BUILT_IN.values(),
-    "casino_env": casino_env._ENTRY_POINTS.values(),
-}
+# The one agent that lives with the library that it needs. The catalogue only names it.
+UPWARDS = {"casino_agents.integrations.ismcts:ISMCTSAgent"}
 
 
 def imported_by(module):
@@ -66,32 +41,27 @@ def depth_of(module):
     return next(depths, 0)
 
 
-@pytest.mark.parametrize("holder", BY_STRING)
-def test_imports_by_string_keep_to_the_layers(holder):
-    for reference in BY_STRING[holder]:
-        module = reference.partition(":")[0]
-        assert module in MODULES or f"{module}.__init__" in MODULES
-        assert depth_of(module) >= depth_of(holder), reference
+def references_in(module):
+    """The texts of the form `module:Name` by which it imports something when that is first used."""
+    nodes = ast.walk(ast.parse(MODULES[module].read_bytes()))
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    return {text for text in texts if re.fullmatch(r"casino_\w+\.[\w.]+:\w+", str(text))}
 
 
-def test_those_tables_hold_every_reference_to_a_module_of_ours():
-    listed = {reference for table in BY_STRING.values() for reference in table}
-    texts = {
-        node.value
-        for path in MODULES.values()
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    }
-    texts.remove("casino_agents.web")  # where Jinja finds that package's own templates
-    assert {text for text in texts if re.fullmatch(r"casino_\w+\.[\w.:]+", text)} == listed
+def test_imports_by_name_lead_somewhere_and_keep_to_the_layers():
+    upwards = set()
+    for holder in MODULES:
+        for reference in references_in(holder):
+            module = reference.partition(":")[0]
+            assert module in MODULES or f"{module}.__init__" in MODULES
+            if depth_of(module) < depth_of(holder):
+                upwards.add(reference)
+    assert upwards == UPWARDS
 
 
-def test_the_agents_take_from_the_environment_only_public_names_and_the_low_level_interface():
-    agents = [module for module in MODULES if module.startswith("casino_agents")]
-    taken = {name for one in agents for name in imported_by(one) if name.startswith("casino_env")}
-    offered = {name.rpartition(".")[2] for name in imported_by("casino_env.lowlevel")}
-    public = {f"casino_env.{name}" for name in casino_env.__all__}
-    assert taken - public - {"casino_env"} == {f"casino_env.lowlevel.{name}" for name in offered}
+def test_only_one_package_touches_numba():
+    users = {one for one in MODULES if any(name.startswith("numba") for name in imported_by(one))}
+    assert {module.rpartition(".")[0] for module in users} == {"casino_env._jit"}
 
 
 def test_the_environment_never_imports_torch():

@@ -20,7 +20,7 @@ def equilibrium(rules: str) -> dict[str, float]:
 
 
 def exploitability(rules: str) -> dict[str, float]:
-    """Of the default network as it draws its moves, so that every line is followed."""
+    """Of the default network as it samples its moves, so that every line is followed."""
     with tempfile.TemporaryDirectory() as folder:
         train(out=folder, rules=rules, steps=1, evaluations=0, final_matches=0, progress=False)
         name = str(folder)

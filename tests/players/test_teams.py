@@ -157,7 +157,7 @@ def test_a_partner_sits_opposite_the_learner_and_its_past_selves_and_nowhere_els
         partner="heuristic", opponent=opponents, pool_size=1, games=256, **PARTNERS
     )
     greedy, pool, partner = range(3)
-    owners = trainer.env._seats.seat_owners
+    owners = trainer.env._opponent_env.seat_owners
     sides = {tuple(side) for side in np.vstack([owners[:, 0::2], owners[:, 1::2]]).tolist()}
     mixed = {(LEARNER, partner), (partner, LEARNER), (pool, partner), (partner, pool)}
     assert sides == {(greedy, greedy), *mixed}

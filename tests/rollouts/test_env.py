@@ -70,7 +70,7 @@ def test_opponents_are_never_seated_in_the_middle_of_a_move():
 
 
 def shares(opponents):
-    drawn = opponents.draw(np.random.default_rng(0), 40_000)
+    drawn = opponents.sample(np.random.default_rng(0), 40_000)
     return np.bincount(drawn - LEARNER, minlength=1 + len(opponents.agents)) / len(drawn)
 
 
@@ -90,7 +90,7 @@ def test_opponents_are_drawn_by_their_weights_and_the_pool_fills_up():
 def test_a_hard_pool_favours_the_snapshot_that_wins():
     opponents = tiny_trainer(opponent="pool", pool_size=2, pool_weighting="hard").opponents
     opponents.snapshots = 2
-    opponents.note_results(np.arange(1000) % 2, np.tile([3.0, -1.0], 500))
+    opponents.record_results(np.arange(1000) % 2, np.tile([3.0, -1.0], 500))
     assert shares(opponents)[2] > 0.9
 
 

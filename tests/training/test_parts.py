@@ -55,7 +55,7 @@ def test_it_is_the_snapshot_that_plays_and_its_record_is_kept(sign, algorithm):
     env, generator = trainer.env, np.random.default_rng(0)
     for _ in range(150):
         env.step(random_actions(env, generator))
-    assert sign * (trainer.opponents.strengths[0] - 0.5) > 0.1
+    assert sign * (trainer.opponents.win_rates[0] - 0.5) > 0.1
     assert trainer.opponents.agents[0].temperature == (algorithm == "ppo")
 
 

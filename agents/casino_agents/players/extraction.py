@@ -322,11 +322,11 @@ class _UserSource(_PolicySource):
         """Return, for each node, the views that the agent must see. The last is the question."""
         columns = [self._views_at(tree, depth, nodes, other_dealer)]
         if not (self.observation_only or self._player.states_probabilities):
-            mover = tree.levels[depth].act.place
+            mover = tree.levels[depth].act.player
             for above in reversed(range(depth)):
                 level = tree.levels[above]
                 nodes = level.parents[nodes]
-                if level.act.kind == MOVE and level.act.place == mover:
+                if level.act.kind == MOVE and level.act.player == mover:
                     columns.insert(0, self._views_at(tree, above, nodes, other_dealer))
         return zip(*columns, strict=True)
 
@@ -360,13 +360,13 @@ class _TreeWalk:
             if depth == self._tree.move_depths[0]:
                 reached &= np.arange(len(level.infosets)) % stride == 0
             if level.act.kind == MOVE:
-                infosets = level.infosets[reached[level.act.place]]
+                infosets = level.infosets[reached[level.act.player]]
                 profile.append(self._probabilities(depth, infosets, other_dealer))
             else:
                 profile.append(level.uniform())
             if depth + 1 < len(self._tree.levels):
                 reached = reached[:, level.parents]
-                reached[level.act.place] &= profile[depth][level.choices] > 0
+                reached[level.act.player] &= profile[depth][level.choices] > 0
             if level.targets is not None:
                 reached = np.stack([np.bincount(level.targets, one) > 0 for one in reached])
         return profile

@@ -36,7 +36,7 @@ from casino_env.game.engine import Core
 from casino_env.game.move import as_move, encode_move
 from casino_env.rules.play import PAGE
 from casino_env.rules.rng import MAX_SEED
-from casino_env.rules.state import STATE, rules_of
+from casino_env.rules.state import STATE, copy_records, rules_of
 
 LEARNER = -1
 """In place of an opponent's number, for a seat that the learner plays."""
@@ -117,7 +117,7 @@ class UserPlayer(Player):
                 distribution = {as_move(self._spare_copy.choose(view)): 1.0}
         if self.states_probabilities:
             distribution = self.distribution(view)
-        states = games.states[row : row + 1].copy()
+        states = copy_records(games.states[row : row + 1])
         legal = [move for move in distribution if engine.allows(states, *encode_move(move))]
         require_legal(distribution, legal, self.name, view)
         return {move: probability for move, probability in distribution.items() if probability}
@@ -317,10 +317,10 @@ class OpponentEnv:
 
 def _movers_view(games: Games, row: int) -> View:
     """Return what the seat to move sees of one game, with its history."""
-    states = games.states[row : row + 1].copy()
-    rounds = states["page"].item() + 1
-    journal = np.zeros(rounds + 1, PAGE)
-    journal[:rounds] = games.journals[row, :rounds]
+    states = copy_records(games.states[row : row + 1])
+    played = games.journals[row, : states["page"].item() + 1]
+    # A `Game` needs room for one more round. NumPy copies bytes much faster than records.
+    journal = np.frombuffer(bytearray(played.tobytes() + bytes(PAGE.itemsize)), PAGE)
     game = Game.from_core(_rules_from(states["rules"].tobytes()), Core(states, journal))
     return game.view(game.turn)
 
