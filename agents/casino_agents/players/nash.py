@@ -73,9 +73,9 @@ class NashAgent(StochasticPlayer):
             parts.append(
                 MoveProbabilities(location.rows[indices[played]], *moves, probabilities[played])
             )
-        joined = MoveProbabilities(*map(np.concatenate, zip(*parts, strict=True)))
-        order = np.argsort(joined.rows, kind="stable")
-        return MoveProbabilities(*(column[order] for column in joined))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        by_row = np.argsort(columns[0], kind="stable")
+        return MoveProbabilities(*(column[by_row] for column in columns))
 
     def values(
         self, view: View, moves: Iterable[Move | str] | None = None, *, guess: bool = False

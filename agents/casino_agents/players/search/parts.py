@@ -87,7 +87,7 @@ def checked_candidates(proposer: Proposer, known: States, histories: RecordArray
     try:
         openings, tables = map(np.asarray, answer)
     except (TypeError, ValueError):
-        openings = tables = np.empty(0)
+        openings = tables = np.empty(0, np.int64)
     is_matrix = openings.ndim == 2 and openings.shape == tables.shape and openings.size > 0
     are_integers = {openings.dtype.kind, tables.dtype.kind} <= {"i", "u"}
     if not (is_matrix and are_integers and len(openings) == len(known)):
