@@ -66,9 +66,9 @@ def test_every_legal_action_can_be_tried_and_a_network_plays_every_seat_to_the_e
 @pytest.mark.parametrize("table", [{}, {"players": 3, "rules": "draw", "episode": "match"}])
 def test_resampled_copies_look_the_same_to_the_mover_and_owe_nothing_to_the_hidden_cards(table):
     env, twin = tiny_trainer(**table).env, tiny_trainer(**table).env
-    other_world = tiny_trainer(**table).env.copy(resample=True)
-    assert positions(other_world) != positions(env)
-    twin.batch.core.states[:] = other_world.batch.core.states
+    redealt = tiny_trainer(**table).env.copy(resample=True)
+    assert positions(redealt) != positions(env)
+    twin.batch.core.states[:] = redealt.batch.core.states
     copies, twins = (one.copy(np.arange(16).repeat(8), resample=True) for one in (env, twin))
     assert np.array_equal(copies.views(), env.views().repeat(8, axis=0))
     assert positions(copies) == positions(twins)

@@ -42,10 +42,10 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(v
 def with_tiny(settings):
     """`settings` over TINY, without those of its sizes that their network has no use for."""
     network = settings.get("network", "scoring")
-    is_built_in = isinstance(network, str) and ":" not in network
-    unused = {"scorer_width"} if network == "plain" else set()
-    if not is_built_in:
-        unused = {"width", "scorer_width"}
+    if network in ("scoring", "ranks", "plain"):
+        unused = ["scorer_width"] if network == "plain" else []
+    else:
+        unused = ["width", "scorer_width"]
     return {key: TINY[key] for key in TINY if key not in unused} | settings
 
 

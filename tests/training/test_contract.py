@@ -1,6 +1,7 @@
 """What a user's algorithm gets for keeping the contract, and is told when it doesn't."""
 
 import copy
+import functools
 import itertools
 import math
 import random
@@ -206,6 +207,7 @@ class Undecided(Idle):
         (faulty(lambda self: setattr(self, "policy", "greedy")), "in the class, not in __init__"),
         (Undecided, "'average'; choose from draw, greedy"),
         (Forgetful, "begin its __init__ with super().__init__(settings, trainer)"),
+        (faulty(lambda self: setattr(self.settings, "x", 1)), "copy x to an attribute"),
         (faulty(lambda self: setattr(self, "value_estimate", "q")), "unknown value_estimate 'q'"),
         (faulty(lambda self: setattr(self, "x", [object()])), "can't hold self.x[0], a object"),
         (faulty(lambda self: setattr(self, "x", np.array([None]))), "self.x, whose type is object"),
@@ -248,6 +250,23 @@ def test_a_wrong_update_is_refused_at_once(algorithm, cause, tmp_path):
         tiny_run(tmp_path, 10**6, algorithm=algorithm, checkpoint_seconds=1000)
 
 
+def test_settings_may_have_methods_and_derived_values(tmp_path):
+    class Derived(PPO):
+        class Settings(PPO.Settings):
+            def __post_init__(self):
+                self.double = 2 * self.clip
+
+            @functools.cached_property
+            def half(self):
+                return self.clip / 2
+
+        def update(self):
+            super().update()
+            self.trainer.record(total=self.settings.double + self.settings.half)
+
+    assert tiny_run(tmp_path, algorithm=Derived, clip=1).metrics[-1]["total"] == 2.5
+
+
 def test_a_network_that_never_changed_is_warned_of(tmp_path):
     with pytest.warns(CasinoWarning, match="has not changed self.network"):
         tiny_run(tmp_path, algorithm=Idle)
@@ -264,18 +283,18 @@ class Gambling(PPO):
         return self.base + python + numpy
 
 
-def test_draws_from_global_generators_repeat_and_resume_and_leave_those_as_they_were(tmp_path):
-    def next_draws():
+def test_numbers_from_global_generators_repeat_and_resume_and_leave_those_as_they_were(tmp_path):
+    def next_numbers():
         return random.random(), np.random.random()  # noqa: NPY002
 
     def seed_both():
         random.seed(3), np.random.seed(3)  # noqa: NPY002
 
     seed_both()
-    expected = next_draws()
+    expected = next_numbers()
     seed_both()
     whole = tiny_run(tmp_path / "whole", 4, algorithm=Gambling)
-    assert next_draws() == expected
+    assert next_numbers() == expected
     stopped_run(tmp_path / "parts", 2, 4, algorithm=Gambling)
     assert same_weights(whole, tiny_run(tmp_path / "parts", 4, resume=True))
     rows = whole.metrics + tiny_run(tmp_path / "other", 1, algorithm=Gambling, seed=1).metrics

@@ -7,11 +7,11 @@ import time
 
 import pytest
 from filelock import FileLock
+from torch.utils.tensorboard import SummaryWriter
 
 from casino_agents import Run
 from casino_agents.cli import main
-from casino_agents.training.metrics import MetricsLog
-from casino_env import CasinoError
+from casino_env.errors import CasinoError, CasinoWarning
 from tests.support.training import (
     BUILT_IN,
     OWN,
@@ -142,11 +142,21 @@ def test_a_pin_that_this_release_lacks_is_refused(tmp_path):
 
 
 def test_a_run_that_is_stopped_as_it_opens_its_log_saves(tmp_path, monkeypatch):
-    def interrupted(*arguments):
+    def interrupted(*arguments, usual=SummaryWriter.__init__, **keywords):
         signal.raise_signal(signal.SIGINT)
-        return MetricsLog(*arguments)
+        usual(*arguments, **keywords)
 
-    monkeypatch.setattr("casino_agents.training.loop.MetricsLog", interrupted)
+    monkeypatch.setattr(SummaryWriter, "__init__", interrupted)
     with pytest.raises(KeyboardInterrupt, match="--resume"):
         tiny_run(tmp_path)
     assert Run(tmp_path).summary["updates"] == 0
+
+
+def test_an_opponent_whose_folder_has_a_plus_sign_means_what_it_did_in_an_older_file(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    tiny_run("a+greedy", 0)
+    (file := tmp_path / "old.toml").write_text("version = 3\nopponent = ['a+greedy']")
+    with pytest.warns(CasinoWarning, match="keeps the defaults"):
+        assert tiny_run("b", 1, config=file).settings.opponent == ("'a+greedy'",)

@@ -71,16 +71,16 @@ def test_every_way_of_training_moves_the_weights_and_gives_a_player(tmp_path, se
 def test_the_seed_alone_decides_a_run_and_its_saved_settings_repeat_it(tmp_path):
     torch.manual_seed(1)
     first = tiny_run(tmp_path / "a", seed=5, sweeps=True, opponent=["self", "random"])
-    global_draw = torch.rand(1)
+    global_number = torch.rand(1)
     again = train(out=tmp_path / "b", config=first.folder / "settings.toml", progress=False)
     other = train(out=tmp_path / "c", config=first.folder / "settings.toml", seed=6, progress=False)
     files = [(run.folder / "weights.safetensors").read_bytes() for run in (first, again)]
     assert files[0] == files[1]
     assert not same_weights(first, other)
-    assert global_draw == _first_draw(1)
+    assert global_number == _first_number(1)
 
 
-def _first_draw(seed):
+def _first_number(seed):
     return torch.rand(1, generator=torch.Generator().manual_seed(seed))
 
 

@@ -60,10 +60,9 @@ def test_a_file_written_for_another_network_may_keep_that_ones_settings():
 
 
 @pytest.mark.parametrize("repeated", [{}, {"width": 16}])
-def test_a_run_that_was_stored_with_one_still_resumes(repeated, monkeypatch):
-    with monkeypatch.context() as as_released:
-        as_released.setattr("casino_agents.training.flat_config.unused_settings", lambda _: {})
-        stopped_run("a", 1, 3, network=SMALL, width=16)
+def test_a_run_that_was_stored_with_one_still_resumes(repeated):
+    file = stopped_run("a", 1, 3, network=SMALL).folder / "settings.toml"
+    file.write_text(file.read_text().replace("\nwidth = 128", "\nwidth = 16"))
     with refused("width has no effect"):
         train(out="a", resume=True, width=32)
     assert train(out="a", resume=True, progress=False, **repeated).summary["steps"] == 3 * UPDATE

@@ -5,13 +5,13 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import cloudpickle
 import numpy as np
 
 from casino_agents.common.fingerprints import Fingerprint
-from casino_agents.common.settings import Between, Positive, typed_values
+from casino_agents.common.settings import Positive, typed
 from casino_agents.common.user_code import one_line
 from casino_agents.common.versions import UNPINNED, Pins
 from casino_agents.parallel.bundle import with_relative_paths
@@ -33,7 +33,7 @@ Entries = Entry | Iterable[Entry] | Mapping[str, Entry]
 """One agent, several, or a mapping from labels to agents."""
 OnError = Literal["stop", "forfeit"]
 MAX_MATCHES = 10_000_000
-_TIMING = {"move_timeout": Positive | None, "concurrency": Annotated[int, Between(1, 1024)]}
+MAX_CONCURRENCY = 1024
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its multiples lie as far from each other as can be
 _WITHOUT_PICKLE = "enter it by name, or use one worker"
 
@@ -60,9 +60,12 @@ class Conditions:
         object.__setattr__(self, "matches", matches + -matches % self.sides)
         require_choice("episode", self.episode, EPISODES)
         require_choice("way to treat an agent's error", self.on_error, get_args(OnError))
-        timing = {name: getattr(self, name) for name in _TIMING}
-        for name, value in typed_values(timing, _TIMING).items():
-            object.__setattr__(self, name, value)
+        concurrency = int_if_whole(self.concurrency)
+        concurrency = require_integer("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        object.__setattr__(self, "concurrency", concurrency)
+        if self.move_timeout is not None:  # checking it imports pydantic, which takes 0.1 s
+            timeout = typed("move_timeout", self.move_timeout, Positive)
+            object.__setattr__(self, "move_timeout", timeout)
 
     @property
     def sides(self) -> int:

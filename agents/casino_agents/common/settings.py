@@ -182,11 +182,6 @@ def typed(name: str, value: Any, kind: Any, *, flag: str | None = None) -> Any:
     raise CasinoError(f"{flag or name} must be {kind_in_words(kind)}, not {shown(value)}")
 
 
-def typed_values(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `values` as the types that `kinds` has under the same names."""
-    return {name: typed(name, value, kinds[name]) for name, value in values.items()}
-
-
 def bare_kind(kind: Any) -> Any:
     """Return a type annotation without its limits and its `| None`."""
     return _parts_of(kind)[0]

@@ -469,7 +469,7 @@ def _tupled(value: Any) -> Any:
 def settings_text(settings: RunSettings) -> str:
     """Return the text of a run's settings.toml."""
     table = settings.algorithm_settings
-    spelt = {name: {} if value is None else value for name, value in table.items()}
+    spelt: dict[str, Any] = {name: {} if value is None else value for name, value in table.items()}
     return to_toml(vars(settings) | {TABLE: spelt})
 
 

@@ -1,18 +1,21 @@
 """The training loop: updates from the last checkpoint to the end, with evaluations and saving."""
 
 import json
+import math
 import platform
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from torch.utils.tensorboard import SummaryWriter
 
 from casino_agents.common import snapshots
 from casino_agents.common.process import stop_requests
-from casino_agents.common.storage import OutputFolder
+from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
 from casino_agents.common.versions import package_version
 from casino_agents.config import DEFAULT_SECONDS
@@ -22,8 +25,7 @@ from casino_agents.players.base import Agent
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.dependencies import CHECKPOINT_FILE
-from casino_agents.training.metrics import MetricsLog
-from casino_agents.training.run import CURVE_PICTURE, RUN_VERSION, SUMMARY_FILE
+from casino_agents.training.run import CURVE_PICTURE, METRICS_FILE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.training.trainer import LocalTrainer
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.files import write_atomically
@@ -65,7 +67,7 @@ class Loop:
         if stop.is_set():
             raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
 
-    def _train(self, log: MetricsLog, stop: threading.Event) -> None:
+    def _train(self, log: "MetricsLog", stop: threading.Event) -> None:
         with _progress_bar(self._console) as bar:
             task = bar.add_task("", total=1)
             self._announce()
@@ -91,7 +93,7 @@ class Loop:
             return min(self._history.seconds / (config.seconds or DEFAULT_SECONDS), 1)
         return min(self._trainer.steps / config.steps, 1) if config.steps else 1
 
-    def _update(self, log: MetricsLog, stop: threading.Event) -> float:
+    def _update(self, log: "MetricsLog", stop: threading.Event) -> float:
         """Run and log one update, and return its steps a second."""
         steps_before, start = self._trainer.steps, time.perf_counter()
         metrics = self._trainer.run_update(self._progress)
@@ -134,7 +136,7 @@ class Loop:
             if kept.last > self._trainer.steps:
                 self._output.remove(f"{snapshots.SNAPSHOTS}/{kept.file.name}")
 
-    def _evaluate_if_due(self, log: MetricsLog) -> None:
+    def _evaluate_if_due(self, log: "MetricsLog") -> None:
         """Add one point to the learning curve, however many the last update has passed."""
         history, before = self._history, self._history.evaluations
         while curve.is_due(self._config.evaluation, history.evaluations, self._progress):
@@ -142,7 +144,7 @@ class Loop:
         if history.evaluations > before:
             self._add_to_curve(log)
 
-    def _add_to_curve(self, log: MetricsLog) -> None:
+    def _add_to_curve(self, log: "MetricsLog") -> None:
         history, steps, network = self._history, self._trainer.steps, self._trainer.result()
         points = curve.measure(network, self._evaluation_opponents, self._config)
         rates = [f"{one['win_rate']:6.1%} against {printable(one['opponent'])}" for one in points]
@@ -159,7 +161,7 @@ class Loop:
             log.add_scalars(f"against_{point['opponent']}", steps, scalars)
         self._console.print(line, soft_wrap=True)
 
-    def _save(self, log: MetricsLog) -> None:
+    def _save(self, log: "MetricsLog") -> None:
         """Write the checkpoint, and then the weights and the summary."""
         trainer, history, facts = self._trainer, self._history, self._facts()
         log.flush()
@@ -189,6 +191,57 @@ class Loop:
             "seed": config.seed,
             "steps": self._trainer.steps,
         }
+
+
+class MetricsLog:
+    """A run's metrics.csv and its TensorBoard events.
+
+    The log goes on after the checkpoint's `updates` and `steps`, and drops whatever a killed run
+    wrote later than those.
+    """
+
+    def __init__(self, folder: Path, updates: int, steps: int) -> None:
+        self._path = folder / METRICS_FILE
+        self._events = folder / "tensorboard"
+        earlier = self._lines() if updates else []
+        header, *rows = earlier or ["steps"]
+        self._rewrite(header.split(","), rows[:updates])
+        with writing(self._events):
+            self._board = SummaryWriter(str(self._events), purge_step=steps + 1 if steps else 0)
+
+    def add_update(self, steps: int, metrics: Mapping[str, float]) -> None:
+        """Write an update's row. A metric that is new gets a column, with NaN in earlier rows."""
+        if new := [name for name in metrics if name not in self._columns]:
+            rows = [row + ",nan" * len(new) for row in self._lines()[1:]]
+            self._rewrite([*self._columns, *new], rows)
+        cells = (f"{metrics.get(name, math.nan):.6g}" for name in self._columns[1:])
+        with writing(self._path), self._path.open("a", encoding="utf-8") as stream:
+            print(steps, *cells, sep=",", file=stream)
+        self.add_scalars("train", steps, metrics)
+
+    def _lines(self) -> list[str]:
+        exists = self._path.exists()
+        return self._path.read_text("utf-8-sig", "replace").splitlines() if exists else []
+
+    def _rewrite(self, columns: list[str], rows: list[str]) -> None:
+        self._columns = columns
+        write_atomically(self._path, "".join(f"{line}\n" for line in (",".join(columns), *rows)))
+
+    def add_scalars(self, group: str, steps: int, scalars: Mapping[str, float]) -> None:
+        """Write numbers to TensorBoard alone, each as `group/name`."""
+        with writing(self._events):
+            for name, value in scalars.items():
+                self._board.add_scalar(f"{group}/{name}", value, steps)
+
+    def flush(self) -> None:
+        """Write out the events that TensorBoard still holds."""
+        with writing(self._events):
+            self._board.flush()
+
+    def close(self) -> None:
+        """Write out those events, and close their file."""
+        with writing(self._events):
+            self._board.close()
 
 
 def _progress_bar(console: Console) -> Progress:

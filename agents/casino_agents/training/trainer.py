@@ -1,8 +1,10 @@
 """The trainer: it makes an algorithm's games and networks, and runs each of its updates."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -22,13 +24,15 @@ from casino_agents.networks.weights import copy_weights, fits
 from casino_agents.players.pretrained import NEWEST_FIRST
 from casino_agents.players.spec import BuiltInSpec, WeightsSpec
 from casino_agents.training import guards
-from casino_agents.training.metrics import MetricMeans
 from casino_env import CasinoError
-from casino_env.errors import warn
+from casino_env.errors import shown, warn
 from casino_env.rules.rng import derived_seed
 
 # Branches of the run's seed. Update u has branch u, and further networks go on below _WEIGHTS.
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
+
+_METRIC_NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
+_LOOPS_METRICS = ("steps", "seconds", "steps_per_second")
 
 
 class LocalTrainer(Trainer):
@@ -128,7 +132,7 @@ class LocalTrainer(Trainer):
             guards.refusing_outside_state(self.algorithm),
         ):
             self.env.generator = self.rng
-            returned = self.algorithm.update()  # type: ignore[func-returns-value]
+            returned = self.algorithm.update()
         if returned is not None:
             raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
         if self.steps == steps_before:
@@ -245,6 +249,54 @@ def _update_average(average: Network, network: Network, kept: float) -> None:
     }
     for name, new in blended.items():
         averaged[name].copy_(new)
+
+
+# The algorithm's metrics.
+
+
+class MetricMeans:
+    """What an algorithm records in one update. Tensors are read only at its end, all at once."""
+
+    def __init__(self) -> None:
+        self._recorded: dict[str, list[Tensor]] = {}
+
+    def add(self, metrics: Mapping[str, Any]) -> None:
+        """Note one more value of each of these metrics."""
+        for name, value in metrics.items():
+            if name not in self._recorded:
+                _check_metric_name(name)
+            number = _as_scalar(name, value)
+            self._recorded.setdefault(name, []).append(number)
+
+    def take(self) -> dict[str, float]:
+        """Return each metric's mean since the last call, and begin anew."""
+        recorded, self._recorded = self._recorded, {}
+        return {name: _total(numbers) / len(numbers) for name, numbers in recorded.items()}
+
+
+def _check_metric_name(name: str) -> None:
+    if name in _LOOPS_METRICS or not _METRIC_NAME.fullmatch(name):
+        raise CasinoError(
+            f"a metric can't be called {name!r}: use letters, digits and _/.-, and none "
+            f"of {', '.join(_LOOPS_METRICS)}"
+        )
+
+
+def _as_scalar(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor | np.ndarray | np.generic | int | float):
+        raise CasinoError(f"the metric {name} must be one number, not {shown(value)}")
+    number = torch.as_tensor(value).detach()
+    if number.numel() != 1:
+        raise CasinoError(
+            f"the metric {name} must be one number, not of shape {tuple(number.shape)}"
+        )
+    return number.squeeze()
+
+
+def _total(numbers: list[Tensor]) -> float:
+    """Add scalar tensors up. Those of a device are read together, since each read waits for it."""
+    by_device = groupby(numbers, lambda number: number.device)
+    return float(sum(sum(torch.stack(list(some)).tolist()) for _, some in by_device))
 
 
 # Where and how torch computes.

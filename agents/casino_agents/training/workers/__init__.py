@@ -21,8 +21,7 @@ from casino_agents.networks.tensor_files import Attachments
 from casino_agents.training.checkpoint import CHECKPOINT, Checkpoints, History
 from casino_agents.training.dependencies import bundle_for, names_in, with_relative_names
 from casino_agents.training.flat_config import config_of
-from casino_agents.training.loop import Loop
-from casino_agents.training.metrics import MetricsLog
+from casino_agents.training.loop import Loop, MetricsLog
 from casino_agents.training.workers.group import STARTING_SECONDS, WorkerGroup
 from casino_agents.training.workers.launch import local_workers, torchrun_workers
 from casino_agents.training.workers.trainer import WorkerTrainer
