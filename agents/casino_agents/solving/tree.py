@@ -56,11 +56,6 @@ class Act(NamedTuple):
     cards: int
     """How many cards are dealt."""
 
-    @property
-    def place(self) -> int:
-        """The same number as `player`."""
-        return self.player
-
 
 class Level(NamedTuple):
     """The nodes of one depth, and the edges that leave them, in the order of their nodes.
