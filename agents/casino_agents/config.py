@@ -215,6 +215,7 @@ class RunSettings(SimpleNamespace):
         raise CasinoError(f"settings don't change; copy {name} to an attribute, which is saved")
 
     def __hash__(self) -> int:  # type: ignore[override]
+        # The dict among the settings has no hash, and equal runs agree in these too.
         return hash((self.algorithm, self.network, self.seed))
 
     def to_dict(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def migrate_settings(values: Mapping[str, Any], version: int) -> dict[str, Any]:
     if version > _LAST_OLD_SETTINGS:
         return dict(values)
     implied = FIRST_DEFAULTS | ({"pinned_agents": FIRST_PINS} if version == 1 else {})
-    return {**implied, **_with_migrated_names(values)}
+    return implied | _with_migrated_names(values)
 
 
 def migrate_experiment(contents: Mapping[str, Any], version: int) -> dict[str, Any]:
@@ -44,22 +44,28 @@ def migrate_experiment(contents: Mapping[str, Any], version: int) -> dict[str, A
     """
     if version > _LAST_OLD_SETTINGS:
         return dict(contents)
-    migrated: dict[str, Any] = _with_migrated_names(contents)
-    return migrated | {key: contents[key] for key in contents if key == "grid"}
-
-
-def _with_migrated_names(value: Any, is_agent: bool = False) -> Any:
-    """Respell the agents' names in a table of settings, and in the tables within it."""
-    if isinstance(value, Mapping):
-        return {
-            key: item
-            if key == "algorithm_settings"
-            else _with_migrated_names(item, key in _AGENT_SETTINGS)
-            for key, item in value.items()
+    migrated = _with_migrated_names(contents)
+    if isinstance(migrated.get("settings"), dict):
+        migrated["settings"] = _with_migrated_names(migrated["settings"])
+    if isinstance(migrated.get("variants"), dict):
+        migrated["variants"] = {
+            name: _with_migrated_names(table) if isinstance(table, dict) else table
+            for name, table in migrated["variants"].items()
         }
-    if is_agent and isinstance(value, list):
-        return [_with_migrated_names(item, is_agent) for item in value]
-    return migrate_agent_name(value) if is_agent and isinstance(value, str) else value
+    return migrated
+
+
+def _with_migrated_names(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Respell the agents' names in a table of settings. What is no name is left to be refused."""
+
+    def respelt(name: Any) -> Any:
+        return migrate_agent_name(name) if isinstance(name, str) else name
+
+    migrated = dict(table)
+    for key, value in table.items():
+        if key.lower() in _AGENT_SETTINGS:
+            migrated[key] = list(map(respelt, value)) if isinstance(value, list) else respelt(value)
+    return migrated
 
 
 # Checkpoints.

@@ -89,6 +89,6 @@ def test_standard_output_is_one_json_object(words):
     done = subprocess.run(
         [*CASINO, *words, "--json"], env=variables, capture_output=True, text=True, check=True
     )
-    versions = {"eval": 2, "exploit": 1, "experiment": 1}
+    versions = {"eval": 2, "exploit": 1, "experiment": 2}
     assert json.loads(done.stdout)["version"] == versions[words[0]]
     assert all(word in done.stderr for word in ("Python", "descriptor", "C\n", "leaving"))

@@ -138,7 +138,7 @@ class FlagParser(argparse.ArgumentParser):
         return flags.pop("config", None), flags
 
     def setting_of(self, flag: str) -> str | None:
-        """Return the name of the setting that a flag stands for, or None if there is none."""
+        """Return the name of the setting that a flag, with or without its dashes, stands for."""
         name = name_of(flag)
         if name in self._settings:
             return None if name == self._positional else name

@@ -1,8 +1,8 @@
 """The commands that train: `train`, `exploit` and `experiment`."""
 
 import re
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self
@@ -157,35 +157,46 @@ def _read_layers(
     not_own = RULE_OPTIONS | PIN_SETTINGS
     own = {name: setting for name, setting in schema.items() if name not in not_own}
     sections = {"flags": own, RULES_HEADING: RULE_OPTIONS}
-    parser = FlagParser(program, command, sections)
+    own_parser = FlagParser(program, command, sections)
     algorithm = _chosen_algorithm(program, words)
-    if algorithm in ALGORITHMS and not _needs_the_algorithms_flags(parser, words):
-        return layers_of(*parser.read(words))
+    if algorithm in ALGORITHMS and not _needs_the_algorithms_flags(own_parser, words):
+        return layers_of(*own_parser.read(words))
 
     # A user's file may print as it is imported, and standard output may be meant for JSON.
     with nullcontext() if algorithm in ALGORITHMS else output_to_stderr():
         declared = declared_by(algorithm)
-    given = {name_of(word) for word in words if word.startswith("--") and word not in _HELP}
-    reserved = {"help", *schema}
-    taken = {name for name in declared if name in reserved or parser.setting_of(flag_of(name))}
+    # A setting whose short flag is taken has only its qualified one.
+    taken = [name for name in declared if name in {"help", *schema} or own_parser.setting_of(name)]
     keys = {name: QUALIFIER + name if name in taken else name for name in declared}
-    shadowed = [name for name in declared if name in taken & given]
-    for name in shadowed:
-        if name != parser.setting_of(flag_of(name)):  # as --no-resume, which would pass unnoticed
-            raise CasinoError(_whose_flag(name))
+    sections["flags of the algorithm"] = {keys[name]: declared[name] for name in declared}
     if algorithm != TRAIN_SETTINGS["algorithm"].default:
         program += f" --algorithm {algorithm}"  # an error advises asking this for its --help
-    sections["flags of the algorithm"] = {keys[name]: declared[name] for name in declared}
-    words = [_with_key_as_flag(word, algorithm, keys) for word in words]
+    given = {name_of(word) for word in words if word.startswith("--") and word not in _HELP}
+    with _saying_whose_flag(algorithm, [name for name in taken if name in given], schema):
+        respelt = [_with_key_as_flag(word, algorithm, keys) for word in words]
+        return layers_of(*FlagParser(program, command, sections).read(respelt))
+
+
+@contextmanager
+def _saying_whose_flag(algorithm: str, shared: list[str], schema: Schema) -> Iterator[None]:
+    """Explain an error that comes of giving a flag to the wrong owner.
+
+    Args:
+        algorithm: The algorithm that the command line names.
+        shared: Its settings whose short flags were given, and belong to the command.
+        schema: The command's own settings.
+    """
+    for name in shared:
+        if name.startswith("no_") and name not in schema:  # --no-resume would pass unnoticed
+            raise CasinoError(_whose_flag(name))
     try:
-        file, flags = FlagParser(program, command, sections).read(words)
+        yield
     except CasinoError as error:
         if isinstance(error, UnknownFlagError):
             _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
-        if not shadowed:
+        if not shared:
             raise
-        raise CasinoError(f"{error}. {_whose_flag(shadowed[0])}") from None
-    return layers_of(file, flags)
+        raise CasinoError(f"{error}. {_whose_flag(shared[0])}") from None
 
 
 def _chosen_algorithm(program: str, words: list[str]) -> Any:

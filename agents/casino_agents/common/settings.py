@@ -242,16 +242,17 @@ def _in_standard_spelling(name: str, value: Any, kind: Any, is_text: bool) -> An
         pairs = zip(items, kinds, strict=True)
         return tuple(_in_standard_spelling(name, item, own, is_text) for item, own in pairs)
     if get_origin(bare) is Literal:
-        by_spelling = {str(choice).lower(): choice for choice in arguments}
-        return value if value in arguments else by_spelling.get(str(value).strip().lower(), value)
+        exact = {str(choice): choice for choice in arguments}
+        caseless = {text.lower(): choice for text, choice in exact.items()}
+        return exact.get(str(value), caseless.get(str(value).strip().lower(), value))
     if isinstance(value, np.number):
         value = value.item()
     if isinstance(value, float) and math.isnan(value):
-        return "nan"  # which pydantic refuses, as it doesn't the number
+        return "nan"  # pydantic would take the number, and refuses the text
+    if bare is int and is_text:
+        return Decimal(value) if _WITH_EXPONENT.fullmatch(value) else value
     if bare is int:
-        return (
-            Decimal(value) if is_text and _WITH_EXPONENT.fullmatch(value) else int_if_whole(value)
-        )
+        return int_if_whole(value)
     if bare is Path and isinstance(value, str | os.PathLike):
         return as_path(value, name)
     if bare is str and isinstance(value, str | os.PathLike):
