@@ -199,7 +199,7 @@ def kind_in_words(kind: Any) -> str | None:
         if not items or None in items:
             return None
         length = "" if ... in arguments else f" of {len(arguments)}"
-        return f"a list{length}, each {' or '.join(map(str, items))}"
+        return f"a list{length}, with each item {' or '.join(map(str, items))}"
     if bare not in _TYPES_IN_WORDS:
         return None
     limits = [str(note) for note in notes if isinstance(note, Between)]
