@@ -9,43 +9,53 @@ import subprocess
 import sys
 import warnings
 from contextlib import chdir
+from importlib import import_module
+from inspect import isfunction
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import atheris
 
 from casino_agents.parallel.local import ONE_THREAD
+from casino_env.rules import cards
 from tests.fuzz.targets import TARGETS, attempt
 
-# The parsers. Numba can't compile instrumented code, so none of these may hold a kernel.
-_INSTRUMENTED = [
-    *(f"casino_env.{name}" for name in ("files", "envs.batch_core")),
-    *(f"casino_env.rules.{name}" for name in ("options", "notation")),
-    *(f"casino_env.game.{name}" for name in ("fields", "move", "position", "reader")),
-    *(f"casino_env.game.{name}" for name in ("setup", "legal", "explain")),
-    *(f"casino_agents.common.{name}" for name in ("settings", "settings_files", "names")),
-    *(f"casino_agents.{name}" for name in ("common.storage", "common.versions", "arena.log")),
-    *(f"casino_agents.{name}" for name in ("players.spec", "networks.tensor_files")),
-    *(f"casino_agents.training.{name}" for name in ("checks", "request", "stored_settings", "run")),
-    *(f"casino_agents.experiments.{name}" for name in ("plan", "conditions")),
-    "tomllib._parser",
-]
+# The parsers, whose branches guide the fuzzer. Numba can't compile instrumented code, so none of
+# these modules may hold a kernel.
+_PARSERS = {
+    "casino_env": "files rules.options envs.saved_batches",
+    "casino_env.game": "explain move records setup",
+    "casino_agents": "config migrations arena.log experiments.plan networks.tensor_files",
+    "casino_agents.common": "names settings snapshots storage versions",
+    "casino_agents.players": "spec",
+    "casino_agents.training": "flat_config run train",
+    "tomllib": "_parser",
+}
+# The parsers of cards' names share their module with kernels.
+_CARD_PARSERS = (cards.card_number, cards.card_numbers, cards.deck_names, cards.card_set)
+
+
+def _functions_of(module):
+    """The functions, methods and properties that a module defines."""
+    members = list(vars(module).values())
+    members += [one for kind in members if isinstance(kind, type) for one in vars(kind).values()]
+    functions = (getattr(one, "__func__", getattr(one, "fget", one)) for one in members)
+    return [one for one in functions if isfunction(one) and one.__module__ == module.__name__]
 
 
 def _instrument():
-    for name in _INSTRUMENTED:
-        members = list(vars(sys.modules[name]).values())
-        members += [
-            one for kind in members if isinstance(kind, type) for one in vars(kind).values()
-        ]
-        for member in members:
-            function = getattr(member, "__func__", getattr(member, "fget", member))
-            if hasattr(function, "__code__") and function.__module__ == name:
-                atheris.instrument_func(function)
+    functions = list(_CARD_PARSERS)
+    for package, names in _PARSERS.items():
+        for name in names.split():
+            module = import_module(f"{package}.{name}")
+            assert not {"kernel", "entry", "atomic_entry"} & vars(module).keys(), module
+            functions += _functions_of(module)
+    for function in dict.fromkeys(functions):
+        atheris.instrument_func(function)
 
 
 def fuzz(name, flags, scratch):
-    """libFuzzer ends the process itself, so the caller clears `scratch`."""
+    """Fuzz one target. libFuzzer ends the process itself, so the caller clears `scratch`."""
     target, saved = TARGETS[name], f"-artifact_prefix={Path.cwd()}/fuzz-{name}-"
     inputs = [str(Path(flag).resolve()) for flag in flags if not flag.startswith("-")]
     flags = [flag for flag in flags if flag.startswith("-")]

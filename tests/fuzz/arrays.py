@@ -43,24 +43,24 @@ def _real_observations():
 
 def observation(data):
     """A real observation and mask, with some changes unless there are only two bytes."""
-    dice = random.Random(data)
-    rules, seen, mask = dice.choice(_real_observations())
+    rng = random.Random(data)
+    rules, seen, mask = rng.choice(_real_observations())
     seen, mask = seen.copy(), mask.copy()
-    for _ in range(dice.choice([1, 1, 2, 3, 30]) * (len(data) != 2)):
-        field, other = dice.choice(_COLUMNS), dice.choice(_COLUMNS)
-        match dice.randrange(6):
+    for _ in range(rng.choice([1, 1, 2, 3, 30]) * (len(data) != 2)):
+        field, other = rng.choice(_COLUMNS), rng.choice(_COLUMNS)
+        match rng.randrange(6):
             case 0:
-                seen[field] = dice.choice(_LEVELS)
+                seen[field] = rng.choice(_LEVELS)
             case 1:
-                mask[dice.sample(range(len(mask)), 40)] = 1
+                mask[rng.sample(range(len(mask)), 40)] = 1
             case 2:  # two cards change places in every field but one, so that most checks pass
-                one, two = dice.sample(range(52), 2)
-                for plane in seen[: 52 * 14].reshape(14, 52)[dice.randrange(2) :]:
+                one, two = rng.sample(range(52), 2)
+                for plane in seen[: 52 * 14].reshape(14, 52)[rng.randrange(2) :]:
                     plane[[one, two]] = plane[[two, one]]
             case 3:
-                seen[dice.choice(field)] = seen[dice.choice(other)]
+                seen[rng.choice(field)] = seen[rng.choice(other)]
             case _:
-                seen[dice.choice(field)] = dice.choice(_LEVELS)
+                seen[rng.choice(field)] = rng.choice(_LEVELS)
     seen, mask = seen[np.newaxis], mask[np.newaxis]
     for ask in (_agent("pretrained"), _agent("pretrained").outputs):
         with suppress(CasinoError):
@@ -89,21 +89,21 @@ def play_on(game):
 
 def steps(data):
     """Wild actions, tables and outputs for a batch, some sharing memory, among legal ones."""
-    dice = random.Random(data)
-    rules, players = dice.choice(_TABLES)
-    illegal, restart = dice.choice(["raise", "forfeit"]), dice.random() < 0.5
+    rng = random.Random(data)
+    rules, players = rng.choice(_TABLES)
+    illegal, restart = rng.choice(["raise", "forfeit"]), rng.random() < 0.5
     batch = BatchEnv(
-        4, dice.randrange(99), rules=rules, players=players, illegal=illegal, restart=restart
+        4, rng.randrange(99), rules=rules, players=players, illegal=illegal, restart=restart
     )
-    step, generator = batch.reset(), np.random.default_rng(dice.randrange(99))
+    step, generator = batch.reset(), np.random.default_rng(rng.randrange(99))
     for byte in data[:200]:
         actions = random_actions(step.action_mask, generator)
         wild = [
-            dice.choice([-3, -2, -1, 0, dice.randrange(600), dice.getrandbits(64) - 2**63])
+            rng.choice([-3, -2, -1, 0, rng.randrange(600), rng.getrandbits(64) - 2**63])
             for _ in range(4)
         ]
-        loose = batch.core.states["loose"] & dice.getrandbits(52)
-        shared = step.observation.reshape(-1).view(np.int64)[dice.randrange(400) :][:4]
+        loose = batch.core.states["loose"] & rng.getrandbits(52)
+        shared = step.observation.reshape(-1).view(np.int64)[rng.randrange(400) :][:4]
         with suppress(CasinoError):
             match byte % 16:
                 case 0:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 from safetensors.numpy import load_file
 
-from casino_agents import Run, make_agent
+from casino_agents import Run, evaluate, make_agent, parse_reply
 from casino_agents.arena.entrants import Conditions, enter
 from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
 from casino_agents.arena.log import LOG, header_of
@@ -26,7 +26,6 @@ from casino_agents.networks.tensor_files import TensorFormat
 from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players import spec
 from casino_agents.players.spec import AgentSpec
-from casino_agents.players.text import move_in
 from casino_agents.training.flat_config import layers_of, settings_text
 from casino_agents.training.train import resolve_run
 from casino_env import BatchEnv, CasinoError, Game, Move, Rules
@@ -74,13 +73,17 @@ def _move(data):
     move = Move.parse(_text(data))
     assert Move.parse(str(move)) == move
     with suppress(CasinoError):
-        Game.from_position(_POSITION).play(move)
+        _game_in_position().play(move)
 
 
 _POSITION = (
     "casino-position 1; rules standard sweeps=true; hands 7H 9C / 2D 5S; loose 3C 4D 10\u2666; "
     "builds 9 [3D 6C] of seat 0; scores 12 / 10"
 )
+
+
+def _game_in_position():
+    return Game.from_position(_POSITION)
 
 
 def _position(data):
@@ -105,14 +108,17 @@ class _Stub:
 
 
 def _name(data):
+    """A name that parses has a standard spelling, which means the same agent."""
+    parsed = AgentSpec.parse(_text(data), Pins(FIRST_PINS))
+    assert AgentSpec.parse(parsed.name).name == parsed.name
     with patch.object(spec, "load_object", lambda _reference: _Stub):
-        for name in map(str, AgentSpec.parse(_text(data), Pins(FIRST_PINS)).expanded()):
+        for name in map(str, parsed.expanded()):
             make_agent(name)
             str(AgentSpec.parse(name).with_paths(with_relative_paths))
 
 
 def _reply(data):
-    move_in(_text(data), [Move.parse("7H trails")])
+    parse_reply(_text(data), _game_in_position().view(0))
 
 
 def _settings(data):
@@ -162,8 +168,6 @@ def _log(data):
 
 
 def _log_examples():
-    from casino_agents import evaluate
-
     evaluate("greedy", "random", matches=2, episode="round", out="example")
     header, line = Path("example", LOG).read_bytes().splitlines()
     older = json.loads(header) | {"version": 1, "agents": {"greedy": "0", "random": "1"}}
@@ -203,6 +207,7 @@ TARGETS = {
             ".:temperature=0.5,network=a.py:N",
             "~/b.py:A:worlds=[{1:'a'}]",
             "b:A:worlds=x + .@1e3",
+            "'a+b''s.py':A:worlds='c@1,d=2'+greedy",
         ),
     ),
     "reply": Target(

@@ -9,6 +9,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
+ROOT = Path(__file__).parents[2]
 RUNS = {"steps": 200, "observation": 2000, "position": 3000, "record": 3000, "log": 1000}
 
 
@@ -20,7 +21,7 @@ def test_any_input_gives_a_result_or_a_casino_error(name, tmp_path):
         cwd=tmp_path,
         env=os.environ
         | {
-            "PYTHONPATH": str(Path(__file__).parents[2]),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "agents")]),
             "PYTHONHASHSEED": "0",
             "NUMBA_BOUNDSCHECK": "1",
         },

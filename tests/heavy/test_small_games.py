@@ -62,7 +62,7 @@ class FirstDeal(CasinoState):
 
     def chance_outcomes(self):
         """Seat 0 moves first."""
-        return super().chance_outcomes() if self.probabilities else [(1, 1.0)]
+        return super().chance_outcomes() if self.history() else [(1, 1.0)]
 
     def is_terminal(self):
         return self.round is not None and self.round.journal["move_count"].item() == 4
@@ -93,7 +93,7 @@ def test_its_best_responses_pin_the_value_of_tiny():
 
 
 def test_its_deep_cfr_learns_to_capture():
-    np.random.seed(0)  # noqa: NPY002 (it draws from there)
+    np.random.seed(0)  # noqa: NPY002 (it samples from there)
     solver = deep_cfr.DeepCFRSolver(
         MICRO,
         policy_network_layers=(32,),
@@ -131,7 +131,7 @@ def test_its_nfsp_runs():
     assert np.isfinite([float(loss) for agent in agents for loss in agent.loss]).all()
 
 
-def test_a_policy_needs_an_agent_that_states_its_chances(cached):
+def test_a_policy_needs_an_agent_that_states_its_probabilities(cached):
     with refused("an agent that has probabilities(view)"):
         OpenSpielPolicy(MICRO, make_agent("search"))
     with refused("an agent that has probabilities(view) for its choose"):
