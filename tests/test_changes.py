@@ -121,7 +121,7 @@ def test_an_error_in_the_code_excuses_no_change_of_weights():
         tiny_run("run", checkpoint_seconds=0, opponent="rival", **MINE)
     write_sign("2")
     retrain("rival")
-    with refused("the opponent 'rival' has changed (its weights)"):
+    with refused("opponent 'rival' has changed (its weights)"):
         tiny_run("run", resume=True, opponent="rival", **MINE)
 
 
@@ -201,7 +201,7 @@ def test_an_experiment_adds_no_seed_that_starts_from_other_weights():
     retrain("start")
     experiment("plan.toml", out="d", progress=False)
     write_plan([0, 1], start_from="start")
-    with refused("the start 'start' has changed"):
+    with refused("'start' has changed"):
         experiment("plan.toml", out="d", progress=False)
 
 
@@ -215,7 +215,7 @@ def test_code_that_is_edited_while_an_experiment_runs_fails_the_later_runs():
 def test_a_run_of_an_earlier_release_adopts_the_present_code_and_says_so():
     stopped_run("run", 1, 2, **MINE)
     Path("run/fingerprints.json").unlink()
-    with pytest.warns(CasinoWarning, match="no fingerprint of the algorithm 'mine.py:Mine'"):
+    with pytest.warns(CasinoWarning, match="no fingerprint .*'mine.py:Mine'"):
         tiny_run("run", resume=True, **MINE)
     write_sign("ONE")
     with refused("has changed"):

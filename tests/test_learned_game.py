@@ -1,6 +1,8 @@
 """A run carries its game and its policy, and every result names both."""
 
 import csv
+import inspect
+import io
 import json
 import re
 import shutil
@@ -20,12 +22,10 @@ from casino_agents import (
     make_agent,
     review,
 )
-from casino_agents.arena.benchmark import benchmark
 from casino_agents.cli import main
-from casino_agents.experiments import runs as cross_play
-from casino_agents.web import terminal
-from casino_env import Game, Rules
+from casino_env import CasinoError, Game, Rules
 from tests.support.checks import refused
+from tests.support.tournaments import before_each_unit
 from tests.support.training import HISTORY_NETWORK, TINY, UPDATE, tiny_run
 
 MICRO = Rules.preset("micro")
@@ -125,9 +125,9 @@ def test_what_is_not_given_comes_from_the_runs(capsys):
 
 
 def test_runs_that_disagree_are_refused_until_the_game_is_given():
-    with refused("'micro' learned micro, 2 players, and 'three' learned little, 3 players"):
+    with pytest.raises(CasinoError, match=r"'micro' .*micro, 2 players.*'three' .*little, 3"):
         evaluate("micro", "three")
-    with refused("choose the game with --players"):
+    with refused("with --players"):
         review("micro", against="three", rules="little")
     assert evaluate("micro", "three", rules="little", players=2, matches=2).other_games.keys() == {
         "micro",
@@ -146,17 +146,19 @@ def test_a_review_a_search_and_a_trained_response_are_of_the_runs_game():
 
 
 def test_play_is_on_the_runs_game(monkeypatch):
-    games = []
-    monkeypatch.setattr(terminal, "play_in_terminal", lambda match: games.append(match.view))
-    assert main(["play", "three", "--terminal", "--coach", "greedy"]) == 0
-    assert (games[0].rules, games[0].players) == (Rules.preset("little"), 3)
+    monkeypatch.setattr("sys.stdin", io.StringIO("1\n"))
+    assert main(["play", "three", "--terminal", "--coach", "greedy", "--out", "game.txt"]) == 0
+    game = Game.load("game.txt")
+    assert (game.rules, game.players) == (Rules.preset("little"), 3)
 
 
-def test_the_benchmark_stays_classic_and_marks_the_run():
-    board = benchmark("micro", matches=2)
-    assert json.loads(board.to_json())["other_games"] == {"micro": "micro, 2 players"}
-    assert "The game is classic, 2 players" in str(board)
-    assert "micro learned another game" in str(board)
+def test_the_benchmark_stays_classic_and_marks_the_run(capsys):
+    words = "benchmark", "micro", "--matches", "2", "--out", "board"
+    found = json.loads(printed(capsys, *words, "--json"))
+    assert found["other_games"] == {"micro": "micro, 2 players"}
+    table = printed(capsys, *words)
+    assert "classic, 2 players" in table
+    assert "micro learned another game" in table
 
 
 def test_every_table_and_file_names_the_game_and_the_policy():
@@ -202,16 +204,14 @@ def test_a_review_counts_the_moves_that_a_fallback_made(capsys):
 
 
 def test_each_seed_of_an_experiment_is_evaluated_on_its_own_shuffles(monkeypatch):
-    def round_robin(conditions, *more):
-        shuffles.append(set(conditions.shuffle_seeds(range(1000)).tolist()))
-        return usual(conditions, *more)
-
-    shuffles, usual = [], cross_play.round_robin
-    monkeypatch.setattr(cross_play, "round_robin", round_robin)
+    shuffles = set()
+    before_each_unit(
+        monkeypatch, lambda conditions, _: shuffles.update(conditions.shuffle_seeds(range(1000)))
+    )
     plan = {"seeds": [1000, 2000, 3000], "matches": 2, "settings": TINY | {"steps": 0}}
     Path("plan.toml").write_text(tomli_w.dumps(plan))
     experiment("plan.toml", progress=False)
-    assert len(set.union(*shuffles)) == 3000
+    assert len(shuffles) == 3000
 
 
 @pytest.mark.parametrize(
@@ -234,6 +234,7 @@ def test_exploit_takes_the_tightest_method_unless_told_otherwise(words, method, 
 
 @pytest.mark.parametrize("flag", ["--method train", "--algorithm ppo", "--learning-rate 0.005"])
 def test_a_training_flag_trains_even_at_its_default(flag, monkeypatch):
-    monkeypatch.setattr("casino_agents.exploitability.exploit.run_training", lambda *_, **__: 1 / 0)
+    # The default budget is too long to wait for, so training is stopped as it begins.
+    monkeypatch.setattr(inspect.getmodule(exploit), "run_training", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         main(["exploit", "greedy", "--rules", "micro", *flag.split()])

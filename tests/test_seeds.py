@@ -1,4 +1,4 @@
-"""No seed means fresh randomness, the seed that was drawn can be read, and it repeats the run."""
+"""No seed means fresh randomness, the seed that was sampled can be read, and it repeats the run."""
 
 import copy
 import random
@@ -9,14 +9,13 @@ import pytest
 
 import casino_env
 from casino_agents import Mixture, make_agent
-from casino_agents.players.baselines import RandomAgent
 from casino_env import BatchEnv, Game, casino_v0
 
 ID = "casino_agents:Casino-v0"
 VIEW = Game(seed=0).view(Game(seed=0).turn)
 
 
-def test_a_game_draws_its_seed_whatever_the_global_generators_hold():
+def test_a_game_samples_its_seed_whatever_the_global_generators_hold():
     games = []
     for _ in range(2):
         random.seed(0)
@@ -74,10 +73,14 @@ def test_gymnasiums_own_seed_repeats_an_unseeded_environment(make):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: make_agent("random"), RandomAgent, lambda: Mixture(["random"])],
+    [
+        lambda: make_agent("random"),
+        lambda: type(make_agent("random"))(),
+        lambda: Mixture(["random"]),
+    ],
     ids=["named", "constructed", "mixture"],
 )
-def test_an_agent_draws_its_seed(make):
+def test_an_agent_samples_its_seed(make):
     def moves(agent):
         return [agent.choose(VIEW) for _ in range(40)]
 

@@ -1,22 +1,24 @@
+"""`casino benchmark`: ratings against the fixed ladder."""
+
 import json
-from dataclasses import replace
 from importlib.metadata import version
 
 import pytest
 
-from casino_agents.arena import benchmark as module
-from casino_agents.arena.benchmark import LADDER, benchmark, ladder_styles
-from casino_agents.arena.tournament import evaluate
+from casino_agents import evaluate
+from casino_agents.arena.benchmark import benchmark, ladder_styles
 from casino_agents.cli import main
+from tests.support.tournaments import replace_ladder
 
 
 def test_the_ladder_plays_as_it_did_when_it_was_measured():
     """If this fails, undo the change, or raise the version and run `--measure-ladder`."""
     board = benchmark()
-    assert board.ladder["version"] == module.BENCHMARK_VERSION
+    printed = json.loads(board.to_json())
+    assert board.ladder["version"] == printed["version"]
     assert board.ladder["styles"] == ladder_styles()
-    assert {rating.agent for rating in board.ratings} == set(LADDER)
-    stored = board.ladder["pairs"][0]
+    assert {rating.agent for rating in board.ratings} == set(printed["ladder"])
+    stored = printed["pairs"][0]
     again = evaluate("random", "greedy", matches=stored["matches"], seed=2718).pairs[0]
     assert (again.wins, again.margin) == (stored["wins"], stored["margin"])
 
@@ -24,10 +26,9 @@ def test_the_ladder_plays_as_it_did_when_it_was_measured():
 @pytest.fixture
 def short_ladder(tmp_path, monkeypatch, capsys):
     """The benchmark on two quick rungs, measured by its own command."""
-    monkeypatch.setattr(module, "LADDER", {"random": "random", "greedy": "greedy"})
-    monkeypatch.setattr(module, "CONDITIONS", replace(module.CONDITIONS, matches=400))
-    monkeypatch.setattr(module, "_MEASURED", tmp_path / "ladder.json")
-    assert main(["benchmark", "--matches", "400", "--measure-ladder", str(module._MEASURED)]) == 0
+    file = tmp_path / "ladder.json"
+    replace_ladder(monkeypatch, ["random", "greedy"], 400, file)
+    assert main(["benchmark", "--matches", "400", "--measure-ladder", str(file)]) == 0
     capsys.readouterr()
 
 
@@ -64,7 +65,7 @@ def test_the_command_prints_markdown_or_json_and_marks_other_sizes(capsys):
 @pytest.mark.usefixtures("short_ladder")
 @pytest.mark.parametrize(("matches", "mark"), [(2, "unofficial"), (400, "official")])
 def test_the_folder_says_which_benchmark_and_release_it_holds(tmp_path, matches, mark):
-    benchmark("heuristic", matches=matches, out=tmp_path / "out")
+    assert main(["benchmark", "heuristic", f"--matches={matches}", f"--out={tmp_path}/out"]) == 0
     stored, release = json.loads((tmp_path / "out/results.json").read_text()), version("casino-env")
     assert stored["benchmark"] == {"version": 1, "official": mark == "official"}
     assert stored["package_version"] == release

@@ -1,15 +1,14 @@
+"""An agent that raises or plays an illegal move stops the tournament, or forfeits its match."""
+
 import json
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from casino_agents import PolicyAgent
-from casino_agents.arena.benchmark import CONDITIONS, benchmark
-from casino_agents.arena.matches import AgentError
-from casino_agents.arena.tournament import evaluate
-from casino_env import Game
+from casino_agents import PolicyAgent, evaluate
+from casino_agents.arena.benchmark import benchmark
+from casino_env import CasinoError, Game
 from tests.support.arena_agents import Fragile, Trailer
 
 
@@ -23,7 +22,7 @@ from tests.support.arena_agents import Fragile, Trailer
     ],
 )
 def test_a_fault_stops_the_tournament_with_a_record_that_reproduces_it(how, cause, tmp_path):
-    with pytest.raises(AgentError, match=f"agent 'mine' failed .*{cause}") as caught:
+    with pytest.raises(CasinoError, match=f"'mine' failed .*{cause}") as caught:
         evaluate({"greedy": "greedy", "mine": Fragile(how)}, matches=8)
     fault = pickle.loads(pickle.dumps(caught.value)).fault
     fault.save(tmp_path)
@@ -76,8 +75,9 @@ def test_a_policy_forfeits_only_the_matches_in_which_it_errs():
 
 
 def test_a_policy_that_fails_only_on_batches_is_still_named():
-    with pytest.raises(AgentError, match=r"'PolicyAgent' .* one for each game"):
+    with pytest.raises(CasinoError, match=r"'PolicyAgent' .* one for each game") as caught:
         evaluate(PolicyAgent(lambda _, masks: [masks[0].argmax()]), "greedy", matches=8)
+    assert caught.value.fault.agent == "PolicyAgent"
 
 
 def test_matches_without_a_finished_round_have_no_margin_and_no_habits(tmp_path):
@@ -93,7 +93,7 @@ def test_matches_without_a_finished_round_have_no_margin_and_no_habits(tmp_path)
     assert "±" not in repr(results) + results.to_html()
 
 
-def test_the_benchmark_shows_no_margin_for_them_either():
+def test_the_benchmark_shows_no_margin_for_an_agent_that_finishes_no_round():
     board = benchmark(PolicyAgent(lambda *_: 1 / 0), matches=2, on_error="forfeit")
     (row,) = (line for line in repr(board).splitlines() if "PolicyAgent" in line)
     assert (row.count("0.0%"), row.count("(")) == (4, 0)
@@ -106,7 +106,10 @@ def test_the_moves_of_a_forfeited_round_are_not_counted_into_the_finished_ones()
 
 
 def test_a_secret_seed_keeps_an_agent_from_looking_its_shuffle_up():
-    public, shuffles = CONDITIONS, range(500)
-    secret = replace(public, seed=0x5EC2E7_0BADC0DE)
+    public, secret = (
+        evaluate("greedy", "random", matches=2, seed=seed).conditions
+        for seed in (2718, 0x5EC2E7_0BADC0DE)  # the first is the benchmark's
+    )
+    shuffles = range(500)
     assert not set(public.agent_seeds(shuffles).flat) & set(secret.agent_seeds(shuffles).flat)
     assert not set(public.shuffle_seeds(shuffles)) & set(secret.shuffle_seeds(shuffles))

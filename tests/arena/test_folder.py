@@ -1,15 +1,15 @@
+"""A tournament's folder: resuming, records, and never overwriting what is not its own."""
+
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from casino_agents.arena import folder, tournament
-from casino_agents.arena.matches import AgentError, play_unit
-from casino_agents.arena.tournament import evaluate
-from casino_env import Game
-from casino_env.errors import CasinoError
+from casino_agents import evaluate
+from casino_env import CasinoError, Game
 from tests.support.arena_agents import Dice, Fragile, Trailer
+from tests.support.tournaments import LOG, before_each_unit, set_unit_size, skip_figures
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "tournament"
 AGENTS = ["greedy", "random"]
@@ -17,25 +17,21 @@ AGENTS = ["greedy", "random"]
 
 @pytest.fixture(autouse=True)
 def played(monkeypatch):
-    """The first shuffle of each unit that is played. Units have two, and no page is drawn."""
+    """The first shuffle of each unit that is played, where a unit has two shuffles."""
     firsts = []
-    monkeypatch.setattr(tournament, "_QUICK_UNIT", 4)
-    monkeypatch.delitem(folder._REPORTS, "report.html")
-    monkeypatch.setattr(folder.Results, "figures", lambda _: {})
-    monkeypatch.setattr(
-        tournament, "play_unit", lambda unit: firsts.append(unit.shuffles[0]) or play_unit(unit)
-    )
+    set_unit_size(monkeypatch, 4)
+    skip_figures(monkeypatch)
+    before_each_unit(monkeypatch, lambda _, shuffles: firsts.append(shuffles[0]))
     return firsts
 
 
 def test_an_interrupted_tournament_goes_on_from_its_finished_matches(tmp_path, played, monkeypatch):
-    def interrupt(unit):
-        if unit.shuffles[0] == 4:
+    def interrupt(_, shuffles):
+        if shuffles[0] == 4:
             raise KeyboardInterrupt
-        return play_unit(unit)
 
     with monkeypatch.context() as patch:
-        patch.setattr(tournament, "play_unit", interrupt)
+        before_each_unit(patch, interrupt)
         with pytest.raises(KeyboardInterrupt):
             evaluate(AGENTS, matches=16, out=tmp_path)
     resumed = evaluate(AGENTS, matches=16, out=tmp_path)
@@ -47,7 +43,7 @@ def test_an_interrupted_tournament_goes_on_from_its_finished_matches(tmp_path, p
 
 def test_cut_and_damaged_lines_are_played_again(tmp_path, played):
     whole = evaluate(AGENTS, matches=12, out=tmp_path)
-    log = tmp_path / folder.LOG
+    log = tmp_path / LOG
     log.write_bytes(log.read_bytes().replace(b'"wins": [', b'"wins": [1', 1)[:-30] + b"\n5")
     for _ in range(2):
         assert evaluate(AGENTS, matches=12, out=tmp_path).pairs == whole.pairs
@@ -63,11 +59,11 @@ def test_more_matches_and_more_agents_build_on_the_folder(tmp_path, played):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"seed": 1}, "with seed 0, not 1"),
-        ({"rules": "little"}, "with rules 'classic', not 'little'"),
-        ({"agents": {"a": Trailer(), "b": "greedy"}}, "agent 'a' has changed"),
-        ({"agents": {"a": Dice(), "b": "random"}}, "agent 'b' has changed"),
-        ({"agents": {"a": Dice(), "c": "greedy"}}, "agent 'b' is left out"),
+        ({"seed": 1}, "seed 0, not 1"),
+        ({"rules": "little"}, "'classic', not 'little'"),
+        ({"agents": {"a": Trailer(), "b": "greedy"}}, "'a' has changed"),
+        ({"agents": {"a": Dice(), "b": "random"}}, "'b' has changed"),
+        ({"agents": {"a": Dice(), "c": "greedy"}}, "'b' is left out"),
     ],
 )
 def test_another_tournaments_folder_is_refused_and_left_whole(tmp_path, change, message):
@@ -115,15 +111,15 @@ def test_a_named_agent_with_unseeded_play_can_still_resume(tmp_path, played):
 
 def test_kept_forfeits_do_not_pass_when_errors_must_stop(tmp_path):
     evaluate(Fragile(), "greedy", matches=2, on_error="forfeit", out=tmp_path)
-    with pytest.raises(AgentError):
+    with pytest.raises(CasinoError, match="'Fragile' failed"):
         evaluate(Fragile(), "greedy", matches=2, out=tmp_path)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (folder.LOG, '{"version": 99}', "version 99; upgrade"),
-        (folder.LOG, "[]", "not a tournament's log"),
+        (LOG, '{"version": 99}', "version 99.*upgrade"),
+        (LOG, "[]", "not a tournament's log"),
         ("results.json", "mine", "not this command's own"),
     ],
 )
@@ -151,7 +147,7 @@ def test_records_are_the_matches_that_were_counted(tmp_path):
 
 
 def test_the_stored_sample_resumes_and_equals_a_fresh_tournament(tmp_path, played):
-    shutil.copy(SAMPLE / folder.LOG, tmp_path)
+    shutil.copy(SAMPLE / LOG, tmp_path)
     agents = {"dice": Dice(), "trailer": Trailer()}
     resumed = evaluate(agents, matches=4, episode="round", out=tmp_path)
     assert played == []

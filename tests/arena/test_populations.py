@@ -1,10 +1,12 @@
+"""A tournament's meta-game: its margins, and their maximum-entropy Nash mixture."""
+
+import inspect
 import json
 
 import numpy as np
 import pytest
 
 from casino_agents import evaluate, make_agent, nash_mixture
-from casino_agents.arena import statistics as meta_game
 from casino_agents.arena.statistics import max_entropy_nash
 from casino_env import CasinoError
 from tests.support.arena_agents import Fragile, Trailer
@@ -25,7 +27,7 @@ def antisymmetric(upper):
         (CYCLE[np.ix_([0, 1, 2, 2], [0, 1, 2, 2])], [1 / 3, 1 / 3, 1 / 6, 1 / 6]),
         (antisymmetric(np.ones((4, 4))), [1, 0, 0, 0]),
         (np.zeros((4, 4)), [0.25] * 4),
-        # The first two draw, and the third keeps them from sharing evenly.
+        # The first two tie, and the third keeps them from sharing evenly.
         (antisymmetric([[0, 0, 1], [0, 0, -3], [0, 0, 0]]), [0.75, 0.25, 0]),
     ],
 )
@@ -37,15 +39,15 @@ def test_the_mixture_of_known_games(margins, expected):
     ("solver", "cause"), [("linprog", "linear program"), ("minimize", "most even")]
 )
 def test_a_solver_that_stops_early_gives_an_error_and_no_mixture(solver, cause, monkeypatch):
-    solve = getattr(meta_game, solver)
-    hurried = {"options": {"maxiter": 0}}
-    monkeypatch.setattr(meta_game, solver, lambda *given, **more: solve(*given, **more | hurried))
-    with pytest.raises(CasinoError, match=f"{cause} .* failed: Iteration limit"):
+    module = inspect.getmodule(max_entropy_nash)
+    solve, hurried = getattr(module, solver), {"options": {"maxiter": 0}}
+    monkeypatch.setattr(module, solver, lambda *given, **more: solve(*given, **more | hurried))
+    with pytest.raises(CasinoError, match=f"{cause} .*Iteration limit"):
         max_entropy_nash(antisymmetric([[0, 0, 1], [0, 0, -3], [0, 0, 0]]).astype(float))
 
 
 @pytest.mark.parametrize("agents", [2, 5, 12, 40])
-def test_no_agent_beats_it_and_a_copy_halves_a_weight(agents):
+def test_no_agent_beats_the_mixture_and_a_copy_halves_a_weight(agents):
     generator = np.random.default_rng(agents)
     for _ in range(10):
         margins = antisymmetric(generator.normal(size=(agents, agents)))
@@ -90,7 +92,7 @@ def test_the_mixture_has_the_agents_that_played_whatever_their_labels(tmp_path):
             evaluate(make_agent("greedy"), "random", matches=20),
             "'GreedyAgent' entered as an object",
         ),
-        (evaluate("greedy", "random", matches=3, players=3), "has no Nash mixture"),
+        (evaluate("greedy", "random", matches=3, players=3), "no Nash mixture"),
         (tmp_path / "nothing", "does not exist"),
     ):
         with pytest.raises(CasinoError, match=cause):
@@ -110,7 +112,7 @@ class Hopeless(Fragile):
         (Hopeless(), {"on_error": "forfeit"}),
     ],
 )
-def test_any_other_table_has_neither(third, settings):
+def test_an_incomplete_table_has_neither_margins_nor_a_mixture(third, settings):
     results = evaluate("greedy", "heuristic", third, matches=6, episode="round", **settings)
     assert (
         results.margins is results.nash_mixture is json.loads(results.to_json())["margins"] is None

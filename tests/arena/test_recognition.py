@@ -13,15 +13,13 @@ import pytest
 import torch
 
 from casino_agents import Mixture, PolicyAgent, TextAgent, evaluate, make_agent, review
-from casino_agents.arena import folder as replays
-from casino_agents.arena import tournament
-from casino_agents.arena.log import LOG
 from casino_agents.cli import main
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players.spec import BUILT_IN
 from casino_env.errors import CasinoWarning
 from tests.support.arena_agents import Dice, Fragile, Trailer
 from tests.support.checks import refused
+from tests.support.tournaments import LOG, announce_upgrades_at_once, stored_units
 from tests.support.training import SAMPLES
 
 CALLS = []
@@ -43,9 +41,15 @@ def play(agent, matches=2, **options):
     return evaluate({"a": agent}, "greedy", matches=matches, episode="round", out="out", **options)
 
 
-def assert_goes_on(agent, monkeypatch):
-    monkeypatch.setattr(tournament, "play_unit", pytest.fail)
-    assert play(agent).pairs[0].matches == 2
+def assert_reuses_its_matches(agent, **options):
+    before = stored_units("out")
+    results = play(agent, **options)
+    assert (results.pairs[0].matches, stored_units("out")) == (2, before)
+    return results
+
+
+def change_built_in(monkeypatch, name, **fields):
+    monkeypatch.setitem(BUILT_IN, name, BUILT_IN[name]._replace(**fields))
 
 
 def change_weights(file):
@@ -55,54 +59,54 @@ def change_weights(file):
 
 def test_a_built_in_agent_is_known_by_its_version(monkeypatch):
     play("heuristic")
-    monkeypatch.setitem(BUILT_IN, "heuristic", BUILT_IN["heuristic"]._replace(version=2))
-    with refused("its agent 'a' has changed"):
+    change_built_in(monkeypatch, "heuristic", version=BUILT_IN["heuristic"].version + 1)
+    with refused("'a' has changed"):
         play("heuristic")
 
 
-def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling(monkeypatch):
+def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling():
     play("champion:worlds=1,inference=false")
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play("champion:worlds=2,inference=false")
-    assert_goes_on("champion-v2: inference=False, worlds=1", monkeypatch)
+    assert_reuses_its_matches("champion-v2: inference=False, worlds=1")
 
 
 @pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1", "pretrained-v2"])
 def test_a_shipped_network_is_known_by_its_weights(name, monkeypatch):
     folder = shutil.copytree(BUILT_IN[name].weights, Path("weights"))
-    monkeypatch.setitem(BUILT_IN, name, BUILT_IN[name]._replace(weights=folder))
+    change_built_in(monkeypatch, name, weights=folder)
     play(name)
     change_weights(folder / "classic-2.safetensors")
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play(name)
 
 
-def test_a_champion_is_known_by_the_weights_that_it_is_given(monkeypatch):
+def test_a_champion_is_known_by_the_weights_that_it_is_given():
     run = shutil.copytree(SAMPLES / "run-v1", Path("run"))
     play(name := "champion-v2:weights=run,worlds=1,passes=1")
-    assert_goes_on(name, monkeypatch)
+    assert_reuses_its_matches(name)
     change_weights(run / "weights.safetensors")
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play(name)
 
 
-def test_a_run_is_known_by_its_weights_alone(monkeypatch):
+def test_a_run_is_known_by_its_weights_alone():
     play(run := shutil.copytree(SAMPLES / "run-v1", Path("run")))
     (run / "checkpoint.safetensors").unlink()
-    assert_goes_on(run := run.rename("moved"), monkeypatch)
+    assert_reuses_its_matches(run := run.rename("moved"))
     change_weights(run / "weights.safetensors")
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play(run)
 
 
-def test_a_comment_in_a_users_file_changes_nothing_and_a_rare_branch_does(monkeypatch):
+def test_a_comment_in_a_users_file_changes_nothing_and_a_rare_branch_does():
     source = "class Bot:\n    def choose(self, view):\n        return view.legal_moves()[{}]\n"
     Path("bot.py").write_text(source.format(-1))
     play("bot.py:Bot")
     Path("bot.py").write_text('"""Mine."""  # too\n' + source.format(-1), newline="\r\n")
-    assert_goes_on("bot.py:Bot", monkeypatch)
+    assert_reuses_its_matches("bot.py:Bot")
     Path("bot.py").write_text(source.format("0 if view.scores[0] > 19 else -1"))
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play("bot.py:Bot")
 
 
@@ -114,7 +118,7 @@ def test_a_change_in_a_module_that_an_agent_imports_is_noticed_and_can_be_allowe
     )
     play("bot.py:Bot")
     Path("place.py").write_text("PLACE = -1")
-    with refused("its agent 'a' has changed (the code in place.py"):
+    with refused("'a' has changed (the code in place.py"):
         play("bot.py:Bot", 4)
     assert "place.py" in play("bot.py:Bot", 4, allow_changes=True).changes[0]
     assert "Combined across a change" in repr(later := play("bot.py:Bot", 4))
@@ -124,7 +128,7 @@ def test_a_change_in_a_module_that_an_agent_imports_is_noticed_and_can_be_allowe
 
 
 @pytest.mark.parametrize("loading", ["MODEL = load()", "Bot.__init__ = load"])
-def test_weights_that_a_users_agent_loads_are_noticed(loading, monkeypatch):
+def test_weights_that_a_users_agent_loads_are_noticed(loading):
     Path("bot.py").write_text(
         "import torch\nMODEL = None\n"
         "def load(self=None):\n"
@@ -135,10 +139,10 @@ def test_weights_that_a_users_agent_loads_are_noticed(loading, monkeypatch):
     )
     torch.save(torch.nn.Linear(1, 1).state_dict(), "model.pt")
     play("bot.py:Bot")
-    assert_goes_on("bot.py:Bot", monkeypatch)
+    assert_reuses_its_matches("bot.py:Bot")
     torch.save(torch.nn.Linear(1, 1).state_dict(), "model.pt")
     Path("bot.py").write_text(Path("bot.py").read_text() + "# loaded anew, as by a new process\n")
-    with refused("its agent 'a' has changed (its attributes"):
+    with refused("'a' has changed (its attributes"):
         play("bot.py:Bot")
 
 
@@ -152,11 +156,11 @@ def test_weights_that_a_users_agent_loads_are_noticed(loading, monkeypatch):
         (lambda: make_agent(RUN), lambda: make_agent(f"{RUN}:policy=likeliest")),
     ],
 )
-def test_an_object_is_known_by_its_code_and_its_attributes(same, other, monkeypatch):
+def test_an_object_is_known_by_its_code_and_its_attributes(same, other):
     first = play(same(), on_error="forfeit")
-    monkeypatch.setattr(tournament, "play_unit", pytest.fail)
-    assert play(same(), on_error="forfeit").pairs == first.pairs
-    with refused("its agent 'a' has changed"):
+    again = assert_reuses_its_matches(same(), on_error="forfeit")
+    assert again.pairs == first.pairs
+    with refused("'a' has changed"):
         play(other(), on_error="forfeit")
 
 
@@ -231,7 +235,7 @@ def test_an_agent_that_is_a_torch_module_is_known_by_all_of_it_and_may_have_a_ve
             self.optimizer = torch.optim.SGD(self.parameters())
 
     assert play(Net(1)).pairs == play(Net(1)).pairs
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play(Net(-1))
 
 
@@ -263,24 +267,24 @@ def test_a_model_behind_a_function_reuses_matches_only_under_its_version():
 
     first = play(model("small"))
     assert play(model("small")).pairs == first.pairs
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         play(model("large"))
-    with refused("give it an attribute `version`"):
+    with refused("attribute `version`"):
         play(model(), allow_changes=True)
     assert len(prompts) == 2 * 24
 
 
-def test_a_policy_that_is_a_function_needs_a_version_too(monkeypatch):
+def test_a_policy_that_is_a_function_needs_a_version_too():
     agent = PolicyAgent(lambda _, masks: masks.argmax(axis=1))
-    with pytest.warns(CasinoWarning, match="won't be able to reuse the matches of 'a'"):
+    with pytest.warns(CasinoWarning, match="won't .* reuse .*'a'"):
         play(agent)
-    with refused("since it holds the function <lambda>"):
+    with refused("the function <lambda>"):
         play(agent)
     agent.version = "first legal"
     with refused("--allow-changes"):
         play(agent)
     play(agent, allow_changes=True)
-    assert_goes_on(agent, monkeypatch)
+    assert_reuses_its_matches(agent)
 
 
 def test_forfeits_stay_until_the_flag_that_the_output_names_plays_them_again(capsys):
@@ -288,21 +292,10 @@ def test_forfeits_stay_until_the_flag_that_the_output_names_plays_them_again(cap
         "import os\nclass Bot:\n"
         "    def choose(self, view): return os.stat('up') and view.legal_moves()[0]\n"
     )
-    words = [
-        "eval",
-        "bot.py:Bot",
-        "greedy",
-        "--episode",
-        "round",
-        "--matches",
-        "4",
-        "--on-error",
-        "forfeit",
-        "--json",
-    ]
+    command = "eval bot.py:Bot greedy --episode round --matches 4 --on-error forfeit --json"
 
     def pair(*more):
-        assert main([*words, *more]) == 0
+        assert main([*command.split(), *more]) == 0
         printed, warned = capsys.readouterr()
         return json.loads(printed)["pairs"][0], "--replay-forfeits" in warned
 
@@ -329,7 +322,7 @@ def test_an_agent_without_a_finished_match_may_change():
     class Broken:
         choose = print
 
-    with refused("agent 'c' failed"):
+    with refused("'c' failed"):
         evaluate({"a": "greedy", "b": "random", "c": Broken()}, matches=2, out="out")
     assert (
         len(evaluate({"a": "greedy", "b": "random", "c": Dice()}, matches=2, out="out").pairs) == 3
@@ -348,15 +341,15 @@ def test_a_slow_upgrade_is_announced(monkeypatch, capsys):
         def reset(self, seed):
             time.sleep(0.02)
 
-    monkeypatch.setattr(replays, "_NOTICE_SECONDS", 0)
+    announce_upgrades_at_once(monkeypatch)
     as_version_1({"a": Slow(), "greedy": "greedy"})
     play(Slow()), play(Slow())
-    assert capsys.readouterr().err.count("playing a few stored matches again") == 1
+    assert capsys.readouterr().err.count("stored matches again") == 1
 
 
 def test_an_upgrade_that_cannot_check_its_agents_adopts_them_and_says_so():
     as_version_1(agents := {"a": Dice(), "b": Unseeded()})
-    with pytest.warns(CasinoWarning, match="no fingerprint of 'a', 'b'; it adopts"):
+    with pytest.warns(CasinoWarning, match="no fingerprint of 'a', 'b'.*adopts"):
         evaluate(agents, matches=2, episode="round", out="out")
-    with refused("its agent 'a' has changed"):
+    with refused("'a' has changed"):
         evaluate(agents | {"a": Trailer()}, matches=2, episode="round", out="out")

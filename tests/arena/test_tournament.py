@@ -1,3 +1,5 @@
+"""`evaluate`: its figures against plain games, its independence of workers, and bad input."""
+
 import json
 import threading
 from collections import Counter
@@ -5,13 +7,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from casino_agents import PolicyAgent, make_agent
-from casino_agents.arena import tournament
-from casino_agents.arena.entrants import Conditions
-from casino_agents.arena.tournament import evaluate
-from casino_env import Game, Rules
-from casino_env.errors import CasinoError
+from casino_agents import PolicyAgent, evaluate, make_agent
+from casino_env import CasinoError, Game, Rules
 from tests.support.arena_agents import Trailer
+from tests.support.tournaments import set_unit_size
 
 PARTNERS = Rules.preset("standard", partnerships=True, sweeps=True)
 
@@ -20,7 +19,7 @@ def repeatable(results):
     return results.to_dict() | {"seconds_per_move": None}
 
 
-def play_by_hand(conditions, names):
+def play_move_by_move(conditions, names):
     """What the arena should count for one pairing, from plain games played move by move."""
     sides, shuffles = conditions.sides, range(conditions.shuffles)
     pair, tallies = Counter(), {name: Counter() for name in names}
@@ -65,7 +64,7 @@ def test_every_figure_equals_a_count_over_plain_games(rules, players, episode):
     assert [(pair.a, pair.b) for pair in results.pairs] == orders
     overall, tallies = Counter(), {name: Counter() for name in names}
     for pair, order in zip(results.pairs, orders, strict=True):
-        counts, by_agent = play_by_hand(results.conditions, order)
+        counts, by_agent = play_move_by_move(results.conditions, order)
         assert (pair.matches, pair.wins, pair.draws) == (12, counts["wins"], counts["draws"])
         assert pair.win_rate == counts["wins"] / 12
         assert pair.margin == pytest.approx(counts["lead"] / counts["rounds"])
@@ -93,7 +92,7 @@ def test_a_pair_reads_either_way_round():
     ]
 
 
-def test_equal_agents_without_luck_of_their_own_come_out_level():
+def test_equal_agents_that_are_deterministic_come_out_level():
     first_legal = PolicyAgent(lambda _, masks: masks.shape[1] - 1 - masks[:, ::-1].argmax(axis=1))
     results = evaluate(first_legal, first_legal, matches=30, players=3, episode="round")
     assert results.agents == ("PolicyAgent", "PolicyAgent #2")
@@ -101,7 +100,7 @@ def test_equal_agents_without_luck_of_their_own_come_out_level():
     assert results.ratings[0].elo == pytest.approx(0, abs=1e-3)
 
 
-def test_matches_that_nobody_can_win_are_draws():
+def test_matches_that_nobody_can_win_are_ties():
     results = evaluate(Trailer(), Trailer(), matches=2, rules=Rules(max_rounds=3))
     assert (results.pairs[0].draws, results.pairs[0].win_rate) == (2, 0)
 
@@ -110,7 +109,7 @@ def test_one_against_the_rest_plays_the_same_matches_as_a_round_robin():
     agents = {"me": "random", "greedy": "greedy", "twin": "random"}
     some = evaluate(agents, matches=20, one_against_rest=True)
     assert some.pairs == evaluate(agents, matches=20).pairs[:2]
-    with pytest.raises(CasinoError, match="'greedy' did not play against 'twin'"):
+    with pytest.raises(CasinoError, match=r"'greedy' did not play .*'twin'"):
         some.pair("greedy", "twin")
 
 
@@ -132,8 +131,7 @@ def test_results_depend_on_neither_workers_nor_units(monkeypatch):
     options = {"matches": 20, "episode": "round"}
     alone = repeatable(evaluate(agents, **options))
     assert repeatable(evaluate(agents, workers=2, **options)) == alone
-    monkeypatch.setattr(tournament, "_QUICK_UNIT", 6)
-    monkeypatch.setattr(tournament, "_SLOW_UNIT", 4)
+    set_unit_size(monkeypatch, 6, of_slow_agents=4)
     assert repeatable(evaluate(agents, **options)) == alone
     assert repeatable(evaluate(agents, seed=1, **options))["pairs"] != alone["pairs"]
 
@@ -161,7 +159,10 @@ def test_a_users_agent_sees_one_match_from_one_seat():
 @pytest.mark.parametrize("seed", [1, 2**32, 2**63 - 1])
 def test_shuffles_are_distinct_evaluation_seeds(seed):
     shuffles = range(50_000)
-    usual, own = (Conditions(Rules(), 2, "match", s, 2).shuffle_seeds(shuffles) for s in (0, seed))
+    usual, own = (
+        evaluate("greedy", "random", matches=2, seed=one).conditions.shuffle_seeds(shuffles)
+        for one in (0, seed)
+    )
     assert usual.tolist() == list(shuffles)
     assert 0 <= own.min() < own.max() < 2**32
     assert len({*usual.tolist(), *own.tolist()}) == 2 * len(shuffles)
@@ -190,17 +191,17 @@ def locked():
     [
         (["greedy"], {}, "two agents or more"),
         (["greedy", "gready"], {}, "did you mean 'greedy'"),
-        (["greedy", Trailer], {}, r"enter an instance, Trailer\(\)"),
-        (["greedy", len], {}, "wrap a policy in PolicyAgent"),
+        (["greedy", Trailer], {}, r"an instance.*Trailer\(\)"),
+        (["greedy", len], {}, "wrap .* PolicyAgent"),
         (["greedy", None], {}, "is no agent"),
         (["greedy", locked()], {}, "__deepcopy__"),
-        ({1: "greedy", 2: "random"}, {}, "label or name must be some text"),
-        (["greedy", "random"], {"matches": 0}, "matches must be a whole number"),
-        (["greedy", "random"], {"workers": 0}, "workers must be a whole number"),
-        (["greedy", "random"], {"seed": -1}, "seed must be a whole number"),
+        ({1: "greedy", 2: "random"}, {}, "label .* text"),
+        (["greedy", "random"], {"matches": 0}, "matches .* whole number"),
+        (["greedy", "random"], {"workers": 0}, "workers .* whole number"),
+        (["greedy", "random"], {"seed": -1}, "seed .* whole number"),
         (["greedy", "random"], {"players": 5}, "from 2 to 4"),
-        (["greedy", "random"], {"episode": "deal"}, "choose from match, round"),
-        (["greedy", "random"], {"on_error": "skip"}, "choose from stop, forfeit"),
+        (["greedy", "random"], {"episode": "deal"}, "match, round"),
+        (["greedy", "random"], {"on_error": "skip"}, "stop, forfeit"),
         (["greedy", "random"], {"records": True}, "records need a folder"),
     ],
 )

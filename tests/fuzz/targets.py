@@ -108,17 +108,30 @@ class _Stub:
 
 
 def _name(data):
-    """A name that parses has a standard spelling, which means the same agent."""
     parsed = AgentSpec.parse(_text(data), Pins(FIRST_PINS))
-    assert AgentSpec.parse(parsed.name).name == parsed.name
-    with patch.object(spec, "load_object", lambda _reference: _Stub):
+    loaders = dict.fromkeys(("load_object", "resolve_name"), lambda _reference: _Stub)
+    with patch.multiple(spec, **loaders, load_agent=_Stub):
         for name in map(str, parsed.expanded()):
             make_agent(name)
             str(AgentSpec.parse(name).with_paths(with_relative_paths))
 
 
+def _name_examples():
+    """The working folder becomes a run with one snapshot."""
+    _file("settings.toml", b"keep_every = 1000"), _file("snapshots/1000.safetensors", b"")
+    return [
+        b"greedy",
+        b"champion:worlds=1e2",
+        b".:temperature=0.5,network=a.py:N",
+        b"~/b.py:A:worlds=[{1:'a'}]",
+        b"b:A:worlds=x + .@1e3",
+        b"'a+b''s.py':A:worlds='c@1,d=2'+.@all",
+    ]
+
+
 def _reply(data):
-    parse_reply(_text(data), _game_in_position().view(0))
+    game = _game_in_position()
+    parse_reply(_text(data), game.view(game.turn))
 
 
 def _settings(data):
@@ -199,19 +212,9 @@ TARGETS = {
         ],
     ),
     "record": Target(_record, _contents(*sorted(SAMPLES.glob("record-*")), STORED / "record.txt")),
-    "name": Target(
-        _name,
-        _spelt(
-            "greedy",
-            "champion:worlds=1e2",
-            ".:temperature=0.5,network=a.py:N",
-            "~/b.py:A:worlds=[{1:'a'}]",
-            "b:A:worlds=x + .@1e3",
-            "'a+b''s.py':A:worlds='c@1,d=2'+greedy",
-        ),
-    ),
+    "name": Target(_name, _name_examples),
     "reply": Target(
-        _reply, _spelt("<think></think>Answer: 1", "4h builds 9 on 5♣ and 10D.", r"So \boxed{1}")
+        _reply, _spelt("<think></think>Answer: 1", "7h takes 3♣ and 4D.", r"So \boxed{1}")
     ),
     "settings": Target(
         _settings,

@@ -84,7 +84,7 @@ def test_shows_its_own_seat_and_takes_whole_moves():
         assert info["action_mask"].tolist() == seen["action_mask"].tolist()
         assert env.action_masks().tolist() == (seen["action_mask"] == 1).tolist()
         observation, _, over, _, info = env.step(bot.choose(env.view()))
-    with pytest.raises(CasinoError, match="the episode is over"):
+    with pytest.raises(CasinoError, match="episode is over"):
         env.step(0)
 
 
@@ -125,7 +125,7 @@ def test_an_illegal_action_changes_nothing_or_forfeits():
     env = gymnasium.make(ID)
     env.reset(seed=0)
     before = env.game.record()
-    with pytest.raises(IllegalMoveError, match=r"^action 573 \(finish\) is illegal"):
+    with pytest.raises(IllegalMoveError, match=r"^action 573 .*illegal"):
         env.step(573)
     assert env.game.record() == before
     env = gymnasium.make(ID, illegal="forfeit")
@@ -144,7 +144,7 @@ def test_an_opponents_illegal_move_is_an_error_and_no_win(make, illegal):
         env.reset(seed=0)
         env.step(env.action_masks().argmax(axis=-1))
 
-    with pytest.raises(CasinoError, match="an opponent failed to move"):
+    with pytest.raises(CasinoError, match="opponent failed"):
         first_turn(make(ID, opponent=Faulty(), illegal=illegal))
 
 
@@ -167,7 +167,7 @@ def test_renders_as_pettingzoo_does(mode):
     [
         ({"opponent": "gredy"}, "did you mean 'greedy'"),
         ({"opponent": ["greedy", "random"]}, r"each other seat \(1\), not 2"),
-        ({"opponent": lambda seen, masks: 0}, "wrap a policy in PolicyAgent"),
+        ({"opponent": lambda seen, masks: 0}, "wrap .* PolicyAgent"),
         ({"oponent": "greedy"}, "did you mean 'opponent'"),
         ({"restart": False}, "unknown keyword 'restart'"),
     ],
@@ -215,19 +215,19 @@ def test_a_vector_repeats_under_a_seed():
 @pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
 def test_a_game_to_go_on_from_is_refused_and_not_ignored(make):
     with pytest.raises(CasinoError, match="always shuffles anew"):
-        make("casino_agents:Casino-v0").reset(seed=1, options={"game": Game(seed=5)})
+        make(ID).reset(seed=1, options={"game": Game(seed=5)})
 
 
 @pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
 def test_an_unknown_keyword_is_refused_as_python_would(make):
     with pytest.raises(TypeError, match="unexpected keyword argument 'frameskip'"):
-        make("casino_agents:Casino-v0", frameskip=1)
+        make(ID, frameskip=1)
 
 
 def test_a_vector_takes_the_render_mode_none_and_no_other():
-    assert gymnasium.make_vec("casino_agents:Casino-v0", 2, render_mode=None).render_mode is None
+    assert gymnasium.make_vec(ID, 2, render_mode=None).render_mode is None
     with pytest.raises(CasinoError, match="render_mode must be None"):
-        gymnasium.make_vec("casino_agents:Casino-v0", 2, render_mode="ansi")
+        gymnasium.make_vec(ID, 2, render_mode="ansi")
 
 
 def test_gymnasiums_statistics_log_each_episodes_margin_and_length():
@@ -311,6 +311,11 @@ def test_a_vector_plays_as_gymnasiums_vector_of_single_games(mode, settings):
     assert endings > 12
 
 
+def shuffle_seeds_of(games):
+    """No public name gives these, since they would tell the learner the hidden cards."""
+    return games._learner.batch.seeds
+
+
 def test_a_games_shuffles_depend_on_neither_the_play_nor_a_neighbouring_seed():
     def shuffles(seed, choose):
         games = gymnasium.make_vec(ID, 4, episode="round")
@@ -319,7 +324,7 @@ def test_a_games_shuffles_depend_on_neither_the_play_nor_a_neighbouring_seed():
         for _ in range(100):
             _, _, ended, _, _ = games.step(choose(games.action_masks()))
             for game in np.flatnonzero(ended):
-                found[game].append(games._learner.batch.seeds[game])
+                found[game].append(shuffle_seeds_of(games)[game])
         return [seeds[:2] for seeds in found]
 
     generator = np.random.default_rng(0)
@@ -341,16 +346,16 @@ def test_a_vector_explains_bad_seeds_modes_and_masks():
     games = gymnasium.make_vec(ID, 2, illegal="forfeit", autoreset_mode=AutoresetMode.DISABLED)
     with refused("call reset() before"):
         games.reset(options={"reset_mask": np.array([True, False])})
-    with refused("one for each of the 2 games, not 3"):
+    with refused("2 games, not 3"):
         games.reset(seed=[1, 2, 3])
     for seed in (-1, [0, 1.5], True):
-        with refused("seed must be a whole number from 0 up"):
+        with refused("seed must be a whole number"):
             games.reset(seed=seed)
     games.reset(seed=0)
     with refused("reset_mask must be booleans"):
         games.reset(options={"reset_mask": [0, 1]})
     games.step([573, 573])
-    with refused("the episode of game 0 is over"):
+    with refused("game 0 is over"):
         games.step([0, 0])
 
 

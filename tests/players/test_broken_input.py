@@ -5,16 +5,15 @@ import pytest
 import torch
 
 from casino_agents import AgentPolicy, evaluate, make_agent
-from casino_agents.players.base import Moves
 from casino_agents.players.search import SearchAgent
-from casino_agents.players.search.agent import shortlist
 from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
-from tests.support.agents import decoded
+from casino_env.game.move import decode_move
 from tests.support.checks import refused
 from tests.support.games import OTHER_DEALS, TABLES, random_actions
 from tests.support.training import SAMPLES
 
 RUN = SAMPLES / "run-v1"
+shortlist = SearchAgent().proposer
 
 
 def observed(game, **fields):
@@ -39,13 +38,13 @@ def policy(request):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"scores": np.nan}, "has nan in column 767 (scores)"),
-        ({"stock_size": 40}, "has 40 in column 771 (stock_size), which runs from 0 to 1"),
-        ({"hand": 1}, "a hand has at most 4 cards"),
-        ({"loose": 1}, "a card is in two places"),
-        ({"duty": 0}, "the rule options don't fit"),
-        ({"partnerships": 1}, "the rule options don't fit"),
-        ({"move_cards": 1}, "the move under way"),
+        ({"scores": np.nan}, "nan in column 767 (scores)"),
+        ({"stock_size": 40}, "40 in column 771 (stock_size)"),
+        ({"hand": 1}, "at most 4 cards"),
+        ({"loose": 1}, "in two places"),
+        ({"duty": 0}, "rule options"),
+        ({"partnerships": 1}, "rule options"),
+        ({"move_cards": 1}, "move under way"),
     ],
 )
 def test_an_observation_that_no_game_gives_is_refused(policy, fields, words):
@@ -58,13 +57,13 @@ def test_a_mask_from_another_position_gives_a_value_and_no_action(fields):
     arrays, network = observed(Game(seed=0), **fields), make_agent("pretrained")
     assert network.outputs(*arrays)[1] == network.outputs(arrays[0], 0 * arrays[1])[1]
     for policy in (network, AgentPolicy(make_agent("greedy", seed=0))):
-        with refused("its mask allows an action that its seat can't take"):
+        with refused("mask allows an action"):
             policy(*arrays)
 
 
 def test_an_empty_mask_does_not_get_nonsense_a_value():
     observations, masks = observed(Game(seed=0), hand=1)
-    with refused("a hand has at most 4 cards"):
+    with refused("at most 4 cards"):
         make_agent("pretrained").outputs(observations, 0 * masks)
 
 
@@ -72,7 +71,7 @@ def test_a_narrowed_mask_is_obeyed_or_else_refused():
     observations, masks = observed(Game(seed=0))
     masks[:, 52:] = 0
     assert make_agent("pretrained")(observations, masks) < 52
-    with refused("chose to capture with KD, which mask 0 forbids"):
+    with refused("KD, which mask 0 forbids"):
         AgentPolicy(make_agent("greedy", seed=0))(observations, masks)
 
 
@@ -80,14 +79,14 @@ def test_infinities_may_force_one_move_and_forbid_the_others():
     def evaluator(afterstates, seats):
         return np.where(np.arange(len(seats)) == 2, np.inf, -np.inf)
 
-    game = Game(seed=0)
-    third = decoded(Moves(*(array[:, 2] for array in shortlist(game.view(1).core.states))))
-    assert [SearchAgent(1, evaluator=evaluator).choose(game.view(1))] == third
+    view = Game(seed=0).view(1)
+    third = decode_move(*(array[0, 2].item() for array in shortlist(view.core.states)))
+    assert SearchAgent(1, evaluator=evaluator).choose(view) == third
 
 
 def test_an_additive_mask_is_refused(policy):
     observations, masks = observed(Game(seed=0))
-    with refused("a mask holds 1 for each legal action"):
+    with refused("1 for each legal action"):
         policy(observations, np.where(masks, 0, -np.inf))
 
 
@@ -95,7 +94,7 @@ def test_an_additive_mask_is_refused(policy):
 def test_an_agent_needs_a_whole_position_where_a_network_does_not(fields):
     arrays = observed(Game(seed=0), **fields)
     assert np.isfinite(make_agent("pretrained").outputs(*arrays)[1]).all()
-    with refused("the sizes of the hands and the stock"):
+    with refused("sizes of the hands"):
         AgentPolicy(make_agent("search", seed=0))(*arrays)
 
 
@@ -124,13 +123,13 @@ def test_a_row_of_padding_gets_action_0(policy):
 def test_a_network_that_gives_nan_makes_no_move():
     agent = make_agent(RUN, seed=0)
     with torch.no_grad():
-        agent.network.logit.bias.fill_(np.nan)
-    with refused("gave NaN for a legal action"):
+        agent.network.logit.bias.fill_(np.nan)  # its name is stored in weights files
+    with refused("gave NaN"):
         evaluate(agent, "greedy", matches=2)
 
 
 def test_a_view_is_taken_only_of_a_game():
-    with refused("a view is taken of a Game, not of a View"):
+    with refused("Game, not of a View"):
         View(Game(seed=0).view(0), 1)
 
 
@@ -151,8 +150,8 @@ def shifted(openings=0, tables=0):
         ("evaluator", lambda states, seats: np.resize([np.inf, -np.inf], len(seats))),
         ("evaluator", lambda states, seats: 0.5),
         ("proposer", lambda known: None),
-        ("weighting", lambda worlds, pages: np.full(worlds.shape, np.nan)),
-        ("weighting", lambda worlds, pages: -np.ones(worlds.shape)),
+        ("weighting", lambda samples, histories: np.full(samples.shape, np.nan)),
+        ("weighting", lambda samples, histories: -np.ones(samples.shape)),
         ("proposer", shifted(openings=10**9)),
         ("proposer", shifted(tables=-1)),
         ("proposer", shifted(openings=0.5)),
@@ -160,5 +159,5 @@ def shifted(openings=0, tables=0):
     ],
 )
 def test_a_part_of_the_search_that_answers_nonsense_is_named(role, part):
-    with refused(f"the search's {role} {part.__name__!r} must return"):
+    with refused(f"{role} {part.__name__!r} must return"):
         evaluate(SearchAgent(2, **{role: part}), "greedy", matches=2)

@@ -94,9 +94,9 @@ def test_takes_a_pettingzoo_seat_in_one_line(agent):
 
 def test_says_why_it_has_no_move(agent):
     game = Game(seed=0, episode="round")
-    with pytest.raises(CasinoError, match=f"it is the turn of seat {game.turn}"):
+    with pytest.raises(CasinoError, match=f"turn of seat {game.turn}"):
         agent.choose(game.view(1 - game.turn))
     with pytest.raises(CasinoError, match=r"from a View.*not Game"):
         agent.choose(game)
-    with pytest.raises(CasinoError, match="the game is over"):
+    with pytest.raises(CasinoError, match="is over"):
         agent.choose(after_trails(48).view(0))

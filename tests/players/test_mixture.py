@@ -1,3 +1,5 @@
+"""`Mixture`: one sampled member for each episode and side, and its posterior probabilities."""
+
 import random
 from collections import Counter
 
@@ -17,11 +19,11 @@ SIX_CARDS = Rules(deck="AH AS 2H 2S 3H 3S", hand_size=2, table_size=2)
 class Fixed:
     """Always makes the first, or always the last, of its legal moves."""
 
-    def __init__(self, place):
-        self.place = place
+    def __init__(self, index):
+        self.index = index
 
     def choose(self, view):
-        return view.legal_moves()[self.place]
+        return view.legal_moves()[self.index]
 
     def probabilities(self, view):
         return {self.choose(view): 1}
@@ -43,14 +45,14 @@ class Wrapped:
         return self.agent.probabilities(view)
 
 
-def test_one_member_plays_a_whole_episode_and_is_drawn_by_its_weight():
-    mixture, drawn = Mixture([Fixed(0), Fixed(-1), "nobody"], [3, 1, 0]), Counter()
+def test_one_member_plays_a_whole_episode_and_is_sampled_by_its_weight():
+    mixture, sampled = Mixture([Fixed(0), Fixed(-1), "nobody"], [3, 1, 0]), Counter()
     views = [past.view(past.turn) for past in map(Game, ["classic"] * 3, [2] * 3, range(3))]
     for seed in range(1000):
         mixture.reset(seed)
-        (place,) = {mixture.choose(view) == view.legal_moves()[0] for view in views}
-        drawn[place] += 1
-    assert drawn[True] == pytest.approx(750, abs=45)
+        (index,) = {mixture.choose(view) == view.legal_moves()[0] for view in views}
+        sampled[index] += 1
+    assert sampled[True] == pytest.approx(750, abs=45)
 
 
 def test_a_tournament_plays_it_as_its_own_methods_do():
@@ -62,24 +64,24 @@ def test_a_tournament_plays_it_as_its_own_methods_do():
     assert batched == asked
 
 
-def test_a_mixture_in_a_mixture_draws_for_itself():
+def test_a_mixture_in_a_mixture_samples_for_itself():
     mixture, moves = Mixture([Mixture([Fixed(0), Fixed(1)]), Fixed(2)]), Counter()
     view = Game(seed=0).view(Game(seed=0).turn)
     for seed in range(800):
         mixture.reset(seed)
         moves[view.legal_moves().index(mixture.choose(view))] += 1
-    assert [moves[place] for place in range(3)] == pytest.approx([200, 200, 400], abs=45)
+    assert [moves[index] for index in range(3)] == pytest.approx([200, 200, 400], abs=45)
 
 
 def test_its_probabilities_weigh_the_members_by_the_seats_earlier_moves():
-    mixture, dice = Mixture([Fixed(0), "random"], [1, 3]), make_agent("random")
+    mixture, uniform = Mixture([Fixed(0), "random"], [1, 3]), make_agent("random")
     game, rng, weights = Game(seed=3), random.Random(0), [0.25, 0.75]
     while len(game.history) < 6:
         view, first = game.view(game.turn), game.legal_moves()[0]
         if game.turn:
             game.play(rng.choice(game.legal_moves()))
             continue
-        expected = {move: weights[1] * one for move, one in dice.probabilities(view).items()}
+        expected = {move: weights[1] * one for move, one in uniform.probabilities(view).items()}
         expected[first] += weights[0]
         assert mixture.probabilities(view) == pytest.approx(expected)
         weights = [weights[0] / expected[first], 1 - weights[0] / expected[first]]
@@ -89,10 +91,10 @@ def test_its_probabilities_weigh_the_members_by_the_seats_earlier_moves():
 
 def test_moves_of_earlier_rounds_count_and_unexplained_ones_leave_the_weights():
     mixture = Mixture([Fixed(0), Fixed(-1)], [1, 3])
-    for place, expected in ((0, 1), (1, 0.25)):
+    for index, expected in ((0, 1), (1, 0.25)):
         game = Game("mini", seed=1)
         while not game.rounds_played:
-            game.play((moves := game.legal_moves())[place % len(moves)])
+            game.play((moves := game.legal_moves())[index % len(moves)])
         assert mixture.probabilities(game.view(game.turn))[game.legal_moves()[0]] == expected
 
 
@@ -134,7 +136,7 @@ def test_a_wrong_mixture_is_refused(arguments, cause):
         Mixture(*arguments)
 
 
-def test_it_states_no_chances_that_it_cannot_know():
+def test_it_states_no_probabilities_that_it_cannot_know():
     with pytest.raises(CasinoError, match="'search' has none"):
         Mixture(["greedy", "search"]).probabilities(Game(seed=0).view(Game(seed=0).turn))
     game = Game("draw", seed=0)
@@ -150,11 +152,11 @@ PARTNERS = Rules(partnerships=True)
 class Trailing:
     """Always trails its lowest card, or always its highest, so that a game shows who played."""
 
-    def __init__(self, place):
-        self.place = place
+    def __init__(self, index):
+        self.index = index
 
     def choose(self, view):
-        return Move.parse(f"{view.hand[self.place]} trails")
+        return Move.parse(f"{view.hand[self.index]} trails")
 
 
 class Subclassed(Mixture):
@@ -197,7 +199,7 @@ def test_partners_get_one_member_in_a_tournament(make, tmp_path):
     assert sides_in_a_tournament(make(), tmp_path) == BOTH_ALIKE
 
 
-def test_two_mixtures_in_a_team_draw_each_for_itself(tmp_path):
+def test_two_mixtures_in_a_team_sample_each_for_itself(tmp_path):
     team = make_agent(f"{__name__}:flat + {__name__}:flat")
     assert len(sides_in_a_tournament(team, tmp_path)) == 4
 

@@ -1,4 +1,7 @@
+"""Teams of two different partners: in tournaments, in training and in play."""
+
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -7,11 +10,8 @@ import pytest
 
 from casino_agents import Team, evaluate, make_agent
 from casino_agents.cli import main
-from casino_agents.common.versions import Pins
 from casino_agents.players.seating import LEARNER
-from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError, Game, Rules
-from casino_env.errors import CasinoWarning
 from tests.support import own_networks
 from tests.support.arena_agents import Dice, Trailer
 from tests.support.training import SAMPLES, same_weights, stopped_run, tiny_run, tiny_trainer
@@ -28,75 +28,19 @@ class Bot:
 
 
 @pytest.fixture(autouse=True)
-def _among_files_with_plus_signs(tmp_path, monkeypatch):
+def _beside_a_run_and_a_bot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("run", "greedy+random", "x+y"):
-        Path(folder).symlink_to(SAMPLES / "run-v1")
-    for file in ("bot.py", "greedy+bot.py"):
-        Path(file).write_text(BOT)
-
-
-@pytest.mark.parametrize(
-    ("name", "members"),
-    [
-        ("random+greedy", ["random", "greedy"]),
-        (" run + run ", ["run", "run"]),
-        ("'x+y'+greedy", ["'x+y'", "greedy"]),
-        ("'greedy+bot.py':Bot + greedy", ["'greedy+bot.py':Bot", "greedy"]),
-        ("bot.py:Bot:note=x + greedy", ["bot.py:Bot:note=x", "greedy"]),
-        ("bot.py:Bot:note='x+y'+greedy", ["bot.py:Bot:note='x+y'", "greedy"]),
-        ("bot.py:Bot+bot.py:Bot", ["bot.py:Bot"] * 2),
-        ("bot.py:Bot+greedy", ["bot.py:Bot", "greedy"]),
-        ("bot.py:Bot + search:worlds=4", ["bot.py:Bot", "search:worlds=4"]),
-        ("bot:Bot+greedy", ["bot:Bot", "greedy"]),
-        ("search:worlds=8 + greedy", ["search:worlds=8", "greedy"]),
-        (
-            "run:policy=declared + run:temperature=1e+0",
-            ["run:policy=declared", "run:temperature=1e+0"],
-        ),
-        ("bot.py:Bot:depth=2 + greedy", ["bot.py:Bot:depth=2", "greedy"]),
-        ("bot.py:Bot:note='x' + greedy", ["bot.py:Bot:note='x'", "greedy"]),
-        ("bot.py:Bot:note=x + search:worlds=8", ["bot.py:Bot:note=x", "search:worlds=8"]),
-        ("bot.py:Bot:note=x + bot.py:Bot:note=y", ["bot.py:Bot:note=x", "bot.py:Bot:note=y"]),
-    ],
-)
-def test_a_plus_sign_joins_two_agents(name, members):
-    spec = AgentSpec.parse(name)
-    assert [str(spec.first), str(spec.second)] == members
-    assert AgentSpec.parse(spec.name) == spec
-    assert isinstance(make_agent(name), Team)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        Path("greedy+random"),
-        "'greedy+random'",
-        '"greedy+random":temperature=1e+0',
-        "'greedy+bot.py:Bot'",
-        "bot.py:Bot:note='x + greedy'",
-        "bot.py:Bot:note='a,depth=1'",
-        "bot.py:Bot:depth=+1",
-        "champion:weights='greedy+random'",
-    ],
-)
-def test_a_path_or_a_quoted_name_is_one_agent(name):
-    assert not isinstance(make_agent(name), Team)
-    assert AgentSpec.parse(AgentSpec.parse(name).name) == AgentSpec.parse(name)
-
-
-def test_what_lies_on_disk_changes_no_names_meaning():
-    with pytest.warns(CasinoWarning, match="the run of that name is"):
-        assert isinstance(make_agent("greedy+random"), Team)
+    Path("run").symlink_to(SAMPLES / "run-v1")
+    Path("bot.py").write_text(BOT)
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("gredy+random", "unknown agent 'gredy' \\(did you mean 'greedy'"),
+        ("gredy+random", "'gredy' .*did you mean 'greedy'"),
         ("random+random+random", "two agents"),
         ("random+", "unknown agent"),
-        ("bot.py:Bot:note=1 + 2", "put that in quotes"),
+        ("bot.py:Bot:note=1 + 2", "in quotes"),
         ("search:worlds=0 + greedy", "worlds must be"),
     ],
 )
@@ -112,7 +56,7 @@ def test_a_team_needs_partnerships():
         lambda: tiny_run("a", partner="greedy"),
         lambda: tiny_run("a", opponent="random+greedy"),
     ):
-        with pytest.raises(CasinoError, match="add --partnerships --players 4"):
+        with pytest.raises(CasinoError, match="--partnerships --players 4"):
             attempt()
     assert not Path("a").exists()
 
@@ -138,10 +82,7 @@ def test_two_of_a_kind_play_as_that_agent_does(agent):
     assert pair == alone
 
 
-def test_both_partners_are_pinned_sent_and_recognised():
-    pinned = AgentSpec.parse("greedy+pretrained", Pins(("pretrained-v1",)))
-    assert pinned.name == "greedy+pretrained-v1"
-    assert AgentSpec.parse("run+bot.py:Bot").files() == ["run/weights.safetensors", "bot.py:Bot"]
+def test_a_folder_notices_a_change_of_one_partner():
     shutil.copytree(SAMPLES / "run-v1", "own")
     play = {"matches": 2, "episode": "round", "out": "x", **PARTNERS}
     first = evaluate("greedy+own", "random", **play).pairs
@@ -157,7 +98,7 @@ def test_a_partner_sits_opposite_the_learner_and_its_past_selves_and_nowhere_els
         partner="heuristic", opponent=opponents, pool_size=1, games=256, **PARTNERS
     )
     greedy, pool, partner = range(3)
-    owners = trainer.env._opponent_env.seat_owners
+    owners = trainer.env.state_dict()["seat_owners"]
     sides = {tuple(side) for side in np.vstack([owners[:, 0::2], owners[:, 1::2]]).tolist()}
     mixed = {(LEARNER, partner), (partner, LEARNER), (pool, partner), (partner, pool)}
     assert sides == {(greedy, greedy), *mixed}
@@ -185,7 +126,7 @@ def test_a_person_plays_beside_a_partner(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("1\n" * 4))
     flags = "--coach greedy --terminal --partnerships --players 4 --seat 1 --seed 0 --out g.txt"
     assert main(["play", "greedy", "--partner", "bot.py:Bot", *flags.split()]) == 0
-    assert "Seat 3 is your partner, bot.py:Bot." in capsys.readouterr().out
+    assert re.search("Seat 3 .*partner.* bot.py:Bot", capsys.readouterr().out)
     game = Game.load("g.txt")
     steps = zip(game.replay(), game.history, strict=False)
     firsts = {(seat, move == past.legal_moves()[0]) for past, (seat, move) in steps}

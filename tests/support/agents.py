@@ -1,4 +1,4 @@
-"""Ways to make agents play, for tests."""
+"""Making agents play in batches. Tests reach the batched interface of agents through here."""
 
 import numpy as np
 
@@ -22,6 +22,7 @@ def true_games(*games):
 
 
 def decoded(moves):
+    """A batch of moves as a list of `Move`s."""
     return list(map(decode_move, moves.openings.tolist(), moves.tables.tolist()))
 
 
@@ -32,6 +33,7 @@ def positions(rules="classic", players=2, seed=0):
 
 
 def after_trails(trails, rules="classic", players=2, seed=0):
+    """A round in which so many cards have been trailed, and nothing else has happened."""
     game = Game(rules, players, seed, "round")
     for _ in range(trails):
         game.play(f"{game.hands[game.turn][0]} trails")
@@ -59,7 +61,6 @@ def mean_margin(agent, opponent, deals):
     """Points a round over `opponent`, with each deal played from both seats."""
     first = play_batch([agent, opponent], range(deals), episode="round")
     second = play_batch([opponent, agent], range(deals), episode="round")
-    return np.mean([game.scores for game in first] + [game.scores[::-1] for game in second], 0) @ [
-        1,
-        -1,
-    ]
+    scores = [game.scores for game in first] + [game.scores[::-1] for game in second]
+    own, others = np.mean(scores, axis=0)
+    return own - others

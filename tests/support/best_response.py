@@ -1,6 +1,7 @@
 """Best responses and minimax on the brute-force rules. Shares no code with the solver.
 
-A strategy maps (hand, legal moves, the round's moves so far, whether it deals) to a chance by move.
+A strategy maps (hand, legal moves, the round's moves so far, whether it deals) to the probability
+of each move.
 """
 
 from collections import defaultdict
@@ -15,7 +16,7 @@ NOTHING = frozenset()
 
 
 class Public(NamedTuple):
-    """All that both players know. Place 0 moves first."""
+    """All that both players know. Player 0 moves first."""
 
     loose: frozenset
     builds: frozenset = NOTHING
@@ -40,7 +41,7 @@ class Public(NamedTuple):
         return frozenset(rules.deck.split()) - seen
 
     def margin(self, rules):
-        """Of place 0, when the last card has been played."""
+        """Player 0's margin, when the last card has been played."""
         piles = list(self.piles)
         if self.last_capturer is not None:
             piles[self.last_capturer] |= brute_force.cards_of(self.loose, self.builds)
@@ -55,40 +56,40 @@ def sets_of(cards, size):
     return list(map(frozenset, combinations(sorted(cards), size)))
 
 
-def best_response(rules, strategy, place, recall=False):
-    """The most that a player at `place` can expect. With `recall` the strategy gets the moves."""
+def best_response(rules, strategy, player, recall=False):
+    """The most that `player` can expect. With `recall` the strategy gets the moves."""
 
     @cache
     def between_deals(public):
         if not (unseen := public.unseen(rules)):
-            return public.margin(rules) * (-1) ** place
+            return public.margin(rules) * (-1) ** player
         return fmean(
-            worth(public, own, dict.fromkeys(others, 1 / len(others)))
+            value(public, own, dict.fromkeys(others, 1 / len(others)))
             for own in sets_of(unseen, rules.hand_size)
             for others in [sets_of(unseen - own, rules.hand_size)]
         )
 
-    def worth(public, own, beliefs):
-        """`beliefs` has the chance of getting here with each hand that the other may hold."""
+    def value(public, own, beliefs):
+        """`beliefs` has the reach probability of each hand that the other may hold."""
         if not own and NOTHING in beliefs:
             return beliefs[NOTHING] * between_deals(public)
         table = public.loose, public.builds, public.turn, rules
-        if public.turn == place:
+        if public.turn == player:
             moves = legal_moves(own, *table)
-            return max(worth(public.after(m, recall), own - {m[1]}, beliefs) for m in moves)
+            return max(value(public.after(m, recall), own - {m[1]}, beliefs) for m in moves)
         after = defaultdict(dict)
         for hand, belief in beliefs.items():
-            chances = strategy(hand, legal_moves(hand, *table), public.moves, place == 0)
-            for move, chance in chances.items():
-                after[move][hand - {move[1]}] = belief * chance
-        return sum(worth(public.after(move, recall), own, left) for move, left in after.items())
+            policy = strategy(hand, legal_moves(hand, *table), public.moves, player == 0)
+            for move, probability in policy.items():
+                after[move][hand - {move[1]}] = belief * probability
+        return sum(value(public.after(move, recall), own, left) for move, left in after.items())
 
     return fmean(map(between_deals, map(Public, sets_of(rules.deck.split(), rules.table_size))))
 
 
 @cache
 def last_deal_value(public, rules):
-    """Place 0's margin under minimax, over all the ways that the last two hands can fall."""
+    """Player 0's margin under minimax, over all the ways that the last two hands can fall."""
 
     def minimax(public, mover, other):
         if not mover:

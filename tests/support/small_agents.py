@@ -2,7 +2,7 @@
 
 import random
 
-from casino_agents.players.baselines import GreedyAgent
+from casino_agents import make_agent
 from tests.support.brute_force import DECK
 from tests.support.checks import plain
 
@@ -14,7 +14,7 @@ def in_order(moves):
 def by_hand(hand, moves, *_):
     """A mixed strategy that gives its hand away, for a best response to make use of."""
     top = max(map(DECK.index, hand))
-    weights = {move: 1 + (top + place) % 3 for place, move in enumerate(in_order(moves))}
+    weights = {move: 1 + (top + index) % 3 for index, move in enumerate(in_order(moves))}
     return {move: weight / sum(weights.values()) for move, weight in weights.items()}
 
 
@@ -30,19 +30,19 @@ class Plays:
     def __init__(self, strategy):
         self._strategy, self._rng = strategy, random.Random(0)
 
-    def _chances(self, view):
+    def _policy(self, view):
         moves = {plain(move): move for move in view.legal_moves()}
         history = [plain(move) for _, move in view.history]
-        chances = self._strategy(view.hand, moves, history, view.dealer == view.seat)
-        return {moves[move]: chance for move, chance in chances.items()}
+        policy = self._strategy(view.hand, moves, history, view.dealer == view.seat)
+        return {moves[move]: probability for move, probability in policy.items()}
 
     def choose(self, view):
-        return self._rng.choices(*zip(*self._chances(view).items(), strict=True))[0]
+        return self._rng.choices(*zip(*self._policy(view).items(), strict=True))[0]
 
 
 class States(Plays):
     def probabilities(self, view):
-        return self._chances(view)
+        return self._policy(view)
 
 
 class Declares(States):
@@ -88,7 +88,7 @@ class KeepsItsFirstCard:
 
 
 class ChangesLate:
-    """It outlasts the first checks, and changes between two questions."""
+    """It outlasts the first checks, and changes between two queries."""
 
     def __init__(self):
         self._histories = set()
@@ -109,7 +109,7 @@ class DeclaresAndCounts:
         return (moves := view.legal_moves())[self._calls % len(moves)]
 
 
-class SeldomDraws:
+class SeldomSamples:
     def reset(self, seed):
         self._rng = random.Random(seed)
 
@@ -122,7 +122,7 @@ class OnlySeatZeroCaptures:
         return view.legal_moves()[-(view.seat == 0)]
 
 
-class Trails(GreedyAgent):
+class Trails(type(make_agent("greedy"))):
     """It inherits `probabilities` and `observation_only`, which describe another `choose`."""
 
     def choose(self, view):
@@ -131,7 +131,8 @@ class Trails(GreedyAgent):
 
 class PlaysItsLikeliest(Declares):
     def choose(self, view):
-        return max(chances := self.probabilities(view), key=chances.get)
+        policy = self.probabilities(view)
+        return max(policy, key=policy.get)
 
 
 class Says(States):

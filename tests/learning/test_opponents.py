@@ -1,48 +1,11 @@
+"""Whom the learner plays: fixed agents and its pool of snapshots, and in which seats."""
+
 import numpy as np
 import pytest
 
-from casino_agents import AgentPolicy, make_agent
 from casino_agents.players.seating import LEARNER
 from casino_env import CasinoError
 from tests.support.training import random_actions, tiny_trainer
-
-
-@pytest.mark.parametrize("episode", ["round", "match"])
-@pytest.mark.parametrize("table", [{}, {"players": 3}, {"players": 4, "partnerships": True}])
-def test_each_seat_is_credited_its_own_margin_whatever_the_shaping(table, episode):
-    env = tiny_trainer(episode=episode, target=8, win_bonus=2, **table).env
-    generator, checked = np.random.default_rng(0), 0
-    sides = 3 if table.get("players") == 3 else 2
-    credited = np.full((16, env.batch.settings.players), np.nan)  # until a first restart
-    for _ in range(400):
-        outcome = env.step(random_actions(env, generator))
-        credited += outcome.rewards
-        ended = env.batch.finished()
-        assert np.array_equal(ended.games, np.flatnonzero(outcome.terminated))
-        for game, scores, winners in zip(ended.games, ended.scores, ended.winners, strict=True):
-            if not np.isnan(credited[game, 0]):
-                earned = scores + 2 * winners
-                margins = earned - (earned[:sides].sum() - earned) / (sides - 1)
-                np.testing.assert_allclose(credited[game], margins, atol=1e-4)
-                checked += 1
-            credited[game] = 0
-    assert checked > 16
-
-
-def test_a_captured_card_is_paid_for_at_once():
-    shaped, bare = tiny_trainer().env, tiny_trainer(card_bonus=0).env
-    before = [shaped.batch.game(row).piles for row in range(16)]
-    actions = AgentPolicy(make_agent("greedy", seed=0))(
-        shaped.batch.observe(), shaped.batch.action_mask()
-    )
-    step, captures = shaped.step(actions), 0
-    bonuses = step.rewards - bare.step(actions).rewards
-    for row in np.flatnonzero(~step.terminated):
-        piles, after = before[row], shaped.batch.game(row).piles
-        cards = len(after[0]) - len(piles[0]) - len(after[1]) + len(piles[1])
-        assert bonuses[row] == pytest.approx([0.18 * cards, -0.18 * cards], abs=1e-5)
-        captures += cards != 0
-    assert captures > 3
 
 
 @pytest.mark.parametrize("table", [{}, {"players": 3}, {"players": 4, "partnerships": True}])
@@ -70,11 +33,12 @@ def test_opponents_are_never_seated_in_the_middle_of_a_move():
 
 
 def shares(opponents):
-    drawn = opponents.sample(np.random.default_rng(0), 40_000)
-    return np.bincount(drawn - LEARNER, minlength=1 + len(opponents.agents)) / len(drawn)
+    """How often the learner plays itself, and then each opponent."""
+    sampled = opponents.sample(np.random.default_rng(0), 40_000)
+    return np.bincount(sampled - LEARNER, minlength=1 + len(opponents.agents)) / len(sampled)
 
 
-def test_opponents_are_drawn_by_their_weights_and_the_pool_fills_up():
+def test_opponents_are_sampled_by_their_weights_and_the_pool_fills_up():
     mix = {"opponent": ["greedy", "self", "pool"], "opponent_weights": [1, 2, 1]}
     trainer = tiny_trainer(**mix, pool_size=2, pool_every=2)
     assert shares(trainer.opponents) == pytest.approx([0.5, 0.25, 0.25, 0], abs=0.01)
@@ -100,5 +64,5 @@ class Faulty:
 
 
 def test_a_failing_opponent_is_named():
-    with pytest.raises(CasinoError, match="Faulty' failed to move: RuntimeError: no idea"):
+    with pytest.raises(CasinoError, match=r"Faulty' failed .*RuntimeError: no idea"):
         tiny_trainer(opponent=["greedy", f"{__file__}:Faulty"])

@@ -1,3 +1,5 @@
+"""An agent plays its seats of a batch as it would play single games."""
+
 import random
 
 import pytest
@@ -7,7 +9,7 @@ from casino_env import Game
 from tests.support.agents import play_batch
 
 
-class Mindful:
+class Stateful:
     """A user's agent with randomness and a memory, which fails if it is shown two games."""
 
     def reset(self, seed):
@@ -21,7 +23,7 @@ class Mindful:
 
 
 @pytest.mark.parametrize(
-    "make", [Mindful, lambda: make_agent("random"), lambda: make_agent("search:worlds=2")]
+    "make", [Stateful, lambda: make_agent("random"), lambda: make_agent("search:worlds=2")]
 )
 def test_each_seat_of_a_batch_plays_as_an_agent_of_its_own_would(make):
     in_batch = play_batch([make()] * 2, [5, 6], rules="classic", episode="round")
