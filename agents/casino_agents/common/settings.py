@@ -81,7 +81,9 @@ class Between:
 
         limits = {"gt" if self.exclude_low else "ge": self.low, "le": self.high}
         finite: dict[str, Any] = {key: at for key, at in limits.items() if math.isfinite(at)}
-        return handler.generate_schema(Annotated[kind, Field(allow_inf_nan=False, **finite)])
+        if bare_kind(kind) is float:
+            finite["allow_inf_nan"] = False
+        return handler.generate_schema(Annotated[kind, Field(**finite)])
 
     def __str__(self) -> str:
         if self.high == math.inf:
