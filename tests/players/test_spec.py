@@ -451,7 +451,7 @@ def test_a_path_is_one_agent_in_a_tournament_and_in_its_folder(name, monkeypatch
 
 
 @pytest.mark.slow
-def test_paths_reach_workers_and_come_back_from_the_stored_results():
+def test_paths_reach_workers_and_come_back_from_a_tournaments_folder():
     paths = list(map(run_at, ODD_PATHS))
     options = PLAY | {"matches": 2, "one_against_rest": True}
     results = evaluate("random", paths, **options, workers=2, out="out")

@@ -23,12 +23,15 @@ def _digest(table):
     return sha256(b"".join(array.astype("<f4").tobytes() for array in arrays)).hexdigest()[:8]
 
 
-def _episode(rules, players, episode, picks=True):
+def _episode(preset, players, episode, picks=True, switches=()):
+    rules = Rules.preset(preset, **dict.fromkeys(switches, True))
     tables = [env(rules, players, episode, reward, picks) for reward in REWARDS]
     for table in tables:
         table.reset(seed=players)
     table, game = tables[0], tables[0].game
-    yield f"# {rules}, {players} players, {episode}, seed {players}, picks={picks}"
+    # A later preset may be nearer to these rules, and so change how `str(rules)` spells them.
+    spelled = " ".join([preset, *(f"{switch}=true" for switch in switches)])
+    yield f"# {spelled}, {players} players, {episode}, seed {players}, picks={picks}"
     rounds = None
     for action in actions_of(table):
         if rounds != game.rounds_played:
@@ -54,12 +57,11 @@ def _payment(table):
 
 
 def lines_of(preset):
-    further = Rules.preset(preset, sweeps=True, partnerships=True, multi_face_capture=True)
     return [
         "# observations' hash, mover, [mask], action; and below it what each reward pays",
-        *_episode(Rules.preset(preset), 2, "match"),
-        *_episode(Rules.preset(preset), 3, "round", picks=False),
-        *_episode(further, 4, "round"),
+        *_episode(preset, 2, "match"),
+        *_episode(preset, 3, "round", picks=False),
+        *_episode(preset, 4, "round", switches=("multi_face_capture", "sweeps", "partnerships")),
     ]
 
 
