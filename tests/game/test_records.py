@@ -115,7 +115,9 @@ def test_the_last_move_and_the_rounds_moves_follow_the_history():
 
 def test_the_stored_samples():
     game = Game.load(SAMPLES / "record-v1.txt")
-    assert game.record() == STORED
+    # A later preset may be nearer to these rules, and so spell them differently.
+    assert game.rules == Rules(sweeps=True, target=11, max_rounds=2)
+    assert game.record() == re.sub("(?m)^rules .*", f"rules {game.rules}", STORED)
     assert (game.over, len(game.history), game.scores) == (True, 96, (17, 5))
     game = Game.load(SAMPLES / "record-v1-position.txt")
     assert game.record() == (SAMPLES / "record-v1-position.txt").read_text()

@@ -13,12 +13,6 @@ ROOT = Path(__file__).parents[2]
 OF_STORED_FILES = (
     "stored or version_1 or test_samples.py or test_playthroughs.py or when_it_was_measured"
 )
-# These compare how the rules are spelt, which the new preset `sweep` changes.
-OF_SPELLINGS = [
-    "--deselect=tests/game/test_records.py::test_the_stored_samples",
-    "--deselect=tests/releases/test_samples.py::"
-    "test_a_tournament_is_not_played_again_and_gives_its_figures[593cb3d-tournament]",
-]
 NEW_OPTIONS = """\
     jokers: bool = False
     \"""The deck has two jokers.\"""
@@ -61,7 +55,7 @@ def test_every_sample_outlives_new_comments_rule_options_and_presets(tmp_path):
     add_rule_options_and_presets(tmp_path)
     (tmp_path / "tests/test_the_copy.py").write_text(TEST_OF_THE_COPY)
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-k", OF_STORED_FILES, *OF_SPELLINGS],
+        [sys.executable, "-m", "pytest", "-q", "-k", OF_STORED_FILES],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(tmp_path / "agents")])},
         capture_output=True,

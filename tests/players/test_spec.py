@@ -347,7 +347,6 @@ sources = paths | st.sampled_from(
 specs = st.builds(lambda source, options: parse(source).with_options(**options), sources, options)
 # The fixture only provides a working folder, which no example changes.
 thoroughly = settings(max_examples=300, suppress_health_check=list(HealthCheck))
-known_fault = pytest.mark.xfail(strict=True, reason="this name does not parse back yet")
 
 
 def assert_parses_back(spec):
@@ -356,7 +355,6 @@ def assert_parses_back(spec):
     assert parse(spec.name).name == spec.name
 
 
-@known_fault
 @thoroughly
 @given(paths)
 @example(Path("/"))
@@ -368,7 +366,6 @@ def test_any_path_has_a_name_that_means_just_that_path(path):
     assert_parses_back(spec)
 
 
-@known_fault
 @thoroughly
 @given(paths, st.integers(0, 10**15))
 @example(Path("/"), 0)
@@ -378,7 +375,6 @@ def test_a_snapshot_of_any_path_parses_back(path, steps):
     assert_parses_back(spec)
 
 
-@known_fault
 @thoroughly
 @given(specs)
 @example(parse("search").with_options(x="'\"+", y=float("inf")))
@@ -387,7 +383,6 @@ def test_any_options_parse_back_with_their_types(spec):
     assert repr(parse(spec.name).options) == repr(spec.options)
 
 
-@known_fault
 @thoroughly
 @given(specs, specs)
 @example(parse(Path("a.py")), parse("search").with_options(x="'\"+"))
@@ -414,10 +409,6 @@ ODD_PATHS = [*SPECIAL_NAMES, "self", "pool", "bot.py", "Run", 'it\'s a, "b"=c\\d
 PLAY = {"rules": "classic", "matches": 4, "episode": "round"}
 
 
-def odd_paths(*faulty):
-    return [pytest.param(name, marks=known_fault if name in faulty else ()) for name in ODD_PATHS]
-
-
 def run_at(name):
     return shutil.copytree(RUN, Path(name))
 
@@ -438,7 +429,7 @@ def test_a_path_is_one_agent_alone_in_a_mixture_and_in_a_team(name):
     assert figures(found) == figures(plain)
 
 
-@pytest.mark.parametrize("name", odd_paths("bot.py", "my_bot.py:Bot"))
+@pytest.mark.parametrize("name", ODD_PATHS)
 def test_a_path_is_one_agent_in_a_tournament_and_in_its_folder(name, monkeypatch):
     skip_figures(monkeypatch)
     path, expected = run_at(name), evaluate(RUN, "random", **PLAY)
@@ -466,7 +457,7 @@ def against_a_plain_path(tmp_path_factory):
     return tiny_run(tmp_path_factory.mktemp("plain"), 2, opponent=RUN, against="random")
 
 
-@pytest.mark.parametrize("name", odd_paths("bot.py", "my_bot.py:Bot", "'greedy'", " greedy"))
+@pytest.mark.parametrize("name", ODD_PATHS)
 def test_a_path_is_one_opponent_in_training_and_after_resuming(name, against_a_plain_path):
     settings = {"opponent": run_at(name), "against": "random"}
     stopped_run("stopped", 1, 2, **settings)

@@ -208,7 +208,9 @@ def test_a_tournament_is_not_played_again_and_gives_its_figures(name, recipe):
         now = read(name, "results.json")
         assert_same_figures(now, before)
         assert_nothing_was_played(now, before)
-        for key in ("rules", "rule_options", "agents", "habits"):
+        rules = [Rules.preset(one["rules"], **one["rule_options"]) for one in (now, before)]
+        assert rules[0] == rules[1]
+        for key in ("agents", "habits"):
             assert now[key] == before[key]
 
 

@@ -90,4 +90,9 @@ def check_options(source: str, factory: Callable[..., Any], options: Mapping[str
 
 def _spell(value: Any) -> str:
     is_plain = isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and value_of(value) == value
-    return value if is_plain else repr(value)
+    if is_plain:
+        return str(value)
+    if isinstance(value, float):
+        return repr(value).replace("inf", "1e999")  # which is a literal, as inf is not
+    # In a name a backslash escapes no quote, since a Windows path may end with one.
+    return re.sub(r"\\.", lambda escape: escape[0].replace("'", "x27"), repr(value))

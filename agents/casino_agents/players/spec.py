@@ -284,8 +284,11 @@ class WeightsSpec(_SpecWithOptions):
         """Return the spec of a run folder or a weights file, whatever characters its path has."""
         text = os.fsdecode(path)
         # A bare word could be read back as a built-in agent, a class, `self` or `pool`.
-        is_bare = len(Path(text).parts) == 1 and not text.startswith(("./", "~"))
-        return cls(f"./{text}" if is_bare else text, options, steps)
+        if len(Path(text).parts) == 1 and not (Path(text).anchor or text.startswith(("./", "~"))):
+            text = f"./{text}"
+        if re.search(r"\.py(:[^/:]+)?\Z", text):  # it would be read back as a user's file
+            text += "/"
+        return cls(text, options, steps)
 
     def weights_path(self) -> Path:
         """Return the snapshot's file, or else the run folder or the weights file itself."""
@@ -593,7 +596,8 @@ def _weights_files(path: str, steps: Steps | None) -> list[str]:
 
 
 def _exists(path: str) -> bool:
-    return os.path.exists(with_home(path))  # noqa: PTH110 (Path.exists raises on an overlong name)
+    # Path drops a last slash, but its own `exists` raises on an overlong name.
+    return bool(path) and os.path.exists(Path(with_home(path)))  # noqa: PTH110
 
 
 def _digests(files: list[Path]) -> str:

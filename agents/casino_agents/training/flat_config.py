@@ -16,7 +16,7 @@ from typing import Annotated, Any, TypeVar
 
 from casino_agents.algorithms import ALGORITHMS
 from casino_agents.arena.entrants import MAX_MATCHES
-from casino_agents.common.names import join_options, split_options
+from casino_agents.common.names import join_options, split_options, unquote
 from casino_agents.common.settings import (
     RULE_OPTIONS,
     SETTINGS_FILE,
@@ -278,7 +278,8 @@ def with_paths_as_names(agents: Any) -> Any:
     if not isinstance(agents, os.PathLike):
         return agents
     text, name = os.fsdecode(agents), AgentSpec.parse(agents).name
-    needs_no_dot = text not in (SELF, POOL, *BUILT_IN, *NEWEST) and ":" not in text
+    is_reserved = text in (SELF, POOL, *BUILT_IN, *NEWEST)
+    needs_no_dot = not is_reserved and ":" not in text and text == unquote(text.strip())
     return text if name == f"./{text}" and needs_no_dot else name
 
 
