@@ -243,9 +243,11 @@ def test_editing_a_cards_picture_recompiles_no_kernel(tmp_path):
     # The cache of the other tests spares the first run most of its compiling.
     cache = os.environ.get("NUMBA_CACHE_DIR") or f"{casino_env.__path__[0]}/_jit/__pycache__"
     python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=cache)
-    with (tmp_path / "casino_env/render/drawing.py").open("a") as drawing:
-        drawing.write("CARD_WIDTH = 80\nprint('edited')\n")
-    assert python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=cache) == ("edited\n", False)
+    for file in (tmp_path / "casino_env/render").glob("*.py"):
+        file.write_bytes(file.read_bytes() + b"CARD_WIDTH = 80\nprint('edited')\n")
+    printed, compiled = python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=cache)
+    assert "edited" in printed
+    assert not compiled
 
 
 @pytest.mark.slow
