@@ -100,13 +100,13 @@ def main(rules: str = "tiny") -> None:
         batch = BatchEnv(len(some), rules=rules, episode="round", restart=False)
         batch.reset(seeds=some)
         walk.follow(batch)
-    infosets, arrays = (len(set(column)) for column in zip(*walk.pairs, strict=True))
+    information_sets, arrays = (len(set(column)) for column in zip(*walk.pairs, strict=True))
     print(f"{len(seeds):,} shuffles and {walk.decisions:,} decisions")
-    print(f"{infosets:,} information sets")
+    print(f"{information_sets:,} information sets")
     print(
         f"{arrays:,} pairs of observation and history, and {len(walk.observations):,} observations"
     )
-    if not infosets == arrays == len(walk.pairs):
+    if not information_sets == arrays == len(walk.pairs):
         sys.exit("they don't match one to one")
     print("they match one to one")
 

@@ -21,7 +21,6 @@ RecordArray: TypeAlias = Any
 NumPy's own types can't express."""
 AnyArray: TypeAlias = NDArray[Any]
 """For code that handles arrays of every element type alike, such as a file format."""
-Array: TypeAlias = NDArray[Any]
 
 _INT64 = np.iinfo(np.int64)
 

@@ -81,7 +81,7 @@ def read_text(path: FilePath, what: str) -> str:
         ) from None
     if "\0" in text:
         raise CasinoError(f"{name} is not a text file; save it as UTF-8 text")
-    return plain_text(text)
+    return normalize_newlines(text)
 
 
 def write_text(path: FilePath, text: str, what: str) -> None:
@@ -115,6 +115,6 @@ def write_atomically(
             temporary.unlink()
 
 
-def plain_text(text: str) -> str:
+def normalize_newlines(text: str) -> str:
     """Return `text` with a line feed for each Windows or classic Mac line end."""
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any, Literal, NoReturn
 
+from casino_agents.common.names import Pins
 from casino_agents.common.settings import (
     Between,
     Count,
@@ -22,7 +23,6 @@ from casino_agents.common.settings import (
     Share,
     given_rule_options,
 )
-from casino_agents.common.versions import Pins
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.players.spec import AgentSpec, BuiltInSpec, WeightsSpec
 from casino_env import CasinoError, Rules

@@ -10,8 +10,21 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from casino_agents.common.names import join_options, quote, split_options
-from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS
+from casino_agents.common.fingerprints import (
+    NAME,
+    OPTIONS,
+    VERSION,
+    WEIGHTS,
+    Fingerprint,
+    team_fingerprint,
+)
+from casino_agents.common.names import (
+    FIRST_DEFAULTS,
+    FIRST_PINS,
+    join_options,
+    quote,
+    split_options,
+)
 from casino_env import CasinoError
 
 LAST_SETTINGS_OF_PPO_ALONE = 2
@@ -130,6 +143,46 @@ def _state_of_version_1(facts: Mapping[str, Any], names: Collection[str]) -> lis
     present = {path: state for path, state in states.items() if state["keys"]}
     outlines = [(*path.split("."), node(original=path, state=present[path])) for path in present]
     return [*outlines, ("trainer", "updates", facts["updates"])]
+
+
+# Weights.
+
+
+def migrate_weights(facts: dict[str, Any]) -> dict[str, Any]:
+    """Return the facts of a weights file of any version as version 2 has them."""
+    if "blueprint" not in facts:
+        return facts
+    # Version 1 called the network's spec its blueprint, and all its networks came from PPO.
+    return facts | {"network": facts["blueprint"], "policy": "draw", "points": None}
+
+
+# A tournament's log.
+
+
+def migrate_log_header(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return the first line of a tournament's log as version 3 has it."""
+    if saved["version"] >= 3:
+        return saved
+    agents = saved["agents"]
+    if saved["version"] == 1:  # its digests of agents cover source text that has since changed
+        agents = {label: {"facts": None, "replay": True} for label in agents}
+    return (
+        {"pinned_agents": FIRST_PINS, "move_timeout": None}
+        | saved
+        | {"pinned_defaults": 1, "changes": []}
+        | {"agents": {label: _parts_in(agents[label]["facts"] or {}) for label in agents}}
+        | {"unverified": [label for label in agents if agents[label]["replay"]]}
+    )
+
+
+def _parts_in(facts: dict[str, Any]) -> Fingerprint:
+    """Return the parts of a fingerprint that are among the facts which version 2 kept."""
+    if "team" in facts:
+        return team_fingerprint(*map(_parts_in, facts["team"]))
+    names = {"agent": NAME, "options": OPTIONS, "version": VERSION}
+    parts = {part: str(facts[key]) for key, part in names.items() if key in facts}
+    parts |= {WEIGHTS: " ".join(facts["weights"])} if "weights" in facts else {}
+    return parts | {"its code" + "'" * n: one for n, one in enumerate(facts.get("code", ()))}
 
 
 # An experiment's findings.

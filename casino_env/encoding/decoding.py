@@ -53,7 +53,7 @@ from casino_env.rules.options import (
     RESOLVE,
     Rules,
 )
-from casino_env.rules.play import PAGE, RoundHistory, add_build
+from casino_env.rules.play import ROUND_HISTORY, RoundHistory, add_build
 from casino_env.rules.state import (
     MAX_BUILDS,
     NOBODY,
@@ -292,7 +292,7 @@ def require_readable(observations: Float32Array, masks: MaskArray, purpose: int)
             f"observation {row} has {observations[row, column]:g} in "
             f"{field_at(column)}, which runs from 0 to {OBSERVATION_HIGH[column]:g}"
         )
-    states, turns, histories = states_for_reading(), np.zeros(1, TURN), np.zeros(1, PAGE)
+    states, turns, histories = states_for_reading(), np.zeros(1, TURN), np.zeros(1, ROUND_HISTORY)
     row, fault = _first_fault(observations, masks, rows, purpose, states, turns, histories)
     if fault != _VALID:
         raise CasinoError(f"observation {row} is impossible: {_FAULTS[fault]}")

@@ -13,8 +13,8 @@ from casino_env._jit import atomic_entry
 from casino_env.arrays import Float32Array, MaskArray, RecordArray
 from casino_env.encoding.observation import (
     OBSERVATION_SIZE,
-    histories_of,
     pack_histories,
+    unpack_histories,
     write_observation,
 )
 from casino_env.encoding.turn import (
@@ -213,7 +213,7 @@ def history_of(core: Core, seat: int) -> NDArray[np.int8]:
     """Return the history of the round as `seat` recalls it, in the shape HISTORY_SHAPE."""
     games, seats = np.zeros(1, np.int64), np.full(1, seat, np.int64)
     packed = pack_histories(core.states, core.journal[np.newaxis], games, seats)
-    history: NDArray[np.int8] = histories_of(packed)[0]
+    history: NDArray[np.int8] = unpack_histories(packed)[0]
     return history
 
 

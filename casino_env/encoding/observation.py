@@ -278,7 +278,7 @@ def pack_histories(
     return packed
 
 
-def histories_of(packed: ByteArray) -> NDArray[np.int8]:
+def unpack_histories(packed: ByteArray) -> NDArray[np.int8]:
     """Unpack rows from `pack_histories` into histories `[games, *HISTORY_SHAPE]`."""
     histories = np.zeros((len(packed), *HISTORY_SHAPE), np.int8)
     _unpack(np.ascontiguousarray(packed), histories)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from casino_env._jit import entry, kernel
 from casino_env.arrays import ByteArray, Float32Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.decoding import fill_hand, offer_actions
-from casino_env.encoding.observation import OBSERVATION_SIZE, histories_of, write_observation
+from casino_env.encoding.observation import OBSERVATION_SIZE, unpack_histories, write_observation
 from casino_env.encoding.turn import TURN, Turn, write_mask
 from casino_env.errors import CasinoError
 from casino_env.rules.actions import ACTION_COUNT
@@ -97,7 +97,7 @@ class PackedViews(NamedTuple):
     def histories(self) -> NDArray[np.int8] | None:
         """Return the histories `[games, *HISTORY_SHAPE]`, or None if the rows have none."""
         packed = self.rows[:, _VIEW_BYTES:]
-        return histories_of(packed) if packed.shape[1] else None
+        return unpack_histories(packed) if packed.shape[1] else None
 
     def observed(self) -> tuple[Float32Array, MaskArray]:
         """Return the observations `[games, OBSERVATION_SIZE]` and masks `[games, ACTION_COUNT]`."""

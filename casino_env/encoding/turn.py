@@ -18,11 +18,11 @@ from casino_env.rules.actions import (
     FINISH,
     FIRST_PICK,
     MAX_LEGAL_ACTIONS,
+    NO_OPENING,
     STOP,
     TRAIL,
     kind_of,
 )
-from casino_env.rules.actions import NO_OPENING as NO_OPENING
 from casino_env.rules.cards import HIGH_ACE, Cards, lowest, total_pips, without_lowest
 from casino_env.rules.legality import (
     Terms,

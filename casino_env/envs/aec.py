@@ -57,7 +57,7 @@ from casino_env.game.situation import Episode
 from casino_env.render.modes import Renderer
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.options import Rules, as_rules
-from casino_env.rules.play import Journal, next_game_seed, with_room
+from casino_env.rules.play import Journal, extended_journals, next_game_seed
 from casino_env.rules.rng import fresh_seed
 from casino_env.rules.state import NOBODY, States
 
@@ -359,7 +359,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         self._accumulate_rewards()
         self.infos = self._infos()
         states, journal = game.core
-        game.core = Core(states, with_room(journal, states["page"].item()))
+        game.core = Core(states, extended_journals(journal, states["page"].item()))
         self._ended = forfeited or game.over
         if self._ended:
             stopped = not forfeited and game.episode == "match" and not game.winners

@@ -27,8 +27,8 @@ from casino_env.encoding.draft import Draft
 from casino_env.encoding.observation import (
     FULL_STATE_SIZE,
     OBSERVATION_SIZE,
-    histories_of,
     pack_histories,
+    unpack_histories,
 )
 from casino_env.encoding.turn import TURN
 from casino_env.envs.batch_core import (
@@ -62,7 +62,7 @@ from casino_env.game.situation import Episode
 from casino_env.rules.actions import ACTION_COUNT, FIRST_PICK, NO_OPENING
 from casino_env.rules.cards import DECK
 from casino_env.rules.options import Rules, as_rules
-from casino_env.rules.play import with_room
+from casino_env.rules.play import extended_journals
 from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import NOBODY, pick_records
 
@@ -325,7 +325,7 @@ class BatchEnv(Guarded):
         options = self.settings.scheme, self._restart, forfeits
         pool = thread_pool(self._threads)
         last_round = step_games(pool, tuple(core), inputs, tuple(out), *options)
-        journals = with_room(core.journals, last_round)
+        journals = extended_journals(core.journals, last_round)
         if journals is not core.journals:
             self._core = core._replace(journals=journals)
         return last_round != REFUSED
@@ -427,7 +427,7 @@ class BatchEnv(Guarded):
         games = self._indices(np.flatnonzero(ended) if finished and games is None else games)
         if not finished:
             seats = self._seats(seat, games)
-            return histories_of(pack_histories(core.states, core.journals, games, seats))
+            return unpack_histories(pack_histories(core.states, core.journals, games, seats))
         others = games[~ended[games]]
         if len(others):
             raise CasinoError(f"no episode of game {others[0]} ended in the last step")
@@ -436,7 +436,7 @@ class BatchEnv(Guarded):
         restore_last_rounds(states, journals)
         rows = np.arange(len(games), dtype=np.int64)
         last_seats = None if seat is None else self._seats(seat, games)
-        return histories_of(pack_histories(states, journals, rows, last_seats))
+        return unpack_histories(pack_histories(states, journals, rows, last_seats))
 
     @exclusive
     def action_mask(self, *, games: ArrayLike | None = None) -> MaskArray:

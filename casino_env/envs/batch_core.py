@@ -25,7 +25,7 @@ from casino_env.envs.stepping import (
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.options import MAX_MOVES
 from casino_env.rules.play import (
-    PAGE,
+    ROUND_HISTORY,
     Journal,
     is_truncated,
     is_winner,
@@ -71,7 +71,7 @@ def new_core(games: int, settings: EnvSettings) -> BatchCore:
     """Return the records of a batch in which no game has been started."""
     return BatchCore(
         blank_states(games, settings.rules, settings.players, settings.episode == "round"),
-        np.zeros((games, 2), PAGE),
+        np.zeros((games, 2), ROUND_HISTORY),
         np.zeros(games, TURN),
         np.zeros(games, LEDGER),
         np.zeros(games, STATE),

@@ -17,7 +17,7 @@ from casino_env.envs.batch_core import BatchCore, new_core
 from casino_env.envs.stepping import ENVIRONMENT_VERSION, EnvSettings
 from casino_env.errors import CasinoError, require_version
 from casino_env.rules.options import MAX_MOVES, Rules, stored_options
-from casino_env.rules.play import PAGE
+from casino_env.rules.play import ROUND_HISTORY
 
 SAVE_VERSION = 1
 
@@ -47,7 +47,7 @@ def restore_core(arrays: Mapping[str, AnyArray], games: int, settings: EnvSettin
             )
         if value != ours[name]:
             raise CasinoError(f"the saved batch has {name} {value}, but this one has {ours[name]}")
-    journals = np.zeros((games, saved["states.page"].max() + 2), PAGE)
+    journals = np.zeros((games, saved["states.page"].max() + 2), ROUND_HISTORY)
     core = new_core(games, settings)._replace(journals=journals)
     for fields in (_game_fields, _journal_fields):
         for name, field, used in fields(core):

@@ -22,7 +22,7 @@ from casino_env.rules.play import (
     points_by_source,
     shuffle_deck,
     start_match,
-    start_page,
+    start_round_history,
 )
 from casino_env.rules.rng import derive_seed
 from casino_env.rules.state import States, blank_states, copy_records
@@ -55,7 +55,7 @@ def start_from_seed(states: States, journal: Journal, seed: int) -> None:
 @atomic_entry
 def start_from_position(states: States, journal: Journal) -> None:
     """Start the history of a game that was set up, which may be one that has ended."""
-    start_page(states[0], journal)
+    start_round_history(states[0], journal)
     if states[0].over:
         for seat in range(states[0].players):
             for source, points in enumerate(points_by_source(states[0], seat)):
@@ -66,7 +66,7 @@ def start_from_position(states: States, journal: Journal) -> None:
 def deal_again(states: States, journal: Journal) -> None:
     """Open the round anew, after a change to the deck or the dealer."""
     open_round(states[0])
-    start_page(states[0], journal)
+    start_round_history(states[0], journal)
 
 
 def shuffled_deck(rules: Rules, seed: int, rounds_played: int) -> list[int]:
@@ -141,7 +141,7 @@ def hide_from(states: States, journal: Journal, seat: int) -> None:
 
 
 @atomic_entry
-def guess_for(states: States, journal: Journal, seat: int, seed: int, attempt: int) -> None:
+def determinize(states: States, journal: Journal, seat: int, seed: int, attempt: int) -> None:
     """Sample places for the cards that `seat` can't see, and make `seed` the game's seed.
 
     Each `attempt` gives another independent sample from the same seed.

@@ -30,7 +30,7 @@ from casino_env.render.scene import to_svg
 from casino_env.render.text import render_text
 from casino_env.rules.cards import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
-from casino_env.rules.play import PAGE, with_room
+from casino_env.rules.play import ROUND_HISTORY, extended_journals
 from casino_env.rules.rng import MAX_SEED, fresh_seed
 from casino_env.rules.state import States, blank_states, copy_records, rules_of
 
@@ -75,7 +75,7 @@ class Game(Situation, Guarded):
         rules = as_rules(rules)
         require_choice("episode", episode, EPISODES)
         states = blank_states(1, rules, rules.check_players(players), episode == "round")
-        super().__init__(rules, Core(states, np.zeros(2, PAGE)))
+        super().__init__(rules, Core(states, np.zeros(2, ROUND_HISTORY)))
         engine.start_from_seed(*self.core, fresh_seed() if seed is None else check_seed(seed))
 
     @staticmethod
@@ -244,7 +244,9 @@ class Game(Situation, Guarded):
         with self._lock:
             if not engine.play_if_legal(*self.core, *encode_move(move)):
                 raise refusal(self, move)
-            self.core = Core(self.core.states, with_room(self.core.journal, self._number("page")))
+            self.core = Core(
+                self.core.states, extended_journals(self.core.journal, self._number("page"))
+            )
 
     def view(self, seat: int) -> "View":
         """Take a snapshot of all that one seat may know now, and nothing else.
@@ -382,7 +384,7 @@ class View(Situation):
         seed = check_seed(seed)
         game = Game.from_core(self.rules, self.core.copy(), self.origin)
         for attempt in count():
-            engine.guess_for(*game.core, self.seat, seed, attempt)
+            engine.determinize(*game.core, self.seat, seed, attempt)
             if fits_its_start(game):
                 break
         deck = game.core.states["deck"].tobytes()
@@ -411,7 +413,7 @@ class View(Situation):
 
 def game_from_state(states: States) -> Game:
     """Return a game that begins from a copy of one state [1], and so has no history."""
-    core = Core(copy_records(states), np.zeros(2, PAGE))
+    core = Core(copy_records(states), np.zeros(2, ROUND_HISTORY))
     core.states["page"] = 0
     engine.start_from_position(*core)
     return Game.from_core(rules_of(states), core, Origin.at(core.states))

@@ -17,7 +17,7 @@ from casino_env.errors import (
     require_integer,
     require_version,
 )
-from casino_env.files import MAX_FILE_BYTES, plain_text
+from casino_env.files import MAX_FILE_BYTES, normalize_newlines
 from casino_env.game import engine
 from casino_env.game.move import Build, require_in_deck
 from casino_env.game.retrace import retrace
@@ -319,7 +319,7 @@ def _numbered_lines(text: object, what: str) -> list[tuple[int, str]]:
     if len(text) > MAX_FILE_BYTES:
         raise CasinoError(f"the {what} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB")
     lines = []
-    for number, line in enumerate(plain_text(text).split("\n"), 1):
+    for number, line in enumerate(normalize_newlines(text).split("\n"), 1):
         line = " ".join(line.partition("#")[0].translate(_INVISIBLE).split())
         if len(line) > MAX_LINE_LENGTH:
             raise CasinoError(f"line {number} is over the limit of {MAX_LINE_LENGTH:,} characters")

@@ -20,7 +20,7 @@ from casino_env.game.situation import Origin, Situation, order_of_play
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Card, Cards
 from casino_env.rules.options import deck_of, moves_per_round
-from casino_env.rules.play import PAGE, apply_move, open_round, with_room
+from casino_env.rules.play import ROUND_HISTORY, apply_move, extended_journals, open_round
 from casino_env.rules.state import STATE, State, States, blank_states, copy_records, rules_of
 
 
@@ -36,9 +36,9 @@ def retrace(game: Situation) -> Iterator[tuple[Situation, Move | None]]:
         states = copy_records(start)
     states["seed"] = game.core.states["seed"]
     states["dealer"] = game.core.journal["dealer"][0]
-    again = Situation(game.rules, Core(states, np.zeros(2, PAGE)))
+    again = Situation(game.rules, Core(states, np.zeros(2, ROUND_HISTORY)))
     for index in range(game.core.states["page"].item() + 1):
-        again.core = Core(states, with_room(again.core.journal, index))
+        again.core = Core(states, extended_journals(again.core.journal, index))
         played = _RetracedRound(game, index)
         played.deal(states[0])
         if index == 0 and start is not None:

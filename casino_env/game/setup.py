@@ -18,7 +18,7 @@ from casino_env.game.move import Build, lay_table, require_disjoint, require_in_
 from casino_env.game.situation import EPISODES, Origin, Situation, order_of_play
 from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, spell
 from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round
-from casino_env.rules.play import PAGE
+from casino_env.rules.play import ROUND_HISTORY
 from casino_env.rules.state import NOBODY, blank_states
 
 CardNames = Iterable[str] | str
@@ -44,7 +44,7 @@ class Setup(Situation):
         require_choice("episode", episode, EPISODES)
         held = [card_set(hand) for hand in _listed("hands", hands)]
         states = blank_states(1, rules, rules.check_players(len(held)), episode == "round")
-        super().__init__(rules, Core(states, np.zeros(2, PAGE)))
+        super().__init__(rules, Core(states, np.zeros(2, ROUND_HISTORY)))
         self._state = states[0]
         self._state["seed"] = seed
         self._state["hands"][: self.players] = held

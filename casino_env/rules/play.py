@@ -55,7 +55,7 @@ RECORDED_MOVE = np.dtype(
     align=True,
 )
 """One move of a round's history, and what it showed of the mover's hand."""
-PAGE = np.dtype(
+ROUND_HISTORY = np.dtype(
     [
         ("move_count", np.int64),
         ("dealer", np.int64),
@@ -68,10 +68,10 @@ PAGE = np.dtype(
 """The public history of one round."""
 
 RoundHistory: TypeAlias = Any
-"""One PAGE record."""
+"""One ROUND_HISTORY record."""
 Journal: TypeAlias = RecordArray
-"""The history of a match: PAGE records `[rounds]`, of which `state.page` is the one in use. There
-must be room for one more."""
+"""The history of a match: ROUND_HISTORY records `[rounds]`, of which `state.page` is the one in
+use. There must be room for one more."""
 
 # Branches of a game's seed. Round r is shuffled by branch r.
 _CUT_BRANCH, _NEXT_GAME_BRANCH = -1, -2
@@ -93,7 +93,7 @@ def start_match(state: State, journal: Journal, seed: int) -> None:
 def play_move(state: State, journal: Journal, opening: int, table: Cards) -> None:
     """Make and record a legal move. If it ends a round and not the episode, deal the next one."""
     history = journal[state.page]
-    note_move(state, history, opening, table)
+    record_move(state, history, opening, table)
     apply_move(state, opening, table)
     if not is_round_over(state):
         return
@@ -190,7 +190,7 @@ def close_round(state: State) -> None:
 def _start_round(state: State, journal: Journal) -> None:
     shuffle_deck(state)
     open_round(state)
-    start_page(state, journal)
+    start_round_history(state, journal)
 
 
 @kernel
@@ -269,7 +269,7 @@ def _top_of_deck(state: State) -> int:
 
 
 @kernel
-def start_page(state: State, journal: Journal) -> None:
+def start_round_history(state: State, journal: Journal) -> None:
     """Begin the history of the round in play, from the table as it lies."""
     history = journal[state.page]
     history.move_count = 0
@@ -278,7 +278,7 @@ def start_page(state: State, journal: Journal) -> None:
 
 
 @kernel
-def note_move(state: State, history: RoundHistory, opening: int, table: Cards) -> None:
+def record_move(state: State, history: RoundHistory, opening: int, table: Cards) -> None:
     """Add to the round's history a move that is about to be made."""
     _write_move(state, history.moves[history.move_count], opening, table)
     history.move_count += 1
@@ -306,13 +306,13 @@ def _write_move(state: State, move: Any, opening: int, table: Cards) -> None:
     move.held, move.staged, move.robbed = held, staged, robbed
 
 
-def with_room(journals: RecordArray, current: int) -> RecordArray:
+def extended_journals(journals: RecordArray, current: int) -> RecordArray:
     """Return `journals` `[..., rounds]`, or a longer copy if no round fits after `current`."""
     *games, rounds = journals.shape
     if current + 1 < rounds:
         return journals
-    longer = np.zeros((*games, current + 2 + current // 2), PAGE)
-    longer.view(np.uint8)[..., : rounds * PAGE.itemsize] = journals.view(np.uint8)
+    longer = np.zeros((*games, current + 2 + current // 2), ROUND_HISTORY)
+    longer.view(np.uint8)[..., : rounds * ROUND_HISTORY.itemsize] = journals.view(np.uint8)
     return longer
 
 

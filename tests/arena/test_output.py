@@ -123,7 +123,7 @@ def test_the_command_saves_the_record_of_a_fault(capsys, tmp_path, monkeypatch):
 def test_imports_stay_light():
     script = """
 import sys
-import casino_agents.cli.measuring
+import casino_agents.cli.commands
 from casino_agents import evaluate
 evaluate("greedy", "random", matches=2).to_json()
 assert not {"torch", "matplotlib", "scipy.stats"} & sys.modules.keys()

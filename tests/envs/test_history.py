@@ -112,8 +112,8 @@ def test_only_an_ended_episode_has_a_last_history():
 
 def test_arrays_are_equal_exactly_where_the_mover_cannot_tell_positions_apart(pytestconfig, capsys):
     run_path(str(pytestconfig.rootpath / "benchmarks" / "recall.py"))["main"]("micro")
-    deals, _, infosets, arrays, observations = (
+    deals, _, information_sets, arrays, observations = (
         int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", capsys.readouterr().out)
     )
     assert deals == 2 * factorial(6)
-    assert infosets == arrays > observations
+    assert information_sets == arrays > observations

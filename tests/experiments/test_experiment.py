@@ -9,7 +9,7 @@ from scipy import stats
 
 from casino_agents import Run, experiment
 from casino_agents.cli import main
-from casino_agents.common.versions import Pins, newest_pins
+from casino_agents.common.names import Pins, newest_pins
 from casino_agents.experiments.chart import draw_curves
 from casino_agents.experiments.findings import Findings, over_seeds
 from casino_agents.experiments.plan import read_plan

@@ -25,8 +25,8 @@ from tests.fuzz.targets import TARGETS, attempt
 _PARSERS = {
     "casino_env": "files rules.options envs.saved_batches",
     "casino_env.game": "explain move records setup",
-    "casino_agents": "config migrations arena.log experiments.plan networks.tensor_files",
-    "casino_agents.common": "names settings snapshots storage versions",
+    "casino_agents": "config migrations arena.folder experiments.plan networks.tensor_files",
+    "casino_agents.common": "names settings storage",
     "casino_agents.players": "spec",
     "casino_agents.training": "flat_config run train",
     "tomllib": "_parser",

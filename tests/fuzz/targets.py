@@ -17,10 +17,9 @@ from safetensors.numpy import load_file
 
 from casino_agents import Run, evaluate, make_agent, parse_reply
 from casino_agents.arena.entrants import Conditions, enter
-from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
-from casino_agents.arena.log import LOG, header_of
+from casino_agents.arena.folder import LOG, TOURNAMENT_FOLDER, Folder, Storage, header_of, pins_in
+from casino_agents.common.names import FIRST_PINS, Pins
 from casino_agents.common.storage import output_folder
-from casino_agents.common.versions import FIRST_PINS, Pins
 from casino_agents.experiments.plan import read_plan
 from casino_agents.networks.tensor_files import TensorFormat
 from casino_agents.parallel.bundle import with_relative_paths

@@ -7,8 +7,8 @@ from casino_agents.players.search import SearchAgent
 from casino_agents.players.search.agent import roll_out, shortlist
 from casino_agents.players.search.playouts import games_after, resampling_counts
 from casino_env import CasinoError, Game, Move, Rules
-from casino_env.encoding.turn import NO_OPENING
 from casino_env.game.move import encode_move
+from casino_env.rules.actions import NO_OPENING
 from casino_env.rules.cards import card_set
 from tests.support.agents import decoded, mean_margin, positions, true_games
 

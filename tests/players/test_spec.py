@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from casino_agents import Mixture, Run, Team, evaluate, make_agent, nash_mixture, train
-from casino_agents.common.versions import Pins
+from casino_agents.common.names import Pins
 from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError, Game, Rules
 from casino_env.errors import CasinoWarning

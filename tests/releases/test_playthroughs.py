@@ -5,7 +5,7 @@ import json
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.common.versions import NEWEST
+from casino_agents.common.names import NEWEST
 from casino_env import Game
 from tests.releases import RELEASES
 from tests.releases.playthroughs import moves_from

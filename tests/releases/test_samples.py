@@ -16,7 +16,7 @@ import tomli_w
 from safetensors.numpy import load_file
 
 from casino_agents import Run, evaluate, experiment, nash_mixture, train
-from casino_agents.common import versions
+from casino_agents.common import names as versions
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players.spec import BUILT_IN
 from casino_env import BatchEnv, Game, Rules

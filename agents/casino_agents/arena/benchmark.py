@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, enter
-from casino_agents.arena.folder import Storage, pins_in
-from casino_agents.arena.log import checksum
+from casino_agents.arena.folder import Storage, checksum, pins_in
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.results import Results, rating_cells
 from casino_agents.arena.statistics import Interval, Rating
 from casino_agents.arena.tournament import evaluate, play_tournament
+from casino_agents.common import package_version
+from casino_agents.common.names import UNPINNED
 from casino_agents.common.tables import Row, Table, Tabular
-from casino_agents.common.versions import UNPINNED, package_version
 from casino_agents.players.learned import Lineup
 from casino_env.files import FilePath
 from casino_env.rules.options import as_rules

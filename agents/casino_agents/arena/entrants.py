@@ -11,9 +11,9 @@ import cloudpickle
 import numpy as np
 
 from casino_agents.common.fingerprints import Fingerprint
+from casino_agents.common.names import UNPINNED, Pins
 from casino_agents.common.settings import Positive, typed
 from casino_agents.common.user_code import one_line
-from casino_agents.common.versions import UNPINNED, Pins
 from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players.base import Agent, leaves_of, moves_in_batches
 from casino_agents.players.spec import (

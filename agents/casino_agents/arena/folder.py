@@ -1,59 +1,67 @@
-"""A tournament's folder: the matches finished so far, their records, and the reports.
+"""A tournament's folder: the log of its finished matches, their records, and the reports.
 
-A folder's matches are reused only for the same game and the same agents, which it knows by their
-fingerprints. A log of version 1 has none, so its agents must play some stored matches again.
+The log has a line of JSON that describes the tournament, and then one for each finished unit. Those
+are reused only for the same game and the same agents, which the log knows by their fingerprints. A
+log of version 1 has none, so its agents must play some stored matches again. A record says who sat
+where, both in its name and in a comment.
 """
 
+import hashlib
+import json
 import math
+import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import permutations
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from casino_agents.arena.entrants import Conditions, Entrant
-from casino_agents.arena.log import (
-    LOG,
-    LOG_VERSION,
-    RECORDS,
-    Header,
-    Line,
-    line_of,
-    pairing_of,
-    read_header,
-    read_lines,
-    record_name,
-    sides_note,
-    sides_of,
-)
-from casino_agents.arena.matches import Unit, UnitResult, play_unit
+from casino_agents.arena.matches import Fault, Unit, UnitResult, play_unit
 from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.fingerprints import (
     UNREADABLE,
     VERSION_ADVICE,
+    Fingerprints,
+    changes_between,
     described,
+    is_fingerprints,
     require_allowed,
     warn_of_adoption,
 )
+from casino_agents.common.names import DEFAULTS_VERSION, Pins, newest_pins
 from casino_agents.common.storage import (
     FolderKind,
     OutputFolder,
     has_mark,
     has_no_comments_but,
+    json_object,
     writing,
 )
 from casino_agents.common.tables import TABLES_FILE
-from casino_agents.common.versions import Pins, newest_pins
+from casino_agents.migrations import migrate_log_header
 from casino_agents.players.base import is_quick
 from casino_agents.players.mixture import Mixture
-from casino_env import CasinoError
-from casino_env.errors import warn
+from casino_env import CasinoError, Rules
+from casino_env.errors import require_version, warn
 from casino_env.files import FilePath, as_path, write_atomically
 
+LOG_VERSION = 3
+LOG = "finished.jsonl"
+RECORDS = "records"
+"""The folder of records, within a tournament's folder."""
 EXPLOIT_FILE = "exploit.json"
 """What a search for a best response adds to its tournament's folder."""
+_SETTINGS = ("environment_version", "players", "episode", "seed", "records", "move_timeout")
+_KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
+_NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
+_NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
+_NOTICE_SECONDS = 3.0
+_TIMES = ("seconds", "timed_moves")
+_Other = TypeVar("_Other")
 _REPORTS = {
     RESULTS_FILE: Results.to_json,
     "pairs.csv": Results.to_csv,
@@ -72,8 +80,177 @@ TOURNAMENT_FOLDER = FolderKind(
         EXPLOIT_FILE: has_mark('"method": "search"'),
     },
 )
-_NOTICE_SECONDS = 3.0
-_TIMES = ("seconds", "timed_moves")
+
+
+class Header(NamedTuple):
+    """The first line of a log, which says what tournament its units belong to."""
+
+    rules: Rules
+    settings: dict[str, Any]
+    """The conditions, less the number of matches, so that a tournament can be made longer."""
+    pins: Pins
+    agents: Fingerprints
+    """Each agent's fingerprint by its label, in the order in which they first entered."""
+    changes: tuple[str, ...] = ()
+    """The changes of agents across which the user has had matches combined."""
+    version: int = LOG_VERSION
+    """The version that it was read from. Those before 3 have only a part of each fingerprint."""
+    unverified: frozenset[str] = frozenset()
+    """The labels of the agents that an older log's partial fingerprints don't identify."""
+
+    def line(self) -> bytes:
+        """Return the header as the log stores it."""
+        preset, options = self.rules.as_preset()
+        game = {"rules": preset, "rule_options": options, **self.settings}
+        agents = {**self.pins.as_dict(), "agents": self.agents, "changes": self.changes}
+        return json.dumps({"version": LOG_VERSION, **game, **agents}).encode()
+
+    def changes_since(self, now: Fingerprints) -> list[str]:
+        """Return a sentence for each of these agents, by label, that has or may have changed."""
+        if self.version == LOG_VERSION:
+            return changes_between(by_agent(self.agents), by_agent(now))
+        changes = []
+        for label, parts in now.items():
+            stored = self.agents.get(label, {})
+            if lost := [part for part in stored if stored[part] not in parts.values()]:
+                changes.append(described(f"its agent {label!r}", lost))
+        return changes
+
+
+def by_agent(by_label: Fingerprints) -> Fingerprints:
+    """Return the same fingerprints, by the words with which a refusal names each agent."""
+    return {f"its agent {label!r}": parts for label, parts in by_label.items()}
+
+
+def header_of(conditions: Conditions, records: bool, pins: Pins, agents: Fingerprints) -> Header:
+    """Return the header of a tournament that is about to be played."""
+    facts = conditions.as_dict() | {"records": records}
+    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, pins, agents)
+
+
+def read_header(path: Path) -> Header:
+    """Return the header of a log of any version, and refuse a file that is no log."""
+    with path.open("rb") as log:
+        saved, name = json_object(log.readline()), repr(str(path))
+    version = saved.get("version")
+    if "agents" in saved or isinstance(version, int):
+        version = require_version(name, version, LOG_VERSION)
+        with suppress(KeyError, TypeError, AttributeError):
+            return _header(migrate_log_header(saved), version, name)
+    raise CasinoError(f"{name} is not a tournament's log; choose another folder")
+
+
+def _header(saved: dict[str, Any], version: int, name: str) -> Header:
+    pins = Pins(tuple(saved["pinned_agents"]), saved["pinned_defaults"])
+    changes, settings = tuple(saved["changes"]), {key: saved[key] for key in _SETTINGS}
+    are_texts = all(isinstance(text, str) for text in (*pins.agents, *changes))
+    has_limit = isinstance(settings["move_timeout"], float | None)
+    if not (are_texts and has_limit and is_fingerprints(saved["agents"])):
+        raise TypeError
+    require_version(f"the defaults of {name}", pins.defaults, DEFAULTS_VERSION)
+    unverified = frozenset(saved.get("unverified", ()))
+    return Header(
+        _rules(saved, name), settings, pins, saved["agents"], changes, version, unverified
+    )
+
+
+def _rules(saved: dict[str, Any], name: str) -> Rules:
+    try:
+        return Rules.preset(saved["rules"], **saved["rule_options"])
+    except CasinoError as error:
+        raise CasinoError(f"in {name}: {error}") from None
+
+
+class Line(NamedTuple):
+    """One finished unit, as a log holds it."""
+
+    text: bytes
+    pairing: str
+    """The two labels, as `pairing_of` spells them."""
+    shuffles: range
+    outcome: UnitResult
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """Yield the units of a log. One whose line is cut or damaged is left out, and played again."""
+    for text in path.read_bytes().split(b"\n")[1:]:
+        entry = json_object(text)
+        if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
+            faults = [Fault(*fault) for fault in entry["faults"]]
+            later = entry.get("digests", ()), entry.get("exceeded")
+            outcome = UnitResult(entry["by_deal"], tuple(entry["tallies"]), faults, [], *later)
+            yield Line(
+                text, key["pairing"], range(int(key["first"]), int(key["last"]) + 1), outcome
+            )
+
+
+def line_of(unit: Unit, outcome: UnitResult) -> bytes:
+    """Return the line that stores a finished unit."""
+    key = (
+        f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.shuffles[0]} to {unit.shuffles[-1]}"
+    )
+    # The format's word for a shuffle is "deal".
+    entry = {"unit": key, "by_deal": outcome.by_shuffle, **outcome._asdict()}
+    del entry["by_shuffle"], entry["records"]
+    return json.dumps(entry | {"check": checksum(entry)}).encode()
+
+
+def pairing_of(a: str, b: str) -> str:
+    """Return how a log spells the pairing of the agents with these labels."""
+    return f"{a!r} v {b!r}"
+
+
+def checksum(data: object) -> str:
+    """Return a short digest of data that JSON can hold."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
+
+
+def record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int) -> str:
+    """Return the name of a match's record. The agents' places in `labels` keep alike ones apart."""
+    first, second = (f"{labels.index(label) + 1}_{_plain(label)}" for label in (a, b))
+    return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
+
+
+def is_record_name(name: str) -> bool:
+    """Return whether a file is named as a tournament names the record of a match."""
+    return bool(_NAME.fullmatch(name))
+
+
+def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
+    """Return who has each side in a match where `a` has one side and `b` all the others."""
+    return [a if side == a_side else b for side in range(sides)]
+
+
+def sides_note(sides: Sequence[str]) -> str:
+    """Return the comment that ends a record, and gives each side's label in full."""
+    return "".join(f"# side {side}: {json.dumps(label)}\n" for side, label in enumerate(sides))
+
+
+def sides_in(name: str, record: str, sides: int, labels: Sequence[str]) -> list[str] | None:
+    """Return the label of each side in a record, or None if it is from no tournament.
+
+    A record that is too old to have a comment is read by its file's `name`.
+    """
+    with suppress(ValueError):
+        if len(noted := [json.loads(label) for label in _NOTE.findall(record)]) == sides:
+            return noted
+    if not (found := _NAME.fullmatch(name)):
+        return None
+    a, b = (_label(spelt, labels) for spelt in found.group(1, 2))
+    return sides_of(a, b, int(found[3]), sides)
+
+
+def _plain(label: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", label)[:40]
+
+
+def _label(spelt: str, labels: Sequence[str]) -> str:
+    """Return the label that a record's name abbreviates.
+
+    Its number won't tell, since that changes if a tournament goes on in another order.
+    """
+    alike = [label for label in labels if _plain(label) == spelt.partition("_")[2]]
+    return alike[0] if len(alike) == 1 else spelt
 
 
 class Storage(NamedTuple):

@@ -25,8 +25,8 @@ from casino_agents.arena.statistics import (
     win_rate_interval,
 )
 from casino_agents.common.fingerprints import Fingerprints, note_on
+from casino_agents.common.names import Pins
 from casino_agents.common.tables import Row, Table, Tabular, to_csv, with_split_intervals
-from casino_agents.common.versions import Pins
 from casino_agents.players.learned import Lineup
 from casino_agents.players.spec import AgentSpec
 from casino_agents.players.text import Replies

@@ -11,10 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, agents_of, enter
-from casino_agents.arena.folder import TOURNAMENT_FOLDER, Folder, Storage, pins_in
-from casino_agents.arena.log import LOG, by_agent, header_of, read_header
+from casino_agents.arena.folder import (
+    LOG,
+    TOURNAMENT_FOLDER,
+    Folder,
+    Storage,
+    by_agent,
+    header_of,
+    pins_in,
+    read_header,
+)
 from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
 from casino_agents.arena.results import RESULTS_FILE, RESULTS_VERSION, Pairing, Provenance, Results
+from casino_agents.common import package_version
 from casino_agents.common.fingerprints import (
     Fingerprints,
     changes_between,
@@ -22,9 +31,9 @@ from casino_agents.common.fingerprints import (
     require_allowed,
     warn_of_adoption,
 )
+from casino_agents.common.names import Pins
 from casino_agents.common.process import progress_bar
 from casino_agents.common.storage import json_object, output_folder
-from casino_agents.common.versions import Pins, package_version
 from casino_agents.migrations import migrate_agent_name
 from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import pack

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from casino_agents.common import package_version
 from casino_agents.common.process import show_warnings_in_one_line
-from casino_agents.common.versions import package_version
 from casino_env.errors import CasinoError, unknown
 
 
@@ -24,19 +24,19 @@ COMMANDS = {
     "train": _Entry(
         "casino_agents.cli.training:TrainCommand", "Train a network, with PPO or another algorithm"
     ),
-    "eval": _Entry("casino_agents.cli.measuring:EvalCommand", "Play agents against each other"),
+    "eval": _Entry("casino_agents.cli.commands:EvalCommand", "Play agents against each other"),
     "benchmark": _Entry(
-        "casino_agents.cli.measuring:BenchmarkCommand", "Rate agents against the fixed ladder"
+        "casino_agents.cli.commands:BenchmarkCommand", "Rate agents against the fixed ladder"
     ),
     "play": _Entry(
-        "casino_agents.cli.playing:PlayCommand",
+        "casino_agents.cli.commands:PlayCommand",
         "Play against an agent, in the browser or the terminal",
     ),
     "replay": _Entry(
-        "casino_agents.cli.playing:ReplayCommand", "Step through a recorded game in the browser"
+        "casino_agents.cli.commands:ReplayCommand", "Step through a recorded game in the browser"
     ),
     "review": _Entry(
-        "casino_agents.cli.measuring:ReviewCommand", "Find the mistakes in records, or of agents"
+        "casino_agents.cli.commands:ReviewCommand", "Find the mistakes in records, or of agents"
     ),
     "experiment": _Entry(
         "casino_agents.cli.training:ExperimentCommand",
@@ -46,7 +46,7 @@ COMMANDS = {
         "casino_agents.cli.training:ExploitCommand", "Find a best response to an agent"
     ),
     "solve": _Entry(
-        "casino_agents.cli.measuring:SolveCommand", "Find an equilibrium of a small game"
+        "casino_agents.cli.commands:SolveCommand", "Find an equilibrium of a small game"
     ),
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130

@@ -4,6 +4,7 @@ This module itself has the two helpers that keep heavy or optional libraries fro
 """
 
 from collections.abc import Callable, Mapping
+from importlib import metadata
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
@@ -38,3 +39,11 @@ def on_first_use(package: str, references: Mapping[str, str]) -> Callable[[str],
         return resolve_name(references[name])
 
     return find
+
+
+def package_version(package: str = "casino-env") -> str | None:
+    """Return a package's installed version, or None for code that runs from a bare folder."""
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,6 +1,11 @@
-"""The syntax that the names of agents and networks share, as in `my.py:Net:layers=3,bias=false`.
+"""The parts of a name: options, snapshots and versions. `players/spec.py` puts them together.
 
-Nothing here reads the disk. Text between quotes has no special characters.
+- **Options** follow a colon, for agents and networks alike: `my.py:Net:layers=3,bias=false`. Text
+  between quotes has no special characters.
+- **Snapshots** are the weights that a run keeps on its way: `runs/a@500000`, `runs/a@all`. A file
+  is named by the multiple of `keep_every` that an update passed, or by the first and the last.
+- **Versions** say what `pretrained`, `champion` and omitted settings mean. A folder is pinned to
+  the versions that it began with.
 """
 
 import ast
@@ -8,18 +13,42 @@ import inspect
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+from casino_agents.common.settings import SETTINGS_FILE, read_toml
 from casino_env import CasinoError
-from casino_env.errors import unknown
+from casino_env.errors import unknown, warn
 
 MAX_NAME_LENGTH = 10_000
+SNAPSHOTS = "snapshots"
+"""The folder within a run's folder."""
+Steps = int | Literal["all"]
+"""What follows the `@` in the name of a snapshot."""
+NEWEST = {"pretrained": "pretrained-v2", "champion": "champion-v2"}
+"""The names that move on with releases, and the lasting name that each stands for today."""
+FIRST_PINS = ("pretrained-v1", "champion-v1")
+"""What those names mean in a run or a folder that was stored without pins."""
+DEFAULTS_VERSION = 2
+"""The version of the defaults, which a folder stores so that it keeps those that it began with.
 
+Under version 1, a run that is named with no policy plays its likeliest action, rules that are not
+given are `classic` for two players, `exploit` trains, and a run has the settings `FIRST_DEFAULTS`.
+"""
+FIRST_DEFAULTS: dict[str, Any] = {"pinned_defaults": 1, "evaluated_policy": "likeliest"}
 _OPTION_KEY = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")
 # A quote counts only where a word begins, so that the apostrophe in bob's/run is plain text.
 _QUOTED = re.compile(r"""(?<![^\s+=\[({,:])(?:'(?:[^']|'')*+'|"(?:[^"]|"")*+")""")
 _NEEDS_QUOTES = re.compile(r"""[+@]|:\s*[A-Za-z_]\w*\s*=|^\s|\s$|(?<![^\s=\[({,:])['"]""")
 _PLAIN_WORD = re.compile(r"[\w./:~-]+")
+_SNAPSHOT_NAME = re.compile(
+    r"(?P<run>.+)@(?P<steps>all|[0-9][0-9_]{0,20}(\.[0-9]{1,15})?(e\+?[0-9]{1,2})?)",
+    re.IGNORECASE | re.DOTALL,
+)
+_SNAPSHOT_FILE = re.compile(r"(?:(?P<first>[0-9]+)-)?(?P<last>[0-9]+)\.safetensors")
+
+
+# Options.
 
 
 def split_options(name: str) -> tuple[str, dict[str, Any]]:
@@ -96,3 +125,113 @@ def _spell(value: Any) -> str:
         return repr(value).replace("inf", "1e999")  # which is a literal, as inf is not
     # In a name a backslash escapes no quote, since a Windows path may end with one.
     return re.sub(r"\\.", lambda escape: escape[0].replace("'", "x27"), repr(value))
+
+
+# Snapshots.
+
+
+class Kept(NamedTuple):
+    """One file of weights, which serves every multiple of `keep_every` from `first` to `last`."""
+
+    first: int
+    last: int
+    file: Path
+
+
+def split_snapshot(source: str) -> tuple[str, Steps | None]:
+    """Return the path and the steps in `PATH@STEPS`, or else the whole text and None."""
+    found = _SNAPSHOT_NAME.fullmatch(source)
+    if found is None:
+        return source, None
+    if found["steps"].lower() == "all":
+        return found["run"], "all"
+    steps = float(found["steps"].replace("_", ""))
+    return (found["run"], int(steps)) if steps.is_integer() else (source, None)
+
+
+def due_file(folder: Path, every: int, before: int, after: int) -> Path | None:
+    """Return where the weights go after an update from `before` to `after` steps, if anywhere."""
+    first, last = (before // every + 1) * every, after // every * every
+    name = f"{first}-{last}" if first < last else last
+    return folder / SNAPSHOTS / f"{name}.safetensors" if first <= last else None
+
+
+def kept_in(folder: Path) -> list[Kept]:
+    """Return the snapshots of a run, earliest first."""
+    kept = []
+    for file in (folder / SNAPSHOTS).glob("*"):
+        if name := _SNAPSHOT_FILE.fullmatch(file.name):
+            kept.append(Kept(int(name["first"] or name["last"]), int(name["last"]), file))
+    return sorted(kept)
+
+
+def kept_steps(folder: Path) -> list[int]:
+    """Return the steps that `@all` stands for, and refuse a run that has no snapshots."""
+    kept = kept_in(folder)
+    if not kept:
+        raise CasinoError(
+            f"{str(folder)!r} has no snapshots; train with --keep-every STEPS to keep some"
+        )
+    return [one.last for one in kept]
+
+
+def snapshot_file(folder: Path, steps: Steps) -> Path:
+    """Return the file of one snapshot, or raise an error that says which ones the run has."""
+    latest = kept_steps(folder)[-1]
+    if steps == "all":
+        raise CasinoError(
+            f"'{folder}@all' is several agents; name one here, such as {folder}@{latest}"
+        )
+    every = read_toml(folder / SETTINGS_FILE).values.get("keep_every")
+    every = every if isinstance(every, int) and every > 0 else 1
+    kept = kept_in(folder)
+    for first, last, file in kept:
+        if first <= steps <= last and steps % every == 0:
+            return file
+    raise CasinoError(
+        f"{str(folder)!r} has no snapshot '{steps}'; it kept one at each multiple of {every} "
+        f"steps, from {kept[0].first} to {latest}, less any that were deleted"
+    )
+
+
+# Versions.
+
+
+class Pins(NamedTuple):
+    """The versions that a folder is pinned to. `AgentSpec.parse` resolves names under them."""
+
+    agents: tuple[str, ...] = ()
+    """The lasting names that `pretrained` and `champion` stand for. By default the newest."""
+    defaults: int = DEFAULTS_VERSION
+
+    @property
+    def has_first_defaults(self) -> bool:
+        """Whether omitted settings mean what they did under version 1 of the defaults."""
+        return self.defaults == 1
+
+    def lasting_name(self, name: str) -> str:
+        """Return the version that a built-in agent's name stands for, such as `champion-v1`."""
+        pinned = (pin for pin in self.agents if pin.rpartition("-v")[0] == name)
+        return next(pinned, NEWEST.get(name, name))
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the pins under the keys that files store them with."""
+        return {"pinned_agents": self.agents, "pinned_defaults": self.defaults}
+
+
+UNPINNED = Pins()
+"""Today's meanings."""
+
+
+def newest_pins() -> tuple[str, ...]:
+    """Return the lasting names that a new folder stores, and so goes on with in later releases."""
+    return tuple(NEWEST.values())
+
+
+def warn_of_first_defaults(pins: Pins) -> None:
+    """Warn if work goes on under the defaults of an earlier release."""
+    if pins.has_first_defaults:
+        warn(
+            "this folder or settings file keeps the defaults of the release that stored it: unless "
+            "told otherwise, a network plays its likeliest action, and the game is classic for two"
+        )

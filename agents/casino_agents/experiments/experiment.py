@@ -8,9 +8,9 @@ from rich.console import Console
 
 from casino_agents.arena.entrants import enter_one
 from casino_agents.common.fingerprints import Fingerprints, warn_of_adoption
+from casino_agents.common.names import warn_of_first_defaults
 from casino_agents.common.storage import OutputFolder, output_folder
 from casino_agents.common.tables import printable
-from casino_agents.common.versions import warn_of_first_defaults
 from casino_agents.experiments.findings import Findings
 from casino_agents.experiments.plan import Plan, read_plan
 from casino_agents.experiments.runs import (

@@ -15,9 +15,9 @@ import numpy as np
 
 from casino_agents.arena.statistics import mean_half_width
 from casino_agents.common.fingerprints import note_on
+from casino_agents.common.names import Pins
 from casino_agents.common.storage import OutputFolder
 from casino_agents.common.tables import TABLES_FILE, Row, Table, Tabular, to_csv
-from casino_agents.common.versions import Pins
 from casino_agents.experiments.runs import (
     CROSS_PLAY,
     DEFAULT_OPPONENT,

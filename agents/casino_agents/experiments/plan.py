@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from casino_agents.arena.entrants import MAX_MATCHES
+from casino_agents.common.names import FIRST_DEFAULTS, Pins, newest_pins
 from casino_agents.common.settings import Layer, Schema, plain_keys, read_toml, typed, with_defaults
-from casino_agents.common.versions import FIRST_DEFAULTS, Pins, newest_pins
 from casino_agents.config import RunSettings
 from casino_agents.experiments.runs import DEFAULT_OPPONENT, TrainingJob
 from casino_agents.migrations import migrate_experiment, migrate_settings

@@ -434,7 +434,7 @@ class Round:
     def resampled(self, seat: int, seed: int) -> "Round":
         """Sample a round that `seat` can't tell from this one, as `View.sample_game` does."""
         twin = copy.deepcopy(self)
-        engine.guess_for(twin.states, twin.journal, seat, seed, 0)
+        engine.determinize(twin.states, twin.journal, seat, seed, 0)
         if seat != self.mover:
             aec.begin(twin.states, twin.turns, twin.ledgers, 0)
         return twin

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from casino_agents.common.names import join_options
+from casino_agents.migrations import migrate_weights
 from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
 from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION
@@ -121,14 +122,6 @@ def check_input_versions(path: Path, facts: Mapping[str, Any]) -> None:
             )
 
 
-def upgrade_weights_facts(facts: dict[str, Any]) -> dict[str, Any]:
-    """Return the facts of a weights file of any version as version 2 has them."""
-    if "blueprint" not in facts:
-        return facts
-    # Version 1 called the network's spec its blueprint, and all its networks came from PPO.
-    return facts | {"network": facts["blueprint"], "policy": "draw", "points": None}
-
-
 def _read(path: Path) -> _WeightsFile:
     """Read a weights file, or that of a run folder."""
     file = path / WEIGHTS_FILE if path.is_dir() else path
@@ -137,7 +130,7 @@ def _read(path: Path) -> _WeightsFile:
         raise CasinoError(f"{str(path)!r} {lack}")
     arrays, facts = WEIGHTS.load(file)
     check_input_versions(file, facts)
-    facts = upgrade_weights_facts(facts)
+    facts = migrate_weights(facts)
     points = facts["points"] and PointsRule(**facts["points"])
     learned = (facts["rules"], facts["players"]) if "rules" in facts else None
     return _WeightsFile(arrays, NetworkSpec(**facts["network"]), facts["policy"], points, learned)

@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import casino_env
-from casino_agents.common.names import join_options, split_options
-from casino_agents.common.snapshots import split_snapshot
+from casino_agents.common.names import join_options, split_options, split_snapshot
 from casino_agents.common.user_code import OWN_PACKAGES, is_installed
 from casino_env import CasinoError
 from casino_env.files import with_home

@@ -43,7 +43,12 @@ from casino_agents.solving.tree import (
     tree_of,
     why_unsolvable,
 )
-from casino_agents.solving.values import Profile, best_response_margin, mixed_profile, open_infosets
+from casino_agents.solving.values import (
+    Profile,
+    best_response_margin,
+    mixed_profile,
+    open_information_sets,
+)
 from casino_env import CasinoError, Game, Move, Rules, View
 from casino_env.arrays import Float64Array, IntArray
 from casino_env.encoding.packed import pack_views
@@ -151,7 +156,12 @@ class _PolicySource(ABC):
 
     @abstractmethod
     def ask(
-        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+        self,
+        tree: Tree,
+        depth: int,
+        information_sets: IntArray,
+        other_dealer: bool,
+        out: Float64Array,
     ) -> None:
         """Add the agent's probabilities in these information sets to `out`, by choice."""
 
@@ -168,29 +178,38 @@ class _BatchedSource(_PolicySource):
         self.merges = player.observation_only or not player.reads_earlier_deals
 
     def ask(
-        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+        self,
+        tree: Tree,
+        depth: int,
+        information_sets: IntArray,
+        other_dealer: bool,
+        out: Float64Array,
     ) -> None:
-        self._ask_once(tree, depth, infosets, out)
+        self._ask_once(tree, depth, information_sets, out)
         reports = isinstance(self._player, StochasticPlayer)
         # Other rows of a batch also expose a policy that samples alike in every call.
-        subset = infosets[:: -1 - len(infosets) // _SETS_ASKED_TWICE].copy()
-        for repeated in [subset] if reports else [subset, infosets]:
+        subset = information_sets[:: -1 - len(information_sets) // _SETS_ASKED_TWICE].copy()
+        for repeated in [subset] if reports else [subset, information_sets]:
             again = np.zeros_like(out)
             self._ask_once(tree, depth, repeated, again)
             _, choices = tree.levels[depth].choices_in(repeated)
             if not np.allclose(again[choices], out[choices], rtol=0, atol=TOLERANCE):
                 raise _changes_its_answer(self.name) if reports else _samples(self.name)
 
-    def _ask_once(self, tree: Tree, depth: int, infosets: IntArray, out: Float64Array) -> None:
+    def _ask_once(
+        self, tree: Tree, depth: int, information_sets: IntArray, out: Float64Array
+    ) -> None:
         level = tree.levels[depth]
-        asked = tree.games_at(depth, level.examples[infosets])
-        for part, (states, journals) in zip(batches(len(infosets)), asked, strict=True):
+        asked = tree.games_at(depth, level.examples[information_sets])
+        for part, (states, journals) in zip(batches(len(information_sets)), asked, strict=True):
             rows, streams = np.arange(len(states), dtype=np.int64), np.zeros(len(states), np.int64)
             found = self._player.query(Games(states, journals, turns_of(states)), rows, streams)
             if streams.any():
                 raise _samples(self.name)
             steps = move_steps(found.openings, found.tables)
-            np.add.at(out, level.find(infosets[part][found.rows], steps), found.probabilities)
+            np.add.at(
+                out, level.find(information_sets[part][found.rows], steps), found.probabilities
+            )
 
 
 class _Decision(NamedTuple):
@@ -229,13 +248,18 @@ class _UserSource(_PolicySource):
         self.check_unchanged()
 
     def ask(
-        self, tree: Tree, depth: int, infosets: IntArray, other_dealer: bool, out: Float64Array
+        self,
+        tree: Tree,
+        depth: int,
+        information_sets: IntArray,
+        other_dealer: bool,
+        out: Float64Array,
     ) -> None:
         level = tree.levels[depth]
-        for part in batches(len(infosets)):
-            nodes = level.examples[infosets[part]]
+        for part in batches(len(information_sets)):
+            nodes = level.examples[information_sets[part]]
             view_lists = self._views_leading_to(tree, depth, nodes, other_dealer)
-            for infoset, views in zip(infosets[part].tolist(), view_lists, strict=True):
+            for infoset, views in zip(information_sets[part].tolist(), view_lists, strict=True):
                 choices = slice(*level.bounds[infoset : infoset + 2])
                 openings, tables = split_steps(level.steps[choices])
                 legal = list(map(decode_move, openings.tolist(), tables.tolist()))
@@ -346,7 +370,7 @@ class _TreeWalk:
 
     def __init__(self, source: _PolicySource, tree: Tree) -> None:
         self._source, self._tree = source, tree
-        self._matters = open_infosets(tree)
+        self._matters = open_information_sets(tree)
         self.questions, self.seconds = 0, 0.0
 
     def profile(self, other_dealer: bool = False, stride: int = 1) -> Profile:
@@ -358,10 +382,10 @@ class _TreeWalk:
         reached = np.ones((2, 1), np.bool_)  # [player, node], if the agent is that player
         for depth, level in enumerate(self._tree.levels):
             if depth == self._tree.move_depths[0]:
-                reached &= np.arange(len(level.infosets)) % stride == 0
+                reached &= np.arange(len(level.information_sets)) % stride == 0
             if level.act.kind == MOVE:
-                infosets = level.infosets[reached[level.act.player]]
-                profile.append(self._probabilities(depth, infosets, other_dealer))
+                information_sets = level.information_sets[reached[level.act.player]]
+                profile.append(self._probabilities(depth, information_sets, other_dealer))
             else:
                 profile.append(level.uniform())
             if depth + 1 < len(self._tree.levels):
@@ -371,10 +395,12 @@ class _TreeWalk:
                 reached = np.stack([np.bincount(level.targets, one) > 0 for one in reached])
         return profile
 
-    def _probabilities(self, depth: int, infosets: IntArray, other_dealer: bool) -> Float64Array:
+    def _probabilities(
+        self, depth: int, information_sets: IntArray, other_dealer: bool
+    ) -> Float64Array:
         level = self._tree.levels[depth]
         probabilities, is_reached = level.uniform(), np.zeros_like(self._matters[depth])
-        is_reached[infosets] = True
+        is_reached[information_sets] = True
         wanted = np.flatnonzero(is_reached & self._matters[depth])
         if not len(wanted):
             return probabilities
@@ -392,9 +418,11 @@ class _TreeWalk:
         probabilities[level.choices_in(wanted)[1]] = probabilities[level.choices_in(answered_by)[1]]
         return probabilities
 
-    def _observation_digests(self, depth: int, infosets: IntArray) -> IntArray:
+    def _observation_digests(self, depth: int, information_sets: IntArray) -> IntArray:
         digests = []
-        for states, _ in self._tree.games_at(depth, self._tree.levels[depth].examples[infosets]):
+        for states, _ in self._tree.games_at(
+            depth, self._tree.levels[depth].examples[information_sets]
+        ):
             rows = np.arange(len(states), dtype=np.int64)
             digests.append(pack_views(states, turns_of(states), rows).digests())
         return np.concatenate(digests)
@@ -425,7 +453,7 @@ def _require_measurable(
 
 def _announce(source: _PolicySource, tree: Tree, walks: int) -> None:
     """Say how much work lies ahead, as estimated from a few of the first deals."""
-    deals = len(tree.levels[tree.move_depths[0]].infosets)
+    deals = len(tree.levels[tree.move_depths[0]].information_sets)
     trial = _TreeWalk(source, tree)
     trial.profile(stride=_ESTIMATE_STRIDE)
     scale = walks * deals / len(range(0, deals, _ESTIMATE_STRIDE))

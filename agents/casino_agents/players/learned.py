@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from casino_agents.common.versions import UNPINNED, Pins, warn_of_first_defaults
+from casino_agents.common.names import UNPINNED, Pins, warn_of_first_defaults
 from casino_agents.players.adapters import PolicyAgent
 from casino_agents.players.base import Agent, Player, leaves_of
 from casino_agents.players.neural import NetworkAgent

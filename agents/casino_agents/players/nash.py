@@ -35,7 +35,7 @@ class _Location(NamedTuple):
     equilibrium: Equilibrium
     depth: int
     rows: IntArray
-    infosets: Indices
+    information_sets: Indices
     lacks_history: bool = False
     """The values depend on unknown earlier moves, so all legal hands count as equally likely."""
 
@@ -66,7 +66,7 @@ class NashAgent(StochasticPlayer):
         parts = []
         for location in self._locate(games, rows):
             level = location.equilibrium.tree.levels[location.depth]
-            indices, choices = level.choices_in(location.infosets)
+            indices, choices = level.choices_in(location.information_sets)
             probabilities = location.equilibrium.profile[location.depth][choices]
             played = probabilities > 0
             moves = split_steps(level.steps[choices[played]])
@@ -103,10 +103,10 @@ class NashAgent(StochasticPlayer):
                 "guess=True to take all legal hands as equally likely"
             )
         level = location.equilibrium.tree.levels[location.depth]
-        _, choices = level.choices_in(location.infosets)
+        _, choices = level.choices_in(location.information_sets)
         if moves is not None:
             steps = move_steps(*checked_moves(view, moves))
-            choices = level.find(location.infosets.repeat(len(steps)), steps)
+            choices = level.find(location.information_sets.repeat(len(steps)), steps)
         margins = location.equilibrium.move_values[location.depth].margins[choices]
         return Moves(*split_steps(level.steps[choices])).ranked_by(margins)
 
@@ -121,7 +121,7 @@ class NashAgent(StochasticPlayer):
         """
         (location,) = self._locate(games_of(view), np.zeros(1, np.int64))
         values = location.equilibrium.move_values[location.depth]
-        return location.lacks_history or bool(values.is_off_path[location.infosets[0]])
+        return location.lacks_history or bool(values.is_off_path[location.information_sets[0]])
 
     def _locate(self, games: Games, rows: IntArray) -> Iterator[_Location]:
         """Find each game's information set, in groups of games that share a tree and a depth."""
@@ -150,7 +150,7 @@ def _locate_by_history(
     acts = [above.act for above in tree.levels[:depth]]
     first_seats = states["turn"][rows] ^ level.act.player
     lines = lines_of(pick_records(states, rows), pick_records(histories, rows), acts, first_seats)
-    return _Location(equilibrium, depth, rows, level.infosets[tree.nodes_at(lines)])
+    return _Location(equilibrium, depth, rows, level.information_sets[tree.nodes_at(lines)])
 
 
 def _locate_position(
@@ -175,20 +175,20 @@ def _locate_position(
     return location._replace(lacks_history=needs_history)
 
 
-def _representative(equilibrium: Equilibrium, depth: int, infosets: Indices) -> int | None:
+def _representative(equilibrium: Equilibrium, depth: int, information_sets: Indices) -> int | None:
     """Pick one of a position's information sets, or None unless they agree on each move's value."""
-    if not len(infosets):
+    if not len(information_sets):
         return None
     level = equilibrium.tree.levels[depth]
-    steps = level.steps[level.choices_in(infosets[:1])[1]]
-    choices = level.find(infosets.repeat(len(steps)), np.tile(steps, len(infosets)))
-    choices = choices.reshape(len(infosets), len(steps))
+    steps = level.steps[level.choices_in(information_sets[:1])[1]]
+    choices = level.find(information_sets.repeat(len(steps)), np.tile(steps, len(information_sets)))
+    choices = choices.reshape(len(information_sets), len(steps))
     margins = equilibrium.move_values[depth].margins[choices]
     if np.ptp(margins, axis=0).max() > _ROUNDING:
         return None
     # Where the mover's own strategy never leads, its choice need not be the best.
     expected_margins = (equilibrium.profile[depth][choices] * margins).sum(axis=1)
-    return int(infosets[expected_margins.argmax()])
+    return int(information_sets[expected_margins.argmax()])
 
 
 @lru_cache(maxsize=32)

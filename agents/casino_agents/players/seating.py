@@ -34,7 +34,7 @@ from casino_env.arrays import BoolArray, IntArray
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.move import as_move, encode_move
-from casino_env.rules.play import PAGE
+from casino_env.rules.play import ROUND_HISTORY
 from casino_env.rules.rng import MAX_SEED
 from casino_env.rules.state import STATE, copy_records, rules_of
 
@@ -320,7 +320,9 @@ def _movers_view(games: Games, row: int) -> View:
     states = copy_records(games.states[row : row + 1])
     played = games.journals[row, : states["page"].item() + 1]
     # A `Game` needs room for one more round. NumPy copies bytes much faster than records.
-    journal = np.frombuffer(bytearray(played.tobytes() + bytes(PAGE.itemsize)), PAGE)
+    journal = np.frombuffer(
+        bytearray(played.tobytes() + bytes(ROUND_HISTORY.itemsize)), ROUND_HISTORY
+    )
     game = Game.from_core(_rules_from(states["rules"].tobytes()), Core(states, journal))
     return game.view(game.turn)
 

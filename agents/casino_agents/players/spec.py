@@ -25,23 +25,33 @@ from pprint import pformat
 from typing import Any, NamedTuple, Self, cast
 
 from casino_agents.common.fingerprints import (
-    UNREADABLE,
+    NAME,
+    OPTIONS,
+    VERSION,
+    WEIGHTS,
     Fingerprint,
     fingerprint_of_code,
     fingerprint_of_object,
+    team_fingerprint,
 )
 from casino_agents.common.names import (
+    NEWEST,
+    UNPINNED,
+    Pins,
+    Steps,
     check_options,
     join_options,
+    kept_steps,
     mask_quoted,
     quote,
+    snapshot_file,
     split_options,
+    split_snapshot,
     unquote,
+    warn_of_first_defaults,
 )
 from casino_agents.common.settings import SETTINGS_FILE
-from casino_agents.common.snapshots import Steps, kept_steps, snapshot_file, split_snapshot
 from casino_agents.common.user_code import load_object, reference_to, users_code
-from casino_agents.common.versions import NEWEST, UNPINNED, Pins, warn_of_first_defaults
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.players.base import Agent, Composite, fresh_agent_seed, reset_agent
 from casino_agents.players.neural import NetworkAgent, agent_for, default_agent, load_agent
@@ -80,8 +90,6 @@ BUILT_IN = {
 _NETWORK_AGENT_VERSION = 1
 """The version of how a run's network is played, as for a built-in agent."""
 
-# The parts of an agent's fingerprint. Folders store these words, and refusals show them.
-NAME, OPTIONS, VERSION, WEIGHTS = "its name", "its options", "its version", "its weights"
 
 # A plus sign separates partners, unless it is the sign of a value or of an exponent.
 _PARTNER_SIGN = re.compile(r"(?<!=)(?<![\d.][eE](?=\+\d))\+")
@@ -514,15 +522,6 @@ def network_agent(source: Any, network: str | type | None = None) -> NetworkAgen
     if not isinstance(agent, NetworkAgent):
         raise CasinoError(f"{spec.label!r} is no run, weights file or pretrained network")
     return agent
-
-
-def team_fingerprint(*members: Fingerprint) -> Fingerprint:
-    """Return the fingerprint of two partners, from their own."""
-    return {
-        part if part == UNREADABLE else f"in partner {number}, {part}": digest
-        for number, parts in enumerate(members, 1)
-        for part, digest in parts.items()
-    }
 
 
 def require_partnerships(rules: Rules) -> None:

@@ -19,14 +19,15 @@ from casino_agents.arena.entrants import (
     enter_one,
     is_group,
 )
-from casino_agents.arena.log import LOG, RECORDS, is_record_name, read_header, sides_in, sides_of
+from casino_agents.arena.folder import LOG, RECORDS, is_record_name, read_header, sides_in, sides_of
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.results import RESULTS_FILE, replies_in
 from casino_agents.arena.tournament import shuffles_of_units
+from casino_agents.common import package_version
+from casino_agents.common.names import NEWEST, newest_pins
 from casino_agents.common.process import progress_bar
 from casino_agents.common.settings import SETTINGS_FILE
 from casino_agents.common.storage import json_object
-from casino_agents.common.versions import NEWEST, newest_pins, package_version
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel import open_executor
 from casino_agents.parallel.local import Executor
@@ -42,7 +43,7 @@ from casino_env.errors import int_if_whole, require_integer, warn
 from casino_env.files import as_path, read_text, with_home
 from casino_env.game.game import check_seed
 
-USUAL_SAMPLES = 4
+DEFAULT_SAMPLES = 4
 
 _DEFAULT_ROUNDS = 100
 _MAX_SAMPLES = 1000
@@ -60,7 +61,7 @@ def review(
     rules: GivenRules = None,
     players: int | None = None,
     seed: int = 0,
-    samples: int = USUAL_SAMPLES,
+    samples: int = DEFAULT_SAMPLES,
     worst: int = 10,
     workers: int = 1,
     progress: bool = False,

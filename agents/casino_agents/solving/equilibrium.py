@@ -257,7 +257,7 @@ def _equilibrium_plans(
     Returns:
         For the index of each level at which a player moves, the realization plan of its choices.
     """
-    subgames = len(levels[0].infosets)
+    subgames = len(levels[0].information_sets)
     players = _Sequences(subgames), _Sequences(subgames)
     # For each node reached so far: its root, and the reach probability that is due to chance.
     roots, chance_reach = np.arange(subgames), np.ones(subgames)

@@ -28,7 +28,7 @@ from casino_env.rules.cards import DECK, DECK_SIZE
 from casino_env.rules.hidden import could_hold
 from casino_env.rules.legality import TOO_MANY, list_moves
 from casino_env.rules.options import deck_of
-from casino_env.rules.play import PAGE, play_move, start_page
+from casino_env.rules.play import ROUND_HISTORY, play_move, start_round_history
 from casino_env.rules.state import STATE, States, copy_records, table_cards
 
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]
@@ -65,7 +65,7 @@ class Level(NamedTuple):
     """
 
     act: Act
-    infosets: Indices
+    information_sets: Indices
     """[nodes]: each node's information set."""
     examples: Indices
     """[information sets]: one node of each."""
@@ -87,7 +87,7 @@ class Level(NamedTuple):
     @property
     def hides_cards(self) -> bool:
         """Whether some information set has more than one node."""
-        return len(self.examples) < len(self.infosets)
+        return len(self.examples) < len(self.information_sets)
 
     def is_turn_of(self, player: int) -> bool:
         """Return whether `player` moves at this level."""
@@ -98,18 +98,18 @@ class Level(NamedTuple):
         probabilities: Float64Array = 1 / np.diff(self.bounds)[self.owners]
         return probabilities
 
-    def choices_in(self, infosets: Indices) -> tuple[Indices, Indices]:
+    def choices_in(self, information_sets: Indices) -> tuple[Indices, Indices]:
         """List every choice of some information sets.
 
         Returns:
             For each choice, the index of its set in the argument, and its number in this level.
         """
-        return _ranges(self.bounds, infosets)
+        return _ranges(self.bounds, information_sets)
 
-    def find(self, infosets: Indices, steps: IntArray) -> IntArray:
+    def find(self, information_sets: Indices, steps: IntArray) -> IntArray:
         """Return the choice that takes each of `steps` in the information set at the same index."""
         choices = np.full(len(steps), _NOT_FOUND, np.int64)
-        _find_choices(self.bounds, self.steps, infosets.astype(np.int64), steps, choices)
+        _find_choices(self.bounds, self.steps, information_sets.astype(np.int64), steps, choices)
         assert (choices != _NOT_FOUND).all(), "the tree has every legal step"
         return choices
 
@@ -182,10 +182,10 @@ class Tree:
         """Return the node that each of some legal lines, [lines, depth], leads to."""
         nodes: Indices = np.zeros(len(lines), np.int64)
         for level, steps in zip(self.levels, lines.T, strict=False):
-            infosets = level.infosets[nodes]
-            choices = level.find(infosets, np.ascontiguousarray(steps))
+            information_sets = level.information_sets[nodes]
+            choices = level.find(information_sets, np.ascontiguousarray(steps))
             first_edges = np.searchsorted(level.parents, nodes.astype(level.parents.dtype))
-            edges = first_edges + choices - level.bounds[infosets]
+            edges = first_edges + choices - level.bounds[information_sets]
             nodes = edges if level.targets is None else level.targets[edges]
         return nodes
 
@@ -230,7 +230,7 @@ class Tree:
 
     def _next_level(self, act: Act, keys: Indices) -> Level:
         """Build a level in which the nodes with equal `keys` form an information set."""
-        examples, infosets = _group(keys)
+        examples, information_sets = _group(keys)
         listed = (
             _next_steps(self.start, act, states, journals)
             for states, journals in self.games_at(len(self.levels), examples)
@@ -238,8 +238,8 @@ class Tree:
         counts, steps = map(np.concatenate, zip(*listed, strict=True))
         bounds = np.concatenate([[0], counts.cumsum()])
         owners = np.arange(len(counts), dtype=np.int32).repeat(counts)
-        parents, choices = (array.astype(np.int32) for array in _ranges(bounds, infosets))
-        return Level(act, infosets, examples, bounds, owners, steps, parents, choices)
+        parents, choices = (array.astype(np.int32) for array in _ranges(bounds, information_sets))
+        return Level(act, information_sets, examples, bounds, owners, steps, parents, choices)
 
     def _merge_ends(self) -> int:
         """Let the lines that end the deal in one public position share a node; count the nodes."""
@@ -328,9 +328,13 @@ def _could_be(
 
 @entry
 def _find_choices(
-    bounds: Indices, steps: IntArray, infosets: IntArray, wanted: IntArray, choices: IntArray
+    bounds: Indices,
+    steps: IntArray,
+    information_sets: IntArray,
+    wanted: IntArray,
+    choices: IntArray,
 ) -> None:
-    for row, information_set in enumerate(infosets):
+    for row, information_set in enumerate(information_sets):
         for choice in range(bounds[information_set], bounds[information_set + 1]):
             if steps[choice] == wanted[row]:
                 choices[row] = choice
@@ -453,7 +457,7 @@ def _acts_of_deal(hand_sizes: list[int], first: int) -> list[Act]:
 
 def _play_lines(start: States, acts: Sequence[Act], lines: IntArray) -> tuple[States, RecordArray]:
     """Return the state and journal that each line leads to. The stock has a size but no order."""
-    states, journals = np.empty(len(lines), STATE), np.empty((len(lines), 1), PAGE)
+    states, journals = np.empty(len(lines), STATE), np.empty((len(lines), 1), ROUND_HISTORY)
     _play(start, np.array(acts, np.int64).reshape(-1, 3), lines, states, journals)
     return states, journals
 
@@ -486,7 +490,7 @@ def _play(
     for row in range(len(lines)):
         states[row] = start[0]
         state, journal = states[row], journals[row]
-        start_page(state, journal)
+        start_round_history(state, journal)
         for depth in range(len(acts)):
             kind, player, step = acts[depth, 0], acts[depth, 1], lines[row, depth]
             if kind == MOVE:

@@ -84,7 +84,7 @@ def _counterfactual_reach_probabilities(
     The probabilities count from the roots of the deal.
     """
     by_level = []
-    reach = np.ones(len(tree.levels[deal[0]].infosets))
+    reach = np.ones(len(tree.levels[deal[0]].information_sets))
     for depth in deal:
         level = tree.levels[depth]
         reach = reach[level.parents]
@@ -114,7 +114,7 @@ def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Prof
     ]
 
 
-def open_infosets(tree: Tree) -> list[BoolArray]:
+def open_information_sets(tree: Tree) -> list[BoolArray]:
     """Mark, at each depth, the information sets with several choices and an undecided margin."""
     lows = highs = tree.margins
     found: list[BoolArray] = []
@@ -123,7 +123,7 @@ def open_infosets(tree: Tree) -> list[BoolArray]:
         lows = np.minimum.reduceat(edge_values(level, lows), first_edges)
         highs = np.maximum.reduceat(edge_values(level, highs), first_edges)
         is_open = np.zeros(len(level.examples), np.bool_)
-        is_open[level.infosets[lows < highs]] = True
+        is_open[level.information_sets[lows < highs]] = True
         found.insert(0, is_open & (np.diff(level.bounds) > 1))
     return found
 
@@ -139,7 +139,7 @@ def edge_values(level: Level, values_below: AnyArray) -> AnyArray:
 def node_values(level: Level, policy: Float64Array, values: Float64Array) -> Float64Array:
     """Return each node's expected value, given `policy` [choices] and `values` [edges]."""
     weighted = policy[level.choices] * values
-    return np.asarray(np.bincount(level.parents, weighted, len(level.infosets)))
+    return np.asarray(np.bincount(level.parents, weighted, len(level.information_sets)))
 
 
 def greedy_policy(level: Level, values: Float64Array) -> Float64Array:

@@ -16,7 +16,11 @@ from casino_agents.algorithms import ALGORITHMS
 from casino_agents.common.fingerprints import (
     ATTRIBUTES,
     CODE,
+    NAME,
+    OPTIONS,
     UNREADABLE,
+    VERSION,
+    WEIGHTS,
     Fingerprints,
     changed_parts,
     changes_between,
@@ -30,7 +34,7 @@ from casino_agents.common.user_code import is_users_frame
 from casino_agents.config import POOL, SELF, RunSettings, TrainConfig
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
-from casino_agents.players.spec import NAME, OPTIONS, VERSION, WEIGHTS, AgentSpec
+from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError
 from casino_env.errors import require_version, warn
 from casino_env.files import read_text, write_atomically
@@ -40,7 +44,7 @@ FINGERPRINTS_FILE = "fingerprints.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 # Two roles that things have in a run. Folders store these words, so they stay as they are.
-START, EVALUATION_OPPONENT = "the start", "the yardstick"
+START, EVALUATION_OPPONENT = "the start", "the evaluation opponent"
 # These modules raise errors about what an algorithm has done, after its own code has returned.
 _JUDGES_OF_CODE = ("guards.py", "checkpoint.py", "trainer.py")
 

@@ -16,7 +16,13 @@ from typing import Annotated, Any, TypeVar
 
 from casino_agents.algorithms import ALGORITHMS
 from casino_agents.arena.entrants import MAX_MATCHES
-from casino_agents.common.names import join_options, split_options, unquote
+from casino_agents.common.names import (
+    DEFAULTS_VERSION,
+    NEWEST,
+    join_options,
+    split_options,
+    unquote,
+)
 from casino_agents.common.settings import (
     RULE_OPTIONS,
     SETTINGS_FILE,
@@ -31,7 +37,6 @@ from casino_agents.common.settings import (
     typed,
 )
 from casino_agents.common.user_code import load_object, reference_to
-from casino_agents.common.versions import DEFAULTS_VERSION, NEWEST
 from casino_agents.config import (
     DEFAULT_SECONDS,
     POOL,

@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from torch.utils.tensorboard import SummaryWriter
 
-from casino_agents.common import snapshots
+from casino_agents.common import package_version
+from casino_agents.common.names import SNAPSHOTS, due_file, kept_in
 from casino_agents.common.process import stop_requests
 from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
-from casino_agents.common.versions import package_version
 from casino_agents.config import DEFAULT_SECONDS
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, encode_network, save_network
@@ -125,16 +125,16 @@ class Loop:
 
     def _keep_snapshot(self, steps_before: int) -> None:
         trainer, every = self._trainer, self._config.keep_every
-        file = every and snapshots.due_file(self._folder, every, steps_before, trainer.steps)
+        file = every and due_file(self._folder, every, steps_before, trainer.steps)
         if file:
             content = encode_network(trainer.result(), self._facts())
-            self._output.write(f"{snapshots.SNAPSHOTS}/{file.name}", content)
+            self._output.write(f"{SNAPSHOTS}/{file.name}", content)
 
     def _drop_later_snapshots(self) -> None:
         """Delete what a killed run kept after its checkpoint, as it may now take another course."""
-        for kept in snapshots.kept_in(self._folder):
+        for kept in kept_in(self._folder):
             if kept.last > self._trainer.steps:
-                self._output.remove(f"{snapshots.SNAPSHOTS}/{kept.file.name}")
+                self._output.remove(f"{SNAPSHOTS}/{kept.file.name}")
 
     def _evaluate_if_due(self, log: "MetricsLog") -> None:
         """Add one point to the learning curve, however many the last update has passed."""

@@ -13,13 +13,18 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from casino_agents.arena.folder import EXPLOIT_FILE
-from casino_agents.arena.log import LOG
+from casino_agents.arena.folder import EXPLOIT_FILE, LOG
 from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.fingerprints import note_on
-from casino_agents.common.names import split_options
+from casino_agents.common.names import (
+    FIRST_DEFAULTS,
+    FIRST_PINS,
+    SNAPSHOTS,
+    Pins,
+    kept_in,
+    split_options,
+)
 from casino_agents.common.settings import SETTINGS_FILE
-from casino_agents.common.snapshots import SNAPSHOTS, kept_in
 from casino_agents.common.storage import (
     FolderKind,
     OutputFolder,
@@ -28,7 +33,6 @@ from casino_agents.common.storage import (
     output_folder,
     passes,
 )
-from casino_agents.common.versions import FIRST_DEFAULTS, FIRST_PINS, Pins
 from casino_agents.config import RunSettings
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.players.base import Agent

@@ -16,9 +16,9 @@ from casino_agents.arena.results import Results
 from casino_agents.arena.tournament import round_robin
 from casino_agents.common import require_extra
 from casino_agents.common.fingerprints import warn_of_adoption
+from casino_agents.common.names import newest_pins, warn_of_first_defaults
 from casino_agents.common.process import torch_threads, torchrun_launch
 from casino_agents.common.settings import Layer
-from casino_agents.common.versions import newest_pins, warn_of_first_defaults
 from casino_agents.config import FolderOptions, RunSettings, TrainConfig
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.tensor_files import WEIGHTS_FILE

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 from casino_agents.common.user_code import users_class
 from casino_agents.config import TrainConfig
 from casino_agents.learning.algorithm import Algorithm, Trainer
-from casino_agents.learning.games import points_rule
-from casino_agents.learning.opponents import Opponents, RolloutEnv
+from casino_agents.learning.games import Opponents, RolloutEnv, points_rule
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.inputs import upload
 from casino_agents.networks.models import build_network, seeded, stored_options

@@ -30,7 +30,7 @@ from casino_agents.players.search.endgame import (
     solve_quickly,
 )
 from casino_agents.players.search.guide import (
-    ELSEWHERE,
+    CAUTIOUS_CALIBRATION,
     TRAINED_GAME_CALIBRATION,
     Calibration,
     Guide,
@@ -213,7 +213,7 @@ def _in_points(utilities: Float64Array, margins: Float64Array) -> Float64Array:
 
 def _shipped_calibration(views: PackedViews) -> Calibration:
     is_learned = PretrainedAgent.shipped.nearest_to_views(views).is_learned.item()
-    return TRAINED_GAME_CALIBRATION if is_learned else ELSEWHERE
+    return TRAINED_GAME_CALIBRATION if is_learned else CAUTIOUS_CALIBRATION
 
 
 class Posterior(NamedTuple):

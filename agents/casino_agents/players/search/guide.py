@@ -68,7 +68,7 @@ class Calibration(NamedTuple):
 
 TRAINED_GAME_CALIBRATION = Calibration(points_per_logit=1, error=0.28, prior_weight=25)
 """For the shipped networks in the games that they learned. Measured in two-player `classic`."""
-ELSEWHERE = Calibration(points_per_logit=1, error=0.45, prior_weight=10)
+CAUTIOUS_CALIBRATION = Calibration(points_per_logit=1, error=0.45, prior_weight=10)
 """A cautious guess for the shipped networks, where they don't know the game or the opponent."""
 
 

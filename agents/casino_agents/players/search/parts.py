@@ -6,7 +6,7 @@ and `histories` unchanged. If what it says of a game doesn't depend on the other
 calls, neither does the agent's move.
 
 A proposer or an evaluator whose attribute `reads_history` is True gets one more argument: the
-history of the round, as a `PAGE` record, for each of its states.
+history of the round, as a `ROUND_HISTORY` record, for each of its states.
 """
 
 from collections.abc import Iterable

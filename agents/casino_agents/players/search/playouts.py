@@ -26,11 +26,11 @@ from casino_env.rules.hidden import conceal, sample_hidden
 from casino_env.rules.legality import richest_table
 from casino_env.rules.options import MAX_MOVES
 from casino_env.rules.play import (
-    PAGE,
+    ROUND_HISTORY,
     apply_move,
     close_round,
     is_round_over,
-    note_move,
+    record_move,
     round_points,
 )
 from casino_env.rules.rng import below, derive_seed, shuffle
@@ -81,7 +81,7 @@ def known_games(games: Games, rows: IntArray) -> tuple[States, RecordArray]:
     Returns:
         Their states, and the histories of their current rounds, both [rows].
     """
-    known, histories = np.empty(len(rows), STATE), np.empty(len(rows), PAGE)
+    known, histories = np.empty(len(rows), STATE), np.empty(len(rows), ROUND_HISTORY)
     _copy_known(games.states, games.journals, rows, known, histories)
     return known, histories
 
@@ -172,7 +172,9 @@ def _reshuffle(determinizations: States, streams: IntArray, spare: States) -> No
 
 def games_in(states: States, histories: RecordArray | None = None) -> Games:
     """Wrap states, without copying them, as games that can be asked about and played on."""
-    journals = np.empty((len(states), 0), PAGE) if histories is None else histories.reshape(-1, 1)
+    journals = (
+        np.empty((len(states), 0), ROUND_HISTORY) if histories is None else histories.reshape(-1, 1)
+    )
     states["page"] = 0
     return Games(states, journals, turns_of(states))
 
@@ -219,7 +221,7 @@ def _make_move(state: State, journal: RecordArray, opening: int, table: Cards) -
     """Make a move, and add it to the round's history in `journal`, unless that is empty."""
     table = richest_table(state, opening) if table == RICHEST else table
     if len(journal):
-        note_move(state, journal[0], opening, table)
+        record_move(state, journal[0], opening, table)
     apply_move(state, opening, table)
 
 
