@@ -57,7 +57,7 @@ class Rules:
     Rules are frozen, and compared by value. `Rules.preset` starts from another preset.
 
     Args:
-        duty: A build's owner must `resolve` it at once, or `keep` a card for it, or has `none`.
+        duty: What a build's owner must do: `resolve` it at once, `keep` a card for it, or `none`.
         staged_builds: A single build may be made on the way to a value that is held.
         extend_multiple: A multiple build may go into a larger build of the same value.
         two_item_builds: A build joins the hand card with exactly one loose card or one build.
@@ -89,40 +89,24 @@ class Rules:
         True
     """
 
+    # The flags of the commands take their help from `Args` above.
     duty: Duty = "resolve"
-    """What the owner of a build must do: resolve it at once, keep a card for it, or nothing."""
     staged_builds: bool = True
-    """A single build may be made without its card, on the way to a value that is held."""
     extend_multiple: bool = False
-    """A multiple build may go into a larger build of the same value."""
     two_item_builds: bool = False
-    """A build joins the hand card with exactly one loose card or one build."""
     counterclockwise: bool = False
-    """Play goes down the seat numbers."""
     spades_points: int = field(default=1, metadata={"limits": (0, MAX_SPADES_POINTS)})
-    """The points for most spades, from 0 to 10."""
     royal: bool = False
-    """Jack, queen and king count 11, 12 and 13, and an ace in hand 14."""
     multi_face_capture: bool = False
-    """A face card may take several loose cards of its rank."""
     sweeps: bool = False
-    """A capture that empties the table scores a point."""
     partnerships: bool = False
-    """Seats 0 and 2 play as partners against seats 1 and 3."""
     spade_scoring: bool = False
-    """Every spade scores, in place of most spades."""
     draw: bool = False
-    """Hands are dealt once, and a player draws a card after each turn."""
     target: int = field(default=21, metadata={"limits": (1, MAX_TARGET)})
-    """The score that ends a match."""
     max_rounds: int = field(default=100, metadata={"limits": (1, MAX_ROUNDS)})
-    """An undecided match stops after this many rounds."""
     deck: str = " ".join(CARD_NAMES)
-    """The cards in play, in any order, as in "AH AS 2H 2S" or AHAS2H2S."""
     hand_size: int = field(default=4, metadata={"limits": (1, MAX_HAND_SIZE)})
-    """The number of cards that each player gets in a deal, from 1 to 4."""
     table_size: int = field(default=4, metadata={"limits": (0, DECK_SIZE - MIN_PLAYERS)})
-    """The number of cards that go face up at the start of a round."""
 
     def __post_init__(self) -> None:
         for option in fields(self):
