@@ -1,12 +1,15 @@
 """What earlier releases stored means today what it meant then. tests/releases has whole folders."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
+import tomli_w
 
-from casino_agents import Team, make_agent
+from casino_agents import Team, experiment, make_agent
+from casino_agents.experiments.plan import read_plan
 from casino_agents.migrations import migrate_agent_name
-from tests.support.training import SAMPLES
+from tests.support.training import SAMPLES, TINY, UPDATE
 
 BOT = """
 class Bot:
@@ -51,3 +54,51 @@ def _among_files_with_special_characters(tmp_path, monkeypatch):
 def test_a_stored_name_keeps_its_meaning(stored, today, is_team):
     assert migrate_agent_name(stored) == today
     assert isinstance(make_agent(today), Team) == is_team
+
+
+def write_toml(path, **contents):
+    Path(path).write_text(tomli_w.dumps(contents))
+
+
+def test_every_table_of_an_old_experiment_file_keeps_the_meaning_of_its_names():
+    contents = {
+        "against": "x+y",
+        "settings": {"start-from": "run@96"},
+        "variants": {"v": {"against": ["x+y"]}},
+        "grid": {"opponent": ["x+y", ["self", "run@96"]]},
+    }
+    write_toml("old.toml", version=3, **contents)
+    plan = read_plan("old.toml")
+    assert list(plan.conditions) == ["v opponent=x+y", "v opponent=self+run@96"]
+    one, two = plan.conditions.values()
+    assert (one.opponent, two.opponent) == (("'x+y'",), ("self", "'run@96'"))
+    assert (plan.against, one.against, one.start_from) == (("'x+y'",), ("'x+y'",), "'run@96'")
+
+    write_toml("new.toml", **contents)
+    assert read_plan("new.toml").conditions["v opponent=x+y"].opponent == ("x+y",)
+
+
+@pytest.mark.filterwarnings("ignore:.*keeps the defaults")
+def test_an_old_experiment_with_a_path_in_its_grid_goes_on_in_its_folders():
+    contents = {
+        "matches": 2,
+        "settings": TINY | {"steps": UPDATE},
+        "grid": {"opponent": ["x+y", "greedy"]},
+    }
+    write_toml("old.toml", version=3, seeds=[0], **contents)
+    assert not experiment("old.toml", out="out", progress=False).failures
+    run = Path("out/opponent_x+y/seed-0")
+    stored = tomllib.loads((run / "settings.toml").read_text())
+    del stored["pinned_defaults"]
+    write_toml(run / "settings.toml", **stored | {"version": 3, "opponent": ["x+y"]})
+    written = {file: file.stat().st_mtime_ns for file in Path("out").glob("*/*/*.safetensors")}
+
+    for version in {"version": 3}, {}:
+        write_toml("old.toml", seeds=[0, 1], **version, **contents)
+        findings = experiment("old.toml", out="out", progress=False)
+        assert not findings.failures
+        assert list(findings.runs) == ["opponent=x+y", "opponent=greedy"]
+        old, added = findings.runs["opponent=x+y"]
+        assert (old.folder, added.folder.parent) == (run, run.parent)
+        assert old.settings.opponent == added.settings.opponent == ("'x+y'",)
+        assert written == {file: file.stat().st_mtime_ns for file in written}

@@ -29,8 +29,9 @@ from casino_env import CasinoError
 
 LAST_SETTINGS_OF_PPO_ALONE = 2
 """A settings file up to this version was written for PPO, whichever algorithm it names now."""
+LAST_OLD_SETTINGS = 3
+"""The version of the settings files and the experiment files of release 0.2."""
 
-_LAST_OLD_SETTINGS = 3  # of release 0.2
 _AGENT_SETTINGS = ("opponent", "partner", "against", "start_from")
 _OLD_BUILT_IN = re.compile(
     "random|greedy|heuristic|search|nash|ismcts|(pretrained|champion)(-v[12])?"
@@ -44,39 +45,21 @@ _MOST_PLUS_SIGNS = 64  # each is tried as the place between two partners
 
 def migrate_settings(values: Mapping[str, Any], version: int) -> dict[str, Any]:
     """Return the values of a settings file, with what its version meant without saying it."""
-    if version > _LAST_OLD_SETTINGS:
+    if version > LAST_OLD_SETTINGS:
         return dict(values)
     implied = FIRST_DEFAULTS | ({"pinned_agents": FIRST_PINS} if version == 1 else {})
-    return implied | _with_migrated_names(values)
+    return implied | migrate_agent_names(values)
 
 
-def migrate_experiment(contents: Mapping[str, Any], version: int) -> dict[str, Any]:
-    """Return the contents of an experiment file, with its agents' names in today's spelling.
-
-    A grid's names are left as they are, since its conditions and their folders are named by them.
-    """
-    if version > _LAST_OLD_SETTINGS:
-        return dict(contents)
-    migrated = _with_migrated_names(contents)
-    if isinstance(migrated.get("settings"), dict):
-        migrated["settings"] = _with_migrated_names(migrated["settings"])
-    if isinstance(migrated.get("variants"), dict):
-        migrated["variants"] = {
-            name: _with_migrated_names(table) if isinstance(table, dict) else table
-            for name, table in migrated["variants"].items()
-        }
-    return migrated
-
-
-def _with_migrated_names(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Respell the agents' names in a table of settings. What is no name is left to be refused."""
+def migrate_agent_names(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an old table of settings with its agents' names in today's spelling."""
 
     def respelt(name: Any) -> Any:
-        return migrate_agent_name(name) if isinstance(name, str) else name
+        return migrate_agent_name(name) if isinstance(name, str) else name  # refused later
 
     migrated = dict(table)
     for key, value in table.items():
-        if key.lower() in _AGENT_SETTINGS:
+        if key in _AGENT_SETTINGS:
             migrated[key] = list(map(respelt, value)) if isinstance(value, list) else respelt(value)
     return migrated
 
@@ -88,14 +71,14 @@ def migrate_checkpoint(facts: Mapping[str, Any], array_names: Collection[str]) -
     """Return the facts of a checkpoint of any version in today's form, for the same arrays."""
     migrated = dict(facts)
     if "pinned_defaults" not in facts["settings"]:  # a checkpoint's settings have no version
-        migrated["settings"] = migrate_settings(facts["settings"], _LAST_OLD_SETTINGS)
+        migrated["settings"] = migrate_settings(facts["settings"], LAST_OLD_SETTINGS)
     if "state" not in facts:
         migrated["state"] = _state_of_version_1(facts, array_names)
     return migrated
 
 
 def _state_of_version_1(facts: Mapping[str, Any], names: Collection[str]) -> list[Any]:
-    """Outline a checkpoint of version 1, which only PPO wrote, with fixed names for its arrays."""
+    """Return the `state` that a checkpoint of version 1 implied by its arrays' fixed names."""
 
     def node(**contents: Any) -> dict[str, Any]:
         return {"path": "", "original": None} | contents
@@ -209,11 +192,12 @@ def migrate_findings(findings: Mapping[str, Any]) -> dict[str, Any]:
 def migrate_agent_name(name: str) -> str:
     """Return today's spelling of a name that release 0.1 or 0.2 stored.
 
-    Those looked on disk to tell whether a `+` or an `@` was part of a path. Now it needs quotes.
+    Those releases looked on disk to tell whether a `+` or an `@` was part of a path. Such a path
+    now needs quotes.
     """
     members = _old_members(name)
-    respelled = [_respelled(member) for member in members]
-    return name if respelled == members else " + ".join(respelled)
+    respelt = [_respelt(member) for member in members]
+    return name if respelt == members else " + ".join(respelt)
 
 
 def _old_members(name: str) -> list[str]:
@@ -226,6 +210,7 @@ def _old_members(name: str) -> list[str]:
 
 
 def _was_within_one_agent(name: str, sign: int) -> bool:
+    """Return whether the `+` at the index `sign` was read as part of a path or of an option."""
     if not _was_an_agent(name):
         return False
     source, options = _old_split(name)
@@ -245,15 +230,16 @@ def _was_an_agent(name: str) -> bool:
     return bool(_OLD_BUILT_IN.fullmatch(source)) or _exists(source) or is_snapshot
 
 
-def _respelled(name: str) -> str:
+def _respelt(name: str) -> str:
+    """Return one agent's name, with quotes around any path or option that now needs them."""
     source, options = _old_split(name)
     run, at, tag = source.rpartition("@")
     if _exists(source) or _OLD_CLASS.fullmatch(source):
-        spelled = quote(source)
+        spelt = quote(source)
     else:
-        spelled = quote(run) + at + tag if _exists(run) else source
+        spelt = quote(run) + at + tag if _exists(run) else source
     has_plus = any(isinstance(value, str) and "+" in value for value in options.values())
-    return join_options(spelled, options) if has_plus or spelled != source else name
+    return join_options(spelt, options) if has_plus or spelt != source else name
 
 
 def _old_split(name: str) -> tuple[str, dict[str, object]]:

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from casino_agents.arena.entrants import MAX_MATCHES
 from casino_agents.common.names import FIRST_DEFAULTS, Pins, newest_pins
-from casino_agents.common.settings import Layer, Schema, plain_keys, read_toml, typed, with_defaults
+from casino_agents.common.settings import Layer, plain_keys, read_toml, typed, with_defaults
 from casino_agents.config import RunSettings
 from casino_agents.experiments.runs import DEFAULT_OPPONENT, TrainingJob
-from casino_agents.migrations import migrate_experiment, migrate_settings
+from casino_agents.migrations import LAST_OLD_SETTINGS, migrate_agent_names, migrate_settings
 from casino_agents.training.algorithm_loading import declared_by
 from casino_agents.training.flat_config import (
     CONDITIONAL,
@@ -84,32 +84,38 @@ def read_plan(path: FilePath, pins: Pins | None = None) -> Plan:
     if pins is None:
         implied = stored_settings(Layer(migrate_settings({}, file.version))).pins
         pins = implied._replace(agents=implied.agents or newest_pins())
-    defaults = (FIRST_DEFAULTS if pins.has_first_defaults else {}) | pins.as_dict()
-    defaults["final_matches"] = 0  # the runs are compared with each other when all are done
     with file.blamed():
-        contents = migrate_experiment(file.values, file.version)
-        return _plan(contents, with_defaults(RUN_SETTINGS, defaults), pins)
+        return _plan(file, pins)
 
 
-def _plan(contents: Values, schema: Schema, pins: Pins) -> Plan:
+def _plan(file: Layer, pins: Pins) -> Plan:
+    # Runs of an earlier release show that a file is old, even if it doesn't give its version.
+    is_old = file.version <= LAST_OLD_SETTINGS or pins.has_first_defaults
+    migrated = migrate_agent_names if is_old else dict
+    contents = migrated(file.values)
     for key in contents:
         require_choice("key", key, _KEYS)
     seeds = _seeds(contents.get("seeds", [0, 1, 2]))
-    shared = _changes("settings", contents.get("settings", {}))
+    shared = _settings_table("settings", contents.get("settings", {}))
     tables = _table("variants", contents.get("variants", {})) or {"": {}}
-    variants = {name: _changes(f"variants.{name}", table) for name, table in tables.items()}
+    variants = {name: _settings_table(f"variants.{name}", table) for name, table in tables.items()}
     grid = _grid(contents.get("grid", {}))
     runs = len(seeds) * len(variants) * prod(map(len, grid.values()))
     if runs > MAX_RUNS:
         raise CasinoError(f"that makes {runs:,} runs, and the limit is {MAX_RUNS:,}")
 
-    candidates = list(_candidates(shared, variants, grid))
+    defaults = (FIRST_DEFAULTS if pins.has_first_defaults else {}) | pins.as_dict()
+    defaults["final_matches"] = 0  # the runs are compared with each other when all are done
+    schema = with_defaults(RUN_SETTINGS, defaults)
+    select = _every_condition if pins.has_first_defaults else _distinct_conditions
     conditions: dict[str, RunSettings] = {}
     folders: set[str] = set()
-    for name, layers in _all_of(candidates) if pins.has_first_defaults else _distinct(candidates):
+    for name, layers in select(list(_candidates(shared, variants, grid))):
         if _folder_name(name) in folders:
             raise CasinoError(f"{name!r} is given twice, or is too like another condition's name")
         folders.add(_folder_name(name))
+        # Only now, since a condition and its folder are named by the values as they are written.
+        layers = [Layer(migrated(layer.values)) for layer in layers]
         try:
             conditions[name] = checked_settings(resolve(schema, layers))
         except CasinoError as error:
@@ -133,7 +139,7 @@ def _seeds(given: Any) -> tuple[int, ...]:
 
 
 def _grid(table: Any) -> Grid:
-    grid = _changes("grid", table)
+    grid = _settings_table("grid", table)
     for key, values in grid.items():
         if not isinstance(values, list) or not values:
             raise CasinoError(
@@ -148,8 +154,8 @@ def _table(name: str, table: Any) -> dict[str, Any]:
     return table
 
 
-def _changes(name: str, table: Any) -> dict[str, Any]:
-    """Return the settings in the file's table of this name, with the algorithm's table spread."""
+def _settings_table(name: str, table: Any) -> dict[str, Any]:
+    """Return the settings in the file's table of this name, with the algorithm's keys qualified."""
     changes = with_qualified_keys(plain_keys(_table(name, table)))
     for key, advice in _NOT_FOR_A_CONDITION.items():
         if key in changes:
@@ -177,6 +183,8 @@ def _folder_name(condition: str) -> str:
 
 
 class _Condition(NamedTuple):
+    """A variant at one point of the grid, before its settings are checked."""
+
     variant: str
     indices: Mapping[str, int]
     """Where it stands along each axis of the grid."""
@@ -192,11 +200,11 @@ class _Condition(NamedTuple):
 
     @property
     def name(self) -> str:
-        axes = (f"{_short_key(key)}={_spelt(value)}" for key, value in self.point.items())
+        axes = (f"{_short_key(key)}={_value_in_name(value)}" for key, value in self.point.items())
         return " ".join([self.variant, *axes]).strip() or "base"
 
     def conditional_in_use(self) -> frozenset[str]:
-        """Return those of the `CONDITIONAL` settings that have an effect on this condition."""
+        """Return the `CONDITIONAL` settings that have an effect on this condition."""
         with suppress(CasinoError):  # the plan reports it, with the condition's name
             return CONDITIONAL.difference(unused_under(self.layers))
         return CONDITIONAL
@@ -224,8 +232,8 @@ def _candidates(shared: Values, variants: Mapping[str, Values], grid: Grid) -> I
             )
 
 
-def _distinct(candidates: list[_Condition]) -> Iterator[tuple[str, list[Layer]]]:
-    """Yield each condition's name and layers, without what has an effect only on others."""
+def _distinct_conditions(candidates: list[_Condition]) -> Iterator[tuple[str, list[Layer]]]:
+    """Yield each condition's name and layers, less the settings that affect only the others."""
     in_use = [candidate.conditional_in_use() for candidate in candidates]
     by_variant: dict[str, set[str]] = {}
     for candidate, used in zip(candidates, in_use, strict=True):
@@ -243,11 +251,11 @@ def _distinct(candidates: list[_Condition]) -> Iterator[tuple[str, list[Layer]]]
         yield kept.name, kept.layers
 
 
-def _all_of(candidates: list[_Condition]) -> Iterator[tuple[str, list[Layer]]]:
+def _every_condition(candidates: list[_Condition]) -> Iterator[tuple[str, list[Layer]]]:
     """Yield each condition's name and layers, in a folder that keeps version 1 of the defaults.
 
-    Its release made conditions also of settings that had no effect. They keep their names and their
-    runs, and those settings are passed over.
+    Earlier releases made a condition for each value of a setting, even where it had no effect. Such
+    conditions keep their names and their runs, and that setting is passed over.
     """
     for candidate in candidates:
         unused = CONDITIONAL - candidate.conditional_in_use()
@@ -261,7 +269,7 @@ def _algorithms(settings: Values, grid: Grid) -> list[str]:
 
 
 def _used_by(algorithm: str, settings: Values, others: Iterable[str]) -> dict[str, Any]:
-    """Return `settings` less those that `algorithm` lacks, and one of the `others` has."""
+    """Return `settings` less those that belong to one of the `others` and not to `algorithm`."""
     unused = {name for one in others for name in declared_by(one)} - declared_by(algorithm).keys()
     return {
         key: value
@@ -280,10 +288,10 @@ def _short_key(key: str) -> str:
     return key if name in RUN_SETTINGS else name
 
 
-def _spelt(value: Any) -> str:
+def _value_in_name(value: Any) -> str:
     """Return a value of the grid as a condition's name has it."""
     if isinstance(value, list):
-        return "+".join(map(_spelt, value))
+        return "+".join(map(_value_in_name, value))
     if value == {}:
         return "none"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -22,7 +22,7 @@ from casino_agents.common.settings import SETTINGS_FILE, read_toml
 from casino_agents.common.storage import FolderKind, has_mark, json_object, passes
 from casino_agents.common.tables import TABLES_FILE
 from casino_agents.config import FolderOptions, RunSettings
-from casino_agents.migrations import migrate_findings
+from casino_agents.migrations import LAST_OLD_SETTINGS, migrate_findings
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.local import Executor, Resources
 from casino_agents.players.spec import AgentSpec
@@ -48,7 +48,6 @@ DEFAULT_OPPONENT = "greedy"
 _KEPT_VERSION = 1  # of the files that keep the cross-play's results
 _FIRST_SEED = 2  # runs' own tables and curves have the shuffles of seeds 0 and 1
 _OLD_SEEDS = 1000
-_LAST_OLD_SETTINGS = 3
 
 
 class TrainingJob(NamedTuple):
@@ -256,7 +255,7 @@ def _evaluation_seeds(jobs: Sequence[TrainingJob]) -> dict[int, int]:
     shuffles, and so their figures, and the seeds that are added to them get shuffles beyond those.
     """
     versions = ((job, read_toml(job.folder / SETTINGS_FILE).version) for job in jobs)
-    old = {job.settings.seed for job, version in versions if version <= _LAST_OLD_SETTINGS}
+    old = {job.settings.seed for job, version in versions if version <= LAST_OLD_SETTINGS}
     first = _FIRST_SEED + (_OLD_SEEDS if old else 0)
     return {
         seed: _FIRST_SEED + seed % _OLD_SEEDS if seed in old else (first + seed) % (MAX_SEED + 1)
