@@ -49,20 +49,20 @@ def whole_numbers(
     if array.dtype.kind not in "iu" or array.dtype == np.uint64 or isinstance(values, list | tuple):
         given = values if isinstance(values, list | tuple) else array.tolist()
         for game, value in enumerate(given):
-            if not _is_whole(value):
+            number = as_int(value)
+            if number is None:
                 raise error(f"game {game}: {name} must be whole numbers, not {shown(value)}")
-            if not _INT64.min <= int(value) <= _INT64.max:
+            if not _INT64.min <= number <= _INT64.max:
                 raise error(f"game {game}: {shown(value)} is too large for {name}")
     return array.astype(np.int64)
 
 
-def _is_whole(value: Any) -> bool:
-    """Return whether `value` is an integer of any library's kind, such as a scalar tensor."""
+def as_int(value: Any) -> int | None:
+    """Return an integer of any library's kind, such as a scalar tensor, as an int, or else None."""
     try:
-        operator.index(value)
+        return None if isinstance(value, bool) else operator.index(value)
     except TypeError:
-        return False
-    return not isinstance(value, bool)
+        return None
 
 
 def numbers_between(name: str, values: Any, length: int | None, low: int, high: int) -> IntArray:

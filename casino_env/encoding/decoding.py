@@ -50,8 +50,8 @@ from casino_env.rules.options import (
     MAX_MOVES,
     MAX_PLAYERS,
     MIN_PLAYERS,
+    PRESETS,
     RESOLVE,
-    Rules,
 )
 from casino_env.rules.play import ROUND_HISTORY, RoundHistory, add_build
 from casino_env.rules.state import (
@@ -79,13 +79,12 @@ _FAULTS = (
     "no hands fit the builds on the table",
 )
 _VALID, _HAND, _PLACES, _RULES, _MOVE, _MASK, _SIZES, _BUILDS = range(len(_FAULTS))
-_HIGHEST = OBSERVATION_HIGH * 1.01  # with room for the rounding of float16
-_DEFAULT_RULES = Rules()
+_UPPER_BOUNDS = OBSERVATION_HIGH * 1.01  # with room for the rounding of float16
 
 
 def states_for_reading() -> States:
-    """Return one state to read observations into. Options that they lack keep their defaults."""
-    return blank_states(1, _DEFAULT_RULES, MIN_PLAYERS, single_round=False)
+    """Return one state to read observations into. An option that has no field keeps its default."""
+    return blank_states(1, PRESETS["classic"], MIN_PLAYERS, single_round=False)
 
 
 @kernel
@@ -183,7 +182,7 @@ def _first_marked(flags: Any) -> int:
 
 @kernel
 def _seat_at(level: float) -> int:
-    """Return the seat that `level` stands for in a field of cards."""
+    """Return the seat that the number `level` stands for in a field such as `played_by`."""
     return (_unscale(level, MAX_PLAYERS) - 1) % MAX_PLAYERS
 
 
@@ -284,7 +283,7 @@ def require_readable(observations: Float32Array, masks: MaskArray, purpose: int)
         purpose: VALUING, CHOOSING or PLAYING_ON.
     """
     rows = np.flatnonzero(masks.any(axis=1) | (purpose == VALUING and observations.any(axis=1)))
-    outside = ((observations < 0) | (observations > _HIGHEST))[rows]
+    outside = ((observations < 0) | (observations > _UPPER_BOUNDS))[rows]
     if outside.any():
         index, column = np.argwhere(outside)[0]
         row = rows[index]

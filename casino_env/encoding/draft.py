@@ -3,14 +3,13 @@
 A `Draft` puts a move together action by action, outside any environment.
 """
 
-import operator
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from casino_env._jit import atomic_entry
-from casino_env.arrays import Float32Array, MaskArray, RecordArray
+from casino_env.arrays import Float32Array, MaskArray, RecordArray, as_int
 from casino_env.encoding.observation import (
     OBSERVATION_SIZE,
     pack_histories,
@@ -112,13 +111,10 @@ def describe(action: int) -> str:
     return describe_opening(action)
 
 
-def action_id(action: Any) -> int | None:
+def action_id(action: object) -> int | None:
     """Return `action` as an int if it is an action id, of any library's integer type, or None."""
-    try:
-        number = operator.index(action)
-    except TypeError:
-        return None
-    return number if 0 <= number < ACTION_COUNT and not isinstance(action, bool) else None
+    number = as_int(action)
+    return number if number is not None and 0 <= number < ACTION_COUNT else None
 
 
 class Draft:

@@ -163,7 +163,7 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Float32Array)
             seen.played_by, state.played[seat_after(state, seat, place)], _seat_level(place)
         )
     write_multi_hot(seen.played_last, state.played_last, 1.0)
-    # Storing is what takes the time, so only the numbers that may stay unwritten are cleared.
+    # Writing to memory takes most of the time, so only entries that may stay unwritten are zeroed.
     for index in range(_PILES + MIN_PLAYERS * DECK_SIZE, _PLAYED_BY):
         vector[index] = 0
     for index in range(_MOVE_CARDS, OBSERVATION_SIZE):
@@ -187,7 +187,7 @@ def write_observation(state: State, turn: Turn, seat: int, vector: Float32Array)
 
 @kernel
 def _seat_level(place: int) -> float:
-    """Return the number that stands for the seat at `place` in a field of cards."""
+    """Return the number that stands for the seat at `place` in a field such as `played_by`."""
     return (place + 1) / MAX_PLAYERS
 
 

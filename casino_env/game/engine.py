@@ -7,6 +7,8 @@ card and what it does, and the set of table cards that it uses.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from casino_env._jit import atomic_entry, scratch
 from casino_env.arrays import IntArray
 from casino_env.rules.cards import Cards
@@ -15,6 +17,7 @@ from casino_env.rules.hidden import allows_move, conceal, first_draw, sample_hid
 from casino_env.rules.legality import can_stage, held_values, is_legal, list_moves, owed_builds
 from casino_env.rules.options import MIN_PLAYERS, Rules, deck_of
 from casino_env.rules.play import (
+    ROUND_HISTORY,
     Journal,
     is_winner,
     open_round,
@@ -27,7 +30,8 @@ from casino_env.rules.play import (
 from casino_env.rules.rng import derive_seed
 from casino_env.rules.state import States, blank_states, copy_records
 
-_SAMPLING = -3  # branches of a seed from here down place unseen cards; rules.play has the others
+# Determinizations use the branches of `derive_seed` from here down. rules/play.py has the others.
+_SAMPLING_BRANCH = -3
 
 
 class Core(NamedTuple):
@@ -37,6 +41,11 @@ class Core(NamedTuple):
     """[1] The position, with every card."""
     journal: Journal
     """[rounds] The public history of each round, with room for one more."""
+
+    @staticmethod
+    def without_history(states: States) -> "Core":
+        """Return a core that has these states [1], which are not copied, and an empty journal."""
+        return Core(states, np.zeros(2, ROUND_HISTORY))
 
     def copy(self) -> "Core":
         """Return a copy that shares no memory with this one."""
@@ -70,7 +79,10 @@ def deal_again(states: States, journal: Journal) -> None:
 
 
 def shuffled_deck(rules: Rules, seed: int, rounds_played: int) -> list[int]:
-    """Return the cards in play, from the top, as `seed` shuffles them after so many rounds."""
+    """Return the cards in play, from the top, as `seed` shuffles them for round `rounds_played`.
+
+    Rounds count from 0.
+    """
     states = blank_states(1, rules, MIN_PLAYERS, single_round=False)
     states["seed"] = seed
     states["rounds_played"] = rounds_played
@@ -147,7 +159,7 @@ def determinize(states: States, journal: Journal, seat: int, seed: int, attempt:
     Each `attempt` gives another independent sample from the same seed.
     """
     stream = scratch(1)
-    stream[0] = derive_seed(seed, _SAMPLING - attempt)
+    stream[0] = derive_seed(seed, _SAMPLING_BRANCH - attempt)
     sample_hidden(states[0], journal[states[0].page], seat, stream)
     states[0].seed = seed
 
@@ -159,7 +171,7 @@ def could_keep(states: States, journal: Journal, round_index: int, move: int, ha
 
 
 def drawn_cards(core: Core) -> bytes:
-    """Return the card drawn after each move of the round in play. A view has 0 for others'."""
+    """Return the card drawn after each move of this round. A view has 0 for other seats' cards."""
     return bytes(core.states["deck"][0, _first_draw(*core) : core.states["dealt"].item()])
 
 

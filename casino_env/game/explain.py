@@ -14,6 +14,7 @@ from casino_env.game.move import (
     build_value_limits,
     encode_move,
     falls_into_groups,
+    has_face_card,
     items_among,
     sum_of,
 )
@@ -39,14 +40,16 @@ def opening_fault(game: Situation, kind: str, card: str, value: int) -> str:
     return "nothing on the table fits it"
 
 
-def builds_meant(game: Situation, card: str, table: str) -> list[Move]:
-    """Return the legal builds of some cards, for a person who has named no value.
+def legal_builds_on(game: Situation, card: str, table: str) -> list[Move]:
+    """Return the legal builds of a hand card on some table cards, one for each possible value.
+
+    This serves a person who has picked the cards, and named no value.
 
     Raises:
         IllegalMoveError: If there is none. The message says why.
     """
-    pointed = Move("build", card, HIGH_ACE, table)  # only to check and normalize the names
-    card, used = pointed.card, pointed.table
+    checked = Move("build", card, HIGH_ACE, table)  # only to check and normalize the names
+    card, used = checked.card, checked.table
     loose, builds = items_among(used, game.builds)
     lowest, highest = build_value_limits(game.rules)
     must_add_up = game.rules.two_item_builds and bool(loose)
@@ -54,7 +57,7 @@ def builds_meant(game: Situation, card: str, table: str) -> list[Move]:
     fitting = [
         Move("build", card, value, used)
         for value in range(max(lowest, least), highest + 1)
-        if not any(_shape_faults(card, value, loose, builds))
+        if not any(_arithmetic_faults(card, value, loose, builds))
     ]
     legal = [move for move in fitting if engine.allows(game.core.states, *encode_move(move))]
     if legal:
@@ -66,11 +69,11 @@ def builds_meant(game: Situation, card: str, table: str) -> list[Move]:
     ]
     if fitting and not faults:
         raise IllegalMoveError("; and ".join(str(refusal(game, one)) for one in fitting))
-    fault = faults[0] if faults else next(_sum_faults(card, loose, builds, highest))
+    fault = faults[0] if faults else next(_no_value_faults(card, loose, builds, highest))
     raise IllegalMoveError(f"{card} can't build on {spell(used)}: {fault}")
 
 
-def duty_for(rules: Rules, build: Build) -> str:
+def duty_in_words(rules: Rules, build: Build) -> str:
     """Return in words what a build's owner must do, under rules that have a duty."""
     if rules.duty == "keep":
         return "keep a card that takes it"
@@ -98,6 +101,7 @@ def duty_fault(game: Situation, seats: Container[int]) -> str | None:
 
 
 def _faults(game: Situation, move: Move) -> Iterator[str]:
+    """Yield why a move is illegal, from the most basic reason to a last resort."""
     if move.kind == "build" and not game.over:  # a face card is the cause of a value above ten
         yield from _face_faults(game, move.table)
     yield from _card_faults(game, move.kind, move.card, move.value)
@@ -119,10 +123,10 @@ def _card_faults(game: Situation, kind: str, card: str, value: int) -> Iterator[
         yield from (f"the owner of the build {build} may not trail" for build in owned)
     if kind == "build":
         yield from _face_faults(game, [card])
-    if kind == "build" and not game.rules.royal and value > TEN:
-        yield f"a build's value is at most {TEN}"
-    if kind == "build" and game.rules.royal and value == 1:
-        yield f"an ace in hand is worth {HIGH_ACE}, so a build's value is at least 2"
+        if not game.rules.royal and value > TEN:
+            yield f"a build's value is at most {TEN}"
+        if game.rules.royal and value == 1:
+            yield f"an ace in hand is worth {HIGH_ACE}, so a build's value is at least 2"
 
 
 def _duty_faults(game: Situation, card: str, used: Cards) -> Iterator[str]:
@@ -130,7 +134,7 @@ def _duty_faults(game: Situation, card: str, used: Cards) -> Iterator[str]:
     neglected = engine.owed_by_mover(game.core.states, _hand_without(game, card)) & ~used
     for build in game.builds:
         if card_set(build.cards) & neglected:
-            yield f"the owner of the build {build} must {duty_for(game.rules, build)}"
+            yield f"the owner of the build {build} must {duty_in_words(game.rules, build)}"
 
 
 def _table_faults(game: Situation, cards: frozenset[str]) -> Iterator[str]:
@@ -145,11 +149,12 @@ def _table_faults(game: Situation, cards: frozenset[str]) -> Iterator[str]:
 
 def _face_faults(game: Situation, cards: Collection[str]) -> Iterator[str]:
     """Yield a fault if a face card is among cards that are to go into a build."""
-    if _face_cards(game, cards):
+    if has_face_card(game.rules, cards):
         yield "face cards take part in no build"
 
 
 def _group_faults(cards: frozenset[str], value: int) -> Iterator[str]:
+    """Yield a fault unless the cards split into groups that each add up to `value`."""
     if falls_into_groups(card_set(cards), value):
         return
     if len(cards) == 1:
@@ -163,12 +168,12 @@ def _capture_faults(
 ) -> Iterator[str]:
     is_high_ace = game.rules.royal and move.card[0] == "A"
     value = HIGH_ACE if is_high_ace else sum_of([move.card])
-    if _face_cards(game, [move.card]):
+    if has_face_card(game.rules, [move.card]):
         if builds or any(card[0] != move.card[0] for card in loose):
             yield "a face card takes only loose cards of its own rank"
         if len(loose) > 1 and not game.rules.multi_face_capture:
             yield "a face card takes exactly one card"
-    elif _face_cards(game, loose):
+    elif has_face_card(game.rules, loose):
         yield "a face card is in no sum, and can be taken only by a card of its own rank"
     for build in builds:
         if build.value != value:
@@ -184,7 +189,7 @@ def _build_faults(
 ) -> Iterator[str]:
     rules, value = game.rules, move.value
     yield from _option_faults(game, len(loose), builds)
-    yield from _shape_faults(move.card, value, loose, builds)
+    yield from _arithmetic_faults(move.card, value, loose, builds)
     is_single = sum_of(move.table | {move.card}) == value
     if rules.two_item_builds and loose and not is_single:
         yield f"under these rules the hand card and the loose card must add up to {value}"
@@ -208,7 +213,7 @@ def _option_faults(game: Situation, loose_cards: int, builds: list[Build]) -> It
         yield "under these rules the hand card goes with exactly one loose card or one build"
 
 
-def _shape_faults(
+def _arithmetic_faults(
     card: str, value: int, loose: frozenset[str], builds: list[Build]
 ) -> Iterator[str]:
     """Yield why the cards don't add up to a build of `value`, whoever holds what."""
@@ -223,10 +228,10 @@ def _shape_faults(
     yield from _group_faults(loose if raised else loose | {card}, value)
 
 
-def _sum_faults(
+def _no_value_faults(
     card: str, loose: frozenset[str], builds: list[Build], highest: int
 ) -> Iterator[str]:
-    """Yield why the cards add up to a build of no value at all."""
+    """Yield why there is no value for which the cards add up to a build."""
     too_high = f"and a build's value is at most {highest}"
     if not builds:
         uneven = "; nor do they split into equal groups" if len(loose) > 1 else ""
@@ -235,7 +240,7 @@ def _sum_faults(
         yield f"{equal}they make {sum_of(loose | {card})}, {too_high}{uneven}"
     for build in builds:
         if build.multiple:
-            fault = next(_shape_faults(card, build.value, loose, builds))
+            fault = next(_arithmetic_faults(card, build.value, loose, builds))
             yield f"the multiple build {build} keeps its value, and {fault}"
     if len({build.value for build in builds}) > 1 and not loose:
         yield "the builds in one heap must have one value, and only one of them can be raised to it"
@@ -244,7 +249,7 @@ def _sum_faults(
     raised = builds[0].value + sum_of([card])
     if raised > highest:
         yield f"{card} would raise the build {builds[0]} to {raised}, {too_high}"
-    fault = next(_shape_faults(card, raised, loose, builds))
+    fault = next(_arithmetic_faults(card, raised, loose, builds))
     yield f"only the hand card can raise the build {builds[0]}, here to {raised}, and {fault}"
 
 
@@ -253,11 +258,6 @@ def _value_not_held(game: Situation, value: int) -> str:
     can_rise = game.rules.staged_builds and value < highest
     staged = ", or cards to raise it later to a value that is held" if can_rise else ""
     return f"a build of {value} needs a card of that value left in hand{staged}"
-
-
-def _face_cards(game: Situation, cards: Collection[str]) -> list[str]:
-    """Return the cards that have no number, of which Royal Casino has none."""
-    return [] if game.rules.royal else [card for card in cards if sum_of([card]) > TEN]
 
 
 def _hand(game: Situation) -> Cards:

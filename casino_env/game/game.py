@@ -7,32 +7,30 @@ cards have been wiped, so an agent that is given one can't cheat.
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-import numpy as np
-
 from casino_env._jit.threads import Guarded
-from casino_env.errors import CasinoError, require_choice, require_integer
+from casino_env.errors import CasinoError, require_integer
 from casino_env.files import FilePath, read_text, write_text
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.move import Build, Move, as_move, encode_move, moves_of
 from casino_env.game.records import (
+    RecordReader,
     read_position,
-    read_record,
     write_position,
     write_record,
 )
-from casino_env.game.retrace import fits_its_start, retrace
+from casino_env.game.retrace import fits_first_position, retrace
 from casino_env.game.setup import CardNames, Setup
-from casino_env.game.situation import EPISODES, FROM_SEED, Episode, Origin, Situation
+from casino_env.game.situation import FROM_SEED, Episode, Origin, Situation, blank_core
 from casino_env.render.pictures import table_scene
 from casino_env.render.scene import to_svg
 from casino_env.render.text import render_text
 from casino_env.rules.cards import card_names
 from casino_env.rules.options import Rules, as_rules, deck_of
-from casino_env.rules.play import ROUND_HISTORY, extended_journals
+from casino_env.rules.play import extended_journals
 from casino_env.rules.rng import MAX_SEED, fresh_seed
-from casino_env.rules.state import States, blank_states, copy_records, rules_of
+from casino_env.rules.state import States, copy_records, rules_of
 
 
 class Game(Situation, Guarded):
@@ -73,9 +71,7 @@ class Game(Situation, Guarded):
         episode: Episode = "match",
     ) -> None:
         rules = as_rules(rules)
-        require_choice("episode", episode, EPISODES)
-        states = blank_states(1, rules, rules.check_players(players), episode == "round")
-        super().__init__(rules, Core(states, np.zeros(2, ROUND_HISTORY)))
+        super().__init__(rules, blank_core(rules, players, episode))
         engine.start_from_seed(*self.core, fresh_seed() if seed is None else check_seed(seed))
 
     @staticmethod
@@ -136,11 +132,11 @@ class Game(Situation, Guarded):
             (0, 1, 40)
         """
         setup = Setup(as_rules(rules), episode, hands, check_seed(seed))
-        setup.lay_cards(loose, builds, piles)
-        setup.fill_stock(stock, stock_size, turn, dealer)
-        setup.note_captures(last_capturer, sweeps)
-        setup.note_played(played)
-        setup.keep_score(scores, rounds_played)
+        setup.set_table_and_piles(loose, builds, piles)
+        setup.set_stock(stock, stock_size, turn, dealer)
+        setup.set_captures(last_capturer, sweeps)
+        setup.set_played(played)
+        setup.set_scores(scores, rounds_played)
         setup.finish()
         return Game.from_core(setup.rules, setup.core, setup.origin)
 
@@ -185,7 +181,7 @@ class Game(Situation, Guarded):
         Raises:
             CasinoError: If the record has a fault. The message names the line of the first.
         """
-        game: Game = read_record(text, Game)
+        game: Game = RecordReader(text, Game).read()
         return game
 
     @staticmethod
@@ -244,9 +240,8 @@ class Game(Situation, Guarded):
         with self._lock:
             if not engine.play_if_legal(*self.core, *encode_move(move)):
                 raise refusal(self, move)
-            self.core = Core(
-                self.core.states, extended_journals(self.core.journal, self._number("page"))
-            )
+            journal = extended_journals(self.core.journal, self._number("page"))
+            self.core = Core(self.core.states, journal)
 
     def view(self, seat: int) -> "View":
         """Take a snapshot of all that one seat may know now, and nothing else.
@@ -385,7 +380,7 @@ class View(Situation):
         game = Game.from_core(self.rules, self.core.copy(), self.origin)
         for attempt in count():
             engine.determinize(*game.core, self.seat, seed, attempt)
-            if fits_its_start(game):
+            if fits_first_position(game):
                 break
         deck = game.core.states["deck"].tobytes()
         game.origin = Origin(self.origin.start, {self._number("page"): deck})
@@ -413,7 +408,7 @@ class View(Situation):
 
 def game_from_state(states: States) -> Game:
     """Return a game that begins from a copy of one state [1], and so has no history."""
-    core = Core(copy_records(states), np.zeros(2, ROUND_HISTORY))
+    core = Core.without_history(copy_records(states))
     core.states["page"] = 0
     engine.start_from_position(*core)
     return Game.from_core(rules_of(states), core, Origin.at(core.states))

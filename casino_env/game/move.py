@@ -283,7 +283,7 @@ def _checked_cards(build: Build, rules: Rules) -> Cards:
         fault = f"under these rules a build's value is from {low} to {high}"
     elif len(build.cards) < 2:
         fault = "a build has at least two cards"
-    elif not rules.royal and any(pips(card_number(card)) > TEN for card in build.cards):
+    elif has_face_card(rules, build.cards):
         fault = "face cards take part in no build"
     elif not falls_into_groups(cards, build.value):
         fault = f"its cards don't fall into groups of {build.value}"
@@ -323,9 +323,14 @@ def sum_of(cards: Iterable[str]) -> int:
     return sum(pips(card_number(card)) for card in cards)
 
 
+def has_face_card(rules: Rules, cards: Iterable[str]) -> bool:
+    """Return whether any of the cards has no number. In Royal Casino they all have one."""
+    return not rules.royal and any(pips(card_number(card)) > TEN for card in cards)
+
+
 def items_among(
     cards: frozenset[str], builds: Iterable[Build]
 ) -> tuple[frozenset[str], list[Build]]:
-    """Split table cards into the loose ones, and the builds that the others are in."""
+    """Return those of some table cards that are loose, and the builds that hold the rest."""
     used = [build for build in builds if build.cards & cards]
     return cards.difference(*(build.cards for build in used)), used

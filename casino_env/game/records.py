@@ -96,18 +96,21 @@ def write_record(game: Situation) -> str:
 
 
 def _record_lines(game: Situation) -> Iterator[str]:
-    rounds_played = stock_size = None
+    rounds_played = stock_size = None  # as they were before the last move
     for now, move in retrace(game):
         state = now.core.states[0]
         if rounds_played is None and game.origin.start is not None:
             yield write_position(now)
         elif rounds_played is None:
-            yield from _setting_lines(now)
-            yield from _opening_lines(now)
+            yield f"rules {game.rules}"
+            yield f"players {game.players}"
+            yield f"episode {game.episode}"
+            yield f"seed {state['seed']}"
+            yield from _round_heading(now)
         elif now.rounds_played != rounds_played:
             yield f"scores {_write_parts(now.scores)}"
             if not now.over:
-                yield from _opening_lines(now)
+                yield from _round_heading(now)
         elif now.stock_size != stock_size and not game.rules.draw:
             yield _hands_line(now)
         rounds_played, stock_size = now.rounds_played, now.stock_size
@@ -119,14 +122,7 @@ def _record_lines(game: Situation) -> Iterator[str]:
             yield f"stock {_write_cards(stock)}"
 
 
-def _setting_lines(game: Situation) -> Iterator[str]:
-    yield f"rules {game.rules}"
-    yield f"players {game.players}"
-    yield f"episode {game.episode}"
-    yield f"seed {game.core.states['seed'].item()}"
-
-
-def _opening_lines(game: Situation) -> Iterator[str]:
+def _round_heading(game: Situation) -> Iterator[str]:
     yield f"\nround {game.rounds_played + 1}"
     yield f"dealer {game.dealer}"
     yield _hands_line(game)
@@ -138,28 +134,25 @@ def _hands_line(game: Situation) -> str:
     return f"hands {_write_parts(map(spell, game.core.states['hands'][0, : game.players]))}"
 
 
-def read_record(text: str, game_type: Any) -> Any:
-    """Return the game that a record's text plays. An error names the line of the first fault.
+class RecordReader:
+    """A reader that plays a record's text line by line.
 
-    `game_type` is `Game`, which is passed in because its own module imports this one.
-    """
-    return _RecordReader(text, game_type).read()
+    The engine deals from the seed as usual, and each line that names cards swaps them into place.
 
-
-class _RecordReader:
-    """A record being played line by line.
-
-    The engine deals from the seed as ever, and each line that names cards swaps them into place.
+    Args:
+        text: The record.
+        game_type: The class `Game`, which is passed in because its own module imports this one.
     """
 
     def __init__(self, text: str, game_type: Any) -> None:
         self._game_type = game_type
         self._lines = deque(_numbered_lines(text, "record"))
         self._line_number = 0
-        self._fixed_depth = 0  # a position has fixed the deck down to here
+        self._fixed_depth = 0  # how many cards of the deck a position has fixed, from the top
         self._decks: dict[int, bytes] = {}
 
     def read(self) -> Any:
+        """Return the game after the last move. An error names the line of the first fault."""
         try:
             _check_heading(self._take(), "record", RECORD_VERSION)
             self._begin()
@@ -206,7 +199,7 @@ class _RecordReader:
             if name in settings:
                 raise CasinoError(f"the record gives {name} twice")
             settings[name] = _RECORD_SETTINGS[name](value)
-            # Made at once, so that a fault is found on its line.
+            # A trial game is made after each setting, so that an error names the line at fault.
             most = max(player_counts(settings.get("rules", Rules())))
             self._game_type(**{"players": most, **settings})
         # A record without a seed must be the same game every time that it is read.
@@ -227,7 +220,7 @@ class _RecordReader:
         if size := game.rules.table_size:
             depth = top + game.rules.hand_size * game.players
             self._place(self._expect("table"), depth, size, "the table")
-        elif self._next_name() == "table":
+        elif self._next_name() == "table":  # an empty table may be listed, but with no cards
             self._place(_read_parts(self._expect("table"))[0], DECK_SIZE, 0, "the table")
         engine.deal_again(*game.core)
 
@@ -279,6 +272,7 @@ class _RecordReader:
             self._deal_hands(dealt)
 
     def _play(self, line: str, dealt: int) -> None:
+        """Play the move on a line. A card drawn after it goes to the deck's index `dealt`."""
         game = self._game
         seat, move, drawn = _MOVE.fullmatch(line).groups()  # type: ignore[union-attr]
         if seat and int(seat) != game.turn:

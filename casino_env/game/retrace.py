@@ -18,9 +18,9 @@ from casino_env.game.explain import duty_fault
 from casino_env.game.move import Move, decode_move
 from casino_env.game.situation import Origin, Situation, order_of_play
 from casino_env.rules.actions import card_of
-from casino_env.rules.cards import DECK_SIZE, Card, Cards
+from casino_env.rules.cards import DECK_SIZE, Card, Cards, set_of
 from casino_env.rules.options import deck_of, moves_per_round
-from casino_env.rules.play import ROUND_HISTORY, apply_move, extended_journals, open_round
+from casino_env.rules.play import apply_move, extended_journals, open_round
 from casino_env.rules.state import STATE, State, States, blank_states, copy_records, rules_of
 
 
@@ -36,23 +36,23 @@ def retrace(game: Situation) -> Iterator[tuple[Situation, Move | None]]:
         states = copy_records(start)
     states["seed"] = game.core.states["seed"]
     states["dealer"] = game.core.journal["dealer"][0]
-    again = Situation(game.rules, Core(states, np.zeros(2, ROUND_HISTORY)))
+    again = Situation(game.rules, Core.without_history(states))
     for index in range(game.core.states["page"].item() + 1):
         again.core = Core(states, extended_journals(again.core.journal, index))
-        played = _RetracedRound(game, index)
-        played.deal(states[0])
+        retraced = _RetracedRound(game, index)
+        retraced.deal(states[0])
         if index == 0 and start is not None:
             engine.start_from_position(*again.core)
         else:
             engine.deal_again(*again.core)
         again.origin = Origin(start, {**again.origin.decks, index: states["deck"].tobytes()})
-        for opening, table in played.moves():
+        for opening, table in retraced.moves():
             yield again, decode_move(opening, table)
             engine.play_if_legal(*again.core, opening, table)
     yield again, None
 
 
-def fits_its_start(game: Situation) -> bool:
+def fits_first_position(game: Situation) -> bool:
     """Return whether a sampled game's hands could have met the duties of its first position."""
     start = game.origin.start
     if start is None or not start["built"].item() or game.core.states["page"].item():
@@ -119,8 +119,9 @@ class _RetracedRound:
         else:
             first_stock = DECK_SIZE - self._start["dealt"].item()
         self._taken_from_stock = first_stock - len(self._stock)
-        # The true deck, unless the game was sampled: then this only settles what the moves don't.
         rounds_before = game.rounds_played - game.over - int(state["page"]) + index
+        # This is the true deck unless the game was sampled. It only orders cards where the moves
+        # leave their order open.
         likely_deck = game.origin.decks.get(index) or engine.shuffled_deck(
             game.rules, int(state["seed"]), rounds_before
         )
@@ -153,6 +154,7 @@ class _RetracedRound:
         return None if None in seats else [dealt for dealt in seats if dealt]
 
     def _dealt_to(self, seat: int) -> _Dealt | None:
+        """Return what one seat got: the cards that it played, and then those that it holds."""
         hand = int(self._game.core.states["hands"][0, seat]) if self._is_latest else 0
         own_moves = np.flatnonzero(self._moves["seat"] == seat).tolist()
         if self._game.rules.draw:
@@ -160,10 +162,10 @@ class _RetracedRound:
         cards = [card_of(self._moves["opening"][move]) for move in own_moves]
         cards += self._as_dealt(hand)
         first_size = len(cards) - self._taken_from_stock // self._game.players
-        first_hand = sum(1 << card for card in cards[:first_size])
+        first_hand = set_of(cards[:first_size])
         size, later = self._game.rules.hand_size, []
         for at in range(first_size, len(cards), size):
-            later += self._as_dealt(sum(1 << card for card in cards[at : at + size]))
+            later += self._as_dealt(set_of(cards[at : at + size]))
         return _Dealt(first_hand, later) if self._could_start(seat, first_hand) else None
 
     def _undo_draws(
@@ -176,9 +178,10 @@ class _RetracedRound:
         if (move, hand) in dead_ends:
             return None
         played = 1 << card_of(self._moves["opening"][move])
+        # Any card of the hand may be the one drawn after the move, or none once the stock is out.
         latest_first = [[card] for card in reversed(self._as_dealt(hand))]
         for drawn in latest_first if move < self._taken_from_stock else [[]]:
-            kept = hand - sum(1 << card for card in drawn)
+            kept = hand - set_of(drawn)
             if not engine.could_keep(*self._game.core, self._index, move, kept):
                 continue
             if before := self._undo_draws(seat, kept | played, earlier, dead_ends):

@@ -8,18 +8,14 @@ from collections.abc import Iterable, Mapping, Set
 from math import ceil
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from casino_env.errors import CasinoError, require_choice, require_integer, shown
+from casino_env.errors import CasinoError, require_integer, shown
 from casino_env.game import engine
-from casino_env.game.engine import Core
 from casino_env.game.explain import duty_fault
 from casino_env.game.move import Build, lay_table, require_disjoint, require_in_deck
-from casino_env.game.situation import EPISODES, Origin, Situation, order_of_play
-from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, spell
+from casino_env.game.situation import Origin, Situation, blank_core, order_of_play
+from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, set_of, spell
 from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round
-from casino_env.rules.play import ROUND_HISTORY
-from casino_env.rules.state import NOBODY, blank_states
+from casino_env.rules.state import NOBODY
 
 CardNames = Iterable[str] | str
 
@@ -27,7 +23,7 @@ _MOST_POINTS_A_ROUND = 50  # a loose bound for all rules, which only keeps absur
 _SMALLEST_PILE = 2
 
 
-class _Stage(NamedTuple):
+class _Moment(NamedTuple):
     """How far a round has got after some number of moves, whatever they were."""
 
     moves: int
@@ -38,18 +34,16 @@ class _Stage(NamedTuple):
 
 
 class Setup(Situation):
-    """A position in the making. Call its public methods in the order in which they stand."""
+    """A position in the making. Call its public methods once each, from the first to the last."""
 
     def __init__(self, rules: Rules, episode: str, hands: Iterable[CardNames], seed: int) -> None:
-        require_choice("episode", episode, EPISODES)
         held = [card_set(hand) for hand in _listed("hands", hands)]
-        states = blank_states(1, rules, rules.check_players(len(held)), episode == "round")
-        super().__init__(rules, Core(states, np.zeros(2, ROUND_HISTORY)))
-        self._state = states[0]
+        super().__init__(rules, blank_core(rules, len(held), episode))
+        self._state = self.core.states[0]
         self._state["seed"] = seed
         self._state["hands"][: self.players] = held
 
-    def lay_cards(
+    def set_table_and_piles(
         self, loose: CardNames, builds: Iterable[Build], piles: Iterable[CardNames] | None
     ) -> None:
         """Lay out the table and the piles."""
@@ -63,15 +57,15 @@ class Setup(Situation):
         if fault := duty_fault(self, range(self.players)):
             raise CasinoError(fault)
 
-    def fill_stock(
+    def set_stock(
         self, top: CardNames, size: int | None, turn: int | None, dealer: int | None
     ) -> None:
-        """Choose the earliest stage of a round that fits, and so the stock, turn and dealer.
+        """Set the stock, the turn and the dealer, from the earliest moment of a round that fits.
 
         Cards that have no place go under `top` as far as there is room. The rest are spare.
         """
         named = card_numbers(top)
-        placed = require_disjoint([self._placed, sum(1 << card for card in named)])
+        placed = require_disjoint([self._placed, set_of(named)])
         require_in_deck(placed, self.rules)
         shuffled = engine.shuffled_deck(self.rules, self._number("seed"), 0)
         stock = named + [card for card in shuffled if not placed >> card & 1]
@@ -80,11 +74,11 @@ class Setup(Situation):
         turn = self._checked_seat("turn", turn)
         dealer = self._checked_seat("dealer", dealer)
         fitting = [
-            stage
-            for stage in self._stages(turn, dealer)
-            if len(named) <= stage.stock_size <= len(stock)
-            and size in (None, stage.stock_size)
-            and self._can_spare(len(stock) - stage.stock_size, stage)
+            moment
+            for moment in self._moments(turn, dealer)
+            if len(named) <= moment.stock_size <= len(stock)
+            and size in (None, moment.stock_size)
+            and self._can_spare(len(stock) - moment.stock_size, moment)
         ]
         if not fitting:
             raise CasinoError(
@@ -93,26 +87,26 @@ class Setup(Situation):
                 f"for each move to come, and the opening table has {self.rules.table_size} loose "
                 "cards"
             )
-        self._stage = stage = fitting[0]
-        stock, self._spare = stock[: stage.stock_size], stock[stage.stock_size :]
+        self._moment = moment = fitting[0]
+        stock, self._spare = stock[: moment.stock_size], stock[moment.stock_size :]
         self._state["deck"] = [card for card in range(DECK_SIZE) if card not in stock] + stock
         self._state["dealt"] = DECK_SIZE - len(stock)
-        self._state["turn"] = stage.turn
-        self._state["dealer"] = stage.dealer
+        self._state["turn"] = moment.turn
+        self._state["dealer"] = moment.dealer
 
-    def _stages(self, turn: int | None, dealer: int | None) -> list[_Stage]:
-        """Return the stages of a round at which the hands have their sizes, earliest first."""
+    def _moments(self, turn: int | None, dealer: int | None) -> list[_Moment]:
+        """Return the moments of a round at which the hands have their sizes, earliest first."""
         sizes = self.hand_sizes
         dealers = range(self.players) if dealer is None else [dealer]
-        every_stage = (
-            _stage_after(self.rules, self.players, seat, moves)
+        every_moment = (
+            _moment_after(self.rules, self.players, seat, moves)
             for moves in range(moves_per_round(self.rules) + 1)
             for seat in dealers
         )
-        stages = [
-            one for one in every_stage if one.hand_sizes == sizes and turn in (None, one.turn)
+        moments = [
+            one for one in every_moment if one.hand_sizes == sizes and turn in (None, one.turn)
         ]
-        if not stages:
+        if not moments:
             given = [("to move", turn), ("dealing", dealer)]
             seats = " and ".join(f"seat {seat} {role}" for role, seat in given if seat is not None)
             raise CasinoError(
@@ -120,24 +114,23 @@ class Setup(Situation):
                 f"{' with ' + seats if seats else ''}: each is dealt {self.rules.hand_size}, "
                 "and they shrink in turn from the seat after the dealer"
             )
-        return sorted(stages, key=lambda stage: (stage.moves, stage.turn))
+        return sorted(moments, key=lambda moment: (moment.moves, moment.turn))
 
-    def _can_spare(self, spare: int, stage: _Stage) -> bool:
-        """Return whether the moves before a stage could have captured so many spare cards."""
+    def _can_spare(self, spare: int, moment: _Moment) -> bool:
+        """Return whether the moves before `moment` could have captured so many spare cards."""
         captured = any(self.piles)
-        if stage.moves == 0:
+        if moment.moves == 0:
             return not (spare or captured or self.builds)
         return captured or not 0 < spare < _SMALLEST_PILE
 
-    def note_captures(self, last_capturer: int | None, sweeps: Iterable[int] | None) -> None:
-        """Give the spare cards to the last capturer, and note each seat's sweeps."""
+    def set_captures(self, last_capturer: int | None, sweeps: Iterable[int] | None) -> None:
+        """Give the spare cards to the last capturer, and set each seat's sweeps."""
         seat = self._checked_seat("last_capturer", last_capturer)
         if seat is None:
-            capturers = [seat for seat, pile in enumerate(self.piles) if pile]
-            fallback = self.dealer if self._spare else NOBODY
-            seat = capturers[0] if capturers else fallback
+            capturers = (seat for seat, pile in enumerate(self.piles) if pile)
+            seat = next(capturers, self.dealer if self._spare else NOBODY)
         if seat != NOBODY:
-            self._state["piles"][seat] |= sum(1 << card for card in self._spare)
+            self._state["piles"][seat] |= set_of(self._spare)
             if not self.piles[seat]:
                 raise CasinoError(f"seat {seat} can't have captured last: its pile is empty")
         self._state["last_capturer"] = seat
@@ -150,24 +143,24 @@ class Setup(Situation):
             what = f"{why}, the sweeps of seat {seat}"
             self._state["sweeps"][seat] = require_integer(what, number, 0, most)
 
-    def note_played(self, played: Iterable[CardNames] | None) -> None:
-        """Note the cards that each seat has played in this deal, latest last."""
+    def set_played(self, played: Iterable[CardNames] | None) -> None:
+        """Set the cards that each seat has played in this deal, latest last."""
         orders = [card_numbers(cards) for cards in self._each_seat("played", played, ())]
-        sets = [sum(1 << card for card in order) for order in orders]
+        sets = [set_of(order) for order in orders]
         if hidden := require_disjoint(sets) & ~self._public_cards():
             raise CasinoError(f"{spell(hidden)} can't be played: it is not on the table or a pile")
         for seat, order in enumerate(orders):
             # Under draw the whole round is one deal.
-            laps = ceil(self._stage.moves / self.players)
+            laps = ceil(self._moment.moves / self.players)
             most = laps if self.rules.draw else self.rules.hand_size - self.hand_sizes[seat]
             if len(order) > most:
                 raise CasinoError(f"seat {seat} can't have played over {most} cards in this deal")
         self._state["played"][: self.players] = sets
         self._state["played_last"] = sum(1 << order[-1] for order in orders if order)
 
-    def keep_score(self, scores: Iterable[int] | None, rounds_played: int) -> None:
-        """Note the scores and the finished rounds, and whether the game is over."""
-        over = self._stage.moves == moves_per_round(self.rules)
+    def set_scores(self, scores: Iterable[int] | None, rounds_played: int) -> None:
+        """Set the scores and the finished rounds, and whether the game is over."""
+        over = self._moment.moves == moves_per_round(self.rules)
         single = self.episode == "round"
         last = 1 if single else self.rules.max_rounds
         limits = (1, last) if over else (0, last - 1)
@@ -182,7 +175,7 @@ class Setup(Situation):
         if single and not over and any(self.scores):
             raise CasinoError("a single round has no scores until it ends")
         self._state["rounds_played"] = rounds
-        self._state["over"] = True  # for a moment, since only a finished game has winners
+        self._state["over"] = True  # briefly, since only a finished game has winners
         winners = self.winners
         self._state["over"] = over
         if winners and not over:
@@ -216,7 +209,8 @@ class Setup(Situation):
         return None if given is None else require_integer(what, given, 0, self.players - 1)
 
 
-def _stage_after(rules: Rules, players: int, dealer: int, moves: int) -> _Stage:
+def _moment_after(rules: Rules, players: int, dealer: int, moves: int) -> _Moment:
+    """Return the turn and the sizes of the hands and the stock after `moves` moves of a round."""
     order = order_of_play(rules, players, dealer)
     deal = rules.hand_size * players
     first_stock = moves_per_round(rules) - deal
@@ -224,7 +218,7 @@ def _stage_after(rules: Rules, players: int, dealer: int, moves: int) -> _Stage:
     replaced = min(moves if rules.draw else moves - moves % deal, first_stock)
     laps, ahead = divmod(moves - replaced, players)
     sizes = tuple(rules.hand_size - laps - (order.index(seat) < ahead) for seat in range(players))
-    return _Stage(moves, dealer, order[moves % players], sizes, first_stock - replaced)
+    return _Moment(moves, dealer, order[moves % players], sizes, first_stock - replaced)
 
 
 def _listed(what: str, given: Any) -> list[Any]:

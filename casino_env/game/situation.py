@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
+from casino_env.errors import require_choice
 from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.move import Build, Move, decode_move
 from casino_env.rules.cards import DECK_SIZE, Cards, card_names
 from casino_env.rules.options import Rules
-from casino_env.rules.state import NOBODY, States, copy_records
+from casino_env.rules.state import NOBODY, States, blank_states, copy_records
 
 Episode = Literal["match", "round"]
 EPISODES: tuple[Episode, ...] = get_args(Episode)
@@ -54,7 +55,10 @@ class Round(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """What a game's record needs besides the seed and the moves, if the seed did not deal it."""
+    """Where a game's cards came from, if not from its seed: a position, or given decks.
+
+    Its record and its replay are made from this, the seed and the moves.
+    """
 
     start: States | None
     """[1] The position that the game began from, if any, with no hands, deck or seed."""
@@ -215,6 +219,13 @@ class Situation:
     def _public_cards(self) -> Cards:
         """Return the cards on the table and in the piles."""
         return self._number("loose") | self._number("built") | sum(self._by_seat("piles"))
+
+
+def blank_core(rules: Rules, players: int, episode: str) -> Core:
+    """Check a user's number of players and kind of episode, and return a game with no cards yet."""
+    require_choice("episode", episode, EPISODES)
+    states = blank_states(1, rules, rules.check_players(players), episode == "round")
+    return Core.without_history(states)
 
 
 def order_of_play(rules: Rules, players: int, dealer: int) -> list[int]:

@@ -15,7 +15,7 @@ from casino_env.rules.cards import card_names, spell
 
 
 class Renderer:
-    """What an environment renders with. A copy or a pickle of it has no window open.
+    """The renderer of one environment. A copy or a pickle of it has no window open.
 
     In the mode "human" each picture replaces the one before: in a notebook's cell, or else in a
     window. Where there is neither, the game is printed.
@@ -33,7 +33,7 @@ class Renderer:
     def render(
         self, mode: str, game: GameLike, turns: RecordArray, forfeited: bool
     ) -> str | ByteArray | None:
-        """Render a game, with what only its environment knows of it.
+        """Render a game, with the move under way or a forfeit, which only its environment knows.
 
         Args:
             mode: "ansi", "rgb_array" or "human".

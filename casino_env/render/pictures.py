@@ -100,7 +100,7 @@ class _Table:
             Group(tuple(self._far_seat(place + 1, width)), left + place * (width + 8), 38)
             for place in range(far_seats)
         )
-        news = [Text(0, 18, caption, 17, _PAPER)] if caption else self._last_move()
+        footer = [Text(0, 18, caption, 17, _PAPER)] if caption else self._last_move()
         return Group(
             (
                 Box(0, 0, WIDTH, HEIGHT, 0, _FELT),
@@ -109,7 +109,7 @@ class _Table:
                 # The hand comes before the table, which is the order that the Tab key follows.
                 Group(tuple(self._near_seat()), _MARGIN, 464),
                 *self._cloth(),
-                Group(tuple(news), _MARGIN + 4, 430),
+                Group(tuple(footer), _MARGIN + 4, 430),
             )
         )
 
@@ -121,9 +121,10 @@ class _Table:
         yield Text(WIDTH - _MARGIN - 4, 25, self.names.status(), 17, _GOLD, "end", bold=True)
 
     def _panel(self, seat: int, width: float, height: float) -> Iterator[Shape]:
+        """Yield a seat's backdrop and name, with a gold edge if it is to move or has won."""
         game = self.game
-        is_lit = seat in game.winners if game.over else seat == game.turn
-        yield Box(0, 0, width, height, 10, _PANEL, _GOLD if is_lit else "none", 2)
+        is_highlighted = seat in game.winners if game.over else seat == game.turn
+        yield Box(0, 0, width, height, 10, _PANEL, _GOLD if is_highlighted else "none", 2)
         yield Text(10, 23, self.names.of(seat), 18, _SEAT_COLOURS[seat], bold=True)
 
     def _notes(self, seat: int) -> list[str]:
@@ -133,10 +134,13 @@ class _Table:
         return notes
 
     def _far_seat(self, place: int, width: float) -> Iterator[Shape]:
+        """Yield the panel of the seat whose number is `place` after the near seat's."""
         seat = (self.near + place) % self.game.players
         scale = 0.62
         yield from self._panel(seat, width, 124)
-        yield Text(width - 10, 23, counted(self.game.scores[seat], "pt"), 18, _PAPER, "end", True)
+        yield Text(
+            width - 10, 23, counted(self.game.scores[seat], "pt"), 18, _PAPER, "end", bold=True
+        )
         if seat in self.hands:
             cards = [_card(card, self.marked) for card in self.hands[seat]]
         else:
@@ -169,8 +173,8 @@ class _Table:
             return Group((place, Text(39, 62, "pile", 23, "#6fae90", "middle")))
         depth = 1 + min(3, size // 6)
         layers = (placed(_card_back(), -2 * layer, -2 * layer) for layer in range(depth))
-        label = Box(13, 33, 48, 38, 19, _PAPER), Text(37, 62, str(size), 27, _BLACK, "middle", True)
-        return Group((*layers, *label))
+        number = Text(37, 62, str(size), 27, _BLACK, "middle", bold=True)
+        return Group((*layers, Box(13, 33, 48, 38, 19, _PAPER), number))
 
     def _build_item(self, build: BuildLike) -> Item:
         owner = self.names.of(build.owner).lower()
@@ -376,6 +380,7 @@ def _portrait(card: str) -> tuple[Shape, ...]:
 
 
 def _both_ways_up(*shapes: Shape) -> tuple[Shape, ...]:
+    """Return the shapes, and a copy of them that is turned upside down about the origin."""
     return *shapes, Group(shapes, x_scale=-1, y_scale=-1)
 
 

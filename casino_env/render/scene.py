@@ -84,8 +84,8 @@ def to_svg(scene: Shape) -> str:
 class SvgWriter:
     """A writer of any number of pictures for one page, which share the cards' definitions.
 
-    An id must be the page's only one of that name. So each has a hyphen, which no control's id has,
-    and a second writer for the same page needs a `prefix`.
+    Ids must be unique within a page. So the name of every group has a hyphen, which the ids of the
+    page's controls lack, and a second writer for the same page needs a `prefix`.
     """
 
     def __init__(self, prefix: str = "") -> None:
@@ -102,7 +102,7 @@ class SvgWriter:
         )
 
     def definitions(self) -> str:
-        """Return the named groups that the pictures so far have used, and so no hidden card."""
+        """Return the `<defs>` of only the groups used so far, which gives away no hidden card."""
         groups = (
             f'<g id="{self._prefix}{name}">{inside}</g>' for name, inside in self._named.items()
         )

@@ -37,7 +37,7 @@ def round_number(game: GameLike) -> int:
 
 
 def roles_of(game: GameLike, seat: int) -> list[str]:
-    """Return those of the labels "dealer" and "captured last" that apply to a seat."""
+    """Return a seat's labels, among "dealer" and "captured last"."""
     roles = {"dealer": game.dealer, "captured last": game.last_capturer}
     return [role for role, holder in roles.items() if holder == seat]
 

@@ -77,7 +77,10 @@ def has(members: int, member: int) -> bool:
 
 @kernel
 def pips(card: Card) -> int:
-    """Return 1 to 13. Outside Royal Casino no sum passes ten, so a face card never fits in one."""
+    """Return what a card counts in a sum, from 1 for an ace to 13 for a king.
+
+    Outside Royal Casino no sum passes ten, so a face card never fits in one.
+    """
     return (card >> 2) + 1
 
 
@@ -192,7 +195,12 @@ def deck_names(deck: object) -> list[str]:
 
 def card_set(cards: Iterable[str] | str) -> Cards:
     """Return the set of the named cards, given one by one or in a string such as "AS 7H"."""
-    return sum(1 << card for card in card_numbers(cards))
+    return set_of(card_numbers(cards))
+
+
+def set_of(cards: Iterable[Card]) -> Cards:
+    """Return the set of some distinct cards that are given by their numbers."""
+    return sum(1 << card for card in cards)
 
 
 def card_names(cards: Cards) -> tuple[str, ...]:

@@ -55,7 +55,8 @@ def _shapes(total: int, top: int = RANKS) -> Iterator[Tally]:
                 yield rest + (copies << 4 * (top - 1))
 
 
-# The shapes of value v are _SHAPES[_FIRST_SHAPE[v] : _FIRST_SHAPE[v + 1]], and _SHAPE_ROWS[v] too.
+# The shapes of value v are _SHAPES[_FIRST_SHAPE[v] : _FIRST_SHAPE[v + 1]]. _SHAPE_ROWS[v] has the
+# same ones, padded with zeros.
 _LONE_ACE = 1
 _SHAPES_BY_VALUE = [[], *(list(_shapes(value)) for value in range(1, HIGH_ACE + 1))]
 _SHAPES_BY_VALUE[HIGH_ACE].append(_LONE_ACE)

@@ -22,7 +22,7 @@ _VISITED = 4096  # the size of the hash table of searched hands
 _MAX_TRIES = 1 << 24  # hands that `can_sample` tries before it gives up
 _UNLIMITED_TRIES = 1 << 62
 _NO_FIT = -1
-_TRIES_AT_DRAWS = 64
+_TRIES_AT_DRAWS = 64  # at an order of the other seats' drawn cards that fits their moves
 
 
 @kernel
@@ -62,7 +62,7 @@ def sample_hidden(state: State, history: RoundHistory, seat: int, stream: Stream
     shuffle(stream, row)
     _deal_unseen(state, ~(constrained | 1 << seat), row)
     _forget_deals(state, history, seat)
-    # The draws use a stream of their own, so that they change no later determinization.
+    # The drawn cards are sampled from another stream, so as to change no later determinization.
     side_stream = scratch(1)
     side_stream[0] = scramble(stream[0])
     for _ in range(_TRIES_AT_DRAWS if state.rules.draw else 0):

@@ -302,10 +302,10 @@ def list_openings(state: State, openings: IntArray) -> int:
 
     `openings` has the shape `[MAX_LEGAL_ACTIONS]`.
     """
-    # Only a value that the table can make is worth putting to the rules. In a plain game with no
-    # build on the table, they would accept every such opening, so they are not asked: a rule
-    # option that forbids some of those captures or builds must be named in `is_plain`.
-    # Each opening is written at once, and kept by counting it, which spares a branch.
+    # The candidates are the captures and builds of a value that the table can make. Where
+    # `is_plain` holds, every candidate is legal and `_has_legal_move` is skipped. So a rule option
+    # that forbids some of them must be named in `is_plain`.
+    # Each candidate is written first, and kept by adding to `found`, which spares a branch.
     on_table = _values_on_table(state)
     can_trail = may_trail(state)
     is_plain = not (state.built or state.rules.two_item_builds or state.rules.royal)

@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, Literal, get_args, get_origin
 
-from casino_env.errors import CasinoError, require_choice, require_flag, require_integer, unknown
+from casino_env.errors import CasinoError, require_choice, require_flag, require_integer
 from casino_env.rules.cards import CARD_NAMES, DECK_SIZE, Cards, card_set, deck_names
 
 Duty = Literal["resolve", "keep", "none"]
 DUTIES: tuple[Duty, ...] = get_args(Duty)
 RESOLVE, KEEP, NO_DUTY = range(3)
-"""The duties as kernels see them, in `state.rules.duty`."""
+"""The duties as the numbers that kernels find in `state.rules.duty`."""
 
 MIN_PLAYERS, MAX_PLAYERS = 2, 4
 MAX_HAND_SIZE = 4
@@ -224,15 +224,14 @@ def as_rules(rules: Rules | str) -> Rules:
     """Return `rules` itself, or the preset that it names."""
     if isinstance(rules, Rules):
         return rules
-    if isinstance(rules, str) and rules in PRESETS:
-        return PRESETS[rules]
-    raise unknown("rules", rules, PRESETS)
+    require_choice("rules", rules, PRESETS)
+    return PRESETS[rules]
 
 
 def stored_options(rules: Rules) -> dict[str, Any]:
     """Return the options that a saved batch lists. A reader gives the missing ones their defaults.
 
-    Those after `max_rounds` are left out at their defaults, so a new option changes no saved batch.
+    An option after `max_rounds` is left out at its default, so a new one changes no saved batch.
     """
     always = OPTIONS[: OPTIONS.index("max_rounds") + 1]
     return {
@@ -273,7 +272,7 @@ def player_counts(rules: Rules, fewest: int = MIN_PLAYERS) -> list[int]:
 
 
 def _round_lengths(rules: Rules, players: int) -> range:
-    """Return the possible moves in a round: whole deals, or one deal and equal draws for all."""
+    """Return how many moves a round may have: whole deals, or one deal and equal draws for all."""
     deal = rules.hand_size * players
     return range(deal, MAX_MOVES + 1, players if rules.draw else deal)
 
@@ -299,6 +298,7 @@ def _uneven_deal(rules: Rules, players: int) -> CasinoError:
 
 
 def _either(numbers: list[int]) -> str:
+    """Return numbers as alternatives, as in "8, 12 or 16"."""
     *others, last = map(str, numbers)
     return f"{', '.join(others)} or {last}" if others else last
 
@@ -328,7 +328,7 @@ PRESETS = {
 def headline(rules: Rules) -> str:
     """Return the nearest preset and what differs from it, as in "Royal Casino with partners"."""
     preset, changes = rules.as_preset()
-    changes.pop("target", None)  # it stands beside the headline
+    changes.pop("target", None)  # a page shows the target beside the headline
     if rules.spade_scoring:
         changes.pop("spades_points", None)
     if rules.royal:

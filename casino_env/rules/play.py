@@ -70,10 +70,10 @@ ROUND_HISTORY = np.dtype(
 RoundHistory: TypeAlias = Any
 """One ROUND_HISTORY record."""
 Journal: TypeAlias = RecordArray
-"""The history of a match: ROUND_HISTORY records `[rounds]`, of which `state.page` is the one in
-use. There must be room for one more."""
+"""The history of a match: one ROUND_HISTORY record for each round, `[rounds]`. The round in play is
+at the index `state.page`, and there must be room for one more after it."""
 
-# Branches of a game's seed. Round r is shuffled by branch r.
+# Each use of a game's seed has its own branch of `derive_seed`. Round r is shuffled by branch r.
 _CUT_BRANCH, _NEXT_GAME_BRANCH = -1, -2
 
 

@@ -44,7 +44,7 @@ STATE = np.dtype(
         ("sweeps", np.int64, MAX_PLAYERS),
         ("scores", np.int64, MAX_PLAYERS),  # partners both hold the pooled score
         ("rounds_played", np.int64),
-        ("page", np.int64),  # the index of the round in play in the game's journal
+        ("page", np.int64),  # which record of the game's `play.Journal` is the round in play
         ("seed", np.int64),
         ("dealt", np.int64),  # the stock is deck[dealt:]; cards not in play count as dealt
         ("deck", np.int8, DECK_SIZE),
@@ -174,7 +174,7 @@ def turns_between(state: State, seat: int, later: int) -> int:
 
 @kernel
 def side_count(state: State) -> int:
-    """Return the number of sides, as `Rules.sides` does. Seat `s` stands for side `s`."""
+    """Return the number of sides, as `Rules.sides` does. Side `s` is the one that has seat `s`."""
     return 2 if state.rules.partnerships else int(state.players)
 
 

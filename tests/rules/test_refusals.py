@@ -5,7 +5,7 @@ import re
 import pytest
 
 from casino_env import Build, Game, IllegalMoveError, Move, Rules
-from casino_env.game.explain import builds_meant
+from casino_env.game.explain import legal_builds_on
 from tests.support import brute_force as slow
 from tests.support.checks import refused
 from tests.support.games import arrange, turns_of
@@ -38,7 +38,7 @@ NINE, NINES, FOUR = Build(9, "2C 7H", 1), Build(9, "4H 5C 9D", 1), Build(4, "AC 
 def test_cards_that_make_no_build_are_told_why(rules, hand, loose, builds, words):
     table = " ".join([loose, *(card for build in builds for card in build.cards)])
     with refused(words, IllegalMoveError):
-        builds_meant(arrange([hand, "KS"], loose, builds, rules=rules), hand[:2], table)
+        legal_builds_on(arrange([hand, "KS"], loose, builds, rules=rules), hand[:2], table)
 
 
 class Attempt:
@@ -162,10 +162,10 @@ def test_every_refusal_names_a_true_cause(rules):
             card, table = attempt.card, attempt.table
             builds = [one for one in legal if one.value and (one.card, one.table) == (card, table)]
             if builds:
-                assert builds_meant(game, card, " ".join(table)) == builds
+                assert legal_builds_on(game, card, " ".join(table)) == builds
             else:
                 with pytest.raises(IllegalMoveError) as caught:
-                    builds_meant(game, card, " ".join(table))
+                    legal_builds_on(game, card, " ".join(table))
                 attempt.check(str(caught.value))
             if (capture := Move("capture", card, 0, table)) not in legal:
                 with pytest.raises(IllegalMoveError) as caught:

@@ -7,7 +7,6 @@ after every move, and never in place of a file that something else has written.
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from casino_agents.common.user_code import one_line
 from casino_agents.players.base import Agent, require_can_play, share_member_with_partner
 from casino_agents.players.learned import other_games_learned
 from casino_agents.players.spec import AgentSpec, Entry, require_partnerships
+from casino_agents.reviews.report import Review
 from casino_agents.training.run import RUNS
 from casino_env import CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.errors import require_integer
@@ -24,9 +24,6 @@ from casino_env.files import FilePath, as_path, write_text
 from casino_env.game.move import as_move
 from casino_env.game.situation import Situation
 from casino_env.rules.options import headline
-
-if TYPE_CHECKING:
-    from casino_agents.reviews.report import Review
 
 
 class AgentFailedError(CasinoError):
@@ -102,7 +99,7 @@ class Match:
         return self._game.copy()
 
     def require_turn(self) -> None:
-        """Refuse out of turn, when the engine's reasons would tell of another seat's hand."""
+        """Refuse unless it is the person's turn. The engine's refusal would show another hand."""
         if self._game.over:
             raise IllegalMoveError("the game is over")
         if self.agent_to_move:
@@ -131,6 +128,7 @@ class Match:
         self.record = RecordFile(self._game, names)
 
     def _make(self, move: Move) -> None:
+        """Make any seat's move, note whether it followed a hint, and save the record."""
         self._game.play(move)
         if move == self._hint:
             self.hints_played.add(len(self._game.history))
@@ -175,7 +173,7 @@ def other_game_warnings(agent: Agent, called: str, game: Situation) -> list[str]
         called: The subject of the sentences, such as "The coach runs/a".
         game: Only its rules and its number of players matter.
     """
-    # An agent picks its network from the view of a seat to move, which `game` may not have.
+    # An agent picks its network by the mover's view, and `game` may be over or another's view.
     opening = Game(game.rules, game.players, seed=0)
     return [
         f"{printable(called)} has a network that learned another game: "
@@ -184,7 +182,7 @@ def other_game_warnings(agent: Agent, called: str, game: Situation) -> list[str]
     ]
 
 
-def judges_warnings(review: "Review") -> list[str]:
+def judges_warnings(review: Review) -> list[str]:
     """Return a sentence if the network of a review's judge learned another game."""
     judge = review.settings["judge"]
     learned = review.other_games.get(judge)
@@ -235,8 +233,8 @@ class RecordFile:
     def _write(self) -> None:
         """Write the record, under a new name if something else has changed its file."""
         record = self.text
-        if not self._is_as_written():
-            if self._holds(record):  # as when the user has only added comments
+        if not self._file_is_unchanged():
+            if self._file_reads_as(record):  # as when the user has only added comments
                 return
             if os.path.lexists(self.path):
                 self.moved_from, self.path = self.path, self._names.new_file()
@@ -250,12 +248,12 @@ class RecordFile:
         write_text(self.path, record, "record")
         self._written = record
 
-    def _is_as_written(self) -> bool:
+    def _file_is_unchanged(self) -> bool:
         with suppress(OSError):
             return self.path.is_file() and self.path.read_bytes() == self._written.encode()
         return False
 
-    def _holds(self, record: str) -> bool:
+    def _file_reads_as(self, record: str) -> bool:
         """Return whether the file reads as this record, however it is spelled."""
         with suppress(OSError, CasinoError):
             return self.path.is_file() and Game.load(self.path).record() == record

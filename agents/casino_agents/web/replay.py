@@ -58,7 +58,7 @@ REVIEW_FOLDER = FolderKind(
 
 
 class Opinion(NamedTuple):
-    """What an agent makes of a position, from the mover's seat. Only a network fills it all in."""
+    """An agent's move in a position and, if it has a network, its preferences and its value."""
 
     choice: Move
     preferences: dict[str, float]
@@ -198,6 +198,12 @@ def write_review(review: Review, folder: OutputFolder) -> None:
         folder.write(f"worst-{place}.txt", heading + before.record())
         if len(game.history) <= MAX_MOVES:
             marks = [one for one in review.moves if one.game == move.game]
-            judge, warnings = review.settings["judge"], judges_warnings(review)
-            page = replay_page(game, title, None, marks, judge, move.number, warnings=warnings)
+            page = replay_page(
+                game,
+                title,
+                marks=marks,
+                judge=review.settings["judge"],
+                first_move=move.number,
+                warnings=judges_warnings(review),
+            )
             folder.write(f"worst-{place}.html", page)

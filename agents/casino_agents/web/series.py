@@ -118,7 +118,7 @@ class Series:
         match = self.matches[require_integer("the match", number, 1, len(self.matches)) - 1]
         match.ended_game()  # refuses a match in play before the judge is loaded
         self._judge = self._judge or self._new_judge(None)
-        # It is put back only if it goes well, so that one whose judge has failed begins anew.
+        # The review is taken out meanwhile, so that it begins anew if the judge raises an error.
         review = self.reviews.pop(number, None) or MatchReview(match, self._judge)
         review.judge_further()
         self.reviews[number] = review
@@ -129,14 +129,14 @@ class Series:
 
 
 class MatchReview:
-    """The marks that `casino review` gives the record of a match that has ended.
+    """The review of a match that has ended, which is what `casino review` makes of its record.
 
-    They are made a few at a time, so that the page can show the progress.
+    The moves are judged a few at a time, so that the page can show the progress.
 
     Attributes:
         judge: The judge's name.
         warnings: Sentences that say if the judge's network learned another game.
-        marks: One for each move that has been judged so far, of any seat.
+        marks: The judge's verdict on each move that has been judged so far, of any seat.
         length: The number of moves in the match.
     """
 
@@ -165,7 +165,7 @@ class MatchReview:
                 return
 
     def hint_notes(self) -> dict[int, str]:
-        """Return a note for each hinted move that the judge faults, by the move's number."""
+        """Return a note for each followed hint that the judge disputes, by the move's number."""
         coach = self._match.coach.label
         is_stronger = coach in _WEAKER_THAN.get(self.judge, ()) and not self.warnings
         reason = "is stronger than the coach" if is_stronger else "values every move afresh"

@@ -23,7 +23,7 @@ from casino_agents.web.series import Series
 from casino_agents.web.summaries import ScoreSheet, move_in_words, played_rounds, score_sheets
 from casino_env import CasinoError, Move
 from casino_env.errors import require_integer
-from casino_env.game.explain import builds_meant, duty_for
+from casino_env.game.explain import duty_in_words, legal_builds_on
 from casino_env.render.pictures import table_scene
 from casino_env.render.scene import to_svg
 from casino_env.render.text import SeatNames
@@ -73,7 +73,7 @@ def make_app(series: Series, token: str) -> Flask:
     @app.before_request
     def refuse_other_sites() -> None:
         given = (request.view_args or {}).get("key", "")
-        # Any port will do, so that ssh may forward the page.
+        # The port is not checked, so that ssh may forward the page to another.
         own_host = request.host.partition(":")[0] in _OWN_HOSTS
         own_origin = request.origin == f"http://{request.host}"
         is_visit = request.origin is None and request.method != "POST"
@@ -88,7 +88,7 @@ def make_app(series: Series, token: str) -> Flask:
             series.save_records()  # so that what the page says of them is true
             match = series.match
             html = render_page(
-                "play.html", match.view, match.seat, match=match, position=_position(series)
+                "play.html", match.view, match.seat, match=match, position=_position_html(series)
             )
             return Response(html, headers=_HEADERS)
 
@@ -103,8 +103,8 @@ def make_app(series: Series, token: str) -> Flask:
     @app.post(f"/<key>/<any({', '.join(_REQUESTS)}):name>")
     def act(key: str, name: str) -> Reply:
         with one_at_a_time:
-            if _is_behind(series):
-                return {"position": _position(series), "notice": _MOVED_ON}
+            if _is_stale(series):
+                return {"position": _position_html(series), "notice": _MOVED_ON}
             try:
                 return _REQUESTS[name](series)
             except AgentFailedError as error:
@@ -116,21 +116,22 @@ def make_app(series: Series, token: str) -> Flask:
     return app
 
 
-def _is_behind(series: Series) -> bool:
+def _is_stale(series: Series) -> bool:
     """Return whether the request comes from an earlier position, as one that is sent twice does."""
     number, step = len(series.matches), len(series.match.view.history)
     form = request.form
     return (form.get("match", number, type=int), form.get("step", type=int)) != (number, step)
 
 
-def _position(series: Series) -> Markup:
+def _position_html(series: Series) -> Markup:
     """Return the part of the play page that changes from move to move."""
     match, view = series.match, series.match.view
     played = played_rounds(view)
     rounds = [one.turns for one in played]
     sheets = score_sheets(view, played, match.seat)
-    # A round's score sheet pops up until the next round's first move.
-    just_scored = sheets and any(rounds) and (view.over or not rounds[-1])
+    turns = [turn for one in played for turn in one.turns]
+    # A round's score sheet pops up with its closing move, until the next round's first move.
+    just_scored = sheets and turns and (view.over or not rounds[-1])
     owed = [one for one in view.builds if one.owner == match.seat and view.rules.duty != "none"]
     return Markup(
         render(
@@ -143,8 +144,8 @@ def _position(series: Series) -> Markup:
             rounds=rounds,
             sheets=sheets,
             earlier=[(one, *_result_of(one)) for one in series.matches[:-1]],
-            closing=next(turns[-1] for turns in reversed(rounds) if turns) if just_scored else None,
-            duties={build: duty_for(view.rules, build) for build in owed},
+            closing=turns[-1] if just_scored else None,
+            duties={build: duty_in_words(view.rules, build) for build in owed},
         )
     )
 
@@ -166,19 +167,19 @@ def _move(series: Series) -> Reply:
     card, table = request.form["card"], request.form["table"]
     value = request.form.get("value", 0, type=int)
     if kind == "build" and not value:
-        moves = builds_meant(match.view, card, table)
+        moves = legal_builds_on(match.view, card, table)
     else:
         moves = [Move(kind, card, value, table)]
     if len(moves) > 1:
         question = "These cards make more than one build. Which value?"
         return {"values": [move.value for move in moves], "notice": question}
     match.play(moves[0])
-    return {"position": _position(series)}
+    return {"position": _position_html(series)}
 
 
 def _advance(series: Series) -> Reply:
     series.match.advance()
-    return {"position": _position(series)}
+    return {"position": _position_html(series)}
 
 
 def _hint(series: Series) -> Reply:
@@ -194,7 +195,7 @@ def _hint(series: Series) -> Reply:
 
 def _again(series: Series) -> Reply:
     series.play_again(request.form.get("opponent", type=int))
-    return {"position": _position(series)}
+    return {"position": _position_html(series)}
 
 
 def _review(series: Series) -> Reply:

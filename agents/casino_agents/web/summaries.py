@@ -5,8 +5,9 @@ All of it comes from public facts, so a person's `View` will do for the game.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from casino_agents.reviews.judging import ReviewedMove
 from casino_env import Build, Move, Rules
 from casino_env.game.engine import Core
 from casino_env.game.move import items_among
@@ -14,9 +15,6 @@ from casino_env.game.situation import Situation
 from casino_env.render.text import SeatNames
 from casino_env.rules.cards import spell
 from casino_env.rules.options import counted
-
-if TYPE_CHECKING:
-    from casino_agents.reviews.judging import ReviewedMove
 
 _SMALLEST_MISTAKE = 0.1  # points
 
@@ -32,7 +30,7 @@ class Turn(NamedTuple):
 
 
 class PlayedRound(NamedTuple):
-    """One round's moves, and where they had left the cards before the leftovers were given out."""
+    """One round's moves, and the piles and the table before the leftovers were given out."""
 
     turns: list[Turn]
     piles: list[set[str]]
@@ -49,8 +47,9 @@ def played_rounds(game: Situation) -> list[PlayedRound]:
     start = game.origin.start
     position = None if start is None else Situation(game.rules, Core(start, None))
     rounds = []
-    for one, length in zip(game.rounds, game.core.journal["move_count"].tolist(), strict=False):
-        rounds.append(_follow_cards(game, set(one.table), islice(history, length), position))
+    lengths = game.core.journal["move_count"].tolist()
+    for opened, length in zip(game.rounds, lengths, strict=False):
+        rounds.append(_follow_cards(game, set(opened.table), islice(history, length), position))
         position = None  # every later round was dealt
     return rounds
 
@@ -78,7 +77,7 @@ def _follow_cards(
 
 
 def move_in_words(move: Move, on_table: Sequence[Build]) -> str:
-    """Return a move with its builds told from loose cards, as in "AH raises 9 [2C 7H] to 10"."""
+    """Return a move in words that name the builds it uses, as in "AH raises 9 [2C 7H] to 10"."""
     loose, builds = items_among(move.table, on_table)
     raised = [build for build in builds if move.value and build.value != move.value]
     items = [str(build) for build in builds if build not in raised] + spell(loose).split()
@@ -89,7 +88,7 @@ def move_in_words(move: Move, on_table: Sequence[Build]) -> str:
     return f"{words}, with {others}" if others else words
 
 
-class Row(NamedTuple):
+class ScoreRow(NamedTuple):
     """One line of a score sheet, with an entry for each side."""
 
     label: str
@@ -103,7 +102,7 @@ class ScoreSheet(NamedTuple):
 
     number: int
     sides: list[str]
-    rows: list[Row]
+    rows: list[ScoreRow]
     """One for each source of points, then for the round, and last for the match so far."""
     notes: list[str]
 
@@ -135,10 +134,12 @@ def score_sheets(
             "spades": [sum(card[1] == "S" for card in pile) for pile in piles],
         }
         rows = [
-            Row(label, [getattr(side, source) for side in points], _counts_in_words(counts, source))
+            ScoreRow(
+                label, [getattr(side, source) for side in points], _counts_in_words(counts, source)
+            )
             for source, label in _source_labels(game.rules).items()
         ]
-        rows += Row("This round", [side.total for side in points]), Row("Match", totals)
+        rows += ScoreRow("This round", [side.total for side in points]), ScoreRow("Match", totals)
         notes = [_leftovers_note(played, names), *_tie_notes(game.rules, counts)]
         sheets.append(ScoreSheet(game.rounds_played - len(sheets), headings, rows, notes))
         totals = [total - side.total for total, side in zip(totals, points, strict=True)]
@@ -146,6 +147,7 @@ def score_sheets(
 
 
 def _pile_of(side: range, played: PlayedRound) -> set[str]:
+    """Return the cards that a side's seats won in a round, with any leftovers."""
     leftovers = played.table if played.last_capturer in side else set()
     return leftovers.union(*(played.piles[seat] for seat in side))
 
@@ -191,12 +193,12 @@ def _tie_notes(rules: Rules, counts: dict[str, list[int]]) -> Iterator[str]:
             yield f"A tie for the most {things} pays nobody."
 
 
-def is_mistake(mark: "ReviewedMove") -> bool:
+def is_mistake(mark: ReviewedMove) -> bool:
     """Return whether the move lost a tenth of a point or more, beyond the judge's noise."""
     return mark.loss_ci.low > 0 and mark.loss >= _SMALLEST_MISTAKE
 
 
-def mistakes_found(marks: Iterable["ReviewedMove"], you: int | None) -> str:
+def mistakes_found(marks: Iterable[ReviewedMove], you: int | None) -> str:
     """Return a sentence that counts the mistakes of the seat `you`, or with None of all seats."""
     own = [mark for mark in marks if you in (None, mark.seat)]
     mistakes = sum(map(is_mistake, own))

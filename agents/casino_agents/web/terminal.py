@@ -80,14 +80,15 @@ def _take_turn(match: Match) -> bool:
             typed = input("> ").lstrip("\ufeff").strip()
         except EOFError:
             return False
-        if typed.lower() in ("q", "quit", "exit"):
+        command = typed.lower()
+        if command in ("q", "quit", "exit"):
             return False
         try:
-            if typed.lower() in ("h", "hint", "?"):
+            if command in ("h", "hint", "?"):
                 print(f"hint: {match.hint()}")
-            elif typed.lower() == "rules":
+            elif command == "rules":
                 print(match.view.rules.describe())
-            elif typed.lower() == "help":
+            elif command == "help":
                 print(_HELP)
             elif typed.isdigit() and moves and typed not in numbered:
                 print(f"choose a number from 1 to {len(moves)}")
