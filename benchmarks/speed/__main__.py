@@ -108,7 +108,7 @@ def workers():
     ):
         seconds = measure("workers.exchange", size, cores=2)
         rows.append((name, f"{4 * size:,}", f"{1e6 * seconds:,.0f}"))
-    print_table(("two workers add up", "bytes from each", "µs"), rows)
+    print_table(("two workers all-reduce", "bytes from each", "µs"), rows)
 
 
 def strength():
