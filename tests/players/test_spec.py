@@ -378,9 +378,29 @@ def test_a_snapshot_of_any_path_parses_back(path, steps):
 @thoroughly
 @given(specs)
 @example(parse("search").with_options(x="'\"+", y=float("inf")))
+@example(parse("search").with_options(x=[-float("inf"), "an inf", "'\\"]))
 def test_any_options_parse_back_with_their_types(spec):
     assert_parses_back(spec)
     assert repr(parse(spec.name).options) == repr(spec.options)
+
+
+@pytest.mark.parametrize("name", ["run", "greedy", "run@64", "a+b", "a.py"])
+def test_a_path_as_an_option_parses_back_and_means_that_path(name):
+    path = run_at(name)
+    champion = parse("champion").with_options(weights=path)
+    assert_parses_back(champion)
+    assert champion.weights_digest() == parse(RUN).weights_digest()
+    bot = parse("my_bot.py:Bot").with_options(label=path)
+    assert_parses_back(bot)
+    assert Path(bot.build().label) == path
+
+
+def test_a_champion_whose_weights_are_none_has_the_shipped_ones():
+    assert parse("champion:weights=None").weights_digest() == parse("champion").weights_digest()
+
+
+def test_the_specs_of_two_objects_differ():
+    assert len({parse(make_agent("greedy")), parse(make_agent("random"))}) == 2
 
 
 @thoroughly

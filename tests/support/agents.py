@@ -47,7 +47,8 @@ def play_batch(agents, seeds, **settings):
     rows = np.arange(len(seeds))
     agents = [seat_agent(agent, "agent", batch) for agent in agents]
     for seat, agent in enumerate(agents):
-        agent.start_episodes(rows, np.full_like(rows, seat), np.full_like(rows, seat))
+        seats = np.full_like(rows, seat)
+        agent.start_episodes(rows, seats, seeds=seats, side_seeds=seats)
     openings, tables = np.zeros((2, len(seeds)), np.int64)
     while (active := ~batch.over).any():
         for seat, agent in enumerate(agents):

@@ -3,7 +3,8 @@
 - **Options** follow a colon, for agents and networks alike: `my.py:Net:layers=3,bias=false`. Text
   between quotes has no special characters.
 - **Snapshots** are the weights that a run keeps on its way: `runs/a@500000`, `runs/a@all`. A file
-  is named by the multiple of `keep_every` that an update passed, or by the first and the last.
+  is named by the multiple of `keep_every` that an update passed. If the update passed several, it
+  is named by the first and the last of them.
 - **Versions** say what `pretrained`, `champion` and omitted settings mean. A folder is pinned to
   the versions that it began with.
 """
@@ -22,7 +23,7 @@ from casino_env.errors import unknown, warn
 
 MAX_NAME_LENGTH = 10_000
 SNAPSHOTS = "snapshots"
-"""The folder within a run's folder."""
+"""The subfolder of a run that holds its snapshots."""
 Steps = int | Literal["all"]
 """What follows the `@` in the name of a snapshot."""
 NEWEST = {"pretrained": "pretrained-v2", "champion": "champion-v2"}
@@ -41,6 +42,7 @@ _OPTION_KEY = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")
 _QUOTED = re.compile(r"""(?<![^\s+=\[({,:])(?:'(?:[^']|'')*+'|"(?:[^"]|"")*+")""")
 _NEEDS_QUOTES = re.compile(r"""[+@]|:\s*[A-Za-z_]\w*\s*=|^\s|\s$|(?<![^\s=\[({,:])['"]""")
 _PLAIN_WORD = re.compile(r"[\w./:~-]+")
+_STRING_OR_INF = re.compile(r"""(?P<string>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\binf\b""")
 _SNAPSHOT_NAME = re.compile(
     r"(?P<run>.+)@(?P<steps>all|[0-9][0-9_]{0,20}(\.[0-9]{1,15})?(e\+?[0-9]{1,2})?)",
     re.IGNORECASE | re.DOTALL,
@@ -58,7 +60,8 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
         del keys[0]
     starts = [key.start() for key in keys] + [len(name)]
     options = {
-        key[1]: value_of(name[key.end() : end]) for key, end in zip(keys, starts[1:], strict=True)
+        key[1]: parse_value(name[key.end() : end])
+        for key, end in zip(keys, starts[1:], strict=True)
     }
     if len(options) < len(keys):
         raise CasinoError(f"{name!r} gives one option twice")
@@ -71,7 +74,7 @@ def join_options(source: str, options: Mapping[str, Any]) -> str:
     return f"{source}:{spelled}" if spelled else source
 
 
-def value_of(text: str) -> Any:
+def parse_value(text: str) -> Any:
     """Return an option's value: a Python literal if the text is one, and otherwise the text."""
     text = text.strip()
     try:
@@ -118,19 +121,19 @@ def check_options(source: str, factory: Callable[..., Any], options: Mapping[str
 
 
 def _spell(value: Any) -> str:
-    is_plain = isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and value_of(value) == value
-    if is_plain:
-        return str(value)
-    if isinstance(value, float):
-        return repr(value).replace("inf", "1e999")  # which is a literal, as inf is not
+    """Return the text that `parse_value` reads back as this value."""
+    if isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and parse_value(value) == value:
+        return value
+    # `repr` writes inf, which is no literal.
+    spelled = _STRING_OR_INF.sub(lambda found: found["string"] or "1e999", repr(value))
     # In a name a backslash escapes no quote, since a Windows path may end with one.
-    return re.sub(r"\\.", lambda escape: escape[0].replace("'", "x27"), repr(value))
+    return re.sub(r"\\.", lambda escape: escape[0].replace("'", "x27"), spelled)
 
 
 # Snapshots.
 
 
-class Kept(NamedTuple):
+class SnapshotFile(NamedTuple):
     """One file of weights, which serves every multiple of `keep_every` from `first` to `last`."""
 
     first: int
@@ -156,35 +159,35 @@ def due_file(folder: Path, every: int, before: int, after: int) -> Path | None:
     return folder / SNAPSHOTS / f"{name}.safetensors" if first <= last else None
 
 
-def kept_in(folder: Path) -> list[Kept]:
+def kept_in(folder: Path) -> list[SnapshotFile]:
     """Return the snapshots of a run, earliest first."""
     kept = []
     for file in (folder / SNAPSHOTS).glob("*"):
         if name := _SNAPSHOT_FILE.fullmatch(file.name):
-            kept.append(Kept(int(name["first"] or name["last"]), int(name["last"]), file))
+            kept.append(SnapshotFile(int(name["first"] or name["last"]), int(name["last"]), file))
     return sorted(kept)
 
 
-def kept_steps(folder: Path) -> list[int]:
-    """Return the steps that `@all` stands for, and refuse a run that has no snapshots."""
+def require_snapshots(folder: Path) -> list[SnapshotFile]:
+    """Return the snapshots of a run, earliest first, and refuse a run that has none."""
     kept = kept_in(folder)
     if not kept:
         raise CasinoError(
             f"{str(folder)!r} has no snapshots; train with --keep-every STEPS to keep some"
         )
-    return [one.last for one in kept]
+    return kept
 
 
 def snapshot_file(folder: Path, steps: Steps) -> Path:
     """Return the file of one snapshot, or raise an error that says which ones the run has."""
-    latest = kept_steps(folder)[-1]
+    kept = require_snapshots(folder)
+    latest = kept[-1].last
     if steps == "all":
         raise CasinoError(
             f"'{folder}@all' is several agents; name one here, such as {folder}@{latest}"
         )
     every = read_toml(folder / SETTINGS_FILE).values.get("keep_every")
     every = every if isinstance(every, int) and every > 0 else 1
-    kept = kept_in(folder)
     for first, last, file in kept:
         if first <= steps <= last and steps % every == 0:
             return file
@@ -220,7 +223,7 @@ class Pins(NamedTuple):
 
 
 UNPINNED = Pins()
-"""Today's meanings."""
+"""The pins of work that has no folder yet: the newest agents and defaults."""
 
 
 def newest_pins() -> tuple[str, ...]:

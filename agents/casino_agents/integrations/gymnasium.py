@@ -12,19 +12,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from casino_agents.arena.entrants import enter
-from casino_agents.players.base import Agent
 from casino_agents.players.seating import LEARNER, OpponentEnv
 from casino_agents.players.spec import Entry
 from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, Step, View
 from casino_env._jit.threads import Guarded, exclusive
-from casino_env.arrays import (
-    AnyArray,
-    BoolArray,
-    Float32Array,
-    IntArray,
-    MaskArray,
-    flags,
-)
+from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray, flags
 from casino_env.encoding.draft import action_id
 from casino_env.envs.stepping import action_space, observation_space, reset_options
 from casino_env.errors import require_choice, require_flag, shown, unknown
@@ -45,30 +37,36 @@ class SeatStep(NamedTuple):
 
 
 class LearnerSeat(Guarded):
-    """A batch of games as one seat meets them, over an `OpponentEnv`.
+    """A batch of games from the learner's point of view, with agents in all the other seats.
 
     The learner gets a random seat in each episode, and is to move in every game that goes on.
 
     Args:
-        batch: Games made with `restart=False`. One that ends stays so until `begin` is called.
-        agents: One opponent for all the other seats, or one for each in the order of play.
-        names: What errors call the opponents.
+        games: How many there are. One that ends stays so until `begin` is called.
+        opponent: One agent for all the other seats, or one for each in the order of play.
         history: Whether observations come with the round's history.
+        settings: The other keywords of `BatchEnv`.
     """
 
     def __init__(
-        self, batch: BatchEnv, agents: Sequence[Agent], names: Sequence[str], history: bool
+        self, games: int, opponent: Opponent, history: bool = False, **settings: Any
     ) -> None:
+        batch = self.batch = BatchEnv(games, restart=False, **settings)
+        entrants = enter([opponent])
+        # A name that is listed twice is one agent, so that a mixture samples once for two partners.
+        named = {one.spec.name: one.agent for one in entrants if one.spec.name}
+        agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
         require_flag("history", history)
         self._shows_history = history
-        self.batch, self._rows = batch, np.arange(len(batch))
+        self._rows = np.arange(len(batch))
         others = batch.settings.players - 1
         if len(agents) not in (1, others):
             raise CasinoError(
                 f"give one opponent, or one for each other seat ({others}), not {len(agents)}"
             )
-        self._by_place = np.array([LEARNER, *np.arange(others) % len(agents)])
-        self._opponents = OpponentEnv(batch, agents, names)
+        # The owner of each seat, counted in the order of play from the learner's.
+        self._owners_by_place = np.array([LEARNER, *np.arange(others) % len(agents)])
+        self._opponents = OpponentEnv(batch, agents, [one.label for one in entrants])
         self.seats = np.zeros(len(batch), np.int64)
         self._pending = self._no_outcome()
 
@@ -115,6 +113,12 @@ class LearnerSeat(Guarded):
             return {"observation": seen, "history": self.batch.history(seats, games=rows)}
         return seen
 
+    def observation_space(self) -> gymnasium.Space[Any]:
+        """Return the space of one observation, which leaves the action mask to the info."""
+        parts = dict(observation_space(self._shows_history).spaces)
+        del parts["action_mask"]
+        return gymnasium.spaces.Dict(parts) if self._shows_history else parts["observation"]
+
     def masks(self) -> MaskArray:
         """Return the learner's action masks, as [games, 574]."""
         return self.batch.action_mask()
@@ -128,7 +132,7 @@ class LearnerSeat(Guarded):
         self.seats[rows] = generator.integers(players, size=len(rows))
         offsets = np.arange(players) - self.seats[rows, np.newaxis]
         places = (-offsets if rules.counterclockwise else offsets) % players
-        self._opponents.start_episodes(rows, self._by_place[places], generator)
+        self._opponents.start_episodes(rows, self._owners_by_place[places], generator)
 
     def _add_to_pending(self, step: Step) -> None:
         self._pending.rewards[:] += step.rewards[self._rows, self.seats]
@@ -156,9 +160,8 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode, self._renderer = render_mode, Renderer(self.metadata["render_fps"])
-        history = settings.pop("history", False)
-        self._learner = _learner_seat(BatchEnv(1, restart=False, **settings), opponent, history)
-        self.observation_space = _observation_space(history)
+        self._learner = LearnerSeat(1, opponent, **settings)
+        self.observation_space = self._learner.observation_space()
         self.action_space = action_space()
         self._ended = False
 
@@ -252,12 +255,9 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
             require_choice("autoreset_mode", autoreset_mode, [one.value for one in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)  # where TorchRL looks for it
         self.metadata = {"autoreset_mode": self.autoreset_mode}
-        history = settings.pop("history", False)
-        self._learner = _learner_seat(
-            BatchEnv(num_envs, restart=False, **settings), opponent, history
-        )
+        self._learner = LearnerSeat(num_envs, opponent, **settings)
         self.num_envs = len(self._learner.batch)
-        self.single_observation_space = _observation_space(history)
+        self.single_observation_space = self._learner.observation_space()
         self.single_action_space = action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -303,6 +303,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
         return seeds
 
     def _begin_each(self, rows: IntArray, seeds: Sequence[int | None]) -> None:
+        """Begin an episode in each of the games at `rows`, with that game's own generator."""
         generators = [self._by_game[row][0] for row in rows]
         self._learner.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
 
@@ -371,21 +372,6 @@ def _checked_seed(seed: object) -> int | None:
     if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
         raise CasinoError(f"seed must be a whole number from 0 up, or None, not {shown(seed)}")
     return int(seed)
-
-
-def _learner_seat(batch: BatchEnv, opponent: Opponent, history: bool) -> LearnerSeat:
-    entrants = enter([opponent])
-    # A name that is listed twice is one agent, so that a mixture samples once for two partners.
-    named = {one.spec.name: one.agent for one in entrants if one.spec.name}
-    agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
-    return LearnerSeat(batch, agents, [one.label for one in entrants], history)
-
-
-def _observation_space(history: bool) -> gymnasium.Space[Any]:
-    """Return the space of one observation, which leaves the action mask to the info."""
-    parts = dict(observation_space(history).spaces)
-    del parts["action_mask"]
-    return gymnasium.spaces.Dict(parts) if history else parts["observation"]
 
 
 def _shuffle_seeds(generator: np.random.Generator, games: int) -> IntArray:

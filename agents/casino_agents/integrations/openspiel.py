@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from casino_agents.common import require_extra
-from casino_agents.players.base import declares, require_legal, stated_probabilities
+from casino_agents.players.base import declares, reported_probabilities, require_legal
 from casino_env import CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env.arrays import Float32Array
 from casino_env.encoding.draft import Draft, history_of, observe_seat
@@ -305,7 +305,7 @@ class OpenSpielPolicy(Policy):  # type: ignore[misc]
         if len(actions) == 1:
             return {actions[0]: 1.0}
         view = round.game().view(round.mover)
-        by_move = stated_probabilities(self._agent, self._name, view)
+        by_move = reported_probabilities(self._agent, self._name, view)
         require_legal(by_move, view.legal_moves(), self._name, view)
         by_action = {action: _probability_through(round, action, by_move) for action in actions}
         total = sum(by_action.values())
@@ -376,7 +376,7 @@ class Round:
         return Game.from_core(self.rules, Core(self.states, self.journal).copy())
 
     def actions(self) -> list[int]:
-        """List the legal actions but finish: picks make its move too, and a move has one path."""
+        """List the legal actions except finish, so that each move has just one list of actions."""
         offered = self.turns["legal"][0, : self.turns["legal_count"].item()].tolist()
         return sorted(action for action in offered if action != FINISH)
 
@@ -429,6 +429,7 @@ class Round:
             aec.begin(self.states, self.turns, self.ledgers, 0)
 
     def _next_depth(self) -> int:
+        """Return the place in the deck of the next stand-in that chance is to name."""
         return int(self.states["dealt"].item()) - sum(self.unnamed)
 
     def resampled(self, seat: int, seed: int) -> "Round":
@@ -475,6 +476,7 @@ class Round:
         return f"\n{describe(opening)}, picked {_spell(self.turns['picked'].item()) or 'nothing'}"
 
     def _line_of(self, index: int) -> str:
+        """Return the line of an information state that tells one move of the round."""
         moves = self.journal["moves"]
         return _move_line(*(moves[field].item(index) for field in ("seat", "opening", "table")))
 

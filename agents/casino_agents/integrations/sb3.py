@@ -7,11 +7,7 @@ from gymnasium.vector import AutoresetMode
 from casino_agents.common import require_extra
 from casino_agents.integrations.gymnasium import CasinoVectorEnv
 from casino_env import CasinoError
-from casino_env.arrays import (
-    BoolArray,
-    Float32Array,
-    IntArray,
-)
+from casino_env.arrays import BoolArray, Float32Array, IntArray
 
 try:
     from stable_baselines3.common.vec_env import VecEnv

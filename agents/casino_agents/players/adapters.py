@@ -14,13 +14,7 @@ from casino_agents.networks.legal import asks_for_history, readable_batch
 from casino_agents.players.base import Agent, Policy, Stepwise, reads_history
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env._jit import entry
-from casino_env.arrays import (
-    Float32Array,
-    IntArray,
-    MaskArray,
-    RecordArray,
-    whole_numbers,
-)
+from casino_env.arrays import Float32Array, IntArray, MaskArray, RecordArray, whole_numbers
 from casino_env.encoding.decoding import (
     PLAYING_ON,
     offer_actions,
@@ -167,7 +161,7 @@ class AgentPolicy:
 
 
 def _turn_counterclockwise(states: States) -> None:
-    """Renumber the seats of a game that was read back as a clockwise one."""
+    """Make a game counterclockwise. Decoding an observation numbers the seats as if clockwise."""
     state, players = states[0], states["players"].item()
     seats = -np.arange(players) % players
     for field in ("hands", "piles", "played", "sweeps", "scores"):
@@ -180,7 +174,7 @@ def _turn_counterclockwise(states: States) -> None:
 
 
 def _set_sizes(states: States, given: Rules | None) -> None:
-    """Give a game that was read back its true `hand_size` and `table_size`, or refuse it."""
+    """Give a decoded game its true `hand_size` and `table_size`, or refuse it."""
     options = states["rules"]
     rules = given or _preset_with_deck(options["deck"].item())
     options["hand_size"], options["table_size"] = rules.hand_size, rules.table_size

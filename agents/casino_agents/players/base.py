@@ -74,6 +74,11 @@ class Games(NamedTuple):
     turns: RecordArray
     """[games]: the actions on offer to each mover."""
 
+    def views(self, rows: IntArray, history: bool = False) -> PackedViews:
+        """Return what the movers see in the games at `rows`, if asked with the round's history."""
+        histories = pack_histories(self.states, self.journals, rows) if history else None
+        return pack_views(self.states, self.turns, rows, histories)
+
 
 class Moves(NamedTuple):
     """Whole moves as the engine names them, fit for `BatchEnv.step(openings, tables=tables)`."""
@@ -85,7 +90,7 @@ class Moves(NamedTuple):
 
     @staticmethod
     def blank(length: int) -> "Moves":
-        """Return room for so many moves."""
+        """Return `length` moves of zeros, to be filled in."""
         return Moves(np.zeros(length, np.int64), np.zeros(length, np.int64))
 
     def at(self, index: Any) -> "Moves":
@@ -115,6 +120,10 @@ class MoveProbabilities(NamedTuple):
         """Return one move for each game, with probability 1."""
         count = len(moves.openings)
         return MoveProbabilities(np.arange(count, dtype=np.int64), *moves, np.ones(count))
+
+    def at(self, index: Any) -> "MoveProbabilities":
+        """Return the entries that a NumPy index selects."""
+        return MoveProbabilities(*(column[index] for column in self))
 
 
 class BuiltInAgent:
@@ -259,8 +268,7 @@ class StochasticPlayer(Player):
             found = self.move_probabilities(games, rows)
         except TooManyMovesError:
             return super().query(games, rows, seeds)
-        order = np.argsort(found.rows, kind="stable")
-        return MoveProbabilities(*(column[order] for column in found))
+        return found.at(np.argsort(found.rows, kind="stable"))
 
 
 class Stepwise(Player):
@@ -269,6 +277,7 @@ class Stepwise(Player):
     picks = True
     """Whether it chooses among the moves of one opening. If not, the richest is played."""
     reads_history = False
+    """Whether its views must come with the moves of the round so far."""
 
     @property
     def observation_only(self) -> bool:  # type: ignore[override]
@@ -311,7 +320,7 @@ class Stepwise(Player):
 class Composite(BuiltInAgent, ABC):
     """An agent that hands each seat to one of its members for a whole episode.
 
-    A batch seats the members in its place, so it is as quick as they are.
+    In a batch of games the members are seated directly, so this agent costs no time of its own.
     """
 
     one_member_for_a_side = False
@@ -376,21 +385,21 @@ class Composite(BuiltInAgent, ABC):
         return self.members[number].choose(view)
 
 
-# What any agent, which may be a user's, offers.
+# Questions about any agent, built in or a user's.
 
 
 def moves_in_batches(agent: Agent) -> TypeGuard[Player]:
-    """Return whether `moves` may stand in for `choose` and `reset`, as no user replaced those."""
+    """Return whether an agent is a `Player` whose `choose` and `reset` no user has overridden."""
     return _keeps_methods_of(Player, agent)
 
 
 def delegates(agent: Agent) -> TypeGuard[Composite]:
-    """Return whether its members may stand in for it, as no user replaced `choose` or `reset`."""
+    """Return whether an agent is a `Composite` whose `choose` and `reset` are not overridden."""
     return _keeps_methods_of(Composite, agent)
 
 
 def leaves_of(agent: Agent) -> list[Agent]:
-    """Return the agents that make this one's moves: its members' leaves, or else itself."""
+    """Return the members of a team or a mixture, through any nesting, or else the agent itself."""
     if not delegates(agent):
         return [agent]
     return [leaf for member in agent.members for leaf in leaves_of(member)]
@@ -414,7 +423,7 @@ def is_observation_only(agent: Any) -> bool:
 def declares(agent: object, attribute: str) -> bool:
     """Return whether an agent has an attribute that describes its own play.
 
-    One that it inherits from a built-in agent doesn't count if it has replaced `choose`.
+    An attribute that is inherited from a built-in agent doesn't count if `choose` is overridden.
     """
     if _is_built_in(agent, attribute):
         return _is_built_in(agent, "choose")
@@ -450,7 +459,7 @@ def share_member_with_partner(agent: Agent, side_seed: int) -> None:
             share_member_with_partner(member, agent.member_seeds(agent._assignment_seed).item())
 
 
-def stated_probabilities(agent: Any, name: str, view: View) -> MoveDistribution:
+def reported_probabilities(agent: Any, name: str, view: View) -> MoveDistribution:
     """Return `agent.probabilities(view)`, checked and normalised. Errors call the agent `name`."""
     with users_code(f"probabilities(view) of {name!r} failed"):
         given = agent.probabilities(view)
@@ -480,6 +489,7 @@ def require_legal(
 
 
 def _keeps_methods_of(base: type, agent: Agent) -> bool:
+    """Return whether an agent is a `base` that has the `choose` and `reset` of that very class."""
     return isinstance(agent, base) and all(
         getattr(getattr(agent, name), "__func__", None) is getattr(base, name)
         for name in ("choose", "reset")

@@ -41,24 +41,24 @@ from casino_agents.solving.tree import (
     size_of,
     split_steps,
     tree_of,
+    view_digests,
     why_unsolvable,
 )
 from casino_agents.solving.values import (
     Profile,
     best_response_margin,
+    information_sets_that_matter,
     mixed_profile,
-    open_information_sets,
 )
 from casino_env import CasinoError, Game, Move, Rules, View
 from casino_env.arrays import Float64Array, IntArray
-from casino_env.encoding.packed import pack_views
 from casino_env.game.engine import Core
 from casino_env.game.game import game_from_state
 from casino_env.game.move import decode_move
 from casino_env.rules.rng import derived_seed
 from casino_env.rules.state import swap_seats
 
-_DECLARE = ". An agent that reads nothing but its observation can declare observation_only = True"
+_ADVICE = ". An agent that reads nothing but its observation can declare observation_only = True"
 _ESTIMATE_STRIDE = 97  # a prime, so that the deals of an estimate don't fall into a pattern
 _SETS_ASKED_TWICE = 64  # on each level, of a player that reports its probabilities
 _CHECK_ROUNDS = 200  # in which a user's agent must play as it answers
@@ -75,7 +75,7 @@ class ExtractedPolicy(NamedTuple):
 
     tree: Tree
     profiles: list[Profile]
-    """One, or one for each dealer if the agent may play otherwise from another seat number."""
+    """One profile, or one for each dealer if the agent's play may depend on its seat number."""
     questions: int
     """How many positions the agent was asked about."""
 
@@ -114,14 +114,14 @@ def extract_policy(
         # What a mixture did in one deal tells which member it is in the next.
         is_single = len(sources) == 1
         merges = is_single and sources[0].merges
-        _require_measurable(name, rules, players, merges, _DECLARE if is_single else "")
+        _require_measurable(name, rules, players, merges, _ADVICE if is_single else "")
         tree = tree_of(rules, merges)
-        dealers = [False, True] if any(one.knows_its_seat for one in sources) else [False]
+        other_dealers = [False, True] if any(one.knows_its_seat for one in sources) else [False]
         for source in sources:
             if progress and not source.merges:
-                _announce(source, tree, len(dealers))
+                _print_estimate(source, tree, len(other_dealers))
         walks, profiles = [_TreeWalk(source, tree) for source in sources], []
-        for other_dealer in dealers:
+        for other_dealer in other_dealers:
             own = (walk.profile(other_dealer) for walk in walks)
             mixed = next(own) if is_single else mixed_profile(tree, zip(weights, own, strict=True))
             profiles.append(mixed)
@@ -152,7 +152,7 @@ class _PolicySource(ABC):
     merges: bool
     """Whether it plays alike after all the histories that lead to one position between deals."""
     knows_its_seat = False
-    """Whether it may play otherwise when the other seat deals."""
+    """Whether its play may depend on its seat number, so that both dealers must be tried."""
 
     @abstractmethod
     def ask(
@@ -187,14 +187,16 @@ class _BatchedSource(_PolicySource):
     ) -> None:
         self._ask_once(tree, depth, information_sets, out)
         reports = isinstance(self._player, StochasticPlayer)
-        # Other rows of a batch also expose a policy that samples alike in every call.
-        subset = information_sets[:: -1 - len(information_sets) // _SETS_ASKED_TWICE].copy()
+        # Some sets are asked about again, in reverse order. That puts them in other rows of the
+        # batch, which exposes even a policy that seeds its sampling alike in every call.
+        stride = 1 + len(information_sets) // _SETS_ASKED_TWICE
+        subset = information_sets[::-stride].copy()
         for repeated in [subset] if reports else [subset, information_sets]:
             again = np.zeros_like(out)
             self._ask_once(tree, depth, repeated, again)
             _, choices = tree.levels[depth].choices_in(repeated)
             if not np.allclose(again[choices], out[choices], rtol=0, atol=TOLERANCE):
-                raise _changes_its_answer(self.name) if reports else _samples(self.name)
+                raise _changed_answer_error(self.name) if reports else _sampling_error(self.name)
 
     def _ask_once(
         self, tree: Tree, depth: int, information_sets: IntArray, out: Float64Array
@@ -205,7 +207,7 @@ class _BatchedSource(_PolicySource):
             rows, streams = np.arange(len(states), dtype=np.int64), np.zeros(len(states), np.int64)
             found = self._player.query(Games(states, journals, turns_of(states)), rows, streams)
             if streams.any():
-                raise _samples(self.name)
+                raise _sampling_error(self.name)
             steps = move_steps(found.openings, found.tables)
             np.add.at(
                 out, level.find(information_sets[part][found.rows], steps), found.probabilities
@@ -259,8 +261,10 @@ class _UserSource(_PolicySource):
         for part in batches(len(information_sets)):
             nodes = level.examples[information_sets[part]]
             view_lists = self._views_leading_to(tree, depth, nodes, other_dealer)
-            for infoset, views in zip(information_sets[part].tolist(), view_lists, strict=True):
-                choices = slice(*level.bounds[infoset : infoset + 2])
+            for information_set, views in zip(
+                information_sets[part].tolist(), view_lists, strict=True
+            ):
+                choices = slice(*level.bounds[information_set : information_set + 2])
                 openings, tables = split_steps(level.steps[choices])
                 legal = list(map(decode_move, openings.tolist(), tables.tolist()))
                 distribution = self._answer(views)
@@ -268,19 +272,20 @@ class _UserSource(_PolicySource):
                 out[choices] += [distribution.get(move, 0.0) for move in legal]
 
     def check_unchanged(self) -> None:
+        """Ask again about the positions of the real rounds, and refuse any other answer."""
         for views, distribution, _ in reversed(self._decisions):
-            self._player.forget(next(self._seeds))
+            self._player.reset(next(self._seeds))
             if _differ(self._answer(views), distribution):
                 raise self._why_it_differs(views)
             if self.observation_only:
                 mirrored = self._answer([_same_observation(views[-1])])
                 if _differ(mirrored, distribution):
-                    raise _reads_more_than_declared(self.name)
+                    raise _false_declaration_error(self.name)
 
     def _answer(self, views: Sequence[View]) -> MoveDistribution:
         """Return the agent's policy at the last of its views along one history."""
         view = views[-1]
-        if self._player.states_probabilities:
+        if self._player.reports_probabilities:
             return self._player.distribution(view)
         if self.observation_only:
             move = self._move_after([view])
@@ -290,40 +295,41 @@ class _UserSource(_PolicySource):
         move = self._move_after(views)
         # Most agents answer the same without the earlier views, which is quicker to check.
         if self._move_after([view]) != move and self._move_after(views) != move:
-            raise _samples(self.name)
+            raise _sampling_error(self.name)
         return {move: 1.0}
 
     def _move_after(self, views: Sequence[View]) -> Move:
         """Reset the agent, show it these views in order, and return its last move."""
-        self._player.forget(next(self._seeds))
+        self._player.reset(next(self._seeds))
         return [self._player.choose(view) for view in views][-1]
 
     def _why_it_differs(self, views: Sequence[View]) -> CasinoError:
         """Return the error for an agent that has given two answers to one question."""
-        if self._player.states_probabilities:
-            return _changes_its_answer(self.name)
+        if self._player.reports_probabilities:
+            return _changed_answer_error(self.name)
         if not self.observation_only:
-            return _samples(self.name)
+            return _sampling_error(self.name)
         is_steady = len(self._moves_seen_at(views[-1])) == 1
-        return _reads_more_than_declared(self.name) if is_steady else _samples(self.name)
+        return _false_declaration_error(self.name) if is_steady else _sampling_error(self.name)
 
     def _why_the_views_differ(self, view: View) -> CasinoError:
         """Return the error for an agent that has answered two views of one observation unalike."""
         here, there = self._moves_seen_at(view), self._moves_seen_at(_same_observation(view))
         is_steady = len(here) == len(there) == 1 and here != there
-        return _reads_more_than_declared(self.name) if is_steady else _samples(self.name)
+        return _false_declaration_error(self.name) if is_steady else _sampling_error(self.name)
 
     def _moves_seen_at(self, view: View) -> set[Move]:
         return {self._move_after([view]) for _ in range(_REPEATS)}
 
     def _play_round(self, seat: int, generator: np.random.Generator) -> Iterator[_Decision]:
+        """Let the agent play one round in `seat` against random moves, and yield its decisions."""
         game = Game(self._rules, seed=next(self._seeds), episode="round")
         player, views = self._player, list[View]()
         # A new copy shows what a reset fails to clear. It might repeat the last copy's samples,
-        # though, which would fail the test of an agent's stated probabilities.
-        if not player.states_probabilities:
+        # though, which would fail the test of an agent's reported probabilities.
+        if not player.reports_probabilities:
             player = UserPlayer(player.agent, self.name)
-        player.forget(next(self._seeds))
+        player.reset(next(self._seeds))
         while not game.over:
             legal = game.legal_moves()
             if game.turn != seat:
@@ -331,13 +337,13 @@ class _UserSource(_PolicySource):
                 continue
             view = game.view(seat)
             views.append(view)
-            stated = player.distribution(view) if player.states_probabilities else {}
-            require_legal(stated, legal, self.name, view)
+            reported = player.distribution(view) if player.reports_probabilities else {}
+            require_legal(reported, legal, self.name, view)
             move = player.choose(view)
             require_legal({move: 1.0}, legal, self.name, view)
-            if stated and not stated.get(move):
+            if reported and not reported.get(move):
                 raise CasinoError(f"{self.name!r} chose {move}, to which it gives probability 0")
-            yield _Decision(tuple(views), stated or {move: 1.0}, move)
+            yield _Decision(tuple(views), reported or {move: 1.0}, move)
             game.play(move)
 
     def _views_leading_to(
@@ -345,7 +351,7 @@ class _UserSource(_PolicySource):
     ) -> Iterator[tuple[View, ...]]:
         """Return, for each node, the views that the agent must see. The last is the question."""
         columns = [self._views_at(tree, depth, nodes, other_dealer)]
-        if not (self.observation_only or self._player.states_probabilities):
+        if not (self.observation_only or self._player.reports_probabilities):
             mover = tree.levels[depth].act.player
             for above in reversed(range(depth)):
                 level = tree.levels[above]
@@ -370,7 +376,7 @@ class _TreeWalk:
 
     def __init__(self, source: _PolicySource, tree: Tree) -> None:
         self._source, self._tree = source, tree
-        self._matters = open_information_sets(tree)
+        self._matters = information_sets_that_matter(tree)
         self.questions, self.seconds = 0, 0.0
 
     def profile(self, other_dealer: bool = False, stride: int = 1) -> Profile:
@@ -398,15 +404,17 @@ class _TreeWalk:
     def _probabilities(
         self, depth: int, information_sets: IntArray, other_dealer: bool
     ) -> Float64Array:
+        """Return a level's probabilities, [choices]. Ask only about the given sets that matter."""
         level = self._tree.levels[depth]
-        probabilities, is_reached = level.uniform(), np.zeros_like(self._matters[depth])
+        probabilities = level.uniform()
+        is_reached = np.zeros_like(self._matters[depth])
         is_reached[information_sets] = True
         wanted = np.flatnonzero(is_reached & self._matters[depth])
         if not len(wanted):
             return probabilities
         asked, answered_by = wanted, wanted
         if self._source.observation_only:
-            digests = self._observation_digests(depth, wanted)
+            digests = self._tree.map_states(view_digests, depth, level.examples[wanted])
             _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
             asked, answered_by = wanted[np.sort(firsts)], wanted[firsts][alike]
         probabilities[level.choices_in(asked)[1]] = 0
@@ -417,15 +425,6 @@ class _TreeWalk:
         # Equal observations have the same moves, in the same order.
         probabilities[level.choices_in(wanted)[1]] = probabilities[level.choices_in(answered_by)[1]]
         return probabilities
-
-    def _observation_digests(self, depth: int, information_sets: IntArray) -> IntArray:
-        digests = []
-        for states, _ in self._tree.games_at(
-            depth, self._tree.levels[depth].examples[information_sets]
-        ):
-            rows = np.arange(len(states), dtype=np.int64)
-            digests.append(pack_views(states, turns_of(states), rows).digests())
-        return np.concatenate(digests)
 
 
 def _members(agent: Agent, name: str, weight: float = 1.0) -> Iterator[tuple[float, str, Agent]]:
@@ -451,7 +450,7 @@ def _require_measurable(
         raise UnmeasurableError(f"can't measure {name!r} exactly on {rules}: {reason}{advice}")
 
 
-def _announce(source: _PolicySource, tree: Tree, walks: int) -> None:
+def _print_estimate(source: _PolicySource, tree: Tree, walks: int) -> None:
     """Say how much work lies ahead, as estimated from a few of the first deals."""
     deals = len(tree.levels[tree.move_depths[0]].information_sets)
     trial = _TreeWalk(source, tree)
@@ -484,7 +483,7 @@ def _strays_from_its_probabilities(decisions: list[_Decision]) -> bool:
     return abs(excess) > math.sqrt(squared_ranges / 2 * math.log(2 / _FALSE_ALARM)) + rounding
 
 
-def _samples(name: str) -> CasinoError:
+def _sampling_error(name: str) -> CasinoError:
     return UnmeasurableError(
         f"{name!r} samples its moves, or remembers something that reset(seed) doesn't clear. To be "
         "measured exactly, an agent that samples must have probabilities(view), and one that "
@@ -492,14 +491,14 @@ def _samples(name: str) -> CasinoError:
     )
 
 
-def _changes_its_answer(name: str) -> CasinoError:
+def _changed_answer_error(name: str) -> CasinoError:
     return UnmeasurableError(
         f"{name!r} gave different probabilities for one view; they must follow from the view "
         "alone, which has the history"
     )
 
 
-def _reads_more_than_declared(name: str) -> CasinoError:
+def _false_declaration_error(name: str) -> CasinoError:
     return CasinoError(
         f"{name!r} declares observation_only, but plays otherwise without its memory, without the "
         "history or from the other seat"

@@ -106,7 +106,7 @@ def other_games_learned(agent: Agent, view: View) -> list[LearnedGame]:
     players = (_network_agent_in(leaf) or leaf for leaf in leaves_of(agent))
     networks = (one.network_at(view) for one in players if isinstance(one, Player))
     games = (_as_game(*one.learned) for one in networks if one and one.learned)
-    # How long a match lasts makes no other game.
+    # Games that differ only in how long a match lasts count as the same.
     length = {"target": view.rules.target, "max_rounds": view.rules.max_rounds}
     return [
         game
@@ -142,7 +142,7 @@ class Lineup(NamedTuple):
         return Lineup(*({**own, **more} for own, more in zip(self, other, strict=True)))
 
     def of_one(self) -> dict[str, str | None]:
-        """Return the `policy` and the `other_game` of a single agent, for JSON."""
+        """Return the JSON keys `policy` and `other_game` for a lineup that has just one agent."""
         policy, other_game = (next(iter(part.values()), None) for part in self)
         return {"policy": policy, "other_game": other_game}
 

@@ -12,7 +12,7 @@ from casino_agents.players.base import (
     declares,
     fresh_agent_seed,
     games_of,
-    stated_probabilities,
+    reported_probabilities,
 )
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, Move, View
@@ -21,7 +21,7 @@ from casino_env.errors import shown
 from casino_env.rules.rng import derived_seed
 
 _SAMPLING, _MEMBER = range(2)  # branches of an episode's seed
-_SEEDS = 2**32
+_SEED_LIMIT = 2**32
 
 
 class Mixture(Composite):
@@ -66,11 +66,11 @@ class Mixture(Composite):
         self.reset(fresh_agent_seed())
 
     def assign(self, seats: IntArray, seeds: IntArray) -> IntArray:
-        uniforms = _derived(seeds, _SAMPLING) / _SEEDS
+        uniforms = _derived_seeds(seeds, _SAMPLING) / _SEED_LIMIT
         return np.searchsorted(self.weights.cumsum()[:-1], uniforms, side="right")
 
     def member_seeds(self, seeds: IntArray) -> IntArray:
-        return _derived(seeds, _MEMBER)
+        return _derived_seeds(seeds, _MEMBER)
 
     def probabilities(self, view: View) -> dict[Move, float]:
         """Report the mixture's policy, as an opponent that doesn't know the member must see it.
@@ -100,7 +100,7 @@ class Mixture(Composite):
         return mixed
 
     def _member_policy(self, number: int, view: View) -> MoveDistribution:
-        return stated_probabilities(self.members[number], self.labels[number], view)
+        return reported_probabilities(self.members[number], self.labels[number], view)
 
     def _require_probabilities(self, view: View) -> None:
         games_of(view)  # refuses a view that has no move to make
@@ -129,9 +129,9 @@ def _shares(weights: Iterable[float], count: int) -> Float64Array:
     return np.array(given, np.float64) / sum(given)
 
 
-def _derived(seeds: IntArray, branch: int) -> IntArray:
+def _derived_seeds(seeds: IntArray, branch: int) -> IntArray:
     """Return a new seed for each, of the 32 bits that any library's generator takes."""
-    return np.array([derived_seed(seed, branch) % _SEEDS for seed in seeds.tolist()], np.int64)
+    return np.array([derived_seed(seed, branch) % _SEED_LIMIT for seed in seeds.tolist()], np.int64)
 
 
 def _earlier_decisions(view: View) -> list[tuple[View, Move]]:

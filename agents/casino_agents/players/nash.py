@@ -73,9 +73,8 @@ class NashAgent(StochasticPlayer):
             parts.append(
                 MoveProbabilities(location.rows[indices[played]], *moves, probabilities[played])
             )
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        by_row = np.argsort(columns[0], kind="stable")
-        return MoveProbabilities(*(column[by_row] for column in columns))
+        found = MoveProbabilities(*map(np.concatenate, zip(*parts, strict=True)))
+        return found.at(np.argsort(found.rows, kind="stable"))
 
     def values(
         self, view: View, moves: Iterable[Move | str] | None = None, *, guess: bool = False

@@ -20,7 +20,7 @@ from casino_agents.players.base import (
 from casino_env import CasinoError, View
 from casino_env.arrays import Float32Array, Float64Array, IntArray, MaskArray
 from casino_env.encoding.decoding import CHOOSING
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews
 from casino_env.envs.batch_core import derive_seeds
 from casino_env.errors import require_choice, shown, unknown
 from casino_env.rules.rng import derived_seed
@@ -57,9 +57,8 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         return self._choose(network, network.inputs_of_views(views), streams)
 
     def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
-        picks, history = self.picks, self.reads_history
         return move_probabilities_from_actions(
-            self._action_probabilities, games, rows, picks=picks, history=history
+            self._action_probabilities, games, rows, picks=self.picks, history=self.reads_history
         )
 
     def _action_probabilities(self, views: PackedViews) -> tuple[LegalActions, Float64Array]:
@@ -73,8 +72,7 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         return self.network
 
     def network_at(self, view: View) -> "Network":
-        games = games_of(view)
-        return self.network_for(pack_views(games.states, games.turns, np.zeros(1, np.int64)))
+        return self.network_for(games_of(view).views(np.zeros(1, np.int64)))
 
     def __call__(
         self, observations: Float32Array, masks: MaskArray, history: Any = None
@@ -88,6 +86,7 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         return inputs.legal.choose(logits, self.temperature, streams).actions
 
     def _next_streams(self, games: int) -> IntArray:
+        """Derive a random stream for each of some games from the agent's own, and advance that."""
         streams = np.empty(games, np.int64)
         derive_seeds(self._stream.item(), streams)
         self._stream[0] = derived_seed(self._stream.item(), games)

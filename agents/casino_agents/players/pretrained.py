@@ -67,12 +67,15 @@ class ShippedNetworks:
     def file(self, index: int) -> Path:
         """Return the weights file of the network for `games[index]`."""
         folder = BUILT_IN[self.agent].weights
-        assert folder, "the registry says where they lie"
+        assert folder, "every version of pretrained has a folder of weights"
         return folder / f"{self.games[index].name}.safetensors"
 
+    @cache  # noqa: B019 (the instances are constants of this module)
     def network(self, index: int) -> "Network":
         """Return the network for `games[index]`, which is loaded once for the whole process."""
-        return _load(self, index)
+        network = load_agent(self.file(index)).network
+        network.points = network.points or self.points
+        return network
 
     def file_for(self, rules: Rules, players: int) -> Path:
         """Return the weights file of the network whose game is nearest to this one."""
@@ -111,13 +114,6 @@ class ShippedNetworks:
 
 def _observation(rules: Rules, players: int) -> Float32Array:
     return encode(Game(rules, players, seed=0).view(0))["observation"]
-
-
-@cache
-def _load(shipped: ShippedNetworks, index: int) -> "Network":
-    network = load_agent(shipped.file(index)).network
-    network.points = network.points or shipped.points
-    return network
 
 
 @cache

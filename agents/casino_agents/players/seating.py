@@ -23,11 +23,11 @@ from casino_agents.players.base import (
     delegates,
     is_observation_only,
     moves_in_batches,
+    reported_probabilities,
     require_can_play,
     require_legal,
     reset_agent,
     share_member_with_partner,
-    stated_probabilities,
 )
 from casino_env import BatchEnv, Game, Move, Rules, Step, View
 from casino_env.arrays import BoolArray, IntArray
@@ -59,9 +59,9 @@ class UserPlayer(Player):
         super().__init__()
         self.agent, self.name = agent, name
         self.observation_only = is_observation_only(agent)
-        self.states_probabilities = declares(agent, "probabilities")
+        self.reports_probabilities = declares(agent, "probabilities")
         self.copies: dict[tuple[int, int], Agent] = {}
-        """By game and seat."""
+        """The copy of the agent that plays each seat, by game and seat."""
 
     def start_episodes(
         self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray
@@ -93,7 +93,7 @@ class UserPlayer(Player):
             np.array(places, np.int64), openings, tables, np.array(probabilities)
         )
 
-    def forget(self, seed: int) -> None:
+    def reset(self, seed: int) -> None:
         """Reset the copy that answers questions outside any episode."""
         with users_code(f"reset(seed) of {self.name!r} failed"):
             reset_agent(self._spare_copy, seed)
@@ -104,20 +104,19 @@ class UserPlayer(Player):
             return as_move(self._spare_copy.choose(view))
 
     def distribution(self, view: View) -> MoveDistribution:
-        """Return the probabilities that the agent states, or else its one move as certain."""
-        if self.states_probabilities:
-            return stated_probabilities(self._spare_copy, self.name, view)
+        """Return the probabilities that the agent reports, or else its one move as certain."""
+        if self.reports_probabilities:
+            return reported_probabilities(self._spare_copy, self.name, view)
         return {self.choose(view): 1.0}
 
     def _legal_distribution(self, games: Games, row: int, seed: int) -> MoveDistribution:
+        """Ask the freshly reset agent about one game, and refuse any illegal move in its answer."""
         view = _movers_view(games, row)
         with users_code(f"{self.name!r} failed when it was asked about an imagined position"):
             reset_agent(self._spare_copy, seed)
-            if not self.states_probabilities:
-                distribution = {as_move(self._spare_copy.choose(view)): 1.0}
-        if self.states_probabilities:
-            distribution = self.distribution(view)
-        states = copy_records(games.states[row : row + 1])
+            chosen = None if self.reports_probabilities else as_move(self._spare_copy.choose(view))
+        distribution = self.distribution(view) if chosen is None else {chosen: 1.0}
+        states = view.core.states
         legal = [move for move in distribution if engine.allows(states, *encode_move(move))]
         require_legal(distribution, legal, self.name, view)
         return {move: probability for move, probability in distribution.items() if probability}
@@ -150,15 +149,15 @@ class PlayerSeats:
         self.player, self.streams, self._batch = player, streams, batch
 
     def start_episodes(
-        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray | None = None
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray
     ) -> None:
         """Take seat `seats[i]` in the episode that begins in game `rows[i]`, seeded by `seeds[i]`.
 
         A mixture samples its member by `side_seeds[i]`, which is equal for two partners that it
-        plays. By default each seat uses its own seed for that.
+        plays.
         """
         self.streams[rows, seats] = seeds
-        self.player.start_episodes(rows, seats, seeds, seeds if side_seeds is None else side_seeds)
+        self.player.start_episodes(rows, seats, seeds, side_seeds)
 
     def moves(self, rows: IntArray) -> Moves:
         """Return a move for each game at `rows`, in all of which one of these seats is to move."""
@@ -194,10 +193,10 @@ class CompositeSeats:
         self._assignment = np.zeros_like(streams)
 
     def start_episodes(
-        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray | None = None
+        self, rows: IntArray, seats: IntArray, seeds: IntArray, side_seeds: IntArray
     ) -> None:
         """Give each of these seats to a member, which starts its episode there."""
-        if side_seeds is None or not self._agent.one_member_for_a_side:
+        if not self._agent.one_member_for_a_side:
             side_seeds = seeds
         assigned = self._assignment[rows, seats] = self._agent.assign(seats, side_seeds)
         seeds, side_seeds = self._agent.member_seeds(seeds), self._agent.member_seeds(side_seeds)
@@ -258,7 +257,8 @@ class OpponentEnv:
         self.seated = [seat(one, name, batch) for one, name in zip(agents, names, strict=True)]
         self.seat_owners = np.full((len(batch), batch.settings.players), LEARNER, np.int64)
         """[games, players]: the number of the agent in each seat, or `LEARNER`."""
-        # By number, with LEARNER last: the first number under which the same object is listed.
+        # Maps each agent's number to the first under which the same object is listed. The last
+        # entry serves the index LEARNER.
         identities = [id(agent) for agent in agents]
         self._first_numbers = np.array([*map(identities.index, identities), LEARNER])
 
@@ -278,7 +278,7 @@ class OpponentEnv:
         for games, seats in places:
             seeds[games, seats] = generator.integers(MAX_SEED, size=len(seats))
         side_seeds = seeds.copy()
-        if self.batch.settings.rules.partnerships:
+        if self.batch.settings.rules.partnerships:  # partners of one agent share a side seed
             agents = self._first_numbers[owners]
             np.copyto(side_seeds[:, 2:], seeds[:, :2], where=agents[:, 2:] == agents[:, :2])
         for seated, name, (games, seats) in zip(self.seated, self._names, places, strict=True):
@@ -329,6 +329,7 @@ def _movers_view(games: Games, row: int) -> View:
 
 @lru_cache(maxsize=16)
 def _rules_from(record: bytes) -> Rules:
+    """Return the rules in a state's `rules` field, which comes as bytes so that it can be a key."""
     states = np.zeros(1, STATE)
     states["rules"] = np.frombuffer(record, STATE["rules"])
     return rules_of(states)

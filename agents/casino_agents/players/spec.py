@@ -41,9 +41,9 @@ from casino_agents.common.names import (
     Steps,
     check_options,
     join_options,
-    kept_steps,
     mask_quoted,
     quote,
+    require_snapshots,
     snapshot_file,
     split_options,
     split_snapshot,
@@ -97,7 +97,7 @@ _QUOTE_ADVICE = "if the + is part of a path or of an option, put that in quotes"
 
 
 class Stage(NamedTuple):
-    """Where a snapshot stands in its run."""
+    """The run that a snapshot belongs to, and the steps after which it was taken."""
 
     run: str
     """The snapshot's name without its steps."""
@@ -106,7 +106,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSpec(ABC):
-    """Which agent is meant: all that it takes to build it, identify it and send it elsewhere.
+    """A description of one agent: enough to build it, identify it and send it to a worker.
 
     `AgentSpec.parse` makes one of whatever a user gave, and from there on only the spec travels.
     `str(spec)` is text that parses back into it under the same pins.
@@ -115,7 +115,7 @@ class AgentSpec(ABC):
     text: str = field(default="", compare=False)
     """The name as the user wrote it, if it came as text."""
     given_label: str = field(default="", compare=False)
-    """That text without the quotes around a path, or the path or the class that the user gave."""
+    """The user's text without the quotes around a path, or else the path or the object's class."""
     likeliest_by_default: bool = False
     """Whether a network that is given no policy plays its likeliest action, as it does in a
     folder that keeps version 1 of the defaults."""
@@ -167,7 +167,7 @@ class AgentSpec(ABC):
 
     @abstractmethod
     def fingerprint(self, agent: Agent | None = None) -> Fingerprint:
-        """Return what a folder knows the agent by. Give `agent` if it has been built already."""
+        """Return digests of the agent's code, options and weights. Pass `agent` if it is built."""
 
     def files(self) -> list[str]:
         """Return the paths and class references that another machine needs to build the agent."""
@@ -198,6 +198,7 @@ class AgentSpec(ABC):
         return _playing_likeliest(agent) if self.likeliest_by_default else agent
 
     def _warn_if_it_hides_a_run(self) -> None:
+        """Warn if the name, such as `greedy`, is also the path of a run that it doesn't mean."""
         is_that_run = isinstance(self, WeightsSpec) and self.steps is None
         if self.text and not is_that_run and _exists(f"{self.text}/{WEIGHTS_FILE}"):
             meant = "the built-in agent" if isinstance(self, BuiltInSpec) else "not read as a path"
@@ -221,7 +222,12 @@ class _SpecWithOptions(AgentSpec):
         return join_options(self._spelled_source(), self.options)
 
     def with_options(self, **options: Any) -> Self:
-        """Return the spec with these options added."""
+        """Return the spec with these options added. A path becomes text, which a name can hold."""
+        for key, value in options.items():
+            if isinstance(value, os.PathLike):
+                # A built-in agent reads `weights` as a name, in which `a@5` would be a snapshot.
+                is_name = isinstance(self, BuiltInSpec)
+                options[key] = AgentSpec.parse(value).name if is_name else os.fsdecode(value)
         return self._changed(options={**self.options, **options})
 
     def files(self) -> list[str]:
@@ -245,6 +251,7 @@ class _SpecWithOptions(AgentSpec):
         return quote(self.source)
 
     def _call(self, factory: Callable[..., Any]) -> Any:
+        """Call `factory` with the options, and refuse any that it doesn't take."""
         with users_code(f"can't make the agent {self.source!r}", passing=CasinoError):
             if self.options:
                 check_options(self.source, factory, self.options)
@@ -268,7 +275,7 @@ class BuiltInSpec(_SpecWithOptions):
 
     def weights_digest(self) -> str:
         """Return the digests of the weights that it plays with, which are "" if it has none."""
-        if "weights" in self.options:
+        if self.options.get("weights") is not None:
             return weights_spec(str(self.options["weights"])).weights_digest()
         folder = BUILT_IN[self.source].weights
         return _digests(sorted(folder.glob("*.safetensors"))) if folder else ""
@@ -288,7 +295,7 @@ class WeightsSpec(_SpecWithOptions):
     """Which snapshot of the run is meant, or None for its final weights."""
 
     @classmethod
-    def of_path(cls, path: os.PathLike[str], steps: int | None = None, **options: Any) -> Self:
+    def of_path(cls, path: os.PathLike[str], steps: int | None = None) -> Self:
         """Return the spec of a run folder or a weights file, whatever characters its path has."""
         text = os.fsdecode(path)
         # A bare word could be read back as a built-in agent, a class, `self` or `pool`.
@@ -296,7 +303,7 @@ class WeightsSpec(_SpecWithOptions):
             text = f"./{text}"
         if re.search(r"\.py(:[^/:]+)?\Z", text):  # it would be read back as a user's file
             text += "/"
-        return cls(text, options, steps)
+        return cls(text, steps=steps)
 
     def weights_path(self) -> Path:
         """Return the snapshot's file, or else the run folder or the weights file itself."""
@@ -319,7 +326,8 @@ class WeightsSpec(_SpecWithOptions):
         if self.steps != "all":
             return [self]
         self._require_exists()
-        return [self._changed(steps=steps) for steps in kept_steps(as_path(self.source, "run"))]
+        snapshots = require_snapshots(as_path(self.source, "run"))
+        return [self._changed(steps=snapshot.last) for snapshot in snapshots]
 
     @property
     def stage(self) -> Stage | None:
@@ -421,9 +429,12 @@ class TeamSpec(AgentSpec):
 
 @dataclass(frozen=True, eq=False)
 class ObjectSpec(AgentSpec):
-    """An agent that the user gave as an object, and that so has no name."""
+    """An agent that the user gave as an object, and which therefore has no name."""
 
     agent: Agent
+
+    # The base's comparison leaves `agent` out, and the agent's own `==` is the user's code.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @property
     def name(self) -> None:
@@ -531,6 +542,7 @@ def require_partnerships(rules: Rules) -> None:
 
 
 def _parse_name(text: str, pins: Pins) -> AgentSpec:
+    """Parse a `name` of the grammar: one agent, or two partners."""
     signs = [found.start() for found in _PARTNER_SIGN.finditer(mask_quoted(text))]
     if not signs:
         return replace(_parse_agent(text, pins), text=text, given_label=unquote(text))
@@ -543,6 +555,7 @@ def _parse_name(text: str, pins: Pins) -> AgentSpec:
 
 
 def _parse_agent(text: str, pins: Pins) -> AgentSpec:
+    """Parse an `agent` of the grammar: a source and its options."""
     written, options = split_options(text)
     path, steps = split_snapshot(written)
     source = unquote(path)
@@ -563,6 +576,7 @@ def _parse_agent(text: str, pins: Pins) -> AgentSpec:
 
 
 def _checked_object(agent: Any) -> Agent:
+    """Return an agent as it is, or the agent that plays a network. Refuse any other object."""
     if isinstance(agent, type):
         raise CasinoError(f"{agent.__name__} is a class; enter an instance, {agent.__name__}()")
     if hasattr(agent, "declared_policy"):  # a `Network`, whose class would load torch
@@ -576,7 +590,7 @@ def _checked_object(agent: Any) -> Agent:
 
 
 def _playing_likeliest(agent: Agent) -> Agent:
-    """Return the agent, or a copy in which each network that was given no policy plays greedily."""
+    """Return the agent, or a copy whose networks take their likeliest action by default."""
     if isinstance(agent, NetworkAgent) and agent.has_default_policy:
         warn_of_first_defaults(Pins(defaults=1))
         return agent_for(agent.network, "likeliest")

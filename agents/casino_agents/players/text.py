@@ -186,7 +186,17 @@ class TextAgent:
             The rules, the round's moves so far, the position, and the legal moves numbered from 1.
         """
         games_of(view)  # refuses a view that has no move to make
-        return _first_prompt(view, _menu_of(view))
+        menu = _menu_of(view)
+        numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
+        parts = [
+            "You are playing the card game Casino.",
+            view.rules.describe(),
+            "\n".join(_moves_so_far(view)),
+            "\n".join(_position(view)),
+            "\n".join(["Your legal moves:", *numbered]),
+            _ASK if menu.is_complete else _ASK_OR_WRITE,
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def choose(self, view: View) -> Move:
         """Ask for a move, up to `tries` times.
@@ -265,20 +275,7 @@ def _menu_of(view: View) -> _Menu:
     return _Menu([decode_move(*move) for move in richest if move[0] != NO_OPENING], False)
 
 
-def _first_prompt(view: View, menu: _Menu) -> str:
-    numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
-    parts = [
-        "You are playing the card game Casino.",
-        view.rules.describe(),
-        "\n".join(_moves_so_far(view)),
-        "\n".join(_position(view)),
-        "\n".join(["Your legal moves:", *numbered]),
-        _ASK if menu.is_complete else _ASK_OR_WRITE,
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def _who(view: View, seat: int) -> str:
+def _seat_label(view: View, seat: int) -> str:
     if seat == view.seat:
         return f"seat {seat} (you)"
     is_partner = (seat - view.seat) % view.rules.sides(view.players) == 0
@@ -293,13 +290,13 @@ def _moves_so_far(view: View) -> list[str]:
     made = view.core.journal["move_count"][view.core.states["page"].item()]
     if not made:
         return []
-    lines = [f"{_who(view, seat)}: {move}" for seat, move in view.history[-int(made) :]]
+    lines = [f"{_seat_label(view, seat)}: {move}" for seat, move in view.history[-int(made) :]]
     return ["The moves of this round so far:", *lines]
 
 
 def _position(view: View) -> list[str]:
     which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
-    dealer = _who(view, view.dealer)
+    dealer = _seat_label(view, view.dealer)
     lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
     for seat in range(view.players):
         facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
@@ -309,13 +306,13 @@ def _position(view: View) -> list[str]:
             facts.append(f"match score: {view.scores[seat]}")
         if seat == view.last_capturer:
             facts.append("captured last")
-        lines.append(f"{_who(view, seat).capitalize()}: {'; '.join(facts)}.")
+        lines.append(f"{_seat_label(view, seat).capitalize()}: {'; '.join(facts)}.")
     lines.append(f"Loose cards on the table: {_cards(view.loose)}.")
     for build in view.builds:
         kind = "multiple" if build.multiple else "single"
         cards = spell(build.cards)
         lines.append(
-            f"A {kind} build of {build.value}, owned by {_who(view, build.owner)}: {cards}."
+            f"A {kind} build of {build.value}, owned by {_seat_label(view, build.owner)}: {cards}."
         )
     return [*lines, f"Your hand: {_cards(view.hand)}."]
 
@@ -373,12 +370,12 @@ def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None
     if isinstance(numbered, str) or not isinstance(numbered, Iterable | None):
         raise CasinoError(f"numbered must be a list of moves, not {shown(numbered)}")
     moves = _menu_of(view).moves if numbered is None else [as_move(move) for move in numbered]
-    move = move_in(reply, moves)
+    move = _move_meant_by(reply, moves)
     checked_moves(view, [move])
     return move
 
 
-def move_in(reply: str, numbered: Sequence[Move]) -> Move:
+def _move_meant_by(reply: str, numbered: Sequence[Move]) -> Move:
     """Return the move that a reply means, without checking that it is legal."""
     meant: set[Move | int] = set()
     for choice in _choices_in(_plain_text(reply)):

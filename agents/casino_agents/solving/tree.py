@@ -8,7 +8,7 @@ A *line* is the path to a node, as a row of steps. A *step* is either a set of c
 deals, or a whole move. Player 0 is the seat to move at the start, and player 1 is the other.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations
 from math import comb
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from casino_env import CasinoError, Game, Rules
 from casino_env._jit import entry, scratch
-from casino_env.arrays import Float64Array, IntArray, RecordArray
+from casino_env.arrays import AnyArray, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import pack_views
 from casino_env.encoding.turn import TURN
 from casino_env.game import engine
@@ -104,7 +104,7 @@ class Level(NamedTuple):
         Returns:
             For each choice, the index of its set in the argument, and its number in this level.
         """
-        return _ranges(self.bounds, information_sets)
+        return joined_ranges(self.bounds, information_sets)
 
     def find(self, information_sets: Indices, steps: IntArray) -> IntArray:
         """Return the choice that takes each of `steps` in the information set at the same index."""
@@ -141,12 +141,7 @@ class Tree:
             nodes = len(self.levels[-1].parents)
             if merge and len(self.deals) < len(deals):
                 nodes = self._merge_ends()
-        first = start["turn"].item()
-        margins = [
-            states["scores"][:, first] - states["scores"][:, 1 - first]
-            for states, _ in self.games_at(len(self.levels), np.arange(nodes))
-        ]
-        self.margins = np.concatenate(margins).astype(np.int8)
+        self.margins = self.map_states(self._final_margins, len(self.levels), np.arange(nodes))
         self.move_depths = [
             depth for depth, level in enumerate(self.levels) if level.act.kind == MOVE
         ]
@@ -172,6 +167,12 @@ class Tree:
                 lines[:, above] = level.steps[level.choices[edges]]
                 ancestors = level.parents[edges]
             yield _play_lines(start, acts, lines)
+
+    def map_states(
+        self, function: Callable[[States], AnyArray], depth: int, nodes: Indices
+    ) -> AnyArray:
+        """Apply a function to the states of some nodes, batch by batch, and join the results."""
+        return np.concatenate([function(states) for states, _ in self.games_at(depth, nodes)])
 
     def hidden_part(self, deal: range) -> range:
         """Return the depths of a deal up to its last move with imperfect information."""
@@ -205,8 +206,7 @@ class Tree:
         depth = self.move_depths[-(held + DECK_SIZE - state["dealt"])]
         examples = self.levels[depth].examples
         if depth not in self._digests_by_depth:
-            digests = [_position_digests(batch) for batch, _ in self.games_at(depth, examples)]
-            self._digests_by_depth[depth] = np.concatenate(digests)
+            self._digests_by_depth[depth] = self.map_states(_position_digests, depth, examples)
         candidates = np.flatnonzero(self._digests_by_depth[depth] == _position_digests(states))
         # Lines meet between deals, so only the moves of this deal tell information sets apart.
         known = min(len(moves), 2 * state["rules"]["hand_size"] - held)
@@ -216,6 +216,10 @@ class Tree:
             for candidate, history in zip(batch, journals[:, 0], strict=True)
         ]
         return depth, candidates[np.array(fits, np.bool_)]
+
+    def _final_margins(self, states: States) -> NDArray[np.int8]:
+        first, scores = self.start["turn"].item(), states["scores"]
+        return np.asarray(scores[:, first] - scores[:, 1 - first], np.int8)
 
     def _add_deal(self, acts: list[Act], roots: int) -> None:
         # For each player and node, a key that is equal where that player can't tell nodes apart.
@@ -238,14 +242,15 @@ class Tree:
         counts, steps = map(np.concatenate, zip(*listed, strict=True))
         bounds = np.concatenate([[0], counts.cumsum()])
         owners = np.arange(len(counts), dtype=np.int32).repeat(counts)
-        parents, choices = (array.astype(np.int32) for array in _ranges(bounds, information_sets))
+        parents, choices = (
+            array.astype(np.int32) for array in joined_ranges(bounds, information_sets)
+        )
         return Level(act, information_sets, examples, bounds, owners, steps, parents, choices)
 
     def _merge_ends(self) -> int:
         """Let the lines that end the deal in one public position share a node; count the nodes."""
         edges = np.arange(len(self.levels[-1].parents))
-        digests = [_public_digests(states) for states, _ in self.games_at(len(self.levels), edges)]
-        sources, targets = _group(np.concatenate(digests))
+        sources, targets = _group(self.map_states(_public_digests, len(self.levels), edges))
         self.levels[-1] = self.levels[-1]._replace(targets=targets, sources=sources)
         return len(sources)
 
@@ -268,7 +273,7 @@ def _group(keys: Indices) -> tuple[Indices, Indices]:
     return firsts.astype(np.int32), groups.astype(np.int32)
 
 
-def _ranges(bounds: Indices, picked: Indices) -> tuple[Indices, Indices]:
+def joined_ranges(bounds: Indices, picked: Indices) -> tuple[Indices, Indices]:
     """Concatenate `range(bounds[i], bounds[i + 1])` for each i in `picked`.
 
     Returns:
@@ -280,7 +285,7 @@ def _ranges(bounds: Indices, picked: Indices) -> tuple[Indices, Indices]:
 
 
 def _keys_after(level: Level, keys: Indices, player: int) -> Indices:
-    """Pass a player's keys from nodes to edges. It sees every step but the other's new hand."""
+    """Pass a player's keys from nodes to edges. A player sees every step but the other's hand."""
     if level.is_turn_of(player):
         return level.choices
     before = keys[level.parents].astype(np.int64)
@@ -290,7 +295,7 @@ def _keys_after(level: Level, keys: Indices, player: int) -> Indices:
     return np.asarray(before * len(distinct) + steps[level.choices])
 
 
-def _view_digests(states: States) -> IntArray:
+def view_digests(states: States) -> IntArray:
     """Hash what each mover sees. Among a million hashes, two collide once in 30 million trees."""
     rows = np.arange(len(states), dtype=np.int64)
     return pack_views(states, np.zeros(len(states), TURN), rows).digests()
@@ -299,7 +304,7 @@ def _view_digests(states: States) -> IntArray:
 def _public_digests(states: States) -> IntArray:
     """Hash what both players see. The hands of `states` are cleared."""
     states["hands"] = 0
-    return _view_digests(states)
+    return view_digests(states)
 
 
 def _position_digests(states: States) -> IntArray:
@@ -310,7 +315,7 @@ def _position_digests(states: States) -> IntArray:
     states = copy_records(states)
     for field in ("scores", "rounds_played", "played", "played_last"):
         states[field] = 0
-    return _view_digests(states)
+    return view_digests(states)
 
 
 def _could_be(
@@ -418,6 +423,18 @@ def split_steps(steps: IntArray) -> tuple[IntArray, IntArray]:
     return steps >> DECK_SIZE, steps & DECK
 
 
+def all_moves(states: States, limit: int) -> tuple[IntArray, IntArray, IntArray] | None:
+    """List the legal moves of several games, or return None if they are over `limit` in all.
+
+    Returns:
+        How many moves each game has, as [games], and their openings and tables, game by game.
+    """
+    counts = np.empty(len(states), np.int64)
+    openings, tables = np.empty((2, limit), np.int64)
+    found = _list_moves(states, counts, openings, tables)
+    return None if found == TOO_MANY else (counts, openings[:found], tables[:found])
+
+
 def lines_of(
     states: States, histories: RecordArray, acts: Sequence[Act], first_seats: IntArray
 ) -> IntArray:
@@ -466,13 +483,12 @@ def _next_steps(
     start: States, act: Act, states: States, journals: RecordArray
 ) -> tuple[IntArray, IntArray]:
     """Return how many steps can follow in each game, and all those steps, game by game."""
-    counts = np.empty(len(states), np.int64)
     if act.kind == MOVE:
-        openings, tables = np.empty((2, _MAX_BATCH_MOVES), np.int64)
-        found = _list_moves(states, counts, openings, tables)
-        if found == TOO_MANY:
+        if (listed := all_moves(states, _MAX_BATCH_MOVES)) is None:
             raise CasinoError("this game is too large to solve: its tables allow too many moves")
-        return counts, move_steps(openings[:found], tables[:found])
+        counts, openings, tables = listed
+        return counts, move_steps(openings, tables)
+    counts = np.empty(len(states), np.int64)
     deck = start["rules"]["deck"].item()
     cards = [1 << card for card in range(DECK_SIZE) if deck >> card & 1]
     card_sets = np.array(list(map(sum, combinations(cards, act.cards))), np.int64)

@@ -114,7 +114,7 @@ def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Prof
     ]
 
 
-def open_information_sets(tree: Tree) -> list[BoolArray]:
+def information_sets_that_matter(tree: Tree) -> list[BoolArray]:
     """Mark, at each depth, the information sets with several choices and an undecided margin."""
     lows = highs = tree.margins
     found: list[BoolArray] = []
@@ -122,9 +122,9 @@ def open_information_sets(tree: Tree) -> list[BoolArray]:
         first_edges = np.flatnonzero(np.diff(level.parents, prepend=-1))
         lows = np.minimum.reduceat(edge_values(level, lows), first_edges)
         highs = np.maximum.reduceat(edge_values(level, highs), first_edges)
-        is_open = np.zeros(len(level.examples), np.bool_)
-        is_open[level.information_sets[lows < highs]] = True
-        found.insert(0, is_open & (np.diff(level.bounds) > 1))
+        is_undecided = np.zeros(len(level.examples), np.bool_)
+        is_undecided[level.information_sets[lows < highs]] = True
+        found.insert(0, is_undecided & (np.diff(level.bounds) > 1))
     return found
 
 

@@ -398,7 +398,7 @@ class ChampionV1(SearchAgent):
     def _propose(self, known: States) -> Moves:
         """Propose the network's own move, and then the richest move of its next best openings."""
         games, rows = games_in(known.copy()), np.arange(len(known), dtype=np.int64)
-        openings = _likeliest_openings(self._guide.for_game(known).predictor.policy(games, rows))
+        openings = _likeliest_openings(self._guide.for_game(known).predictor.policy(games))
         tables = richest_tables(known, openings)
         openings[:, 0], tables[:, 0] = self._guide.agent.moves(games, rows, np.zeros_like(rows))
         return Moves(openings, tables)

@@ -24,7 +24,7 @@ from casino_agents.players.search.playouts import (
 from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
 from casino_env.arrays import Float32Array, Float64Array, IntArray, RecordArray
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews
 from casino_env.envs.stepping import RICHEST
 from casino_env.game.retrace import positions_of_round
 from casino_env.rules.actions import (
@@ -104,8 +104,7 @@ class Guide:
         first = states[0]
         key = first["rules"].item(), first["players"].item(), first["single_round"].item()
         if key not in self._by_game:
-            games = games_in(copy_records(states[:1]))
-            views = pack_views(games.states, games.turns, np.zeros(1, np.int64))
+            views = games_in(copy_records(states[:1])).views(np.zeros(1, np.int64))
             network = self.agent.network_for(views)
             if self._known_calibration:
                 calibration = self._known_calibration(views)
@@ -131,7 +130,7 @@ class NetworkRollouts:
 
 
 class NetworkProposer:
-    """A search's proposer: the network's move, then each close opening's richest move."""
+    """A search's proposer: the network's move, then each nearly best opening's richest move."""
 
     reads_history = True
 
@@ -141,7 +140,7 @@ class NetworkProposer:
     def __call__(self, known: States, histories: RecordArray | None = None) -> Moves:
         predictor, calibration = self._guide.for_game(known)
         games, rows = games_in(known.copy(), histories), np.arange(len(known), dtype=np.int64)
-        openings, logits, _ = predictor.policy(games, rows)
+        openings, logits, _ = predictor.policy(games)
         gaps = (logits.max(axis=1, keepdims=True) - logits) * calibration.points_per_logit
         openings = np.where(gaps <= _MAX_CANDIDATE_GAP * calibration.error, openings, NO_OPENING)
         openings = np.take_along_axis(openings, np.argsort(gaps, kind="stable"), axis=1)
@@ -160,8 +159,7 @@ def network_advantages(
     The result is [games, candidates]. It is NaN for a move that isn't its opening's richest.
     """
     predictor, calibration = guide.for_game(known)
-    games, rows = games_in(known.copy(), histories), np.arange(len(known), dtype=np.int64)
-    policy = predictor.policy(games, rows)
+    policy = predictor.policy(games_in(known.copy(), histories))
     columns = (candidates.openings[:, :, None] == policy.openings[:, None, :]).argmax(axis=2)
     logits = np.take_along_axis(policy.logits, columns, axis=1).astype(np.float64)
     advantages: Float64Array = (logits - logits[:, :1]) * calibration.points_per_logit
@@ -330,7 +328,7 @@ class NetworkReader(HandReader):
 
     def probabilities(self, positions: Games, made: RecordArray) -> Float64Array:
         predictor, calibration = self._guide.for_game(positions.states)
-        policy = predictor.policy(positions, np.arange(len(made), dtype=np.int64))
+        policy = predictor.policy(positions)
         is_made = policy.openings == made["opening"][:, np.newaxis]
         at_random = 1 / (policy.openings != NO_OPENING).sum(axis=1)
         scale = calibration.points_per_logit
@@ -352,7 +350,7 @@ def calibrate(network: "Network", example: States) -> Calibration:
     """
     predictor = Predictor(network, network.points)
     known, histories = _self_play_positions(predictor, example)
-    policy = predictor.policy(games_in(known, histories), np.arange(len(known), dtype=np.int64))
+    policy = predictor.policy(games_in(known, histories))
     order = np.argsort(-policy.logits, kind="stable")[:, :_CALIBRATION_OPENINGS]
     openings = np.take_along_axis(policy.openings, order, 1).astype(np.int64)
     logits = np.take_along_axis(policy.logits, order, 1)

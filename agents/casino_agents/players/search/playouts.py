@@ -16,8 +16,7 @@ from casino_agents.players.base import Games, Moves, turns_of
 from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float32Array, Float64Array, IntArray, RecordArray
-from casino_env.encoding.observation import pack_histories
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews
 from casino_env.encoding.turn import Turn, begin_turn
 from casino_env.envs.stepping import RICHEST
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
@@ -344,13 +343,14 @@ class Predictor:
         # Each entry is a view's digest, with the best opening in place of its lowest bits.
         self._cache = np.zeros(_CACHE_SIZE, np.int64)
 
-    def policy(self, games: Games, rows: IntArray) -> PolicyOutput:
-        """Run the network on the games at `rows`."""
-        return self._predict(self._views(games, rows))
+    def policy(self, games: Games, rows: IntArray | None = None) -> PolicyOutput:
+        """Run the network on the games at `rows`, or by default on all."""
+        rows = np.arange(len(games.states), dtype=np.int64) if rows is None else rows
+        return self._predict(games.views(rows, self.network.reads_history))
 
     def best_moves(self, games: Games, rows: IntArray) -> Moves:
         """Return the richest move of the likeliest opening in each of the games at `rows`."""
-        views = self._views(games, rows)
+        views = games.views(rows, self.network.reads_history)
         digests, firsts, groups = np.unique(views.digests(), return_index=True, return_inverse=True)
         slots, keys = digests % _CACHE_SIZE, digests & ~_OPENING_BITS
         best = self._cache[slots] ^ keys  # on a hit, only the opening is left
@@ -389,11 +389,6 @@ class Predictor:
             margins[rows] = banked_margins(self.points, games.states, seats)[rows] + to_come
         return margins
 
-    def _views(self, games: Games, rows: IntArray) -> PackedViews:
-        reads_history = self.network.reads_history
-        histories = pack_histories(games.states, games.journals, rows) if reads_history else None
-        return pack_views(games.states, games.turns, rows, histories)
-
     def _predict(self, views: PackedViews) -> PolicyOutput:
         count = len(views.rows)
         openings = np.full((count, MAX_LEGAL_ACTIONS), NO_OPENING, np.int16)
@@ -418,7 +413,7 @@ def _solve_distinct(games: Games, rows: IntArray, seats: IntArray) -> Float64Arr
 
     Different moves often lead to one last deal, and there a view tells the whole position.
     """
-    digests = pack_views(games.states, games.turns, rows).digests()
+    digests = games.views(rows).digests()
     movers = games.states["turn"][rows]
     _, firsts, groups = np.unique(digests, return_index=True, return_inverse=True)
     values = exact_values(pick_records(games.states, rows[firsts]), movers[firsts])[groups]
