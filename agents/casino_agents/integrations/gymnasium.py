@@ -188,10 +188,10 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
             outcome = self._learner.step([action if number is None else number])
         except IllegalMoveError as error:
             raise IllegalMoveError(str(error).removeprefix("game 0: ")) from None
-        reward, terminated, truncated = (array.item() for array in outcome)
+        terminated, truncated = outcome.terminated.item(), outcome.truncated.item()
         self._ended = terminated or truncated
         observation, info = self._observe()
-        return observation, reward, terminated, truncated, info
+        return observation, outcome.rewards.item(), terminated, truncated, info
 
     def _observe(self) -> tuple[Any, Info]:
         if self.render_mode == "human":

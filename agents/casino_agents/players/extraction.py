@@ -384,7 +384,7 @@ class _TreeWalk:
 
         With a `stride`, only one in so many of the first deals is followed.
         """
-        profile: Profile = []
+        profile: list[Float64Array] = []
         reached = np.ones((2, 1), np.bool_)  # [player, node], if the agent is that player
         for depth, level in enumerate(self._tree.levels):
             if depth == self._tree.move_depths[0]:
