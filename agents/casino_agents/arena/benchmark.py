@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from casino_agents.arena.entrants import Conditions, Entrant, Entries, OnError, enter
+from casino_agents.arena.entrants import Conditions, Entries, OnError, enter
 from casino_agents.arena.folder import Storage, checksum, pins_in
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.results import Results, rating_cells
@@ -31,6 +31,7 @@ LADDER = {
     "heuristic": "heuristic",
     "search": "search:worlds=160",
 }
+"""The name of each rung's agent, by its label."""
 _MEASURED = Path(__file__).with_name("ladder.json")
 
 
@@ -104,6 +105,7 @@ class Leaderboard(Tabular):
 
 
 def _cell(win_rate: float, margin: float | None, sign: int) -> str:
+    """Return text such as "61.0% (+0.75)". A `sign` of -1 gives the opponent's margin."""
     return f"{win_rate:.1%}" + ("" if margin is None else f" ({sign * margin:+z.2f})")
 
 
@@ -172,12 +174,10 @@ def measure_ladder(matches: int = CONDITIONS.matches, **options: Any) -> dict[st
 
 
 def ladder_styles() -> dict[str, str]:
-    """Return a hash of how each rung plays, by which a test notices that it has changed."""
-    return {rung.label: _style_of_play(rung) for rung in enter([LADDER])}
-
-
-def _style_of_play(rung: Entrant) -> str:
-    """Return a hash of how a few rounds go when a rung plays against itself."""
-    outcome = play_unit(Unit(replace(CONDITIONS, episode="round"), rung, rung, range(4)))
-    habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
-    return checksum([outcome.by_shuffle, habits])
+    """Return a hash of a few rounds of each rung's self-play, by which a test notices a change."""
+    styles = {}
+    for rung in enter([LADDER]):
+        outcome = play_unit(Unit(replace(CONDITIONS, episode="round"), rung, rung, range(4)))
+        habits = [(tally["captures"], tally["builds"], tally["aces"]) for tally in outcome.tallies]
+        styles[rung.label] = checksum([outcome.by_shuffle, habits])
+    return styles

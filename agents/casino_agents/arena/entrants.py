@@ -16,14 +16,9 @@ from casino_agents.common.settings import Positive, typed
 from casino_agents.common.user_code import one_line
 from casino_agents.parallel.bundle import with_relative_paths
 from casino_agents.players.base import Agent, leaves_of, moves_in_batches
-from casino_agents.players.spec import (
-    AgentSpec,
-    Entry,
-)
+from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, Rules
-from casino_env.arrays import (
-    IntArray,
-)
+from casino_env.arrays import IntArray
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.errors import int_if_whole, require_choice, require_integer, shown
 from casino_env.game.game import check_seed
@@ -85,8 +80,8 @@ class Conditions:
     def agent_seeds(self, shuffles: range) -> IntArray:
         """Return the seed of the agent in each seat of each match, as [matches, players].
 
-        Whoever knows the tournament's seed can tell the shuffle from these. They can from their
-        first view too, so only a secret seed keeps the cards hidden from such an agent.
+        An agent that knows the tournament's seed can tell the shuffle from its own seed, as it can
+        from its first view. Only a secret seed keeps the cards hidden from such an agent.
         """
         size = 4 * self.sides * self.players
         hashes = (
@@ -149,7 +144,7 @@ class Entrant(NamedTuple):
         """Return the entrant as plain data. Lambdas and a notebook's classes can be packed too."""
         spec = self.spec.with_paths(with_relative_paths) if for_cluster else self.spec
         try:
-            # Without the user's own spelling, of which a worker would only repeat any warnings.
+            # Without the text that the user wrote, so that no worker repeats a warning about it.
             return PackedEntrant(self.label, cloudpickle.dumps(replace(spec, text="")))
         except (Exception, SystemExit) as error:
             raise CasinoError(
@@ -212,6 +207,7 @@ def is_group(given: object) -> bool:
 
 
 def _labelled_specs(group: Any, pins: Pins) -> Iterator[tuple[Any, AgentSpec]]:
+    """Yield the wanted label and the spec of each agent in one of the user's arguments."""
     if not is_group(group):
         group = [group]
     if not isinstance(group, Mapping):

@@ -1,9 +1,10 @@
 """A tournament's folder: the log of its finished matches, their records, and the reports.
 
-The log has a line of JSON that describes the tournament, and then one for each finished unit. Those
-are reused only for the same game and the same agents, which the log knows by their fingerprints. A
-log of version 1 has none, so its agents must play some stored matches again. A record says who sat
-where, both in its name and in a comment.
+- **The log** has a header, which is a line of JSON that describes the tournament, and then a line
+  for each finished unit of matches. `Folder` reuses those units only for the same game and the same
+  agents, which the header knows by their fingerprints.
+- **A log of version 1** has no fingerprints, so its agents must play some stored matches again.
+- **A match's record** says who sat where, both in its name and in a comment.
 """
 
 import hashlib
@@ -12,8 +13,8 @@ import math
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from casino_agents.arena.entrants import Conditions, Entrant
 from casino_agents.arena.matches import Fault, Unit, UnitResult, play_unit
-from casino_agents.arena.results import RESULTS_FILE, Results
+from casino_agents.arena.results import RESULTS_FILE, Pairing, Results
 from casino_agents.common.fingerprints import (
     UNREADABLE,
     VERSION_ADVICE,
@@ -55,12 +56,14 @@ RECORDS = "records"
 """The folder of records, within a tournament's folder."""
 EXPLOIT_FILE = "exploit.json"
 """What a search for a best response adds to its tournament's folder."""
+
 _SETTINGS = ("environment_version", "players", "episode", "seed", "records", "move_timeout")
-_KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
-_NOTE = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
-_NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
+_UNIT_KEY = re.compile(r"(?P<pairing>.*), deals (?P<first>\d+) to (?P<last>\d+)")
+_SIDE_COMMENT = re.compile(r'^# side [0-3]: (".+")\s*$', re.MULTILINE)
+_RECORD_NAME = re.compile(r"(\d+_\w*)-v-(\d+_\w*)-deal\d+-seat([0-3])\.txt", re.ASCII)
+_NOTICE = "casino: playing a few stored matches again, to see that the agents haven't changed"
 _NOTICE_SECONDS = 3.0
-_TIMES = ("seconds", "timed_moves")
+_TIMINGS = {"seconds", "timed_moves"}  # the tallies that differ when matches are played again
 _Other = TypeVar("_Other")
 _REPORTS = {
     RESULTS_FILE: Results.to_json,
@@ -80,6 +83,15 @@ TOURNAMENT_FOLDER = FolderKind(
         EXPLOIT_FILE: has_mark('"method": "search"'),
     },
 )
+
+
+class Storage(NamedTuple):
+    """The arguments of `evaluate` that say what is kept on disk, and what is used again."""
+
+    out: FilePath | None = None
+    records: bool = False
+    allow_changes: bool = False
+    replay_forfeits: bool = False
 
 
 class Header(NamedTuple):
@@ -117,164 +129,21 @@ class Header(NamedTuple):
         return changes
 
 
-def by_agent(by_label: Fingerprints) -> Fingerprints:
-    """Return the same fingerprints, by the words with which a refusal names each agent."""
-    return {f"its agent {label!r}": parts for label, parts in by_label.items()}
-
-
-def header_of(conditions: Conditions, records: bool, pins: Pins, agents: Fingerprints) -> Header:
-    """Return the header of a tournament that is about to be played."""
-    facts = conditions.as_dict() | {"records": records}
-    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, pins, agents)
-
-
-def read_header(path: Path) -> Header:
-    """Return the header of a log of any version, and refuse a file that is no log."""
-    with path.open("rb") as log:
-        saved, name = json_object(log.readline()), repr(str(path))
-    version = saved.get("version")
-    if "agents" in saved or isinstance(version, int):
-        version = require_version(name, version, LOG_VERSION)
-        with suppress(KeyError, TypeError, AttributeError):
-            return _header(migrate_log_header(saved), version, name)
-    raise CasinoError(f"{name} is not a tournament's log; choose another folder")
-
-
-def _header(saved: dict[str, Any], version: int, name: str) -> Header:
-    pins = Pins(tuple(saved["pinned_agents"]), saved["pinned_defaults"])
-    changes, settings = tuple(saved["changes"]), {key: saved[key] for key in _SETTINGS}
-    are_texts = all(isinstance(text, str) for text in (*pins.agents, *changes))
-    has_limit = isinstance(settings["move_timeout"], float | None)
-    if not (are_texts and has_limit and is_fingerprints(saved["agents"])):
-        raise TypeError
-    require_version(f"the defaults of {name}", pins.defaults, DEFAULTS_VERSION)
-    unverified = frozenset(saved.get("unverified", ()))
-    return Header(
-        _rules(saved, name), settings, pins, saved["agents"], changes, version, unverified
-    )
-
-
-def _rules(saved: dict[str, Any], name: str) -> Rules:
-    try:
-        return Rules.preset(saved["rules"], **saved["rule_options"])
-    except CasinoError as error:
-        raise CasinoError(f"in {name}: {error}") from None
-
-
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """One finished unit, as a log holds it."""
 
     text: bytes
     pairing: str
-    """The two labels, as `pairing_of` spells them."""
+    """The two labels, as `_pairing_key` spells them."""
     shuffles: range
     outcome: UnitResult
-
-
-def read_lines(path: Path) -> Iterator[Line]:
-    """Yield the units of a log. One whose line is cut or damaged is left out, and played again."""
-    for text in path.read_bytes().split(b"\n")[1:]:
-        entry = json_object(text)
-        if entry.pop("check", None) == checksum(entry) and (key := _KEY.fullmatch(entry["unit"])):
-            faults = [Fault(*fault) for fault in entry["faults"]]
-            later = entry.get("digests", ()), entry.get("exceeded")
-            outcome = UnitResult(entry["by_deal"], tuple(entry["tallies"]), faults, [], *later)
-            yield Line(
-                text, key["pairing"], range(int(key["first"]), int(key["last"]) + 1), outcome
-            )
-
-
-def line_of(unit: Unit, outcome: UnitResult) -> bytes:
-    """Return the line that stores a finished unit."""
-    key = (
-        f"{pairing_of(unit.a.label, unit.b.label)}, deals {unit.shuffles[0]} to {unit.shuffles[-1]}"
-    )
-    # The format's word for a shuffle is "deal".
-    entry = {"unit": key, "by_deal": outcome.by_shuffle, **outcome._asdict()}
-    del entry["by_shuffle"], entry["records"]
-    return json.dumps(entry | {"check": checksum(entry)}).encode()
-
-
-def pairing_of(a: str, b: str) -> str:
-    """Return how a log spells the pairing of the agents with these labels."""
-    return f"{a!r} v {b!r}"
-
-
-def checksum(data: object) -> str:
-    """Return a short digest of data that JSON can hold."""
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
-
-
-def record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int) -> str:
-    """Return the name of a match's record. The agents' places in `labels` keep alike ones apart."""
-    first, second = (f"{labels.index(label) + 1}_{_plain(label)}" for label in (a, b))
-    return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
-
-
-def is_record_name(name: str) -> bool:
-    """Return whether a file is named as a tournament names the record of a match."""
-    return bool(_NAME.fullmatch(name))
-
-
-def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
-    """Return who has each side in a match where `a` has one side and `b` all the others."""
-    return [a if side == a_side else b for side in range(sides)]
-
-
-def sides_note(sides: Sequence[str]) -> str:
-    """Return the comment that ends a record, and gives each side's label in full."""
-    return "".join(f"# side {side}: {json.dumps(label)}\n" for side, label in enumerate(sides))
-
-
-def sides_in(name: str, record: str, sides: int, labels: Sequence[str]) -> list[str] | None:
-    """Return the label of each side in a record, or None if it is from no tournament.
-
-    A record that is too old to have a comment is read by its file's `name`.
-    """
-    with suppress(ValueError):
-        if len(noted := [json.loads(label) for label in _NOTE.findall(record)]) == sides:
-            return noted
-    if not (found := _NAME.fullmatch(name)):
-        return None
-    a, b = (_label(spelt, labels) for spelt in found.group(1, 2))
-    return sides_of(a, b, int(found[3]), sides)
-
-
-def _plain(label: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", label)[:40]
-
-
-def _label(spelt: str, labels: Sequence[str]) -> str:
-    """Return the label that a record's name abbreviates.
-
-    Its number won't tell, since that changes if a tournament goes on in another order.
-    """
-    alike = [label for label in labels if _plain(label) == spelt.partition("_")[2]]
-    return alike[0] if len(alike) == 1 else spelt
-
-
-class Storage(NamedTuple):
-    """The arguments of `evaluate` that say what is kept on disk, and what is used again."""
-
-    out: FilePath | None = None
-    records: bool = False
-    allow_changes: bool = False
-    replay_forfeits: bool = False
-
-
-def pins_in(out: FilePath | None) -> Pins:
-    """Return what names and omitted settings meant when the folder was begun, or mean today."""
-    if out is not None:
-        with suppress(OSError, CasinoError):  # `Folder` says what is wrong
-            return read_header(as_path(out, "folder") / LOG).pins
-    return Pins(newest_pins())
 
 
 class Folder:
     """A tournament's open folder. Opening refuses another tournament's, and upgrades an old log.
 
     Attributes:
-        header: The one that it was given, with the agents and the changes that the folder had.
+        header: The tournament's header, with the agents and the changes that the log had already.
     """
 
     def __init__(
@@ -290,10 +159,10 @@ class Folder:
         self._log = output.path / LOG
         self._entrants = {entrant.label: entrant for entrant in entrants}
         self._place = repr(str(output.path))  # as messages name the folder
-        self._finished: dict[tuple[str, range], Line] = {}
+        self._finished: dict[tuple[str, range], _Line] = {}
         with writing(self._log):
             if self._log.exists():
-                self._take_over(read_header(self._log))
+                self._resume(read_header(self._log))
         if not self._finished:
             output.remove(f"{RECORDS}/*")  # they are of matches that no longer count
         for label, parts in header.agents.items():
@@ -306,37 +175,68 @@ class Folder:
         write_atomically(self._log, b"\n".join([self.header.line(), *kept, b""]))
         self._pairings = {pairing for pairing, _ in self._finished}
 
-    def _take_over(self, saved: Header) -> None:
+    def as_stored(self, a: Entrant, b: Entrant) -> tuple[Entrant, Entrant]:
+        """Return a pairing's agents, swapped if the log has their matches only in that order."""
+        has = _pairing_key(a.label, b.label) in self._pairings
+        has_mirrored = _pairing_key(b.label, a.label) in self._pairings
+        return (b, a) if self._conditions.sides == 2 and has_mirrored and not has else (a, b)
+
+    def finished(self, unit: Unit) -> UnitResult | None:
+        """Return the unit's stored outcome, unless it has none or must be played again."""
+        line = self._finished.get((_pairing_key(unit.a.label, unit.b.label), unit.shuffles))
+        replays_faults = unit.conditions.on_error == "stop" or self._storage.replay_forfeits
+        if line is None or (line.outcome.faults and replays_faults):
+            return None
+        ran_out_of_less_time = line.outcome.exceeded not in (None, unit.conditions.move_timeout)
+        return None if ran_out_of_less_time else line.outcome
+
+    def keep(self, unit: Unit, outcome: UnitResult) -> None:
+        """Add a finished unit to the log, and write its records."""
+        labels, a, b = list(self.header.agents), unit.a.label, unit.b.label
+        for index, record in enumerate(outcome.records):
+            shuffle, a_side = divmod(index, unit.conditions.sides)
+            sides = sides_of(a, b, a_side, unit.conditions.sides)
+            name = _record_name(labels, a, b, unit.shuffles[shuffle], a_side)
+            self._output.write(f"{RECORDS}/{name}", record + _side_comments(sides), durable=False)
+        with writing(self._log), self._log.open("ab") as log:
+            log.write(_line_of(unit, outcome) + b"\n")
+
+    def write_reports(self, results: Results) -> None:
+        """Write the results as JSON, CSV, HTML, LaTeX and SVG."""
+        reports = {name: content(results) for name, content in _REPORTS.items()}
+        for name, text in (reports | results.figures() | {TABLES_FILE: results.to_latex()}).items():
+            self._output.write(name, text)
+
+    def _resume(self, saved: Header) -> None:
         """Keep the finished units of an existing log, or refuse it as another tournament's."""
         header = self.header
-        self._finished = {(line.pairing, line.shuffles): line for line in read_lines(self._log)}
+        self._finished = {(line.pairing, line.shuffles): line for line in _read_lines(self._log)}
         if not self._finished:
             return
-        if _time_limit(header) > _time_limit(
-            saved
-        ):  # it changes only the units in which time ran out
+        # A longer time limit is allowed, since it changes only the units in which time ran out.
+        if _time_limit(header) > _time_limit(saved):
             saved.settings["move_timeout"] = header.settings["move_timeout"]
-        met = self._line_of_each_pairing(saved)
+        by_pairing = self._line_of_each_pairing(saved)
         # Only an agent with finished matches matters, so others can join, change or leave.
-        labels = list(dict.fromkeys(label for pairing in met for label in pairing))
-        if difference := _other_game(saved, header) or self._other_agents(met, labels):
+        labels = list(dict.fromkeys(label for pairing in by_pairing for label in pairing))
+        if difference := _other_conditions(saved, header) or self._other_agents(by_pairing, labels):
             raise CasinoError(
                 f"{self._place} holds another tournament ({difference}); choose another folder"
             )
-        changes = self._changes(saved, met, labels)
+        changes = self._allowed_changes(saved, by_pairing, labels)
         self.header = header._replace(
             agents=saved.agents | header.agents, changes=(*saved.changes, *changes)
         )
 
-    def _other_agents(self, met: dict[tuple[str, str], Line], labels: list[str]) -> str | None:
+    def _other_agents(self, by_pairing: dict[Pairing, _Line], labels: list[str]) -> str | None:
         """Return why the log's matches are of other agents, or None if they aren't."""
-        if len(met) < len({line.pairing for line in self._finished.values()}):
+        if len(by_pairing) < len({line.pairing for line in self._finished.values()}):
             return "its log has matches of agents that it doesn't name"
         missing = [label for label in labels if label not in self._entrants]
         return f"its agent {missing[0]!r} is left out" if missing else None
 
-    def _changes(
-        self, saved: Header, met: dict[tuple[str, str], Line], labels: list[str]
+    def _allowed_changes(
+        self, saved: Header, by_pairing: dict[Pairing, _Line], labels: list[str]
     ) -> list[str]:
         """Return the changes of the agents that have matches here, if the user allows them."""
         present = {label: self.header.agents[label] for label in labels}
@@ -353,72 +253,36 @@ class Folder:
             cause = ["it now samples one member for both partners"]
             changes += [described(f"its agent {label!r}", cause) for label in mixtures]
         if saved.version == 1:
-            changed, unchecked = check_by_replaying(unverified, self._stored_units(met))
-            if changed:
-                who = " or ".join(map(repr, sorted(changed)))
-                changes.append(described(f"its agent {who}", ["its moves"]))
-            unverified = frozenset(unchecked)
+            conditions = replace(self._conditions, on_error="forfeit")
+            stored = [
+                _StoredUnit(
+                    Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles),
+                    line.outcome,
+                )
+                for (a, b), line in by_pairing.items()
+            ]
+            found, unverified = _check_by_replaying(unverified, stored)
+            changes += found
         require_allowed(self._place, changes, self._storage.allow_changes)
         warn_of_adoption(self._place, map(repr, sorted(unverified)))
         return changes
 
-    def _stored_units(self, met: dict[tuple[str, str], Line]) -> list["StoredUnit"]:
-        conditions = replace(self._conditions, on_error="forfeit")
-        return [
-            StoredUnit(
-                Unit(conditions, self._entrants[a], self._entrants[b], line.shuffles), line.outcome
-            )
-            for (a, b), line in met.items()
-        ]
-
-    def _line_of_each_pairing(self, saved: Header) -> dict[tuple[str, str], Line]:
-        """Return each pairing's first longest unit, if possible one without a forfeit."""
+    def _line_of_each_pairing(self, saved: Header) -> dict[Pairing, _Line]:
+        """Return one unit of each pairing, preferably a long and early one without a forfeit."""
         lines = sorted(
             self._finished.values(),
             key=lambda line: (not line.outcome.faults, len(line.shuffles), -line.shuffles[0]),
         )
         best = {line.pairing: line for line in lines}
         pairings = permutations(saved.agents, 2)
-        return {(a, b): best[key] for a, b in pairings if (key := pairing_of(a, b)) in best}
-
-    def as_stored(self, a: Entrant, b: Entrant) -> tuple[Entrant, Entrant]:
-        """Return a pairing the other way round if the folder has the same matches only so."""
-        has = pairing_of(a.label, b.label) in self._pairings
-        has_mirrored = pairing_of(b.label, a.label) in self._pairings
-        return (b, a) if self._conditions.sides == 2 and has_mirrored and not has else (a, b)
-
-    def finished(self, unit: Unit) -> UnitResult | None:
-        """Return the unit's stored outcome, unless it has none or must be played again."""
-        line = self._finished.get((pairing_of(unit.a.label, unit.b.label), unit.shuffles))
-        replays_faults = unit.conditions.on_error == "stop" or self._storage.replay_forfeits
-        if line is None or (line.outcome.faults and replays_faults):
-            return None
-        ran_out_of_less_time = line.outcome.exceeded not in (None, unit.conditions.move_timeout)
-        return None if ran_out_of_less_time else line.outcome
-
-    def keep(self, unit: Unit, outcome: UnitResult) -> None:
-        """Add a finished unit to the log, and write its records."""
-        labels = list(self.header.agents), unit.a.label, unit.b.label
-        for index, record in enumerate(outcome.records):
-            shuffle, seat = divmod(index, unit.conditions.sides)
-            sides = sides_of(unit.a.label, unit.b.label, seat, unit.conditions.sides)
-            name = record_name(*labels, unit.shuffles[shuffle], seat)
-            self._output.write(f"{RECORDS}/{name}", record + sides_note(sides), durable=False)
-        with writing(self._log), self._log.open("ab") as log:
-            log.write(line_of(unit, outcome) + b"\n")
-
-    def write_reports(self, results: Results) -> None:
-        """Write the results as JSON, CSV, HTML, LaTeX and SVG."""
-        reports = {name: content(results) for name, content in _REPORTS.items()}
-        for name, text in (reports | results.figures() | {TABLES_FILE: results.to_latex()}).items():
-            self._output.write(name, text)
+        return {(a, b): best[key] for a, b in pairings if (key := _pairing_key(a, b)) in best}
 
 
 def _time_limit(header: Header) -> float:
     return header.settings["move_timeout"] or math.inf
 
 
-def _other_game(saved: Header, header: Header) -> str | None:
+def _other_conditions(saved: Header, header: Header) -> str | None:
     """Return how the stored tournament's conditions differ, or None if they don't."""
     if saved.rules != header.rules:
         return f"with rules {str(saved.rules)!r}, not {str(header.rules)!r}"
@@ -428,7 +292,150 @@ def _other_game(saved: Header, header: Header) -> str | None:
     return None
 
 
-class StoredUnit(NamedTuple):
+# Reading and writing the log.
+
+
+def pins_in(out: FilePath | None) -> Pins:
+    """Return what names and omitted settings meant when the folder was begun, or mean today."""
+    if out is not None:
+        with suppress(OSError, CasinoError):  # `Folder` says what is wrong
+            return read_header(as_path(out, "folder") / LOG).pins
+    return Pins(newest_pins())
+
+
+def header_of(conditions: Conditions, records: bool, pins: Pins, agents: Fingerprints) -> Header:
+    """Return the header of a tournament that is about to be played."""
+    facts = conditions.as_dict() | {"records": records}
+    return Header(conditions.rules, {key: facts[key] for key in _SETTINGS}, pins, agents)
+
+
+def read_header(path: Path) -> Header:
+    """Return the header of a log of any version, and refuse a file that is no log."""
+    with path.open("rb") as log:
+        saved, name = json_object(log.readline()), repr(str(path))
+    version = saved.get("version")
+    if "agents" in saved or isinstance(version, int):
+        version = require_version(name, version, LOG_VERSION)
+        with suppress(KeyError, TypeError, AttributeError):
+            return _checked_header(migrate_log_header(saved), version, name)
+    raise CasinoError(f"{name} is not a tournament's log; choose another folder")
+
+
+def _checked_header(saved: dict[str, Any], version: int, name: str) -> Header:
+    """Return the header that a migrated first line holds. A damaged one raises a `TypeError`."""
+    pins = Pins(tuple(saved["pinned_agents"]), saved["pinned_defaults"])
+    changes, settings = tuple(saved["changes"]), {key: saved[key] for key in _SETTINGS}
+    are_texts = all(isinstance(text, str) for text in (*pins.agents, *changes))
+    has_limit = isinstance(settings["move_timeout"], float | None)
+    if not (are_texts and has_limit and is_fingerprints(saved["agents"])):
+        raise TypeError
+    require_version(f"the defaults of {name}", pins.defaults, DEFAULTS_VERSION)
+    try:
+        rules = Rules.preset(saved["rules"], **saved["rule_options"])
+    except CasinoError as error:
+        raise CasinoError(f"in {name}: {error}") from None
+    unverified = frozenset(saved.get("unverified", ()))
+    return Header(rules, settings, pins, saved["agents"], changes, version, unverified)
+
+
+def by_agent(by_label: Fingerprints) -> Fingerprints:
+    """Return the fingerprints under the keys that a refusal uses, such as "its agent 'a'"."""
+    return {f"its agent {label!r}": parts for label, parts in by_label.items()}
+
+
+def _read_lines(path: Path) -> Iterator[_Line]:
+    """Yield the units of a log. One whose line is cut or damaged is left out, and played again."""
+    for text in path.read_bytes().split(b"\n")[1:]:
+        entry = json_object(text)
+        is_whole = entry.pop("check", None) == checksum(entry)
+        if is_whole and (key := _UNIT_KEY.fullmatch(entry["unit"])):
+            outcome = UnitResult(
+                by_shuffle=entry["by_deal"],
+                tallies=tuple(entry["tallies"]),
+                faults=[Fault(*fault) for fault in entry["faults"]],
+                records=[],
+                digests=entry.get("digests", ()),
+                exceeded=entry.get("exceeded"),
+            )
+            shuffles = range(int(key["first"]), int(key["last"]) + 1)
+            yield _Line(text, key["pairing"], shuffles, outcome)
+
+
+def _line_of(unit: Unit, outcome: UnitResult) -> bytes:
+    """Return the line that stores a finished unit."""
+    pairing = _pairing_key(unit.a.label, unit.b.label)
+    # The format's word for a shuffle is "deal".
+    key = f"{pairing}, deals {unit.shuffles[0]} to {unit.shuffles[-1]}"
+    entry = {"unit": key, "by_deal": outcome.by_shuffle, **outcome._asdict()}
+    del entry["by_shuffle"], entry["records"]
+    return json.dumps(entry | {"check": checksum(entry)}).encode()
+
+
+def _pairing_key(a: str, b: str) -> str:
+    """Return how a log spells the pairing of the agents with these labels."""
+    return f"{a!r} v {b!r}"
+
+
+def checksum(data: object) -> str:
+    """Return a short digest of data that JSON can hold."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
+
+
+# Who sat where in a match's record.
+
+
+def is_record_name(name: str) -> bool:
+    """Return whether a file is named as a tournament names the record of a match."""
+    return bool(_RECORD_NAME.fullmatch(name))
+
+
+def sides_of(a: str, b: _Other, a_side: int, sides: int) -> list[str | _Other]:
+    """Return who has each side in a match where `a` has one side and `b` all the others."""
+    return [a if side == a_side else b for side in range(sides)]
+
+
+def sides_in(name: str, record: str, sides: int, labels: Sequence[str]) -> list[str] | None:
+    """Return the label of each side in a record, or None if it is from no tournament.
+
+    A record that is too old to have a comment is read by its file's `name`.
+    """
+    with suppress(ValueError):
+        if len(noted := [json.loads(label) for label in _SIDE_COMMENT.findall(record)]) == sides:
+            return noted
+    if not (found := _RECORD_NAME.fullmatch(name)):
+        return None
+    a, b = (_full_label(spelt, labels) for spelt in found.group(1, 2))
+    return sides_of(a, b, int(found[3]), sides)
+
+
+def _record_name(labels: Sequence[str], a: str, b: str, shuffle: int, a_side: int) -> str:
+    """Return the name of a match's record. The agents' places in `labels` keep alike ones apart."""
+    first, second = (f"{labels.index(label) + 1}_{_abbreviated(label)}" for label in (a, b))
+    return f"{first}-v-{second}-deal{shuffle}-seat{a_side}.txt"
+
+
+def _side_comments(sides: Sequence[str]) -> str:
+    """Return the comment that ends a record, and gives each side's label in full."""
+    return "".join(f"# side {side}: {json.dumps(label)}\n" for side, label in enumerate(sides))
+
+
+def _abbreviated(label: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", label)[:40]
+
+
+def _full_label(spelt: str, labels: Sequence[str]) -> str:
+    """Return the label that a record's name abbreviates.
+
+    The number in that name is no help, since it changes if a tournament goes on in another order.
+    """
+    alike = [label for label in labels if _abbreviated(label) == spelt.partition("_")[2]]
+    return alike[0] if len(alike) == 1 else spelt
+
+
+# Checking the agents of a log of version 1.
+
+
+class _StoredUnit(NamedTuple):
     """A unit with today's agents in it, and how it came out when it was stored."""
 
     unit: Unit
@@ -445,62 +452,60 @@ class StoredUnit(NamedTuple):
         return is_quick(self.unit.a.agent) and is_quick(self.unit.b.agent)
 
 
-class Verdict(NamedTuple):
-    """What playing stored matches again has shown of their agents."""
+def _check_by_replaying(
+    unverified: frozenset[str], stored: Sequence[_StoredUnit]
+) -> tuple[list[str], frozenset[str]]:
+    """Check that some agents still play as they did, by playing stored units again.
 
-    changed: Set[str]
-    """Labels of which at least one now plays otherwise."""
-    unchecked: Set[str]
-    """The labels of the agents that have no pairing which repeats under a seed."""
+    Args:
+        unverified: The labels of the agents to check.
+        stored: One unit of each pairing.
 
-
-def check_by_replaying(doubted: Set[str], stored: Sequence[StoredUnit]) -> Verdict:
-    """Check that the `doubted` agents still play as stored. `stored` has a unit a pairing."""
-    unchecked = set(doubted)
+    Returns:
+        The first change that is found, as a list of one sentence or of none; and the labels that
+        stay unverified, since none of their pairings repeats under a seed.
+    """
+    left = unverified
     # First the pairings that can blame only one agent, and of those the quick ones.
-    in_order = sorted(stored, key=lambda one: (len(one.labels & doubted), not one.is_quick))
-    with _notice_if_slow():
+    in_order = sorted(stored, key=lambda one: (len(one.labels & unverified), not one.is_quick))
+    notice = threading.Timer(_NOTICE_SECONDS, lambda: print(_NOTICE, file=sys.stderr))
+    notice.start()
+    try:
         for one in in_order:
-            if one.labels & unchecked and (is_same := _plays_the_same(one)) is not None:
+            if one.labels & left and (is_same := _plays_the_same(one)) is not None:
                 if not is_same:
-                    return Verdict(_narrowed(one.labels & doubted, in_order), set())
-                unchecked -= one.labels
-    return Verdict(set(), unchecked)
+                    who = " or ".join(map(repr, _culprits(one.labels & unverified, in_order)))
+                    return [described(f"its agent {who}", ["its moves"])], frozenset()
+                left -= one.labels
+    finally:
+        notice.cancel()
+    return [], left
 
 
-def _narrowed(suspects: Set[str], stored: Sequence[StoredUnit]) -> Set[str]:
-    """Return the suspect that plays otherwise against a third agent too, or else both."""
-    for one in stored if len(suspects) > 1 else ():
-        if len(one.labels & suspects) == 1 and _plays_the_same(one) is False:
-            return one.labels & suspects
-    return suspects
+def _culprits(suspects: set[str], stored: Sequence[_StoredUnit]) -> list[str]:
+    """Return the suspect whose moves against a third agent have changed too, or else all."""
+    if len(suspects) > 1:
+        for one in stored:
+            if len(one.labels & suspects) == 1 and _plays_the_same(one) is False:
+                return list(one.labels & suspects)
+    return sorted(suspects)
 
 
-def _plays_the_same(stored: StoredUnit) -> bool | None:
-    """Return whether a unit comes out as stored, or None if it doesn't repeat even itself."""
+def _plays_the_same(stored: _StoredUnit) -> bool | None:
+    """Return whether a unit comes out as stored, or None if it differs each time it is played."""
     if _agree(again := play_unit(stored.unit), stored.outcome):
         return True
     return False if _agree(again, play_unit(stored.unit)) else None
 
 
 def _agree(again: UnitResult, stored: UnitResult) -> bool:
+    """Return whether two results of a unit come from the same moves, as far as they tell."""
     if stored.digests:
         return stored.digests == again.digests
     # Version 1 counted the moves of a forfeited round too.
-    counts_agree = bool(stored.faults) or all(map(_same_counts, again.tallies, stored.tallies))
+    counts_agree = bool(stored.faults) or all(
+        new[name] == old[name]
+        for new, old in zip(again.tallies, stored.tallies, strict=False)
+        for name in (new.keys() & old.keys()) - _TIMINGS
+    )
     return again.by_shuffle == stored.by_shuffle and counts_agree
-
-
-def _same_counts(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
-    return all(one[name] == other[name] for name in one.keys() & other.keys() - {*_TIMES})
-
-
-@contextmanager
-def _notice_if_slow() -> Iterator[None]:
-    words = "casino: playing a few stored matches again, to see that the agents haven't changed"
-    timer = threading.Timer(_NOTICE_SECONDS, lambda: print(words, file=sys.stderr))
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

@@ -23,10 +23,7 @@ from casino_agents.players.base import Moves
 from casino_agents.players.seating import PlayerSeats, UserPlayer, seat
 from casino_agents.players.text import replies_of
 from casino_env import BatchEnv, CasinoError, IllegalMoveError
-from casino_env.arrays import (
-    BoolArray,
-    IntArray,
-)
+from casino_env.arrays import BoolArray, IntArray
 from casino_env.envs.batch_core import BatchCore
 from casino_env.files import write_atomically
 from casino_env.game.explain import refusal
@@ -42,7 +39,7 @@ Tally = dict[str, float]
 SHUFFLE_COUNTS = ("wins", "losses", "forfeits", "rounds", "lead", "dealer_lead")
 """What is counted for each shuffle, as agent `a` sees it. A lead is summed over the other sides,
 to keep it a whole number."""
-_SEATS_OF_EVEN_SIDE = 0b0101
+_SEATS_OF_EVEN_SIDE = 0b0101  # a bit for each of the partners in seats 0 and 2
 _A, _B = range(2)
 
 
@@ -172,13 +169,14 @@ class _Matches:
         self.playing = np.ones(len(seeds), np.bool_)
         self.asked = np.zeros(len(seeds), np.bool_)  # a call for its next move is under way
         self.answered = np.zeros(len(seeds), np.bool_)  # its next move is in `moves`
-        self.calls: list[tuple[int, IntArray, Call]] = []
+        self.calls: list[tuple[int, IntArray, Call]] = []  # under way: (_A or _B, rows, call)
         self.moves_made = np.zeros(len(seeds), np.int64)
         self.winners = np.full(len(seeds), NOBODY)
         self.forfeited = np.zeros(len(seeds), np.bool_)
+        # For `_A` and `_B`, its earliest fault, after the (moves made, row) that ranks it.
         self.faults: dict[int, tuple[tuple[int, int], Fault]] = {}
         self.exceeded: float | None = None
-        self.timings: list[list[tuple[int, float]]] = [[], []]
+        self.timings: list[list[tuple[int, float]]] = [[], []]  # each call's (moves, seconds)
         self._seat_agents()
 
     def advance(self) -> None:
@@ -190,7 +188,7 @@ class _Matches:
                 if len(rows := np.flatnonzero(self.playing & to_move & ~self.asked)):
                     for agent, own in self.agents[who].by_player(rows):
                         self._ask(who, agent, own)
-            self.calls = [waiting for waiting in self.calls if not self._take(*waiting)]
+            self.calls = [waiting for waiting in self.calls if not self._collect(*waiting)]
             if not self.answered.any():
                 return
             openings, tables = self.moves
@@ -222,27 +220,27 @@ class _Matches:
     def _ask(self, who: int, agent: PlayerSeats, rows: IntArray) -> None:
         """Ask one player for its moves: in one call if it is batched, or else a call a game."""
         if agent.player.is_batched:
-            self._ask_at_once(who, agent, rows)
+            self._ask_batched(who, agent, rows)
             return
         for row in rows[:, np.newaxis]:
             if self.asker.has_room:
                 self.asked[row] = True
                 call = self.asker.start(partial(agent.moves, row))
-                if not self._take(who, row, call):
+                if not self._collect(who, row, call):
                     self.calls.append((who, row, call))
 
-    def _ask_at_once(self, who: int, agent: PlayerSeats, rows: IntArray) -> None:
+    def _ask_batched(self, who: int, agent: PlayerSeats, rows: IntArray) -> None:
         call = self.asker.ask(partial(agent.moves, rows), len(rows))
         if call.error and not isinstance(call.error, MoveTimeoutError):
-            # It has no memory, so asking again shows which positions it fails in.
+            # A batched player has no memory, so asking again shows which positions it fails in.
             for row in rows[:, np.newaxis]:
-                self._take(who, row, self.asker.ask(partial(agent.moves, row), 1))
+                self._collect(who, row, self.asker.ask(partial(agent.moves, row), 1))
             if self.playing[rows].all():
                 self._blame(rows.item(0), self.step.seat.item(rows[0]), call.error)
         else:
-            self._take(who, rows, call)
+            self._collect(who, rows, call)
 
-    def _take(self, who: int, rows: IntArray, call: Call) -> bool:
+    def _collect(self, who: int, rows: IntArray, call: Call) -> bool:
         """If the call has ended, record its moves or its error, and return True."""
         if not self.asker.collect(call):
             return False
@@ -292,7 +290,7 @@ class _Matches:
     def outcome(self) -> UnitResult:
         """Return the unit's result, once no match is being played."""
         core = self.batch.core
-        tallies = count_by_agent(core, self.sides, self.a_sides)
+        tallies = _count_by_agent(core, self.sides, self.a_sides)
         for tally, agent, timings in zip(tallies, self.agents, self.timings, strict=True):
             wrapped = [one for one in agent.players() if isinstance(one, UserPlayer)]
             tally.update(replies_of([copy for one in wrapped for copy in one.copies.values()]))
@@ -301,16 +299,16 @@ class _Matches:
             tally["seconds"] = sum(seconds for _, seconds in timings[1:])
         rows = range(len(self.batch) if self.unit.keep_records else 0)
         return UnitResult(
-            count_by_shuffle(core, self.sides, self.a_sides, self.winners, self.forfeited),
+            _count_by_shuffle(core, self.sides, self.a_sides, self.winners, self.forfeited),
             tallies,
             [fault for _, fault in sorted(self.faults.values())],
             [self.batch.game(row).record() for row in rows],
-            digest_by_shuffle(core, self.sides),
+            _digest_by_shuffle(core, self.sides),
             self.exceeded,
         )
 
 
-def count_by_shuffle(
+def _count_by_shuffle(
     core: BatchCore, sides: int, a_sides: IntArray, winners: IntArray, forfeited: BoolArray
 ) -> ByShuffle:
     """Return the counts of `SHUFFLE_COUNTS` for finished matches.
@@ -340,7 +338,7 @@ def count_by_shuffle(
     }
 
 
-def digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
+def _digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
     """Return a number for each shuffle, which any other move in its matches would change."""
     entries = core.journals["moves"]
     rounds = core.states["page"].reshape(-1, sides).max(axis=1) + 1
@@ -351,7 +349,7 @@ def digest_by_shuffle(core: BatchCore, sides: int) -> list[int]:
     ]
 
 
-def count_by_agent(core: BatchCore, sides: int, a_sides: IntArray) -> tuple[Tally, Tally]:
+def _count_by_agent(core: BatchCore, sides: int, a_sides: IntArray) -> tuple[Tally, Tally]:
     """Return the totals of `a` and of `b`. A round counts once for each side that an agent has."""
     entries = core.journals["moves"]
     # A round that a forfeit cut short is not counted, and so neither are its moves.

@@ -44,7 +44,7 @@ RESULTS_FILE = "results.json"
 _MAX_FAULTS = 10  # for each agent
 _MOVE_COUNTS = ("captures", "builds", "steals", "robbed")
 _SOURCE_HEADINGS = ("cards", "spades", "TD", "2S", "aces", "sweeps")
-_CROSS_TABLE_COLUMN = 15  # the fewest characters that one needs
+_CROSS_TABLE_COLUMN = 15  # the least width of a column, in characters
 
 Pairing = tuple[str, str]
 """The labels of two agents that meet."""
@@ -108,10 +108,10 @@ class Provenance(NamedTuple):
     pins: Pins
     benchmark: dict[str, Any] | None
     """The benchmark's `version` and whether it is `official`, or None for another tournament."""
-    lineup: Lineup = Lineup()
-    fingerprints: Fingerprints = {}  # noqa: RUF012 (it is never changed)
+    lineup: Lineup
+    fingerprints: Fingerprints
     """By label. An agent that entered as an object has one only if there is a folder."""
-    changes: tuple[str, ...] = ()
+    changes: tuple[str, ...]
     """The changes of agents across which the folder's matches were combined."""
 
     def note(self) -> str:
@@ -390,7 +390,7 @@ class Results(Tabular):
     def _charts(self) -> list["Chart"]:
         from casino_agents.arena import report  # loads Matplotlib
 
-        # The best comes first, unless there are snapshots: in their own order, forgetting shows.
+        # The best comes first. Snapshots keep their own order, in which forgetting shows.
         agents = self.agents if self._stages else [rating.agent for rating in self.ratings]
         win_rates = np.array(
             [

@@ -72,7 +72,8 @@ Margin = tuple[float, Interval] | tuple[None, None]
 def win_rate_interval(wins: IntArray, sides: int) -> Interval:
     """Return Wilson's interval for a win rate, corrected for the matches that share a shuffle.
 
-    It is that of as many independent matches as would give the spread seen between shuffles.
+    The sample size is the effective one: as many independent matches as would give the variance
+    that is seen between shuffles.
 
     Args:
         wins: [shuffles], the matches won on each shuffle.

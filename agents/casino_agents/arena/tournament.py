@@ -142,8 +142,8 @@ def round_robin(
     pairings = [(first, b) for b in rest] if one_against_rest else list(combinations(entrants, 2))
     if conditions.sides > 2:
         pairings = [pairing for a, b in pairings for pairing in ((a, b), (b, a))]
-    anchor = next(filter(_is_rating_anchor, entrants), entrants[-1])
-    anchors = {anchor.label: 0.0}
+    marked = (one for one in entrants if moves_in_batches(one.agent) and one.agent.is_rating_anchor)
+    anchors = {next(marked, entrants[-1]).label: 0.0}
     return play_tournament(conditions, entrants, pairings, anchors, pins, storage, **options)
 
 
@@ -176,7 +176,10 @@ def play_tournament(
         ray: A Ray cluster to play on instead.
         progress: Show a progress bar on standard error.
     """
-    _check_storage(storage)
+    for name in ("records", "allow_changes", "replay_forfeits"):
+        require_flag(name, getattr(storage, name))
+    if storage.records and storage.out is None:
+        raise CasinoError("records need a folder to go in; give out too")
     for entrant in entrants:
         require_can_play(entrant.agent, conditions.rules, conditions.players)
     local = check_workers(workers, ray) == 1 and not ray
@@ -192,7 +195,7 @@ def play_tournament(
         if storage.out is not None:
             path = as_path(storage.out, "folder")
             output = stack.enter_context(output_folder(path, TOURNAMENT_FOLDER))
-            with open_executor():  # it may replay matches, which had one torch thread
+            with open_executor():  # one torch thread, as any matches that it replays had
                 folder = Folder(output, header, conditions, entrants, storage)
         units = [
             Unit(conditions, sent[a.label], sent[b.label], shuffles, storage.records)
@@ -200,7 +203,9 @@ def play_tournament(
             for shuffles in shuffles_of_units(conditions, a, b)
         ]
         outcomes: dict[Pairing, list[UnitResult]] = {}
-        for unit, outcome in zip(units, _play(units, executor, folder, progress), strict=True):
+        for unit, outcome in zip(
+            units, _play_or_reuse(units, executor, folder, progress), strict=True
+        ):
             outcomes.setdefault((unit.a.label, unit.b.label), []).append(outcome)
         provenance = Provenance(
             package_version(),
@@ -212,23 +217,12 @@ def play_tournament(
         )
         specs = {one.label: one.spec for one in entrants}
         results = Results(conditions, specs, outcomes, anchors, provenance)
-        results.pairs = [results.pair(a.label, b.label) for a, b in pairings]  # as they were asked
+        # A folder may hold a pairing the other way round, but each is listed as it was asked for.
+        results.pairs = [results.pair(a.label, b.label) for a, b in pairings]
         if folder:
             folder.write_reports(results)
             _warn_of_forfeits(results, str(path))
     return results
-
-
-def _is_rating_anchor(entrant: Entrant) -> bool:
-    agent = entrant.agent
-    return moves_in_batches(agent) and agent.is_rating_anchor
-
-
-def _check_storage(storage: Storage) -> None:
-    for name in ("records", "allow_changes", "replay_forfeits"):
-        require_flag(name, getattr(storage, name))
-    if storage.records and storage.out is None:
-        raise CasinoError("records need a folder to go in; give out too")
 
 
 def _warn_of_forfeits(results: Results, folder: str) -> None:
@@ -257,9 +251,9 @@ def shuffles_of_units(conditions: Conditions, *pairing: Entrant) -> list[range]:
     return [shuffles[first : first + size] for first in shuffles[::size]]
 
 
-def _play(
+def _play_or_reuse(
     units: list[Unit],
-    opening: AbstractContextManager[Executor],
+    unopened_executor: AbstractContextManager[Executor],
     folder: Folder | None,
     progress: bool,
 ) -> list[UnitResult]:
@@ -269,22 +263,27 @@ def _play(
     played = []
     bar = progress_bar(progress)
     task = bar.add_task(
-        "matches", total=_matches(units), completed=_matches(units) - _matches(waiting)
+        "matches",
+        total=_count_matches(units),
+        completed=_count_matches(units) - _count_matches(waiting),
     )
-    with bar, opening as executor, closing(play_units(waiting)) as overlapping:
+    with bar, unopened_executor as executor, closing(play_units(waiting)) as overlapping:
         overlaps = executor.is_here and units[0].conditions.concurrency > 1
         outcomes = overlapping if overlaps else executor.map(play_unit, waiting)
         for unit, outcome in zip(waiting, outcomes, strict=True):
             if folder:
                 folder.keep(unit, outcome)
             played.append(outcome._replace(records=[]))
-            bar.advance(task, _matches([unit]))
+            bar.advance(task, _count_matches([unit]))
     fresh = iter(played)
     return [outcome or next(fresh) for outcome in saved]
 
 
-def _matches(units: list[Unit]) -> int:
+def _count_matches(units: list[Unit]) -> int:
     return sum(len(unit.shuffles) * unit.conditions.sides for unit in units)
+
+
+# The Nash mixture of a finished tournament, as an agent.
 
 
 def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixture:
@@ -298,8 +297,11 @@ def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixt
         A `Mixture` of the agents that have any weight.
     """
     require_flag("allow_changes", allow_changes)
-    folder = None if isinstance(of, Results) else as_path(of, "tournament's folder")
-    stored = of.to_dict() if isinstance(of, Results) else _read_results(folder or Path())
+    if isinstance(of, Results):
+        folder, place, stored = None, "the tournament", of.to_dict()
+    else:
+        folder = as_path(of, "tournament's folder")
+        place, stored = repr(str(folder)), _read_results(folder)
     weights, names = stored.get("nash_mixture"), stored.get("names")
     if not (isinstance(weights, dict) and isinstance(names, dict)):
         raise CasinoError(
@@ -316,8 +318,9 @@ def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixt
         names = {label: migrate_agent_name(names[label]) for label in weighted}
     pins = Pins(defaults=stored.get("pinned_defaults", 1))
     members = enter([{label: names[label] for label in weighted}], pins=pins)
-    place = "the tournament" if folder is None else repr(str(folder))
-    changes = _changes(stored, folder, place, {one.label: one.fingerprint() for one in members})
+    changes = _changes_of_members(
+        stored, folder, place, {one.label: one.fingerprint() for one in members}
+    )
     require_allowed(place, changes, allow_changes)
     for change in changes:
         warn(f"the Nash weights are from before {change}")
@@ -326,10 +329,10 @@ def nash_mixture(of: Results | FilePath, *, allow_changes: bool = False) -> Mixt
     return mixture
 
 
-def _changes(
+def _changes_of_members(
     stored: dict[str, Any], folder: Path | None, place: str, present: Fingerprints
 ) -> list[str]:
-    """Return how the members have changed. Results of version 1 leave that to their log."""
+    """Return how the members have changed. For results of version 1, only their log can tell."""
     if is_fingerprints(before := stored.get("fingerprints")):
         return changes_between(by_agent(before), by_agent(present))
     if folder is None or not (folder / LOG).is_file():

@@ -4,51 +4,29 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import NamedTuple
 
 from casino_agents.common import package_version
 from casino_agents.common.process import show_warnings_in_one_line
 from casino_env.errors import CasinoError, unknown
 
-
-class _Entry(NamedTuple):
-    reference: str
-    """The command's subclass of `flags.Command`, as `module:Class`."""
-    purpose: str
-
-
 COMMANDS = {
-    "train": _Entry(
-        "casino_agents.cli.training:TrainCommand", "Train a network, with PPO or another algorithm"
-    ),
-    "eval": _Entry("casino_agents.cli.commands:EvalCommand", "Play agents against each other"),
-    "benchmark": _Entry(
-        "casino_agents.cli.commands:BenchmarkCommand", "Rate agents against the fixed ladder"
-    ),
-    "play": _Entry(
-        "casino_agents.cli.commands:PlayCommand",
-        "Play against an agent, in the browser or the terminal",
-    ),
-    "replay": _Entry(
-        "casino_agents.cli.commands:ReplayCommand", "Step through a recorded game in the browser"
-    ),
-    "review": _Entry(
-        "casino_agents.cli.commands:ReviewCommand", "Find the mistakes in records, or of agents"
-    ),
-    "experiment": _Entry(
-        "casino_agents.cli.training:ExperimentCommand",
+    "train": ("training:TrainCommand", "Train a network, with PPO or another algorithm"),
+    "eval": ("commands:EvalCommand", "Play agents against each other"),
+    "benchmark": ("commands:BenchmarkCommand", "Rate agents against the fixed ladder"),
+    "play": ("commands:PlayCommand", "Play against an agent, in the browser or the terminal"),
+    "replay": ("commands:ReplayCommand", "Step through a recorded game in the browser"),
+    "review": ("commands:ReviewCommand", "Find the mistakes in records, or of agents"),
+    "experiment": (
+        "training:ExperimentCommand",
         "Train a grid of settings and seeds, and compare them",
     ),
-    "exploit": _Entry(
-        "casino_agents.cli.training:ExploitCommand", "Find a best response to an agent"
-    ),
-    "solve": _Entry(
-        "casino_agents.cli.commands:SolveCommand", "Find an equilibrium of a small game"
-    ),
+    "exploit": ("training:ExploitCommand", "Find a best response to an agent"),
+    "solve": ("commands:SolveCommand", "Find an equilibrium of a small game"),
 }
+"""Each command's class, as `module:Class` within this package, and its line in the help."""
+
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
@@ -88,10 +66,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, words: list[str]) -> int:
+    reference, _ = COMMANDS[name]
     command = None
     try:
-        with _warnings_in_one_line():
-            command = resolve_name(COMMANDS[name].reference).parse(f"casino {name}", words)
+        with warnings.catch_warnings():  # which undoes the next line on leaving
+            show_warnings_in_one_line()
+            command = resolve_name(f"{__name__}.{reference}").parse(f"casino {name}", words)
             command.run()
     except SystemExit as stop:  # after --help, or else in a user's code
         return 0 if command is None else _fail(f"code that it ran called sys.exit({stop.code!r})")
@@ -100,16 +80,6 @@ def _run(name: str, words: list[str]) -> int:
     except (CasinoError, OSError, MemoryError) as error:
         return _fail(str(error) or "out of memory")
     return 0
-
-
-@contextmanager
-def _warnings_in_one_line() -> Iterator[None]:
-    usual = warnings.showwarning
-    show_warnings_in_one_line()
-    try:
-        yield
-    finally:
-        warnings.showwarning = usual
 
 
 def _fail(cause: object) -> int:

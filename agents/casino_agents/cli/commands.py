@@ -1,4 +1,8 @@
-"""The commands that play and measure: `eval`, `benchmark`, `review`, `solve`, `play`, `replay`."""
+"""The commands that don't train: `eval`, `benchmark`, `review`, `solve`, `play` and `replay`.
+
+Each is a dataclass whose fields are its flags, and the docstring under a field is that flag's help.
+A command imports what it needs only when it runs, so that the others start quickly.
+"""
 
 import json
 import secrets
@@ -13,10 +17,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from casino_agents.cli.flags import Command, GameCommand, output_to_stderr
+from casino_agents.common.storage import has_mark, is_free_for, output_folder
 from casino_agents.common.tables import printable
 from casino_env import CasinoError, Game, Rules
+from casino_env.files import as_path, with_home, write_atomically, write_text
 
 if TYPE_CHECKING:
+    from casino_agents.arena.benchmark import Leaderboard
     from casino_agents.arena.results import Results
     from casino_agents.web.series import Series
 
@@ -39,9 +46,9 @@ class ArenaCommand(Command):
     """A folder for the results as JSON, CSV, HTML, LaTeX and SVG. It keeps finished matches too, so
     the same command goes on from them after an interruption."""
     allow_changes: bool = False
-    """Go on from those matches even if an agent has changed since. The results then say so."""
+    """Go on from the matches in --out even if an agent has changed. The results then say so."""
     replay_forfeits: bool = False
-    """Play again those of them that were forfeited."""
+    """Play again the matches in --out that were forfeited."""
     json: bool = False
     """Print one JSON object and nothing else."""
 
@@ -81,7 +88,7 @@ class EvalCommand(GameCommand, ArenaCommand):
     weights file, module:Class or file.py:Class, each with any options, as in search:worlds=128.
     runs/a@STEPS is a snapshot, runs/a@all is all of them, and a+b is a side of two partners."""
     matches: int = 1000
-    """For each pairing, rounded up so that every shuffle is played from every side."""
+    """The matches of each pairing, rounded up so that every shuffle is played from every side."""
     seed: int = 0
     """Chooses the shuffles and the agents' random numbers."""
     episode: Literal["match", "round"] = "match"
@@ -138,18 +145,21 @@ class BenchmarkCommand(ArenaCommand):
     agents: tuple[str, ...] = ()
     """Agents, named as for `casino eval`. With none, the ladder alone is shown."""
     matches: int = 1000
-    """For each pairing. Any other number gives an unofficial rating."""
+    """The matches of each pairing. Any other number gives an unofficial rating."""
     measure_ladder: Path | None = None
     """For maintainers: play the ladder's own round robin, and write its ladder.json here."""
 
     def run(self) -> None:
+        board = self._measure(self.measure_ladder) if self.measure_ladder else self._rate_agents()
+        if board.results:
+            self.warn_of_forfeits(board.results)
+        print(board.to_json() if self.json else board)
+
+    def _rate_agents(self) -> "Leaderboard":
         from casino_agents.arena.benchmark import benchmark
 
-        if self.measure_ladder:
-            self._measure(self.measure_ladder)
-            return
         with self.playing():
-            board = benchmark(
+            return benchmark(
                 self.agents,
                 matches=self.matches,
                 workers=self.workers,
@@ -162,15 +172,10 @@ class BenchmarkCommand(ArenaCommand):
                 replay_forfeits=self.replay_forfeits,
                 progress=True,
             )
-        if board.results:
-            self.warn_of_forfeits(board.results)
-        print(board.to_json() if self.json else board)
 
-    def _measure(self, file: Path) -> None:
+    def _measure(self, file: Path) -> "Leaderboard":
         """Play the ladder's own round robin, and write its results to `file`."""
         from casino_agents.arena.benchmark import Leaderboard, measure_ladder
-        from casino_agents.common.storage import has_mark, is_free_for
-        from casino_env.files import write_atomically
 
         if self.agents:
             raise CasinoError("--measure-ladder plays the ladder alone; leave out the agents")
@@ -185,8 +190,7 @@ class BenchmarkCommand(ArenaCommand):
                 self.matches, workers=self.workers, ray=self.ray, out=self.out, progress=True
             )
         write_atomically(file, json.dumps(ladder, indent=2) + "\n")
-        board = Leaderboard(ladder, None)
-        print(board.to_json() if self.json else board)
+        return Leaderboard(ladder, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,7 +206,7 @@ class ReviewCommand(GameCommand):
     against: str | None = None
     """The agents' opponent, whose moves are then reviewed too. By default the judge plays them."""
     rounds: int = 100
-    """For each agent to play."""
+    """The single rounds that each agent plays."""
     seed: int = 0
     """Chooses the shuffles, and the random numbers of the agents and the judge."""
     samples: int = 4
@@ -219,10 +223,8 @@ class ReviewCommand(GameCommand):
     """Print a row for each move and nothing else."""
 
     def run(self) -> None:
-        from casino_agents.common.storage import output_folder
         from casino_agents.reviews.review import review
         from casino_agents.web.replay import REVIEW_FOLDER, write_review
-        from casino_env.files import with_home
 
         if self.json and self.csv:
             raise CasinoError("give either --json or --csv; --out FOLDER writes both")
@@ -281,7 +283,7 @@ class PlayCommand(GameCommand):
     partner: str | None = None
     """Under partnerships: another agent for the seat opposite yours."""
     seat: int = 0
-    """Yours."""
+    """The seat that you play, from 0."""
     seed: int | None = None
     """Chooses the first match's shuffle. By default a new one, which the record names."""
     coach: str = "search"
@@ -327,7 +329,7 @@ class PlayCommand(GameCommand):
                     self._announce(address)
                     server.serve_forever()
             finally:
-                failures = _tell_of_records(series)
+                failures = _save_and_list_records(series)
         if failures:
             raise CasinoError("; ".join(failures))
 
@@ -337,7 +339,7 @@ class PlayCommand(GameCommand):
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
 
-def _tell_of_records(series: "Series") -> list[str]:
+def _save_and_list_records(series: "Series") -> list[str]:
     """Save every match, say where each is, and return the causes of those that failed."""
     series.save_records()
     records, failures = [match.record for match in series.matches if match.record], []
@@ -361,7 +363,7 @@ class ReplayCommand(Command):
     positional = "record"
 
     record: str = ""
-    """From casino play, casino eval --records or Game.save."""
+    """A record from casino play, casino eval --records or Game.save."""
     agent: str | None = None
     """Show what this agent would do at each move, with a network's preferences and value."""
     review: bool = False
@@ -372,10 +374,8 @@ class ReplayCommand(Command):
     """The page. By default the record's name with .html. Only an older replay is replaced."""
 
     def run(self) -> None:
-        from casino_agents.common.storage import has_mark, is_free_for
         from casino_agents.web.match import judges_warnings
         from casino_agents.web.replay import PAGE_MARK, replay_page, require_short
-        from casino_env.files import as_path, write_text
 
         if not self.record:
             raise CasinoError("name the record, as in: casino replay runs/play-1.txt")

@@ -30,7 +30,6 @@ from casino_env import CasinoError, Rules
 RULES_HEADING = "rule options, each by default the preset's"
 
 _EPILOG = "A switch is turned on by --NAME, and off by --no-NAME or --NAME false."
-_TRUTHS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +37,7 @@ class Command:
     """The base of a command: a dataclass whose fields are its flags."""
 
     positional: ClassVar[str | None] = None
-    """The field that takes the words which follow no flag."""
+    """The field that takes the positional arguments."""
 
     @classmethod
     def parse(cls, program: str, words: list[str]) -> Self:
@@ -169,7 +168,7 @@ class FlagParser(argparse.ArgumentParser):
             _, equals, text = word.partition("=")
             if self._is_switch(name):
                 if not equals:
-                    has_value = waiting and waiting[0].lower() in _TRUTHS
+                    has_value = waiting and waiting[0].lower() in ("true", "false")
                     text = waiting.pop(0) if has_value else "true"
                 truth = typed(name, text, bool, flag=flag_of(name))
                 is_negated = name != name_of(word)

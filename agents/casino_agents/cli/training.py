@@ -41,7 +41,7 @@ _QUALIFIED_FLAG = re.compile(
 )
 _HELP = {"--help", "-h"}
 # The settings that decide the algorithm: its name, or else the run to resume.
-_CHOOSING = {name: TRAIN_SETTINGS[name] for name in ("algorithm", "out", "resume")}
+_ALGORITHM_CHOICE = {name: TRAIN_SETTINGS[name] for name in ("algorithm", "out", "resume")}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class TrainCommand(Command):
     def parse(cls, program: str, words: list[str]) -> Self:
         launch = torchrun_launch()
         if launch and launch.worker:
-            words = []  # it gets its settings, and the files that those name, from the first
+            words = []  # it gets its settings, and the files that those name, from worker 0
         elif launch:
             from casino_agents.training.workers.launch import lead
 
@@ -172,13 +172,15 @@ def _read_layers(
     if algorithm != TRAIN_SETTINGS["algorithm"].default:
         program += f" --algorithm {algorithm}"  # an error advises asking this for its --help
     given = {name_of(word) for word in words if word.startswith("--") and word not in _HELP}
-    with _saying_whose_flag(algorithm, [name for name in taken if name in given], schema):
+    with _explaining_misplaced_flags(algorithm, [name for name in taken if name in given], schema):
         respelt = [_with_key_as_flag(word, algorithm, keys) for word in words]
         return layers_of(*FlagParser(program, command, sections).read(respelt))
 
 
 @contextmanager
-def _saying_whose_flag(algorithm: str, shared: list[str], schema: Schema) -> Iterator[None]:
+def _explaining_misplaced_flags(
+    algorithm: str, shared: list[str], schema: Schema
+) -> Iterator[None]:
     """Explain an error that comes of giving a flag to the wrong owner.
 
     Args:
@@ -193,7 +195,7 @@ def _saying_whose_flag(algorithm: str, shared: list[str], schema: Schema) -> Ite
         yield
     except CasinoError as error:
         if isinstance(error, UnknownFlagError):
-            _refuse_if_of_another(error.name.removeprefix("no_"), algorithm)
+            _refuse_flag_of_other_algorithm(error.name.removeprefix("no_"), algorithm)
         if not shared:
             raise
         raise CasinoError(f"{error}. {_whose_flag(shared[0])}") from None
@@ -201,10 +203,12 @@ def _saying_whose_flag(algorithm: str, shared: list[str], schema: Schema) -> Ite
 
 def _chosen_algorithm(program: str, words: list[str]) -> Any:
     """Return the algorithm that a flag names, or else the settings file, or the run to resume."""
-    parser = FlagParser(program, Command, {"flags": _CHOOSING})
+    parser = FlagParser(program, Command, {"flags": _ALGORITHM_CHOICE})
     others = [word for word in words if word not in _HELP]
     layers = layers_of(*parser.read(others, partly=True))
-    return own_values(_CHOOSING, [*resumed_layers(_CHOOSING, layers), *layers])["algorithm"]
+    return own_values(_ALGORITHM_CHOICE, [*resumed_layers(_ALGORITHM_CHOICE, layers), *layers])[
+        "algorithm"
+    ]
 
 
 def _needs_the_algorithms_flags(parser: FlagParser, words: list[str]) -> bool:
@@ -215,13 +219,13 @@ def _needs_the_algorithms_flags(parser: FlagParser, words: list[str]) -> bool:
 
 
 def _with_key_as_flag(word: str, algorithm: str, keys: Mapping[str, str]) -> str:
-    """Respell `--algorithm-settings.NAME` as the parser knows it. `keys` are by setting."""
+    """Respell `--algorithm-settings.NAME` as the flag of `keys[NAME]`, which the parser has."""
     found = _QUALIFIED_FLAG.fullmatch(word)
     if not found:
         return word
     name = found["name"].replace("-", "_")
     if name not in keys:
-        _refuse_if_of_another(name, algorithm)
+        _refuse_flag_of_other_algorithm(name, algorithm)
         raise CasinoError(f"{algorithm} has no setting {name!r}; it has {', '.join(keys)}")
     negation = "no_" if found["no"] else ""
     return flag_of(negation + keys[name]) + found["value"]
@@ -231,7 +235,7 @@ def _whose_flag(name: str) -> str:
     return f"{flag_of(name)} is the run's own, and the algorithm's is --algorithm-settings.{name}"
 
 
-def _refuse_if_of_another(name: str, algorithm: str) -> None:
+def _refuse_flag_of_other_algorithm(name: str, algorithm: str) -> None:
     others = built_ins_with(name)
     if others and algorithm not in others:
         owners = " and ".join(others)

@@ -6,10 +6,18 @@ A fingerprint is a dictionary with a digest for each *part* of an agent, an algo
 
 Each key is a phrase, so that a refusal can tell the user which part has changed. A folder stores
 the fingerprints of what made its results, and compares them with the present ones before it goes
-on. The first part of this module takes and compares them, and the second computes the
-digests.
+on.
 
-The keys and the digests are stored, so changing either needs a migration. See docs/folders.md.
+A hash of a pickle won't do: a pickle holds classes by name, so it misses an edited method, and it
+includes caches and random states, which change while the agent stays the same. `ObjectHasher`
+instead walks through two things, and never calls the user's code:
+
+- Data: an object's attributes, containers, arrays and weights, however deep.
+- Code: the user's classes and functions that it meets, and the globals, closures and defaults that
+  those refer to, which are data again. Libraries and this project are left out.
+
+The keys and the digests are stored, and are the same in every process. So changing a key, what is
+hashed or the order of hashing needs a migration. See docs/folders.md.
 """
 
 import ast
@@ -70,11 +78,25 @@ NAME, OPTIONS, VERSION, WEIGHTS = "its name", "its options", "its version", "its
 UNREADABLE = "unreadable"
 """Not a digest: it describes something that can't be hashed, so that a change would not show."""
 
-ALLOW_CHANGES = "--allow-changes (allow_changes=True)"
 VERSION_ADVICE = (
     "give it an attribute `version`, as in TextAgent(ask, version='my-model-1'), and change that "
     "whenever the model does"
 )
+
+_HASHED_BY_REPR = (
+    *(str, bytes, Number, range, slice, Enum, PurePath, re.Pattern, np.generic, np.dtype),
+    *(operator.attrgetter, operator.itemgetter),
+)
+# Each match sets the state of generators and games anew, and loggers and locks decide no move.
+_IGNORED = (
+    *(random.Random, np.random.Generator, np.random.RandomState, Game, View, BatchEnv),
+    *(logging.Logger, type(threading.Lock()), type(threading.RLock())),
+)
+_NAMESPACES = (Namespace, SimpleNamespace)
+_HASHED_SPECIAL_METHODS = ("__init__", "__post_init__", "__call__")
+_MUTATORS = ("append", "appendleft", "add", "extend", "update", "setdefault", "pop", "clear")
+# Where these instructions stand depends on how the source is laid out in lines.
+_PADDING = ("NOP", "EXTENDED_ARG")
 
 
 # Taking fingerprints.
@@ -93,10 +115,10 @@ def fingerprint_of_code(reference: str) -> Fingerprint:
     """Return the fingerprint of the user's class that `module:Name` or `file.py:Name` names."""
     found = load_object(reference)
     hasher = ObjectHasher()
-    _add_named_module(hasher, reference)
+    hasher.add_module_of(reference)
     with suppress(Exception):  # its code may refer to anything, and its files are known already
         hasher.add_definition(found if isinstance(found, type | FunctionType) else type(found))
-    return _code_parts(hasher) | {VALUES: hasher.data_digest}
+    return hasher.fingerprint(VALUES)
 
 
 def fingerprint_of_object(thing: object, reference: str | None = None) -> Fingerprint:
@@ -112,36 +134,14 @@ def fingerprint_of_object(thing: object, reference: str | None = None) -> Finger
     except Exception as error:  # an object may hold anything
         hasher.unreadable.append(f"something that can't be read ({one_line(error)})")
     if reference:
-        _add_named_module(hasher, reference)
-    parts = _code_parts(hasher) | {ATTRIBUTES: hasher.data_digest}
+        hasher.add_module_of(reference)
+    parts = hasher.fingerprint(ATTRIBUTES)
     if hasher.unreadable:
         parts[UNREADABLE] = hasher.unreadable[0]
     return parts
 
 
-def _add_named_module(hasher: "ObjectHasher", reference: str) -> None:
-    """Add the user's module or file that `module:Name` or `file.py:Name` points into."""
-    module, _, name = reference.rpartition(":")
-    if name.isidentifier() and not is_own(module):
-        hasher.add_module(load_module(module))
-
-
-def _code_parts(hasher: "ObjectHasher") -> Fingerprint:
-    """Return the parts for code. A file is named without its folder, so a project may move."""
-    parts: Fingerprint = {}
-    for file in hasher.files:
-        name = f"{CODE}{file.name}"
-        while name in parts:  # files of the same name are told apart by primes
-            name += "'"
-        parts[name] = code_digest(bytes_of(file))
-    if hasher.script_digest:
-        parts[f"{CODE}your script"] = hasher.script_digest
-    if hasher.bytecode_digest:
-        parts[LOADED] = f"{sys.implementation.cache_tag} {hasher.bytecode_digest}"
-    return parts
-
-
-# Comparing fingerprints.
+# Comparing fingerprints, and telling the user.
 
 
 def is_fingerprints(stored: object) -> TypeGuard[Fingerprints]:
@@ -153,7 +153,7 @@ def is_fingerprints(stored: object) -> TypeGuard[Fingerprints]:
 
 
 def changes_between(before: Fingerprints, now: Fingerprints) -> list[str]:
-    """Return a sentence for each thing that has or may have changed, of those that both list."""
+    """Return a sentence for each thing in both that has changed, or may have."""
     changes = []
     for thing, fingerprint in now.items():
         if thing not in before:
@@ -169,9 +169,10 @@ def changed_parts(before: Fingerprint, now: Fingerprint) -> list[str]:
     """Return the names of the parts that differ. Renaming a source file is no change."""
 
     def by_content(parts: Fingerprint) -> dict[tuple[str, str], str]:
+        """Return each part's name under a key that ignores the names of files."""
         return {(CODE if CODE in name else name, digest): name for name, digest in parts.items()}
 
-    def python_of(parts: Fingerprint, name: str) -> str:
+    def python_version(parts: Fingerprint, name: str) -> str:
         return parts.get(name, "").partition(" ")[0]
 
     old, new = by_content(before), by_content(now)
@@ -180,15 +181,12 @@ def changed_parts(before: Fingerprint, now: Fingerprint) -> list[str]:
         return changed
     # Bytecode says nothing new beside another change, and is comparable only within one Python.
     bytecode = [name for name in differing if LOADED in name]
-    return [name for name in bytecode if python_of(before, name) == python_of(now, name)]
+    return [name for name in bytecode if python_version(before, name) == python_version(now, name)]
 
 
 def is_code(part: str) -> bool:
     """Return whether the part of this name is a user's code, or follows from that code alone."""
     return CODE in part or LOADED in part or (VALUES in part and ATTRIBUTES not in part)
-
-
-# Telling the user.
 
 
 def described(thing: str, parts: Iterable[str]) -> str:
@@ -202,7 +200,8 @@ def require_allowed(place: str, changes: Sequence[str], allow_changes: bool) -> 
     if changes and not allow_changes:
         raise CasinoError(
             f"{place} holds results from before a change: {'; '.join(changes)}. Begin anew in "
-            f"another folder, or combine the old and the new results with {ALLOW_CHANGES}"
+            "another folder, or combine the old and the new results with --allow-changes "
+            "(allow_changes=True)"
         )
 
 
@@ -220,69 +219,41 @@ def note_on(changes: Sequence[str]) -> str:
     return f"Combined across a change: {'; '.join(changes)}." if changes else ""
 
 
-# Digests of a user's objects and code, which stay the same from one process to the next.
-#
-# A hash of a pickle won't do: a pickle holds classes by name, so it misses an edited method, and it
-# includes caches and random states, which change while the agent stays the same. `ObjectHasher`
-# instead walks through two things, and never calls the user's code:
-#
-# - Data: an object's attributes, containers, arrays and weights, however deep.
-# - Code: the user's classes and functions that it meets, and the globals, closures and defaults
-#   that those refer to, which are data again. Libraries and this project are left out.
-#
-# Folders store these digests. What is hashed, and in which order, must therefore never change.
-
-
-_HASHED_BY_REPR = (
-    *(str, bytes, Number, range, slice, Enum, PurePath, re.Pattern, np.generic, np.dtype),
-    *(operator.attrgetter, operator.itemgetter),
-)
-# Each match sets the state of generators and games anew, and loggers and locks decide no move.
-_IGNORED = (
-    *(random.Random, np.random.Generator, np.random.RandomState, Game, View, BatchEnv),
-    *(logging.Logger, type(threading.Lock()), type(threading.RLock())),
-)
-_NAMESPACES = (Namespace, SimpleNamespace)
-_HASHED_SPECIAL_METHODS = ("__init__", "__post_init__", "__call__")
-_MUTATORS = ("append", "appendleft", "add", "extend", "update", "setdefault", "pop", "clear")
-# Where these instructions stand depends on how the source is laid out in lines.
-_PADDING = ("NOP", "EXTENDED_ARG")
+# Hashing a user's objects and code.
 
 
 class ObjectHasher:
     """A hash of objects, to which they are added with all the data and code that they refer to.
 
     Attributes:
-        files: The user's source files that define what was added, as an ordered set.
         unreadable: Descriptions of what can't be hashed, such as a connection or a function that is
             held as a value. Either may have a model behind it. Nothing is listed of an agent that
             has a `version`, since its user then answers for that.
     """
 
     def __init__(self) -> None:
-        self.files: dict[Path, None] = {}
         self.unreadable: list[str] = []
         self._data = hashlib.sha256()
-        self._script = b""
-        self._bytecode = b""
+        self._files: dict[Path, None] = {}  # the user's source files, as an ordered set
+        self._script = b""  # the digests of the functions that a script or a notebook defines
+        self._bytecode = b""  # of the user's functions, as they are in memory
         self._seen: dict[int, object] = {}  # holding each object keeps its id from being reused
         self._definitions: set[object] = set()
         self._follows_code_to_data = True
 
-    @property
-    def data_digest(self) -> str:
-        """The digest of the attributes, variables, arrays and weights."""
-        return self._data.hexdigest()[:16]
-
-    @property
-    def script_digest(self) -> str | None:
-        """The digest of the functions that a script or a notebook defines, if there are any."""
-        return _digest(self._script) if self._script else None
-
-    @property
-    def bytecode_digest(self) -> str | None:
-        """The digest of the user's functions as they are in memory, if there are any."""
-        return _digest(self._bytecode) if self._bytecode else None
+    def fingerprint(self, data_part: str) -> Fingerprint:
+        """Return the parts for the code that was added, and one named `data_part` for the data."""
+        parts: Fingerprint = {}
+        for file in self._files:
+            name = f"{CODE}{file.name}"  # without its folder, so that a project may move
+            while name in parts:  # files of the same name are told apart by primes
+                name += "'"
+            parts[name] = _code_digest(bytes_of(file))
+        if self._script:
+            parts[f"{CODE}your script"] = _digest(self._script)
+        if self._bytecode:
+            parts[LOADED] = f"{sys.implementation.cache_tag} {_digest(self._bytecode)}"
+        return parts | {data_part: self._data.hexdigest()[:16]}
 
     # The walk through data.
 
@@ -331,7 +302,7 @@ class ObjectHasher:
         cls = type(agent)
         unreadable_before = len(self.unreadable)
         if not is_own(cls.__module__):
-            self.add_module(_module_of(cls))  # even if it is installed
+            self._add_module(_module_of(cls))  # even if it is installed
         self.add_definition(cls)
         self._add_contents(agent, is_agent=True)
         if hasattr(agent, "version"):
@@ -393,10 +364,16 @@ class ObjectHasher:
 
     # The walk through code.
 
-    def add_module(self, module: ModuleType | None) -> None:
-        """List a module's file in `files`, with those of the user's modules that it imports."""
-        if module and _is_source_file(module) and file_of(module) not in self.files:
-            self.files |= dict.fromkeys(source_files(module))
+    def add_module_of(self, reference: str) -> None:
+        """Add the user's module or file that `module:Name` or `file.py:Name` points into."""
+        module, _, name = reference.rpartition(":")
+        if name.isidentifier() and not is_own(module):
+            self._add_module(load_module(module))
+
+    def _add_module(self, module: ModuleType | None) -> None:
+        """Add a module's file, and the files of the user's modules that it imports."""
+        if module and _is_source_file(module) and file_of(module) not in self._files:
+            self._files |= dict.fromkeys(source_files(module))
 
     def add_definition(self, definition: Any) -> None:
         """Hash the code of a user's class or function, and the values that this code uses.
@@ -406,7 +383,7 @@ class ObjectHasher:
         if not _is_from_user(definition) or definition in self._definitions:
             return
         self._definitions.add(definition)
-        self.add_module(_module_of(definition))
+        self._add_module(_module_of(definition))
         if isinstance(definition, type):
             self._add_class(definition)
         else:
@@ -432,8 +409,8 @@ class ObjectHasher:
             # A script or a notebook is hashed function by function, as the rest of it may change.
             source = _source_of(function)
             folder = (file_of(module) or Path("notebook")).parent
-            self._script += code_digest(source).encode()
-            self.files |= dict.fromkeys(files_imported_in(source, folder))
+            self._script += _code_digest(source).encode()
+            self._files |= dict.fromkeys(files_imported_in(source, folder))
         mutated = _names_mutated_by(function)
         values = list(_without_caches(_variables_of(function), mutated))
         attributes = [name for name in _names_in(function) if name not in mutated]
@@ -453,7 +430,7 @@ class ObjectHasher:
         if isinstance(value, ModuleType):
             if _is_library_module(value) or is_own(value.__name__):
                 return
-            self.add_module(value)
+            self._add_module(value)
         if isinstance(value, (ModuleType, *_NAMESPACES)):
             members = vars(value)
             for name in [name for name in dict.fromkeys(attributes) if name in members]:
@@ -473,7 +450,7 @@ class ObjectHasher:
 
 
 @lru_cache(maxsize=1024)
-def code_digest(source: bytes) -> str:
+def _code_digest(source: bytes) -> str:
     """Return a digest of Python source that ignores its comments, docstrings and layout."""
     tree = syntax_tree(source)
     return _digest(ascii(_plain_syntax(tree)).encode() if tree else source)

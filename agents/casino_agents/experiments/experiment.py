@@ -17,11 +17,10 @@ from casino_agents.experiments.runs import (
     EXPERIMENT_FOLDER,
     TrainingJob,
     cross_play,
-    default_folder,
     require_same_experiment,
     run_folders_in,
     sources_in,
-    spelt_for_findings,
+    stored_path_of,
 )
 from casino_agents.parallel import check_workers, open_executor
 from casino_agents.parallel.bundle import FileBundle
@@ -29,7 +28,7 @@ from casino_agents.parallel.local import Failure
 from casino_agents.players.base import is_quick, require_can_play
 from casino_agents.training import dependencies
 from casino_agents.training.flat_config import RUN_SETTINGS, config_of
-from casino_agents.training.run import Run, pins_of
+from casino_agents.training.run import RUNS, Run, pins_of
 from casino_env import CasinoError
 from casino_env.errors import require_flag
 from casino_env.files import FilePath, as_path
@@ -79,13 +78,15 @@ def experiment(
     """
     require_flag("allow_changes", allow_changes)
     path = as_path(file, "experiment file")
-    folder = default_folder(path) if out is None else as_path(out, "folder")
+    folder = RUNS / path.stem if out is None else as_path(out, "folder")
     OutputFolder(folder, EXPERIMENT_FOLDER)  # so that a refusal comes before any worker starts
     plan = read_plan(file, pins_of(run_folders_in(folder)))
     workers = check_workers(workers, ray)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:
-        executor = stack.enter_context(open_executor(workers, ray, _bundle(plan) if ray else None))
+        executor = stack.enter_context(
+            open_executor(workers, ray, _bundle_for_cluster(plan) if ray else None)
+        )
         output = stack.enter_context(output_folder(folder, EXPERIMENT_FOLDER))
         jobs = _with_evaluation_opponents(plan.against, plan.jobs(folder))
         if out is None:
@@ -94,25 +95,26 @@ def experiment(
         waiting = _left_to_train(folder, jobs, allow_changes)
         console.print(printable(f"{folder}: {len(waiting)} of {len(jobs)} runs to train"))
         ended = stack.enter_context(closing(executor.run(waiting)))
-        failures = _report(ended, len(waiting), console)
+        failures = _report_runs(ended, len(waiting), console)
         done = [job for job in jobs if str(job.folder) not in failures]
         results = cross_play(done, plan.against, plan.matches, folder, executor)
         runs: dict[str, list[Run]] = {name: [] for name in plan.conditions}
         for job in done:
             runs[job.condition].append(Run(job.folder))
-        source = spelt_for_findings(path)
+        source = stored_path_of(path)
         findings = Findings(folder, runs, results, failures, plan.against, plan.baseline, source)
         findings.write(output)
     return findings
 
 
 def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -> list[TrainingJob]:
-    """Return the unfinished jobs, after refusing any run from before a change."""
+    """Return the unfinished jobs. Refuse a stored run whose code or agents have changed since."""
     waiting = [job for job in jobs if not job.is_finished()]
     present: dict[str, Fingerprints] = {}
     for job in {job.condition: job for job in jobs}.values():
         with suppress(CasinoError):  # a run that needs what is missing fails with this same cause
             present[job.condition] = dependencies.fingerprints_of(config_of(job.settings))
+    # With nothing left to train, the first weights and the curves' opponents no longer matter.
     set_aside = () if waiting else (dependencies.START, dependencies.EVALUATION_OPPONENT)
     kept = [job for job in jobs if job.condition in present and job.has_results()]
     adopted = [
@@ -123,6 +125,7 @@ def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -
         for job in kept
     ]
     warn_of_adoption(repr(str(folder)), dict.fromkeys(adopted))
+    # Nothing is saved until every run has passed.
     for job, stored in zip(kept, updated, strict=True):
         if stored != dependencies.stored_in(job.folder):
             stored.save(job.folder)
@@ -136,9 +139,9 @@ def _left_to_train(folder: Path, jobs: list[TrainingJob], allow_changes: bool) -
 def _with_evaluation_opponents(
     against: tuple[str, ...], jobs: list[TrainingJob]
 ) -> list[TrainingJob]:
-    """Return the jobs with the experiment's quick opponents for their learning curves too.
+    """Return the jobs, set to play the experiment's quick opponents for their learning curves.
 
-    An opponent that can't play one of the conditions' games is refused.
+    A job that names its own keeps those. An opponent that can't play every game is refused.
     """
     entrants = [enter_one(name, jobs[0].settings.pins) for name in against]
     for game in {(job.settings.game_rules(), job.settings.players) for job in jobs}:
@@ -156,7 +159,7 @@ def _with_evaluation_opponents(
     ]
 
 
-def _report(
+def _report_runs(
     ended: Iterable[tuple[TrainingJob, Failure]], total: int, console: Console
 ) -> dict[str, str]:
     """Tell of each run as it ends, and return the failures by folder."""
@@ -169,7 +172,7 @@ def _report(
     return failures
 
 
-def _bundle(plan: Plan) -> FileBundle:
+def _bundle_for_cluster(plan: Plan) -> FileBundle:
     """Return the user's files that a cluster needs, and refuse paths that wouldn't hold there."""
     runs = [one.replace(against=one.against + plan.against) for one in plan.conditions.values()]
     for settings in runs:

@@ -238,8 +238,9 @@ class Findings(Tabular):
     @cached_property
     def _summaries(self) -> dict[str, dict[int, dict[str, Any]]]:
         """Each run's summary, by condition and seed."""
-        runs = self.runs
-        return {name: {run.settings.seed: run.summary for run in runs[name]} for name in runs}
+        return {
+            name: {run.settings.seed: run.summary for run in own} for name, own in self.runs.items()
+        }
 
     def _costs(self, condition: str) -> Figures:
         summaries = self._summaries[condition].items()
@@ -422,14 +423,12 @@ class Findings(Tabular):
 
     def _cross_play_table(self) -> Table:
         names = self.runs
-        rows: list[Row] = []
-        if any(self._figures_between(a, b) for a in names for b in names):
-            for a in names:
-                rows.append(
-                    [a, *(_result_cells(self._figures_between(a, b), ".1f") for b in names)]
-                )
+        rows: list[Row] = [
+            [a, *(_result_cells(self._figures_between(a, b), ".1f") for b in names)] for a in names
+        ]
+        any_met = any(self._figures_between(a, b) for a in names for b in names)
         note = "The row's % of matches won, and margin a round, against the column."
-        table = Table("Cross-play", ["", *names], rows, note)
+        table = Table("Cross-play", ["", *names], rows if any_met else [], note)
         return table.with_note(_INTERVALS_NOTE, self._caption())
 
 
@@ -442,9 +441,11 @@ def _estimates(figures: Figures) -> dict[str, Estimate]:
 
 
 def _exploitabilities(by_condition: Mapping[str, Figures]) -> dict[str, Estimate]:
-    estimates = {name: _estimates(figures) for name, figures in by_condition.items()}
+    """Return the mean exploitability of each condition that has one."""
     return {
-        name: own["exploitability"] for name, own in estimates.items() if "exploitability" in own
+        name: _estimates(figures)["exploitability"]
+        for name, figures in by_condition.items()
+        if figures.get("exploitability")
     }
 
 

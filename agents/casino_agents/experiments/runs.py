@@ -28,7 +28,7 @@ from casino_agents.parallel.local import Executor, Resources
 from casino_agents.players.spec import AgentSpec
 from casino_agents.training.dependencies import fingerprints_of, has_results
 from casino_agents.training.flat_config import differences
-from casino_agents.training.run import RUNS, SUMMARY_FILE, Run, check_folder, claimed, side_spec
+from casino_agents.training.run import SUMMARY_FILE, Run, check_folder, claimed, side_spec
 from casino_agents.training.train import prepare_run, run_training
 from casino_env import CasinoError
 from casino_env.files import write_atomically
@@ -45,9 +45,9 @@ DIFFERENCES = "differences.csv"
 DEFAULT_OPPONENT = "greedy"
 """The evaluation opponent of an experiment that names none."""
 
-_KEPT_VERSION = 1  # of the files that keep the cross-play's results
+_PAIRING_FILE_VERSION = 1  # of the files that keep the cross-play's results
 _FIRST_SEED = 2  # runs' own tables and curves have the shuffles of seeds 0 and 1
-_OLD_SEEDS = 1000
+_OLD_SEED_MODULUS = 1000
 
 
 class TrainingJob(NamedTuple):
@@ -106,7 +106,7 @@ class TrainingJob(NamedTuple):
 
 
 def sources_in(fingerprints: Fingerprints) -> frozenset[str]:
-    """Return the digests of what lies on disk, which are the same in every process."""
+    """Return the digests of the source files and weights, which every process finds the same."""
     parts = (part for own in fingerprints.values() for part in own.items())
     return frozenset(digest for name, digest in parts if VALUES not in name and LOADED not in name)
 
@@ -142,13 +142,8 @@ _REPORTS = {
 EXPERIMENT_FOLDER = FolderKind("experiment", _is_an_experiment, _REPORTS)
 
 
-def default_folder(file: Path) -> Path:
-    """Return the folder of an experiment file for which none is given."""
-    return RUNS / file.stem
-
-
-def spelt_for_findings(file: Path) -> str:
-    """Return an experiment file's path, from the working folder if it lies within that."""
+def stored_path_of(file: Path) -> str:
+    """Return an experiment file's path as findings store it: relative, if in the working folder."""
     with suppress(ValueError):
         return file.resolve().relative_to(Path.cwd().resolve()).as_posix()
     return file.resolve().as_posix()
@@ -160,7 +155,7 @@ def require_same_experiment(folder: Path, file: Path, jobs: Sequence[TrainingJob
         return
     stored = migrate_findings(json_object((folder / FINDINGS).read_bytes())).get("file")
     if stored is not None:
-        is_same = stored == spelt_for_findings(file)
+        is_same = stored == stored_path_of(file)
     else:  # an earlier release didn't say, so this file must have all of the folder's runs
         own = {job.folder for job in jobs if job.has_results()}
         is_same = own >= set(filter(has_results, run_folders_in(folder)))
@@ -195,7 +190,7 @@ class _Pairing(NamedTuple):
 
     @property
     def sides(self) -> list[tuple[str, str | None]]:
-        """The `a` and the `b` of each of its results."""
+        """The fields `a` and `b` of each `CrossPlayResult` that the pairing gives."""
         a, b = self.jobs[0].condition, self.jobs[-1].condition
         return [(a, b), (b, a)] if len(self.jobs) > 1 else [(a, None)]
 
@@ -237,7 +232,7 @@ def cross_play(
         may_have_changed = any(UNREADABLE in parts for parts in others.values())
         file = folder / _file_name(pairing, networks, list(others.items()), matches)
         files.append(file)
-        if not may_have_changed and (results := _kept_results(file, pairing)):
+        if not may_have_changed and (results := _stored_results(file, pairing)):
             found[file] = results
         else:
             waiting[file] = pairing, networks, seeds[pairing.jobs[0].settings.seed]
@@ -249,21 +244,23 @@ def cross_play(
 
 
 def _evaluation_seeds(jobs: Sequence[TrainingJob]) -> dict[int, int]:
-    """Return the seed of the evaluation's shuffles, which is another for each seed of training.
+    """Return, for each seed of training, a distinct seed for the shuffles of its cross-play.
 
-    Earlier releases took the training seed modulo 1000. The seeds that they trained keep those
-    shuffles, and so their figures, and the seeds that are added to them get shuffles beyond those.
+    Earlier releases took the training seed modulo 1000. Their runs keep those shuffles, and so
+    their figures. Runs that are added to such an experiment get seeds beyond that range.
     """
     versions = ((job, read_toml(job.folder / SETTINGS_FILE).version) for job in jobs)
     old = {job.settings.seed for job, version in versions if version <= LAST_OLD_SETTINGS}
-    first = _FIRST_SEED + (_OLD_SEEDS if old else 0)
+    first = _FIRST_SEED + (_OLD_SEED_MODULUS if old else 0)
     return {
-        seed: _FIRST_SEED + seed % _OLD_SEEDS if seed in old else (first + seed) % (MAX_SEED + 1)
+        seed: _FIRST_SEED + seed % _OLD_SEED_MODULUS
+        if seed in old
+        else (first + seed) % (MAX_SEED + 1)
         for seed in {job.settings.seed for job in jobs}
     }
 
 
-def _kept_results(file: Path, pairing: _Pairing) -> list[CrossPlayResult]:
+def _stored_results(file: Path, pairing: _Pairing) -> list[CrossPlayResult]:
     """Return a pairing's results from its file, or none if that is missing or damaged."""
     try:
         results = [CrossPlayResult(*fields) for fields in json.loads(file.read_bytes())]
@@ -280,7 +277,7 @@ def _file_name(
     pairing: _Pairing, networks: list[bytes], others: Sequence[object], matches: int
 ) -> str:
     """Return the name of a pairing's file, which is a hash of all that decides its results."""
-    digest = hashlib.sha256(repr((_KEPT_VERSION, matches, *pairing.sides[0])).encode())
+    digest = hashlib.sha256(repr((_PAIRING_FILE_VERSION, matches, *pairing.sides[0])).encode())
     policies = [job.settings.evaluated_policy for job in pairing.jobs]
     if "declared" in policies:
         digest.update(repr(policies).encode())

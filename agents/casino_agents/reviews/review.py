@@ -186,7 +186,7 @@ def _flattened(arguments: Iterable[Any]) -> list[Any]:
 
 
 def _are_records(subjects: Sequence[object]) -> bool:
-    """Return True if all the subjects are records, and False if all are agents."""
+    """Return whether the subjects are records rather than agents, and refuse a mix of the two."""
     if not subjects:
         raise CasinoError("name a record, a folder of records or an agent to review")
     answers = set(map(_is_record, subjects))
