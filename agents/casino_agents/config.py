@@ -164,7 +164,7 @@ class EvaluationConfig:
     final_matches: int = 2000
     """Matches for each pairing of the closing cross-table, or 0 for no table."""
     evaluated_policy: PlayedPolicy = "declared"
-    """Of the curve and that table: the algorithm's declared policy, or the likeliest action."""
+    """What the curve and the cross-table play: the declared policy, or the likeliest action."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,8 +181,8 @@ class HardwareConfig:
     threads: Annotated[int, Between(1, 256)] = 1
     """CPU threads of each worker. More pay off only with more games or a wider network."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the hidden layers' products in training. auto is bfloat16 for a built-in network on a
-    processor that is faster with it, and otherwise float32."""
+    """The type of the hidden layers' products in training. auto is bfloat16 for a built-in network
+    on a processor that is faster with it, and otherwise float32."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from casino_agents.training.trainer import repeatable_sums
+from casino_agents.training.trainer import deterministic_cuda
 from casino_env import CasinoError
 from tests.support.training import tiny_run
 
@@ -14,7 +14,7 @@ from tests.support.training import tiny_run
 def test_cuda_is_strictly_deterministic_unless_the_user_has_chosen(user_allows_warnings):
     torch.use_deterministic_algorithms(user_allows_warnings, warn_only=user_allows_warnings)
     try:
-        with repeatable_sums(torch.device("cuda")):
+        with deterministic_cuda(torch.device("cuda")):
             assert torch.are_deterministic_algorithms_enabled()
             assert torch.is_deterministic_algorithms_warn_only_enabled() == user_allows_warnings
         assert torch.are_deterministic_algorithms_enabled() == user_allows_warnings

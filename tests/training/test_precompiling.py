@@ -26,5 +26,5 @@ def test_one_starts_when_something_is_compiled_and_ends_with_the_block():
 def test_it_needs_no_machine_code_but_that_of_a_run(tmp_path):
     tiny_run(tmp_path, final_matches=2)
     with event.install_recorder("numba:compiler_lock") as compiled_or_loaded:
-        precompiling.use_on_no_games()
+        precompiling.compile_kernels()
     assert not compiled_or_loaded.buffer

@@ -6,8 +6,9 @@ nothing is discounted. A rollout is a list of consecutive steps, as `GameBatch.s
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,10 @@ from casino_env.rules.state import NOBODY
 Columns = dict[str, AnyArray]
 """Arrays by name, with a row for each decision."""
 
-# In place of the step of a seat's next decision: it hasn't come yet, or the episode ended first.
+# These stand for the step of a seat's next decision if that is yet to come, or will never come.
 _UNKNOWN, _ENDED = -1, -2
 _CREDIT_FIELDS = ("seats", "picking", "rewards", "terminated", "truncated")
+_credit_columns = itemgetter(*_CREDIT_FIELDS)
 _ALL_FIELDS = tuple(field.name for field in fields(Experience))
 
 
@@ -87,15 +89,17 @@ class _WaitingDecisions(ABC):
             may be no decisions at all.
         """
         steps = _stacked(rollout, _ALL_FIELDS)
-        steps |= _extra_columns(extras, steps)
+        if taken := extras.keys() & {*steps, "discounts", "next_views", "returns", "waiting"}:
+            raise CasinoError(f"the name {min(taken)!r} is taken; call that column something else")
+        steps |= {name: _by_step(name, given, steps) for name, given in extras.items()}
         steps["waiting"] = steps["seats"] != NOBODY
         if self._held:
-            if _layout(self._held) != _layout(steps):
+            if _row_shapes(self._held) != _row_shapes(steps):
                 raise CasinoError("every call of add must give the same games and the same extras")
             steps = {name: np.concatenate([self._held[name], steps[name]]) for name in steps}
         ended = steps["terminated"] | steps["truncated"]
         has_ended = np.logical_or.accumulate(ended[::-1])[::-1]  # at this step or a later one
-        ready, outcomes = self._settle(steps, has_ended, float(gamma))
+        ready, outcomes = self._known_outcomes(steps, has_ended, float(gamma))
         steps["waiting"] = steps["waiting"] & ~ready & ~has_ended
         still_waiting = np.flatnonzero(steps["waiting"].any(axis=1))
         first_needed = still_waiting[0] if len(still_waiting) else len(ended)
@@ -103,7 +107,7 @@ class _WaitingDecisions(ABC):
         return {name: steps[name][ready] for name in ("views", "actions", *extras)} | outcomes
 
     @abstractmethod
-    def _settle(
+    def _known_outcomes(
         self, steps: Columns, has_ended: BoolArray, gamma: float
     ) -> tuple[BoolArray, Columns]:
         """Return which waiting decisions have outcomes now, [steps, games], and those outcomes."""
@@ -146,7 +150,7 @@ class TransitionBuffer(_WaitingDecisions):
         ([-2.0], [0.5])
     """
 
-    def _settle(
+    def _known_outcomes(
         self, steps: Columns, has_ended: BoolArray, gamma: float
     ) -> tuple[BoolArray, Columns]:
         rewards, discounts = np.zeros((2, *has_ended.shape), np.float32)
@@ -177,22 +181,23 @@ class EpisodeBuffer(_WaitingDecisions):
         [-2.0, 3.0]
     """
 
-    def _settle(
+    def _known_outcomes(
         self, steps: Columns, has_ended: BoolArray, gamma: float
     ) -> tuple[BoolArray, Columns]:
         ended = steps["terminated"] | steps["truncated"]
+        # With values of zero and a lambda of 1, the advantages are the Monte Carlo returns.
         endings = {"terminated": ended, "truncated": np.zeros_like(ended)}
         returns, _ = _advantages(steps | endings, np.zeros(ended.shape, np.float32), gamma, 1.0)
         ready = steps["waiting"] & has_ended
         return ready, {"returns": returns[ready]}
 
 
-def _layout(steps: Columns) -> dict[str, tuple[int, ...]]:
+def _row_shapes(steps: Columns) -> dict[str, tuple[int, ...]]:
     return {name: column.shape[1:] for name, column in steps.items()}
 
 
 def _stacked(rollout: Sequence[Experience], names: Sequence[str]) -> Columns:
-    """Stack the named fields of a rollout as [steps, games, ...], checking shapes for kernels."""
+    """Stack the named fields of a rollout as [steps, games, ...], and check their shapes."""
     is_list = isinstance(rollout, Sequence) and all(isinstance(one, Experience) for one in rollout)
     if not is_list or not rollout:
         raise CasinoError("a rollout is a list of what env.step returned, with one step or more")
@@ -201,12 +206,6 @@ def _stacked(rollout: Sequence[Experience], names: Sequence[str]) -> Columns:
     if len(shape) != 2 or any(column.shape[:2] != shape for column in steps.values()):
         raise CasinoError("every array of a rollout's steps must have a row for each game")
     return steps
-
-
-def _extra_columns(extras: Mapping[str, Any], steps: Columns) -> Columns:
-    if taken := extras.keys() & {*steps, "discounts", "next_views", "returns", "waiting"}:
-        raise CasinoError(f"the name {min(taken)!r} is taken; call that column something else")
-    return {name: _by_step(name, given, steps) for name, given in extras.items()}
 
 
 def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
@@ -220,13 +219,6 @@ def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
             f"not {array.shape}"
         )
     return array
-
-
-def _credit_columns(
-    steps: Columns,
-) -> tuple[IntArray, BoolArray, Float32Array, BoolArray, BoolArray]:
-    seats, picking, rewards, terminated, truncated = (steps[name] for name in _CREDIT_FIELDS)
-    return seats, picking, rewards, terminated, truncated
 
 
 def _advantages(

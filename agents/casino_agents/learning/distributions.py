@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from casino_agents.learning.games import GameBatch
 from casino_agents.networks.base import NetworkOutput
-from casino_agents.networks.inputs import Inputs, as_array, upload
+from casino_agents.networks.inputs import Inputs, as_array, sum_by_game, upload
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array, IntArray
 
@@ -50,7 +50,7 @@ class LegalCategorical:
         games = self.inputs.games
         highest = _max_by_game(self.logits.detach(), self.inputs)
         shifted = self.logits - highest.index_select(0, games)
-        return shifted - _sum_by_game(shifted.exp(), self.inputs).index_select(0, games).log()
+        return shifted - sum_by_game(shifted.exp(), self.inputs).index_select(0, games).log()
 
     def sample(self, env: GameBatch) -> tuple[IntArray, Tensor]:
         """Sample an action in each game.
@@ -87,7 +87,7 @@ class LegalCategorical:
         Returns:
             The expectations, [games].
         """
-        return _sum_by_game(self.log_probs.exp() * _checked(numbers, self.inputs), self.inputs)
+        return sum_by_game(self.log_probs.exp() * _checked(numbers, self.inputs), self.inputs)
 
     def entropy(self) -> Tensor:
         """Compute the entropy of the policy in each game.
@@ -181,10 +181,6 @@ def _checked(numbers: Tensor, inputs: Inputs) -> Tensor:
             f"of these inputs, not {found}"
         )
     return numbers.float()
-
-
-def _sum_by_game(numbers: Tensor, inputs: Inputs) -> Tensor:
-    return numbers.new_zeros(len(inputs)).index_add(0, inputs.games, numbers)
 
 
 def _max_by_game(numbers: Tensor, inputs: Inputs) -> Tensor:

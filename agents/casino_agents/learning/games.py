@@ -115,7 +115,7 @@ class GameBatch:
         Returns:
             A new uint8 array [games, bytes], as in `Experience.views`.
         """
-        return self._views().rows.copy()
+        return self._packed_views().rows.copy()
 
     def inputs(self, views: ArrayLike | None = None) -> Inputs:
         """Make the inputs that the run's networks take.
@@ -126,8 +126,10 @@ class GameBatch:
         Returns:
             The inputs, with a row for each view.
         """
-        packed = self._views() if views is None else self._views().with_rows(as_array(views))
-        return self._network.inputs_of_views(packed)
+        own = self._packed_views()
+        return self._network.inputs_of_views(
+            own if views is None else own.with_rows(as_array(views))
+        )
 
     def step(self, actions: Any) -> Experience:
         """Take one action in each game, and let any opponents reply.
@@ -152,11 +154,13 @@ class GameBatch:
             terminated=np.zeros(len(self), np.bool_),
             truncated=np.zeros(len(self), np.bool_),
         )
-        before = potentials(core.states, self.settings)
+        before = _potentials(core.states, self.settings)
         self._play(experience)
         self._packed = None
-        going_on = ~(experience.terminated | experience.truncated)
-        experience.rewards[:] += potentials(core.states, self.settings) * going_on[:, None] - before
+        continues = ~(experience.terminated | experience.truncated)
+        experience.rewards[:] += (
+            _potentials(core.states, self.settings) * continues[:, None] - before
+        )
         return experience
 
     def copy(self, games: Any = None, *, resample: bool = False) -> "GameBatch":
@@ -174,18 +178,15 @@ class GameBatch:
         """
         require_flag("resample", resample)
         batch = self.batch.copy(as_array(games))
-        action_seed, card_seed = self._seeds_for_a_copy()
+        # The copy's seeds come from the first game's stream, which checkpoints hold.
+        generator = np.random.default_rng(self.streams.item(0) & MAX_SEED)
+        self.streams[0], action_seed, card_seed = generator.integers(MAX_SEED, size=3).tolist()
         if resample:
             _determinize(batch.core.states, batch.core.journals, np.array([card_seed], np.int64))
         return GameBatch(batch, self.settings, self._network, action_seed)
 
-    def _seeds_for_a_copy(self) -> tuple[int, int]:
-        """Return two new seeds. They come from the first game's stream, which checkpoints hold."""
-        generator = np.random.default_rng(self.streams.item(0) & MAX_SEED)
-        self.streams[0], action_seed, card_seed = generator.integers(MAX_SEED, size=3).tolist()
-        return action_seed, card_seed
-
-    def _views(self) -> PackedViews:
+    def _packed_views(self) -> PackedViews:
+        """Return the movers' views, which are packed once between two steps."""
         if self._packed is None:
             core, rows = self.batch.core, self._rows
             reads_history = self._network.reads_history
@@ -198,21 +199,22 @@ class GameBatch:
         self._record_rewards(self.batch.step(experience.actions, observe=False), experience)
 
     def _record_rewards(self, step: Step, experience: Experience) -> None:
-        """Add a step of the batch to `experience`. The step's own rewards gain any win bonus."""
+        """Add any win bonus to a step's rewards, and add those and its endings to `experience`."""
         if self.settings.win_bonus and (ended := step.terminated | step.truncated).any():
             winners = self.batch.finished().winners
             has_a_winner = winners.any(axis=1, keepdims=True)
             shares = (self._sides * winners - has_a_winner) / (self._sides - 1)
             step.rewards[ended] += self.settings.win_bonus * shares
         # What opponents take in a new episode before the learner's first move is not its doing.
-        going_on = ~(experience.terminated | experience.truncated)
-        experience.rewards[:] += step.rewards * going_on[:, np.newaxis]
+        continues = ~(experience.terminated | experience.truncated)
+        experience.rewards[:] += step.rewards * continues[:, np.newaxis]
         experience.terminated[:] |= step.terminated
         experience.truncated[:] |= step.truncated
 
 
 @entry
 def _determinize(states: States, journals: RecordArray, stream: IntArray) -> None:
+    """Deal anew, in each game, the cards that its mover can't see."""
     for game in range(len(states)):
         state = states[game]
         if not state.over:
@@ -225,27 +227,28 @@ def points_rule(estimate: ValueEstimate | None, game: GameConfig) -> PointsRule 
     pays_points = game.episode == "round" and game.reward != "win"
     if estimate is None or not pays_points or game.win_bonus:
         return None
-    return PointsRule(estimate, game.reward == "dense", card_bonus_of(game))
+    return PointsRule(estimate, game.reward == "dense", _card_bonus_of(game))
 
 
-def card_bonus_of(game: GameConfig) -> float:
+def _card_bonus_of(game: GameConfig) -> float:
     """Return the card bonus that is in force, which is 0 under any reward but `dense`."""
     return game.card_bonus if game.reward == "dense" else 0.0
 
 
-def potentials(states: States, game: GameConfig) -> Float32Array:
+def _potentials(states: States, game: GameConfig) -> Float32Array:
     """Return each seat's shaping potential, [games, players].
 
     That is the card bonus times the cards of the seat's side, less the mean of the other sides'.
     """
     leads = np.empty((len(states), game.players), np.float32)
-    _card_leads(states, leads)
+    _write_card_leads(states, leads)
     leads[states["over"]] = 0
-    return card_bonus_of(game) * leads
+    return _card_bonus_of(game) * leads
 
 
 @entry
-def _card_leads(states: States, leads: Float32Array) -> None:
+def _write_card_leads(states: States, leads: Float32Array) -> None:
+    """Write each seat's lead in captured cards into `leads`, [games, players]."""
     for game in range(len(states)):
         state, captured = states[game], 0
         for seat in range(state.players):
@@ -276,8 +279,8 @@ class Opponents:
         specs = {str(spec): spec for spec in settings.fixed_opponents}
         self.names = [*shares, *[POOL] * places]
         self.agents: list[Agent] = [specs[name].build(seed=0) for name in shares]
-        self.partner = settings.partner
         self.agents += [agent_for(snapshot, "declared") for snapshot in self.pool]
+        self.partner = settings.partner
         self.win_rates = np.full(len(self.agents), 0.5)
         """For each opponent, the share of recent episodes in which it beat the learner."""
         self.snapshots = 1
@@ -293,7 +296,7 @@ class Opponents:
             *self._fixed_shares,
             *(self._pool_share * pool / pool.sum()),
         ]
-        return generator.choice(len(shares), games, p=shares) + LEARNER
+        return generator.choice(len(shares), games, p=shares) + LEARNER  # which is -1
 
     def is_fixed(self, numbers: IntArray) -> BoolArray:
         """Return whether each number is a fixed agent's, and not a snapshot's or `LEARNER`."""
@@ -364,7 +367,7 @@ class RolloutEnv(GameBatch):
         partners = [opponents.partner] if opponents.partner else []
         agents = [*opponents.agents, *(partner.build(seed=0) for partner in partners)]
         self._opponent_env = OpponentEnv(batch, agents, [*opponents.names, *map(str, partners)])
-        self._partner = len(opponents.agents)  # its number, if there is one
+        self._partner_number = len(opponents.agents)  # used only if there is a partner
         self._returns = np.zeros((len(batch), settings.players), np.float32)
         self._stagger()
         self._seat_opponents(self._rows)
@@ -372,7 +375,7 @@ class RolloutEnv(GameBatch):
             self._follow_episodes(step)
 
     def _stagger(self) -> None:
-        """Play each game some way at random, so that a step has every phase of a round."""
+        """Play some random moves in each game, so that a batch has every phase of a round."""
         step = self.batch.reset(observe=False)
         round_length = moves_per_round(self.batch.settings.rules)
         head_starts = self.generator.integers(round_length, size=len(self))
@@ -384,24 +387,24 @@ class RolloutEnv(GameBatch):
             self.batch.step(actions, tables=whole_moves, active=active, out=step, observe=False)
 
     def _play(self, experience: Experience) -> None:
-        for step in self._opponent_env.step(experience.actions):
-            self._record_rewards(step, experience)
-            self._follow_episodes(step)
+        if self._opponent_env.seated:
+            for step in self._opponent_env.step(experience.actions):
+                self._record_rewards(step, experience)
+                self._follow_episodes(step)
+        else:  # in pure self-play nobody replies, and nobody is seated
+            super()._play(experience)
         self.steps += len(self)
 
     def _follow_episodes(self, step: Step) -> None:
         """Where an episode has ended, record who did better, and seat a new opponent."""
-        if not self._opponent_env.seated:
-            return
         self._returns += step.rewards
         ended = np.flatnonzero(step.terminated | step.truncated)
         if len(ended):
             owners = self._opponent_env.seat_owners[ended]
-            opponents = np.where(owners == self._partner, LEARNER, owners).max(axis=1)
-            returns = self._returns[ended, owners.argmin(axis=1)]
-            self._opponents.record_results(
-                opponents[opponents != LEARNER], returns[opponents != LEARNER]
-            )
+            opponents = np.where(owners == self._partner_number, LEARNER, owners).max(axis=1)
+            returns = self._returns[ended, owners.argmin(axis=1)]  # of a seat of the learner's
+            is_opposed = opponents != LEARNER
+            self._opponents.record_results(opponents[is_opposed], returns[is_opposed])
             self._returns[ended] = 0
             self._seat_opponents(ended)
 
@@ -412,10 +415,10 @@ class RolloutEnv(GameBatch):
         own_seats = np.arange(self.settings.players) % self._sides == own_sides
         owners = np.where(own_seats, LEARNER, sampled[:, np.newaxis])
         if self._opponents.partner:
-            # It joins the learner and the learner's past selves, in either seat of their side.
+            # The partner joins the learner and its snapshots, in either seat of their side.
             halves = np.tile(self.generator.integers(2, size=(len(rows), 2)), 2)
-            is_its_seat = np.arange(self.settings.players) // 2 == halves
-            owners[is_its_seat & ~self._opponents.is_fixed(owners)] = self._partner
+            is_partners_seat = np.arange(self.settings.players) // 2 == halves
+            owners[is_partners_seat & ~self._opponents.is_fixed(owners)] = self._partner_number
         self._opponent_env.start_episodes(rows, owners, self.generator)
 
     def state_dict(self) -> dict[str, Any]:
@@ -440,12 +443,9 @@ class RolloutEnv(GameBatch):
         self._opponent_env.start_episodes(
             self._rows, np.array(state["seat_owners"]), self.generator
         )
-        for agent, streams in zip(
-            self._opponent_env.seated, state["opponents_streams"], strict=True
-        ):
+        seated = self._opponent_env.seated
+        for agent, streams in zip(seated, state["opponents_streams"], strict=True):
             agent.streams[:] = streams
-        for agent, saved in zip(
-            self._opponent_env.seated, state.get("opponents_members", ()), strict=False
-        ):
+        for agent, saved in zip(seated, state.get("opponents_members", ()), strict=False):
             for own, members in zip(agent.assignments(), saved, strict=True):
                 own[:] = members

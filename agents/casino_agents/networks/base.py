@@ -20,7 +20,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from casino_agents.networks.config import PointsRule
-from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
+from casino_agents.networks.inputs import (
+    Inputs,
+    ObservationInputs,
+    ViewInputs,
+    as_array,
+    sum_by_game,
+)
 from casino_agents.networks.legal import readable_batch
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array
@@ -42,7 +48,7 @@ class NetworkSpec:
     """All that is needed to build a network again and play it as it was trained."""
 
     kind: str
-    """"scoring", "ranks", "plain", or a user's class as `module:Class` or `file.py:Class`."""
+    """`scoring`, `ranks`, `plain`, or a user's class as `module:Class` or `file.py:Class`."""
     width: int
     depth: int
     scorer_width: int
@@ -115,7 +121,7 @@ class Network(nn.Module):
         }
         logits = output.logits.float()
         if self.mixed_precision and logits.requires_grad:
-            pull = partial(_pull_logits_to_zero, logits.detach(), inputs.games, len(inputs))
+            pull = partial(_pull_logits_to_zero, logits.detach(), inputs)
             logits.register_hook(pull)  # type: ignore[no-untyped-call]
         return NetworkOutput(logits, output.values.float(), extras)
 
@@ -282,25 +288,21 @@ class OutputLayer(nn.Linear):
             return super().forward(hidden.float())
 
 
-def _pull_logits_to_zero(logits: Tensor, games: Tensor, game_count: int, grad: Tensor) -> Tensor:
+def _pull_logits_to_zero(logits: Tensor, inputs: Inputs, grad: Tensor) -> Tensor:
     """Add to the logits' gradient a pull of each position's mean logit towards zero.
 
     A softmax is the same when one number is added to all of a position's logits, so their true
     gradients add up to zero. Rounded ones don't, Adam scales what is left up to full steps, and
     nothing in the loss pushes back. Where the loss does depend on that number, as it does for
-    action values, the gradient is left alone. `logits`, `games` and `grad` are [legal].
+    action values, the gradient is left alone. `logits` and `grad` are [legal].
     """
-
-    def sum_by_game(numbers: Tensor) -> Tensor:
-        return numbers.new_zeros(game_count).index_add_(0, games, numbers)
-
     with torch.no_grad():
-        # In proportion to the gradient, so that the pull suits a loss of any scale.
-        size = sum_by_game(grad.abs())
-        count = sum_by_game(torch.ones_like(logits))
-        loss_ignores_mean = sum_by_game(grad).abs() < _CANCELLING * size
-        pulls = loss_ignores_mean * size * sum_by_game(logits) / count.square()
-    return grad.add(pulls.index_select(0, games), alpha=_PULL)
+        # The pull is in proportion to the gradient, so that it suits a loss of any scale.
+        size = sum_by_game(grad.abs(), inputs)
+        count = sum_by_game(torch.ones_like(logits), inputs)
+        loss_ignores_mean = sum_by_game(grad, inputs).abs() < _CANCELLING * size
+        pulls = loss_ignores_mean * size * sum_by_game(logits, inputs) / count.square()
+    return grad.add(pulls.index_select(0, inputs.games), alpha=_PULL)
 
 
 # Layers with orthogonal initialisation

@@ -22,7 +22,7 @@ TRUNK_SIZES, SCORER_SIZES = ("width", "depth"), ("scorer_width", "scorer_depth")
 
 
 def sizes_of(kind: str) -> tuple[str, ...]:
-    """Return the names of the settings that shape a network of this kind. None shapes a user's."""
+    """Return the names of the settings that shape this kind of network. A user's has none."""
     if ":" in kind:
         return ()
     return TRUNK_SIZES if kind == "plain" else (*TRUNK_SIZES, *SCORER_SIZES)
@@ -60,7 +60,7 @@ class PointsRule:
 
 
 def banked_margins(rule: PointsRule, states: States, seats: IntArray) -> Float64Array:
-    """Return what rewards have paid the seat of each game in the round so far, as [games]."""
+    """Return the rewards that each game's seat in `seats` has had in this round, as [games]."""
     margins = np.zeros(len(seats))
     if rule.pays_captures:
         _banked_in_states(states, seats, float(rule.card_bonus), margins)

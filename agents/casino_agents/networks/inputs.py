@@ -49,6 +49,9 @@ class Inputs(ABC):
         device: The device for the tensors.
     """
 
+    _observed: tuple[Float32Array, MaskArray]
+    """The observations, with the match score, and the masks. A subclass provides them."""
+
     def __init__(self, game_count: int, sees_score: bool, device: torch.device) -> None:
         self._game_count = game_count
         self._sees_score = sees_score
@@ -126,7 +129,8 @@ class Inputs(ABC):
         Returns:
             The positions' features, and the actions' features followed by some rows of zeros.
         """
-        if "positions" in vars(self) or "actions" in vars(self):  # their reader may change them
+        # Whoever has read the float32 features may have changed them in place.
+        if "positions" in vars(self) or "actions" in vars(self):
             return _to_bfloat16(self.positions, self.actions)
         return self._bfloat16_features
 
@@ -141,6 +145,7 @@ class Inputs(ABC):
         return self._new_features()
 
     def _new_features(self) -> Features:
+        """Compute the features as the network may see them, and keep their list of actions."""
         features = self._compute_features()
         if not self._sees_score:
             features.positions[:, -MATCH_SIZE:] = 0
@@ -150,20 +155,17 @@ class Inputs(ABC):
     def _tensor(self, array: AnyArray) -> Tensor:
         return upload(array, self._device)
 
-    @cached_property
-    @abstractmethod
-    def _observed(self) -> tuple[Float32Array, MaskArray]:
-        """The observations, with the match score, and the masks."""
-
     @abstractmethod
     def _compute_features(self) -> Features:
         """Compute the built-in features, with the match score."""
 
     @abstractmethod
-    def _compute_rank_features(self) -> RankFeatures[AnyArray]: ...
+    def _compute_rank_features(self) -> RankFeatures[AnyArray]:
+        """Compute the further features that the network `ranks` reads."""
 
     @abstractmethod
-    def _histories(self) -> AnyArray | None: ...
+    def _histories(self) -> AnyArray | None:
+        """Return the histories, [games, 48, 177], or None if these inputs have none."""
 
 
 class ViewInputs(Inputs):
@@ -174,7 +176,7 @@ class ViewInputs(Inputs):
         self._views = views
 
     @cached_property
-    def _observed(self) -> tuple[Float32Array, MaskArray]:
+    def _observed(self) -> tuple[Float32Array, MaskArray]:  # type: ignore[override]
         return self._views.observed()
 
     def _compute_features(self) -> Features:
@@ -199,23 +201,19 @@ class ObservationInputs(Inputs):
         sees_score: bool,
         device: torch.device,
     ) -> None:
-        self._observations, self._masks = checked_batch(as_array(observations), as_array(masks))
-        super().__init__(len(self._masks), sees_score, device)
+        self._observed = checked_batch(as_array(observations), as_array(masks))
+        super().__init__(len(self._observed[0]), sees_score, device)
         self._purpose = purpose
         self._given_histories = (
             None if histories is None else checked_histories(as_array(histories), len(self))
         )
 
-    @cached_property
-    def _observed(self) -> tuple[Float32Array, MaskArray]:
-        return self._observations, self._masks
-
     def _compute_features(self) -> Features:
-        require_readable(self._observations, self._masks, self._purpose)
-        return features_of_observations(self._observations, self._masks)
+        require_readable(*self._observed, self._purpose)
+        return features_of_observations(*self._observed)
 
     def _compute_rank_features(self) -> RankFeatures[AnyArray]:
-        return rank_features_of_observations(self._observations, self.legal)
+        return rank_features_of_observations(self._observed[0], self.legal)
 
     def _histories(self) -> AnyArray | None:
         return self._given_histories
@@ -224,6 +222,11 @@ class ObservationInputs(Inputs):
 def _to_bfloat16(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     padding = -len(actions) % _PAD_ROWS_TO
     return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, padding))
+
+
+def sum_by_game(numbers: Tensor, inputs: Inputs) -> Tensor:
+    """Add up a number for each legal action, [legal], over each game's actions, to [games]."""
+    return numbers.new_zeros(len(inputs)).index_add_(0, inputs.games, numbers)
 
 
 def upload(values: Any, device: torch.device) -> Tensor:

@@ -1,8 +1,8 @@
-"""A policy's side of a batch of games, without torch: its legal actions and its checked arrays.
+"""The legal actions of a batch, sampling among them, and checks on a policy's arrays.
 
 A position has about four legal actions out of 574. So the legal actions of a batch are kept as one
 flat list, game by game and by action id, and logits have one entry for each. In the shapes here,
-`legal` is the length of that list.
+`legal` is the length of that list. This module imports no torch.
 """
 
 import inspect
@@ -63,7 +63,7 @@ class LegalActions:
                 f"not {len(logits):,} of {len(streams):,}"
             )
         indices, log_probs = sample(logits, self.games, temperature, streams)
-        # NO_CHOICE is -1, and so indexes the added last id.
+        # NO_CHOICE is -1, and so selects the 0 that is appended.
         return Chosen(np.append(self.ids, 0)[indices], log_probs)
 
     def probabilities(self, logits: _Floats, temperature: float) -> Float64Array:

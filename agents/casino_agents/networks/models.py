@@ -80,6 +80,8 @@ class ScoringNetwork(Network):
 
 
 class _ActionLayer(nn.Linear):
+    """The scorer's first layer, which adds each game's context to its actions."""
+
     def forward(self, actions: Tensor, context: Tensor, games: Tensor) -> Tensor:  # type: ignore[override]
         """Compute `linear(actions) + context[games]`, in half the passes over memory."""
         dtype = context.dtype  # autocast leaves alone what is done in place

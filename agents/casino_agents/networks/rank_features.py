@@ -270,7 +270,8 @@ def _count_cards(state: State, risks: Float64Array) -> _CardCounts:
         if risks[rank] and has(announced, capture_value(state, 4 * rank)):
             risks[rank] = max(risks[rank], _ANNOUNCED_RISK)
     cards, spades = _race_for(state, DECK), _race_for(state, SPADES)
-    return _CardCounts(_prices_in(state), cards, spades, unseen, rivals_hold, announced, risks)
+    prices = _Prices(MOST_CARDS_POINTS * _slope(cards), most_spades_points(state) * _slope(spades))
+    return _CardCounts(prices, cards, spades, unseen, rivals_hold, announced, risks)
 
 
 @kernel
@@ -506,20 +507,13 @@ def _worst(threats: int, replies: RecordArray) -> int:
 
 @kernel
 def _race_for(state: State, kind: Cards) -> _Race:
+    """Return the race for the most cards of a `kind`, which is DECK or SPADES."""
     own, best_other = count(side_pile(state, 0) & kind), 0
     in_play = count(kind & state.rules.deck) - own
     for side in range(1, side_count(state)):
         taken = count(side_pile(state, side) & kind)
         best_other, in_play = max(best_other, taken), in_play - taken
     return _Race(own - best_other, in_play)
-
-
-@kernel
-def _prices_in(state: State) -> _Prices:
-    return _Prices(
-        MOST_CARDS_POINTS * _slope(_race_for(state, DECK)),
-        most_spades_points(state) * _slope(_race_for(state, SPADES)),
-    )
 
 
 @kernel

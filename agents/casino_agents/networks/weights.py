@@ -7,14 +7,14 @@ play it (`policy`) and what its value means (`points`).
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
 
 from casino_agents.common.names import join_options
 from casino_agents.migrations import migrate_weights
-from casino_agents.networks.base import DeclaredPolicy, Network, NetworkSpec
+from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.inputs import as_array
@@ -23,24 +23,10 @@ from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, chec
 from casino_env import CasinoError
 from casino_env.arrays import AnyArray
 from casino_env.encoding.observation import OBSERVATION_VERSION
-from casino_env.files import write_atomically
 
 WEIGHTS = TensorFormat("casino-weights", 2)
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
 """The versions of what networks read. Weights fit only the versions that they learned from."""
-
-
-class _WeightsFile(NamedTuple):
-    arrays: dict[str, AnyArray]
-    spec: NetworkSpec
-    policy: DeclaredPolicy
-    points: PointsRule | None
-    learned: tuple[str, int] | None
-
-
-def save_network(path: Path, network: Network, facts: Mapping[str, Any]) -> None:
-    """Write a weights file that has the network, and `facts` about its run."""
-    write_atomically(path, encode_network(network, facts))
 
 
 def encode_network(network: Network, facts: Mapping[str, Any]) -> bytes:
@@ -64,7 +50,7 @@ def read_network(
             a user's class is refused without this.
         options: Keywords for that class, which take precedence over the stored ones.
     """
-    arrays, spec, policy, points, learned = _read(path)
+    arrays, spec, facts = _read(path)
     if kind is None and spec.kind not in OWN_KINDS:
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
@@ -75,19 +61,22 @@ def read_network(
     options = {**spec.options, **(options or {})}
     network = build_network(replace(spec, kind=kind or spec.kind, options=options))
     _load_arrays(network, arrays, path)
-    network.declared_policy, network.points, network.learned = policy, points, learned
+    network.declared_policy = facts["policy"]
+    network.points = facts["points"] and PointsRule(**facts["points"])
+    network.learned = (facts["rules"], facts["players"]) if "rules" in facts else None
     return network.eval()
 
 
 def fits(path: Path, network: Network) -> bool:
     """Return whether the weights at `path` have the names and shapes of those of `network`."""
-    stored = {name: array.shape for name, array in _read(path).arrays.items()}
+    arrays, _, _ = _read(path)
+    stored = {name: array.shape for name, array in arrays.items()}
     return stored == {name: tensor.shape for name, tensor in network.state_dict().items()}
 
 
 def copy_weights(path: Path, network: Network) -> None:
     """Give `network` the weights in a file or a run folder, or say which settings would fit."""
-    arrays, spec, *_ = _read(path)
+    arrays, spec, _ = _read(path)
     try:
         _load_arrays(network, arrays, path)
     except CasinoError:
@@ -100,7 +89,7 @@ def copy_weights(path: Path, network: Network) -> None:
 
 def weights_digest(path: Path) -> str:
     """Hash what decides the play of the network at `path`, and nothing else in its file."""
-    arrays, spec, *_ = _read(path)
+    arrays, spec, _ = _read(path)
     facts = {"picks": str(spec.picks), "sees_score": str(spec.sees_score)}
     if spec.options:
         facts["options"] = str(spec.options)
@@ -122,8 +111,8 @@ def check_input_versions(path: Path, facts: Mapping[str, Any]) -> None:
             )
 
 
-def _read(path: Path) -> _WeightsFile:
-    """Read a weights file, or that of a run folder."""
+def _read(path: Path) -> tuple[dict[str, AnyArray], NetworkSpec, dict[str, Any]]:
+    """Return the arrays, the spec and all the facts of a weights file, or of a run folder's."""
     file = path / WEIGHTS_FILE if path.is_dir() else path
     if not file.exists():
         lack = f"is no run folder: it has no {WEIGHTS_FILE}" if path.is_dir() else "does not exist"
@@ -131,9 +120,7 @@ def _read(path: Path) -> _WeightsFile:
     arrays, facts = WEIGHTS.load(file)
     check_input_versions(file, facts)
     facts = migrate_weights(facts)
-    points = facts["points"] and PointsRule(**facts["points"])
-    learned = (facts["rules"], facts["players"]) if "rules" in facts else None
-    return _WeightsFile(arrays, NetworkSpec(**facts["network"]), facts["policy"], points, learned)
+    return arrays, NetworkSpec(**facts["network"]), facts
 
 
 def _uncompiled(name: str) -> str:
@@ -142,6 +129,7 @@ def _uncompiled(name: str) -> str:
 
 
 def _load_arrays(module: nn.Module, arrays: Mapping[str, AnyArray], source: Path) -> None:
+    """Load weights into a module, compiled or not. An error names their file, `source`."""
     own_names = {_uncompiled(name): name for name in module.state_dict()}
     try:
         module.load_state_dict(

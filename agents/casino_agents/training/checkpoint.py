@@ -59,7 +59,7 @@ _DICT_KINDS: dict[str, Callable[[], dict[Any, Any]]] = {
 
 @dataclass
 class History:
-    """What a run has been through, apart from learning."""
+    """The loop's own state: the seconds trained, and the learning curve so far."""
 
     seconds: float = 0.0
     curve: list[dict[str, Any]] = field(default_factory=list)
@@ -105,6 +105,7 @@ class Checkpoints:
         return {name: as_array(array) for name, array in packer.arrays.items()}, outline
 
     def _restore(self, arrays: Mapping[str, AnyArray], facts: Mapping[str, Any], name: str) -> None:
+        """Set this worker's state from what `_contents` gave. An error calls the source `name`."""
         unpacker = Unpacker(arrays, self._originals or {}, self._trainer.network)
         try:
             for owner, attribute, outline in facts["state"]:
@@ -143,7 +144,7 @@ class Packer:
         self.arrays: dict[str, AnyArray | Tensor] = {}
         self.seen: dict[str, Any] = {}
         self._device, self._originals, self._given = device, originals, given
-        self._names = {id(value): name for name, value in (originals or {}).items()}
+        self._original_paths = {id(value): name for name, value in (originals or {}).items()}
         self._paths: dict[int, str] = {}
 
     def outline(self, value: Any, path: str) -> Outline:
@@ -153,10 +154,11 @@ class Packer:
         if id(value) in self._paths:
             return {"same_as": self._paths[id(value)]}
         self._paths[id(value)], self.seen[path] = path, value
-        original = path if self._originals is None else self._names.get(id(value))
+        original = path if self._originals is None else self._original_paths.get(id(value))
         return {"path": path, "original": original, **self._contents(value, path, bool(original))}
 
     def _contents(self, value: Any, path: str, is_original: bool) -> dict[str, Any]:
+        """Return the part of an outline that depends on the value's type."""
         is_constant = inspect.isroutine(value) or isinstance(value, _CONSTANTS)
         if is_constant or any(value is one for one in self._given):
             _require_original(is_original, path)
@@ -166,9 +168,12 @@ class Packer:
         if isinstance(value, Tensor):
             _require_original(is_original or not (value.requires_grad and value.is_leaf), path)
             on_device = value.device.type == self._device.type
-            return {"tensor": self._keep(value, path), "on_device": on_device}
+            return {"tensor": self._add_array(value, path), "on_device": on_device}
         if isinstance(value, np.ndarray | np.generic):
-            return {"array": self._keep(value, path), "is_scalar": isinstance(value, np.generic)}
+            return {
+                "array": self._add_array(value, path),
+                "is_scalar": isinstance(value, np.generic),
+            }
         if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
             return {"generator": value.bit_generator.state}
         if type(value) is Experience:
@@ -190,7 +195,7 @@ class Packer:
     def _with_state_dict(self, value: Any, path: str, is_original: bool) -> dict[str, Any]:
         """Outline a module, an optimizer or the like.
 
-        One that is no original must be a copy of the run's network, or have replaced its like.
+        Unless it is an original, it must be a network, or stand where an original of its type did.
         """
         replaced = (self._originals or {}).get(path)
         _require_original(
@@ -205,7 +210,7 @@ class Packer:
                 self.seen[f"{path}.{name}"] = tensor
         if isinstance(value, torch.optim.Optimizer) and self._originals is not None:
             tensors = (tensor for group in value.param_groups for tensor in group["params"])
-            are_original = all(id(tensor) in self._names for tensor in tensors)
+            are_original = all(id(tensor) in self._original_paths for tensor in tensors)
             _require_original(are_original, f"the parameters of {path}")
         # Its state is plain data, which shares nothing with the attributes.
         inner = Packer(self._device, {}, [])
@@ -213,7 +218,7 @@ class Packer:
         self.arrays |= inner.arrays
         return contents
 
-    def _keep(self, value: Any, path: str) -> str:
+    def _add_array(self, value: Any, path: str) -> str:
         """Add an array or a tensor to `arrays`, and return its name there."""
         if not (_fits_numpy(value) if isinstance(value, Tensor) else value.dtype.kind in "biuf"):
             raise CasinoError(f"a checkpoint can't hold {path}, whose type is {value.dtype}")
@@ -258,6 +263,7 @@ class Unpacker:
         return made
 
     def _filled(self, outline: Outline) -> Any:
+        """Return the value of an outline that is read for the first time."""
         live = self._originals.get(outline["original"])
         match outline:
             case {"constant": _}:
@@ -286,11 +292,11 @@ class Unpacker:
             case {"tuple": items}:
                 return tuple(map(self.value, items))
             case {"dict": items, "keys": keys}:
-                pairs = list(zip(list(map(self.value, keys)), map(self.value, items), strict=True))
+                keys, items = list(map(self.value, keys)), list(map(self.value, items))
                 make = _DICT_KINDS.get(outline.get("kind", "dict"), dict)
                 table = live if isinstance(live, dict) else make()
                 table.clear()
-                for key, item in pairs:
+                for key, item in zip(keys, items, strict=True):  # a Counter's update would count
                     table[key] = item
                 return table
         values = list(map(self.value, outline.get("list", outline.get("deque"))))
@@ -301,6 +307,7 @@ class Unpacker:
         return sequence
 
     def _with_state_dict(self, outline: Outline, live: Any) -> Any:
+        """Load a module, an optimizer or the like into its original `live`, or else into a copy."""
         if live is None and outline["original"] is None:
             live = self._network if outline["is_network"] else self._originals.get(outline["path"])
             live = copy.deepcopy(live) if isinstance(live, nn.Module) else live
@@ -308,7 +315,7 @@ class Unpacker:
             raise CasinoError(f"it has {outline['path']}, which the algorithm no longer makes")
         state = self.value(outline["state"])
         if isinstance(live, torch.optim.Optimizer):
-            state = live.state_dict() | state  # one that lacks its options keeps today's
+            state = live.state_dict() | state  # version 1 stored no param_groups
         live.load_state_dict(state)
         if isinstance(live, Network) and outline["original"] is None:
             live.mixed_precision &= outline["mixed_precision"]

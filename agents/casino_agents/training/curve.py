@@ -40,7 +40,7 @@ def evaluation_opponents(config: TrainConfig) -> dict[str, Agent]:
     return agents
 
 
-def measure(
+def measure_strength(
     network: "Network", opponents: Mapping[str, Agent], config: TrainConfig
 ) -> list[dict[str, Any]]:
     """Play the network against each opponent, and return a point of the curve for each."""

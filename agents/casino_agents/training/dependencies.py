@@ -43,10 +43,10 @@ FINGERPRINTS_VERSION = 1
 FINGERPRINTS_FILE = "fingerprints.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
-# Two roles that things have in a run. Folders store these words, so they stay as they are.
+# Each fingerprint's key begins with a role, such as these two. Run folders store the words.
 START, EVALUATION_OPPONENT = "the start", "the evaluation opponent"
 # These modules raise errors about what an algorithm has done, after its own code has returned.
-_JUDGES_OF_CODE = ("guards.py", "checkpoint.py", "trainer.py")
+_CHECKING_MODULES = ("guards.py", "checkpoint.py", "trainer.py")
 
 
 def fingerprints_of(config: TrainConfig) -> Fingerprints:
@@ -109,12 +109,12 @@ def to_adopt(folder: Path, present: Fingerprints) -> list[str]:
     """Return what a run from before fingerprints were stored must assume to be unchanged."""
     if not has_results(folder) or (folder / FINGERPRINTS_FILE).exists():
         return []
-    # A built-in agent's lasting name says all there is to say.
-    return [thing for thing in present if not _is_built_in(present[thing])]
-
-
-def _is_built_in(parts: dict[str, str]) -> bool:
-    return NAME in parts and VERSION in parts and "weights" not in parts[OPTIONS]
+    # A built-in agent can't have changed, unless it was given a weights file.
+    return [
+        thing
+        for thing, parts in present.items()
+        if not (NAME in parts and VERSION in parts) or "weights" in parts[OPTIONS]
+    ]
 
 
 def going_on(
@@ -126,7 +126,8 @@ def going_on(
         folder: The run's folder, in which nothing is written.
         present: The fingerprints of the run's settings as they are now.
         allow_changes: Whether the user allows going on across a change.
-        roles_set_aside: `START` or `EVALUATION_OPPONENT`, if no result to come depends on it.
+        roles_set_aside: The roles that may change freely, since no result to come depends on them.
+            Those may be `START` and `EVALUATION_OPPONENT`.
 
     Raises:
         CasinoError: If something has changed, and neither the user nor an error allows that.
@@ -137,7 +138,8 @@ def going_on(
     compared = {thing: present[thing] for thing in present if not thing.startswith(roles_set_aside)}
     if EVALUATION_OPPONENT in roles_set_aside:
         # Nothing is trained, so what can't be read does no harm.
-        compared = {thing: _readable(parts) for thing, parts in compared.items()}
+        for thing, parts in compared.items():
+            compared[thing] = {part: parts[part] for part in parts if part != UNREADABLE}
     changes = changes_between(stored.fingerprints, compared)
     if stored.stopped_on_error and _only_code_differs(stored.fingerprints, compared):
         changes = [f"{change} after an error" for change in changes]
@@ -149,12 +151,8 @@ def going_on(
     return Dependencies(present | kept, tuple(dict.fromkeys([*stored.changes, *changes])))
 
 
-def _readable(parts: dict[str, str]) -> dict[str, str]:
-    return {part: digest for part, digest in parts.items() if part != UNREADABLE}
-
-
 def _only_code_differs(before: Fingerprints, now: Fingerprints) -> bool:
-    """Return whether each thing is the same, or differs in its code and what that code sets."""
+    """Return whether every change is to code, or to the attributes of what has changed code."""
     for thing in now.keys() & before.keys():
         parts = changed_parts(before[thing], now[thing])
         others = [part for part in parts if not is_code(part) and ATTRIBUTES not in part]
@@ -164,20 +162,20 @@ def _only_code_differs(before: Fingerprints, now: Fingerprints) -> bool:
 
 
 @contextmanager
-def noting_errors(folder: Path, dependencies: Dependencies) -> Iterator[None]:
+def recording_errors(folder: Path, dependencies: Dependencies) -> Iterator[None]:
     """Store the dependencies, and note there if the block ends with an error in the user's code."""
     dependencies.save(folder)
     try:
         yield
     except Exception as error:
-        if _arose_in_code(error, dependencies.fingerprints):
+        if _is_users_error(error, dependencies.fingerprints):
             with suppress(CasinoError):  # the error itself must still be told
                 dependencies._replace(stopped_on_error=True).save(folder)
         raise
 
 
-def _arose_in_code(error: BaseException, fingerprints: Fingerprints) -> bool:
-    """Return whether an error passed through the user's code, or is a verdict on that code."""
+def _is_users_error(error: BaseException, fingerprints: Fingerprints) -> bool:
+    """Return whether an error passed through the user's code, or is a refusal of that code."""
     parts = [part for own in fingerprints.values() for part in own if CODE in part]
     if not parts:
         return False
@@ -189,13 +187,13 @@ def _arose_in_code(error: BaseException, fingerprints: Fingerprints) -> bool:
         frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
         if any(map(is_users_frame, frames)):
             return True
-        if frames and Path(frames[-1].f_code.co_filename).name in _JUDGES_OF_CODE:
+        if frames and Path(frames[-1].f_code.co_filename).name in _CHECKING_MODULES:
             return isinstance(cause, CasinoError)
         cause = cause.__cause__
     return False
 
 
-# What another machine needs in order to train. A config holds classes, so flat settings travel.
+# What another machine needs in order to train. It gets flat settings, as a config holds classes.
 
 
 def names_in(settings: RunSettings) -> list[str]:

@@ -129,13 +129,13 @@ TRAIN_SETTINGS = RUN_SETTINGS | schema_of(FolderOptions)
 
 _POOL_SETTINGS = ("pool_size", "pool_every", "pool_weighting")
 CONDITIONAL = frozenset((*TRUNK_SIZES, *SCORER_SIZES, *_POOL_SETTINGS, "card_bonus"))
-"""The settings that have an effect only beside certain others. See `unused_settings`."""
+"""The settings that have an effect only beside certain others. See `_unused_settings`."""
 
 _LENGTHS = ("seconds", "steps")
 _MAY_CHANGE_ON_RESUMING = (
     *("device", "threads", "worker_timeout", "precision", "checkpoint_seconds"),
     *("against", "final_matches"),
-    *PIN_SETTINGS,  # the folder's own win
+    *PIN_SETTINGS,  # the folder's own pins are used in any case
 )
 _MOST_ALGORITHM_SETTINGS = 1000
 
@@ -228,7 +228,7 @@ class _NotGiven:
 
 NOT_GIVEN: Any = _NotGiven()
 """The default of a keyword, which leaves its value to a settings file or a resumed run."""
-# These keywords have plain defaults instead, which likewise leave a file its say.
+# These keywords have plain defaults instead, which also count as not given.
 _NEUTRAL_DEFAULTS = {"out": None, "resume": False, "matches": None}
 
 
@@ -269,6 +269,7 @@ def rules_as_settings(rules: Rules) -> dict[str, Any]:
 
 
 def _name_of_network(network: Any) -> str:
+    """Return a class, or a `partial` of one, as `module:Class` with any options."""
     if isinstance(network, type):
         return reference_to(network)
     if isinstance(network, partial) and isinstance(network.func, type) and not network.args:
@@ -277,12 +278,13 @@ def _name_of_network(network: Any) -> str:
 
 
 def with_paths_as_names(agents: Any) -> Any:
-    """Return an agent, or a list of them, with each path or `Run` as a name that means just it."""
+    """Return an agent, or a list of them, with each path or `Run` as its unambiguous name."""
     if isinstance(agents, list | tuple):
         return list(map(with_paths_as_names, agents))
     if not isinstance(agents, os.PathLike):
         return agents
     text, name = os.fsdecode(agents), AgentSpec.parse(agents).name
+    # The path's own spelling is kept, unless only a leading ./ shows that it is a path.
     is_reserved = text in (SELF, POOL, *BUILT_IN, *NEWEST)
     needs_no_dot = not is_reserved and ":" not in text and text == unquote(text.strip())
     return text if name == f"./{text}" and needs_no_dot else name
@@ -306,10 +308,10 @@ def resolve(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
     for name in values[TABLE]:
         if name in schema and name not in repeated:
             _refuse_if_ambiguous(name, values["algorithm"], layers)
-    for name, reason in unused_settings(values).items():
+    for name, reason in _unused_settings(values).items():
         giving = [layer for layer in layers if name in layer.values]
         if giving and name not in repeated:
-            _refuse_unless_carried_along(name, reason, giving[-1])
+            _refuse_unused(name, reason, giving[-1])
             values[name] = schema[name].default
     return values
 
@@ -330,12 +332,13 @@ def own_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
     for layer in layers:
         own = {name: value for name, value in layer.values.items() if name in schema}
         if any(own.get(name) is not None for name in _LENGTHS):
-            own = dict.fromkeys(_LENGTHS) | own  # seconds set aside the steps beneath, and so back
+            own = dict.fromkeys(_LENGTHS) | own  # either length replaces both of those beneath
         parts.append(replace(layer, values=own))
     return overlay(schema, parts)
 
 
 def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
+    """Return the values of the settings in `schema`, and under `TABLE` the algorithm's."""
     values = own_values(schema, layers)
     algorithm = values["algorithm"]
     declared, table = declared_by(algorithm), defaults_of(algorithm)
@@ -344,7 +347,7 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
             for name, value in _algorithm_values(layer, schema).items():
                 if name in declared:
                     table[name] = typed(name, value, declared[name].kind)
-                elif not _is_of_the_files_algorithm(name, layer, algorithm):
+                elif not _is_for_another_algorithm(name, layer, algorithm):
                     raise _unknown_setting(name, algorithm, [*schema, *declared])
     return values | {TABLE: table}
 
@@ -374,7 +377,7 @@ def with_qualified_keys(values: Mapping[str, Any]) -> dict[str, Any]:
 # Refusing settings that are unknown, ambiguous or of no effect.
 
 
-def _is_of_the_files_algorithm(name: str, layer: Layer, algorithm: str) -> bool:
+def _is_for_another_algorithm(name: str, layer: Layer, algorithm: str) -> bool:
     """Return whether a key is in a file that was written for another algorithm, which has it."""
     if layer.file is None:
         return False
@@ -409,7 +412,7 @@ def _refuse_if_ambiguous(name: str, algorithm: str, layers: Sequence[Layer]) -> 
                 )
 
 
-def unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
+def _unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return the names of the settings that have no effect on a run, each with the reason."""
     unused: dict[str, str] = {}
     network, _ = split_options(values["network"])
@@ -431,14 +434,14 @@ def unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
 
 def unused_under(layers: Sequence[Layer]) -> Collection[str]:
     """Return the names of the settings that would have no effect on a run with these layers."""
-    return unused_settings(_all_values(RUN_SETTINGS, layers)).keys()
+    return _unused_settings(_all_values(RUN_SETTINGS, layers)).keys()
 
 
-def _refuse_unless_carried_along(name: str, reason: str, layer: Layer) -> None:
-    """Raise for an unused setting, unless it came with a whole set or with a file that uses it."""
+def _refuse_unused(name: str, reason: str, layer: Layer) -> None:
+    """Refuse an unused setting, unless it is a whole set's default, or its own file uses it."""
     if _lists_all_settings(layer) and layer.values[name] == RUN_SETTINGS[name].default:
         return
-    if layer.file is not None and name not in unused_settings(vars(stored_settings(layer))):
+    if layer.file is not None and name not in _unused_settings(vars(stored_settings(layer))):
         return
     with layer.blamed():
         raise CasinoError(f"{name} has no effect here: {reason}")
@@ -481,7 +484,7 @@ def settings_text(settings: RunSettings) -> str:
 
 def differences(saved: RunSettings, wanted: RunSettings) -> list[str]:
     """Return, in words, the settings that make `wanted` another run than the `saved` one."""
-    ignored = {TABLE, *_MAY_CHANGE_ON_RESUMING, *unused_settings(vars(saved))}
+    ignored = {TABLE, *_MAY_CHANGE_ON_RESUMING, *_unused_settings(vars(saved))}
     if saved.game_rules() == wanted.game_rules():
         ignored |= {"rules", *RULE_OPTIONS}
     own = {name: value for name, value in vars(saved).items() if name not in ignored}

@@ -36,7 +36,7 @@ from casino_env.errors import check_memory, require_choice, shown
 _LIBRARIES = (*OWN_PACKAGES, "torch", "abc", "builtins")
 
 _MEMORY_ADVICE = "lower games, rollout, width, depth, pool_size or workers"
-# Sizes from the peaks of runs on a CPU. They err low, since too high a figure refuses a run.
+# From the peak memory of runs on a CPU. They err low, or a run that fits would be refused.
 _PROCESS_BYTES = 4e8
 _GAME_BYTES = 12_000
 _STEP_BYTES = {"scoring": 1700, "ranks": 6000}
@@ -47,13 +47,13 @@ _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 # The network.
 
 
-def try_out(network: Network, inputs: Inputs, is_new: bool) -> None:
-    """Raise unless `network` can answer for `inputs`, be saved and be copied.
+def check_network(network: Network, inputs: Inputs, is_new: bool) -> None:
+    """Raise unless `network` can be run on `inputs`, be saved and be copied.
 
     In a run that `is_new`, also refuse a user's network that would run but give wrong results.
     """
     name = f"the network {network.spec.kind!r}"
-    answer = _answer(network.eval(), inputs)
+    outputs = _outputs_of(network.eval(), inputs)
     with users_code(f"{name} can't be saved as plain arrays"):
         safetensors.numpy.save(
             {key: np.asarray(array, order="C") for key, array in arrays_of(network).items()}
@@ -62,12 +62,12 @@ def try_out(network: Network, inputs: Inputs, is_new: bool) -> None:
         frozen = network.frozen_copy()
     if is_new and isinstance(network, WrappedNetwork):
         network.check_history_parameter()
-        if not _agree(answer, _answer(network, inputs)):
+        if not _are_close(outputs, _outputs_of(network, inputs)):
             raise CasinoError(
                 f"{name} gave two answers for one position. Its forward must keep no state: a row "
                 "of one call is not the same game as that row of the next"
             )
-        if _follows(frozen, network, inputs):
+        if _shares_weights(frozen, network, inputs):
             raise CasinoError(
                 f"a copy of {name} still uses the original's weights, so no snapshot of it would "
                 "stay frozen. Replace each function that it keeps in an attribute, such as a "
@@ -77,25 +77,25 @@ def try_out(network: Network, inputs: Inputs, is_new: bool) -> None:
 
 
 @torch.no_grad()
-def _follows(frozen: Network, network: Network, inputs: Inputs) -> bool:
-    """Return whether a change to the weights of `network` changes the answers of its copy."""
-    before = _answer(frozen, inputs)
+def _shares_weights(frozen: Network, network: Network, inputs: Inputs) -> bool:
+    """Return whether a change to the weights of `network` changes the outputs of its copy."""
+    before = _outputs_of(frozen, inputs)
     saved = {weight: weight.clone() for weight in network.parameters()}
     for weight in saved:
         weight.add_(1)
-    after = _answer(frozen, inputs)
+    after = _outputs_of(frozen, inputs)
     for weight, original in saved.items():
         weight.copy_(original)
-    return not _agree(before, after)
+    return not _are_close(before, after)
 
 
-def _answer(network: Network, inputs: Inputs) -> Float32Array:
+def _outputs_of(network: Network, inputs: Inputs) -> Float32Array:
     """Return the network's logits and values as one vector, with any randomness seeded."""
     with seeded(0, network.device):
         return np.concatenate(network.predict(inputs))
 
 
-def _agree(one: Float32Array, other: Float32Array) -> bool:
+def _are_close(one: Float32Array, other: Float32Array) -> bool:
     return np.allclose(one, other, rtol=1e-3, atol=1e-6, equal_nan=True)
 
 
@@ -106,7 +106,7 @@ def _agree(one: Float32Array, other: Float32Array) -> bool:
 def read_only_settings(config: TrainConfig) -> Iterator[None]:
     """Raise if the block changes the algorithm's settings, since resuming would lose the change.
 
-    If it looks there for a setting of the run's, the error says where that is.
+    If the block looks among them for one of the run's own settings, the error says where that is.
     """
     settings = config.algorithm.settings
     before = dict(vars(settings))
@@ -125,7 +125,7 @@ def read_only_settings(config: TrainConfig) -> Iterator[None]:
             raise CasinoError(f"settings don't change; copy {name} to an attribute, which is saved")
 
 
-def check_set_up(algorithm: Algorithm) -> None:
+def check_algorithm(algorithm: Algorithm) -> None:
     """Raise unless an algorithm's `__init__` has left it as the trainer needs it."""
     name = type(algorithm).__name__
     if not isinstance(getattr(algorithm, "network", None), Network):
@@ -146,12 +146,6 @@ def check_loss(loss: object) -> None:
         raise CasinoError(f"a loss is a tensor with one number, not {found}")
     if not loss.requires_grad:
         raise CasinoError("the loss has no gradient: it was detached, or made under no_grad")
-
-
-def check_gradients(parameters: list[Tensor]) -> None:
-    """Raise if a backward pass has reached none of an optimizer's parameters."""
-    if all(parameter.grad is None for parameter in parameters):
-        raise CasinoError("the loss depends on none of the optimizer's parameters")
 
 
 def as_one_vector(tensors: Iterable[Tensor]) -> Tensor:
@@ -202,14 +196,14 @@ def _outside_state(algorithm: Algorithm) -> dict[str, object]:
             continue
         for name, value in vars(owner).items():
             if not name.startswith("__"):  # Python keeps caches of its own under such names
-                state[f"the class attribute {owner.__name__}.{name}"] = _contents(value, set())
+                state[f"the class attribute {owner.__name__}.{name}"] = _comparable(value, set())
         for name, value in list(getattr(sys.modules.get(owner.__module__), "__dict__", {}).items()):
             if isinstance(value, Number):
                 state[f"the global variable {name} beside {owner.__name__}"] = repr(value)
     return state
 
 
-def _contents(value: Any, seen: set[int]) -> object:
+def _comparable(value: Any, seen: set[int]) -> object:
     """Return something that compares equal to an earlier result only if `value` is unchanged."""
     if isinstance(value, Number | str | bytes | itertools.count):
         return repr(value)
@@ -223,7 +217,7 @@ def _contents(value: Any, seen: set[int]) -> object:
         return value.getstate()
     if id(value) in seen or isinstance(value, type):
         return id(value)
-    return [_contents(part, seen | {id(value)}) for part in _parts(value)] or id(value)
+    return [_comparable(part, seen | {id(value)}) for part in _parts(value)] or id(value)
 
 
 def _parts(value: Any) -> list[Any]:

@@ -20,7 +20,7 @@ from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
 from casino_agents.config import DEFAULT_SECONDS
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
-from casino_agents.networks.weights import INPUT_VERSIONS, encode_network, save_network
+from casino_agents.networks.weights import INPUT_VERSIONS, encode_network
 from casino_agents.players.base import Agent
 from casino_agents.training import curve
 from casino_agents.training.checkpoint import Checkpoints, History
@@ -70,7 +70,7 @@ class Loop:
     def _train(self, log: "MetricsLog", stop: threading.Event) -> None:
         with _progress_bar(self._console) as bar:
             task = bar.add_task("", total=1)
-            self._announce()
+            self._print_plan()
             self._drop_later_snapshots()
             self._evaluate_if_due(log)
             saved_at = time.monotonic()
@@ -105,7 +105,7 @@ class Loop:
         self._keep_snapshot(steps_before)
         return speed
 
-    def _announce(self) -> None:
+    def _print_plan(self) -> None:
         """Print the plan, so that a forgotten flag or a mistyped folder shows at once."""
         config, steps = self._config, self._trainer.steps
         partner, workers = config.opponents.partner, config.hardware.workers
@@ -124,6 +124,7 @@ class Loop:
             self._console.print(curve.policy_note(config.settings), soft_wrap=True)
 
     def _keep_snapshot(self, steps_before: int) -> None:
+        """Write a snapshot if the last update has passed a multiple of `keep_every` steps."""
         trainer, every = self._trainer, self._config.keep_every
         file = every and due_file(self._folder, every, steps_before, trainer.steps)
         if file:
@@ -131,13 +132,13 @@ class Loop:
             self._output.write(f"{SNAPSHOTS}/{file.name}", content)
 
     def _drop_later_snapshots(self) -> None:
-        """Delete what a killed run kept after its checkpoint, as it may now take another course."""
+        """Delete the snapshots later than the checkpoint, since the run may now go another way."""
         for kept in kept_in(self._folder):
             if kept.last > self._trainer.steps:
                 self._output.remove(f"{SNAPSHOTS}/{kept.file.name}")
 
     def _evaluate_if_due(self, log: "MetricsLog") -> None:
-        """Add one point to the learning curve, however many the last update has passed."""
+        """Evaluate once if any point of the curve has come due, even if several have."""
         history, before = self._history, self._history.evaluations
         while curve.is_due(self._config.evaluation, history.evaluations, self._progress):
             history.evaluations += 1
@@ -145,8 +146,9 @@ class Loop:
             self._add_to_curve(log)
 
     def _add_to_curve(self, log: "MetricsLog") -> None:
+        """Evaluate the network, and add the results to the curve, the log and the console."""
         history, steps, network = self._history, self._trainer.steps, self._trainer.result()
-        points = curve.measure(network, self._evaluation_opponents, self._config)
+        points = curve.measure_strength(network, self._evaluation_opponents, self._config)
         rates = [f"{one['win_rate']:6.1%} against {printable(one['opponent'])}" for one in points]
         line = f"{history.seconds:5.0f} s {steps:13,} steps: wins {', '.join(rates)}"
         explain = not (history.curve or self._console.quiet)
@@ -166,7 +168,7 @@ class Loop:
         trainer, history, facts = self._trainer, self._history, self._facts()
         log.flush()
         self._checkpoints.save(self._folder / CHECKPOINT_FILE, history)
-        save_network(self._folder / WEIGHTS_FILE, trainer.result(), facts)
+        write_atomically(self._folder / WEIGHTS_FILE, encode_network(trainer.result(), facts))
         summary = {
             "version": RUN_VERSION,
             **facts,
@@ -176,7 +178,12 @@ class Loop:
             "seconds": history.seconds,
             "finished": self._progress == 1,
             "precision": "bfloat16" if trainer.network.mixed_precision else "float32",
-            "versions": _versions(),
+            "versions": {
+                "python": platform.python_version(),
+                **{package: package_version(package) for package in _PACKAGES},
+                "environment_version": ENVIRONMENT_VERSION,
+                **INPUT_VERSIONS,
+            },
             "curve": history.curve,
         }
         write_atomically(self._folder / SUMMARY_FILE, json.dumps(summary, indent=2) + "\n")
@@ -239,7 +246,7 @@ class MetricsLog:
             self._board.flush()
 
     def close(self) -> None:
-        """Write out those events, and close their file."""
+        """Write out the events that TensorBoard still holds, and close their file."""
         with writing(self._events):
             self._board.close()
 
@@ -255,9 +262,3 @@ def _progress_bar(console: Console) -> Progress:
         refresh_per_second=2,
         disable=console.quiet or not (console.is_terminal or console.is_jupyter),
     )
-
-
-def _versions() -> dict[str, object]:
-    versions: dict[str, object] = {"python": platform.python_version()}
-    versions |= {package: package_version(package) for package in _PACKAGES}
-    return versions | {"environment_version": ENVIRONMENT_VERSION} | INPUT_VERSIONS

@@ -1,6 +1,7 @@
-"""Compiling on two cores in a first run: the rules here, and what comes next in another process.
+"""Compiling a first run's kernels on two cores.
 
-That process only fills the cache on disk. If it is late or fails, the run compiles for itself.
+While the run compiles the rules, a second process compiles the kernels that the run needs next. It
+only fills the cache on disk. If it is late or fails, the run compiles those for itself.
 """
 
 import os
@@ -24,7 +25,7 @@ from casino_env.rules.state import STATE
 
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
-    """Start the other process if anything is compiled in the block, and end it with the block."""
+    """Start the second process if anything is compiled in the block, and end it with the block."""
     with ExitStack() as stack:
 
         @cache
@@ -44,7 +45,7 @@ def _start_this_module() -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, env=variables, stdin=silent, stdout=silent, stderr=silent)
 
 
-def use_on_no_games() -> None:
+def compile_kernels() -> None:
     """Compile a run's kernels in the order in which it needs them, by calling each on no games."""
     states, turns, nothing = np.zeros(0, STATE), np.zeros(0, TURN), np.zeros(0, np.int64)
     features_of_views(pack_views(states, turns, nothing))
@@ -54,4 +55,4 @@ def use_on_no_games() -> None:
 
 
 if __name__ == "__main__":
-    use_on_no_games()
+    compile_kernels()

@@ -65,7 +65,7 @@ _UNFINISHED_WRITES = f".{'[0-9a-f]' * 32}.partial"
 
 
 class Run:
-    """A training run, read from its folder, which runs none of the user's code and needs no torch.
+    """A training run, read from its folder without torch, and without running the user's code.
 
     A `Run` may be given wherever an agent's name is asked for.
 
@@ -122,13 +122,13 @@ class Run:
     @property
     def agent_spec(self) -> WeightsSpec:
         """The run's network as an `AgentSpec`, by which a `Run` enters wherever an agent does."""
-        return network_spec(self.folder, self.settings)
+        return _network_spec(self.folder, self.settings)
 
     @property
     def snapshots(self) -> list["Snapshot"]:
         """The weights that `keep_every` has kept, earliest first."""
         return [
-            Snapshot(network_spec(self.folder, self.settings, kept.last), kept.last)
+            Snapshot(_network_spec(self.folder, self.settings, kept.last), kept.last)
             for kept in kept_in(self.folder)
         ]
 
@@ -214,7 +214,7 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
     return copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
 
 
-def network_spec(path: Path, settings: RunSettings, steps: int | None = None) -> WeightsSpec:
+def _network_spec(path: Path, settings: RunSettings, steps: int | None = None) -> WeightsSpec:
     """Return the spec of weights trained under `settings`, with any network class of the user's."""
     kind, _ = split_options(settings.network)
     spec = WeightsSpec.of_path(path, steps)
@@ -223,7 +223,7 @@ def network_spec(path: Path, settings: RunSettings, steps: int | None = None) ->
 
 def side_spec(path: Path, settings: RunSettings, partner: AgentSpec | None) -> AgentSpec:
     """Return the spec of a run's weights as the run evaluates them, beside its partner if any."""
-    spec = network_spec(path, settings).with_options(policy=settings.evaluated_policy)
+    spec = _network_spec(path, settings).with_options(policy=settings.evaluated_policy)
     return TeamSpec(spec, partner) if partner else spec
 
 
@@ -300,7 +300,7 @@ def latest_folder(settings: RunSettings) -> Path | None:
     for file in sorted(files, key=lambda file: -file.stat().st_mtime):
         with suppress(CasinoError):
             stored = Run(file.parent).settings
-            if not differences(stored, as_meant_by(stored, settings)):
+            if not differences(stored, with_stored_defaults(stored, settings)):
                 return file.parent
     return None
 
@@ -310,7 +310,7 @@ def _folder_stem(settings: RunSettings) -> str:
     return name.lower()
 
 
-def as_meant_by(stored: RunSettings, wanted: RunSettings) -> RunSettings:
+def with_stored_defaults(stored: RunSettings, wanted: RunSettings) -> RunSettings:
     """Return `wanted` with the defaults that a stored run began with in place of today's."""
     changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
     omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]

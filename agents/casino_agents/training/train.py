@@ -38,13 +38,13 @@ from casino_agents.training.flat_config import (
 from casino_agents.training.precompiling import compiling_ahead
 from casino_agents.training.run import (
     Run,
-    as_meant_by,
     check_folder,
     claimed,
     latest_folder,
     new_folder,
     pins_of,
     side_spec,
+    with_stored_defaults,
     write_closing_table,
 )
 from casino_env import CasinoError, Rules
@@ -193,7 +193,7 @@ def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainCon
     folder = options.out
     with _write_errors_in_one_line():
         if folder is None and options.resume and (folder := latest_folder(settings)):
-            settings = as_meant_by(Run(folder).settings, settings)
+            settings = with_stored_defaults(Run(folder).settings, settings)
         if folder:
             check_folder(folder, settings, options.resume)
     own_pins = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
@@ -206,17 +206,23 @@ def run_training(config: TrainConfig, options: FolderOptions, *, progress: bool)
     """Train to the end, from the folder's checkpoint if it has one, and play the cross-table."""
     folder = options.out
     with _write_errors_in_one_line():
+        # A run whose checkpoint was deleted must not be trained over.
         if folder and (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
-            run = _finished_run(folder)
+            run = Run(folder)
+            if not run.summary["finished"]:
+                raise CasinoError(
+                    f"{str(folder)!r} can't be resumed: it has no {CHECKPOINT_FILE}. To train on "
+                    "from its weights, begin a new run with start_from"
+                )
         else:
-            run = Run(_learn(config, options, progress))
+            run = Run(_set_up_and_train(config, options, progress))
     if config.evaluation.final_matches:
         run.results = _closing_table(run, config, progress)
         write_closing_table(run.folder, run.results.to_json())
     return run
 
 
-def _learn(config: TrainConfig, options: FolderOptions, progress: bool) -> Path:
+def _set_up_and_train(config: TrainConfig, options: FolderOptions, progress: bool) -> Path:
     """Set the run up, so that any fault shows before there is a folder, and then run its loop."""
     from casino_agents.training.guards import check_training_memory, out_of_memory_in_one_line
 
@@ -239,18 +245,19 @@ def _learn(config: TrainConfig, options: FolderOptions, progress: bool) -> Path:
         folder = folder or new_folder(config.settings)
         with (
             claimed(folder, config.settings, options.resume) as output,
-            dependencies.noting_errors(folder, to_store),
+            dependencies.recording_errors(folder, to_store),
         ):
             loop.run(output, opponents, progress)
     return folder
 
 
 def _training_loop(config: TrainConfig, is_new: bool) -> "AbstractContextManager[Loop]":
+    """Return a context that gives the run's loop, and in which any other workers are alive."""
     if config.hardware.workers > 1:
         from casino_agents.training.workers import loop_with_workers
 
         return loop_with_workers(config, is_new)
-    # These load torch, without which this module must import, for `exploit` by search.
+    # These load torch. `exploit` imports this module, and its search must work without torch.
     from casino_agents.training.checkpoint import Checkpoints
     from casino_agents.training.loop import Loop
     from casino_agents.training.trainer import LocalTrainer
@@ -259,18 +266,8 @@ def _training_loop(config: TrainConfig, is_new: bool) -> "AbstractContextManager
     return nullcontext(Loop(trainer, Checkpoints(trainer)))
 
 
-def _finished_run(folder: Path) -> Run:
-    """Return the run in a folder whose checkpoint was deleted, which must not be trained over."""
-    run = Run(folder)
-    if not run.summary["finished"]:
-        raise CasinoError(
-            f"{str(folder)!r} can't be resumed: it has no {CHECKPOINT_FILE}. To train on from its "
-            "weights, begin a new run with start_from"
-        )
-    return run
-
-
 def _closing_table(run: Run, config: TrainConfig, progress: bool) -> Results:
+    """Play the round robin of the run's weights and its evaluation opponents."""
     opponents = {spec.label: spec for spec in config.evaluation.against}
     partner = config.opponents.partner
     label = f"./{run.folder}" if str(run.folder) in opponents else str(run.folder)

@@ -27,11 +27,11 @@ from casino_env import CasinoError
 from casino_env.errors import shown, warn
 from casino_env.rules.rng import derived_seed
 
-# Branches of the run's seed. Update u has branch u, and further networks go on below _WEIGHTS.
+# Each use of the run's seed has a branch: u for update u, and _WEIGHTS - n for network n.
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
 
 _METRIC_NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
-_LOOPS_METRICS = ("steps", "seconds", "steps_per_second")
+_RESERVED_METRICS = ("steps", "seconds", "steps_per_second")
 
 
 class LocalTrainer(Trainer):
@@ -57,21 +57,21 @@ class LocalTrainer(Trainer):
         self._first_network = network = self._build_network(_WEIGHTS)
         if start and config.network.start_from is not None:
             copy_weights(self._start_file(config.network.start_from), network)
-        seeds = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
-        with seeded(seeds[0], self.device):  # a user's opponent is made here, and already moves
+        shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
+        with seeded(shuffle_seed, self.device):  # a user's opponent is made here, and may move
             self.opponents = Opponents(config.opponents, network)
-            self.env = RolloutEnv(config.game, self.opponents, network, *seeds)
+            self.env = RolloutEnv(config.game, self.opponents, network, shuffle_seed, action_seed)
         # A faulty network fails here, and the features compile before the run's clock starts.
         with (
             users_class(type(getattr(network, "uncompiled", network))),
             guards.out_of_memory_in_one_line(),
         ):
-            guards.try_out(network, self.env.inputs(), is_new=start)
+            guards.check_network(network, self.env.inputs(), is_new=start)
         self._first_weights = guards.as_one_vector(network.parameters())
 
         with self._algorithms_turn(self._seed(_SET_UP)):
             self.algorithm: Algorithm = config.algorithm.cls(config.algorithm.settings, self)
-        guards.check_set_up(self.algorithm)
+        guards.check_algorithm(self.algorithm)
         self.average = self.network.frozen_copy() if config.network.averaging else None
 
     # What the algorithm calls. `Trainer` describes these.
@@ -100,7 +100,8 @@ class LocalTrainer(Trainer):
         parameters = parameters_of(optimizer)
         guards.check_loss(loss)
         self._backward(optimizer, loss)
-        guards.check_gradients(parameters)
+        if all(parameter.grad is None for parameter in parameters):
+            raise CasinoError("the loss depends on none of the optimizer's parameters")
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
         if learning_rate is not None:
@@ -182,7 +183,7 @@ class LocalTrainer(Trainer):
             guards.out_of_memory_in_one_line(),
             guards.read_only_settings(self.config),
             seeded(seed, self.device),
-            repeatable_sums(self.device),
+            deterministic_cuda(self.device),
         ):
             yield
 
@@ -211,11 +212,11 @@ class LocalTrainer(Trainer):
         )
         network = build_network(spec, self._seed(branch), architecture.factory).to(self.device)
         network.declared_policy = self.config.algorithm.cls.policy
-        network.mixed_precision = uses_bfloat16(self.config)
+        network.mixed_precision = _uses_bfloat16(self.config)
         return network
 
     def _start_file(self, start: BuiltInSpec | WeightsSpec) -> Path:
-        """Return the weights of `start_from`: of a shipped agent, those nearest to the game."""
+        """Return the file of `start_from`. For a shipped agent, choose the one nearest the game."""
         if isinstance(start, WeightsSpec):
             return start.weights_path()
         shipped = {version.agent: version for version in NEWEST_FIRST}
@@ -254,7 +255,7 @@ def _update_average(average: Network, network: Network, kept: float) -> None:
 
 
 class MetricMeans:
-    """What an algorithm records in one update. Tensors are read only at its end, all at once."""
+    """The means of the metrics of one update. Tensors are read only at its end, all at once."""
 
     def __init__(self) -> None:
         self._recorded: dict[str, list[Tensor]] = {}
@@ -262,23 +263,18 @@ class MetricMeans:
     def add(self, metrics: Mapping[str, Any]) -> None:
         """Note one more value of each of these metrics."""
         for name, value in metrics.items():
-            if name not in self._recorded:
-                _check_metric_name(name)
+            if name in _RESERVED_METRICS or not _METRIC_NAME.fullmatch(name):
+                raise CasinoError(
+                    f"a metric can't be called {name!r}: use letters, digits and _/.-, and none "
+                    f"of {', '.join(_RESERVED_METRICS)}"
+                )
             number = _as_scalar(name, value)
             self._recorded.setdefault(name, []).append(number)
 
     def take(self) -> dict[str, float]:
         """Return each metric's mean since the last call, and begin anew."""
         recorded, self._recorded = self._recorded, {}
-        return {name: _total(numbers) / len(numbers) for name, numbers in recorded.items()}
-
-
-def _check_metric_name(name: str) -> None:
-    if name in _LOOPS_METRICS or not _METRIC_NAME.fullmatch(name):
-        raise CasinoError(
-            f"a metric can't be called {name!r}: use letters, digits and _/.-, and none "
-            f"of {', '.join(_LOOPS_METRICS)}"
-        )
+        return {name: _sum_of_scalars(numbers) / len(numbers) for name, numbers in recorded.items()}
 
 
 def _as_scalar(name: str, value: Any) -> Tensor:
@@ -292,7 +288,7 @@ def _as_scalar(name: str, value: Any) -> Tensor:
     return number.squeeze()
 
 
-def _total(numbers: list[Tensor]) -> float:
+def _sum_of_scalars(numbers: list[Tensor]) -> float:
     """Add scalar tensors up. Those of a device are read together, since each read waits for it."""
     by_device = groupby(numbers, lambda number: number.device)
     return float(sum(sum(torch.stack(list(some)).tolist()) for _, some in by_device))
@@ -317,7 +313,7 @@ def usable_device(name: str) -> torch.device:
 
 
 @contextmanager
-def repeatable_sums(device: torch.device) -> Iterator[None]:
+def deterministic_cuda(device: torch.device) -> Iterator[None]:
     """Make CUDA deterministic for the block, unless the user has chosen a mode already.
 
     A GPU otherwise adds in whatever order its threads arrive, and no two runs are the same.
@@ -325,7 +321,7 @@ def repeatable_sums(device: torch.device) -> Iterator[None]:
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
         return
-    # With warn_only, torch would keep the backward pass of attention that doesn't repeat.
+    # With warn_only, torch would keep its nondeterministic backward pass of attention.
     torch.use_deterministic_algorithms(True)
     try:
         yield
@@ -333,7 +329,7 @@ def repeatable_sums(device: torch.device) -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-def uses_bfloat16(config: TrainConfig) -> bool:
+def _uses_bfloat16(config: TrainConfig) -> bool:
     """Return whether the run's networks multiply in bfloat16."""
     hardware = config.hardware
     if hardware.precision != "auto":
