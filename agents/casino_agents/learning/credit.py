@@ -8,7 +8,6 @@ nothing is discounted. A rollout is a list of consecutive steps, as `GameBatch.s
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ Columns = dict[str, AnyArray]
 # These stand for the step of a seat's next decision if that is yet to come, or will never come.
 _UNKNOWN, _ENDED = -1, -2
 _CREDIT_FIELDS = ("seats", "picking", "rewards", "terminated", "truncated")
-_credit_columns = itemgetter(*_CREDIT_FIELDS)
 _ALL_FIELDS = tuple(field.name for field in fields(Experience))
 
 
@@ -219,6 +217,13 @@ def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
             f"not {array.shape}"
         )
     return array
+
+
+def _credit_columns(
+    steps: Columns,
+) -> tuple[IntArray, BoolArray, Float32Array, BoolArray, BoolArray]:
+    seats, picking, rewards, terminated, truncated = (steps[name] for name in _CREDIT_FIELDS)
+    return seats, picking, rewards, terminated, truncated
 
 
 def _advantages(
