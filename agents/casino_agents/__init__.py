@@ -46,7 +46,7 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that the command starts at once and only networks load torch.
+# Imported on first use, so that a program loads only what it needs, and only networks load torch.
 EXPORTS = {
     "Agent": "casino_agents.players.base:Agent",
     "AgentPolicy": "casino_agents.players.adapters:AgentPolicy",

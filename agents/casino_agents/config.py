@@ -51,7 +51,7 @@ class TrainConfig:
     seconds: Positive | None = None
     """How long to train, not counting evaluations. 120 unless steps are given."""
     steps: Steps | None = None
-    """How many decisions to train on, in place of seconds. Only such a run can be repeated."""
+    """How many decisions to train on, in place of seconds. Only such a run is reproducible."""
     seed: int = 0
     """Decides the first weights, the shuffles and all sampling."""
     checkpoint_seconds: NonNegative = 30.0
@@ -83,7 +83,7 @@ class GameConfig:
     players: int = 2
     """From 2 to 4."""
     episode: Literal["round", "match"] = "round"
-    """A network trained on single rounds ignores the match score."""
+    """Train on single rounds or on whole matches. Only in matches does it see the score."""
     reward: Literal["dense", "margin", "win"] = "dense"
     """The environment's reward."""
     card_bonus: NonNegative = 0.18
@@ -93,7 +93,7 @@ class GameConfig:
     picks: bool = True
     """Choose among the moves of one opening; without picks the richest is played."""
     games: Annotated[int, Between(1, 100_000)] = 1024
-    """Games played at once."""
+    """Games played at once by each worker."""
     # At least 8, so that some seat decides twice, and an outcome is known.
     rollout: Annotated[int, Between(8, 10_000)] = 32
     """Steps of every game in one update."""
@@ -192,7 +192,7 @@ class FolderOptions:
     out: Path | None = None
     """A new or empty folder for the run. By default runs/ppo-1, runs/ppo-2 and so on."""
     resume: bool = False
-    """Go on from the last checkpoint of the run in out, or of the latest with these settings."""
+    """Go on from the last checkpoint in --out, or else from the latest run with these settings."""
     allow_changes: bool = False
     """Go on even if your code, or an opponent's weights, have changed. The folder records it."""
 

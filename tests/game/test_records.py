@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 
@@ -34,10 +35,7 @@ table 5C 3D 4D TC
 hands AC AD AH AS / 2C 2H 2S 3C
 0: AC trails
 """
-SWITCHES = (
-    *("extend_multiple", "two_item_builds", "counterclockwise", "royal", "multi_face_capture"),
-    *("sweeps", "partnerships", "spade_scoring", "draw"),
-)
+SWITCHES = [one.name for one in fields(Rules) if one.type is bool and one.name != "staged_builds"]
 
 
 @st.composite

@@ -1,15 +1,24 @@
 """What every built-in agent must do."""
 
 from functools import cache
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 
 import casino_env
 from casino_agents import make_agent
+from casino_agents.players.base import StochasticPlayer
 from casino_agents.players.spec import BUILT_IN
 from casino_env import CasinoError, Game, Rules, TooManyMovesError
-from tests.support.agents import after_trails, decoded, play_batch, positions, true_games
+from tests.support.agents import (
+    after_trails,
+    assert_foretold,
+    decoded,
+    play_batch,
+    positions,
+    true_games,
+)
 from tests.support.games import OTHER_DEALS, TABLES, has_ended, round_length
 
 EVERY_OPTION = {"sweeps": True, "multi_face_capture": True, "partnerships": True}
@@ -39,6 +48,19 @@ def agent(request):
     return make_agent(SMALL_BUDGETS.get(request.param, request.param), seed=0)
 
 
+@pytest.fixture(
+    params=[
+        name
+        for name in BUILT_IN
+        if name not in TESTED_ELSEWHERE
+        and issubclass(resolve_name(BUILT_IN[name].reference), StochasticPlayer)
+    ],
+    scope="module",
+)
+def reporting_agent(request):
+    return make_agent(SMALL_BUDGETS.get(request.param, request.param), seed=0)
+
+
 def moves_in(agent, games, seeds):
     return decoded(agent.moves(true_games(*games), np.arange(len(games)), np.array(seeds)))
 
@@ -47,7 +69,7 @@ def moves_in(agent, games, seeds):
 def test_plays_a_legal_round(agent, rules, players):
     (game,) = play_batch([agent] * players, [3], rules=rules, episode="round")
     assert len(game.history) == round_length(game.rules)
-    assert sum(game.scores) > 0
+    assert game.over
 
 
 @pytest.mark.parametrize(("rules", "players"), SOME_TABLES, ids=str)
@@ -65,6 +87,28 @@ def test_chooses_from_a_view_what_it_plays_in_a_batch(agent, rules, players):
         agent.reset(seed)
         chosen.append(agent.choose(game.view(game.turn)))
     assert chosen == moves_in(agent, games, range(48))
+
+
+def test_samples_by_the_probabilities_that_it_reports(reporting_agent):
+    for game in cached_positions("classic", 2)[::4]:
+        assert_foretold(reporting_agent, game)
+
+
+def test_hidden_cards_never_change_the_probabilities(reporting_agent):
+    games = cached_positions("classic", 2)
+    twins = [game.view(game.turn).sample_game(seed=5) for game in games]
+    found, for_twins = (
+        reporting_agent.move_probabilities(true_games(*some), np.arange(48))
+        for some in (games, twins)
+    )
+    np.testing.assert_equal(tuple(found), tuple(for_twins))
+
+
+def test_needs_no_history_if_it_declares_observation_only(agent):
+    games = cached_positions("classic", 2)
+    without_history = [Game.from_position(game.position()) for game in games]
+    plays_alike = moves_in(agent, games, range(48)) == moves_in(agent, without_history, range(48))
+    assert plays_alike or not agent.observation_only
 
 
 def test_leaves_the_games_as_they_were(agent):

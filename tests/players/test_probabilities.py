@@ -1,28 +1,10 @@
 """`probabilities(view)` foretells `choose`."""
 
-from collections import Counter
-
-import numpy as np
 import pytest
-from scipy.stats import chisquare
 
 from casino_agents import make_agent
 from casino_env import Game, Move, TooManyMovesError
-from tests.support.agents import after_trails, decoded, positions, true_games
-
-SAMPLES = 3000
-
-
-def assert_foretold(agent, game):
-    probabilities = agent.probabilities(game.view(game.turn))
-    moves = agent.moves(true_games(game), np.zeros(SAMPLES, np.int64), np.arange(SAMPLES))
-    counts = Counter(decoded(moves))
-    assert sum(probabilities.values()) == pytest.approx(1)
-    assert set(counts) <= set(probabilities) <= set(game.legal_moves())
-    if len(common := [move for move in probabilities if probabilities[move] * SAMPLES > 5]) > 1:
-        seen, expected = np.array([(counts[move], probabilities[move]) for move in common]).T
-        assert chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 1e-4
-    return len(probabilities) > 1
+from tests.support.agents import after_trails, assert_foretold, positions
 
 
 @pytest.mark.parametrize("name", ["random", "greedy", "pretrained:temperature=0.2"])

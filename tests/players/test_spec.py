@@ -138,7 +138,10 @@ def test_options_and_the_seed_reach_a_built_in_agent():
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("gredy", "did you mean 'greedy'.*random, greedy, heuristic, search"),
+        ("gredy", "did you mean 'greedy'.*random, .*heuristic, .*search"),
+        ("greedy@5", "only a run has snapshots"),
+        ("greedy+", "an agent on each side"),
+        ("'runs/a+b", "never closed"),
         ("", "unknown agent ''"),
         ("runs/missing", "unknown agent 'runs/missing'"),
         (7, "text or a path, not 7"),

@@ -39,7 +39,7 @@ def _beside_a_run_and_a_bot(tmp_path, monkeypatch):
     [
         ("gredy+random", "'gredy' .*did you mean 'greedy'"),
         ("random+random+random", "two agents"),
-        ("random+", "unknown agent"),
+        ("random+", "an agent on each side"),
         ("bot.py:Bot:note=1 + 2", "in quotes"),
         ("search:worlds=0 + greedy", "worlds must be"),
     ],

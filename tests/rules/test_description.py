@@ -24,6 +24,7 @@ def test_every_option_shows(option):
     changed = replace(base, **{option: other})
     assert changed.describe() != base.describe()
     assert (headline(changed) == headline(base)) == (option == "target")
+    assert f"{option}=" not in headline(changed) or not isinstance(value, bool)
 
 
 def test_a_headline_names_the_preset_and_what_differs():

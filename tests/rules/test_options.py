@@ -41,6 +41,9 @@ def test_any_accepted_options_give_a_sound_round(table, seed, reward):
 
     def choose():
         check_moves(game)
+        # Replaying a determinization's record shows that every hand allowed the moves made with it.
+        sampled = game.view(game.turn).sample_game(seed)
+        assert Game.from_record(sampled.record()).hands == sampled.hands
         move = building_move(game, rng)
         for action in env.actions_for(move):
             env.step(action)

@@ -1,6 +1,10 @@
 """Making agents play in batches. Tests reach the batched interface of agents through here."""
 
+from collections import Counter
+
 import numpy as np
+import pytest
+from scipy.stats import chisquare
 
 from casino_agents.players.base import Games
 from casino_agents.players.seating import seat as seat_agent
@@ -65,3 +69,19 @@ def mean_margin(agent, opponent, deals):
     scores = [game.scores for game in first] + [game.scores[::-1] for game in second]
     own, others = np.mean(scores, axis=0)
     return own - others
+
+
+SAMPLES = 3000
+
+
+def assert_foretold(agent, game):
+    """Check that the agent samples as its probabilities say, and return whether it mixes."""
+    probabilities = agent.probabilities(game.view(game.turn))
+    moves = agent.moves(true_games(game), np.zeros(SAMPLES, np.int64), np.arange(SAMPLES))
+    counts = Counter(decoded(moves))
+    assert sum(probabilities.values()) == pytest.approx(1)
+    assert set(counts) <= set(probabilities) <= set(game.legal_moves())
+    if len(common := [move for move in probabilities if probabilities[move] * SAMPLES > 5]) > 1:
+        seen, expected = np.array([(counts[move], probabilities[move]) for move in common]).T
+        assert chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 1e-4
+    return len(probabilities) > 1

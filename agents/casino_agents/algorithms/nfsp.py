@@ -56,7 +56,7 @@ class NFSP(Algorithm):
         """Longer gradients are scaled down to this."""
 
     settings: Settings
-    policy = "draw"
+    policy = "draw"  # it is evaluated as it samples, and not by its likeliest action
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)

@@ -96,7 +96,7 @@ class PPO(Algorithm):
         """Estimate advantages with a second critic that also sees the hidden hands."""
 
     settings: Settings
-    policy = "draw"
+    policy = "draw"  # it is evaluated as it samples, and not by its likeliest action
     value_estimate: Literal["state"] | None = "state"
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:

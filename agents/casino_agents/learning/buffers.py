@@ -34,7 +34,8 @@ class Buffer(ABC):
         """Return the number of rows, without waiting for any other worker.
 
         With several workers it is their total when the update began, and so the same for all. It
-        is 0 if any of them had no rows, so that no worker samples from an empty buffer.
+        is 0 if any of them had no rows, so that no worker samples from an empty buffer. A buffer
+        that is made within an update stays at 0 throughout it, while `own_rows` counts.
         """
         return self._agreed_rows if self._trainer.workers > 1 else self.own_rows
 
@@ -85,7 +86,9 @@ class Buffer(ABC):
             CasinoError: If this worker has no rows.
         """
         if not self.own_rows:
-            raise CasinoError("the buffer is empty; look at its len before sampling")
+            raise CasinoError(
+                "the buffer is empty; look at its len or its own_rows before sampling"
+            )
         return self._select(self._columns, self._trainer.rng.integers(self.own_rows, size=size))
 
     def state_dict(self) -> dict[str, Any]:

@@ -132,7 +132,8 @@ class AgentPolicy:
         for row, action in enumerate(actions):
             if masks[row].any() and not masks[row, action]:
                 raise CasinoError(
-                    f"the agent chose to {describe(action)}, which mask {row} forbids"
+                    f"the agent chose to {describe(action)}, which mask {row} forbids; perhaps the "
+                    "observation doesn't show all of this game's rules"
                 )
         return np.array(actions, np.int64)
 

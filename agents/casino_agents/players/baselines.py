@@ -150,7 +150,7 @@ def _preferred_kind(turn: Turn) -> int:
     for index in range(turn.legal_count):
         if kind_of(turn.legal[index]) == CAPTURE:
             return CAPTURE
-        kind = min(kind, kind_of(turn.legal[index]))
+        kind = min(kind, kind_of(turn.legal[index]))  # TRAIL < BUILD, so a trail is preferred
     return kind
 
 

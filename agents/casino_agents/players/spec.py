@@ -346,6 +346,8 @@ class WeightsSpec(_SpecWithOptions):
         if _exists(self.source):
             return
         as_path(self.source, "agent")  # refuses a path that backslashes have spoilt
+        if self.source in BUILT_IN or self.source in NEWEST:
+            raise CasinoError(f"{self.source!r} is built in, and only a run has snapshots")
         run, _, tag = self.source.rpartition("@")
         if run and _exists(f"{run}/{SETTINGS_FILE}"):
             raise CasinoError(f"{run!r} has no snapshot {shown(tag)}; give its steps, or all")
@@ -544,11 +546,15 @@ def require_partnerships(rules: Rules) -> None:
 def _parse_name(text: str, pins: Pins) -> AgentSpec:
     """Parse a `name` of the grammar: one agent, or two partners."""
     signs = [found.start() for found in _PARTNER_SIGN.finditer(mask_quoted(text))]
+    if text.startswith(("'", '"')) and unquote(text) == text:
+        raise CasinoError(f"the quote in {shown(text)} is never closed")
     if not signs:
         return replace(_parse_agent(text, pins), text=text, given_label=unquote(text))
     if len(signs) > 1:
         raise CasinoError(f"a side has two agents, and {shown(text)} names more; {_QUOTE_ADVICE}")
     halves = text[: signs[0]], text[signs[0] + 1 :]
+    if not all(half.strip() for half in halves):
+        raise CasinoError(f"a + needs an agent on each side, unlike {shown(text)}; {_QUOTE_ADVICE}")
     first, second = (AgentSpec.parse(half.strip(), pins) for half in halves)
     label = text.replace(first.text, first.label, 1).replace(second.text, second.label, 1)
     return TeamSpec(first, second, text=text, given_label=label)

@@ -104,13 +104,13 @@ def train(
     """Train a network, and play it against the evaluation opponents.
 
     The keywords are the flags of `casino train`. One that is not given has its value from `config`,
-    or else from the run that is resumed, or else the default in brackets. See docs/training.md.
+    or else from the run that is resumed, or else the default in parentheses. See docs/training.md.
 
     Args:
         algorithm: `ppo`, which is the default, `mmd`, `dmc`, `nfsp` or `rpi`; or your subclass of
             `Algorithm`, as the class or as `file.py:Class`.
         seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
-        steps: How many decisions to train on. Only a run counted in steps can be repeated.
+        steps: How many decisions to train on. Only a run counted in steps is reproducible.
         seed: Decides the first weights, the shuffles and all sampling (0).
         rules: A `Rules`, or the name of a preset (`classic`).
         players: From 2 to 4 (2).
