@@ -14,12 +14,7 @@ from casino_env.game import engine
 from casino_env.game.engine import Core
 from casino_env.game.explain import refusal
 from casino_env.game.move import Build, Move, as_move, encode_move, moves_of
-from casino_env.game.records import (
-    RecordReader,
-    read_position,
-    write_position,
-    write_record,
-)
+from casino_env.game.records import RecordReader, read_position, write_position, write_record
 from casino_env.game.retrace import fits_first_position, retrace
 from casino_env.game.setup import CardNames, Setup
 from casino_env.game.situation import FROM_SEED, Episode, Origin, Situation, blank_core

@@ -25,12 +25,7 @@ from casino_agents.players.base import Agent, Player, reads_history
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_agents.reviews.judging import ReviewedMove
 from casino_agents.reviews.report import Review
-from casino_agents.web.match import (
-    agents_for,
-    checked_choice,
-    judges_warnings,
-    other_game_warnings,
-)
+from casino_agents.web.match import agents_for, checked_choice, judges_warnings, other_game_warnings
 from casino_agents.web.pages import render_page
 from casino_agents.web.summaries import Turn, mistakes_found, played_rounds, score_sheets
 from casino_env import Build, CasinoError, Game, Move, describe, encode
