@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from casino_agents.cli.flags import Command, GameCommand, output_to_stderr
+from casino_agents.common.settings import schema_of
 from casino_agents.common.storage import has_mark, is_free_for, output_folder
 from casino_agents.common.tables import printable
 from casino_env import CasinoError, Game, Rules
@@ -51,6 +52,11 @@ class ArenaCommand(Command):
     """Play again the matches in --out that were forfeited."""
     json: bool = False
     """Print one JSON object and nothing else."""
+
+    def arena_keywords(self) -> dict[str, Any]:
+        """Return these flags as the keywords of `evaluate` and of `benchmark`."""
+        names = schema_of(ArenaCommand).keys() - {"json"}
+        return {name: getattr(self, name) for name in names} | {"progress": True}
 
     @contextmanager
     def playing(self) -> Iterator[None]:
@@ -111,18 +117,10 @@ class EvalCommand(GameCommand, ArenaCommand):
                 rules=self.given_rules(),
                 players=self.players,
                 seed=self.seed,
-                workers=self.workers,
-                ray=self.ray,
                 episode=self.episode,
                 one_against_rest=self.one_against_rest,
-                on_error=self.on_error,
-                move_timeout=self.move_timeout,
-                concurrency=self.concurrency,
-                out=self.out,
-                allow_changes=self.allow_changes,
-                replay_forfeits=self.replay_forfeits,
                 records=self.records,
-                progress=True,
+                **self.arena_keywords(),
             )
         self.warn_of_forfeits(results)
         if self.json:
@@ -159,19 +157,7 @@ class BenchmarkCommand(ArenaCommand):
         from casino_agents.arena.benchmark import benchmark
 
         with self.playing():
-            return benchmark(
-                self.agents,
-                matches=self.matches,
-                workers=self.workers,
-                ray=self.ray,
-                on_error=self.on_error,
-                move_timeout=self.move_timeout,
-                concurrency=self.concurrency,
-                out=self.out,
-                allow_changes=self.allow_changes,
-                replay_forfeits=self.replay_forfeits,
-                progress=True,
-            )
+            return benchmark(self.agents, matches=self.matches, **self.arena_keywords())
 
     def _measure(self, file: Path) -> "Leaderboard":
         """Play the ladder's own round robin, and write its results to `file`."""

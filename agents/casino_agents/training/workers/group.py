@@ -4,7 +4,8 @@ The collectives and their timeout are those of `torch.distributed`, on gloo. Glo
 the process, if workers differ in what they call or in how much they send, and its timeout can't
 tell a worker that compiles from one that hangs. So every operation begins with an all-gather of a
 small header of fixed size, which names the operation. A worker that is busy, or has failed, says
-so in a header too.
+so in a header too. A small tensor is sent along with the header and summed by each worker, since a
+second collective for each gradient step makes PPO on two workers over 10% slower.
 """
 
 import math
@@ -27,12 +28,14 @@ from casino_agents.common.user_code import one_line
 from casino_agents.parallel.local import cause_of
 from casino_env import CasinoError
 from casino_env._jit import seconds_since_compiling
+from casino_env.arrays import AnyArray
 
 LOOPBACK = "127.0.0.1"
 STARTING_SECONDS = 120
 """The time beyond the timeout that a worker has to load its libraries, and again to set up."""
 
-_HEADER_SIZE = 4  # an operation's id, and up to three numbers
+_HEADER_BYTES = 32  # an operation's id and up to three numbers, as float64
+_MOST_BYTES_WITH_HEADERS = 1 << 20  # of all workers; past this a second collective costs little
 _HEARTBEAT_ID, _FAILURE_ID = -1, -2  # any other id is the CRC-32 of the operation's name
 _SPIN_SECONDS = 0.02
 _LONGEST_CAUSE = 2000
@@ -95,8 +98,7 @@ class WorkerGroup:
         self._timeout = timeout
         self._gloo = _new_gloo_group(store, placement, timeout)
         self._nccl: Any = None
-        self._sent, self._received = np.zeros((2, self.world_size, _HEADER_SIZE))
-        self._header_tensors = torch.from_numpy(self._received), torch.from_numpy(self._sent)
+        self._make_room(0)
         self._lock = threading.Lock()  # lets no heartbeat into the middle of an operation
         self._busy_until: list[float] = []
         self._closed = threading.Event()
@@ -118,13 +120,13 @@ class WorkerGroup:
         if tensor.is_cuda and dist.is_nccl_available():  # Windows has CUDA without NCCL
             gathered = self.all_gather(operation, number)
             self._nccl_group().allreduce([tensor]).wait()  # the stream waits, and not the host
-        elif tensor.numel() == 1:  # it fits in the header
-            gathered = self.all_gather(operation, number, tensor.item())
-            tensor.fill_(sum(value for _, value in gathered))
         else:
             on_cpu = tensor.cpu()
-            with self._in_step(operation, number) as gathered:
-                _wait(dist.all_reduce(on_cpu, group=self._gloo, async_op=True))
+            if self.world_size * tensor.nbytes <= _MOST_BYTES_WITH_HEADERS:
+                gathered = self._sum_with_headers(operation, on_cpu.view(-1).numpy(), number)
+            else:
+                with self._in_step(operation, number) as gathered:
+                    _wait(dist.all_reduce(on_cpu, group=self._gloo, async_op=True))
             tensor.copy_(on_cpu)
         return [row[0] for row in gathered]
 
@@ -186,10 +188,10 @@ class WorkerGroup:
         """
         if self.failure:
             raise self.failure
-        self._sent[:, : 1 + len(numbers)] = own_id, *numbers
+        self._sent.view(np.float64)[:, : 1 + len(numbers)] = own_id, *numbers
         # Gloo's all-gather would go round a ring, with a wait at each worker.
-        _wait(dist.all_to_all_single(*self._header_tensors, group=self._gloo, async_op=True))
-        headers: list[list[float]] = self._received.tolist()
+        _wait(dist.all_to_all_single(*self._messages, group=self._gloo, async_op=True))
+        headers: list[list[float]] = self._received[:, :_HEADER_BYTES].view(np.float64).tolist()
         ids = [header[0] for header in headers]
         if _FAILURE_ID in ids:
             rank = ids.index(_FAILURE_ID)
@@ -208,6 +210,23 @@ class WorkerGroup:
                 "trainer.mean alike"
             )
         raise self.failure
+
+    def _sum_with_headers(self, operation: str, own: AnyArray, number: float) -> list[list[float]]:
+        """Overwrite a short vector with its sum over the workers, in the exchange of headers."""
+        room = slice(_HEADER_BYTES, _HEADER_BYTES + own.nbytes)
+        if room.stop > self._sent.shape[1]:
+            with self._in_step(operation):  # so that all workers' messages grow together
+                self._make_room(own.nbytes)
+        self._sent[:, room].view(own.dtype)[:] = own
+        with self._in_step(operation, number) as gathered:
+            np.add.reduce(self._received[:, room].view(own.dtype), out=own)
+            return gathered
+
+    def _make_room(self, vector_bytes: int) -> None:
+        """Allocate the messages, as [workers, bytes], with so much room after each header."""
+        size = _HEADER_BYTES * (1 + math.ceil(vector_bytes / _HEADER_BYTES))
+        self._received, self._sent = np.zeros((2, self.world_size, size), np.uint8)
+        self._messages = torch.from_numpy(self._received), torch.from_numpy(self._sent)
 
     def _gather_objects(self, value: object) -> list[Any]:
         values = [None] * self.world_size
