@@ -487,3 +487,8 @@ def test_a_path_is_one_opponent_in_training_and_after_resuming(name, against_a_p
     resumed = train(out="stopped", resume=True, progress=False)  # from the stored name alone
     assert same_weights(resumed, against_a_plain_path)
     assert tiny_run("stopped", 2, resume=True, **settings).summary["finished"]
+
+
+def test_training_asks_for_the_name_of_an_agent_that_is_given_as_an_object():
+    with pytest.raises(CasinoError, match="by name"):
+        tiny_run("a", opponent=[make_agent("greedy")])

@@ -281,6 +281,8 @@ def with_paths_as_names(agents: Any) -> Any:
     """Return an agent, or a list of them, with each path or `Run` as its unambiguous name."""
     if isinstance(agents, list | tuple):
         return list(map(with_paths_as_names, agents))
+    if hasattr(agents, "choose"):
+        raise CasinoError("a run stores its agents by name, so give yours as 'file.py:Class'")
     if not isinstance(agents, os.PathLike):
         return agents
     text, name = os.fsdecode(agents), AgentSpec.parse(agents).name
