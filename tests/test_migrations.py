@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 
-from casino_agents import Team, experiment, make_agent
+from casino_agents import Team, experiment, make_agent, train
 from casino_agents.experiments.plan import read_plan
 from casino_agents.migrations import migrate_agent_name
 from tests.support.training import SAMPLES, TINY, UPDATE
@@ -102,3 +102,37 @@ def test_an_old_experiment_with_a_path_in_its_grid_goes_on_in_its_folders():
         assert (old.folder, added.folder.parent) == (run, run.parent)
         assert old.settings.opponent == added.settings.opponent == ("'x+y'",)
         assert written == {file: file.stat().st_mtime_ns for file in written}
+
+
+FIRST_SHAPE = {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2}
+
+
+@pytest.mark.filterwarnings("ignore:.*keeps the defaults")
+def test_an_old_experiment_that_began_from_the_first_pretrained_network_still_does():
+    settings = TINY | FIRST_SHAPE | {"steps": UPDATE}
+    write_toml(
+        "old.toml",
+        version=3,
+        seeds=[0],
+        matches=2,
+        settings=settings | {"start_from": "pretrained-v1"},
+    )
+    assert not experiment("old.toml", out="out", progress=False).failures
+    file = Path("out/base/seed-0/settings.toml")
+    stored = tomllib.loads(file.read_text())
+    del stored["pinned_defaults"]
+    write_toml(file, **stored | {"version": 3, "start_from": "pretrained"})
+
+    settings["start_from"] = "pretrained"
+    write_toml("old.toml", version=3, seeds=[0, 1], matches=2, settings=settings)
+    findings = experiment("old.toml", out="out", progress=False)
+    assert not findings.failures
+    assert [run.settings.start_from for run in findings.runs["base"]] == ["pretrained-v1"] * 2
+    assert train(config=file, out="again", progress=False).settings.start_from == "pretrained-v1"
+
+
+def test_an_old_experiment_file_names_the_pretrained_network_of_each_shape():
+    contents = {"settings": {"start_from": "pretrained"}, "grid": {"network": ["scoring", "ranks"]}}
+    for version, expected in (3, ["pretrained-v1", "pretrained"]), (4, ["pretrained"] * 2):
+        write_toml("plan.toml", version=version, **contents)
+        assert [one.start_from for one in read_plan("plan.toml").conditions.values()] == expected

@@ -48,7 +48,22 @@ def migrate_settings(values: Mapping[str, Any], version: int) -> dict[str, Any]:
     if version > LAST_OLD_SETTINGS:
         return dict(values)
     implied = FIRST_DEFAULTS | ({"pinned_agents": FIRST_PINS} if version == 1 else {})
-    return implied | migrate_agent_names(values)
+    return migrate_start_from(implied | migrate_agent_names(values))
+
+
+def migrate_start_from(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an old run's settings with `start_from` naming the version that it began from.
+
+    Release 0.2 took `pretrained` for version 1 if the network was `scoring`, as that version's is.
+    """
+    pins = values.get("pinned_agents")
+    means_version_1 = isinstance(pins, list | tuple) and "pretrained-v1" in pins
+    fell_back = (
+        values.get("start_from") == "pretrained"
+        and values.get("network", "scoring") == "scoring"
+        and not means_version_1
+    )
+    return dict(values) | ({"start_from": "pretrained-v1"} if fell_back else {})
 
 
 def migrate_agent_names(table: Mapping[str, Any]) -> dict[str, Any]:

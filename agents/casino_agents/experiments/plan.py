@@ -18,7 +18,12 @@ from casino_agents.common.names import FIRST_DEFAULTS, Pins, newest_pins
 from casino_agents.common.settings import Layer, plain_keys, read_toml, typed, with_defaults
 from casino_agents.config import RunSettings
 from casino_agents.experiments.runs import DEFAULT_OPPONENT, TrainingJob
-from casino_agents.migrations import LAST_OLD_SETTINGS, migrate_agent_names, migrate_settings
+from casino_agents.migrations import (
+    LAST_OLD_SETTINGS,
+    migrate_agent_names,
+    migrate_settings,
+    migrate_start_from,
+)
 from casino_agents.training.algorithm_loading import declared_by
 from casino_agents.training.flat_config import (
     CONDITIONAL,
@@ -117,7 +122,8 @@ def _plan(file: Layer, pins: Pins) -> Plan:
         # Only now, since a condition and its folder are named by the values as they are written.
         layers = [Layer(migrated(layer.values)) for layer in layers]
         try:
-            conditions[name] = checked_settings(resolve(schema, layers))
+            values = resolve(schema, layers)
+            conditions[name] = checked_settings(migrate_start_from(values) if is_old else values)
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
 
