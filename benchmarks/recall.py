@@ -12,7 +12,6 @@ from itertools import count
 from math import factorial
 
 import numpy as np
-import tyro
 
 from casino_env import BatchEnv, Game, Rules
 from casino_env.rules.actions import FINISH
@@ -112,4 +111,6 @@ def main(rules: str = "tiny") -> None:
 
 
 if __name__ == "__main__":
+    import tyro  # only here, since the tests call `main` in an install without the dev extra
+
     tyro.cli(main)

@@ -109,10 +109,10 @@ def test_any_worker_that_is_asked_to_stop_has_the_run_saved(tmp_path, monkeypatc
 
 
 def test_compiling_and_evaluating_dont_count_towards_the_timeout(tmp_path, monkeypatch, faultless):
-    measure, delays = curve.measure, [0, 8]
+    measure, delays = curve.measure_strength, [0, 8]
     monkeypatch.setenv("FAULT", "compile_slowly 1")
     monkeypatch.setattr(
-        curve, "measure", lambda *given: time.sleep(delays.pop()) or measure(*given)
+        curve, "measure_strength", lambda *given: time.sleep(delays.pop()) or measure(*given)
     )
     tiny_run(tmp_path, **FAULTY, worker_timeout=5, evaluations=1, curve_matches=2)
     assert not delays
