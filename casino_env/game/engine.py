@@ -81,9 +81,10 @@ def deal_again(states: States, journal: Journal) -> None:
 def shuffled_deck(rules: Rules, seed: int, rounds_played: int) -> list[int]:
     """Return the cards in play, from the top, as `seed` shuffles them for round `rounds_played`.
 
-    Rounds count from 0.
+    Rounds count from 0. Any cards that stay undealt come last.
     """
     states = blank_states(1, rules, MIN_PLAYERS, single_round=False)
+    states["rules"]["deals"] = 0
     states["seed"] = seed
     states["rounds_played"] = rounds_played
     _shuffle(states)

@@ -23,7 +23,7 @@ from casino_env.game.move import Build, require_in_deck
 from casino_env.game.retrace import retrace
 from casino_env.game.situation import Origin, Situation, order_of_play
 from casino_env.rules.cards import CARD_NAMES, DECK_SIZE, card_numbers, card_set, spell
-from casino_env.rules.options import OPTIONS, Rules, player_counts, top_of_deck
+from casino_env.rules.options import OPTIONS, Rules, player_counts, top_of_deck, undealt_per_round
 from casino_env.rules.state import State
 
 POSITION_VERSION = 1
@@ -215,7 +215,7 @@ class RecordReader:
             raise CasinoError(f"the next dealer is seat {game.dealer}, not {dealer}")
         self._state["dealer"] = require_integer("the dealer", dealer, 0, game.players - 1)
         self._fixed_depth = 0
-        top = top_of_deck(game.rules)
+        top = top_of_deck(game.rules, game.players)
         self._deal_hands(top)
         if size := game.rules.table_size:
             depth = top + game.rules.hand_size * game.players
@@ -242,13 +242,17 @@ class RecordReader:
         if len(cards) != size:
             raise CasinoError(f"the cards for {taker} must number {size}, not {len(cards)}")
         require_in_deck(card_set(names), self._game.rules)
-        if again := set(cards) & set(deck[:depth]):
+        undealt = undealt_per_round(self._game.rules, self._game.players)
+        if again := set(cards) & set(deck[undealt:depth]):
             raise CasinoError(f"{CARD_NAMES[min(again)]} has been dealt already in this round")
         fixed = deck[depth : min(self._fixed_depth, depth + size)]
         if missing := set(fixed) - set(cards):
             raise CasinoError(f"by the position's stock, {taker} gets {CARD_NAMES[min(missing)]}")
         cards = fixed + [card for card in cards if card not in fixed]
-        self._state["deck"][depth:] = cards + [card for card in deck[depth:] if card not in cards]
+        # The undealt cards, at the front of the deck, count as lying under the stock.
+        cards += [card for card in deck[depth:] + deck[:undealt] if card not in cards]
+        self._state["deck"][depth:] = cards[: DECK_SIZE - depth]
+        self._state["deck"][:undealt] = cards[DECK_SIZE - depth :]
         self._decks[int(self._state["page"])] = self._state["deck"].tobytes()
 
     def _read_line(self) -> None:

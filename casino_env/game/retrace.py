@@ -75,7 +75,7 @@ def positions_of_round(states: States, histories: RecordArray) -> States:
     moves = histories["move_count"].item()
     held = sum(hand.bit_count() for hand in states["hands"][0].tolist())
     stock = DECK_SIZE - states["dealt"].item()
-    if rules.draw or moves != moves_per_round(rules) - stock - held:
+    if rules.draw or moves != moves_per_round(rules, states["players"].item()) - stock - held:
         return np.empty(0, STATE)
     start = copy_records(states)
     start["page"] = 0
@@ -112,10 +112,12 @@ class _RetracedRound:
         self._is_latest = index == state["page"]
         self._start = game.origin.start if index == 0 else None
         self._moves = history["moves"][: history["move_count"]]
+        self._opening_table = int(history["opening_table"])
         self._order = order_of_play(game.rules, game.players, int(history["dealer"]))
         self._stock = state["deck"][state["dealt"] :].tolist() if self._is_latest else []
         if self._start is None:
-            first_stock = moves_per_round(game.rules) - game.rules.hand_size * game.players
+            deal = game.rules.hand_size * game.players
+            first_stock = moves_per_round(game.rules, game.players) - deal
         else:
             first_stock = DECK_SIZE - self._start["dealt"].item()
         self._taken_from_stock = first_stock - len(self._stock)
@@ -143,9 +145,14 @@ class _RetracedRound:
         stock = [seats[seat].later.pop(0) for seat in takers] + self._stock
         held = [card for seat in self._order for card in self._as_dealt(seats[seat].first_hand)]
         others = sorted({*range(DECK_SIZE)} - {*held, *stock})
-        table = [card for card in others if deck_of(rules) >> card & 1]
-        not_in_play = [card for card in others if card not in table]
-        state["deck"] = not_in_play + held + table + stock
+        # The opening table, and the piles of a first position, are all else that was dealt.
+        shown = self._opening_table | (
+            0 if self._start is None else int(self._start["piles"].sum())
+        )
+        table = [card for card in others if shown >> card & 1]
+        not_in_play = [card for card in others if not deck_of(rules) >> card & 1]
+        undealt = self._as_dealt(set_of(others) & deck_of(rules) & ~shown)
+        state["deck"] = undealt + not_in_play + held + table + stock
         state["hands"][: len(seats)] = [dealt.first_hand for dealt in seats]
 
     def dealt_by_seat(self) -> list[_Dealt] | None:

@@ -14,7 +14,7 @@ from casino_env.game.explain import duty_fault
 from casino_env.game.move import Build, lay_table, require_disjoint, require_in_deck
 from casino_env.game.situation import Origin, Situation, blank_core, order_of_play
 from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, set_of, spell
-from casino_env.rules.options import MAX_TARGET, Rules, moves_per_round
+from casino_env.rules.options import MAX_TARGET, Rules, counted, moves_per_round, undealt_per_round
 from casino_env.rules.state import NOBODY
 
 CardNames = Iterable[str] | str
@@ -62,13 +62,21 @@ class Setup(Situation):
     ) -> None:
         """Set the stock, the turn and the dealer, from the earliest moment of a round that fits.
 
-        Cards that have no place go under `top` as far as there is room. The rest are spare.
+        Of the cards that have no place, some stay undealt if the rules say so. The others go under
+        `top` as far as there is room, and the rest are spare.
         """
         named = card_numbers(top)
         placed = require_disjoint([self._placed, set_of(named)])
         require_in_deck(placed, self.rules)
         shuffled = engine.shuffled_deck(self.rules, self._number("seed"), 0)
-        stock = named + [card for card in shuffled if not placed >> card & 1]
+        unplaced = [card for card in shuffled if not placed >> card & 1]
+        to_leave = undealt_per_round(self.rules, self.players)
+        if (free := len(unplaced) - to_leave) < 0:
+            raise CasinoError(
+                f"with deals {self.rules.deals}, a round leaves {counted(to_leave, 'card')} "
+                f"undealt, but this position gives a place to all but {len(unplaced)}"
+            )
+        stock, undealt = named + unplaced[:free], unplaced[free:]
         if size is not None:
             size = require_integer("stock_size", size, len(named), len(stock))
         turn = self._checked_seat("turn", turn)
@@ -89,7 +97,8 @@ class Setup(Situation):
             )
         self._moment = moment = fitting[0]
         stock, self._spare = stock[: moment.stock_size], stock[moment.stock_size :]
-        self._state["deck"] = [card for card in range(DECK_SIZE) if card not in stock] + stock
+        others = sorted({*range(DECK_SIZE)} - {*undealt, *stock})
+        self._state["deck"] = undealt + others + stock
         self._state["dealt"] = DECK_SIZE - len(stock)
         self._state["turn"] = moment.turn
         self._state["dealer"] = moment.dealer
@@ -100,7 +109,7 @@ class Setup(Situation):
         dealers = range(self.players) if dealer is None else [dealer]
         every_moment = (
             _moment_after(self.rules, self.players, seat, moves)
-            for moves in range(moves_per_round(self.rules) + 1)
+            for moves in range(moves_per_round(self.rules, self.players) + 1)
             for seat in dealers
         )
         moments = [
@@ -160,7 +169,7 @@ class Setup(Situation):
 
     def set_scores(self, scores: Iterable[int] | None, rounds_played: int) -> None:
         """Set the scores and the finished rounds, and whether the game is over."""
-        over = self._moment.moves == moves_per_round(self.rules)
+        over = self._moment.moves == moves_per_round(self.rules, self.players)
         single = self.episode == "round"
         last = 1 if single else self.rules.max_rounds
         limits = (1, last) if over else (0, last - 1)
@@ -213,7 +222,7 @@ def _moment_after(rules: Rules, players: int, dealer: int, moves: int) -> _Momen
     """Return the turn and the sizes of the hands and the stock after `moves` moves of a round."""
     order = order_of_play(rules, players, dealer)
     deal = rules.hand_size * players
-    first_stock = moves_per_round(rules) - deal
+    first_stock = moves_per_round(rules, players) - deal
     # How many of the played cards the stock has replaced: one at a time, or in whole deals.
     replaced = min(moves if rules.draw else moves - moves % deal, first_stock)
     laps, ahead = divmod(moves - replaced, players)

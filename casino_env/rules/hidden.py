@@ -45,7 +45,8 @@ def sample_hidden(state: State, history: RoundHistory, seat: int, stream: Stream
 
     Each such placement is equally likely, by rejection sampling: every constrained hand is sampled
     by itself from all the unseen cards, and the samples stand if no two of them overlap.
-    The other hands and the stock can be filled in equally many ways, whatever was sampled.
+    The other hands and the stock can be filled in equally many ways, whatever was sampled. The
+    cards that are then left over are the undealt ones.
     """
     unseen = unseen_cards(state, seat)
     buffer = scratch(DECK_SIZE)

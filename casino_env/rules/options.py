@@ -74,6 +74,8 @@ class Rules:
         deck: The cards in play, in any order, as in "AH AS 2H 2S" or AHAS2H2S.
         hand_size: The number of cards that each player gets in a deal, from 1 to 4.
         table_size: The number of cards that go face up at the start of a round.
+        deals: A round ends after this many deals, and the other cards are never seen or scored.
+            With 0, every card is dealt.
 
     Raises:
         CasinoError: If an option has a wrong value, or the options don't fit each other.
@@ -107,6 +109,7 @@ class Rules:
     deck: str = " ".join(CARD_NAMES)
     hand_size: int = field(default=4, metadata={"limits": (1, MAX_HAND_SIZE)})
     table_size: int = field(default=4, metadata={"limits": (0, DECK_SIZE - MIN_PLAYERS)})
+    deals: int = field(default=0, metadata={"limits": (0, MAX_MOVES // MIN_PLAYERS)})
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -123,13 +126,18 @@ class Rules:
                 f"staged_builds needs duty 'resolve', not {self.duty!r}: only that duty makes the "
                 "owner finish a staged build. Turn staged_builds off, or keep the duty"
             )
+        if self.deals and self.draw:
+            raise CasinoError(
+                "deals can't be used with draw, under which the hands are dealt only once. "
+                "Turn draw off, or set deals to 0"
+            )
         try:
             object.__setattr__(self, "deck", " ".join(deck_names(self.deck)))
         except CasinoError as error:
             raise CasinoError(f"in the deck, {error}") from None
         fewest = MAX_PLAYERS if self.partnerships else MIN_PLAYERS
         if not player_counts(self, fewest):
-            raise _uneven_deal(self, fewest)
+            raise _unfit_deck(self, fewest)
 
     @staticmethod
     def preset(name: str, **options: Any) -> "Rules":
@@ -179,8 +187,8 @@ class Rules:
         count = require_integer("players", players, MIN_PLAYERS, MAX_PLAYERS)
         if self.partnerships and count != MAX_PLAYERS:
             raise CasinoError(f"partnerships need {MAX_PLAYERS} players, not {count}")
-        if moves_per_round(self) not in _round_lengths(self, count):
-            raise _uneven_deal(self, count)
+        if not _deck_fits(self, count):
+            raise _unfit_deck(self, count)
         return count
 
     def sides(self, players: int) -> int:
@@ -255,26 +263,57 @@ def deck_of(rules: Rules) -> Cards:
     return card_set(rules.deck)
 
 
-def top_of_deck(rules: Rules) -> int:
-    """Return where the cards in play begin in a state's deck, which has the others first."""
-    return DECK_SIZE - deck_of(rules).bit_count()
+def top_of_deck(rules: Rules, players: int) -> int:
+    """Return where the cards that get dealt begin in a state's deck, which has the others first."""
+    return DECK_SIZE - rules.table_size - moves_per_round(rules, players)
 
 
-def moves_per_round(rules: Rules) -> int:
-    """Return the number of moves in a round: one for each card that doesn't open the table."""
+def moves_per_round(rules: Rules, players: int) -> int:
+    """Return the number of moves in a round: one for each card that is dealt to a hand."""
+    if rules.deals:
+        return rules.deals * rules.hand_size * players
     return deck_of(rules).bit_count() - rules.table_size
 
 
+def undealt_per_round(rules: Rules, players: int) -> int:
+    """Return how many of the cards in play are never dealt, which is none without `deals`."""
+    return deck_of(rules).bit_count() - rules.table_size - moves_per_round(rules, players)
+
+
 def player_counts(rules: Rules, fewest: int = MIN_PLAYERS) -> list[int]:
-    """Return the numbers of players, from `fewest` up, to whom the deck deals out evenly."""
-    counts = range(fewest, MAX_PLAYERS + 1)
-    return [count for count in counts if moves_per_round(rules) in _round_lengths(rules, count)]
+    """Return the numbers of players, from `fewest` up, whom the deck fits."""
+    return [count for count in range(fewest, MAX_PLAYERS + 1) if _deck_fits(rules, count)]
+
+
+def _deck_fits(rules: Rules, players: int) -> bool:
+    """Return whether the deck deals out evenly or, under `deals`, covers those deals."""
+    is_whole = moves_per_round(rules, players) in _round_lengths(rules, players)
+    return is_whole and undealt_per_round(rules, players) >= 0
 
 
 def _round_lengths(rules: Rules, players: int) -> range:
     """Return how many moves a round may have: whole deals, or one deal and equal draws for all."""
     deal = rules.hand_size * players
     return range(deal, MAX_MOVES + 1, players if rules.draw else deal)
+
+
+def _unfit_deck(rules: Rules, players: int) -> CasinoError:
+    """Return the error for a deck that doesn't fit this many players."""
+    return (_too_many_deals if rules.deals else _uneven_deal)(rules, players)
+
+
+def _too_many_deals(rules: Rules, players: int) -> CasinoError:
+    """Return the error for deals that need too many cards or moves, with the most that fit."""
+    cards, moves = deck_of(rules).bit_count(), moves_per_round(rules, players)
+    fault = f"makes {moves} moves, but a round has at most {MAX_MOVES}"
+    if undealt_per_round(rules, players) < 0:
+        fault = f"needs {rules.table_size + moves} cards, but the deck has {cards}"
+    most = min(cards - rules.table_size, MAX_MOVES) // (rules.hand_size * players)
+    advice = f"deals can be at most {most}" if most > 0 else "use smaller sizes or a larger deck"
+    return CasinoError(
+        f"deals {rules.deals} for {players} players with hand_size {rules.hand_size} and "
+        f"table_size {rules.table_size} {fault}; {advice}"
+    )
 
 
 def _uneven_deal(rules: Rules, players: int) -> CasinoError:
@@ -290,7 +329,7 @@ def _uneven_deal(rules: Rules, players: int) -> CasinoError:
         cures.append(f"a table_size of {_either(table_sizes)}")
     first, *others = cures or ["smaller sizes"]
     advice = ", and so would ".join([f"{first} would", *others])
-    limit = f", in at most {MAX_MOVES} moves" if moves_per_round(rules) > MAX_MOVES else ""
+    limit = f", in at most {MAX_MOVES} moves" if cards - table > MAX_MOVES else ""
     return CasinoError(
         f"a deck of {cards} cards doesn't deal out evenly to {players} players with hand_size "
         f"{rules.hand_size} and table_size {table}{limit}; {advice}"
@@ -351,6 +390,7 @@ def _phrase(rules: Rules, option: str) -> str:
         "deck": f"a deck of {len(rules.deck.split())} cards",
         "hand_size": f"hands of {counted(rules.hand_size, 'card')}",
         "table_size": f"{counted(rules.table_size, 'card')} on the opening table",
+        "deals": f"{counted(rules.deals, 'deal')} a round" if rules.deals else "every card dealt",
     }
     return phrases.get(option, f"{option}={_as_word(value)}")
 
@@ -402,13 +442,21 @@ def _card_sentences(rules: Rules) -> list[str]:
 def _deal_sentences(rules: Rules) -> list[str]:
     hand, table = counted(rules.hand_size, "card"), counted(rules.table_size, "card")
     opening = f"gets {table} face up" if rules.table_size else "starts empty"
-    sentences = [
-        f"Each player gets {hand}, hidden from all others, and the table {opening}.",
-        "After each turn the player draws a card, while the stock has any. "
-        "It doesn't count as held for that turn."
-        if rules.draw
-        else f"When the hands run out, each player gets {hand} again, and the table gets none.",
-        "A round ends when every card has been played.",
+    sentences = [f"Each player gets {hand}, hidden from all others, and the table {opening}."]
+    if rules.draw:
+        sentences.append(
+            "After each turn the player draws a card, while the stock has any. "
+            "It doesn't count as held for that turn."
+        )
+    elif rules.deals != 1:
+        sentences.append(
+            f"When the hands run out, each player gets {hand} again, and the table gets none."
+        )
+    sentences += [
+        f"A round has {counted(rules.deals, 'deal')}, and ends when those cards have been played. "
+        "Any other cards stay undealt: nobody sees or scores them."
+        if rules.deals
+        else "A round ends when every card has been played.",
         "The seat numbered one above the dealer starts, or seat 0 if the last deals, and play goes "
         f"{'down' if rules.counterclockwise else 'up'} the seat numbers.",
     ]

@@ -32,11 +32,13 @@ from casino_env.rules.state import (
     NOBODY,
     State,
     States,
+    round_length,
     seat_after,
     side_count,
     side_of,
     stock_size,
     table_cards,
+    undealt_count,
 )
 
 SOURCES = ("cards", "spades", "big_casino", "little_casino", "aces", "sweeps")
@@ -162,7 +164,7 @@ def add_build(state: State, cards: Cards, value: int, owner: int) -> None:
 
 @kernel
 def is_round_over(state: State) -> bool:
-    """Return whether every card of the round has been played."""
+    """Return whether the round's last card has been played."""
     # Hands shrink in turn, so when the mover's is empty they all are.
     return bool(state.hands[state.turn] == 0)
 
@@ -212,13 +214,26 @@ def shuffle_deck(state: State) -> None:
     """Shuffle the deck, by the seed and the number of the round alone and never by the moves."""
     stream = scratch(1)
     stream[0] = derive_seed(state.seed, state.rounds_played)
-    outside, inside = 0, _top_of_deck(state)
+    first_in_play = DECK_SIZE - count(state.rules.deck)
+    outside, inside = 0, first_in_play
     for card in range(DECK_SIZE):
         is_in_play = has(state.rules.deck, card)
         state.deck[inside if is_in_play else outside] = card
         inside += is_in_play
         outside += not is_in_play
-    shuffle(stream, state.deck[_top_of_deck(state) :])
+    shuffle(stream, state.deck[first_in_play:])
+    if state.rules.deals:
+        _set_aside_undealt(state)
+
+
+@kernel
+def _set_aside_undealt(state: State) -> None:
+    """Move the bottom cards, which are never dealt, to the front of the deck, out of the stock."""
+    cards, undealt = scratch(DECK_SIZE), undealt_count(state)
+    for depth in range(DECK_SIZE):
+        cards[(depth + undealt) % DECK_SIZE] = state.deck[depth]
+    for depth in range(DECK_SIZE):
+        state.deck[depth] = cards[depth]
 
 
 @kernel
@@ -227,7 +242,7 @@ def open_round(state: State) -> None:
     for seat in range(MAX_PLAYERS):
         state.piles[seat] = state.sweeps[seat] = 0
     state.built = state.build_count = 0
-    state.dealt = _top_of_deck(state)
+    state.dealt = DECK_SIZE - state.rules.table_size - round_length(state)
     state.last_capturer = NOBODY
     _deal_hands(state)
     state.loose = _take_from_stock(state, state.rules.table_size)
@@ -257,12 +272,6 @@ def _take_from_stock(state: State, number: int) -> Cards:
         cards |= 1 << state.deck[state.dealt]
         state.dealt += 1
     return cards
-
-
-@kernel
-def _top_of_deck(state: State) -> int:
-    """Return where the cards in play begin in `state.deck`, which has the others first."""
-    return DECK_SIZE - count(state.rules.deck)
 
 
 # Keeping the history.

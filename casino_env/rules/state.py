@@ -46,8 +46,8 @@ STATE = np.dtype(
         ("rounds_played", np.int64),
         ("page", np.int64),  # which record of the game's `play.Journal` is the round in play
         ("seed", np.int64),
-        ("dealt", np.int64),  # the stock is deck[dealt:]; cards not in play count as dealt
-        ("deck", np.int8, DECK_SIZE),
+        ("dealt", np.int64),  # the stock is deck[dealt:]; cards that are never dealt count too
+        ("deck", np.int8, DECK_SIZE),  # the undealt cards, those not in play, and then the others
         ("build_count", np.int64),
         ("builds", BUILD, MAX_BUILDS),  # the first `build_count` are on the table
     ],
@@ -117,8 +117,23 @@ def stock_size(state: State) -> int:
 
 
 @kernel
+def round_length(state: State) -> int:
+    """Return the number of moves in a whole round, as `moves_per_round` does."""
+    rules = state.rules
+    if rules.deals:
+        return int(rules.deals * rules.hand_size * state.players)
+    return int(count(rules.deck) - rules.table_size)
+
+
+@kernel
+def undealt_count(state: State) -> int:
+    """Return how many of the cards in play are never dealt, as `undealt_per_round` does."""
+    return int(count(state.rules.deck) - state.rules.table_size - round_length(state))
+
+
+@kernel
 def unseen_cards(state: State, seat: int) -> Cards:
-    """Return the cards in the stock and the other hands, worked out from what `seat` can see."""
+    """Return the cards that `seat` can't see: the other hands, the stock and any undealt cards."""
     seen: Cards = state.hands[seat] | table_cards(state)
     for owner in range(state.players):
         seen |= state.piles[owner]
@@ -137,8 +152,7 @@ def cards_in_hands(state: State) -> int:
 @kernel
 def moves_made(state: State) -> int:
     """Return the number of moves in this round, including any before a set-up position."""
-    to_come = stock_size(state) + cards_in_hands(state)
-    return int(count(state.rules.deck) - state.rules.table_size - to_come)
+    return round_length(state) - stock_size(state) - cards_in_hands(state)
 
 
 @kernel

@@ -116,7 +116,7 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
         one_seat = kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if params or not one_seat:
             raise CasinoError("an observer sees the table and one hand, and takes no parameters")
-        return _Observer(kind.perfect_recall, _rules_of(self.get_parameters()))
+        return _Observer(kind.perfect_recall, _rules_of(self.get_parameters()), self.num_players())
 
 
 class CasinoState(pyspiel.State):  # type: ignore[misc]
@@ -207,9 +207,9 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
 class _Observer:
     """An OpenSpiel observer: the observation, and with perfect recall the round's history too."""
 
-    def __init__(self, perfect_recall: bool, rules: Rules) -> None:
+    def __init__(self, perfect_recall: bool, rules: Rules, players: int) -> None:
         self._perfect_recall = perfect_recall
-        rows = moves_per_round(rules) if perfect_recall else 0
+        rows = moves_per_round(rules, players) if perfect_recall else 0
         columns = HISTORY_SHAPE[1]
         self.tensor = np.zeros(OBSERVATION_SIZE + rows * columns, np.float32)
         self.dict: dict[str, Any] = {"observation": self.tensor[:OBSERVATION_SIZE]}
@@ -354,7 +354,7 @@ class Round:
     def dealt(rules: Rules, players: int, dealer: int, deck: bytes | None = None) -> "Round":
         """Deal a round from a stacked deck. With none, chance names the cards as they are dealt."""
         core = Game(rules, players, seed=0, episode="round").core
-        top = top_of_deck(rules)
+        top = top_of_deck(rules, players)
         core.states["dealer"] = dealer
         if deck is not None:
             core.states["deck"][0, top:] = list(deck)

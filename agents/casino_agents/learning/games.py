@@ -377,7 +377,7 @@ class RolloutEnv(GameBatch):
     def _stagger(self) -> None:
         """Play some random moves in each game, so that a batch has every phase of a round."""
         step = self.batch.reset(observe=False)
-        round_length = moves_per_round(self.batch.settings.rules)
+        round_length = moves_per_round(self.batch.settings.rules, self.batch.settings.players)
         head_starts = self.generator.integers(round_length, size=len(self))
         # An opponent can't take over half a move.
         whole_moves = np.full(len(self), RICHEST, np.int64)

@@ -191,7 +191,8 @@ def _set_sizes(states: States, given: Rules | None) -> None:
 
 def _fits_sizes(state: State, rules: Rules, is_given: bool) -> bool:
     """Return whether a state's hands and stock can come about with the sizes of `rules`."""
-    players, size, round_length = int(state["players"]), rules.hand_size, moves_per_round(rules)
+    players, size = int(state["players"]), rules.hand_size
+    round_length = moves_per_round(rules, players)
     held = np.array([cards.bit_count() for cards in state["hands"][:players].tolist()])
     played = np.array([cards.bit_count() for cards in state["played"][:players].tolist()])
     stock = DECK_SIZE - state["dealt"]

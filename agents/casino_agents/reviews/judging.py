@@ -192,5 +192,5 @@ def kind_of_mistake(move: Move, best: Move) -> str | None:
 
 def _deal_of(game: Game) -> int:
     """Return the deal in play, from 1. Under `draw`, a "deal" is as many moves as a deal has."""
-    made = moves_per_round(game.rules) - game.stock_size - sum(game.hand_sizes)
+    made = moves_per_round(game.rules, game.players) - game.stock_size - sum(game.hand_sizes)
     return made // (game.rules.hand_size * game.players) + 1

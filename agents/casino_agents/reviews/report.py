@@ -260,7 +260,8 @@ class _LossEstimator:
         self._shuffle_of = {name: shuffles[start] for name, start in starts.items()}
         self._rounds: dict[str, Float64Array] = {}  # for each side, [shuffles]
         for name, game, sides in games:
-            rounds = max(1, len(game.history) / moves_per_round(game.rules)) if game.history else 0
+            round_length = moves_per_round(game.rules, game.players)
+            rounds = max(1, len(game.history) / round_length) if game.history else 0
             for side in filter(None, sides):
                 by_shuffle = self._rounds.setdefault(side, np.zeros(len(shuffles)))
                 by_shuffle[self._shuffle_of[name]] += rounds

@@ -381,7 +381,7 @@ def _self_play_positions(predictor: Predictor, example: States) -> tuple[States,
     batch = BatchEnv(rounds, 0, rules=rules, players=players, episode="round", restart=False)
     batch.reset(observe=False)
     games, rows = Games(*batch.core[:3]), np.arange(rounds, dtype=np.int64)
-    lengths = rows * moves_per_round(rules) // rounds
+    lengths = rows * moves_per_round(rules, players) // rounds
     for moves in range(lengths.max()):
         openings, tables = predictor.best_moves(games, rows)
         batch.step(openings, tables=tables, active=lengths > moves, observe=False)
