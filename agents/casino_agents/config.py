@@ -232,6 +232,12 @@ class RunSettings(SimpleNamespace):
         rules.check_players(self.players)
         return rules
 
+    def setting_against_self_play(self) -> str | None:
+        """Return the name of a setting that seats anyone but the learner, or None if none does."""
+        if set(self.opponent) != {SELF}:
+            return "opponent"
+        return None if self.partner is None else "partner"
+
     @property
     def pins(self) -> Pins:
         """The versions of the agents and of the defaults that the run keeps."""

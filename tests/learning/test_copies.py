@@ -21,11 +21,11 @@ def test_a_copy_plays_on_as_the_game_would_and_leaves_it_alone():
     env, generator = tiny_trainer(win_bonus=1).env, np.random.default_rng(0)
     for _ in range(5):
         env.step(random_actions(env, generator))
-    copies, before, steps = env.copy(), positions(env), env.steps
+    copies, before, steps = env.copy(), positions(env), env.counts.steps
     played = []
     while not copies.over.all():
         played.append((~copies.over, copies.step(random_actions(copies, generator))))
-    assert (positions(env), env.steps) == (before, steps)
+    assert (positions(env), env.counts.steps) == (before, steps)
     for going, copied in played:
         step = env.step(np.where(going, copied.actions, random_actions(env, generator)))
         for name in ("views", "seats", "picking", "rewards", "terminated"):

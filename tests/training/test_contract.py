@@ -222,7 +222,7 @@ def test_a_wrong_algorithm_is_refused_before_there_is_a_folder(algorithm, cause,
 @pytest.mark.parametrize(
     ("algorithm", "cause"),
     [
-        (Lazy, "Lazy.update must play at least one step"),
+        (Lazy, "Lazy made no step in more than 100 updates.*add_steps"),
         (faulty(update=lambda self: {"loss": 1}), "give metrics to trainer.record"),
         (faulty(update=lambda self: self.trainer.record(steps=1)), "can't be called 'steps'"),
         (faulty(update=lambda self: self.trainer.record(**{"=a,b": 1})), "can't be called '=a,b'"),

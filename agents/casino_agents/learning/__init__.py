@@ -2,7 +2,7 @@
 
 An `Algorithm` gets a `Trainer`, whose `GameBatch` gives `Inputs` for a `Network`.
 `LegalCategorical` and `ActionValues` turn the network's output into actions, and each step of the
-games is an `Experience`. `advantages_by_seat` and the buffers turn those into targets.
+games is an `Experience`. `advantages_by_seat`, `vtrace_by_seat` and the buffers make targets.
 
 These names are public. See docs/algorithms.md.
 """
@@ -14,7 +14,12 @@ require_extra("torch", "train")
 from casino_agents.common.settings import Between, Count, NonNegative, Positive, Share
 from casino_agents.learning.algorithm import Algorithm, Trainer
 from casino_agents.learning.buffers import ReplayBuffer, ReservoirBuffer
-from casino_agents.learning.credit import EpisodeBuffer, TransitionBuffer, advantages_by_seat
+from casino_agents.learning.credit import (
+    EpisodeBuffer,
+    TransitionBuffer,
+    advantages_by_seat,
+    vtrace_by_seat,
+)
 from casino_agents.learning.critic import CentralisedCritic
 from casino_agents.learning.distributions import ActionValues, LegalCategorical
 from casino_agents.learning.games import Experience, GameBatch
@@ -50,4 +55,5 @@ __all__ = [
     "Trainer",
     "TransitionBuffer",
     "advantages_by_seat",
+    "vtrace_by_seat",
 ]

@@ -58,6 +58,9 @@ class Algorithm(ABC):
     """What in the network's output estimates the mover's undiscounted return, if anything."""
     learns_best_response: ClassVar[bool] = True
     """Whether it learns to beat the run's opponents, so that `exploit` can train with it."""
+    self_play_only: ClassVar[bool] = False
+    """Whether it only ever plays itself, as one does that plays only copies and new games. A run
+    with any other opponent or with a partner is then refused, and so is `exploit`."""
 
     def __init__(self, settings: Any, trainer: "Trainer") -> None:
         self.settings = settings
@@ -67,7 +70,10 @@ class Algorithm(ABC):
 
     @abstractmethod
     def update(self) -> None:
-        """Play at least one step of `trainer.env`, and learn from it."""
+        """Play and learn for a while, such as for one rollout.
+
+        The run advances by the steps of `trainer.env`, and by what `trainer.add_steps` is given.
+        """
 
 
 class Trainer(ABC):
@@ -92,7 +98,21 @@ class Trainer(ABC):
     @property
     @abstractmethod
     def steps(self) -> int:
-        """The learner's decisions so far, over all workers."""
+        """The decisions in `env` so far and all that `add_steps` added, over all workers."""
+
+    @property
+    @abstractmethod
+    def copy_steps(self) -> int:
+        """The decisions in copies and in new games so far, over all workers."""
+
+    @abstractmethod
+    def add_steps(self, count: int) -> None:
+        """Advance the run's `steps`, for work that was not done by stepping `env`.
+
+        Args:
+            count: This worker's own steps, such as the decisions that it took in new games. The
+                workers' counts are added up, and may differ.
+        """
 
     @abstractmethod
     def new_network(self) -> Network:

@@ -1,4 +1,4 @@
-"""Credit assignment along each seat's own decisions: advantages, transitions and whole returns.
+"""Credit assignment along each seat's own decisions: advantages, V-trace, transitions and returns.
 
 In self-play the next step of a game is usually another seat's. So a seat is credited with all that
 it is paid until its own next decision, whoever moves meanwhile. Between the picks of one move
@@ -62,10 +62,70 @@ def advantages_by_seat(
         ([-2.0, 0.0, 0.0], [True, False, False])
     """
     steps = _stacked(rollout, _CREDIT_FIELDS)
-    array = _by_step("values", values, steps).astype(np.float32)
-    if array.ndim != 2:
-        raise CasinoError(f"values must have one number for each decision, not {array.shape[2:]}")
-    return _advantages(steps, array, gamma, gae_lambda)
+    return _advantages(steps, _one_per_decision("values", values, steps), gamma, gae_lambda)
+
+
+def vtrace_by_seat(
+    rollout: Sequence[Experience],
+    values: ArrayLike | Sequence[Any],
+    ratios: ArrayLike | Sequence[Any],
+    gamma: float = 1.0,
+    trace_lambda: float = 1.0,
+    max_rho: float = 1.0,
+    max_c: float = 1.0,
+) -> tuple[Float32Array, Float32Array, BoolArray]:
+    """Compute V-trace (Espeholt et al., 2018) along each seat's own decisions.
+
+    It estimates the values of a policy π from games that another policy μ played. As in R-NaD
+    (Perolat et al., 2022), a decision's importance weight is the product of the ratios from that
+    decision up to its seat's next one, the other seats' included. With ratios of 1, the advantages
+    are those of `advantages_by_seat`, and the targets are those plus the values.
+
+    Args:
+        rollout: Consecutive steps of the games. For other rewards than the run's, give
+            `dataclasses.replace(step, rewards=...)` for each step, with [games, players].
+        values: [steps, games], the value of each decision's position to its mover. An array, a
+            tensor, or a list with one of those for each step.
+        ratios: [steps, games], likewise: π(a|s) / μ(a|s) of the action that each mover took.
+        gamma: The discount from one of a seat's turns to its next.
+        trace_lambda: The decay of the trace from one of a seat's turns to its next.
+        max_rho: The limit on the importance weight of a decision's own temporal difference.
+        max_c: The limit on the importance weight of the trace that follows a decision.
+
+    Returns:
+        The value targets, the advantages of the actions taken, and whether each is known, all
+        [steps, games]. An advantage is r + gamma * v - V(s), where v is the seat's next target,
+        mixed with its next value by `trace_lambda`. In it, r and v are weighted by the ratios of
+        the other seats' steps up to them, unclipped, and not by the decision's own ratio. Where the
+        outcome is unknown, the target is the value and the advantage is 0.
+
+    Raises:
+        CasinoError: If the ratio of a decision is negative or not finite.
+
+    Example:
+        >>> import numpy as np
+        >>> from casino_agents.learning import Experience, vtrace_by_seat
+        >>> def step(seat, rewards, ends=False):  # of one game, with nothing for a view
+        ...     fields = 0, seat, False, 0, np.float32(rewards), ends, False
+        ...     return Experience(*(np.array([field]) for field in fields))
+        >>> rollout = [step(0, [0, 0]), step(1, [4, -4], ends=True)]
+        >>> targets, advantages, known = vtrace_by_seat(rollout, [[0], [0]], [[0.5], [0.5]])
+        >>> targets[:, 0].tolist(), advantages[:, 0].tolist()
+        ([1.0, -2.0], [2.0, -4.0])
+    """
+    steps = _stacked(rollout, _CREDIT_FIELDS)
+    own_values = _one_per_decision("values", values, steps)
+    own_ratios = _one_per_decision("ratios", ratios, steps)
+    of_decisions = own_ratios[steps["seats"] != NOBODY]
+    if not (np.isfinite(of_decisions) & (of_decisions >= 0)).all():
+        raise CasinoError("ratios must be finite and at least 0; of log-ratios, give the exp")
+    targets, advantages = own_values.copy(), np.zeros_like(own_values)
+    known = np.zeros(own_values.shape, np.bool_)
+    options = float(gamma), float(trace_lambda), float(max_rho), float(max_c)
+    _write_vtrace(
+        *_credit_columns(steps), own_values, own_ratios, *options, targets, advantages, known
+    )
+    return targets, advantages, known
 
 
 class _WaitingDecisions(ABC):
@@ -199,11 +259,14 @@ def _stacked(rollout: Sequence[Experience], names: Sequence[str]) -> Columns:
     is_list = isinstance(rollout, Sequence) and all(isinstance(one, Experience) for one in rollout)
     if not is_list or not rollout:
         raise CasinoError("a rollout is a list of what env.step returned, with one step or more")
-    steps = {name: np.stack([getattr(step, name) for step in rollout]) for name in names}
+    steps = {name: np.stack([as_array(getattr(one, name)) for one in rollout]) for name in names}
     shape = steps["seats"].shape
     if len(shape) != 2 or any(column.shape[:2] != shape for column in steps.values()):
         raise CasinoError("every array of a rollout's steps must have a row for each game")
-    return steps
+    rewards = steps["rewards"]  # which the user may have replaced
+    if rewards.ndim != 3 or rewards.shape[2] <= steps["seats"].max(initial=1):
+        raise CasinoError(f"a step's rewards must be [games, players], not {rewards.shape[1:]}")
+    return steps | {"rewards": rewards.astype(np.float32, copy=False)}
 
 
 def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
@@ -217,6 +280,14 @@ def _by_step(name: str, given: Any, steps: Columns) -> AnyArray:
             f"not {array.shape}"
         )
     return array
+
+
+def _one_per_decision(name: str, given: Any, steps: Columns) -> Float32Array:
+    """Return an array, a tensor, or a list of those by step, as float32 [steps, games]."""
+    array = _by_step(name, given, steps)
+    if array.ndim != 2:
+        raise CasinoError(f"{name} must have one number for each decision, not {array.shape[2:]}")
+    return np.ascontiguousarray(array, np.float32)
 
 
 def _credit_columns(
@@ -269,6 +340,58 @@ def _write_advantages(
                 else:
                     ahead = gamma * (value + gae_lambda * advantage)
                 reward, cut_off = 0.0, False
+
+
+@entry
+def _write_vtrace(
+    seats: IntArray,
+    picking: BoolArray,
+    rewards: Float32Array,
+    terminated: BoolArray,
+    truncated: BoolArray,
+    values: Float32Array,
+    ratios: Float32Array,
+    gamma: float,
+    trace_lambda: float,
+    max_rho: float,
+    max_c: float,
+    targets: Float32Array,
+    advantages: Float32Array,
+    known: BoolArray,
+) -> None:
+    """Run V-trace backwards through each seat's decisions, and write what is known of each."""
+    steps, games, players = rewards.shape
+    for game in range(games):
+        for seat in range(players):
+            # Up to the seat's next decision: its reward, that reward with each part weighted by
+            # the other seats' ratios so far, and the product of all their ratios.
+            reward, weighted_reward, others = 0.0, 0.0, 1.0
+            # Of that next decision, discounted: its value, and its target's lead over that value.
+            next_value, trace, cut_off = 0.0, 0.0, True
+            for step in range(steps - 1, -1, -1):
+                if seats[step, game] == NOBODY:
+                    continue
+                if terminated[step, game] or truncated[step, game]:
+                    reward, weighted_reward, others = 0.0, 0.0, 1.0
+                    next_value, trace, cut_off = 0.0, 0.0, truncated[step, game]
+                reward += rewards[step, game, seat]
+                weighted_reward += rewards[step, game, seat]
+                if seats[step, game] != seat:
+                    weighted_reward *= ratios[step, game]
+                    others *= ratios[step, game]
+                    continue
+                value, correction = values[step, game], 0.0
+                if not cut_off:
+                    weight = ratios[step, game] * others
+                    correction = min(max_rho, weight) * (reward + next_value - value)
+                    correction += min(max_c, weight) * trace
+                    targets[step, game], known[step, game] = value + correction, True
+                    advantages[step, game] = weighted_reward + others * (next_value + trace) - value
+                if picking[step, game]:  # within one turn nothing is discounted
+                    next_value, trace = value, correction
+                else:
+                    next_value, trace = gamma * value, gamma * trace_lambda * correction
+                reward, weighted_reward, others, cut_off = 0.0, 0.0, 1.0, False
 
 
 @entry

@@ -72,19 +72,35 @@ class Experience:
     truncated: BoolArray
 
 
+@dataclass
+class DecisionCounts:
+    """How many decisions one worker has taken, in the run's own games and in all others."""
+
+    steps: int = 0
+    copy_steps: int = 0
+
+
 class GameBatch:
     """Games that are stepped together, for the run's rewards.
 
-    An algorithm never makes one: it has `trainer.env`, and the copies of that.
+    An algorithm gets one as `trainer.env`, and others from that one's `copy` and `new_games`.
 
     Args:
         batch: The games themselves.
         settings: The run's game and rewards.
         network: The run's network, which decides what the inputs and the views hold.
         seed: The seed from which actions are sampled.
+        counts: Where its decisions are counted, along with those of its copies.
     """
 
-    def __init__(self, batch: BatchEnv, settings: GameConfig, network: Network, seed: int) -> None:
+    def __init__(
+        self,
+        batch: BatchEnv,
+        settings: GameConfig,
+        network: Network,
+        seed: int,
+        counts: DecisionCounts,
+    ) -> None:
         self.batch = batch
         """The games themselves, hidden cards included. Look at them, but step them from here."""
         self.streams = np.empty(len(batch), np.int64)
@@ -92,6 +108,7 @@ class GameBatch:
         derive_seeds(seed, self.streams)
         self.settings = settings
         self._network = network
+        self._counts = counts
         self._sides = settings.rules.sides(settings.players)
         self._rows = np.arange(len(batch), dtype=np.int64)
         self._packed: PackedViews | None = None
@@ -106,7 +123,7 @@ class GameBatch:
 
     @property
     def over(self) -> BoolArray:
-        """Which games have ended, [games]; only copies do, as the run's own games restart."""
+        """Which games have ended, [games]; the run's own never have, as they restart."""
         return self.batch.over
 
     def views(self) -> ByteArray:
@@ -156,6 +173,7 @@ class GameBatch:
         )
         before = _potentials(core.states, self.settings)
         self._play(experience)
+        self._count(int(np.count_nonzero(experience.seats != NOBODY)))
         self._packed = None
         continues = ~(experience.terminated | experience.truncated)
         experience.rewards[:] += (
@@ -166,7 +184,7 @@ class GameBatch:
     def copy(self, games: Any = None, *, resample: bool = False) -> "GameBatch":
         """Copy games, to play on from them in every seat.
 
-        The copies have no opponents, don't restart, and count as no steps of the run.
+        The copies have no opponents and don't restart. Their decisions count as `copy_steps`.
 
         Args:
             games: The indices of the games to copy, which may repeat. By default all, once each.
@@ -178,12 +196,37 @@ class GameBatch:
         """
         require_flag("resample", resample)
         batch = self.batch.copy(as_array(games))
-        # The copy's seeds come from the first game's stream, which checkpoints hold.
-        generator = np.random.default_rng(self.streams.item(0) & MAX_SEED)
-        self.streams[0], action_seed, card_seed = generator.integers(MAX_SEED, size=3).tolist()
+        action_seed, card_seed = self._next_seeds()
         if resample:
             _determinize(batch.core.states, batch.core.journals, np.array([card_seed], np.int64))
-        return GameBatch(batch, self.settings, self._network, action_seed)
+        return GameBatch(batch, self.settings, self._network, action_seed, self._counts)
+
+    def new_games(self, count: int | None = None) -> "GameBatch":
+        """Shuffle and deal new games, to play them in every seat from the start of an episode.
+
+        Like copies, they have no opponents and don't restart, and their decisions count as
+        `copy_steps`.
+
+        Args:
+            count: How many games. By default as many as this batch has.
+
+        Returns:
+            A batch of `count` games, with the run's rules and rewards.
+        """
+        action_seed, card_seed = self._next_seeds()
+        count = len(self) if count is None else count
+        batch = BatchEnv(count, card_seed, restart=False, **vars(self.batch.settings))
+        batch.reset(observe=False)
+        return GameBatch(batch, self.settings, self._network, action_seed, self._counts)
+
+    def _next_seeds(self) -> tuple[int, int]:
+        """Return seeds for actions and for cards, from a stream that checkpoints hold."""
+        generator = np.random.default_rng(self.streams.item(0) & MAX_SEED)
+        self.streams[0], action_seed, card_seed = generator.integers(MAX_SEED, size=3).tolist()
+        return action_seed, card_seed
+
+    def _count(self, decisions: int) -> None:
+        self._counts.copy_steps += decisions
 
     def _packed_views(self) -> PackedViews:
         """Return the movers' views, which are packed once between two steps."""
@@ -358,9 +401,9 @@ class RolloutEnv(GameBatch):
             reward=settings.reward,
             picks=settings.picks,
         )
-        super().__init__(batch, settings, network, action_seed)
-        self.steps = 0
+        self.counts = DecisionCounts()
         """The learner's decisions so far."""
+        super().__init__(batch, settings, network, action_seed, self.counts)
         self.generator = np.random.default_rng(shuffle_seed)
         """Samples each episode's opponent and side. The trainer replaces it in each update."""
         self._opponents = opponents
@@ -393,7 +436,9 @@ class RolloutEnv(GameBatch):
                 self._follow_episodes(step)
         else:  # in pure self-play nobody replies, and nobody is seated
             super()._play(experience)
-        self.steps += len(self)
+
+    def _count(self, decisions: int) -> None:
+        self.counts.steps += decisions
 
     def _follow_episodes(self, step: Step) -> None:
         """Where an episode has ended, record who did better, and seat a new opponent."""
@@ -425,7 +470,8 @@ class RolloutEnv(GameBatch):
         """Return the games, the seating and the random streams, for a checkpoint."""
         return {
             "batch": self.batch.save(),
-            "steps": self.steps,
+            "steps": self.counts.steps,
+            "copy_steps": self.counts.copy_steps,
             "streams": self.streams,
             "returns": self._returns,
             "seat_owners": self._opponent_env.seat_owners,
@@ -436,7 +482,7 @@ class RolloutEnv(GameBatch):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` returned."""
         self.batch.restore(state["batch"])
-        self.steps = state["steps"]
+        self.counts.steps, self.counts.copy_steps = state["steps"], state.get("copy_steps", 0)
         self._packed = None
         self.streams[:], self._returns[:] = state["streams"], state["returns"]
         # A user's agent can't be saved, so it starts afresh.

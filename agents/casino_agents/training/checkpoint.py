@@ -40,7 +40,7 @@ Outline = Any
 Originals = Mapping[str, Any]
 """The originals, by where each first stood, as in `self.buffers[0]`."""
 
-_TRAINER_STATE = ("updates", "networks_made", "env", "opponents", "average")
+_TRAINER_STATE = ("updates", "networks_made", "added_steps", "env", "opponents", "average")
 _CONSTANTS = (type, partial, PurePath, torch.device, torch.dtype)
 _SAVED_KINDS = (
     "whatever has a state_dict, tensors, arrays, NumPy generators, Experiences, numbers and text, "

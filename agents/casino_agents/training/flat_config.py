@@ -65,6 +65,7 @@ from casino_agents.training.algorithm_loading import (
     built_ins_with,
     declared_by,
     defaults_of,
+    load_algorithm,
     name_of_algorithm,
 )
 from casino_env import CasinoError, Rules
@@ -196,6 +197,9 @@ def checked_settings(values: Mapping[str, Any]) -> RunSettings:
         require_partnerships(rules)
         if partner in (SELF, POOL, "") or isinstance(AgentSpec.parse(partner), TeamSpec):
             raise CasinoError(f"the partner must be one fixed agent, not {partner!r}")
+    seating = settings.setting_against_self_play()
+    if seating and load_algorithm(settings.algorithm).self_play_only:
+        raise CasinoError(f"{seating} has no effect here: {settings.algorithm} only plays itself")
     check_evaluation_opponents(settings.against)
     has_length = settings.steps is not None or settings.seconds is not None
     return settings if has_length else settings.replace(seconds=DEFAULT_SECONDS)

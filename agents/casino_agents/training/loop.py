@@ -27,10 +27,12 @@ from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.dependencies import CHECKPOINT_FILE
 from casino_agents.training.run import CURVE_PICTURE, METRICS_FILE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.training.trainer import LocalTrainer
+from casino_env import CasinoError
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.files import write_atomically
 
 _PACKAGES = ("casino-env", "torch", "numpy", "numba")
+_MOST_IDLE_UPDATES = 100  # in a row and without a step, in a run that ends only by its steps
 
 
 class Loop:
@@ -40,6 +42,7 @@ class Loop:
         self._trainer = trainer
         self._config = trainer.config
         self._checkpoints = checkpoints
+        self._idle_updates = 0
 
     def run(
         self, output: OutputFolder, evaluation_opponents: Mapping[str, Agent], show_progress: bool
@@ -101,15 +104,27 @@ class Loop:
         self._history.seconds += seconds
         speed = (self._trainer.steps - steps_before) / seconds
         timing = {"seconds": self._history.seconds, "steps_per_second": speed}
-        log.add_update(self._trainer.steps, timing | metrics)
+        counts = {"copy_steps": self._trainer.copy_steps}
+        log.add_update(self._trainer.steps, timing | counts | metrics)
         self._keep_snapshot(steps_before)
+        self._require_progress(steps_before)
         return speed
+
+    def _require_progress(self, steps_before: int) -> None:
+        """Refuse to go on with a run that is limited by steps and has stopped making any."""
+        self._idle_updates = self._idle_updates + 1 if self._trainer.steps == steps_before else 0
+        if self._config.steps is not None and self._idle_updates > _MOST_IDLE_UPDATES:
+            raise CasinoError(
+                f"{self._config.algorithm.cls.__name__} made no step in more than "
+                f"{_MOST_IDLE_UPDATES} updates in a row, so the run may never reach its steps. "
+                "Step trainer.env, or count other work by trainer.add_steps(count)"
+            )
 
     def _print_plan(self) -> None:
         """Print the plan, so that a forgotten flag or a mistyped folder shows at once."""
         config, steps = self._config, self._trainer.steps
         partner, workers = config.opponents.partner, config.hardware.workers
-        stage = f"resumed at step {steps:,}" if steps else "a new run"
+        stage = f"resumed at step {steps:,}" if self._trainer.updates else "a new run"
         parts = [
             f"{config.algorithm.name} on {config.game.rules}",
             f"{config.game.players} players",
@@ -174,6 +189,7 @@ class Loop:
             **facts,
             "policy": self._config.evaluation.evaluated_policy,
             "exploitability_policy": self._config.settings.exploited_policy,
+            "copy_steps": trainer.copy_steps,
             "updates": trainer.updates,
             "seconds": history.seconds,
             "finished": self._progress == 1,
@@ -214,14 +230,15 @@ class MetricsLog:
         header, *rows = earlier or ["steps"]
         self._rewrite(header.split(","), rows[:updates])
         with writing(self._events):
-            self._board = SummaryWriter(str(self._events), purge_step=steps + 1 if steps else 0)
+            self._board = SummaryWriter(str(self._events), purge_step=steps + 1 if updates else 0)
 
     def add_update(self, steps: int, metrics: Mapping[str, float]) -> None:
         """Write an update's row. A metric that is new gets a column, with NaN in earlier rows."""
         if new := [name for name in metrics if name not in self._columns]:
             rows = [row + ",nan" * len(new) for row in self._lines()[1:]]
             self._rewrite([*self._columns, *new], rows)
-        cells = (f"{metrics.get(name, math.nan):.6g}" for name in self._columns[1:])
+        numbers = (metrics.get(name, math.nan) for name in self._columns[1:])
+        cells = [str(one) if isinstance(one, int) else f"{one:.6g}" for one in numbers]
         with writing(self._path), self._path.open("a", encoding="utf-8") as stream:
             print(steps, *cells, sep=",", file=stream)
         self.add_scalars("train", steps, metrics)

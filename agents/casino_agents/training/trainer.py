@@ -24,11 +24,13 @@ from casino_agents.players.pretrained import NEWEST_FIRST
 from casino_agents.players.spec import BuiltInSpec, WeightsSpec
 from casino_agents.training import guards
 from casino_env import CasinoError
-from casino_env.errors import shown, warn
+from casino_env.errors import require_integer, shown, warn
 from casino_env.rules.rng import derived_seed
 
 # Each use of the run's seed has a branch: u for update u, and _WEIGHTS - n for network n.
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
+
+_MOST_STEPS = 10**15
 
 _METRIC_NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
 _RESERVED_METRICS = ("steps", "seconds", "steps_per_second")
@@ -51,6 +53,7 @@ class LocalTrainer(Trainer):
         self.updates = 0
         self.progress = 0.0
         self.networks_made = 0
+        self.added_steps = 0
         self._metrics = MetricMeans()
         self._losses: list[Tensor] = []
 
@@ -78,7 +81,15 @@ class LocalTrainer(Trainer):
 
     @property
     def steps(self) -> int:
-        return self.env.steps
+        return self._total("env_steps") + self._total("added_steps")
+
+    @property
+    def copy_steps(self) -> int:
+        return self._total("copy_steps")
+
+    def add_steps(self, count: int) -> None:
+        whole = count.item() if isinstance(count, Tensor) and count.ndim == 0 else count
+        self.added_steps += require_integer("the count of add_steps", whole, 0, _MOST_STEPS)
 
     def new_network(self) -> Network:
         number = self.networks_made
@@ -135,11 +146,11 @@ class LocalTrainer(Trainer):
             returned = self.algorithm.update()
         if returned is not None:
             raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
-        if self.steps == steps_before:
-            raise CasinoError(f"{name}.update must play at least one step of trainer.env")
         guards.check_finite([*self._losses, *self.network.parameters()], steps_before)
         self._losses.clear()
         metrics = self._take_metrics()
+        if self.steps and not steps_before:
+            self._warn_if_opponents_are_unused()
         self.updates += 1
         self.opponents.after_update(self.network, self.updates)
         if self.average:
@@ -155,13 +166,39 @@ class LocalTrainer(Trainer):
         return network
 
     def warn_if_untrained(self) -> None:
-        """Warn if there have been updates, and the network still has its first weights."""
+        """Warn if there have been updates, and they have changed no weight or made no step."""
+        name = type(self.algorithm).__name__
         weights = guards.as_one_vector(self.network.parameters())
         if self.updates and weights.equal(self._first_weights):
-            name = type(self.algorithm).__name__
             warn(f"{name} has not changed self.network, which is the run's result")
+        if self.updates and not self.steps:
+            warn(f"the run is still at step 0: {name} must step trainer.env or call add_steps")
+            self._warn_if_opponents_are_unused()
+
+    def _warn_if_opponents_are_unused(self) -> None:
+        """Warn if the run has opponents or a partner, and its own games were never stepped."""
+        setting = self.settings.setting_against_self_play()
+        if setting and not self._total("env_steps"):
+            warn(
+                f"{setting} has had no effect so far: {type(self.algorithm).__name__} has not "
+                "stepped trainer.env, and in copies and new games it plays every seat. If it never "
+                "will, give its class self_play_only = True"
+            )
+
+    def _own_counts(self) -> dict[str, int]:
+        """Return this worker's steps of each kind."""
+        counts = self.env.counts
+        return {
+            "env_steps": counts.steps,
+            "added_steps": self.added_steps,
+            "copy_steps": counts.copy_steps,
+        }
 
     # What a trainer with several workers overrides.
+
+    def _total(self, kind: str) -> int:
+        """Return the run's steps of one of the kinds in `_own_counts`."""
+        return self._own_counts()[kind]
 
     def _choose_device(self) -> torch.device:
         return usable_device(self.config.hardware.device)

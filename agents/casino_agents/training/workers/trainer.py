@@ -40,15 +40,10 @@ class WorkerTrainer(LocalTrainer):
         self.group = group
         self.worker, self.workers = group.rank, group.world_size
         self._averager = GradientAverager(group)
-        self._steps_correction = 0
+        self._corrections: dict[str, int] = {}
         self._buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._buffer_numbers = count()
         super().__init__(config, start)
-
-    @property
-    def steps(self) -> int:
-        """The steps of all workers. Within an update, each is taken to play as many as this one."""
-        return self.workers * self.env.steps + self._steps_correction
 
     def mean(self, values: Any) -> Any:
         """Return the mean of all the numbers that the workers have. Some workers may have none."""
@@ -70,13 +65,19 @@ class WorkerTrainer(LocalTrainer):
     def synchronize(self, operation: str) -> dict[str, float]:
         """Agree on the steps and the buffers, compare the weights, and return the mean metrics."""
         checksum = _checksum({*self.network.parameters(), *self._averager.trained})
-        own = self.env.steps, checksum, self._metrics.take()
-        steps, checksums, metrics = zip(*self.group.all_gather_object(operation, own), strict=True)
-        self._steps_correction = sum(steps) - self.workers * self.env.steps
+        own_counts = self._own_counts()
+        own = own_counts, checksum, self._metrics.take()
+        counts, checksums, metrics = zip(*self.group.all_gather_object(operation, own), strict=True)
+        for kind, steps in own_counts.items():
+            self._corrections[kind] = sum(one[kind] for one in counts) - self.workers * steps
         _require_same_weights(checksums)
         self.agree_on_buffers(operation)
         names = dict.fromkeys(name for recorded in metrics for name in recorded)
         return {name: fmean(one[name] for one in metrics if name in one) for name in names}
+
+    def _total(self, kind: str) -> int:
+        # Within an update, each worker is taken to play as many steps as this one.
+        return self.workers * super()._total(kind) + self._corrections.get(kind, 0)
 
     def _take_metrics(self) -> dict[str, float]:
         return self.synchronize("the end of the update")
