@@ -21,7 +21,7 @@ from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 from casino_env.rules.cards import DECK_SIZE, count
 from casino_env.rules.options import PRESETS, player_counts
 from casino_env.rules.rng import below
-from casino_env.rules.state import States
+from casino_env.rules.state import States, undealt_cards, undealt_count
 
 GAMES = 128
 CROWD = 30
@@ -55,6 +55,8 @@ def cards_add_up(states: States) -> bool:
         cards, total = state.loose, count(state.loose) + DECK_SIZE - state.dealt
         for index in range(state.dealt, DECK_SIZE):
             cards |= 1 << state.deck[index]
+        cards |= undealt_cards(state)
+        total += undealt_count(state)
         for index in range(state.build_count):
             cards |= state.builds[index].cards
             total += count(state.builds[index].cards)

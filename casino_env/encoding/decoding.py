@@ -60,7 +60,9 @@ from casino_env.rules.state import (
     State,
     States,
     blank_states,
+    round_length,
     stock_size,
+    undealt_count,
     unseen_cards,
 )
 
@@ -91,9 +93,9 @@ def states_for_reading() -> States:
 def read_observation(vector: Float32Array, state: State, turn: Turn) -> None:
     """Rebuild a game from `vector`, `[OBSERVATION_SIZE]`, with the observer in seat 0.
 
-    Play goes clockwise, and the other hands are filled with the lowest unseen cards. The stock has
-    a size but no cards. `turn` gets the move under way and no legal actions: the mask has those, or
-    `offer_actions` lists them.
+    Play goes clockwise, and the other hands are filled with the lowest unseen cards. The stock and
+    any undealt cards have a number but no names. `turn` gets the move under way and no legal
+    actions: the mask has those, or `offer_actions` lists them.
     """
     seen = vector.view(OBSERVATION)[0]
     _read_rules(seen, state.rules)
@@ -117,10 +119,10 @@ def read_observation(vector: Float32Array, state: State, turn: Turn) -> None:
         played = without_lowest(played)
     _read_builds(seen, state)
     state.hands[0] = _marked_cards(seen.hand)
-    _read_deck(seen, state)
+    undealt = _read_deck(seen, state)
     for seat in range(1, state.players):
         fill_hand(state, seat, _hand_size_at(seen, seat))
-    _infer_deal(state)
+    _infer_deal(state, undealt)
     _read_move(seen, state, turn)
 
 
@@ -208,22 +210,28 @@ def _hand_size_at(seen: Any, seat: int) -> int:
 
 
 @kernel
-def _read_deck(seen: Any, state: State) -> None:
-    """Find the cards in play, each of which is in some field. With all 52, `unseen` isn't read."""
+def _read_deck(seen: Any, state: State) -> int:
+    """Find the cards in play, and return how many are unseen but in no hand and not in the stock.
+
+    Each card is in some field. Where all 52 get dealt, `unseen` isn't read.
+    """
     state.rules.deck = DECK
     hidden = stock_size(state)
     for seat in range(1, state.players):
         hidden += _hand_size_at(seen, seat)
-    if hidden != count(unseen_cards(state, 0)):
-        state.rules.deck = DECK & ~unseen_cards(state, 0) | _marked_cards(seen.unseen)
+    if hidden == count(unseen_cards(state, 0)):
+        return 0
+    state.rules.deck = DECK & ~unseen_cards(state, 0) | _marked_cards(seen.unseen)
+    return 0 if state.rules.draw else max(0, count(unseen_cards(state, 0)) - hidden)
 
 
 @kernel
-def _infer_deal(state: State) -> None:
-    """Set `hand_size` and `table_size`, which no field has, to the least that fit.
+def _infer_deal(state: State, undealt: int) -> None:
+    """Set the least `hand_size` and `table_size` that fit, and the `deals` that leave `undealt`.
 
-    A position that was set up need not list its played cards. So where the whole deck is in play
-    and the played cards don't settle the sizes, hands of four are preferred.
+    No field has these options. A position that was set up need not list its played cards. So where
+    the whole deck is in play and the played cards don't settle the sizes, hands of four are
+    preferred.
     """
     rules, players, stock = state.rules, state.players, stock_size(state)
     fewest, size = MAX_HAND_SIZE, 1
@@ -232,13 +240,16 @@ def _infer_deal(state: State) -> None:
         fewest = min(fewest, dealt)
         size = min(max(size, dealt), MAX_HAND_SIZE)
     is_settled = stock > 0 if rules.draw else fewest == size and state.played_last != 0
-    if rules.deck == DECK and not is_settled and stock % (MAX_HAND_SIZE * players) == 0:
+    cards, full_deal = count(rules.deck) - undealt, MAX_HAND_SIZE * players
+    fits_full_deals = stock % full_deal == 0 and stock + full_deal <= cards
+    if rules.deck == DECK and not is_settled and fits_full_deals:
         size = MAX_HAND_SIZE
     while size < MAX_HAND_SIZE and stock % (size * players) and not rules.draw:
         size += 1
-    moves = min(count(rules.deck), MAX_MOVES)
+    moves = min(cards, MAX_MOVES)
     moves -= moves % (players if rules.draw else size * players)
-    rules.hand_size, rules.table_size = size, count(rules.deck) - moves
+    rules.hand_size, rules.table_size = size, cards - moves
+    rules.deals = moves // (size * players) if undealt else 0
 
 
 @kernel
@@ -371,15 +382,15 @@ def _sizes_fit(state: State) -> bool:
     """Return whether the hands shrink in turn, and the stock has a size that dealing leaves."""
     rules = state.rules
     deal = rules.hand_size * state.players
-    moves = count(rules.deck) - rules.table_size
-    hidden = stock = stock_size(state)
+    stock = stock_size(state)
+    hidden = stock + undealt_count(state)
     size = own = count(state.hands[0])
     for seat in range(1, state.players):
         if not own - 1 <= count(state.hands[seat]) <= size:
             return False
         size = count(state.hands[seat])
         hidden += size
-    if hidden != count(unseen_cards(state, 0)) or not 0 <= stock <= moves - deal:
+    if hidden != count(unseen_cards(state, 0)) or not 0 <= stock <= round_length(state) - deal:
         return False
     if max(state.dealer, state.last_capturer) >= state.players:
         return False

@@ -91,9 +91,10 @@ class Game(Situation, Guarded):
     ) -> "Game":
         """Make a game that begins from a position.
 
-        Cards that are given no place are shuffled by `seed`, and go under those of `stock`. Any
-        that the stock has no room for are spare, and count as captured by `last_capturer`. Cards
-        are given as a list of names, or in one string such as "7H 9C". See docs/records.md.
+        Cards that are given no place are shuffled by `seed`, and go under those of `stock`, once
+        any that the option `deals` leaves undealt are set aside. Any that the stock has no room for
+        are spare, and count as captured by `last_capturer`. Cards are given as a list of names, or
+        in one string such as "7H 9C". See docs/records.md.
 
         Args:
             hands: The cards of each seat, which also gives the number of players.
@@ -339,7 +340,7 @@ class View(Situation):
 
     @property
     def unseen(self) -> tuple[str, ...]:
-        """The cards of the stock and the other hands together."""
+        """The cards of the other hands and the stock together, with any that stay undealt."""
         seen = self._public_cards() | self._by_seat("hands")[self.seat]
         return card_names(deck_of(self.rules) & ~seen)
 

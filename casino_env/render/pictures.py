@@ -13,7 +13,7 @@ from casino_env.render import BuildLike, GameLike, MoveLike
 from casino_env.render.scene import HEIGHT, WIDTH, Box, Group, Item, Outline, Shape, Text, placed
 from casino_env.render.text import SeatNames, roles_of, round_number
 from casino_env.rules.cards import spell
-from casino_env.rules.options import counted
+from casino_env.rules.options import counted, undealt_per_round
 
 _PAPER, _BLACK, _RED, _BLUE, _GOLD = "#fffdf8", "#1c1f26", "#c8202f", "#24508f", "#f2c14e"
 _FELT, _PALE, _PANEL = "#1b6b4a", "#bfe0cf", "#124a34"
@@ -117,6 +117,8 @@ class _Table:
         preset, changes = self.game.rules.as_preset()
         rules = f"{preset} variant" if changes else preset
         words = f"{rules} · round {round_number(self.game)} · stock {self.game.stock_size}"
+        if undealt := undealt_per_round(self.game.rules, self.game.players):
+            words += f" · undealt {undealt}"
         yield Text(_MARGIN + 4, 25, words, 17, _PALE)
         yield Text(WIDTH - _MARGIN - 4, 25, self.names.status(), 17, _GOLD, "end", bold=True)
 

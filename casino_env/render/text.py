@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from casino_env.render import GameLike
+from casino_env.rules.options import undealt_per_round
 
 
 def render_text(game: GameLike) -> str:
     """Return the table, a line for each seat, and the last move. A hidden card shows as `??`."""
+    heading = f"{game.rules}, round {round_number(game)}, {game.stock_size} in stock"
+    undealt = undealt_per_round(game.rules, game.players)
     lines = [
-        f"{game.rules}, round {round_number(game)}, {game.stock_size} in stock",
+        f"{heading}, {undealt} undealt" if undealt else heading,
         f"table   {' '.join(game.loose) or '-'}",
         *(f"build   {build} of seat {build.owner}" for build in game.builds),
     ]

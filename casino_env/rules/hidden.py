@@ -15,7 +15,14 @@ from casino_env.rules.legality import can_stage, held_values
 from casino_env.rules.options import MAX_HAND_SIZE, MAX_MOVES, MAX_PLAYERS, NO_DUTY
 from casino_env.rules.play import RoundHistory
 from casino_env.rules.rng import Stream, below, scramble, shuffle
-from casino_env.rules.state import State, cards_in_hands, is_multiple, stock_size, unseen_cards
+from casino_env.rules.state import (
+    State,
+    cards_in_hands,
+    is_multiple,
+    stock_size,
+    undealt_count,
+    unseen_cards,
+)
 
 _MAX_BRANCHES = MAX_HAND_SIZE * MAX_MOVES
 _VISITED = 4096  # the size of the hash table of searched hands
@@ -45,8 +52,7 @@ def sample_hidden(state: State, history: RoundHistory, seat: int, stream: Stream
 
     Each such placement is equally likely, by rejection sampling: every constrained hand is sampled
     by itself from all the unseen cards, and the samples stand if no two of them overlap.
-    The other hands and the stock can be filled in equally many ways, whatever was sampled. The
-    cards that are then left over are the undealt ones.
+    The other unseen cards can be placed in equally many ways, whatever was sampled.
     """
     unseen = unseen_cards(state, seat)
     buffer = scratch(DECK_SIZE)
@@ -106,7 +112,7 @@ def _list_cards(cards: Cards, row: IntArray) -> None:
 
 @kernel
 def _deal_unseen(state: State, seats: int, row: IntArray) -> None:
-    """Refill the hands of `seats` (a bit set), and then the stock, from a row of cards."""
+    """Refill the hands of `seats` (a bit set), the stock and the undealt cards, from a row."""
     place = 0
     for seat in range(state.players):
         if has(seats, seat):
@@ -117,13 +123,15 @@ def _deal_unseen(state: State, seats: int, row: IntArray) -> None:
                 place += 1
     for index in range(stock_size(state)):
         state.deck[state.dealt + index] = row[place + index]
+    for index in range(undealt_count(state)):
+        state.deck[index] = row[place + stock_size(state) + index]
 
 
 @kernel
 def _forget_deals(state: State, history: RoundHistory, seat: int) -> None:
     """Wipe the part of the deck that has been dealt, except the cards that `seat` drew."""
     drawn = state.deck[first_draw(state, history) : state.dealt]
-    state.deck[: state.dealt - len(drawn)] = 0
+    state.deck[undealt_count(state) : state.dealt - len(drawn)] = 0
     for index in range(len(drawn)):
         drawn[index] *= history.moves[index].seat == seat
 

@@ -132,12 +132,30 @@ def undealt_count(state: State) -> int:
 
 
 @kernel
+def undealt_cards(state: State) -> Cards:
+    """Return the cards in play that are never dealt. They are hidden, like the stock."""
+    cards = 0
+    for depth in range(undealt_count(state)):
+        cards |= 1 << state.deck[depth]
+    return cards
+
+
+@kernel
 def unseen_cards(state: State, seat: int) -> Cards:
     """Return the cards that `seat` can't see: the other hands, the stock and any undealt cards."""
     seen: Cards = state.hands[seat] | table_cards(state)
     for owner in range(state.players):
         seen |= state.piles[owner]
     return int(state.rules.deck & ~seen)
+
+
+@kernel
+def most_at_stake(state: State, seat: int, kind: Cards) -> int:
+    """Return the most cards of a `kind` that this round can deal, as far as `seat` knows."""
+    in_deck = count(state.rules.deck & kind)
+    if not state.rules.deals:
+        return in_deck
+    return in_deck - max(0, undealt_count(state) - count(unseen_cards(state, seat) & ~kind))
 
 
 @kernel

@@ -32,7 +32,7 @@ def expected_history(game, seat, events):
 @pytest.mark.parametrize(("rules", "players"), TABLES, ids=str)
 def test_it_has_the_documented_layout_and_starts_anew_each_round(rules, players):
     game, events = Game(rules, players, seed=2), []
-    table, length = env_at(game, history=True), round_length(game.rules)
+    table, length = env_at(game, history=True), round_length(game)
     for number, move in zip(range(length + 5), turns_of(game), strict=False):
         for seat, agent in enumerate(table.possible_agents):
             seen = table.observe(agent)

@@ -51,7 +51,7 @@ def expected_observation(view):
         mark(seen["build_owner"], build.cards, (seats.index(build.owner) + 1) / 4)
         mark(seen["build_multiple"], build.cards, build.multiple)
         mark(seen["build_lowest"], build.cards, (min(map(DECK.index, build.cards)) + 1) / 52)
-    in_deal = len(view.history) % (round_length(rules) if rules.draw else rules.hand_size * players)
+    in_deal = len(view.history) % (round_length(view) if rules.draw else rules.hand_size * players)
     this_deal = view.history[len(view.history) - in_deal :]
     for place, seat in enumerate(seats):
         played = [move.card for mover, move in this_deal if mover == seat]
@@ -134,7 +134,7 @@ def with_other_hidden_cards(game, seat, rng):
     for holder, size in enumerate(game.hand_sizes):
         if holder != seat:
             states["hands"][0, holder], cards = card_set(cards[:size]), cards[size:]
-    deck, moves = states["deck"][0], game.history[game.rounds_played * round_length(game.rules) :]
+    deck, moves = states["deck"][0], game.history[game.rounds_played * round_length(game) :]
     own = {*game.hands[seat], *(move.card for mover, move in moves if mover == seat)}
     recalled = own if game.rules.draw else ()  # a seat knows when it drew each card
     places = [at for at, card in enumerate(deck) if DECK[card] not in recalled]

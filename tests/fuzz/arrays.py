@@ -18,6 +18,7 @@ _TABLES = [
     (Rules.preset("royal", draw=True), 4),
     (Rules.preset("mini"), 2),
     (Rules.preset("tiny", draw=True, hand_size=1, table_size=2), 3),
+    (Rules.preset("classic", deals=2), 2),
 ]
 _COLUMNS = [
     range(start // 4, (start + kind.itemsize) // 4) for kind, start in OBSERVATION.fields.values()

@@ -10,10 +10,12 @@ from casino_agents import evaluate, make_agent
 from casino_agents.integrations.ismcts import play_out
 from casino_env import CasinoError, Game, IllegalMoveError, Rules, encode
 from tests.support.agents import after_trails, positions
+from tests.support.checks import check_cards
 from tests.support.games import round_length
 
 TABLES = [("classic", 2), ("little", 3), ("draw", 2), ("royal partnerships=true sweeps=true", 4)]
 SMALL = [("micro", 3), ("mini", 2), ("tiny draw=true", 2)]
+SHORT = [("classic deals=2", 3), ("mini deals=1", 2), ("micro deals=2", 2)]
 
 
 def load(rules="classic", players=2):
@@ -31,7 +33,7 @@ def states_of(game, seed):
         state.apply_action(generator.choice(state.legal_actions()))
 
 
-@pytest.mark.parametrize(("rules", "players"), TABLES + SMALL)
+@pytest.mark.parametrize(("rules", "players"), TABLES + SMALL + SHORT)
 def test_passes_openspiels_random_simulation(rules, players):
     pyspiel.random_sim_test(load(rules, players), num_sims=2, serialize=True, verbose=False)
 
@@ -89,6 +91,31 @@ def test_resampling_changes_only_what_a_seat_cannot_see(rules, players):
     assert changed > 30
 
 
+def test_the_top_of_a_stacked_deck_is_dealt_and_the_rest_is_not():
+    state = load("classic deals=1").new_initial_state()
+    for action in 1, *range(51, 39, -1):  # the dealer, and then the kings, queens and jacks
+        state.apply_action(action)
+    game = state.round.game()
+    assert [cards[0] for cards in (*game.hands, game.loose)] == ["KC", "QC", "JC"]
+    check_cards(game)
+
+
+@pytest.mark.parametrize("rules", ["micro deck=ACAD2C2D3C3D", "micro deck=ACAD2C2D3C3D4C deals=3"])
+def test_chance_can_deal_any_unseen_card_after_resampling(rules):
+    for seed in range(10):
+        root = next(states_of(load(rules), seed))
+        state = root.resample_from_infostate(0, np.random.default_rng(seed).random)
+        while not state.is_terminal():
+            if state.is_chance_node() and state.round.unnamed == (1, 1):
+                seen = state.round.game().history
+                assert len(state.chance_outcomes()) == len(state.round.rules.deck.split()) - len(
+                    seen
+                )
+            elif not state.is_chance_node():
+                check_cards(state.round.game())
+            state.apply_action(state.legal_actions()[0])
+
+
 def test_a_seat_recalls_its_own_draws():
     states = states_of(load("draw"), seed=3)
     state = next(states)
@@ -136,7 +163,7 @@ def test_ismcts_repeats_under_a_seed_and_ignores_hidden_cards():
         agent = make_agent("ismcts:simulations=8", seed)
         return [agent.choose(game.view(game.turn)) for game in games]
 
-    games = positions()
+    games = positions() + positions(Rules(deals=1))
     twins = [game.view(game.turn).sample_game(seed=5) for game in games]
     assert moves(2**63 - 1, games) == moves(2**63 - 1, twins) != moves(2, games)
 
@@ -148,14 +175,15 @@ def test_ismcts_repeats_under_a_seed_and_ignores_hidden_cards():
         Game("little", 3, seed=0, episode="round"),
         after_trails(36, seed=1),
         Game("mini", seed=0),
+        Game(Rules(deals=1, max_rounds=2), seed=0),
     ],
-    ids=["match", "little", "crowded", "small"],
+    ids=["match", "little", "crowded", "small", "short"],
 )
 def test_ismcts_plays_to_the_end(game):
     agent = make_agent("ismcts:simulations=4", seed=0)
     while not game.over:
         game.play(agent.choose(game.view(game.turn)))
-    assert len(game.history) == round_length(game.rules) * game.rounds_played
+    assert len(game.history) == round_length(game) * game.rounds_played
 
 
 def test_ismcts_beats_random_in_the_arena():
@@ -181,6 +209,9 @@ def test_the_information_state_tensor_is_the_observation_and_the_history():
         ("classic", "dealt", 12),
         ("mini", "auto", 6),
         ("mini", "stacked", 10),
+        ("classic deals=2", "auto", 20),
+        ("classic deals=2", "dealt", 12),
+        ("mini deals=1", "stacked", 6),
     ],
 )
 def test_a_small_deck_is_dealt_and_the_whole_one_stacked_unless_told(rules, layout, cards):
@@ -189,7 +220,8 @@ def test_a_small_deck_is_dealt_and_the_whole_one_stacked_unless_told(rules, layo
     pyspiel.random_sim_test(game, num_sims=2, serialize=True, verbose=False)
 
 
-def test_every_deal_has_one_path_and_the_same_probability():
+@pytest.mark.parametrize("options", ["table_size=3", "table_size=2 deals=1"])
+def test_every_deal_has_one_path_and_the_same_probability(options):
     def deals(state, probability):
         if not state.is_chance_node():
             return [((game := state.round.game()).dealer, game.hands, game.loose, probability)]
@@ -198,6 +230,10 @@ def test_every_deal_has_one_path_and_the_same_probability():
             one for card, share in outcomes for one in deals(state.child(card), probability * share)
         ]
 
-    found = deals(load("tiny deck=AHAS2H2S3H3S4H table_size=3").new_initial_state(), 1)
-    assert len({one[:3] for one in found}) == len(found) == 2 * 35 * 6
+    found = deals(load(f"tiny deck=AHAS2H2S3H3S4H {options}").new_initial_state(), 1)
+    assert (
+        len({one[:3] for one in found})
+        == len(found)
+        == 2 * 21 * 10 * (3 if "deals" in options else 1)
+    )
     assert [one[3] for one in found] == pytest.approx([1 / len(found)] * len(found))

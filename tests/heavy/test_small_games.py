@@ -6,7 +6,7 @@ import numpy as np
 import pyspiel
 import pytest
 from open_spiel.python import rl_environment
-from open_spiel.python.algorithms import best_response
+from open_spiel.python.algorithms import best_response, exploitability
 from open_spiel.python.pytorch import deep_cfr, nfsp
 
 from casino_agents import exploit, make_agent, solve
@@ -14,6 +14,7 @@ from casino_agents.integrations.openspiel import CasinoGame, CasinoState, OpenSp
 from tests.support import small_agents
 from tests.support.best_response import Public, last_deal_value
 from tests.support.checks import plain, refused
+from tests.support.games import ONE_DEAL
 
 MICRO = pyspiel.load_game("python_casino", {"rules": "micro"})
 ACE_OF_HEARTS, ACE_OF_SPADES = 2, 3
@@ -55,6 +56,21 @@ def test_its_cfr_converges_to_our_value(cached):
         errors.append(abs(value - solve("micro").value))
     assert errors[0] > 10 * errors[1] > 100 * errors[2]
     assert errors[2] < 0.001
+
+
+@pytest.mark.parametrize("layout", ["dealt", "stacked"])
+def test_its_best_response_and_cfr_agree_with_ours_where_a_card_stays_undealt(layout):
+    game = pyspiel.load_game("python_casino", {"rules": str(ONE_DEAL), "layout": layout})
+    theirs = exploitability.exploitability(game, OpenSpielPolicy(game, make_agent("random")))
+    ours = exploit("random", rules=ONE_DEAL, method="exact").exploitability
+    assert ours == pytest.approx(theirs, abs=1e-6)
+    cached = pyspiel.load_game(f"cached_tree(game={game})")
+    solver = pyspiel.CFRPlusSolver(cached)
+    for _ in range(100):
+        solver.evaluate_and_update_policy()
+    seat_1_deals = cached.new_initial_state().child(1)
+    value, _ = pyspiel.expected_returns(seat_1_deals, solver.average_policy(), -1, True)
+    assert value == pytest.approx(solve(ONE_DEAL).value, abs=0.005)
 
 
 class FirstDeal(CasinoState):

@@ -90,7 +90,7 @@ def test_an_additive_mask_is_refused(policy):
         policy(observations, np.where(masks, 0, -np.inf))
 
 
-@pytest.mark.parametrize("fields", [{"stock_size": 1}, {"stock_size": 0}, {"hand_sizes": 0}])
+@pytest.mark.parametrize("fields", [{"stock_size": 1}, {"stock_size": 0.5}, {"hand_sizes": 0}])
 def test_an_agent_needs_a_whole_position_where_a_network_does_not(fields):
     arrays = observed(Game(seed=0), **fields)
     assert np.isfinite(make_agent("pretrained").outputs(*arrays)[1]).all()

@@ -68,7 +68,7 @@ def moves_in(agent, games, seeds):
 @pytest.mark.parametrize(("rules", "players"), TABLES + MIXED_TABLES + OTHER_DEALS, ids=str)
 def test_plays_a_legal_round(agent, rules, players):
     (game,) = play_batch([agent] * players, [3], rules=rules, episode="round")
-    assert len(game.history) == round_length(game.rules)
+    assert len(game.history) == round_length(game)
     assert game.over
 
 

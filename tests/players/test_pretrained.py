@@ -94,7 +94,9 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
         assert np.array_equal(alone[0], logits[row])
 
 
-@pytest.mark.parametrize("rules", ["micro", Rules(hand_size=2), Rules(table_size=12)], ids=str)
+@pytest.mark.parametrize(
+    "rules", ["micro", Rules(hand_size=2), Rules(table_size=12), Rules(deals=5)], ids=str
+)
 def test_it_says_that_it_never_learned_another_deal(rules, capsys):
     make_agent("pretrained").choose((game := Game(rules, seed=0)).view(game.turn))
     assert "no pretrained network learned" in capsys.readouterr().err

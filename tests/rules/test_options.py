@@ -86,7 +86,7 @@ def test_the_presets():
         "draw": (("keep", False, True, False, False, 1), {"draw": True}),
     }
     plain = dict.fromkeys(SWITCHES, False) | {"target": 21, "max_rounds": 100}
-    plain |= {"deck": " ".join(DECK), "hand_size": 4, "table_size": 4}
+    plain |= {"deck": " ".join(DECK), "hand_size": 4, "table_size": 4, "deals": 0}
     for preset in PRESETS:
         row, further = rows[preset]
         expected = plain | dict(zip(names.split(), row, strict=True)) | further

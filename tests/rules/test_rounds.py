@@ -34,7 +34,7 @@ def test_a_match_follows_the_rule_book(rules, players):
         decided = second < best >= game.rules.target
     assert game.over
     assert game.winners == tuple(seat for seat in range(players) if game.scores[seat] == best)
-    assert len(game.history) / round_length(game.rules) == len(game.rounds) == game.rounds_played
+    assert len(game.history) / round_length(game) == len(game.rounds) == game.rounds_played
     assert game.legal_moves() == []
 
 

@@ -183,6 +183,13 @@ def score_round(piles, sweeps, rules):
     return tuple(points[seat % len(sides)] for seat in seats)
 
 
+def cards_for_hands(rules, players):
+    """Return how many cards a round deals to the hands, which is also its number of moves."""
+    if rules.deals == 0:
+        return len(rules.deck.split()) - rules.table_size
+    return sum(rules.hand_size for _deal in range(rules.deals) for _seat in range(players))
+
+
 def table_after(move, loose, builds, seat):
     """Return the loose cards and the builds once `seat` has made `move`."""
     kind, card, value, table = move

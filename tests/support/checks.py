@@ -9,7 +9,7 @@ from casino_env import CasinoError
 from casino_env.encoding.draft import Draft
 from tests.support import brute_force
 from tests.support.brute_force import DECK, RANKS, richness
-from tests.support.games import offered, stock_of
+from tests.support.games import offered, stock_of, undealt_of
 
 OPENINGS = [(kind, card, 0) for kind in ("trail", "capture") for card in DECK] + [
     ("build", card, value) for card in DECK for value in range(RANKS.index(card[0]) + 1, 15)
@@ -110,5 +110,5 @@ def check_moves(game):
 def check_cards(game):
     """Each card of the deck is in exactly one place."""
     builds = [build.cards for build in game.builds]
-    places = [*game.hands, *game.piles, game.loose, *builds, stock_of(game)]
+    places = [*game.hands, *game.piles, game.loose, *builds, stock_of(game), undealt_of(game)]
     assert sorted(card for place in places for card in place) == sorted(game.rules.deck.split())

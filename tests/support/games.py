@@ -8,37 +8,49 @@ from hypothesis import strategies as st
 from casino_env import Game, Rules, env
 from casino_env.game.move import lay_table
 from casino_env.rules.cards import card_number, card_set
-from tests.support.brute_force import DECK
+from tests.support.brute_force import DECK, cards_for_hands
 
 PRESETS = ("classic", "little", "standard", "royal", "spade", "draw")
 TABLES = [(preset, players) for preset in PRESETS for players in (2, 3, 4)]
 SMALL_PRESETS = ("micro", "tiny", "mini")
+ONE_DEAL = Rules(deck="AC 4D 4H 5S 6D", hand_size=2, table_size=0, deals=1)
+SHORT_ROUNDS = [
+    (ONE_DEAL, 2),
+    (Rules(deals=2), 2),
+    (Rules.preset("little", deck=DECK[:25], hand_size=3, table_size=2, deals=2), 3),
+    (Rules.preset("royal", partnerships=True, sweeps=True, deals=1), 4),
+]
+"""Tables that leave some cards undealt."""
 OTHER_DEALS = [
     *((preset, 2) for preset in SMALL_PRESETS),
     (Rules.preset("draw", deck=DECK[:19], hand_size=3, table_size=1), 3),
     (Rules.preset("little", deck=DECK[:40:2], hand_size=2), 4),
     (Rules.preset("royal", hand_size=3, table_size=10), 2),
+    *SHORT_ROUNDS,
 ]
-"""Tables whose deck, hands or opening table are not the usual ones."""
+"""Tables whose deck, hands, opening table or number of deals are not the usual ones."""
 
 _WEIGHT_BY_KIND = {"build": 12, "capture": 2, "trail": 1}
 
 
 @st.composite
 def deals(draw, players, by_draw):
-    """Generate `deck`, `hand_size` and `table_size`: the usual options, or any that fit."""
+    """Generate `deck`, `hand_size`, `table_size` and `deals`: the usual, or any that fit."""
     if draw(st.booleans()):
         return {}
     hand_size, table_size = draw(st.integers(1, 4)), draw(st.integers(0, 6))
     deal = hand_size * players
     lengths = range(deal, min(48, 52 - table_size) + 1, players if by_draw else deal)
-    deck = draw(st.permutations(DECK))[: table_size + draw(st.sampled_from(lengths))]
-    return {"deck": " ".join(deck), "hand_size": hand_size, "table_size": table_size}
+    length = draw(st.sampled_from(lengths))
+    options, cards = {"hand_size": hand_size, "table_size": table_size}, table_size + length
+    if not by_draw and draw(st.booleans()):
+        options["deals"], cards = length // deal, draw(st.integers(cards, 52))
+    return options | {"deck": " ".join(draw(st.permutations(DECK))[:cards])}
 
 
-def round_length(rules):
-    """Return the number of moves in a round."""
-    return len(rules.deck.split()) - rules.table_size
+def round_length(game):
+    """Return the number of moves in a round of a game."""
+    return cards_for_hands(game.rules, game.players)
 
 
 def building_move(game, rng):
@@ -64,8 +76,14 @@ def played_out(game, seed=0):
 
 
 def stock_of(game):
-    """Return the names of the undealt cards, in the order of dealing."""
+    """Return the names of the cards that are still to be dealt, in that order."""
     return [DECK[card] for card in game.core.states["deck"][0, 52 - game.stock_size :]]
+
+
+def undealt_of(game):
+    """Return the names of the cards that the round in play never deals."""
+    number = len(game.rules.deck.split()) - game.rules.table_size - round_length(game)
+    return [DECK[card] for card in game.core.states["deck"][0, :number]]
 
 
 def arrange(hands, loose="", builds=(), *, rules="classic", episode="round", stock=None, **facts):

@@ -15,9 +15,10 @@ def referee_round(game, choose):
     piles, sweeps = [set() for _ in order], [0] * players
     size = rules.hand_size
     assert (len(loose), game.hand_sizes) == (rules.table_size, (size,) * players)
+    assert len(stock) == round_length(game) - size * players
     assert game.rounds[-1] == (dealer, game.loose, ())
 
-    for seat in order * (round_length(rules) // players):
+    for seat in order * (round_length(game) // players):
         check_cards(game)
         assert (game.turn, game.last_capturer, game.scores) == (seat, last_capturer, scores)
         assert (set(game.loose), plain_builds(game.builds)) == (loose, builds)
@@ -40,6 +41,8 @@ def referee_round(game, choose):
 
     if last_capturer is not None:
         piles[last_capturer] |= brute_force.cards_of(loose, builds)
+    assert not stock
+    assert not any(hands)
     points = brute_force.score_round(piles, sweeps, rules)
     assert tuple(sources.total for sources in game.rounds[number].points) == points
     assert game.scores == tuple(map(sum, zip(scores, points, strict=True)))

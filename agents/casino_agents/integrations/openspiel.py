@@ -30,14 +30,14 @@ from casino_env.game.move import decode_move
 from casino_env.game.records import read_rules
 from casino_env.game.situation import Situation
 from casino_env.rules.actions import ACTION_COUNT, FINISH, NO_OPENING
-from casino_env.rules.cards import CARD_NAMES, DECK_SIZE, spell
+from casino_env.rules.cards import CARD_NAMES, DECK_SIZE, card_numbers, set_of, spell
 from casino_env.rules.options import (
-    MAX_MOVES,
     MAX_PLAYERS,
     MIN_PLAYERS,
     deck_of,
     moves_per_round,
     top_of_deck,
+    undealt_per_round,
 )
 from casino_env.rules.state import copy_records
 
@@ -50,8 +50,6 @@ __all__ = ["CasinoGame", "OpenSpielPolicy"]
 
 _DEFAULTS: dict[str, Any] = {"rules": "classic", "players": 2, "layout": "auto"}
 _LAYOUTS = ("auto", "stacked", "dealt")
-# A turn has an opening and at most one stop. Each pick uses up a table item; each card makes one.
-_MAX_GAME_LENGTH = 2 * MAX_MOVES + DECK_SIZE
 _MAX_UTILITY = 64.0
 
 _read_rules = lru_cache(maxsize=16)(read_rules)
@@ -63,9 +61,9 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
 
     Args:
         params: Any of "rules", "players" and "layout". The rules are a preset's name and then any
-            options, as in "standard sweeps=true". Under the layout "stacked" chance orders the
-            whole deck first, and under "dealt" it names each card as it is dealt. "auto", the
-            default, is "stacked" for all 52 cards, and "dealt" for fewer.
+            options, as in "standard sweeps=true". Under the layout "stacked" chance first
+            orders all the cards that will be dealt, and under "dealt" it names each card as it is
+            dealt. "auto", the default, is "stacked" for all 52 cards, and "dealt" for fewer.
 
     Example:
         >>> import pyspiel
@@ -81,14 +79,17 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
         params["rules"] = params["rules"].replace("=", ":")
         rules = _rules_of(params)
         require_choice("layout", params["layout"], _LAYOUTS)
+        players = rules.check_players(params["players"])
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTION_COUNT,
             max_chance_outcomes=DECK_SIZE,
-            num_players=rules.check_players(params["players"]),
+            num_players=players,
             min_utility=-_MAX_UTILITY,
             max_utility=_MAX_UTILITY,
             utility_sum=0.0,
-            max_game_length=_MAX_GAME_LENGTH,
+            # A turn has an opening and at most one stop. Each pick uses up a table item, and each
+            # card makes one.
+            max_game_length=3 * moves_per_round(rules, players) + rules.table_size,
         )
         # rl_environment takes this tensor where it is offered, and else the observation.
         super().__init__(_game_type(not _is_stacked(params)), info, params)
@@ -168,12 +169,12 @@ class CasinoState(pyspiel.State):  # type: ignore[misc]
             self._begin_if_ready()
 
     def _begin_if_ready(self) -> None:
-        """Deal the round once chance has given the dealer, and all of a stacked deck."""
+        """Deal the round once chance has given the dealer, and any stacked deck."""
         params = self.get_game().get_parameters()
-        rules = _rules_of(params)
+        rules, players = _rules_of(params), self.num_players()
         deck = self._chance_actions[1:] if _is_stacked(params) else None
-        if deck is None or len(deck) == deck_of(rules).bit_count():
-            self.round = Round.dealt(rules, self.num_players(), self._chance_actions[0], deck)
+        if deck is None or len(deck) == DECK_SIZE - top_of_deck(rules, players):
+            self.round = Round.dealt(rules, players, self._chance_actions[0], deck)
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player != pyspiel.PlayerId.CHANCE:
@@ -347,16 +348,22 @@ class Round:
         self._deals_by_chance = deals_by_chance
         self.unnamed: tuple[int, ...] = ()
         """For each hand or table just dealt: how many of its cards chance has yet to name."""
+        self._undealt = undealt_per_round(position.rules, position.players)
         self._last_named = -1
         self._moves = "".join(map(self._line_of, range(self.journal["move_count"].item())))
 
     @staticmethod
     def dealt(rules: Rules, players: int, dealer: int, deck: bytes | None = None) -> "Round":
-        """Deal a round from a stacked deck. With none, chance names the cards as they are dealt."""
+        """Deal a round from `deck`, which has all the cards that get dealt, from the top.
+
+        With no deck, chance names the cards as they are dealt.
+        """
         core = Game(rules, players, seed=0, episode="round").core
         top = top_of_deck(rules, players)
         core.states["dealer"] = dealer
         if deck is not None:
+            undealt = card_numbers(spell(deck_of(rules) & ~set_of(deck)))
+            core.states["deck"][0, : len(undealt)] = undealt
             core.states["deck"][0, top:] = list(deck)
         engine.deal_again(*core)
         round = Round(Situation(rules, core), deals_by_chance=deck is None)
@@ -405,9 +412,8 @@ class Round:
 
         A hand's cards come in card order, so that each hand has one path.
         """
-        stock = self.states["deck"][0, self._next_depth() :].tolist()
         wanted = self.unnamed[0]
-        cards = sorted(card for card in stock if card > self._last_named)
+        cards = sorted(card for card in self._unnamed_depths() if card > self._last_named)
         sets = comb(len(cards), wanted)
         return [
             (card, comb(len(cards) - 1 - index, wanted - 1) / sets)
@@ -418,7 +424,7 @@ class Round:
         """Let one of `next_cards` change places with the next stand-in."""
         deck, depth = self.states["deck"][0], self._next_depth()
         stand_in = deck.item(depth)
-        deck[deck.tolist().index(card)], deck[depth] = stand_in, card
+        deck[self._unnamed_depths()[card]], deck[depth] = stand_in, card
         for sets in (self.states["hands"], self.states["loose"], self.journal["opening_table"]):
             has_just_one = (sets >> card ^ sets >> stand_in) & 1
             sets ^= has_just_one * (1 << card | 1 << stand_in)
@@ -427,6 +433,12 @@ class Round:
         self._last_named = card if left > 1 else -1
         if not self.unnamed:
             aec.begin(self.states, self.turns, self.ledgers, 0)
+
+    def _unnamed_depths(self) -> dict[int, int]:
+        """Return the place in the deck of each stand-in, stock card and undealt card."""
+        deck = self.states["deck"][0].tolist()
+        depths = (*range(self._undealt), *range(self._next_depth(), DECK_SIZE))
+        return {deck[depth]: depth for depth in depths}
 
     def _next_depth(self) -> int:
         """Return the place in the deck of the next stand-in that chance is to name."""

@@ -60,7 +60,8 @@ class Rollouts:
         """Estimate the reward that the mover is yet to be paid after each action.
 
         With the true hidden cards, the network plays its best openings in every seat to the end of
-        the deal, and its value stands for the rest. A last deal for two is solved instead.
+        the deal, and its value stands for the rest. A last deal for two that hides nothing is
+        solved instead.
 
         Args:
             games: [actions], the index in `env` of each action's game. Games may repeat.

@@ -41,6 +41,7 @@ from casino_env.rules.actions import (
 from casino_env.rules.cards import (
     ACES,
     BIG_CASINO,
+    DECK,
     DECK_SIZE,
     HIGH_ACE,
     LITTLE_CASINO,
@@ -67,11 +68,13 @@ from casino_env.rules.state import (
     States,
     copy_records,
     is_multiple,
+    most_at_stake,
     seat_after,
     side_count,
     side_of,
     stock_size,
     table_cards,
+    undealt_count,
     unseen_cards,
 )
 
@@ -328,7 +331,7 @@ def _write_piles(state: State, position: Any) -> None:
     _write_side_totals(cards, their_cards, 16, position.cards)
     _write_side_totals(spades, their_spades, 6, position.spades)
     _write_side_totals(banked_points(state, 0), their_points, 6, position.points)
-    half, half_of_spades = count(state.rules.deck) // 2, count(state.rules.deck & SPADES) // 2
+    half, half_of_spades = most_at_stake(state, 0, DECK) // 2, most_at_stake(state, 0, SPADES) // 2
     position.cards_clinched = (cards > half) - (their_cards > half)
     position.spades_clinched = (spades > half_of_spades) - (their_spades > half_of_spades)
 
@@ -447,8 +450,9 @@ def rivals_hand_size(state: State) -> int:
     held = 0
     for seat in range(1, state.players):
         held += count(state.hands[seat]) if side_of(state, seat) else 0
-    # The last card of a deal faces fresh hands.
-    return held or min(int(state.rules.hand_size), count(unseen_cards(state, 0)))
+    # The last card of a deal faces fresh hands, unless it ends the round.
+    to_come = count(unseen_cards(state, 0)) - undealt_count(state)
+    return held or min(int(state.rules.hand_size), to_come)
 
 
 @kernel

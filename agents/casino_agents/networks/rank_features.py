@@ -57,6 +57,7 @@ from casino_env.rules.state import (
     State,
     States,
     copy_records,
+    most_at_stake,
     side_count,
     side_of,
     table_cards,
@@ -145,7 +146,7 @@ class _Table(NamedTuple):
 
 
 class _Race(NamedTuple):
-    """The race for a majority: our side's lead over the best other, and the cards in play."""
+    """The race for a majority: our side's lead over the best other, and the most cards to come."""
 
     lead: int
     in_play: int
@@ -509,7 +510,7 @@ def _worst(threats: int, replies: RecordArray) -> int:
 def _race_for(state: State, kind: Cards) -> _Race:
     """Return the race for the most cards of a `kind`, which is DECK or SPADES."""
     own, best_other = count(side_pile(state, 0) & kind), 0
-    in_play = count(kind & state.rules.deck) - own
+    in_play = most_at_stake(state, 0, kind) - own
     for side in range(1, side_count(state)):
         taken = count(side_pile(state, side) & kind)
         best_other, in_play = max(best_other, taken), in_play - taken

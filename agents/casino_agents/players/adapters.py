@@ -29,8 +29,8 @@ from casino_env.game.game import game_from_state
 from casino_env.game.move import as_move
 from casino_env.rules.actions import FINISH, NO_OPENING
 from casino_env.rules.cards import DECK_SIZE
-from casino_env.rules.options import PRESETS, as_rules, deck_of, moves_per_round
-from casino_env.rules.state import NOBODY, State, States
+from casino_env.rules.options import PRESETS, as_rules, deck_of
+from casino_env.rules.state import NOBODY, State, States, undealt_count
 
 _MAX_PLANS = 1 << 16
 _GIVE_RULES = "give the game's rules, as in AgentPolicy(agent, rules=...)"
@@ -90,8 +90,8 @@ class AgentPolicy:
     Args:
         agent: The agent that chooses the moves.
         rules: The rules of the games. An observation states all of them but `hand_size` and
-            `table_size`, which by default are those of the presets with its deck. An observation
-            that doesn't fit is refused.
+            `table_size`, which by default are those of the presets with its deck. With those, its
+            unseen cards give `deals`. An observation that doesn't fit is refused.
 
     Example:
         >>> from casino_agents import AgentPolicy, make_agent
@@ -140,10 +140,10 @@ class AgentPolicy:
     def _action(self, observation: Float32Array) -> int:
         """Return the opening of the agent's move, or the next pick of the move that it began."""
         states, turns = states_for_reading(), np.zeros(1, TURN)
-        _read(observation, states, turns)
+        undealt = _read(observation, states, turns)
         if observation.view(OBSERVATION)["counterclockwise"].item():
             _turn_counterclockwise(states)
-        _set_sizes(states, self.rules)
+        _set_sizes(states, undealt, self.rules)
         game = game_from_state(states)
         opening = turns["opening"].item()
         if opening == NO_OPENING:
@@ -174,25 +174,26 @@ def _turn_counterclockwise(states: States) -> None:
     states["rules"]["counterclockwise"] = True
 
 
-def _set_sizes(states: States, given: Rules | None) -> None:
-    """Give a decoded game its true `hand_size` and `table_size`, or refuse it."""
-    options = states["rules"]
+def _set_sizes(states: States, undealt: int, given: Rules | None) -> None:
+    """Give a decoded game its true `hand_size`, `table_size` and `deals`, or refuse it."""
+    options, players = states["rules"], states["players"].item()
     rules = given or _preset_with_deck(options["deck"].item())
+    round_length = options["deck"].item().bit_count() - undealt - rules.table_size
+    options["deals"] = round_length // (rules.hand_size * players) if undealt or rules.deals else 0
     options["hand_size"], options["table_size"] = rules.hand_size, rules.table_size
-    if given and (expected := _options_of(given, states["players"].item())) != options:
+    if given and (expected := _options_of(given, players)) != options:
         name = next(name for name in options.dtype.names if expected[name] != options[name])
         raise CasinoError(f"an observation has another {name} than the rules given, {given}")
-    if not _fits_sizes(states[0], rules, is_given=given is not None):
+    if not _fits_sizes(states[0], round_length, is_given=given is not None):
         raise CasinoError(
             f"the hands and the stock of an observation don't show a game with hand_size "
             f"{rules.hand_size} and table_size {rules.table_size}; {_GIVE_RULES}"
         )
 
 
-def _fits_sizes(state: State, rules: Rules, is_given: bool) -> bool:
-    """Return whether a state's hands and stock can come about with the sizes of `rules`."""
-    players, size = int(state["players"]), rules.hand_size
-    round_length = moves_per_round(rules, players)
+def _fits_sizes(state: State, round_length: int, is_given: bool) -> bool:
+    """Return whether a state's hands and stock can come about in a round of so many moves."""
+    players, size = int(state["players"]), int(state["rules"]["hand_size"])
     held = np.array([cards.bit_count() for cards in state["hands"][:players].tolist()])
     played = np.array([cards.bit_count() for cards in state["played"][:players].tolist()])
     stock = DECK_SIZE - state["dealt"]
@@ -225,7 +226,9 @@ def _options_of(rules: Rules, players: int) -> RecordArray:
 
 
 @entry
-def _read(observation: Float32Array, states: States, turns: RecordArray) -> None:
+def _read(observation: Float32Array, states: States, turns: RecordArray) -> int:
+    """Read an observation into a state and a turn, and return how many cards stay undealt."""
     read_observation(observation, states[0], turns[0])
     if turns[0].opening != NO_OPENING:
         offer_actions(states[0], turns[0])
+    return undealt_count(states[0])

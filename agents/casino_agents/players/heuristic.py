@@ -40,6 +40,7 @@ from casino_env.rules.play import certain_points, is_sweep, most_spades_points, 
 from casino_env.rules.state import (
     State,
     States,
+    most_at_stake,
     side_count,
     side_of,
     stock_size,
@@ -141,11 +142,11 @@ def outlook_of(state: State) -> Outlook:
 
 @kernel
 def _is_majority_open(state: State, cards: Cards) -> bool:
-    """Return whether no side has more than half of `cards` yet."""
+    """Return whether no side yet has more than half of those `cards` that may get dealt."""
     most = 0
     for side in range(side_count(state)):
         most = max(most, count(side_pile(state, side) & cards))
-    return 2 * most <= count(cards & state.rules.deck)
+    return 2 * most <= most_at_stake(state, state.turn, cards)
 
 
 @kernel

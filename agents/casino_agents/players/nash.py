@@ -8,6 +8,7 @@ import numpy as np
 
 from casino_agents.networks.legal import sample
 from casino_agents.players.base import Games, MoveProbabilities, Moves, StochasticPlayer, games_of
+from casino_agents.players.search.endgame import hides_nothing
 from casino_agents.players.search.parts import checked_moves
 from casino_agents.players.search.playouts import known_games, sample_determinizations
 from casino_agents.solving.equilibrium import Equilibrium, equilibrium_of, solve_tree
@@ -23,7 +24,6 @@ from casino_env import CasinoError, Move, Rules, View
 from casino_env._jit import entry
 from casino_env.arrays import BoolArray, IntArray, RecordArray
 from casino_env.errors import require_flag
-from casino_env.rules.cards import DECK_SIZE
 from casino_env.rules.state import STATE, States, copy_records, moves_made, pick_records, rules_of
 
 _ROUNDING = 1e-6  # of the linear programs, in points
@@ -159,7 +159,7 @@ def _locate_position(
     state, rows = known[row], np.array([row])
     own_hand, other_hand = (state["hands"].item(state["turn"] ^ player) for player in (0, 1))
     # Nothing is left to infer if the other has no cards, or has all those that are unseen.
-    needs_history = bool(other_hand and state["dealt"] != DECK_SIZE)
+    needs_history = bool(other_hand and not hides_nothing(known[row : row + 1]).item())
     if needs_history:
         equilibrium = equilibrium_of(rules)
         moves = histories["moves"][row, : histories["move_count"][row]]

@@ -22,6 +22,8 @@ from casino_env.arrays import BoolArray, Float32Array, IntArray, MaskArray
 from casino_env.encoding.decoding import CHOOSING, VALUING
 from casino_env.encoding.packed import PackedViews
 from casino_env.rules.actions import ACTION_COUNT
+from casino_env.rules.cards import DECK_SIZE
+from casino_env.rules.options import MAX_HAND_SIZE
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
@@ -99,7 +101,9 @@ class ShippedNetworks:
         seen = observations.view(OBSERVATION)[:, 0]
         cards = seen["hand"] + seen["loose"] + seen["unseen"] + seen["build_value"]
         is_whole_deck = (cards + seen["piles"].sum(axis=1)).all(axis=1)
-        is_learned = (distances.min(axis=1) == 0) & is_whole_deck & (deal == _USUAL_DEAL)
+        hidden = DECK_SIZE * seen["stock_size"] + MAX_HAND_SIZE * seen["hand_sizes"][:, 1:].sum(1)
+        deals_all_52 = is_whole_deck & (hidden.round() == seen["unseen"].sum(axis=1))
+        is_learned = (distances.min(axis=1) == 0) & deals_all_52 & (deal == _USUAL_DEAL)
         for index in np.unique(indices[~is_learned]).tolist():
             _report_substitute(self.games[index])
         return Nearest(indices, is_learned)

@@ -29,6 +29,7 @@ from casino_env.game.move import as_move, decode_move
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
 from casino_env.rules.cards import spell
 from casino_env.rules.legality import TOO_MANY
+from casino_env.rules.options import undealt_per_round
 
 _MAX_TRIES = 100
 _QUOTED_LENGTH = 200  # of a reply, in an error
@@ -298,6 +299,8 @@ def _position(view: View) -> list[str]:
     which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
     dealer = _seat_label(view, view.dealer)
     lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
+    if undealt := undealt_per_round(view.rules, view.players):
+        lines.append(f"Other unseen cards, which stay undealt: {undealt}.")
     for seat in range(view.players):
         facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
         if view.rules.sweeps:

@@ -149,7 +149,7 @@ class _Lesson(NamedTuple):
 def _lesson(rules: Rules) -> _Lesson:
     # The examples borrow cards from the full deck, even for a small game.
     full_size = replace(
-        rules, deck=Rules.deck, hand_size=Rules.hand_size, table_size=Rules.table_size
+        rules, deck=Rules.deck, hand_size=Rules.hand_size, table_size=Rules.table_size, deals=0
     )
     writer = SvgWriter(prefix="example-")
     illustrations = []

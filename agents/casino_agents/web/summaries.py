@@ -14,7 +14,7 @@ from casino_env.game.move import items_among
 from casino_env.game.situation import Situation
 from casino_env.render.text import SeatNames
 from casino_env.rules.cards import spell
-from casino_env.rules.options import counted
+from casino_env.rules.options import counted, undealt_per_round
 
 _SMALLEST_MISTAKE = 0.1  # points
 
@@ -141,6 +141,8 @@ def score_sheets(
         ]
         rows += ScoreRow("This round", [side.total for side in points]), ScoreRow("Match", totals)
         notes = [_leftovers_note(played, names), *_tie_notes(game.rules, counts)]
+        if undealt := undealt_per_round(game.rules, game.players):
+            notes.append(f"{counted(undealt, 'card')} stayed undealt, and scored for nobody.")
         sheets.append(ScoreSheet(game.rounds_played - len(sheets), headings, rows, notes))
         totals = [total - side.total for total, side in zip(totals, points, strict=True)]
     return sheets[::-1]

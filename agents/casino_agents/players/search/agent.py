@@ -48,7 +48,7 @@ from casino_env.rules.play import (
     side_pile,
 )
 from casino_env.rules.rng import below
-from casino_env.rules.state import State, States, cards_in_hands, side_count, side_of
+from casino_env.rules.state import State, States, cards_in_hands, side_count, side_of, undealt_cards
 
 MAX_DETERMINIZATIONS = 16_384
 
@@ -98,7 +98,7 @@ class Estimates(NamedTuple):
 class SearchAgent(Player):
     """An agent that plays the move with the best mean value over samples of the hidden cards.
 
-    With two players and an empty stock nothing is hidden, and it solves the round instead.
+    With two players, once nothing is hidden any more, it solves the round instead.
 
     Args:
         worlds: The number of determinizations that each candidate move is evaluated in.
@@ -333,7 +333,7 @@ def _expected_margin(state: State, seat: int) -> float:
 def _majority_probability(state: State, side: int, cards: Cards) -> float:
     """Estimate how likely a side is to end the round with more of `cards` than any other side."""
     own = count(side_pile(state, side) & cards)
-    best_other, in_play = 0, count(cards & state.rules.deck) - own
+    best_other, in_play = 0, count(cards & state.rules.deck & ~undealt_cards(state)) - own
     for other in range(side_count(state)):
         if other != side:
             taken = count(side_pile(state, other) & cards)

@@ -24,6 +24,7 @@ from casino_agents.players.search.agent import (
 from casino_agents.players.search.endgame import (
     MARGINS,
     POINTS,
+    hides_nothing,
     is_solvable,
     points_in_a_round,
     points_range,
@@ -46,7 +47,6 @@ from casino_agents.players.search.playouts import (
     PolicyOutput,
     games_in,
     has_two_sides,
-    hides_nothing,
     resample,
     sample_determinizations,
 )

@@ -1,4 +1,4 @@
-"""Perfect play for two once the stock is empty, when each knows the other's hand.
+"""Perfect play for two once nothing is hidden, as in a last deal that leaves no card undealt.
 
 The solver is alpha-beta search over whole moves. It maximises a table of *payoffs*: what seat 0
 gains, indexed by its points in the round and then by those of seat 1.
@@ -10,7 +10,7 @@ from casino_agents.players.base import Moves
 from casino_env._jit import entry, kernel, scratch
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
 from casino_env.rules.actions import CAPTURE, card_of, kind_of
-from casino_env.rules.cards import DECK, DECK_SIZE, SPADES, Cards, count, worth
+from casino_env.rules.cards import DECK, SPADES, Cards, count, worth
 from casino_env.rules.legality import TOO_MANY, list_moves
 from casino_env.rules.options import MAX_HAND_SIZE
 from casino_env.rules.play import (
@@ -25,7 +25,7 @@ from casino_env.rules.play import (
     side_sweeps,
 )
 from casino_env.rules.rng import scramble
-from casino_env.rules.state import STATE, State, States, stock_size
+from casino_env.rules.state import STATE, State, States, stock_size, undealt_cards, undealt_count
 
 UNSOLVED = -1
 """The opening that stands for no answer."""
@@ -45,9 +45,31 @@ _CACHE_ENTRY = np.dtype([("key", np.int64), ("low", np.int64), ("high", np.int64
 
 
 def is_solvable(states: States) -> BoolArray:
-    """Tell which games have two players and an empty stock, so that no card is hidden."""
-    solvable: BoolArray = (states["players"] == 2) & (states["dealt"] == DECK_SIZE)
+    """Tell which games have two players, and hide nothing from the mover."""
+    solvable: BoolArray = (states["players"] == 2) & hides_nothing(states)
     return solvable
+
+
+def hides_nothing(states: States) -> BoolArray:
+    """Tell in which games the mover can work out every card that is still to be played."""
+    answers = np.empty(len(states), np.bool_)
+    _find_hiding_nothing(states, answers)
+    return answers
+
+
+@entry
+def _find_hiding_nothing(states: States, answers: BoolArray) -> None:
+    for game in range(len(states)):
+        answers[game] = _hides_nothing(states[game])
+
+
+@kernel
+def _hides_nothing(state: State) -> bool:
+    """Return whether there is no stock, and the unseen cards are all in one hand or all undealt."""
+    places = int(undealt_count(state) > 0)
+    for seat in range(state.players):
+        places += seat != state.turn and state.hands[seat] != 0
+    return stock_size(state) == 0 and places <= 1
 
 
 def solve(states: States, budget: int = BUDGET) -> tuple[Moves, IntArray]:
@@ -98,7 +120,7 @@ def _solve_each(
     for game in range(len(states)):
         openings[game] = UNSOLVED
         line[0] = states[game]
-        if line[0].players != 2 or stock_size(line[0]):
+        if line[0].players != 2 or not _hides_nothing(line[0]):
             continue
         own_payoffs = payoffs[game % len(payoffs)]
         if is_round_over(line[0]):
@@ -231,16 +253,25 @@ def _store_bounds(cache: RecordArray, key: int, value: int, alpha: int, beta: in
 
 @entry
 def points_in_a_round(states: States) -> int:
-    """Return the points that a round pays out under the first state's rules, but for sweeps."""
-    return _points_of_pile(states[0], states[0].rules.deck, 0)
+    """Return the points that a round pays out under the first state's rules, but for sweeps.
+
+    Where cards stay undealt, this is about the mean.
+    """
+    state, deck = states[0], states[0].rules.deck
+    unscored = certain_points(state, deck) * undealt_count(state) / count(deck)
+    return _points_of_pile(state, deck, 0) - round(unscored)
 
 
 @kernel
 def points_range(state: State, side: int) -> tuple[int, int]:
-    """Return the fewest and most points that one of two sides can get, if it sweeps no more."""
+    """Return the fewest and most points that one of two sides can get, if it sweeps no more.
+
+    It reads which cards stay undealt, so the state must be a determinization.
+    """
+    dealt = state.rules.deck & ~undealt_cards(state)
     own, other = side_pile(state, side), side_pile(state, 1 - side)
-    fewest = _points_of_pile(state, own, state.rules.deck & ~own)
-    most = _points_of_pile(state, state.rules.deck & ~other, other)
+    fewest = _points_of_pile(state, own, dealt & ~own)
+    most = _points_of_pile(state, dealt & ~other, other)
     return fewest + side_sweeps(state, side), most + side_sweeps(state, side)
 
 

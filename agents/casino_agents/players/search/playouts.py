@@ -20,7 +20,7 @@ from casino_env.encoding.packed import PackedViews
 from casino_env.encoding.turn import Turn, begin_turn
 from casino_env.envs.stepping import RICHEST
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
-from casino_env.rules.cards import DECK_SIZE, Cards
+from casino_env.rules.cards import Cards
 from casino_env.rules.hidden import conceal, sample_hidden
 from casino_env.rules.legality import richest_table
 from casino_env.rules.options import MAX_MOVES
@@ -60,7 +60,7 @@ Leaves = Literal["valued", "valued_at_own_turn", "solved"]
 
 "valued" takes the network's value, which with two sides may be either side's. "valued_at_own_turn"
 always plays on until the seat's own turn. "solved" is "valued" with the exact value of a last deal
-for two, which is slower.
+for two that hides nothing, which is slower.
 """
 
 _NEEDS_MOVE, _AT_HORIZON, _ROUND_OVER = range(3)  # the status of a rollout
@@ -83,13 +83,6 @@ def known_games(games: Games, rows: IntArray) -> tuple[States, RecordArray]:
     known, histories = np.empty(len(rows), STATE), np.empty(len(rows), ROUND_HISTORY)
     _copy_known(games.states, games.journals, rows, known, histories)
     return known, histories
-
-
-def hides_nothing(known: States) -> BoolArray:
-    """Tell in which games the stock is empty, and at most one seat but the mover's has cards."""
-    holders = (known["hands"] != 0).sum(axis=1)
-    nothing_hidden: BoolArray = (known["dealt"] == DECK_SIZE) & (holders <= 2)
-    return nothing_hidden
 
 
 def has_two_sides(states: States) -> BoolArray:
