@@ -48,7 +48,7 @@ bench: .venv/peers-installed
 	touch $@
 
 .venv/extras-installed: .venv/installed
-	$(INSTALL) --editable '.[browser,fuzz,openspiel,ray,rllib,sb3,torchrl]'
+	$(INSTALL) --editable '.[browser,fuzz,openspiel,optuna,ray,rllib,sb3,torchrl]'
 	touch $@
 
 .venv/peers-installed: .venv/installed

@@ -1,5 +1,6 @@
 """Algorithms whose workers differ, misbehave, or tell what they see."""
 
+import io
 import os
 import signal
 import time
@@ -11,7 +12,32 @@ import psutil
 import torch
 
 from casino_agents.algorithms import PPO
-from casino_agents.learning import Algorithm, ReplayBuffer
+from casino_agents.learning import Algorithm, LegalCategorical, ReplayBuffer
+
+
+class Aside(Algorithm):
+    """It plays only new games, more of them in each further worker, and every third update none."""
+
+    self_play_only = True
+    transient = ("log",)
+
+    def __init__(self, settings, trainer):
+        super().__init__(settings, trainer)
+        self.optimizer = torch.optim.SGD(self.network.parameters(), 0.01)
+        self.log = io.StringIO() if trainer.worker == 0 else None
+
+    def update(self):
+        trainer = self.trainer
+        games = trainer.env.new_games(2 + trainer.worker)
+        if trainer.updates % 3:
+            for _ in range(3):
+                inputs = games.inputs()
+                games.step(LegalCategorical(self.network(inputs).logits, inputs).sample(games)[0])
+            trainer.add_steps(len(games))
+        trainer.gradient_step(self.optimizer, self.network(games.inputs()).values.mean())
+        trainer.record(**{f"shuffle_{trainer.worker}": games.batch.seeds[0] % 10**6})
+        if self.log:
+            print(trainer.steps, file=self.log)
 
 
 class Faulty(PPO):

@@ -149,6 +149,7 @@ def test_the_trainer_counts_steps_and_progress_and_averages_metrics(tmp_path):
                 trainer.record(mean=number)
 
     rows = timeless(tiny_run(tmp_path, 4, algorithm=Counting).metrics)
+    assert [row.pop("copy_steps") for row in rows] == [0, 0]
     assert rows == [
         {"steps": 2 * UPDATE, "progress": 0, "updates": 0, "before": 0, "mean": 3},
         {"steps": 4 * UPDATE, "progress": 0.5, "updates": 1, "before": 2 * UPDATE, "mean": 3},
@@ -222,7 +223,7 @@ def test_a_wrong_algorithm_is_refused_before_there_is_a_folder(algorithm, cause,
 @pytest.mark.parametrize(
     ("algorithm", "cause"),
     [
-        (Lazy, "Lazy made no step in more than 100 updates.*add_steps"),
+        (Lazy, "Lazy made no step in 101 updates in a row"),
         (faulty(update=lambda self: {"loss": 1}), "give metrics to trainer.record"),
         (faulty(update=lambda self: self.trainer.record(steps=1)), "can't be called 'steps'"),
         (faulty(update=lambda self: self.trainer.record(**{"=a,b": 1})), "can't be called '=a,b'"),

@@ -36,7 +36,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def test_every_setting_but_the_rule_options_is_a_keyword_with_a_type(function, schema, left_out):
     parameters = inspect.signature(function).parameters
     expected = schema.keys() - {one.name for one in fields(Rules)} - PIN_SETTINGS.keys() - left_out
-    assert parameters.keys() - {"config", "progress", "more"} == expected
+    assert parameters.keys() - {"config", "progress", "callback", "more"} == expected
     assert all(one.annotation is not one.empty for one in parameters.values())
 
 

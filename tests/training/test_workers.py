@@ -1,17 +1,20 @@
 """One run on several workers of this machine. tests/heavy has their faults."""
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 import torch
 import torch.distributed as dist
 
 from casino_agents import Run, train
 from casino_env import CasinoError
-from tests.support.training import SAMPLES, TINY, stopped_run, tiny_run
-from tests.support.worker_algorithms import Counting, Known, Listening, Unusual
+from tests.support.training import SAMPLES, TINY, same_weights, stopped_run, timeless, tiny_run
+from tests.support.worker_algorithms import Aside, Counting, Known, Listening, Unusual
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +56,40 @@ def test_any_optimizers_step_is_averaged_whatever_the_layout_of_its_gradients(tm
     (found,) = tiny_run(tmp_path, algorithm=Unusual, workers=2, steps=1).metrics
     expected = {"early": -0.5, "turned": -1.5, "sparse": -4, "by_place": 2, "by_name": 2}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_added_steps_are_totalled_and_a_callback_fails_as_itself_and_leaves_no_worker(tmp_path):
+    settings = {"algorithm": Aside, "workers": 2, "steps": 20, "keep_every": 10}
+    error, pids = OSError("mine"), set()
+
+    def callback(metrics):
+        pids.update(child.pid for child in multiprocessing.active_children())
+        if metrics["steps"] == 10:
+            raise error
+
+    with pytest.raises(OSError, match="mine") as raised:
+        tiny_run(tmp_path / "parts", callback=callback, **settings)
+    assert raised.value is error
+    assert pids
+    assert not any(map(psutil.pid_exists, pids))
+    assert Run(tmp_path / "parts").summary["updates"] == 3
+    resumed = tiny_run(tmp_path / "parts", resume=True, **settings)
+    whole = tiny_run(tmp_path / "whole", **settings)
+    assert same_weights(whole, resumed)
+    assert timeless(whole.metrics) == timeless(resumed.metrics)
+    counts = [(row["steps"], row["copy_steps"]) for row in resumed.metrics]
+    assert counts == [(steps, 3 * steps) for steps in (0, 5, 10, 10, 15, 20)]
+    assert [snapshot.steps for snapshot in resumed.snapshots] == [10, 20]
+    assert len({row[f"shuffle_{worker}"] for row in whole.metrics for worker in (0, 1)}) == 12
+
+
+def test_workers_wait_for_a_slow_callback_and_finish_when_it_says(tmp_path):
+    def callback(_):
+        time.sleep(5)
+        return False
+
+    run = tiny_run(tmp_path, 10, workers=2, worker_timeout=4, callback=callback)
+    assert (run.summary["updates"], run.summary["finished"]) == (1, True)
 
 
 def test_a_stored_run_of_two_workers_resumes_with_two_alone(tmp_path):

@@ -16,8 +16,8 @@ from casino_agents.networks.config import ValueEstimate
 class Algorithm(ABC):
     """A way to train a network: its settings, its state and one update.
 
-    Its state is its attributes. A checkpoint holds them all, so set each module, optimizer and
-    buffer up in `__init__`. docs/algorithms.md has the whole contract.
+    Its state is its attributes. A checkpoint holds all but the `transient` ones, so set each
+    module, optimizer and buffer up in `__init__`. docs/algorithms.md has the whole contract.
 
     Args:
         settings: An instance of the class's `Settings`, with the values that the user gave.
@@ -61,6 +61,9 @@ class Algorithm(ABC):
     self_play_only: ClassVar[bool] = False
     """Whether it only ever plays itself, as one does that plays only copies and new games. A run
     with any other opponent or with a partner is then refused, and so is `exploit`."""
+    transient: ClassVar[tuple[str, ...]] = ()
+    """The names of attributes that checkpoints leave out, such as a logger or a data set, besides
+    those that its base classes name. `__init__` sets each, and so makes it again on resuming."""
 
     def __init__(self, settings: Any, trainer: "Trainer") -> None:
         self.settings = settings

@@ -28,12 +28,14 @@ from casino_agents.networks.tensor_files import Attachments, TensorFormat
 from casino_agents.networks.weights import INPUT_VERSIONS, check_input_versions
 from casino_agents.parallel.local import cause_of
 from casino_agents.training.flat_config import require_same_run, stored_settings
+from casino_agents.training.guards import transient_attributes
 from casino_agents.training.trainer import LocalTrainer
 from casino_env import CasinoError
 from casino_env.arrays import AnyArray
 
-CHECKPOINT = TensorFormat("casino-checkpoint", 3)
-"""Version 2 differs only in naming no dict's kind, so its dicts come back as plain ones."""
+CHECKPOINT = TensorFormat("casino-checkpoint", 4)
+"""Version 3 lacks the copy steps, the added steps and `finished_early`, which then are 0 and False.
+Version 2 also names no dict's kind, so its dicts come back as plain ones."""
 
 Outline = Any
 """A value as JSON: itself if it is a number or text, and otherwise a dict that describes it."""
@@ -65,6 +67,8 @@ class History:
     curve: list[dict[str, Any]] = field(default_factory=list)
     evaluations: int = 0
     """How many of the learning curve's points have come due."""
+    finished_early: bool = False
+    """Whether a callback has finished the run before its steps or seconds were used up."""
 
 
 class Checkpoints:
@@ -73,6 +77,7 @@ class Checkpoints:
     def __init__(self, trainer: LocalTrainer) -> None:
         self._trainer = trainer
         self._owners = {"trainer": trainer, "self": trainer.algorithm}
+        self._transient = {("self", name) for name in transient_attributes(trainer.algorithm)}
         self._originals: Originals | None = None
         _, packer = self._pack(self._owners)
         self._originals = packer.seen
@@ -109,8 +114,9 @@ class Checkpoints:
         unpacker = Unpacker(arrays, self._originals or {}, self._trainer.network)
         try:
             for owner, attribute, outline in facts["state"]:
-                vars(self._owners[owner])[attribute] = unpacker.value(outline)
-        except (RuntimeError, ValueError) as error:
+                if (owner, attribute) not in self._transient:  # it may have become so since
+                    vars(self._owners[owner])[attribute] = unpacker.value(outline)
+        except (KeyError, RuntimeError, ValueError) as error:
             raise CasinoError(f"{name} doesn't fit this run: {cause_of(error)}") from None
 
     def _pack(self, owners: Iterable[str]) -> tuple[list[Any], "Packer"]:
@@ -123,11 +129,25 @@ class Checkpoints:
             "self": vars(algorithm),
         }
         outline = [
-            (owner, name, packer.outline(value, f"{owner}.{name}"))
+            (owner, name, _outline_of_attribute(packer, owner, name, value))
             for owner in owners
             for name, value in attributes[owner].items()
+            if (owner, name) not in self._transient
         ]
         return outline, packer
+
+
+def _outline_of_attribute(packer: "Packer", owner: str, name: str, value: Any) -> Outline:
+    """Outline an attribute. A refusal of one of the algorithm's says how to leave it out."""
+    try:
+        return packer.outline(value, f"{owner}.{name}")
+    except CasinoError as error:
+        if owner != "self" or name == "network":
+            raise
+        raise CasinoError(
+            f"{error}. If resuming needs no more of self.{name} than __init__ sets, leave it out "
+            f'of checkpoints by the class attribute transient = ("{name}",)'
+        ) from None
 
 
 class Packer:
@@ -210,8 +230,11 @@ class Packer:
                 self.seen[f"{path}.{name}"] = tensor
         if isinstance(value, torch.optim.Optimizer) and self._originals is not None:
             tensors = (tensor for group in value.param_groups for tensor in group["params"])
-            are_original = all(id(tensor) in self._original_paths for tensor in tensors)
-            _require_original(are_original, f"the parameters of {path}")
+            if not all(id(tensor) in self._original_paths for tensor in tensors):
+                raise CasinoError(
+                    f"a resumed run can't rebuild the parameters of {path}, so make those in "
+                    "__init__, in an attribute that is not transient"
+                )
         # Its state is plain data, which shares nothing with the attributes.
         inner = Packer(self._device, {}, [])
         contents["state"] = inner.outline(value.state_dict(), f"{path}.state_dict()")

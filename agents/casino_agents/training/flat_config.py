@@ -244,7 +244,7 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
     given = {
         name: value
         for name, value in arguments.items()
-        if name not in ("agent", "config", "progress", "more")
+        if name not in ("agent", "config", "progress", "callback", "more")
         and value is not _NEUTRAL_DEFAULTS.get(name, NOT_GIVEN)
     }
     given |= arguments["more"]

@@ -34,6 +34,7 @@ from casino_env.arrays import Float32Array
 from casino_env.errors import check_memory, require_choice, shown
 
 _LIBRARIES = (*OWN_PACKAGES, "torch", "abc", "builtins")
+_MOST_IDLE_UPDATES = 100
 
 _MEMORY_ADVICE = "lower games, rollout, width, depth, pool_size or workers"
 # From the peak memory of runs on a CPU. They err low, or a run that fits would be refused.
@@ -137,6 +138,32 @@ def check_algorithm(algorithm: Algorithm) -> None:
         raise CasinoError(f"set the policy of {name} in the class, not in __init__")
     if algorithm.value_estimate is not None:
         require_choice("value_estimate", algorithm.value_estimate, get_args(ValueEstimate))
+
+
+def transient_attributes(algorithm: Algorithm) -> set[str]:
+    """Return the names in `transient` of an algorithm's class and its bases, or refuse them."""
+    where, names = f"{type(algorithm).__name__}.transient", set[str]()
+    if "transient" in vars(algorithm):
+        raise CasinoError(f"set {where} in the class, not in __init__")
+    for base in type(algorithm).__mro__:
+        own = vars(base).get("transient", ())
+        if not isinstance(own, tuple | list) or not all(isinstance(name, str) for name in own):
+            raise CasinoError(f'{where} is a tuple of names, as in ("logger",), not {shown(own)}')
+        names.update(own)
+    if "network" in names:
+        raise CasinoError(f"{where} can't have network, which is the run's result")
+    if missing := names - vars(algorithm).keys():
+        raise CasinoError(f"{where} has {min(missing)!r}, and __init__ sets no such attribute")
+    return names
+
+
+def check_idle_updates(config: TrainConfig, updates: int) -> None:
+    """Raise if a run that only its steps can end has made none in too many `updates` in a row."""
+    if config.steps is not None and updates > _MOST_IDLE_UPDATES:
+        raise CasinoError(
+            f"{config.algorithm.cls.__name__} made no step in {updates} updates in a row, so the "
+            "run may never end. Step trainer.env, or count other work by trainer.add_steps(count)"
+        )
 
 
 def check_loss(loss: object) -> None:

@@ -19,20 +19,20 @@ from casino_agents.common.process import stop_requests
 from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
 from casino_agents.config import DEFAULT_SECONDS
+from casino_agents.networks.models import seeded
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, encode_network
 from casino_agents.players.base import Agent
-from casino_agents.training import curve
+from casino_agents.training import curve, guards
+from casino_agents.training.callback import Callback
 from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.dependencies import CHECKPOINT_FILE
 from casino_agents.training.run import CURVE_PICTURE, METRICS_FILE, RUN_VERSION, SUMMARY_FILE
 from casino_agents.training.trainer import LocalTrainer
-from casino_env import CasinoError
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.files import write_atomically
 
 _PACKAGES = ("casino-env", "torch", "numpy", "numba")
-_MOST_IDLE_UPDATES = 100  # in a row and without a step, in a run that ends only by its steps
 
 
 class Loop:
@@ -45,15 +45,21 @@ class Loop:
         self._idle_updates = 0
 
     def run(
-        self, output: OutputFolder, evaluation_opponents: Mapping[str, Agent], show_progress: bool
+        self,
+        output: OutputFolder,
+        evaluation_opponents: Mapping[str, Agent],
+        callback: Callback,
+        show_progress: bool,
     ) -> None:
         """Train until the run's steps or seconds are used up, from its checkpoint if it has one.
+
+        If the callback returns False or fails, the run is saved and the loop ends there.
 
         Raises:
             KeyboardInterrupt: After saving, if the process was asked to stop.
         """
         self._output, self._folder = output, output.path
-        self._evaluation_opponents = evaluation_opponents
+        self._evaluation_opponents, self._callback = evaluation_opponents, callback
         file = self._folder / CHECKPOINT_FILE
         self._history = self._checkpoints.load(file) if file.exists() else History()
         self._console = Console(
@@ -77,12 +83,16 @@ class Loop:
             self._drop_later_snapshots()
             self._evaluate_if_due(log)
             saved_at = time.monotonic()
-            while self._progress < 1 and not stop.is_set():
-                speed = self._update(log, stop)
+            while not (self._is_finished or stop.is_set()) and self._callback.error is None:
+                row = self._update(log, stop)
                 self._checkpoints.check()
-                status = f"{self._trainer.steps:,} steps, {speed:,.0f} a second"
+                status = f"{self._trainer.steps:,} steps, {row['steps_per_second']:,.0f} a second"
                 bar.update(task, completed=self._progress, description=status)
-                self._evaluate_if_due(log)
+                figures = self._evaluate_if_due(log)
+                if self._callback_asks_to_finish(row | figures) and not self._is_finished:
+                    self._history.finished_early = True
+                    if self._config.evaluation.evaluations and not figures:
+                        self._add_to_curve(log)
                 if time.monotonic() - saved_at >= self._config.checkpoint_seconds:
                     self._save(log)
                     saved_at = time.monotonic()
@@ -96,8 +106,15 @@ class Loop:
             return min(self._history.seconds / (config.seconds or DEFAULT_SECONDS), 1)
         return min(self._trainer.steps / config.steps, 1) if config.steps else 1
 
-    def _update(self, log: "MetricsLog", stop: threading.Event) -> float:
-        """Run and log one update, and return its steps a second."""
+    @property
+    def _is_finished(self) -> bool:
+        return self._progress == 1 or self._history.finished_early
+
+    def _callback_asks_to_finish(self, metrics: dict[str, float]) -> bool:
+        return self._callback.asks_to_finish(metrics)
+
+    def _update(self, log: "MetricsLog", stop: threading.Event) -> dict[str, float]:
+        """Run and log one update, and return its row of metrics."""
         steps_before, start = self._trainer.steps, time.perf_counter()
         metrics = self._trainer.run_update(self._progress)
         seconds = time.perf_counter() - start
@@ -105,20 +122,11 @@ class Loop:
         speed = (self._trainer.steps - steps_before) / seconds
         timing = {"seconds": self._history.seconds, "steps_per_second": speed}
         counts = {"copy_steps": self._trainer.copy_steps}
-        log.add_update(self._trainer.steps, timing | counts | metrics)
+        row = log.add_update(self._trainer.steps, timing | counts | metrics)
         self._keep_snapshot(steps_before)
-        self._require_progress(steps_before)
-        return speed
-
-    def _require_progress(self, steps_before: int) -> None:
-        """Refuse to go on with a run that is limited by steps and has stopped making any."""
         self._idle_updates = self._idle_updates + 1 if self._trainer.steps == steps_before else 0
-        if self._config.steps is not None and self._idle_updates > _MOST_IDLE_UPDATES:
-            raise CasinoError(
-                f"{self._config.algorithm.cls.__name__} made no step in more than "
-                f"{_MOST_IDLE_UPDATES} updates in a row, so the run may never reach its steps. "
-                "Step trainer.env, or count other work by trainer.add_steps(count)"
-            )
+        guards.check_idle_updates(self._config, self._idle_updates)
+        return row
 
     def _print_plan(self) -> None:
         """Print the plan, so that a forgotten flag or a mistyped folder shows at once."""
@@ -152,31 +160,39 @@ class Loop:
             if kept.last > self._trainer.steps:
                 self._output.remove(f"{SNAPSHOTS}/{kept.file.name}")
 
-    def _evaluate_if_due(self, log: "MetricsLog") -> None:
-        """Evaluate once if any point of the curve has come due, even if several have."""
+    def _evaluate_if_due(self, log: "MetricsLog") -> dict[str, float]:
+        """Evaluate once if any points of the curve have come due, and return the new figures."""
         history, before = self._history, self._history.evaluations
         while curve.is_due(self._config.evaluation, history.evaluations, self._progress):
             history.evaluations += 1
-        if history.evaluations > before:
-            self._add_to_curve(log)
+        return self._add_to_curve(log) if history.evaluations > before else {}
 
-    def _add_to_curve(self, log: "MetricsLog") -> None:
-        """Evaluate the network, and add the results to the curve, the log and the console."""
+    def _add_to_curve(self, log: "MetricsLog") -> dict[str, float]:
+        """Evaluate the network, and add the results to the curve, the log and the console.
+
+        Returns:
+            The figures, by the names under which a callback gets them.
+        """
         history, steps, network = self._history, self._trainer.steps, self._trainer.result()
-        points = curve.measure_strength(network, self._evaluation_opponents, self._config)
+        explain = not (history.curve or self._console.quiet)
+        with seeded(0):  # a user's agent may use the global generators, and so may a callback
+            points = curve.measure_strength(network, self._evaluation_opponents, self._config)
+            exploitability = curve.measure_exploitability(network, self._config, explain)
         rates = [f"{one['win_rate']:6.1%} against {printable(one['opponent'])}" for one in points]
         line = f"{history.seconds:5.0f} s {steps:13,} steps: wins {', '.join(rates)}"
-        explain = not (history.curve or self._console.quiet)
-        exploitability = curve.measure_exploitability(network, self._config, explain)
+        figures = {}
         if exploitability is not None:
-            points = [point | {"exploitability": exploitability} for point in points]
-            log.add_scalars("exact", steps, {"exploitability": exploitability})
+            figures["exploitability"] = exploitability
+            points = [point | figures for point in points]
+            log.add_scalars("exact", steps, figures)
             line += f"; exploitability {exploitability:z.4f}"
         for point in points:
             history.curve.append({"steps": steps, "seconds": history.seconds, **point})
             scalars = {key: point[key] for key in ("win_rate", "margin")}
             log.add_scalars(f"against_{point['opponent']}", steps, scalars)
+            figures |= {f"{key}/{point['opponent']}": point[key] for key in scalars}
         self._console.print(line, soft_wrap=True)
+        return figures
 
     def _save(self, log: "MetricsLog") -> None:
         """Write the checkpoint, and then the weights and the summary."""
@@ -192,7 +208,8 @@ class Loop:
             "copy_steps": trainer.copy_steps,
             "updates": trainer.updates,
             "seconds": history.seconds,
-            "finished": self._progress == 1,
+            "finished": self._is_finished,
+            "finished_early": history.finished_early,
             "precision": "bfloat16" if trainer.network.mixed_precision else "float32",
             "versions": {
                 "python": platform.python_version(),
@@ -232,8 +249,11 @@ class MetricsLog:
         with writing(self._events):
             self._board = SummaryWriter(str(self._events), purge_step=steps + 1 if updates else 0)
 
-    def add_update(self, steps: int, metrics: Mapping[str, float]) -> None:
-        """Write an update's row. A metric that is new gets a column, with NaN in earlier rows."""
+    def add_update(self, steps: int, metrics: Mapping[str, float]) -> dict[str, float]:
+        """Write an update's row, and return it as it will be read.
+
+        A metric that is new gets a column, with NaN in earlier rows.
+        """
         if new := [name for name in metrics if name not in self._columns]:
             rows = [row + ",nan" * len(new) for row in self._lines()[1:]]
             self._rewrite([*self._columns, *new], rows)
@@ -242,6 +262,7 @@ class MetricsLog:
         with writing(self._path), self._path.open("a", encoding="utf-8") as stream:
             print(steps, *cells, sep=",", file=stream)
         self.add_scalars("train", steps, metrics)
+        return dict(zip(self._columns, (float(steps), *map(float, cells)), strict=True))
 
     def _lines(self) -> list[str]:
         exists = self._path.exists()
@@ -276,6 +297,7 @@ def _progress_bar(console: Console) -> Progress:
         TextColumn("{task.description}"),
         console=console,
         transient=True,
+        redirect_stdout=Console().is_terminal,  # what a callback prints to a file must get there
         refresh_per_second=2,
         disable=console.quiet or not (console.is_terminal or console.is_jupyter),
     )

@@ -23,6 +23,7 @@ from casino_agents.config import FolderOptions, RunSettings, TrainConfig
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.training import dependencies
+from casino_agents.training.callback import Callback, MetricsFunction
 from casino_agents.training.curve import evaluation_opponents
 from casino_agents.training.dependencies import CHECKPOINT_FILE, START
 from casino_agents.training.flat_config import (
@@ -99,6 +100,7 @@ def train(
     allow_changes: bool = NOT_GIVEN,
     config: FilePath | None = None,
     progress: bool = True,
+    callback: MetricsFunction | None = None,
     **more: Any,
 ) -> Run:
     """Train a network, and play it against the evaluation opponents.
@@ -153,6 +155,10 @@ def train(
         allow_changes: Go on even if your code, or an opponent's weights, have changed.
         config: A settings file, whose keys are these keywords.
         progress: Show a progress bar and the learning curve's points on standard error.
+        callback: A function that is called after each update with its row of `Run.metrics`. At a
+            new point of the learning curve the dict also has `win_rate/NAME` and `margin/NAME` for
+            each evaluation opponent, and any `exploitability`. If it returns False, the run
+            finishes there. If it raises, the run is saved, and `train` raises that same error.
         **more: The algorithm's own settings, such as `learning_rate=1e-3`, and any fields of
             `Rules` that differ from the preset's, such as `sweeps=True`.
 
@@ -171,7 +177,8 @@ def train(
         (1024, 0.1)
     """
     settings, folder = resolve_run(layers_of(config, given_keywords(locals())))
-    return run_training(*prepare_run(settings, folder), progress=progress)
+    checked = Callback(callback)
+    return run_training(*prepare_run(settings, folder), progress=progress, callback=checked)
 
 
 def resolve_run(layers: Sequence[Layer]) -> tuple[RunSettings, FolderOptions]:
@@ -202,9 +209,11 @@ def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainCon
     return config_of(settings.replace(**pins.as_dict())), replace(options, out=folder)
 
 
-def run_training(config: TrainConfig, options: FolderOptions, *, progress: bool) -> Run:
+def run_training(
+    config: TrainConfig, options: FolderOptions, *, progress: bool, callback: Callback | None = None
+) -> Run:
     """Train to the end, from the folder's checkpoint if it has one, and play the cross-table."""
-    folder = options.out
+    folder, callback = options.out, callback or Callback()
     with _write_errors_in_one_line():
         # A run whose checkpoint was deleted must not be trained over.
         if folder and (folder / WEIGHTS_FILE).exists() and not (folder / CHECKPOINT_FILE).exists():
@@ -215,14 +224,18 @@ def run_training(config: TrainConfig, options: FolderOptions, *, progress: bool)
                     "from its weights, begin a new run with start_from"
                 )
         else:
-            run = Run(_set_up_and_train(config, options, progress))
+            run = Run(_set_up_and_train(config, options, callback, progress))
+    if callback.error is not None:
+        raise callback.error
     if config.evaluation.final_matches:
         run.results = _closing_table(run, config, progress)
         write_closing_table(run.folder, run.results.to_json())
     return run
 
 
-def _set_up_and_train(config: TrainConfig, options: FolderOptions, progress: bool) -> Path:
+def _set_up_and_train(
+    config: TrainConfig, options: FolderOptions, callback: Callback, progress: bool
+) -> Path:
     """Set the run up, so that any fault shows before there is a folder, and then run its loop."""
     from casino_agents.training.guards import check_training_memory, out_of_memory_in_one_line
 
@@ -247,7 +260,7 @@ def _set_up_and_train(config: TrainConfig, options: FolderOptions, progress: boo
             claimed(folder, config.settings, options.resume) as output,
             dependencies.recording_errors(folder, to_store),
         ):
-            loop.run(output, opponents, progress)
+            loop.run(output, opponents, callback, progress)
     return folder
 
 

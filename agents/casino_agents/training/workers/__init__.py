@@ -110,7 +110,7 @@ class FirstWorkerLoop(Loop):
         super()._train(log, stop)
         _send_command(self._trainer.group, Command.END)
 
-    def _update(self, log: MetricsLog, stop: threading.Event) -> float:
+    def _update(self, log: MetricsLog, stop: threading.Event) -> dict[str, float]:
         if _send_command(self._trainer.group, Command.UPDATE, self._progress):
             stop.set()
         return super()._update(log, stop)
@@ -119,9 +119,13 @@ class FirstWorkerLoop(Loop):
         with self._trainer.group.heartbeat():
             super()._keep_snapshot(steps_before)
 
-    def _add_to_curve(self, log: MetricsLog) -> None:
+    def _add_to_curve(self, log: MetricsLog) -> dict[str, float]:
         with self._trainer.group.heartbeat():
-            super()._add_to_curve(log)
+            return super()._add_to_curve(log)
+
+    def _callback_asks_to_finish(self, metrics: dict[str, float]) -> bool:
+        with self._trainer.group.heartbeat():
+            return super()._callback_asks_to_finish(metrics)
 
     def _save(self, log: MetricsLog) -> None:
         with self._trainer.group.heartbeat():
