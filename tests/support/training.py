@@ -107,6 +107,11 @@ def timeless(metrics):
     ]
 
 
+def recorded(metrics):
+    """The rows without their gaps, such as those of a column that began later."""
+    return [{key: value for key, value in row.items() if not np.isnan(value)} for row in metrics]
+
+
 def same_weights(one, other):
     first, second = (load_file(Path(run, "weights.safetensors")) for run in (one, other))
     return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)

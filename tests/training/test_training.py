@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from casino_agents import Run, evaluate, make_agent, train
 from casino_env import BatchEnv, CasinoError, Game, Rules
 from tests.support.own_networks import Small
-from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, same_weights, tiny_run
+from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, recorded, same_weights, tiny_run
 
 
 def test_a_short_run_clearly_beats_its_own_untrained_network(tmp_path):
@@ -195,7 +195,7 @@ def test_a_stored_run_folder_opens_and_resumes(tmp_path, sample):
     rows = stopped.metrics
     finished = train(out=folder, resume=True, progress=False)
     assert finished.summary["finished"]
-    assert finished.metrics[: len(rows)] == rows
+    assert recorded(finished.metrics[: len(rows)]) == rows
     assert len(finished.metrics) > len(rows) > 0
 
 

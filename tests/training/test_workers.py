@@ -13,7 +13,15 @@ import torch.distributed as dist
 
 from casino_agents import Run, train
 from casino_env import CasinoError
-from tests.support.training import SAMPLES, TINY, same_weights, stopped_run, timeless, tiny_run
+from tests.support.training import (
+    SAMPLES,
+    TINY,
+    recorded,
+    same_weights,
+    stopped_run,
+    timeless,
+    tiny_run,
+)
 from tests.support.worker_algorithms import Aside, Counting, Known, Listening, Unusual
 
 pytestmark = pytest.mark.slow
@@ -99,7 +107,7 @@ def test_a_stored_run_of_two_workers_resumes_with_two_alone(tmp_path):
         train(out=folder, resume=True, workers=3)
     finished = train(out=folder, resume=True, progress=False)
     assert finished.summary["finished"]
-    assert finished.metrics[: len(rows)] == rows != finished.metrics
+    assert recorded(finished.metrics[: len(rows)]) == rows != finished.metrics
 
 
 def test_workers_listen_on_loopback_alone_and_get_a_class_that_no_import_finds(tmp_path):
