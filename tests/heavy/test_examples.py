@@ -32,15 +32,15 @@ def test_a_brief_run_beats_random(name, tmp_path):
 
 
 def test_optuna_prunes_trials_and_their_runs_are_saved_where_they_stopped(tmp_path):
-    flags = "--trials", "6", "--steps", "16384", "--out", "study"
+    flags = "--trials", "12", "--steps", "24576", "--out", "study"
     command = [sys.executable, EXAMPLES / "tune_with_optuna.py", *flags]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     summaries = [Run(folder).summary for folder in (tmp_path / "study").iterdir()]
     pruned = [one for one in summaries if not one["finished"]]
     assert pruned
-    assert all(0 < one["steps"] < 16384 for one in pruned)
-    assert f"{len(pruned)} of 6 trials were pruned" in ran.stdout
+    assert all(0 < one["steps"] < 24576 for one in pruned)
+    assert f"{len(pruned)} of 12 trials were pruned" in ran.stdout
     best = min(one["curve"][-1]["exploitability"] for one in summaries if one["finished"])
     assert f"exploitability {best:.4f}" in ran.stdout
 
