@@ -245,16 +245,21 @@ class SolveCommand(GameCommand):
     """Find an equilibrium of one two-player round of a small game, played for the margin."""
 
     rules: str = "tiny"
-    """The preset: micro, tiny or mini, or any other with a small deck."""
+    """The preset: duel, bluff, micro, tiny or mini, or any other with a small deck."""
     players: int = 2
     """Only a game for two can be solved."""
+    best_pure: bool = False
+    """Also find how exploitable the least exploitable pure strategy is, by an integer program."""
+    time_limit: float | None = None
+    """The seconds for --best-pure, 60 by default. If they run out, it gives two bounds."""
     json: bool = False
     """Print one JSON object and nothing else."""
 
     def run(self) -> None:
         from casino_agents.solving.equilibrium import solve
 
-        solution = solve(Rules.preset(self.rules, **self.rule_options), self.players)
+        rules = Rules.preset(self.rules, **self.rule_options)
+        solution = solve(rules, self.players, best_pure=self.best_pure, time_limit=self.time_limit)
         print(solution.to_json() if self.json else solution)
 
 

@@ -14,7 +14,8 @@ from casino_env.arrays import AnyArray, BoolArray, Float64Array
 Profile = Sequence[Float64Array]
 """For each depth, the probability of each choice: both players' strategies, and chance's."""
 
-_SIGNS = (1, -1)  # turn a margin of player 0 into each player's own
+SIGNS = (1, -1)
+"""The factors that turn a margin of player 0 into each player's own."""
 
 
 class MoveValues(NamedTuple):
@@ -45,7 +46,7 @@ def best_response_values(tree: Tree, profile: Profile, player: int) -> dict[int,
         is_unreached = np.bincount(level.choices, reach) == 0
         beliefs = np.where(is_unreached[level.choices], 1.0, reach)
         beliefs /= np.bincount(level.choices, beliefs)[level.choices]
-        margins = _SIGNS[player] * np.bincount(level.choices, beliefs * values).astype(np.float64)
+        margins = SIGNS[player] * np.bincount(level.choices, beliefs * values).astype(np.float64)
         is_off_path = is_unreached[level.bounds[:-1]] & (depth in hidden_depths)
         found[depth] = MoveValues(margins, is_off_path)
         return greedy_policy(level, beliefs * values)
@@ -73,7 +74,7 @@ def _response_margin(
             values = edge_values(level, values)
             policy = respond(depth, reach, values) if level.is_turn_of(player) else profile[depth]
             values = node_values(level, policy, values)
-    return _SIGNS[player] * float(values.item())
+    return SIGNS[player] * float(values.item())
 
 
 def _counterfactual_reach_probabilities(
@@ -92,6 +93,21 @@ def _counterfactual_reach_probabilities(
             reach *= profile[depth][level.choices]
         by_level.append(reach)
     return by_level
+
+
+def solve_by_minimax(
+    tree: Tree, depths: range, values: Float64Array, profile: list[Float64Array]
+) -> Float64Array:
+    """Solve levels at which nothing is hidden, and write their best moves into `profile`.
+
+    `values` are those of the nodes below the last of these levels. Those of the first are returned.
+    """
+    for depth in reversed(depths):
+        level = tree.levels[depth]
+        values = edge_values(level, values)
+        profile[depth] = greedy_policy(level, values) if level.act.kind == MOVE else level.uniform()
+        values = node_values(level, profile[depth], values)
+    return values
 
 
 def mixed_profile(tree: Tree, weighted: Iterable[tuple[float, Profile]]) -> Profile:
@@ -142,12 +158,16 @@ def node_values(level: Level, policy: Float64Array, values: Float64Array) -> Flo
     return np.asarray(np.bincount(level.parents, weighted, len(level.information_sets)))
 
 
-def greedy_policy(level: Level, values: Float64Array) -> Float64Array:
+def greedy_policy(
+    level: Level, values: Float64Array, allowed: BoolArray | None = None
+) -> Float64Array:
     """Return the pure policy, [choices], that takes the first best choice of each information set.
 
-    A choice is worth the sum of its edges' `values` to the mover.
+    A choice is worth the sum of its edges' `values` to the mover. `allowed` may narrow the choices.
     """
-    totals = _SIGNS[level.act.player] * np.bincount(level.choices, values, len(level.steps))
+    totals = SIGNS[level.act.player] * np.bincount(level.choices, values, len(level.steps))
+    if allowed is not None:
+        totals[~allowed] = -np.inf
     best = np.flatnonzero(totals == np.maximum.reduceat(totals, level.bounds[:-1])[level.owners])
     is_first_of_its_set = np.diff(level.owners[best], prepend=-1) > 0
     policy = np.zeros(len(totals))
