@@ -144,7 +144,8 @@ class Rules:
         """Return a preset, with any options changed.
 
         Args:
-            name: One of classic, little, standard, royal, spade, draw, micro, tiny and mini.
+            name: One of classic, little, standard, royal, spade, draw, micro, tiny, mini, duel and
+                bluff.
             **options: New values for fields of `Rules`, such as `sweeps=True`.
 
         Returns:
@@ -358,6 +359,8 @@ PRESETS = {
     "micro": Rules(deck="AH AS 2H 2S 3H 3S", hand_size=1, table_size=0),
     "tiny": Rules(deck="AH AS 2H 2S 3H 3S 4H 4S", hand_size=2, table_size=0),
     "mini": Rules(deck="AH AS 2H 2S 3H 3S 4H 4S 5H 5S", hand_size=2, table_size=2),
+    "duel": Rules(deck="AC AH 2S 3S 5H", hand_size=2, table_size=0, deals=1),
+    "bluff": Rules(deck="AS 2H 2S 3C 3H 4C 4H", hand_size=3, table_size=0, deals=1),
 }
 
 
