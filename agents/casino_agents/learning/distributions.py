@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from casino_agents.learning.games import GameBatch
 from casino_agents.networks.base import NetworkOutput
-from casino_agents.networks.inputs import Inputs, as_array, sum_by_game, upload
+from casino_agents.networks.inputs import Inputs, as_array, upload
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array, IntArray
 
@@ -48,9 +48,9 @@ class LegalCategorical:
     def log_probs(self) -> Tensor:
         """The log-probability of each legal action, as [legal]."""
         games = self.inputs.games
-        highest = _max_by_game(self.logits.detach(), self.inputs)
+        highest = self.inputs.max_by_game(self.logits.detach())
         shifted = self.logits - highest.index_select(0, games)
-        return shifted - sum_by_game(shifted.exp(), self.inputs).index_select(0, games).log()
+        return shifted - self.inputs.sum_by_game(shifted.exp()).index_select(0, games).log()
 
     def sample(self, env: GameBatch) -> tuple[IntArray, Tensor]:
         """Sample an action in each game.
@@ -87,7 +87,7 @@ class LegalCategorical:
         Returns:
             The expectations, [games].
         """
-        return sum_by_game(self.log_probs.exp() * _checked(numbers, self.inputs), self.inputs)
+        return self.inputs.sum_by_game(self.log_probs.exp() * _checked(numbers, self.inputs))
 
     def entropy(self) -> Tensor:
         """Compute the entropy of the policy in each game.
@@ -146,7 +146,7 @@ class ActionValues:
         Returns:
             The highest values, [games].
         """
-        return _max_by_game(self.values, self.inputs)
+        return self.inputs.max_by_game(self.values)
 
     def greedy(self) -> IntArray:
         """Choose the action with the highest value in each game.
@@ -181,11 +181,6 @@ def _checked(numbers: Tensor, inputs: Inputs) -> Tensor:
             f"of these inputs, not {found}"
         )
     return numbers.float()
-
-
-def _max_by_game(numbers: Tensor, inputs: Inputs) -> Tensor:
-    zeros = numbers.new_zeros(len(inputs))
-    return zeros.scatter_reduce(0, inputs.games, numbers, "amax", include_self=False)
 
 
 def _argmax_by_game(numbers: Float32Array, inputs: Inputs) -> IntArray:

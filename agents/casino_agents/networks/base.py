@@ -20,13 +20,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from casino_agents.networks.config import PointsRule
-from casino_agents.networks.inputs import (
-    Inputs,
-    ObservationInputs,
-    ViewInputs,
-    as_array,
-    sum_by_game,
-)
+from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
 from casino_agents.networks.legal import readable_batch
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array
@@ -298,10 +292,10 @@ def _pull_logits_to_zero(logits: Tensor, inputs: Inputs, grad: Tensor) -> Tensor
     """
     with torch.no_grad():
         # The pull is in proportion to the gradient, so that it suits a loss of any scale.
-        size = sum_by_game(grad.abs(), inputs)
-        count = sum_by_game(torch.ones_like(logits), inputs)
-        loss_ignores_mean = sum_by_game(grad, inputs).abs() < _CANCELLING * size
-        pulls = loss_ignores_mean * size * sum_by_game(logits, inputs) / count.square()
+        size = inputs.sum_by_game(grad.abs())
+        count = inputs.sum_by_game(torch.ones_like(logits))
+        loss_ignores_mean = inputs.sum_by_game(grad).abs() < _CANCELLING * size
+        pulls = loss_ignores_mean * size * inputs.sum_by_game(logits) / count.square()
     return grad.add(pulls.index_select(0, inputs.games), alpha=_PULL)
 
 

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -29,6 +30,7 @@ from casino_env import OBSERVATION, CasinoError
 from casino_env.arrays import AnyArray, Float32Array, MaskArray
 from casino_env.encoding.decoding import require_readable
 from casino_env.encoding.packed import PackedViews
+from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 
 INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
 """The properties of `Inputs` that a user's network may name in its `reads`."""
@@ -122,6 +124,58 @@ class Inputs(ABC):
         """The further features that the network `ranks` reads."""
         self._features  # noqa: B018 (it checks the arrays, and lists the legal actions)
         return RankFeatures(*map(self._tensor, self._compute_rank_features()))
+
+    def sum_by_game(self, numbers: Tensor) -> Tensor:
+        """Add up a number for each legal action over the actions of each game.
+
+        Args:
+            numbers: [legal].
+
+        Returns:
+            The sums, [games]. Index them with `games` to get one for each legal action again.
+        """
+        return numbers.new_zeros(len(self)).index_add_(0, self.games, numbers)
+
+    def max_by_game(self, numbers: Tensor) -> Tensor:
+        """Find the highest of a number for each legal action, among the actions of each game.
+
+        Args:
+            numbers: [legal].
+
+        Returns:
+            The maxima, [games]. A game that has ended gets 0.
+        """
+        zeros = numbers.new_zeros(len(self))
+        return zeros.scatter_reduce(0, self.games, numbers, "amax", include_self=False)
+
+    def padded(self, numbers: Tensor) -> Tensor:
+        """Lay a number for each legal action out in a row for each game, as a buffer needs it.
+
+        Args:
+            numbers: [legal].
+
+        Returns:
+            [games, 64]. Each row has its game's numbers by action id, and then zeros.
+        """
+        rows = numbers.new_zeros(len(self), MAX_LEGAL_ACTIONS)
+        return rows.index_put((self.games, self._places), numbers)
+
+    def unpadded(self, rows: Tensor) -> Tensor:
+        """Undo `padded`, for rows that were made for these same positions.
+
+        Args:
+            rows: [games, 64].
+
+        Returns:
+            A number for each legal action, [legal].
+        """
+        return rows[self.games, self._places]
+
+    @cached_property
+    def _places(self) -> Tensor:
+        """Each legal action's place among those of its game, as int [legal]."""
+        games = self.legal.games
+        return self._tensor(np.arange(len(games)) - np.searchsorted(games, games))
 
     def in_bfloat16(self) -> tuple[Tensor, Tensor]:
         """Give `positions` and `actions` in bfloat16, in shapes that a CPU multiplies quickly.
@@ -222,11 +276,6 @@ class ObservationInputs(Inputs):
 def _to_bfloat16(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     padding = -len(actions) % _PAD_ROWS_TO
     return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, padding))
-
-
-def sum_by_game(numbers: Tensor, inputs: Inputs) -> Tensor:
-    """Add up a number for each legal action, [legal], over each game's actions, to [games]."""
-    return numbers.new_zeros(len(inputs)).index_add_(0, inputs.games, numbers)
 
 
 def upload(values: Any, device: torch.device) -> Tensor:
