@@ -105,10 +105,9 @@ def test_the_points_expected_of_a_round_are_those_of_the_cards_that_it_deals():
 def test_a_network_reads_the_same_from_an_observation_as_from_a_view(rules, players):
     games = [one for seed in (0, 1) for one in positions(rules, players, seed)]
     views = true_games(*games).views(np.arange(len(games)))
-    if not rules.counterclockwise:  # an observation numbers the seats as if clockwise
-        np.testing.assert_equal(
-            tuple(features_of_observations(*arrays_of(games))), tuple(features_of_views(views))
-        )
+    np.testing.assert_equal(
+        tuple(features_of_observations(*arrays_of(games))), tuple(features_of_views(views))
+    )
     network = make_agent("pretrained").network_for(views)
     for_arrays = network.predict(network.inputs(*arrays_of(games)))
     for_views = network.predict(network.inputs_of_views(views))
