@@ -118,7 +118,8 @@ class _Table:
         rules = f"{preset} variant" if changes else preset
         words = f"{rules} · round {round_number(self.game)} · stock {self.game.stock_size}"
         if undealt := undealt_per_round(self.game.rules, self.game.players):
-            words += f" · undealt {undealt}"
+            # An empty stock makes room for the long status of a finished game.
+            words = f"{words.removesuffix(' · stock 0')} · undealt {undealt}"
         yield Text(_MARGIN + 4, 25, words, 17, _PALE)
         yield Text(WIDTH - _MARGIN - 4, 25, self.names.status(), 17, _GOLD, "end", bold=True)
 

@@ -56,7 +56,9 @@ def test_passes_gymnasiums_check(capsys):
     assert "seat 0" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), (PARTNERS, 4)])
+@pytest.mark.parametrize(
+    ("rules", "players"), [("classic", 2), ("little", 3), (PARTNERS, 4), (Rules(deals=1), 3)]
+)
 @pytest.mark.parametrize("reward", ["win", "dense"])
 def test_an_episode_pays_what_pettingzoo_pays_that_seat(rules, players, reward):
     settings = {"rules": rules, "players": players, "reward": reward, "episode": "round"}

@@ -67,6 +67,13 @@ def test_on_a_crowded_table_it_lists_a_few_moves_and_takes_any():
     assert str(agent.choose(game.view(0))) == listed[0][1]
 
 
+def test_it_is_told_of_the_undealt_cards():
+    game = Game(Rules(deals=2), seed=0)
+    agent, prompts = scripted("1")
+    agent.choose(game.view(game.turn))
+    assert "Cards in the stock: 8.\nOther unseen cards, which stay undealt: 32." in prompts[0]
+
+
 def test_it_asks_again_with_the_reason_and_counts_the_failures():
     agent, prompts = scripted("Hmm.", "7H takes 3C", "Answer: 1")
     assert agent.choose(VIEW) == VIEW.legal_moves()[0]

@@ -59,9 +59,12 @@ def sets_of(cards, size):
 def best_response(rules, strategy, player, recall=False):
     """The most that `player` can expect. With `recall` the strategy gets the moves."""
 
+    shown_at_the_end = rules.table_size + brute_force.cards_for_hands(rules, players=2)
+
     @cache
     def between_deals(public):
-        if not (unseen := public.unseen(rules)):
+        unseen = public.unseen(rules)
+        if len(rules.deck.split()) - len(unseen) == shown_at_the_end:
             return public.margin(rules) * (-1) ** player
         return fmean(
             value(public, own, dict.fromkeys(others, 1 / len(others)))

@@ -32,6 +32,14 @@ def test_nothing_sent_depends_on_the_hidden_cards_or_the_seed(rules, players):
         assert ("<dialog" in reply["position"]) == (step == 47)
 
 
+def test_the_page_tells_of_the_undealt_cards_and_never_names_them():
+    """Twelve deals fit hands of one, and not the full hands of the lesson's examples."""
+    page = Page(Game(Rules(hand_size=1, deals=12), seed=5))
+    assert "undealt 24" in page.load()
+    assert "stay face down" in page.load()
+    assert page.load() == Page(page.game.view(0).sample_game(seed=1)).load()
+
+
 @pytest.mark.parametrize(
     ("path", "headers"),
     [

@@ -48,6 +48,12 @@ def last_sheet(hands, loose, moves, you=None, **facts):
     return sheets_of(game, you)[-1]
 
 
+def test_a_score_sheet_says_how_many_cards_stayed_undealt():
+    short, whole = (played_out(Game(Rules(deals=deals), 2, 0, "round")) for deals in (2, 6))
+    assert sheets_of(short)[0].notes[-1] == "32 cards stayed undealt, and scored for nobody."
+    assert "undealt" not in str(sheets_of(whole))
+
+
 def test_a_score_sheet_counts_on_from_a_positions_scores():
     sheet = last_sheet(
         ["2S", "3H", "4H", "TD"],
