@@ -25,7 +25,14 @@ def test_the_stock_policy_finds_the_masks_of_one_game():
     assert model.ep_info_buffer
 
 
-@pytest.mark.parametrize("settings", [{"episode": "round"}, {"rules": Rules(max_rounds=1)}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"episode": "round"},
+        {"rules": Rules(max_rounds=1)},
+        {"rules": Rules(deals=2, max_rounds=3, target=99)},
+    ],
+)
 def test_the_vec_env_plays_as_gymnasiums_vector(settings):
     ours = VecMonitor(CasinoVecEnv(4, **settings))
     theirs = gymnasium.make_vec(ID, 4, autoreset_mode="SameStep", **settings)

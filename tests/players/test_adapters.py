@@ -120,7 +120,7 @@ def act(policy, game):
     [
         *(
             (preset, players, False)
-            for preset, players in [("little", 3), ("little", 4), ("mini", 2)]
+            for preset, players in [("little", 3), ("little", 4), ("mini", 2), ("bluff", 2)]
         ),
         *((*table, True) for table in [*OTHER_DEALS[3:], (Rules(hand_size=3), 2)]),
     ],
