@@ -19,7 +19,7 @@ from casino_env.game.move import Move, decode_move
 from casino_env.game.situation import Origin, Situation, order_of_play
 from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK_SIZE, Card, Cards, set_of
-from casino_env.rules.options import deck_of, moves_per_round
+from casino_env.rules.options import deck_of
 from casino_env.rules.play import apply_move, extended_journals, open_round
 from casino_env.rules.state import STATE, State, States, blank_states, copy_records, rules_of
 
@@ -75,7 +75,7 @@ def positions_of_round(states: States, histories: RecordArray) -> States:
     moves = histories["move_count"].item()
     held = sum(hand.bit_count() for hand in states["hands"][0].tolist())
     stock = DECK_SIZE - states["dealt"].item()
-    if rules.draw or moves != moves_per_round(rules, states["players"].item()) - stock - held:
+    if rules.draw or moves != rules.moves_per_round(states["players"].item()) - stock - held:
         return np.empty(0, STATE)
     start = copy_records(states)
     start["page"] = 0
@@ -117,7 +117,7 @@ class _RetracedRound:
         self._stock = state["deck"][state["dealt"] :].tolist() if self._is_latest else []
         if self._start is None:
             deal = game.rules.hand_size * game.players
-            first_stock = moves_per_round(game.rules, game.players) - deal
+            first_stock = game.rules.moves_per_round(game.players) - deal
         else:
             first_stock = DECK_SIZE - self._start["dealt"].item()
         self._taken_from_stock = first_stock - len(self._stock)

@@ -14,7 +14,7 @@ from casino_env.game.explain import duty_fault
 from casino_env.game.move import Build, lay_table, require_disjoint, require_in_deck
 from casino_env.game.situation import Origin, Situation, blank_core, order_of_play
 from casino_env.rules.cards import DECK_SIZE, card_numbers, card_set, set_of, spell
-from casino_env.rules.options import MAX_TARGET, Rules, counted, moves_per_round, undealt_per_round
+from casino_env.rules.options import MAX_TARGET, Rules, counted, undealt_per_round
 from casino_env.rules.state import NOBODY
 
 CardNames = Iterable[str] | str
@@ -109,7 +109,7 @@ class Setup(Situation):
         dealers = range(self.players) if dealer is None else [dealer]
         every_moment = (
             _moment_after(self.rules, self.players, seat, moves)
-            for moves in range(moves_per_round(self.rules, self.players) + 1)
+            for moves in range(self.rules.moves_per_round(self.players) + 1)
             for seat in dealers
         )
         moments = [
@@ -169,7 +169,7 @@ class Setup(Situation):
 
     def set_scores(self, scores: Iterable[int] | None, rounds_played: int) -> None:
         """Set the scores and the finished rounds, and whether the game is over."""
-        over = self._moment.moves == moves_per_round(self.rules, self.players)
+        over = self._moment.moves == self.rules.moves_per_round(self.players)
         single = self.episode == "round"
         last = 1 if single else self.rules.max_rounds
         limits = (1, last) if over else (0, last - 1)
@@ -222,7 +222,7 @@ def _moment_after(rules: Rules, players: int, dealer: int, moves: int) -> _Momen
     """Return the turn and the sizes of the hands and the stock after `moves` moves of a round."""
     order = order_of_play(rules, players, dealer)
     deal = rules.hand_size * players
-    first_stock = moves_per_round(rules, players) - deal
+    first_stock = rules.moves_per_round(players) - deal
     # How many of the played cards the stock has replaced: one at a time, or in whole deals.
     replaced = min(moves if rules.draw else moves - moves % deal, first_stock)
     laps, ahead = divmod(moves - replaced, players)

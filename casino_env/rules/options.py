@@ -203,6 +203,19 @@ class Rules:
         """
         return 2 if self.partnerships else players
 
+    def moves_per_round(self, players: int) -> int:
+        """Return how many moves a round has: one for each card that is dealt to a hand.
+
+        Args:
+            players: The number of players at the table.
+
+        Returns:
+            The moves of all seats together.
+        """
+        if self.deals:
+            return self.deals * self.hand_size * players
+        return deck_of(self).bit_count() - self.table_size
+
     def describe(self) -> str:
         """Return all the rules in force, in plain English.
 
@@ -266,19 +279,12 @@ def deck_of(rules: Rules) -> Cards:
 
 def top_of_deck(rules: Rules, players: int) -> int:
     """Return where the cards that get dealt begin in a state's deck, which has the others first."""
-    return DECK_SIZE - rules.table_size - moves_per_round(rules, players)
-
-
-def moves_per_round(rules: Rules, players: int) -> int:
-    """Return the number of moves in a round: one for each card that is dealt to a hand."""
-    if rules.deals:
-        return rules.deals * rules.hand_size * players
-    return deck_of(rules).bit_count() - rules.table_size
+    return DECK_SIZE - rules.table_size - rules.moves_per_round(players)
 
 
 def undealt_per_round(rules: Rules, players: int) -> int:
     """Return how many of the cards in play are never dealt, which is none without `deals`."""
-    return deck_of(rules).bit_count() - rules.table_size - moves_per_round(rules, players)
+    return deck_of(rules).bit_count() - rules.table_size - rules.moves_per_round(players)
 
 
 def player_counts(rules: Rules, fewest: int = MIN_PLAYERS) -> list[int]:
@@ -288,7 +294,7 @@ def player_counts(rules: Rules, fewest: int = MIN_PLAYERS) -> list[int]:
 
 def _deck_fits(rules: Rules, players: int) -> bool:
     """Return whether the deck deals out evenly or, under `deals`, covers those deals."""
-    is_whole = moves_per_round(rules, players) in _round_lengths(rules, players)
+    is_whole = rules.moves_per_round(players) in _round_lengths(rules, players)
     return is_whole and undealt_per_round(rules, players) >= 0
 
 
@@ -305,7 +311,7 @@ def _unfit_deck(rules: Rules, players: int) -> CasinoError:
 
 def _too_many_deals(rules: Rules, players: int) -> CasinoError:
     """Return the error for deals that need too many cards or moves, with the most that fit."""
-    cards, moves = deck_of(rules).bit_count(), moves_per_round(rules, players)
+    cards, moves = deck_of(rules).bit_count(), rules.moves_per_round(players)
     fault = f"makes {moves} moves, but a round has at most {MAX_MOVES}"
     if undealt_per_round(rules, players) < 0:
         fault = f"needs {rules.table_size + moves} cards, but the deck has {cards}"

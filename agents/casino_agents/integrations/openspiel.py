@@ -35,7 +35,6 @@ from casino_env.rules.options import (
     MAX_PLAYERS,
     MIN_PLAYERS,
     deck_of,
-    moves_per_round,
     top_of_deck,
     undealt_per_round,
 )
@@ -89,7 +88,7 @@ class CasinoGame(pyspiel.Game):  # type: ignore[misc]
             utility_sum=0.0,
             # A turn has an opening and at most one stop. Each pick uses up a table item, and each
             # card makes one.
-            max_game_length=3 * moves_per_round(rules, players) + rules.table_size,
+            max_game_length=3 * rules.moves_per_round(players) + rules.table_size,
         )
         # rl_environment takes this tensor where it is offered, and else the observation.
         super().__init__(_game_type(not _is_stacked(params)), info, params)
@@ -210,7 +209,7 @@ class _Observer:
 
     def __init__(self, perfect_recall: bool, rules: Rules, players: int) -> None:
         self._perfect_recall = perfect_recall
-        rows = moves_per_round(rules, players) if perfect_recall else 0
+        rows = rules.moves_per_round(players) if perfect_recall else 0
         columns = HISTORY_SHAPE[1]
         self.tensor = np.zeros(OBSERVATION_SIZE + rows * columns, np.float32)
         self.dict: dict[str, Any] = {"observation": self.tensor[:OBSERVATION_SIZE]}

@@ -41,7 +41,6 @@ from casino_env.errors import require_flag
 from casino_env.rules.actions import NO_OPENING
 from casino_env.rules.cards import count
 from casino_env.rules.hidden import sample_hidden
-from casino_env.rules.options import moves_per_round
 from casino_env.rules.play import side_pile
 from casino_env.rules.rng import MAX_SEED, derive_seed
 from casino_env.rules.state import NOBODY, States, side_count
@@ -70,6 +69,17 @@ class Experience:
     rewards: Float32Array
     terminated: BoolArray
     truncated: BoolArray
+
+    def of_games(self, games: IntArray) -> "Experience":
+        """Select some of the games, as for a minibatch of whole trajectories.
+
+        Args:
+            games: Their indices, [rows].
+
+        Returns:
+            The same step, with a row for each index.
+        """
+        return Experience(**{name: column[games] for name, column in vars(self).items()})
 
 
 @dataclass
@@ -420,7 +430,7 @@ class RolloutEnv(GameBatch):
     def _stagger(self) -> None:
         """Play some random moves in each game, so that a batch has every phase of a round."""
         step = self.batch.reset(observe=False)
-        round_length = moves_per_round(self.batch.settings.rules, self.batch.settings.players)
+        round_length = self.batch.settings.rules.moves_per_round(self.batch.settings.players)
         head_starts = self.generator.integers(round_length, size=len(self))
         # An opponent can't take over half a move.
         whole_moves = np.full(len(self), RICHEST, np.int64)

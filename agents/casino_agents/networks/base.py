@@ -232,6 +232,23 @@ class Network(nn.Module):
         frozen.mixed_precision = False
         return frozen
 
+    @torch.no_grad()
+    def blend(self, other: "Network", kept: float) -> None:
+        """Move the weights towards another network's, as one step of a moving average.
+
+        Args:
+            other: A network of the same shape.
+            kept: The share of its own weights that this network keeps, from 0 to 1.
+        """
+        own, others = self.state_dict(), other.state_dict()
+        # All are worked out before any is changed, since a tied weight has several names.
+        blended = {
+            name: others[name].lerp(old, kept) if old.is_floating_point() else others[name]
+            for name, old in own.items()
+        }
+        for name, new in blended.items():
+            own[name].copy_(new)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         duplicate = memo[id(self)] = object.__new__(type(self))
         with _CopyingComputedTensors():

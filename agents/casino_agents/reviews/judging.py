@@ -21,7 +21,6 @@ from casino_agents.players.search.parts import checked_moves
 from casino_env import CasinoError, Game, Move, View
 from casino_env.errors import shown
 from casino_env.game.move import as_move
-from casino_env.rules.options import moves_per_round
 
 KINDS = (
     "missed capture",
@@ -192,5 +191,5 @@ def kind_of_mistake(move: Move, best: Move) -> str | None:
 
 def _deal_of(game: Game) -> int:
     """Return the deal in play, from 1. Under `draw`, a "deal" is as many moves as a deal has."""
-    made = moves_per_round(game.rules, game.players) - game.stock_size - sum(game.hand_sizes)
+    made = game.rules.moves_per_round(game.players) - game.stock_size - sum(game.hand_sizes)
     return made // (game.rules.hand_size * game.players) + 1

@@ -17,7 +17,6 @@ from casino_agents.players.learned import Lineup
 from casino_agents.players.text import Replies
 from casino_agents.reviews.judging import KINDS, NamedGame, ReviewedMove
 from casino_env.arrays import Float64Array
-from casino_env.rules.options import moves_per_round
 from casino_env.rules.play import max_round_points
 
 REVIEW_VERSION = 1
@@ -260,7 +259,7 @@ class _LossEstimator:
         self._shuffle_of = {name: shuffles[start] for name, start in starts.items()}
         self._rounds: dict[str, Float64Array] = {}  # for each side, [shuffles]
         for name, game, sides in games:
-            round_length = moves_per_round(game.rules, game.players)
+            round_length = game.rules.moves_per_round(game.players)
             rounds = max(1, len(game.history) / round_length) if game.history else 0
             for side in filter(None, sides):
                 by_shuffle = self._rounds.setdefault(side, np.zeros(len(shuffles)))

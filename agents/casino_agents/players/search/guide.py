@@ -39,7 +39,6 @@ from casino_env.rules.actions import (
 from casino_env.rules.cards import BIG_CASINO, DECK_SIZE, LITTLE_CASINO, SPADES, Cards
 from casino_env.rules.groups import tally
 from casino_env.rules.legality import richest_table
-from casino_env.rules.options import moves_per_round
 from casino_env.rules.state import State, States, copy_records, pick_records, rules_of
 
 if TYPE_CHECKING:
@@ -381,7 +380,7 @@ def _self_play_positions(predictor: Predictor, example: States) -> tuple[States,
     batch = BatchEnv(rounds, 0, rules=rules, players=players, episode="round", restart=False)
     batch.reset(observe=False)
     games, rows = Games(*batch.core[:3]), np.arange(rounds, dtype=np.int64)
-    lengths = rows * moves_per_round(rules, players) // rounds
+    lengths = rows * rules.moves_per_round(players) // rounds
     for moves in range(lengths.max()):
         openings, tables = predictor.best_moves(games, rows)
         batch.step(openings, tables=tables, active=lengths > moves, observe=False)
