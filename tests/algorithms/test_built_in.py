@@ -18,12 +18,14 @@ FOLDER = Path(algorithms.__file__).parent
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_copy_of_the_file_elsewhere_is_the_same_algorithm(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(FOLDER / f"{name}.py", tmp_path)
-    copy = f"./{name}.py:{name.upper()}"
+    file, title = algorithms.ALGORITHMS[name].rpartition(".")[2].split(":")
+    shutil.copy(FOLDER / f"{file}.py", tmp_path)
+    copy = f"./{file}.py:{title}"
     assert declared_by(copy) == declared_by(name)
     assert all(setting.help for setting in declared_by(name).values())
     runs = [tiny_run(None, 6, algorithm=algorithm) for algorithm in (name, copy)]
-    assert [str(run.folder) for run in runs] == [f"runs/{name}-1", f"runs/{name}-2"]
+    folders = ["deep-cfr-1", "deepcfr-1"] if name == "deep-cfr" else [f"{name}-1", f"{name}-2"]
+    assert [run.folder for run in runs] == [Path("runs", folder) for folder in folders]
     assert same_weights(*runs)
     assert not same_weights(runs[0], tiny_run(None, 0, algorithm=name))
 
@@ -33,7 +35,7 @@ def test_a_copy_of_the_file_elsewhere_is_the_same_algorithm(name, tmp_path, monk
 )
 def test_only_public_names_are_used(file):
     public = {"casino_agents": {"train"}, "casino_agents.learning": set(learning.__all__)}
-    public |= {"casino_agents.algorithms": {"PPO", "Minibatch"}}
+    public |= {"casino_agents.algorithms": {"PPO", "Minibatch"}, "casino_env": {"CasinoError"}}
     nodes = list(ast.walk(ast.parse(file.read_bytes())))
     imports = [one for one in nodes if isinstance(one, ast.ImportFrom) and "casino" in one.module]
     assert imports
@@ -47,7 +49,7 @@ def test_only_public_names_are_used(file):
 @pytest.mark.slow
 def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
-    steps = 30_000 if algorithm == "rpi" else 100_000
+    steps = {"rpi": 30_000, "rnad": 300_000, "deep-cfr": 400_000}.get(algorithm, 100_000)
     run = train(out=tmp_path, algorithm=algorithm, steps=steps, games=256, rollout=16, **quiet)
     assert evaluate(run, "greedy", matches=400, episode="round").pairs[0].margin_ci.low > 0
 
@@ -70,6 +72,10 @@ def test_each_trains_at_any_table(algorithm, settings, tmp_path):
         with pytest.raises(CasinoError, match="episode round"):
             tiny_run(tmp_path, algorithm=algorithm, **settings)
         settings = settings | {"episode": "round", "reward": "margin"}
+    if algorithm == "deep-cfr" and "opponent" in settings:
+        with pytest.raises(CasinoError, match="only plays itself"):
+            tiny_run(tmp_path, algorithm=algorithm, **settings)
+        settings = settings | {"opponent": "self"}
     run, untrained = (
         tiny_run(tmp_path / str(n), n, algorithm=algorithm, **settings) for n in (3, 0)
     )

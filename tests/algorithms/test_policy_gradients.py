@@ -15,11 +15,13 @@ ENTROPY = (0.562335 + 0.693147) / 2
 SURROGATE = (1.2 * 2 - 1) / 2
 
 
-def worked_loss(progress=0.0, **settings):
+def worked_loss(progress=0.0, magnet=None, **settings):
     """Two games of two actions. The policy went from uniform to 3:1 in the first."""
     trainer = tiny_trainer(**settings)
     trainer.progress, metrics = progress, {}
     trainer.record = lambda **recorded: metrics.update(recorded)
+    if magnet:
+        trainer.algorithm.magnet = lambda _: NetworkOutput(torch.tensor(magnet).log(), None)
     seen = encode(Game.setup(["2S 3H", "4C 5C"], "KD").view(0))
     inputs = trainer.network.inputs(*(np.stack([array] * 2) for array in seen.values()))
     logits = torch.tensor([3.0, 1.0, 1.0, 1.0]).log().requires_grad_()
@@ -45,11 +47,27 @@ def test_the_entropy_weight_moves_with_the_progress():
     assert loss == pytest.approx(-SURROGATE + 0.1 - 0.3 * ENTROPY, abs=1e-5)
 
 
-def test_mmd_adds_the_reverse_kl_and_keeps_its_magnet():
+def test_mmd_adds_the_reverse_kl_and_keeps_a_uniform_magnet():
     reverse_kl = (0.75 * np.log(1.5) + 0.25 * np.log(0.5)) / 2
-    loss, _, metrics = worked_loss(0.9, algorithm="mmd", kl_weight=2, entropy=0.2)
+    loss, _, metrics = worked_loss(0.9, algorithm="mmd", kl_weight=2, entropy=0.2, magnet_speed=0)
     assert metrics["reverse_kl"] == pytest.approx(reverse_kl, abs=1e-6)
     assert loss == pytest.approx(-SURROGATE + 0.1 - 0.2 * ENTROPY + 2 * reverse_kl, abs=1e-5)
+
+
+def test_mmds_pull_is_the_divergence_from_its_magnet():
+    """The magnet plays 3:1 in both games, so only the second game's uniform policy differs."""
+    loss, *_ = worked_loss(algorithm="mmd", kl_weight=0, entropy=0.2, magnet=[3.0, 1.0, 3.0, 1.0])
+    divergence = (0.5 * np.log(0.5 / 0.75) + 0.5 * np.log(0.5 / 0.25)) / 2
+    assert loss == pytest.approx(-SURROGATE + 0.1 + 0.2 * divergence, abs=1e-5)
+
+
+def test_mmds_magnet_moves_by_the_share_of_the_run_that_has_passed():
+    trainer = tiny_trainer(algorithm="mmd", magnet_speed=4)
+    magnet, network = trainer.algorithm.magnet.value.bias, trainer.network.value.bias
+    trainer.run_update(0)
+    assert magnet.item() == 0 != (learned := network.item())
+    trainer.run_update(0.25)
+    assert magnet.item() == pytest.approx(learned * (1 - np.exp(-1)))
 
 
 def returns_with(constant_head, **settings):

@@ -14,7 +14,6 @@ from casino_agents.integrations.openspiel import CasinoGame, CasinoState, OpenSp
 from tests.support import small_agents
 from tests.support.best_response import Public, last_deal_value
 from tests.support.checks import plain, refused
-from tests.support.games import ONE_DEAL
 
 MICRO = pyspiel.load_game("python_casino", {"rules": "micro"})
 ACE_OF_HEARTS, ACE_OF_SPADES = 2, 3
@@ -59,18 +58,23 @@ def test_its_cfr_converges_to_our_value(cached):
 
 
 @pytest.mark.parametrize("layout", ["dealt", "stacked"])
-def test_its_best_response_and_cfr_agree_with_ours_where_a_card_stays_undealt(layout):
-    game = pyspiel.load_game("python_casino", {"rules": str(ONE_DEAL), "layout": layout})
-    theirs = exploitability.exploitability(game, OpenSpielPolicy(game, make_agent("random")))
-    ours = exploit("random", rules=ONE_DEAL, method="exact").exploitability
+@pytest.mark.parametrize("name", ["random", "heuristic", "pretrained:temperature=1", "nash"])
+def test_its_best_response_finds_our_exploitability_on_duel(name, layout):
+    game = pyspiel.load_game("python_casino", {"rules": "duel", "layout": layout})
+    theirs = exploitability.exploitability(game, OpenSpielPolicy(game, make_agent(name)))
+    ours = exploit(name, rules="duel", method="exact").exploitability
     assert ours == pytest.approx(theirs, abs=1e-6)
-    cached = pyspiel.load_game(f"cached_tree(game={game})")
+    assert (ours > 0.1) == (name != "nash")
+
+
+def test_its_cfr_converges_to_our_value_of_duel():
+    cached = pyspiel.load_game("cached_tree(game=python_casino(rules=duel))")
     solver = pyspiel.CFRPlusSolver(cached)
-    for _ in range(100):
+    for _ in range(300):
         solver.evaluate_and_update_policy()
     seat_1_deals = cached.new_initial_state().child(1)
     value, _ = pyspiel.expected_returns(seat_1_deals, solver.average_policy(), -1, True)
-    assert value == pytest.approx(solve(ONE_DEAL).value, abs=0.005)
+    assert value == pytest.approx(solve("duel").value, abs=3e-4)
 
 
 class FirstDeal(CasinoState):

@@ -15,7 +15,7 @@ from casino_agents.training.trainer import LocalTrainer
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 EXAMPLES = SAMPLES.parents[1] / "examples"
-BUILT_IN = ["ppo", "mmd", "dmc", "nfsp", "rpi"]
+BUILT_IN = ["ppo", "mmd", "dmc", "nfsp", "rpi", "rnad", "deep-cfr"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
 SEVERAL_MINIBATCHES = [
@@ -24,6 +24,7 @@ SEVERAL_MINIBATCHES = [
     {"algorithm": "dmc", "batch_size": 64},
     {"algorithm": "nfsp"},
     {"algorithm": "rpi"},
+    {"algorithm": "deep-cfr"},
 ]
 UPDATE = 16 * 8
 TINY = {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from casino_agents import Run, experiment, train
+from casino_agents.algorithms import MMD
 from casino_agents.cli import main
 from casino_agents.cli.training import TrainCommand
 from casino_agents.experiments.plan import read_plan
@@ -257,3 +258,24 @@ def test_an_experiment_trains_and_compares_a_users_algorithm():
     findings = experiment("plan.toml", progress=False)
     assert (findings.failures, len(findings.cross_play)) == ({}, 2)
     assert findings.runs[f"algorithm={MINE}"][0].metrics[0]["mix"] == 0.25
+
+
+@pytest.mark.parametrize("algorithm", ["mmd", f"{__name__}:Magnetic"])
+def test_an_mmd_run_of_release_0_2_keeps_its_uniform_magnet(algorithm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("old.toml").write_text(f'version = 3\nalgorithm = "{algorithm}"')
+    with pytest.warns(CasinoWarning):
+        old = train("old.toml", steps=UPDATE, progress=False, **TINY)
+    assert (old.settings.magnet_speed, old.settings.entropy) == (0, 0.05)
+    assert old.settings.gae_lambda == (0.8 if algorithm == "mmd" else 0.5)
+    stored = old.folder / "settings.toml"
+    stored.write_text(stored.read_text().replace("magnet_speed = 0.0\n", ""))
+    with pytest.warns(CasinoWarning):
+        found = train(algorithm=algorithm, steps=UPDATE, resume=True, progress=False, **TINY)
+    assert found.folder == old.folder
+    assert tiny_run("new", algorithm=algorithm).settings.magnet_speed > 0
+
+
+class Magnetic(MMD):
+    class Settings(MMD.Settings):
+        gae_lambda: float = 0.5

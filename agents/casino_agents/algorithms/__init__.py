@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
+    from casino_agents.algorithms.deep_cfr import DeepCFR
     from casino_agents.algorithms.dmc import DMC
     from casino_agents.algorithms.mmd import MMD
     from casino_agents.algorithms.nfsp import NFSP
     from casino_agents.algorithms.ppo import PPO, Minibatch
+    from casino_agents.algorithms.rnad import RNaD
     from casino_agents.algorithms.rpi import RPI
 
-__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "Minibatch"]
+__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "DeepCFR", "Minibatch", "RNaD"]
 
 # Imported on first use, so that the names can be read without loading torch.
 ALGORITHMS = {
@@ -20,8 +22,10 @@ ALGORITHMS = {
     "dmc": "casino_agents.algorithms.dmc:DMC",
     "nfsp": "casino_agents.algorithms.nfsp:NFSP",
     "rpi": "casino_agents.algorithms.rpi:RPI",
+    "rnad": "casino_agents.algorithms.rnad:RNaD",
+    "deep-cfr": "casino_agents.algorithms.deep_cfr:DeepCFR",
 }
 """The names that `--algorithm` takes, and their classes."""
-EXPORTS = {name.upper(): reference for name, reference in ALGORITHMS.items()}
+EXPORTS = {reference.partition(":")[2]: reference for reference in ALGORITHMS.values()}
 EXPORTS["Minibatch"] = "casino_agents.algorithms.ppo:Minibatch"
 __getattr__ = on_first_use(__name__, EXPORTS)

@@ -92,7 +92,7 @@ class Solution(Tabular):
             if lower != upper:
                 note += " The time limit ended the search, and a longer one may narrow the gap."
         rows.append(["seconds", f"{self.seconds:.1f}"])
-        return [Table(f"An equilibrium of {self.rules}", ["", "one round"], rows, note)]
+        return [Table(f"An equilibrium of {self.rules}", ["", "one round"], [*rows], note)]
 
 
 def solve(

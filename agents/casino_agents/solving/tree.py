@@ -362,7 +362,7 @@ def why_unsolvable(rules: Rules, players: int) -> str | None:
         return f"only two players have an exact solution, and this game has {players}"
     if rules.draw:
         return "under draw the hands never run out together, so the round doesn't split into deals"
-    small = "try --rules micro, tiny or mini"
+    small = "try --rules duel, bluff, micro, tiny or mini"
     if (cards := deck_of(rules).bit_count()) > MAX_CARDS:
         return f"it is too large: its deck has {cards} cards, and the limit is {MAX_CARDS}; {small}"
     if (positions := size_of(rules).merged) > MAX_POSITIONS:

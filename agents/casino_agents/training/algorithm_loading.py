@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from casino_agents.algorithms import ALGORITHMS
 from casino_agents.common import require_extra
+from casino_agents.common.names import FIRST_MMD_DEFAULTS, Pins
 from casino_agents.common.settings import Setting, bare_kind, declared_in, kind_in_words, typed
 from casino_agents.common.user_code import load_object, reference_to, users_class, users_code
 from casino_agents.config import AlgorithmConfig
@@ -76,9 +77,15 @@ def declared_by(name: str) -> dict[str, Setting]:
     return declared
 
 
-def defaults_of(name: str) -> dict[str, Any]:
-    """Return the default of each setting of the algorithm of this name."""
-    return {key: typed(key, one.default, one.kind) for key, one in declared_by(name).items()}
+def defaults_of(name: str, pins: Pins) -> dict[str, Any]:
+    """Return the default of each setting of the algorithm of this name, in the pinned version."""
+    declared = declared_by(name)
+    defaults = {key: typed(key, one.default, one.kind) for key, one in declared.items()}
+    if pins.has_first_defaults and issubclass(load_algorithm(name), load_algorithm("mmd")):
+        of_mmd = declared_by("mmd")
+        inherited = [key for key in FIRST_MMD_DEFAULTS if declared[key] == of_mmd[key]]
+        defaults |= {key: FIRST_MMD_DEFAULTS[key] for key in inherited}
+    return defaults
 
 
 def built_ins_with(setting: str) -> list[str]:

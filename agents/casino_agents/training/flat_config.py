@@ -19,6 +19,7 @@ from casino_agents.arena.entrants import MAX_MATCHES
 from casino_agents.common.names import (
     DEFAULTS_VERSION,
     NEWEST,
+    Pins,
     join_options,
     split_options,
     unquote,
@@ -85,8 +86,8 @@ class _Names:
     """The settings that name an object of the config. `config_of` turns each into its object."""
 
     algorithm: str = "ppo"
-    """ppo, mmd, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it with --help
-    to list its own flags, which come last."""
+    """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it
+    with --help to list its own flags, which come last."""
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
     mini."""
@@ -347,7 +348,8 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
     """Return the values of the settings in `schema`, and under `TABLE` the algorithm's."""
     values = own_values(schema, layers)
     algorithm = values["algorithm"]
-    declared, table = declared_by(algorithm), defaults_of(algorithm)
+    declared = declared_by(algorithm)
+    table = defaults_of(algorithm, Pins(defaults=values["pinned_defaults"]))
     for layer in layers:
         with layer.blamed():
             for name, value in _algorithm_values(layer, schema).items():
@@ -497,7 +499,7 @@ def differences(saved: RunSettings, wanted: RunSettings) -> list[str]:
     found = _differences(own, vars(wanted))
     if saved.algorithm == wanted.algorithm:
         # A setting that the algorithm has gained since counts as having had its default.
-        table = defaults_of(wanted.algorithm) | saved.algorithm_settings
+        table = defaults_of(wanted.algorithm, saved.pins) | saved.algorithm_settings
         found += _differences(table, wanted.algorithm_settings)
     return found
 

@@ -3,7 +3,6 @@
 import json
 import math
 import platform
-import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -298,8 +297,7 @@ def _progress_bar(console: Console) -> Progress:
         TextColumn("{task.description}"),
         console=console,
         transient=True,
-        # The bar's console is standard error, and what a callback prints to a file must get there.
-        redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),
+        redirect_stdout=Console().is_terminal,  # what a callback prints to a file must get there
         refresh_per_second=2,
         disable=console.quiet or not (console.is_terminal or console.is_jupyter),
     )

@@ -37,6 +37,7 @@ from casino_agents.config import RunSettings
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.players.base import Agent
 from casino_agents.players.spec import AgentSpec, TeamSpec, WeightsSpec, network_agent
+from casino_agents.training.algorithm_loading import defaults_of
 from casino_agents.training.dependencies import FINGERPRINTS_FILE, has_results, stored_in
 from casino_agents.training.flat_config import (
     RUN_SETTINGS,
@@ -314,7 +315,17 @@ def with_stored_defaults(stored: RunSettings, wanted: RunSettings) -> RunSetting
     """Return `wanted` with the defaults that a stored run began with in place of today's."""
     changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
     omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]
-    return wanted.replace(**{name: getattr(stored, name) for name in omitted})
+    today = defaults_of(wanted.algorithm, wanted.pins)
+    then = defaults_of(wanted.algorithm, stored.pins)
+    table = {
+        name: stored.algorithm_settings.get(name, then[name])
+        if value == today[name] != then[name]
+        else value
+        for name, value in wanted.algorithm_settings.items()
+    }
+    return wanted.replace(
+        algorithm_settings=table, **{name: getattr(stored, name) for name in omitted}
+    )
 
 
 def check_folder(folder: Path, settings: RunSettings, resume: bool) -> None:

@@ -109,8 +109,8 @@ def train(
     or else from the run that is resumed, or else the default in parentheses. See docs/training.md.
 
     Args:
-        algorithm: `ppo`, which is the default, `mmd`, `dmc`, `nfsp` or `rpi`; or your subclass of
-            `Algorithm`, as the class or as `file.py:Class`.
+        algorithm: `ppo`, which is the default, `mmd`, `rnad`, `deep-cfr`, `dmc`, `nfsp` or `rpi`;
+            or your subclass of `Algorithm`, as the class or as `file.py:Class`.
         seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
         steps: How many decisions to train on. Only a run counted in steps is reproducible.
         seed: Decides the first weights, the shuffles and all sampling (0).

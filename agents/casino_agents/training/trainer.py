@@ -156,7 +156,7 @@ class LocalTrainer(Trainer):
         if self.average:
             # Early on the average keeps less, so that the untrained weights soon fade from it.
             kept = min(self.config.network.averaging, self.updates / (self.updates + 9))
-            _update_average(self.average, self.network, kept)
+            self.average.blend(self.network, kept)
         return metrics
 
     def result(self) -> Network:
@@ -273,19 +273,6 @@ class LocalTrainer(Trainer):
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
     """Return the parameters of all an optimizer's groups."""
     return [one for group in optimizer.param_groups for one in group["params"]]
-
-
-@torch.no_grad()
-def _update_average(average: Network, network: Network, kept: float) -> None:
-    """Move the averaged weights towards the network's, keeping the share `kept` of themselves."""
-    current, averaged = network.state_dict(), average.state_dict()
-    # All are worked out before any is changed, since a tied weight has several names.
-    blended = {
-        name: current[name].lerp(old, kept) if old.is_floating_point() else current[name]
-        for name, old in averaged.items()
-    }
-    for name, new in blended.items():
-        averaged[name].copy_(new)
 
 
 # The algorithm's metrics.
