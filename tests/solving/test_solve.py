@@ -51,6 +51,7 @@ def test_no_best_response_gets_more_than_the_value_from_nash(rules):
     [
         ("--rules classic", "too large: its deck has 52 cards, and the limit is 12"),
         ("--rules mini --deck AHAS2H2S3H3S4H4S5H5S6H6S --table-size 0", "million positions"),
+        ("--rules duel --deck AC2H2S3C4C4D4H5S6D --hand-size 4", "the limit is 5 million"),
         ("--rules micro --players 3", "only two players"),
         ("--rules tiny --draw", "under draw"),
         ("--rules tiny --hand-size 3", "doesn't deal out evenly"),

@@ -27,7 +27,7 @@ from casino_env.rules.actions import card_of
 from casino_env.rules.cards import DECK, DECK_SIZE
 from casino_env.rules.hidden import could_hold
 from casino_env.rules.legality import TOO_MANY, list_moves
-from casino_env.rules.options import deck_of
+from casino_env.rules.options import deck_of, undealt_per_round
 from casino_env.rules.play import ROUND_HISTORY, play_move, start_round_history
 from casino_env.rules.state import STATE, States, copy_records, table_cards
 
@@ -39,6 +39,8 @@ TABLE, HAND, MOVE = range(3)
 
 MAX_CARDS = 12
 MAX_POSITIONS = 50_000_000
+MAX_HIDDEN_POSITIONS = 5_000_000
+"""The limit for one subgame with undealt cards, all of which is a single linear program."""
 
 _SAMPLED_LINES = 4096  # for estimating a tree's size
 _BATCH_SIZE = 2048  # more lines would not stay in the processor's cache
@@ -354,6 +356,8 @@ class TreeSize(NamedTuple):
     merged: float
     """With the lines that meet between deals counted once. It may be three times too high."""
     unmerged: float
+    largest_subgame: float
+    """The most that one subgame of a deal has, on average."""
 
 
 def why_unsolvable(rules: Rules, players: int) -> str | None:
@@ -367,6 +371,10 @@ def why_unsolvable(rules: Rules, players: int) -> str | None:
         return f"it is too large: its deck has {cards} cards, and the limit is {MAX_CARDS}; {small}"
     if (positions := size_of(rules).merged) > MAX_POSITIONS:
         return f"it is too large: it has {beyond_the_limit(positions)}; {small}"
+    positions = size_of(rules).largest_subgame
+    if undealt_per_round(rules, players) and positions > MAX_HIDDEN_POSITIONS:
+        size = beyond_the_limit(positions, MAX_HIDDEN_POSITIONS)
+        return f"it is too large: one deal with undealt cards has {size}; {small}"
     return None
 
 
@@ -376,9 +384,9 @@ def require_solvable(rules: Rules, players: int) -> None:
         raise CasinoError(f"can't solve {rules}: {reason}")
 
 
-def beyond_the_limit(positions: float) -> str:
-    """Put a tree's size and `MAX_POSITIONS` into words, for a refusal."""
-    limit = MAX_POSITIONS // 10**6
+def beyond_the_limit(positions: float, most: int = MAX_POSITIONS) -> str:
+    """Put a tree's size and its limit into words, for a refusal."""
+    limit = most // 10**6
     return f"about {positions / 1e6:,.0f} million positions, and the limit is {limit} million"
 
 
@@ -391,7 +399,7 @@ def size_of(rules: Rules) -> TreeSize:
     start, generator = _round_start(rules), np.random.default_rng(0)
     lines, weights = np.empty((_SAMPLED_LINES, 0), np.int64), np.ones(_SAMPLED_LINES)
     acts: list[Act] = []
-    merged = unmerged = 0.0
+    merged = unmerged = largest_subgame = 0.0
     cards_shown = 0
     for deal in _acts_by_deal(start, lays_table=True):
         roots, positions = weights.mean(), 0.0
@@ -406,8 +414,9 @@ def size_of(rules: Rules) -> TreeSize:
         merged_roots = comb(deck_of(rules).bit_count(), cards_shown) * 2**cards_shown
         merged += positions * min(1, merged_roots / roots)
         unmerged += positions
+        largest_subgame = max(largest_subgame, positions / roots)
         cards_shown += sum(act.cards for act in deal)
-    return TreeSize(merged, unmerged)
+    return TreeSize(merged, unmerged, largest_subgame)
 
 
 # From lines to games, and back.
