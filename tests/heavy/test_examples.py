@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from casino_agents import Run
 from tests.support.loopback_ray import loopback_environment
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 12_000, "rllib_self_play.py": 24_000}
 # These are for our own trainer, and the main tests have them.
 OF_OUR_TRAINER = {"own_loss.py", "own_algorithm.py", "network.py", "history_network.py"}
-# The first is in test_studies.py, and the second needs a model from a hub.
-OF_STUDIES = {"psro.py", "language_model.py"}
+# The first is in test_studies.py, the second needs a model from a hub, and the third is below.
+OF_STUDIES = {"psro.py", "language_model.py", "tune_with_optuna.py"}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,20 @@ def test_a_brief_run_beats_random(name, tmp_path):
     assert ran.returncode == 0, ran.stderr
     _against_greedy, against_random, *_ = re.findall(r"([\d.]+)% \(", ran.stdout)
     assert float(against_random) > 90
+
+
+def test_optuna_prunes_trials_and_their_runs_are_saved_where_they_stopped(tmp_path):
+    flags = "--trials", "12", "--steps", "24576", "--out", "study"
+    command = [sys.executable, EXAMPLES / "tune_with_optuna.py", *flags]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    summaries = [Run(folder).summary for folder in (tmp_path / "study").iterdir()]
+    pruned = [one for one in summaries if not one["finished"]]
+    assert pruned
+    assert all(0 < one["steps"] < 24576 for one in pruned)
+    assert f"{len(pruned)} of 12 trials were pruned" in ran.stdout
+    best = min(one["curve"][-1]["exploitability"] for one in summaries if one["finished"])
+    assert f"exploitability {best:.4f}" in ran.stdout
 
 
 def test_torchrl_makes_the_environment_by_its_name():

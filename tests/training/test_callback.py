@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from casino_agents import Run
+from casino_agents import Run, train
 from casino_agents.algorithms import PPO
 from casino_env import CasinoError
 from tests.support.checks import refused
-from tests.support.training import UPDATE, same_weights, timeless, tiny_run
+from tests.support.training import TINY, UPDATE, same_weights, timeless, tiny_run
 
 CURVE = {"evaluations": 2, "curve_matches": 4}  # of 4 updates, after the first and the last
 
@@ -125,6 +125,14 @@ def test_its_time_is_off_the_clock(tmp_path, monkeypatch):
     hours, clock = [], time.perf_counter
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(hours))
     assert tiny_run(tmp_path, callback=hours.append).summary["seconds"] < 3600
+
+
+def test_the_progress_bar_leaves_what_it_prints_on_standard_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # which shows the bar without a terminal
+    monkeypatch.setenv("TERM", "xterm")
+    train(out=tmp_path, steps=UPDATE, callback=lambda row: print(row["steps"]), **TINY)
+    printed = capsys.readouterr()
+    assert (printed.out, "a second" in printed.err) == ("128.0\n", True)
 
 
 def test_what_is_no_function_is_refused_before_there_is_a_folder(tmp_path):

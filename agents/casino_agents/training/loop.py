@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -297,7 +298,8 @@ def _progress_bar(console: Console) -> Progress:
         TextColumn("{task.description}"),
         console=console,
         transient=True,
-        redirect_stdout=Console().is_terminal,  # what a callback prints to a file must get there
+        # The bar's console is standard error, and what a callback prints to a file must get there.
+        redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),
         refresh_per_second=2,
         disable=console.quiet or not (console.is_terminal or console.is_jupyter),
     )
