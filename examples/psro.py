@@ -53,7 +53,7 @@ def main():
             )
             mixture = {name: weight for name, weight in table.nash_mixture.items() if weight}
         line = f"{len(population)} in the population, {len(mixture)} in the mixture"
-        if options.rules in ("micro", "tiny"):
+        if options.rules in ("duel", "bluff", "micro", "tiny"):
             found = exploit(Mixture(mixture), rules=options.rules, method="exact")
             line += f": exploitability {found.exploitability:.4f}"
         print(line, flush=True)

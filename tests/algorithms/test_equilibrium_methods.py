@@ -8,7 +8,7 @@ import torch
 
 from casino_agents import exploit, solve, train
 from casino_agents.algorithms.deep_cfr import regret_matching
-from casino_agents.learning import LegalCategorical, NetworkOutput
+from casino_agents.learning import LegalCategorical, NetworkOutput, vtrace_by_seat
 from casino_env import Game, encode
 from tests.support.checks import refused
 from tests.support.training import tiny_run, tiny_trainer
@@ -34,6 +34,27 @@ def test_padded_rows_keep_each_games_numbers():
         [6, 15],
         [3, 6],
     )
+
+
+def test_numbers_of_another_shape_are_refused():
+    network = tiny_trainer().network
+    inputs = two_positions(network)
+    for method in (inputs.sum_by_game, inputs.max_by_game, inputs.padded, inputs.unpadded):
+        for wrong in (torch.ones(1), torch.ones(7), torch.ones(3, 64), np.ones(6)):
+            with refused("expected a tensor of shape"):
+                method(wrong)
+    assert inputs.sum_by_game(torch.arange(6) > 0).tolist() == [2, 3]
+    with refused("from 0 to 1"):
+        network.blend(network, 5)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"max_rho": -1}, {"max_rho": None}, {"max_c": float("nan")}, {"trace_lambda": 7}]
+)
+def test_vtrace_refuses_options_out_of_range(wrong):
+    games = tiny_trainer().env.new_games(1)
+    with refused(f"{next(iter(wrong))} must be a number from 0"):
+        vtrace_by_seat([games.step(games.inputs().ids[:1])], [[0]], [[1]], **wrong)
 
 
 def uniform_action_values(games):

@@ -96,6 +96,7 @@ def test_no_deterministic_agent_gets_below_the_bound():
 def test_a_search_that_runs_out_of_time_still_gives_true_bounds(seconds):
     found = solve("bluff", best_pure=True, time_limit=seconds)
     assert 0 <= found.best_pure < BLUFF < found.best_pure_upper + 1e-6
+    assert found.best_pure_upper < 0.58  # which rounding the equilibrium gives
     assert "time limit" in " ".join(str(found).split())
 
 

@@ -10,7 +10,7 @@ networks are trained by Muon, and go on from their last weights unless `reinitia
 a round is too long to try all the traverser's actions, it samples outcomes, with a learned value as
 the baseline. Those samples are not divided by the traverser's probability of reaching them, which
 varies by many orders of magnitude in a long round. So an iteration counts for more in the positions
-that it visits more, and CFR's guarantee holds only for external sampling.
+that it visits more, and CFR's guarantee needs external sampling, and two players.
 """
 
 import copy
@@ -49,7 +49,8 @@ class Layer:
     traversing: Tensor
     """[positions]: whether the mover is the traverser."""
     baselines: Tensor
-    """[positions]: the mover's expected return, as the advantage network estimates it."""
+    """[positions]: the mover's expected return, as the advantage network estimates it. External
+    sampling has no need of it, and leaves it untrained."""
     strategy: Tensor
     """[legal]: the probability of each action in this iteration."""
     followed: Tensor

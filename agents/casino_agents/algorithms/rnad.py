@@ -177,7 +177,7 @@ class RNaD(Algorithm):
     def vtrace(
         self, steps: list[Experience], penalties: Tensor, values: Tensor, ratios: Tensor
     ) -> tuple[Tensor, ...]:
-        """Run V-trace on the rewards of the regularised game.
+        """Run V-trace on the rewards of the regularised game, and record the mean penalty.
 
         Args:
             steps: The rollout of some games.

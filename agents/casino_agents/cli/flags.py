@@ -63,8 +63,8 @@ class GameCommand(Command):
     """A command that plays a game, by default the one that the runs which it names learned."""
 
     rules: str | None = None
-    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
-    mini. By default the rules that the named runs learned, or with no run classic."""
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
+    micro, tiny or mini. By default the rules that the named runs learned, or with no run classic."""
     players: int | None = None
     """From 2 to 4. By default as many as the named runs learned with, or with no run 2."""
     rule_options: dict[str, Any] = field(default_factory=dict)

@@ -5,9 +5,11 @@ it is paid until its own next decision, whoever moves meanwhile. Between the pic
 nothing is discounted. A rollout is a list of consecutive steps, as `GameBatch.step` returns them.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from casino_agents.networks.inputs import as_array
 from casino_env import CasinoError
 from casino_env._jit import entry
 from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray
+from casino_env.errors import shown
 from casino_env.rules.state import NOBODY
 
 Columns = dict[str, AnyArray]
@@ -121,7 +124,12 @@ def vtrace_by_seat(
         raise CasinoError("ratios must be finite and at least 0; of log-ratios, give the exp")
     targets, advantages = own_values.copy(), np.zeros_like(own_values)
     known = np.zeros(own_values.shape, np.bool_)
-    options = float(gamma), float(trace_lambda), float(max_rho), float(max_c)
+    options = (
+        _up_to(1, "gamma", gamma),
+        _up_to(1, "trace_lambda", trace_lambda),
+        _up_to(math.inf, "max_rho", max_rho),
+        _up_to(math.inf, "max_c", max_c),
+    )
     _write_vtrace(
         *_credit_columns(steps), own_values, own_ratios, *options, targets, advantages, known
     )
@@ -248,6 +256,13 @@ class EpisodeBuffer(_WaitingDecisions):
         returns, _ = _advantages(steps | endings, np.zeros(ended.shape, np.float32), gamma, 1.0)
         ready = steps["waiting"] & has_ended
         return ready, {"returns": returns[ready]}
+
+
+def _up_to(most: float, name: str, number: Any) -> float:
+    """Return a number as a float, or refuse it unless it is from 0 to `most`."""
+    if not (isinstance(number, Real) and 0 <= float(number) <= most):
+        raise CasinoError(f"{name} must be a number from 0 to {most}, not {shown(number)}")
+    return float(number)
 
 
 def _row_shapes(steps: Columns) -> dict[str, tuple[int, ...]]:

@@ -13,8 +13,7 @@ from torch.nn.functional import pad
 
 from casino_agents.learning.games import GameBatch
 from casino_agents.networks.base import NetworkOutput
-from casino_agents.networks.inputs import Inputs, as_array, upload
-from casino_env import CasinoError
+from casino_agents.networks.inputs import Inputs, as_array, one_per_action, upload
 from casino_env.arrays import Float32Array, IntArray
 
 
@@ -41,7 +40,7 @@ class LegalCategorical:
     """
 
     def __init__(self, logits: Tensor, inputs: Inputs) -> None:
-        self.logits = _checked(logits, inputs)
+        self.logits = one_per_action(logits, inputs)
         self.inputs = inputs
 
     @cached_property
@@ -87,7 +86,7 @@ class LegalCategorical:
         Returns:
             The expectations, [games].
         """
-        return self.inputs.sum_by_game(self.log_probs.exp() * _checked(numbers, self.inputs))
+        return self.inputs.sum_by_game(self.log_probs.exp() * one_per_action(numbers, self.inputs))
 
     def entropy(self) -> Tensor:
         """Compute the entropy of the policy in each game.
@@ -106,7 +105,7 @@ class LegalCategorical:
         Returns:
             The divergences in nats, [games].
         """
-        return self.expectation(self.log_probs - _checked(other.log_probs, self.inputs))
+        return self.expectation(self.log_probs - one_per_action(other.log_probs, self.inputs))
 
 
 class ActionValues:
@@ -124,7 +123,9 @@ class ActionValues:
 
     def __init__(self, output: NetworkOutput, inputs: Inputs) -> None:
         self.inputs = inputs
-        self.values = _checked(output.logits, inputs) + output.values.index_select(0, inputs.games)
+        self.values = one_per_action(output.logits, inputs) + output.values.index_select(
+            0, inputs.games
+        )
 
     def of(self, actions: ArrayLike) -> Tensor:
         """Look up the value of one action in each game.
@@ -170,17 +171,6 @@ class ActionValues:
         explores = rng.random(len(self.inputs)) < epsilon
         scores = np.where(explores[self.inputs.legal.games], noise, as_array(self.values))
         return _argmax_by_game(scores, self.inputs)
-
-
-def _checked(numbers: Tensor, inputs: Inputs) -> Tensor:
-    """Return `numbers` as float32, refusing anything but a tensor of shape [legal]."""
-    if not isinstance(numbers, Tensor) or numbers.shape != inputs.games.shape:
-        found = tuple(numbers.shape) if isinstance(numbers, Tensor) else type(numbers).__name__
-        raise CasinoError(
-            f"expected a tensor of shape ({len(inputs.games)},), a number for each legal action "
-            f"of these inputs, not {found}"
-        )
-    return numbers.float()
 
 
 def _argmax_by_game(numbers: Float32Array, inputs: Inputs) -> IntArray:

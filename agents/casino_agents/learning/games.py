@@ -412,7 +412,7 @@ class RolloutEnv(GameBatch):
             picks=settings.picks,
         )
         self.counts = DecisionCounts()
-        """The learner's decisions so far."""
+        """The decisions so far, in these games and in their copies."""
         super().__init__(batch, settings, network, action_seed, self.counts)
         self.generator = np.random.default_rng(shuffle_seed)
         """Samples each episode's opponent and side. The trainer replaces it in each update."""

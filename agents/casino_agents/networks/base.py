@@ -240,6 +240,8 @@ class Network(nn.Module):
             other: A network of the same shape.
             kept: The share of its own weights that this network keeps, from 0 to 1.
         """
+        if not 0 <= kept <= 1:
+            raise CasinoError(f"kept must be a share from 0 to 1, not {kept}")
         own, others = self.state_dict(), other.state_dict()
         # All are worked out before any is changed, since a tied weight has several names.
         blended = {

@@ -134,6 +134,7 @@ class Inputs(ABC):
         Returns:
             The sums, [games]. Index them with `games` to get one for each legal action again.
         """
+        numbers = one_per_action(numbers, self)
         return numbers.new_zeros(len(self)).index_add_(0, self.games, numbers)
 
     def max_by_game(self, numbers: Tensor) -> Tensor:
@@ -145,6 +146,7 @@ class Inputs(ABC):
         Returns:
             The maxima, [games]. A game that has ended gets 0.
         """
+        numbers = one_per_action(numbers, self)
         zeros = numbers.new_zeros(len(self))
         return zeros.scatter_reduce(0, self.games, numbers, "amax", include_self=False)
 
@@ -157,6 +159,7 @@ class Inputs(ABC):
         Returns:
             [games, 64]. Each row has its game's numbers by action id, and then zeros.
         """
+        numbers = one_per_action(numbers, self)
         rows = numbers.new_zeros(len(self), MAX_LEGAL_ACTIONS)
         return rows.index_put((self.games, self._places), numbers)
 
@@ -169,6 +172,11 @@ class Inputs(ABC):
         Returns:
             A number for each legal action, [legal].
         """
+        shape = (len(self), MAX_LEGAL_ACTIONS)
+        if not isinstance(rows, Tensor) or rows.shape != shape:
+            raise CasinoError(
+                f"expected a tensor of shape {shape}, as padded gives for these inputs"
+            )
         return rows[self.games, self._places]
 
     @cached_property
@@ -276,6 +284,17 @@ class ObservationInputs(Inputs):
 def _to_bfloat16(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     padding = -len(actions) % _PAD_ROWS_TO
     return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, padding))
+
+
+def one_per_action(numbers: Tensor, inputs: Inputs) -> Tensor:
+    """Return `numbers` as float32, refusing anything but a tensor of shape [legal]."""
+    if not isinstance(numbers, Tensor) or numbers.shape != inputs.games.shape:
+        found = tuple(numbers.shape) if isinstance(numbers, Tensor) else type(numbers).__name__
+        raise CasinoError(
+            f"expected a tensor of shape ({len(inputs.games)},), a number for each legal action "
+            f"of these inputs, not {found}"
+        )
+    return numbers.float()
 
 
 def upload(values: Any, device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from casino_agents.common.settings import Positive, typed
-from casino_agents.common.tables import Table, Tabular
+from casino_agents.common.tables import Row, Table, Tabular
 from casino_agents.solving.pure import best_pure_bounds
 from casino_agents.solving.sequence_form import SequenceForm
 from casino_agents.solving.tree import MOVE, Tree, require_solvable, tree_of
@@ -78,7 +78,7 @@ class Solution(Tabular):
         Returns:
             One table, with a row for each figure.
         """
-        rows = [
+        rows: list[Row] = [
             ["margin of the player who moves first", f"{self.value:+z.6f}"],
             ["exploitability, as a check", f"{self.exploitability:z.6f}"],
             ["information sets", f"{self.information_sets:,}"],
@@ -92,7 +92,7 @@ class Solution(Tabular):
             if lower != upper:
                 note += " The time limit ended the search, and a longer one may narrow the gap."
         rows.append(["seconds", f"{self.seconds:.1f}"])
-        return [Table(f"An equilibrium of {self.rules}", ["", "one round"], [*rows], note)]
+        return [Table(f"An equilibrium of {self.rules}", ["", "one round"], rows, note)]
 
 
 def solve(

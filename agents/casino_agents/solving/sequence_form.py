@@ -98,12 +98,12 @@ class SequenceForm:
 
     def make_pure(
         self, player: int, plan: Float64Array, subgame: int, seconds: float
-    ) -> float | None:
+    ) -> tuple[float, bool]:
         """Search for a subgame's best pure strategy, and write the best one found into `plan`.
 
         Returns:
-            A margin that no pure strategy of `player` is sure to exceed in that subgame, or None
-            if the time ran out before any pure strategy was found.
+            A margin that no pure strategy of `player` is sure to exceed in that subgame, and
+            whether the search finished. The margin is infinite if no strategy was found in time.
         """
         program = self._program(player, subgame, subgame + 1)
         result = milp(
@@ -117,9 +117,9 @@ class SequenceForm:
             options={"time_limit": seconds, "mip_rel_gap": 0},
         )
         if result.x is None:
-            return None
+            return np.inf, False
         plan[program.own] = result.x[program.is_plan].round()
-        return float(-self._scale * result.mip_dual_bound)
+        return float(-self._scale * result.mip_dual_bound), bool(result.success)
 
     def by_level(self, player: int, plan: Float64Array) -> dict[int, Float64Array]:
         """Split a plan by the levels at which `player` moves: their indices, and their choices."""

@@ -89,8 +89,8 @@ class _Names:
     """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it
     with --help to list its own flags, which come last."""
     rules: str = "classic"
-    """The preset: classic, little, standard, royal, spade or draw; or a small game: micro, tiny or
-    mini."""
+    """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
+    micro, tiny or mini."""
     network: str = "scoring"
     """scoring, ranks (stronger and slower), plain (one output for each action), or your own:
     module:Class or file.py:Class, with any options, as in my.py:Net:layers=3."""

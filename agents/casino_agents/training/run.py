@@ -317,12 +317,10 @@ def with_stored_defaults(stored: RunSettings, wanted: RunSettings) -> RunSetting
     omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]
     today = defaults_of(wanted.algorithm, wanted.pins)
     then = defaults_of(wanted.algorithm, stored.pins)
-    table = {
-        name: stored.algorithm_settings.get(name, then[name])
-        if value == today[name] != then[name]
-        else value
-        for name, value in wanted.algorithm_settings.items()
-    }
+    table = dict(wanted.algorithm_settings)
+    for name, default in today.items():
+        if default != then[name] and table[name] == default:  # it has changed, and was omitted
+            table[name] = stored.algorithm_settings.get(name, then[name])
     return wanted.replace(
         algorithm_settings=table, **{name: getattr(stored, name) for name in omitted}
     )
