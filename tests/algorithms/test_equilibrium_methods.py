@@ -94,7 +94,7 @@ def test_sampled_regrets_are_unbiased_whatever_the_baseline(sampling):
     added = []
     solver.advantage_memory.add = lambda **columns: added.append(columns)
     solver.remember(layers)
-    of_roots, traversed = added[-1]["regrets"][:, :2], copies[layers[0].traversing]
+    of_roots, traversed = torch.tensor(added[-1]["regrets"][:, :2]), copies[layers[0].traversing]
     for deal, regrets in enumerate(exact.view(12, 2)):
         samples = of_roots[traversed == deal]
         errors = samples.std(0) / len(samples) ** 0.5
@@ -107,7 +107,7 @@ def test_the_strategy_memory_has_the_other_seats_decisions_by_iteration():
     for _ in range(3):
         trainer.run_update(0)
     rows = trainer.algorithm.strategy_memory.state_dict()["columns"]
-    assert rows["iterations"].unique().tolist() == [1, 2, 3]
+    assert np.unique(rows["iterations"]).tolist() == [1, 2, 3]
     assert rows["strategies"].sum(1).tolist() == pytest.approx([1] * len(rows["views"]))
     assert trainer.steps == trainer.copy_steps > 3 * 40 * 4
 

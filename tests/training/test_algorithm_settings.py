@@ -146,7 +146,7 @@ def test_a_runs_settings_are_read_only_and_begin_another_run():
     [
         ("--algorithm dmc --clip 0.1", "--clip is a flag of ppo and mmd, and not of dmc"),
         ("--algorithm dmc --no-critic-sees-hands", "--critic-sees-hands is a flag of ppo and mmd"),
-        ("--algorithm-settings.eta 0.1", "--eta is a flag of nfsp, and not of ppo"),
+        ("--algorithm-settings.eta 0.1", "--eta is a flag of nfsp and rnad, and not of ppo"),
         (f"--algorithm {MINE} --mixx 1", "(did you mean --mix?)"),
         (f"--algorithm {MINE} --mix 2", "--mix must be a number from 0 to 1"),
         ("--algorithm dmc --batch-size 0", "--batch-size must be a whole number from 1 to"),
@@ -265,7 +265,7 @@ def test_an_mmd_run_of_release_0_2_keeps_its_uniform_magnet(algorithm, tmp_path,
     monkeypatch.chdir(tmp_path)
     Path("old.toml").write_text(f'version = 3\nalgorithm = "{algorithm}"')
     with pytest.warns(CasinoWarning):
-        old = train("old.toml", steps=UPDATE, progress=False, **TINY)
+        old = train(config="old.toml", steps=UPDATE, progress=False, **TINY)
     assert (old.settings.magnet_speed, old.settings.entropy) == (0, 0.05)
     assert old.settings.gae_lambda == (0.8 if algorithm == "mmd" else 0.5)
     stored = old.folder / "settings.toml"

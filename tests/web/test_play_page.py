@@ -172,7 +172,7 @@ def test_the_page_teaches_every_rule_in_force_and_pictures_each_kind_of_move(pre
     pictured = re.findall(r'role="img" aria-label="(.*?)"', page)
     kinds = {"trail", "capture"} | ({"build"} if preset != "micro" else set())
     assert {Move.parse(move).kind for move in pictured} == kinds
-    assert ("7H builds 9 on 2C" in pictured) == (preset == "classic")
+    assert ("7H builds 9 on 2C" in pictured) == (preset in ("classic", "bluff"))
     assert ("QH takes 5C 7D" in pictured) == (preset == "royal")
     assert ("4H builds 9 on 5C 9D" in pictured) == (preset not in ("little", "micro"))
 

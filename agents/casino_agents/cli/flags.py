@@ -64,7 +64,7 @@ class GameCommand(Command):
 
     rules: str | None = None
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
-    micro, tiny or mini. By default the rules that the named runs learned, or with no run classic."""
+    micro, tiny or mini. By default the rules that the named runs learned, or else classic."""
     players: int | None = None
     """From 2 to 4. By default as many as the named runs learned with, or with no run 2."""
     rule_options: dict[str, Any] = field(default_factory=dict)
