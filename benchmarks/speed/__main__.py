@@ -136,9 +136,10 @@ def memory():
 
 
 def solving():
+    games = "bluff", "tiny", "mini"
     rows = []
     for work in ("equilibrium", "exploitability"):
-        calls = {rules: (1, f"solving.{work}", rules) for rules in ("tiny", "mini")}
+        calls = {rules: (1, f"solving.{work}", rules) for rules in games}
         for rules, runs in in_turns(calls, list).items():
             seconds, megabytes = (min(run[key] for run in runs) for key in ("seconds", "megabytes"))
             rows.append((work, f"`{rules}`", f"{seconds:.2f}", f"{megabytes:,.0f}"))
