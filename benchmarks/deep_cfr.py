@@ -2,9 +2,9 @@
 
     python benchmarks/deep_cfr.py
 
-Ours is a run with the default settings. OpenSpiel's gets every advantage that we know of: the game
-is walked in its C++ `cached_tree`, its settings were tuned, and of the many times that its average
-strategy is fitted, only the last is counted. Neither is charged for measuring exploitability.
+Ours is a run with the default settings. OpenSpiel's walks the game in its C++ `cached_tree`, with
+the best of three sets of settings that were tried. Of the many times that its average strategy is
+fitted, only the last is counted. Neither is charged for measuring exploitability.
 """
 
 import tempfile
@@ -100,6 +100,7 @@ def main(seeds: tuple[int, ...] = (1, 2, 3), seconds: float = 100) -> None:
     for level in LEVELS:
         own, other = (median(first_below(pair[side], level) for pair in curves) for side in (0, 1))
         print(f"{level:>14}{own:>9.1f}{other:>11.1f}{other / own:>8.1f}")
+    print(f"inf stands for more than {seconds:g} s")
     least = [f"{min(found for _, found in pair[1]):.3f}" for pair in curves]
     print(f"OpenSpiel's least, by seed: {', '.join(least)}")
 
