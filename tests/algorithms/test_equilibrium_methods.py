@@ -200,7 +200,8 @@ def test_a_best_response_can_be_trained_by_rnad_and_not_by_deep_cfr(tmp_path):
     "settings",
     [
         {"algorithm": "mmd", "steps": 800_000, "games": 512, "rollout": 16},
-        {"algorithm": "rnad", "steps": 1_000_000, "games": 512, "rollout": 16, "minibatches": 8},
+        {"algorithm": "rnad", "steps": 1_200_000, "games": 256, "rollout": 16}
+        | {"minibatches": 8, "eta": 0.6, "iterations": 6},
         {"algorithm": "deep-cfr", "steps": 100_000, "batch_size": 256},
     ],
     ids=lambda settings: settings["algorithm"],
