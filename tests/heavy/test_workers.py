@@ -52,13 +52,24 @@ def fail_in_update_2(folder, monkeypatch, fault, line):
     assert Run(folder).summary["updates"] == 2
 
 
-@pytest.mark.parametrize("algorithm", [*BUILT_IN, OWN[1]])
+@pytest.mark.parametrize("algorithm", [name for name in (*BUILT_IN, OWN[1]) if name != "deep-cfr"])
 def test_a_stopped_run_ends_as_one_never_stopped(tmp_path, algorithm):
     settings = {"algorithm": algorithm, "workers": 2, "opponent": ["self", "pool"], "pool_every": 2}
     whole = tiny_run(tmp_path / "whole", 12, **settings)
     assert stopped_run(tmp_path / "parts", 3, 12, **settings).summary["steps"] == 6 * UPDATE
     parts = tiny_run(tmp_path / "parts", 12, resume=True, **settings)
     assert parts.summary["steps"] == 12 * UPDATE
+    assert same_weights(whole.folder, parts.folder)
+    assert timeless(whole.metrics) == timeless(parts.metrics)
+
+
+def test_a_stopped_run_of_deep_cfr_ends_as_one_never_stopped(tmp_path):
+    """It has no opponents, and its workers' traversals differ in their steps."""
+    settings = {"algorithm": "deep-cfr", "workers": 2, "rules": "bluff"}
+    whole = tiny_run(tmp_path / "whole", 12, **settings)
+    assert not stopped_run(tmp_path / "parts", 3, 12, **settings).summary["finished"]
+    parts = tiny_run(tmp_path / "parts", 12, resume=True, **settings)
+    assert parts.summary["steps"] == parts.summary["copy_steps"] >= 12 * UPDATE
     assert same_weights(whole.folder, parts.folder)
     assert timeless(whole.metrics) == timeless(parts.metrics)
 
