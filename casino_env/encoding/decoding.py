@@ -81,6 +81,7 @@ _FAULTS = (
     "no hands fit the builds on the table",
 )
 _VALID, _HAND, _PLACES, _RULES, _MOVE, _MASK, _SIZES, _BUILDS = range(len(_FAULTS))
+_FACE_DOWN = len(_FAULTS)
 _UPPER_BOUNDS = OBSERVATION_HIGH * 1.01  # with room for the rounding of float16
 
 
@@ -284,7 +285,7 @@ def _read_rules(seen: Any, rules: Any) -> None:
 
 
 def require_readable(observations: Float32Array, masks: MaskArray, purpose: int) -> None:
-    """Raise CasinoError if an observation, or its mask, can't come from a game.
+    """Raise CasinoError if an observation, or its mask, can't come from a game with face-up piles.
 
     Rows of padding pass: those with an empty mask or, for VALUING, with only zeros.
 
@@ -304,6 +305,11 @@ def require_readable(observations: Float32Array, masks: MaskArray, purpose: int)
         )
     states, turns, histories = states_for_reading(), np.zeros(1, TURN), np.zeros(1, ROUND_HISTORY)
     row, fault = _first_fault(observations, masks, rows, purpose, states, turns, histories)
+    if fault == _FACE_DOWN:
+        raise CasinoError(
+            f"observation {row} lacks the unseen cards or some of the piles, as it does with "
+            "face_down=True; this policy counts on them, so give it face-up observations"
+        )
     if fault != _VALID:
         raise CasinoError(f"observation {row} is impossible: {_FAULTS[fault]}")
 
@@ -326,9 +332,11 @@ def _first_fault(
     turns: RecordArray,
     histories: RecordArray,
 ) -> tuple[int, int]:
-    """Return the first of `rows` that is impossible and its index in _FAULTS, or _VALID."""
+    """Return the first of `rows` that is impossible and its fault, or _VALID."""
     for row in rows:
         read_observation(observations[row], states[0], turns[0])
+        if _is_face_down(observations[row].view(OBSERVATION)[0], states[0]):
+            return row, _FACE_DOWN
         fault = _fault_of_turn(states[0], turns[0])
         if fault == _VALID and purpose >= CHOOSING and not _mask_fits(turns[0], masks[row]):
             fault = _MASK
@@ -337,6 +345,27 @@ def _first_fault(
         if fault != _VALID:
             return row, fault
     return 0, _VALID
+
+
+@kernel
+def _is_face_down(seen: Any, state: State) -> bool:
+    """Return whether an observation, which `state` was read from, has its piles face down.
+
+    From the last move of a round on, no card is hidden, and only the piles and the played cards can
+    tell. Where those are also what a smaller deck shows when dealt face up, the answer is False.
+    """
+    if _marked_cards(seen.unseen):
+        return False
+    if stock_size(state) or _first_marked(seen.hand_sizes[1:]) != NOBODY:
+        return True
+    if state.last_capturer != NOBODY and state.piles[state.last_capturer] == 0:
+        return True
+    for seat in range(state.players):
+        if state.piles[seat] and not state.piles[seat] & state.played[seat]:
+            return False
+    # Face up, the next seat has played as many cards as the observer has held.
+    is_one_lap = count(state.played[0]) == 1 and count(state.played[1]) <= count(state.hands[0])
+    return is_one_lap and state.rules.deck != DECK
 
 
 @kernel

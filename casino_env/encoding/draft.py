@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from casino_env._jit import atomic_entry
 from casino_env.arrays import Float32Array, MaskArray, RecordArray, as_int
+from casino_env.encoding.face_down import refuse_history, write_seen
 from casino_env.encoding.observation import (
     OBSERVATION_SIZE,
     pack_histories,
     unpack_histories,
-    write_observation,
 )
 from casino_env.encoding.turn import (
     TURN,
@@ -43,6 +43,7 @@ from casino_env.rules.actions import (
     kind_of,
 )
 from casino_env.rules.cards import CARD_NAMES, Cards, card_names, card_number
+from casino_env.rules.play import Journal
 from casino_env.rules.state import States, copy_records
 
 
@@ -54,19 +55,20 @@ class Observation(TypedDict):
     history: NotRequired[NDArray[np.int8]]
 
 
-def encode(view: View, history: bool = False) -> Observation:
+def encode(view: View, history: bool = False, face_down: bool = False) -> Observation:
     """Return the arrays that an environment would give a view's seat at the start of the turn.
 
     Args:
         view: What one seat knows, such as `game.view(0)`.
         history: Whether to add the moves of this round.
+        face_down: Whether to give the observation of an environment with `face_down=True`.
 
     Returns:
         A dictionary with `observation`, float32 `[790]`, and `action_mask`, int8 `[574]`, which is
         all zeros unless the seat is to move. If asked for, `history` is int8 `[48, 177]`.
 
     Raises:
-        CasinoError: If `view` is not a `View`.
+        CasinoError: If `view` is not a `View`, or both `history` and `face_down` are asked for.
 
     Example:
         >>> from casino_env import OBSERVATION, Game, encode
@@ -79,7 +81,9 @@ def encode(view: View, history: bool = False) -> Observation:
     if not isinstance(view, View):
         raise CasinoError(f"encode takes a View, such as game.view(0), not {type(view).__name__}")
     require_flag("history", history)
-    seen = Draft(view).observe(view.seat)
+    require_flag("face_down", face_down)
+    refuse_history(face_down, history)
+    seen = Draft(view).observe(view.seat, face_down)
     if history:
         seen["history"] = history_of(view.core, view.seat)
     return seen
@@ -139,9 +143,9 @@ class Draft:
         """The ids of the actions that are legal now, in rising order."""
         return sorted(self._turns["legal"][0, : self._turns["legal_count"].item()].tolist())
 
-    def observe(self, seat: int) -> Observation:
+    def observe(self, seat: int, face_down: bool = False) -> Observation:
         """Return the observation and the mask of `seat`, with the move as far as it has come."""
-        return observe_seat(self._game.core.states, self._turns, seat)
+        return observe_seat(self._game.core, self._turns, seat, face_down)
 
     def take(self, action: object) -> Move | None:
         """Take an action, and return the move that it completes, or None if picks must follow."""
@@ -197,11 +201,11 @@ class Draft:
         return actions
 
 
-def observe_seat(states: States, turns: RecordArray, seat: int) -> Observation:
+def observe_seat(core: Core, turns: RecordArray, seat: int, face_down: bool = False) -> Observation:
     """Return the observation and mask of `seat` in a single game. Only the mover has actions."""
     vector = np.empty(OBSERVATION_SIZE, np.float32)
     mask = np.empty(ACTION_COUNT, np.int8)
-    _observe(states, turns, seat, vector, mask)
+    _observe(core.states, core.journal, turns, seat, face_down, vector, mask)
     return {"observation": vector, "action_mask": mask}
 
 
@@ -231,9 +235,15 @@ def _finished_table(states: States, turns: RecordArray) -> Cards:
 
 @atomic_entry
 def _observe(
-    states: States, turns: RecordArray, seat: int, vector: Float32Array, mask: MaskArray
+    states: States,
+    journal: Journal,
+    turns: RecordArray,
+    seat: int,
+    face_down: bool,
+    vector: Float32Array,
+    mask: MaskArray,
 ) -> None:
-    write_observation(states[0], turns[0], seat, vector)
+    write_seen(states[0], journal, turns[0], seat, face_down, vector)
     if seat == states[0].turn:
         write_mask(turns[0], mask)
     else:

@@ -4,10 +4,17 @@ It sees the cards that were played and captured since it last moved, its own mov
 move of a round is shown to it once, and counting the cards is left to its memory.
 """
 
-from casino_env._jit import kernel
+from casino_env._jit import kernel, scratch
+from casino_env._jit.intrinsics import write_multi_hot
+from casino_env.arrays import Float32Array
+from casino_env.encoding.observation import OBSERVATION, write_observation
+from casino_env.encoding.turn import Turn
+from casino_env.errors import CasinoError
 from casino_env.rules.actions import CAPTURE, card_of, kind_of
-from casino_env.rules.play import RoundHistory
-from casino_env.rules.state import State
+from casino_env.rules.play import Journal, RoundHistory
+from casino_env.rules.state import STATE, State
+
+_STATE_WORDS = STATE.itemsize // 8
 
 
 @kernel
@@ -29,3 +36,26 @@ def cover_piles(state: State, history: RoundHistory, seat: int) -> None:
             state.piles[move.seat] |= card | move.table
         if move.seat == seat:
             break
+
+
+@kernel
+def write_seen(
+    state: State, journal: Journal, turn: Turn, seat: int, face_down: bool, vector: Float32Array
+) -> None:
+    """Write the observation of `seat` into `vector`, with the piles face up or face down."""
+    if face_down:
+        covered = scratch(_STATE_WORDS).view(STATE)
+        covered[0] = state
+        cover_piles(covered[0], journal[state.page], seat)
+        state = covered[0]
+    write_observation(state, turn, seat, vector)
+    if face_down:
+        write_multi_hot(vector.view(OBSERVATION)[0].unseen, 0, 1.0)
+
+
+def refuse_history(face_down: bool, history: bool = True) -> None:
+    """Raise a `CasinoError` if the history is asked for while the piles lie face down."""
+    if face_down and history:
+        raise CasinoError(
+            "the history shows every card of the piles, so it can't be had with face_down=True"
+        )

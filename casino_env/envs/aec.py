@@ -22,6 +22,7 @@ from casino_env.encoding.draft import (
     history_of,
     observe_seat,
 )
+from casino_env.encoding.face_down import refuse_history
 from casino_env.encoding.observation import FULL_STATE_SIZE, write_full_state
 from casino_env.encoding.turn import TURN
 from casino_env.envs.stepping import (
@@ -113,6 +114,8 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         illegal: "raise" refuses an illegal action, and "forfeit" ends the episode as a loss.
         render_mode: "ansi", "rgb_array", "human" or None.
         history: Whether an observation includes the round's moves, under the key "history".
+        face_down: Whether the piles lie face down. An observation then has no `unseen`, and its
+            piles and played cards are only those of the moves from the agent's own last move on.
 
     Example:
         >>> import casino_env
@@ -145,11 +148,15 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         illegal: Illegal = "raise",
         render_mode: str | None = None,
         history: bool = False,
+        face_down: bool = False,
     ) -> None:
         super().__init__()
         require_flag("history", history)
         self._shows_history = history
-        self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
+        self.settings = EnvSettings(
+            as_rules(rules), players, episode, reward, picks, illegal, face_down
+        )
+        refuse_history(face_down, history)
         if render_mode is not None:
             require_choice("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
@@ -263,7 +270,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
             "observation" as float32 [790], and "action_mask" as int8 [574], which is all zeros
             unless the agent is to move. With `history=True`, also "history" as int8 [48, 177].
         """
-        seen = observe_seat(self.game.core.states, self._turns, self._seat(agent))
+        seen = observe_seat(self.game.core, self._turns, self._seat(agent), self.settings.face_down)
         if self._shows_history:
             seen["history"] = history_of(self.game.core, self._seat(agent))
         return seen
@@ -284,7 +291,7 @@ class CasinoEnv(AECEnv, Guarded):  # type: ignore[misc]
         """Return the full state, for a centralised critic.
 
         Returns:
-            float32 [1002]: the mover's observation, and then everything that it hides.
+            float32 [1002]: the mover's face-up observation, and then all that it hides.
         """
         vector = np.empty(FULL_STATE_SIZE, np.float32)
         _write_state(self.game.core.states, self._turns, vector)

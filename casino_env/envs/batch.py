@@ -19,11 +19,13 @@ from casino_env.arrays import (
     Float32Array,
     IntArray,
     MaskArray,
+    RecordArray,
     flags,
     numbers_between,
     whole_numbers,
 )
 from casino_env.encoding.draft import Draft
+from casino_env.encoding.face_down import refuse_history
 from casino_env.encoding.observation import (
     FULL_STATE_SIZE,
     OBSERVATION_SIZE,
@@ -64,7 +66,7 @@ from casino_env.rules.cards import DECK
 from casino_env.rules.options import Rules, as_rules
 from casino_env.rules.play import extended_journals
 from casino_env.rules.rng import MAX_SEED, fresh_seed
-from casino_env.rules.state import NOBODY, pick_records
+from casino_env.rules.state import NOBODY, States, pick_records
 
 MAX_GAMES = 1_000_000
 MAX_THREADS = 256
@@ -130,6 +132,8 @@ class BatchEnv(Guarded):
         picks: Whether a move's table cards are picked in further actions. If not, every turn is
             one action, which plays its richest move.
         illegal: "raise" refuses an illegal action, and "forfeit" ends its episode as a loss.
+        face_down: Whether the piles lie face down. An observation then has no `unseen`, and its
+            piles and played cards are only those of the moves from the seat's own last move on.
         restart: Whether a game that ends begins its next episode in the same step. If not, it
             stays as it ended until `reset` or `reset_games`.
         threads: The number of threads that step the games. The results don't depend on it.
@@ -157,10 +161,13 @@ class BatchEnv(Guarded):
         reward: Reward = "win",
         picks: bool = True,
         illegal: Illegal = "raise",
+        face_down: bool = False,
         restart: bool = True,
         threads: int = 1,
     ) -> None:
-        self.settings = EnvSettings(as_rules(rules), players, episode, reward, picks, illegal)
+        self.settings = EnvSettings(
+            as_rules(rules), players, episode, reward, picks, illegal, face_down
+        )
         games = require_integer("the number of games", games, 1, MAX_GAMES)
         require_flag("restart", restart)
         self._restart = restart
@@ -322,7 +329,7 @@ class BatchEnv(Guarded):
         """Step the games and return True, or mark the illegal actions in `_acceptable` instead."""
         core = self.core
         inputs = actions, tables, active, self._acceptable
-        options = self.settings.scheme, self._restart, forfeits
+        options = self.settings.scheme, self._restart, self.settings.face_down, forfeits
         pool = thread_pool(self._threads)
         last_round = step_games(pool, tuple(core), inputs, tuple(out), *options)
         journals = extended_journals(core.journals, last_round)
@@ -399,7 +406,8 @@ class BatchEnv(Guarded):
         core = self.core
         games = self._indices(games)
         out = _output_array("out", out, (len(games), OBSERVATION_SIZE), np.float32)
-        observe_games(core.states, core.turns, games, self._seats(seat, games), out)
+        seats, face_down = self._seats(seat, games), self.settings.face_down
+        observe_games(core.states, core.journals, core.turns, games, seats, face_down, out)
         return out
 
     @exclusive
@@ -420,7 +428,11 @@ class BatchEnv(Guarded):
 
         Returns:
             The histories, as int8 [rows, 48, 177]. `HISTORY` names their fields.
+
+        Raises:
+            CasinoError: If the batch has `face_down=True`.
         """
+        refuse_history(self.settings.face_down)
         require_flag("finished", finished)
         core = self.core
         ended = core.endings["ended"]
@@ -431,12 +443,17 @@ class BatchEnv(Guarded):
         others = games[~ended[games]]
         if len(others):
             raise CasinoError(f"no episode of game {others[0]} ended in the last step")
-        states = pick_records(core.final_states, games)
-        journals = pick_records(core.journals, games)
-        restore_last_rounds(states, journals)
+        states, journals = self._as_they_ended(games)
         rows = np.arange(len(games), dtype=np.int64)
         last_seats = None if seat is None else self._seats(seat, games)
         return unpack_histories(pack_histories(states, journals, rows, last_seats))
+
+    def _as_they_ended(self, games: IntArray) -> tuple[States, RecordArray]:
+        """Return copies of the states and journals of games whose episodes have just ended."""
+        states = pick_records(self.core.final_states, games)
+        journals = pick_records(self.core.journals, games)
+        restore_last_rounds(states, journals)
+        return states, journals
 
     @exclusive
     def action_mask(self, *, games: ArrayLike | None = None) -> MaskArray:
@@ -461,7 +478,7 @@ class BatchEnv(Guarded):
             out: The array to write to, in place of a fresh one.
 
         Returns:
-            float32 [games, 1002]: the mover's observation, and then everything that it hides.
+            float32 [games, 1002]: the mover's face-up observation, and then all that it hides.
         """
         out = _output_array("out", out, (len(self), FULL_STATE_SIZE), np.float32)
         write_full_states(self.core.states, self.core.turns, out)
@@ -479,12 +496,12 @@ class BatchEnv(Guarded):
         games = np.flatnonzero(core.endings["ended"])
         winners = np.empty((len(games), players), np.bool_)
         find_winners(core.final_states, core.endings, games, winners)
-        states = core.final_states[games]
+        states, journals = self._as_they_ended(games)
         no_moves = np.zeros(len(games), TURN)
         no_moves["opening"] = NO_OPENING
         rows, seats = np.divmod(np.arange(len(games) * players, dtype=np.int64), players)
         vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
-        observe_games(states, no_moves, rows, seats, vectors)
+        observe_games(states, journals, no_moves, rows, seats, self.settings.face_down, vectors)
         observations = vectors.reshape(len(games), players, OBSERVATION_SIZE)
         return Finished(games, states["seed"], states["scores"][:, :players], winners, observations)
 

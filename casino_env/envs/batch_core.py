@@ -11,7 +11,8 @@ from casino_env._jit import entry, kernel
 from casino_env._jit.intrinsics import prefetch
 from casino_env._jit.threads import make_task, parallel_for
 from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray, RecordArray
-from casino_env.encoding.observation import write_full_state, write_observation
+from casino_env.encoding.face_down import write_seen
+from casino_env.encoding.observation import write_full_state
 from casino_env.encoding.turn import TURN, write_mask
 from casino_env.envs.stepping import (
     LEDGER,
@@ -116,6 +117,7 @@ def step_games(
     outputs: Arrays,
     scheme: int,
     restart: bool,
+    face_down: bool,
     forfeits: bool,
 ) -> int:
     """Step every active game.
@@ -127,6 +129,7 @@ def step_games(
         outputs: The arrays of a `Step`, to be filled in.
         scheme: The reward scheme.
         restart: Whether a game that ends starts its next episode.
+        face_down: Whether the observations are those with the piles face down.
         forfeits: Whether an illegal action forfeits its game. If not, it leaves all as they were.
 
     Returns:
@@ -135,7 +138,8 @@ def step_games(
     length = len(games[0])
     if parallel_for(pool, length, make_task(_check_actions, (games, inputs))) and not forfeits:
         return REFUSED
-    return parallel_for(pool, length, make_task(_step, (games, inputs, outputs, scheme, restart)))
+    task = make_task(_step, (games, inputs, outputs, scheme, restart, face_down))
+    return parallel_for(pool, length, task)
 
 
 @kernel
@@ -154,7 +158,14 @@ def _check_actions(first: int, end: int, games: Arrays, inputs: Arrays) -> int:
 
 @kernel
 def _step(
-    first: int, end: int, games: Arrays, inputs: Arrays, outputs: Arrays, scheme: int, restart: bool
+    first: int,
+    end: int,
+    games: Arrays,
+    inputs: Arrays,
+    outputs: Arrays,
+    scheme: int,
+    restart: bool,
+    face_down: bool,
 ) -> int:
     """Step the games from `first` up to `end`, and return the last journal index in use."""
     states, journals, turns, ledgers, final_states, endings = games
@@ -191,7 +202,7 @@ def _step(
         prefetch(observations[game], _SOME_BYTES, _MORE_BYTES)
         write_mask(turn, masks[game])
         if observations.shape[1]:
-            write_observation(state, turn, state.turn, observations[game])
+            write_seen(state, journals[game], turn, state.turn, face_down, observations[game])
         last_round = max(last_round, state.page)
     return last_round
 
@@ -205,11 +216,19 @@ def _prefetch_next_entry(state: State, journal: Journal) -> None:
 
 @entry
 def observe_games(
-    states: States, turns: RecordArray, games: IntArray, seats: IntArray, observations: Float32Array
+    states: States,
+    journals: RecordArray,
+    turns: RecordArray,
+    games: IntArray,
+    seats: IntArray,
+    face_down: bool,
+    observations: Float32Array,
 ) -> None:
     """Fill `observations` [rows, 790] with what `seats` [rows] see of `games` [rows]."""
     for row, game in enumerate(games):
-        write_observation(states[game], turns[game], seats[row], observations[row])
+        write_seen(
+            states[game], journals[game], turns[game], seats[row], face_down, observations[row]
+        )
 
 
 @entry

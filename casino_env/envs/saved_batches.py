@@ -37,7 +37,7 @@ def save_core(core: BatchCore, settings: EnvSettings) -> dict[str, AnyArray]:
 def restore_core(arrays: Mapping[str, AnyArray], games: int, settings: EnvSettings) -> BatchCore:
     """Return the games in `arrays`, if a batch of the same size and settings saved them."""
     saved = _verified(arrays, names=save_core(new_core(1, settings), settings))
-    defaults = asdict(Rules())  # a rule option that is not stored has its default
+    defaults = asdict(Rules()) | {"face_down": False}  # for the options that are not stored
     theirs = defaults | json.loads(saved["settings"].tobytes())
     ours = defaults | _stored_settings(games, settings)
     for name, value in theirs.items():
@@ -93,6 +93,8 @@ def _first(counts: AnyArray, length: int) -> BoolArray:
 def _stored_settings(games: int, settings: EnvSettings) -> dict[str, object]:
     others = asdict(settings)
     del others["rules"]
+    if not settings.face_down:
+        del others["face_down"]  # so that a release without the option reads the batch
     rules = stored_options(settings.rules)
     return {"environment version": ENVIRONMENT_VERSION, "games": games, **rules, **others}
 

@@ -68,12 +68,14 @@ class EnvSettings:
     reward: Reward
     picks: bool
     illegal: Illegal
+    face_down: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", self.rules.check_players(self.players))
         require_choice("episode", self.episode, EPISODES)
         require_choice("reward", self.reward, REWARDS)
         require_flag("picks", self.picks)
+        require_flag("face_down", self.face_down)
         require_choice("way to treat illegal actions", self.illegal, get_args(Illegal))
 
     @property

@@ -47,7 +47,7 @@ def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, playe
     table.reset(seed=3)
     # One record for every read, as a policy would have it: nothing may linger from the last.
     states, turns = np.zeros(1, STATE), np.zeros(1, TURN)
-    rebuilt, follow_ups = Game.from_core(table.game.rules, Core(states, None)), 0
+    rebuilt, follow_ups = Game.from_core(table.game.rules, Core.without_history(states)), 0
     path = []
     for _, action in zip(range(150), actions_of(table), strict=False):
         vector, mask = table.last()[0].values()
@@ -57,7 +57,7 @@ def test_the_round_trip_keeps_observation_actions_and_richest_moves(rules, playe
             path = []
         else:
             follow_ups += 1
-        again = observe_seat(states, turns, 0)
+        again = observe_seat(rebuilt.core, turns, 0)
         vector.view(OBSERVATION)["counterclockwise"] = 0
         assert np.array_equal(again["observation"], vector)
         assert np.array_equal(again["action_mask"], mask)

@@ -7,6 +7,7 @@ import torch
 from casino_agents import AgentPolicy, evaluate, make_agent
 from casino_agents.players.search import SearchAgent
 from casino_env import OBSERVATION, BatchEnv, Build, Game, Rules, View, encode
+from casino_env.encoding.decoding import CHOOSING, VALUING, require_readable
 from casino_env.game.move import decode_move
 from tests.support.checks import refused
 from tests.support.games import OTHER_DEALS, TABLES, random_actions
@@ -161,3 +162,26 @@ def shifted(openings=0, tables=0):
 def test_a_part_of_the_search_that_answers_nonsense_is_named(role, part):
     with refused(f"{role} {part.__name__!r} must return"):
         evaluate(SearchAgent(2, **{role: part}), "greedy", matches=2)
+
+
+def test_a_face_down_observation_is_refused_by_all_that_counts_cards(policy):
+    step = BatchEnv(1, seed=0, face_down=True).reset()
+    with refused("as it does with face_down=True"):
+        policy(step.observation, step.action_mask)
+
+
+@pytest.mark.parametrize(("rules", "players"), TABLES + OTHER_DEALS, ids=str)
+def test_a_face_down_observation_is_known_as_one_up_to_the_last_move(rules, players):
+    settings = {"rules": rules, "players": players, "episode": "round", "restart": False}
+    up, down = BatchEnv(6, seed=0, **settings), BatchEnv(6, seed=0, face_down=True, **settings)
+    face_up, step, generator = up.reset(), down.reset(), np.random.default_rng(0)
+    while not up.over.all():
+        for seat in range(players):
+            require_readable(up.observe(seat), 0 * step.action_mask, VALUING)
+        for game in np.flatnonzero(~up.over):
+            if not np.array_equal(step.observation[game], face_up.observation[game]):
+                with refused("face_down=True"):
+                    require_readable(step.observation[[game]], step.action_mask[[game]], CHOOSING)
+        actions = random_actions(step.action_mask, generator)
+        face_up, step = up.step(actions), down.step(actions)
+    require_readable(up.observe(), step.action_mask, VALUING)

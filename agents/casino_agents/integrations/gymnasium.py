@@ -18,6 +18,7 @@ from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, Step
 from casino_env._jit.threads import Guarded, exclusive
 from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray, flags
 from casino_env.encoding.draft import action_id
+from casino_env.encoding.face_down import refuse_history
 from casino_env.envs.stepping import action_space, observation_space, reset_options
 from casino_env.errors import require_choice, require_flag, shown, unknown
 from casino_env.render.modes import Renderer
@@ -25,7 +26,7 @@ from casino_env.rules.rng import FIRST_DERIVED_SEED, MAX_SEED
 
 Info = dict[str, Any]
 Opponent = Entry | Sequence[Entry]
-_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history")
+_SETTINGS = ("rules", "players", "episode", "reward", "picks", "illegal", "history", "face_down")
 
 
 class SeatStep(NamedTuple):
@@ -57,6 +58,7 @@ class LearnerSeat(Guarded):
         named = {one.spec.name: one.agent for one in entrants if one.spec.name}
         agents = [named[one.spec.name] if one.spec.name else one.agent for one in entrants]
         require_flag("history", history)
+        refuse_history(batch.settings.face_down, history)
         self._shows_history = history
         self._rows = np.arange(len(batch))
         others = batch.settings.players - 1

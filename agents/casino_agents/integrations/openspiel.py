@@ -453,7 +453,7 @@ class Round:
 
     def observation(self, seat: int) -> Float32Array:
         """Return the observation vector of `seat`."""
-        return observe_seat(self.states, self.turns, seat)["observation"]
+        return observe_seat(Core(self.states, self.journal), self.turns, seat)["observation"]
 
     def history(self, seat: int) -> NDArray[np.int8]:
         """Return the round's moves as `seat` has seen them, in the shape `HISTORY_SHAPE`."""
