@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.base import Agent, Policy
     from casino_agents.players.mixture import Mixture
+    from casino_agents.players.posterior import posterior
     from casino_agents.players.spec import Team, make_agent
     from casino_agents.players.text import TextAgent, parse_reply
     from casino_agents.reviews.review import review
@@ -41,6 +42,7 @@ __all__ = [
     "make_agent",
     "nash_mixture",
     "parse_reply",
+    "posterior",
     "review",
     "solve",
     "train",
@@ -63,6 +65,7 @@ EXPORTS = {
     "make_agent": "casino_agents.players.spec:make_agent",
     "nash_mixture": "casino_agents.arena.tournament:nash_mixture",
     "parse_reply": "casino_agents.players.text:parse_reply",
+    "posterior": "casino_agents.players.posterior:posterior",
     "review": "casino_agents.reviews.review:review",
     "solve": "casino_agents.solving.equilibrium:solve",
     "train": "casino_agents.training.train:train",
