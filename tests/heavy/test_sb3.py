@@ -29,6 +29,7 @@ def test_the_stock_policy_finds_the_masks_of_one_game():
     "settings",
     [
         {"episode": "round"},
+        {"episode": "round", "face_down": True},
         {"rules": Rules(max_rounds=1)},
         {"rules": Rules(deals=2, max_rounds=3, target=99)},
     ],

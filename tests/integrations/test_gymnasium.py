@@ -286,6 +286,7 @@ def assert_same_info(ours, theirs):
     "settings",
     [
         {"rules": "tiny", "episode": "round", "reward": "dense", "history": True},
+        {"rules": "tiny", "episode": "round", "face_down": True},
         {"rules": Rules.preset("micro", max_rounds=2), "players": 3, "illegal": "forfeit"},
     ],
 )
@@ -383,3 +384,25 @@ def test_a_vector_gives_the_last_history_of_each_episode():
             assert info["final_obs"][game]["history"].any(axis=1).sum() == 8
             endings += 1
     assert endings > 3
+
+
+@pytest.mark.parametrize("opponent", ["heuristic", "pretrained"])
+def test_face_down_changes_what_the_learner_sees_and_nothing_else(opponent):
+    settings = {"opponent": opponent, "episode": "round", "players": 3}
+    up, down = gymnasium.make(ID, **settings), gymnasium.make(ID, face_down=True, **settings)
+    up.reset(seed=0)
+    (observation, info), over, generator = down.reset(seed=0), False, np.random.default_rng(0)
+    assert (observation == encode(up.view(), face_down=True)["observation"]).all()
+    while not over:
+        moves = down.view().legal_moves()
+        move = moves[generator.integers(len(moves))]
+        observation, *outcome, info = down.step(move)
+        np.testing.assert_equal((*outcome, info), up.step(move)[1:])
+        assert (observation == encode(up.view(), face_down=True)["observation"]).all()
+        over = outcome[1]
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_face_down_refuses_the_history(make):
+    with refused("can't be had with face_down=True"):
+        make(ID, face_down=True, history=True)
