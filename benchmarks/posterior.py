@@ -1,8 +1,8 @@
 """How long the exact posterior takes at its worst: python benchmarks/posterior.py
 
 The agent plays itself, and after every move each seat's posterior is computed from the agent's
-name, on one thread. It also counts the positions in which the true hand is ruled out, which a
-network that always takes its likeliest action could cause by rounding differently in a batch.
+name. The times are those of the processor, on one thread. It also counts the positions in which the
+true hand is ruled out, as it could be if a network rounded differently in another batch.
 """
 
 import time
@@ -25,13 +25,13 @@ def main(agent: str = "pretrained", matches: int = 2, seed: int = 0) -> None:
         while not game.over and (number >= 0 or len(game.history) < 2):
             game.play(player.choose(game.view(game.turn)))
             for seat in (0, 1):
-                view, start = game.view(seat), time.perf_counter()
+                view, start = game.view(seat), time.process_time()
                 try:
                     found = posterior(view, agent)
                     found.marginals  # noqa: B018
                 except CasinoError:
                     found = {}
-                seconds = time.perf_counter() - start
+                seconds = time.process_time() - start
                 if number >= 0:
                     timings.append((seconds, len(game.rounds), game.moves_this_round, seat))
                     lost += game.hands[1 - seat] not in found

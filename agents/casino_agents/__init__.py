@@ -13,6 +13,7 @@ from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
     from casino_agents.arena.tournament import evaluate, nash_mixture
+    from casino_agents.beliefs.scoring import score_beliefs
     from casino_agents.experiments.experiment import experiment
     from casino_agents.exploitability.exploit import exploit
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
@@ -44,6 +45,7 @@ __all__ = [
     "parse_reply",
     "posterior",
     "review",
+    "score_beliefs",
     "solve",
     "train",
 ]
@@ -67,6 +69,7 @@ EXPORTS = {
     "parse_reply": "casino_agents.players.text:parse_reply",
     "posterior": "casino_agents.players.posterior:posterior",
     "review": "casino_agents.reviews.review:review",
+    "score_beliefs": "casino_agents.beliefs.scoring:score_beliefs",
     "solve": "casino_agents.solving.equilibrium:solve",
     "train": "casino_agents.training.train:train",
 }

@@ -1,4 +1,4 @@
-"""The commands that don't train: `eval`, `benchmark`, `review`, `solve`, `play` and `replay`.
+"""The commands that don't train: all but `train`, `experiment` and `exploit`.
 
 Each is a dataclass whose fields are its flags, and the docstring under a field is that flag's help.
 A command imports what it needs only when it runs, so that the others start quickly.
@@ -238,6 +238,48 @@ class ReviewCommand(GameCommand):
             print(found.to_csv().rstrip())
         else:
             print(found.to_json() if self.json else found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeliefsCommand(GameCommand):
+    """Score beliefs about an agent's hand in bits, between counting and the exact posterior."""
+
+    positional = "subjects"
+
+    subjects: tuple[str, ...] = ()
+    """An agent that reports its probabilities, which plays itself, and any beliefs to score: runs
+    that learned one, or champion. By default the agent is the runs' own, or else pretrained."""
+    players: int = 2
+    """Only a game for two has an exact posterior."""
+    rounds: int = 20
+    """The single rounds that the agent plays."""
+    seed: int = 0
+    """Chooses the shuffles and the agent's moves."""
+    out: Path | None = None
+    """A folder for beliefs.json, beliefs.csv and tables.tex."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+    def run(self) -> None:
+        from casino_agents.beliefs.report import BELIEFS_FOLDER
+        from casino_agents.beliefs.scoring import score_beliefs
+        from casino_agents.players.posterior import require_two_players
+
+        require_two_players(self.players)
+        with ExitStack() as stack:
+            if self.out:
+                folder = stack.enter_context(output_folder(self.out, BELIEFS_FOLDER))
+            with output_to_stderr():
+                scores = score_beliefs(
+                    self.subjects,
+                    rounds=self.rounds,
+                    rules=self.given_rules(),
+                    seed=self.seed,
+                    progress=True,
+                )
+            if self.out:
+                scores.write(folder)
+        print(scores.to_json() if self.json else scores)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from casino_agents.common.user_code import is_own
 from casino_agents.players.base import (
     Agent,
+    Player,
     StochasticPlayer,
     declares,
     delegates,
@@ -20,6 +22,7 @@ from casino_agents.players.base import (
     turns_of,
 )
 from casino_agents.players.mixture import Mixture
+from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.seating import UserPlayer, as_player
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, Game, Move, Rules, View
@@ -31,9 +34,14 @@ from casino_env.game.retrace import retrace
 from casino_env.rules.cards import (
     CARD_NAMES,
     DECK_SIZE,
+    SPADES,
+    TEN,
     card_names,
+    card_number,
     card_numbers,
     card_set,
+    cards_of_rank,
+    cards_with_pips,
     has,
     lowest,
     without_lowest,
@@ -44,8 +52,8 @@ from casino_env.rules.state import States, pick_records, undealt_count
 
 Hand = tuple[str, ...]
 
-HANDS_AT_ONCE = 1024
-"""How many hands an agent is asked about in one batch. More would only fall out of the cache."""
+_HANDS_AT_ONCE = 512  # more would not stay in the processor's cache
+_SUIT_BLIND_NETWORKS = ("scoring", "ranks")
 _MOST_SHOWN = 3
 
 
@@ -191,10 +199,14 @@ class OpponentModel:
         hands = swaps ^ game.core.states["hands"].item(game.turn)
         for member, player in enumerate(self._players):
             possible = np.flatnonzero(weights[:, member])
-            for start in range(0, len(possible), HANDS_AT_ONCE):
-                rows = possible[start : start + HANDS_AT_ONCE]
-                states = with_hands(game.core.states, game.turn, hands[rows])
-                likelihoods[rows, member] = _likelihoods(player, decision, states)
+            keys = _hand_keys(player, hands[possible], decision.move)
+            _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+            distinct, found = hands[possible[firsts]], np.empty(len(firsts))
+            for start in range(0, len(firsts), _HANDS_AT_ONCE):
+                batch = slice(start, start + _HANDS_AT_ONCE)
+                states = with_hands(game.core.states, game.turn, distinct[batch])
+                found[batch] = _likelihoods(player, decision, states)
+            likelihoods[possible, member] = found[groups]
         joint = weights * likelihoods
         if not joint.any():
             raise CasinoError(
@@ -279,6 +291,21 @@ def _decisions(
             before = Game.from_core(game.rules, past.core.copy(), past.origin)
             (recent if is_recent else earlier).append(_Decision(before, move))
     return earlier, recent
+
+
+def _hand_keys(player: Player, hands: IntArray, move: Move) -> IntArray:
+    """Return keys that are equal only for hands with which a move is exactly as likely.
+
+    The built-in features don't tell the club, the diamond and the heart of a rank apart, except
+    among the tens. Those of the move's own rank stay apart too, since a tie goes to the first.
+    """
+    kind = player.network.spec.kind if isinstance(player, NetworkAgent) else None
+    if kind not in _SUIT_BLIND_NETWORKS or not is_own(type(player).__module__):
+        return hands
+    alike = hands & ~(SPADES | cards_with_pips(TEN) | cards_of_rank(card_number(move.card)))
+    clubs = SPADES >> 3
+    counts_by_rank = (alike & clubs) + (alike >> 1 & clubs) + (alike >> 2 & clubs)
+    return hands & ~alike | counts_by_rank
 
 
 def _likelihoods(

@@ -1,0 +1,204 @@
+"""`score_beliefs`: an agent plays itself, and each mover's beliefs are scored in bits.
+
+A score is the cross-entropy that is expected under the exact posterior. Its mean is that of the
+cross-entropy against the true hand, and it has far less variance.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casino_agents.arena.entrants import MAX_MATCHES, Conditions
+from casino_agents.beliefs.report import BeliefScores, Decision
+from casino_agents.common import package_version
+from casino_agents.common.names import newest_pins
+from casino_agents.common.process import progress_bar
+from casino_agents.common.user_code import users_code
+from casino_agents.players.learned import GivenRules, Lineup, game_for
+from casino_agents.players.posterior import HandDistribution, OpponentModel, posterior
+from casino_agents.players.seating import UserPlayer
+from casino_agents.players.spec import AgentSpec
+from casino_env import CasinoError, Game, View
+from casino_env.arrays import Float64Array
+from casino_env.errors import int_if_whole, require_integer, shown
+
+_LEAST_PROBABILITY = 2.0**-30  # so that a belief which is certain and wrong has a finite score
+
+
+class _Subject(NamedTuple):
+    """An agent or a belief that the user named."""
+
+    label: str
+    thing: Any
+
+
+def score_beliefs(
+    *subjects: Any,
+    rounds: int = 20,
+    rules: GivenRules = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> BeliefScores:
+    """Score beliefs about an agent's hand in bits, between counting and the exact posterior.
+
+    The agent plays single rounds against itself, by its `probabilities`. See docs/beliefs.md.
+
+    Args:
+        *subjects: At most one agent to play, and any beliefs to score. A belief is a run that
+            learned one, an agent with `beliefs(view)` such as `champion`, or any object whose
+            `marginals(view)` maps the unseen cards to probabilities. By default the agent is the
+            one that the runs learned from, or else `pretrained`.
+        rounds: The rounds to play, from 2 up.
+        rules: By default those that the runs learned, or with no run `classic`.
+        seed: Chooses the shuffles and the agent's moves.
+        progress: Show a progress bar on standard error.
+
+    Returns:
+        A `BeliefScores`, with a row for each deal and move, and their `total`.
+
+    Raises:
+        CasinoError: If the agent has no `probabilities`, or the game has no exact posterior.
+
+    Example:
+        >>> from casino_agents import score_beliefs
+        >>> scores = score_beliefs("random", rules="tiny", rounds=20)
+        >>> scores.total.exact.mean < scores.total.counting.mean
+        True
+    """
+    rounds = require_integer("rounds", int_if_whole(rounds), 2, MAX_MATCHES)
+    named = [_subject(one) for one in _flattened(subjects)]
+    beliefs = _labelled([one for one in named if _is_belief(one.thing)])
+    label, agent = _player([one for one in named if not _is_belief(one.thing)], beliefs)
+    model = OpponentModel(agent, label)
+    rules, players = game_for({label: agent, **beliefs}, rules, 2)
+    model.check_game(rules, players)
+    conditions = Conditions(rules, players, "round", seed, rounds)
+
+    readers = {name: _reader(name, belief) for name, belief in beliefs.items()}
+    policy, decisions = UserPlayer(agent, label), list[Decision]()
+    with progress_bar(progress) as bar:
+        shuffles = conditions.shuffle_seeds(range(rounds)).tolist()
+        for number, shuffle in enumerate(bar.track(shuffles, description="rounds")):
+            for view in _hidden_decisions(Game(rules, players, shuffle, "round"), policy):
+                decisions.append(_scored(number, view, model, readers))
+    if not decisions:
+        raise CasinoError(f"in {rules} no hand is ever hidden, so there is no belief to score")
+
+    settings = {
+        "agent": label,
+        "beliefs": list(beliefs),
+        "rules": str(rules),
+        "players": players,
+        "rounds": rounds,
+        "seed": conditions.seed,
+        "package_version": package_version(),
+        "pinned_agents": newest_pins(),
+    }
+    return BeliefScores(decisions, settings, Lineup.of({label: agent}, rules, players))
+
+
+def _flattened(subjects: Iterable[Any]) -> list[Any]:
+    """Return the subjects, which may have been given in lists."""
+    groups = (one if isinstance(one, list | tuple) else [one] for one in subjects)
+    return [one for group in groups for one in group]
+
+
+def _subject(given: Any) -> _Subject:
+    """Make the agent or the belief that a name, a path or an object stands for."""
+    if not isinstance(given, str | os.PathLike | type) and _is_belief(given):
+        return _Subject(type(given).__name__, given)
+    spec = AgentSpec.parse(given)
+    return _Subject(spec.label, spec.build(seed=0))
+
+
+def _is_belief(thing: object) -> bool:
+    return any(callable(getattr(thing, name, None)) for name in ("marginals", "beliefs"))
+
+
+def _labelled(beliefs: Iterable[_Subject]) -> dict[str, Any]:
+    """Return the beliefs by their labels, of which a repeated one gets a number."""
+    labelled: dict[str, Any] = {}
+    for label, belief in beliefs:
+        labelled[f"{label} ({len(labelled) + 1})" if label in labelled else label] = belief
+    return labelled
+
+
+def _player(agents: list[_Subject], beliefs: Mapping[str, Any]) -> _Subject:
+    """Return the agent that plays: the one named, or else the one that the beliefs learned from."""
+    if len(agents) > 1:
+        raise CasinoError(
+            f"one agent plays itself, and neither {agents[0].label!r} nor {agents[1].label!r} is "
+            "a belief to score; leave out one of them"
+        )
+    return agents[0] if agents else _subject("pretrained")
+
+
+def _reader(label: str, belief: Any) -> Callable[[View], Float64Array]:
+    """Return a function from a view to a belief's checked marginals, as [unseen cards]."""
+
+    def read(view: View) -> Float64Array:
+        with users_code(f"the belief {label!r} failed"):
+            own = getattr(belief, "marginals", None)
+            given = own(view) if callable(own) else belief.beliefs(view).marginals
+            if not (isinstance(given, Mapping) and given.keys() >= set(view.unseen)):
+                raise CasinoError(
+                    f"expected a mapping from each unseen card to a probability, not {shown(given)}"
+                )
+            held = np.array([float(given[card]) for card in view.unseen])
+            if not (is_valid := (held >= 0) & (held <= 1)).all():
+                card = view.unseen[is_valid.argmin()]
+                raise CasinoError(f"it gives {card} the probability {given[card]}")
+        return held
+
+    return read
+
+
+def _hidden_decisions(game: Game, policy: UserPlayer) -> Iterator[View]:
+    """Play a game to its end, and yield the mover's view wherever the other hand is hidden."""
+    generator = np.random.default_rng(game.seed)
+    while not game.over:
+        view = game.view(game.turn)
+        if 0 < view.hand_sizes[1 - view.seat] < len(view.unseen):
+            yield view
+        # Sampled from what it reports, so that the posterior is exact whatever `choose` does.
+        policy.reset(0)
+        moves = policy.distribution(view)
+        game.play(list(moves)[generator.choice(len(moves), p=list(moves.values()))])
+
+
+def _scored(
+    number: int,
+    view: View,
+    model: OpponentModel,
+    readers: Mapping[str, Callable[[View], Float64Array]],
+) -> Decision:
+    """Score every belief at one decision of the round with this number."""
+    counting, exact = posterior(view), model.posterior(view)
+    truth = _marginals(exact)
+    deal, move = divmod(view.moves_this_round, 2 * view.rules.hand_size)
+    return Decision(
+        round=number,
+        deal=deal + 1,
+        move=move + 1,
+        counting=_cross_entropy(truth, _marginals(counting)),
+        beliefs=[_cross_entropy(truth, read(view)) for read in readers.values()],
+        exact=_cross_entropy(truth, truth),
+        hand_counting=_entropy(counting),
+        hand_exact=_entropy(exact),
+    )
+
+
+def _marginals(hands: HandDistribution) -> Float64Array:
+    return np.array(list(hands.marginals.values()))
+
+
+def _cross_entropy(truth: Float64Array, belief: Float64Array) -> float:
+    """Return the binary cross-entropy in bits, summed over the cards. Both arrays are [cards]."""
+    outcomes = np.concatenate([belief, 1 - belief]).clip(min=_LEAST_PROBABILITY)
+    return float(np.concatenate([truth, 1 - truth]) @ np.log2(1 / outcomes))
+
+
+def _entropy(hands: HandDistribution) -> float:
+    return abs(float((hands.probabilities * np.log2(hands.probabilities)).sum()))
