@@ -70,13 +70,13 @@ _GROUPED_EXACTLY = 10  # cards; beyond that it takes long, and nearly all of the
 _ALL_VALUES = (2 << HIGH_ACE) - 2
 
 
-def _record(*floats: str, **others: Any) -> np.dtype[Any]:
+def record(*floats: str, **others: Any) -> np.dtype[Any]:
     """Make a record type with a float32 field for each word of `floats`, and then the others."""
     names = " ".join(floats).split()
     return np.dtype([(name, np.float32) for name in names] + list(others.items()))
 
 
-RANK = _record(
+RANK = record(
     "held loose unseen risk held_worth loose_worth unseen_worth",
     "rivals_played just_trailed rivals_built we_built captures gain",
     # What a rival who holds this rank has let lie: in their last turn, and in an earlier one too.
@@ -84,13 +84,13 @@ RANK = _record(
 )
 """One rank in a position: where its cards are, their worth, and what one would capture."""
 
-RACE = _record("standing we_are_close they_are_close")
-STAKES = _record(
+RACE = record("standing we_are_close they_are_close")
+STAKES = record(
     "card_price spade_price hand_worth table_worth rivals_worth best_gain", cards=RACE, spades=RACE
 )
 """What is still to be won in a position, and how the races for the majorities stand."""
 
-REPLY = _record(
+REPLY = record(
     "held loose captures gain takes_our_build we_could_build",
     # If a rival plays this rank. The `answer` is our best capture after theirs, the `swing` what
     # theirs gains and costs us together, and the `gift` what we gain if they trail it instead.
@@ -98,7 +98,7 @@ REPLY = _record(
 )
 """What a card of one rank could do on the table that an action leaves."""
 
-LOOKAHEAD = _record(
+LOOKAHEAD = record(
     "taken_worth hand_worth table_worth next_gain second_gain next_captures next_builds",
     "mean_gift build_risk raise_risk",
     # Expected, if the rivals make the capture with the greatest swing among those that they hold.
@@ -134,7 +134,7 @@ class RankFeatures(NamedTuple, Generic[Numbers]):
     """[legal]: the rank of each action's hand card."""
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     """A table that may lie some moves ahead of the state's."""
 
     loose: Cards
@@ -152,17 +152,17 @@ class _Race(NamedTuple):
     in_play: int
 
 
-class _Prices(NamedTuple):
+class Prices(NamedTuple):
     """What one more card and one more spade are worth towards the majorities, in points."""
 
     card: float
     spade: float
 
 
-class _CardCounts(NamedTuple):
+class CardCounts(NamedTuple):
     """What the mover has worked out by counting cards."""
 
-    prices: _Prices
+    prices: Prices
     cards: _Race
     spades: _Race
     unseen: Cards
@@ -178,7 +178,7 @@ class _AfterAction(NamedTuple):
     """The mover's hand and the table after an action."""
 
     hand: Cards
-    table: _Table
+    table: Table
     values: Values
     """The values that would capture anything."""
     sums: Values
@@ -246,7 +246,7 @@ def _write_game(
 ) -> int:
     """Write a position, and its actions, which begin at `row`. Return the next game's row."""
     all_ranks, stakes, replies, lookaheads, card_ranks, games, ids = out
-    counts = _count_cards(state, risks)
+    counts = count_cards(state, risks)
     ranks = all_ranks[game].view(RANK)[:, 0]
     _write_ranks(state, counts, ranks)
     _write_stakes(state, counts, stakes[game].view(STAKES)[0])
@@ -262,7 +262,7 @@ def _write_game(
 
 
 @kernel
-def _count_cards(state: State, risks: Float64Array) -> _CardCounts:
+def count_cards(state: State, risks: Float64Array) -> CardCounts:
     """Work out what the mover knows by counting cards. `risks`, [13], is filled in and kept."""
     unseen, rivals_hold = unseen_cards(state, 0), rivals_hand_size(state)
     announced = _built_values(state, rivals=True)
@@ -271,8 +271,8 @@ def _count_cards(state: State, risks: Float64Array) -> _CardCounts:
         if risks[rank] and has(announced, capture_value(state, 4 * rank)):
             risks[rank] = max(risks[rank], _ANNOUNCED_RISK)
     cards, spades = _race_for(state, DECK), _race_for(state, SPADES)
-    prices = _Prices(MOST_CARDS_POINTS * _slope(cards), most_spades_points(state) * _slope(spades))
-    return _CardCounts(prices, cards, spades, unseen, rivals_hold, announced, risks)
+    prices = Prices(MOST_CARDS_POINTS * _slope(cards), most_spades_points(state) * _slope(spades))
+    return CardCounts(prices, cards, spades, unseen, rivals_hold, announced, risks)
 
 
 @kernel
@@ -286,7 +286,7 @@ def _built_values(state: State, rivals: bool) -> Values:
 
 
 @kernel
-def _write_races(counts: _CardCounts, taken: Cards, features: Any) -> None:
+def write_races(counts: CardCounts, taken: Cards, features: Any) -> None:
     """Write how the two races stand once our side has also `taken` these cards."""
     _write_race(counts.cards, count(taken), 10, features.cards)
     _write_race(counts.spades, count(taken & SPADES), 4, features.spades)
@@ -303,63 +303,63 @@ def _write_race(race: _Race, gained: int, close: int, features: Any) -> None:
 
 
 @kernel
-def _write_stakes(state: State, counts: _CardCounts, stakes: Any) -> None:
+def _write_stakes(state: State, counts: CardCounts, stakes: Any) -> None:
     """Fill in a STAKES record."""
     prices = counts.prices
-    table = _Table(state.loose, state.built, 0, 0)
-    _write_races(counts, 0, stakes)
+    table = Table(state.loose, state.built, 0, 0)
+    write_races(counts, 0, stakes)
     stakes.card_price, stakes.spade_price = 3 * prices.card, 3 * prices.spade
-    stakes.hand_worth = _worth(state, prices, state.hands[0])
-    stakes.table_worth = _worth(state, prices, table_cards(state))
-    stakes.rivals_worth = counts.rivals_hold * _mean_worth(state, prices, counts.unseen)
+    stakes.hand_worth = worth(state, prices, state.hands[0])
+    stakes.table_worth = worth(state, prices, table_cards(state))
+    stakes.rivals_worth = counts.rivals_hold * mean_worth(state, prices, counts.unseen)
     stakes.best_gain, _ = _best_capture(state, prices, table, state.hands[0])
 
 
 @kernel
-def _write_ranks(state: State, counts: _CardCounts, ranks: RecordArray) -> None:
+def _write_ranks(state: State, counts: CardCounts, ranks: RecordArray) -> None:
     """Fill in a RANK record for each rank. They start as zeros."""
     prices, hand = counts.prices, state.hands[0]
-    table = _Table(state.loose, state.built, 0, 0)
+    table = Table(state.loose, state.built, 0, 0)
     played = rivals_played = 0
     for seat in range(state.players):
         played |= state.played[seat]
         rivals_played |= state.played[seat] if side_of(state, seat) else 0
     last = rivals_played & state.played_last
     before = _table_before(state, last)
-    earlier = _Table(before.loose & ~played, 0, 0, 0)
-    values, we_built = _capturing_values(state, table), _built_values(state, rivals=False)
-    declined = _capturing_values(state, before) if last else 0
-    declined_earlier = _capturing_values(state, earlier) if rivals_played & ~last else 0
+    earlier = Table(before.loose & ~played, 0, 0, 0)
+    values, we_built = capturing_values(state, table), _built_values(state, rivals=False)
+    declined = capturing_values(state, before) if last else 0
+    declined_earlier = capturing_values(state, earlier) if rivals_played & ~last else 0
     for number in range(RANKS):
         rank, value = ranks[number], capture_value(state, 4 * number)
         cards = cards_with_pips(number + 1)
         rank.held = count(hand & cards)
-        rank.held_worth = _worth(state, prices, hand & cards)
+        rank.held_worth = worth(state, prices, hand & cards)
         rank.loose = count(table.loose & cards)
-        rank.loose_worth = _worth(state, prices, table.loose & cards)
+        rank.loose_worth = worth(state, prices, table.loose & cards)
         rank.unseen, rank.risk = count(counts.unseen & cards) / 2, counts.risks[number]
-        rank.unseen_worth = _mean_worth(state, prices, counts.unseen & cards)
+        rank.unseen_worth = mean_worth(state, prices, counts.unseen & cards)
         rank.rivals_played = count(rivals_played & cards)
         rank.just_trailed = last & table.loose & cards != 0
         rank.rivals_built, rank.we_built = has(counts.announced, value), has(we_built, value)
         if has(values, value):
             rank.captures = 1
-            rank.gain = _capture_gain(state, prices, table, _richest_capture(state, table, value))
+            rank.gain = capture_gain(state, prices, table, richest_capture(state, table, value))
         if has(declined, value):
             rank.declined = 1
-            rank.declined_gain = _capture_gain(
-                state, prices, before, _richest_capture(state, before, value)
+            rank.declined_gain = capture_gain(
+                state, prices, before, richest_capture(state, before, value)
             )
         rank.declined_earlier = has(declined_earlier, value)
 
 
 @kernel
-def _table_before(state: State, cards: Cards) -> _Table:
+def _table_before(state: State, cards: Cards) -> Table:
     """Return what is still there of the table before these cards were trailed or built on it."""
     undone = 0
     for index in range(state.build_count):
         undone |= state.builds[index].cards if state.builds[index].cards & cards else 0
-    return _Table((state.loose | undone) & ~cards, state.built & ~undone, 0, 0)
+    return Table((state.loose | undone) & ~cards, state.built & ~undone, 0, 0)
 
 
 # The features of an action
@@ -370,7 +370,7 @@ def _write_lookahead(
     state: State,
     turn: Turn,
     action: int,
-    counts: _CardCounts,
+    counts: CardCounts,
     ranks: RecordArray,
     replies: RecordArray,
     ahead: Any,
@@ -382,19 +382,19 @@ def _write_lookahead(
     hand = state.hands[0] & ~(1 << card)
     used = richest_after(state, turn, action) | 1 << card
     loose = state.loose | used if kind == TRAIL else state.loose & ~used
-    table = _Table(loose, state.built & ~used, used if kind == BUILD else 0, value)
+    table = Table(loose, state.built & ~used, used if kind == BUILD else 0, value)
     taken = used if kind == CAPTURE else 0
-    _write_races(counts, taken, ahead)
-    ahead.taken_worth = _worth(state, prices, taken)
-    ahead.hand_worth = _worth(state, prices, hand)
-    ahead.table_worth = _worth(state, prices, loose | table.built | table.new_build)
+    write_races(counts, taken, ahead)
+    ahead.taken_worth = worth(state, prices, taken)
+    ahead.hand_worth = worth(state, prices, hand)
+    ahead.table_worth = worth(state, prices, loose | table.built | table.new_build)
     next_gain, gone = _best_capture(state, prices, table, hand)
     ahead.next_gain = next_gain
     if gone:
-        ahead.second_gain, _ = _best_capture(state, prices, _without(table, gone), hand & ~gone)
+        ahead.second_gain, _ = _best_capture(state, prices, without(table, gone), hand & ~gone)
     raisable = value if total_pips(used) == value else 0
     sums = subset_sums(loose) & ~1
-    after = _AfterAction(hand, table, _capturing_values(state, table), sums, raisable, next_gain)
+    after = _AfterAction(hand, table, capturing_values(state, table), sums, raisable, next_gain)
     threats = 0
     for rank in range(RANKS):
         threats |= _write_reply(state, counts, after, rank, replies[rank], ahead) << rank
@@ -405,7 +405,7 @@ def _write_lookahead(
 
 @kernel
 def _write_reply(
-    state: State, counts: _CardCounts, after: _AfterAction, rank: int, reply: Any, ahead: Any
+    state: State, counts: CardCounts, after: _AfterAction, rank: int, reply: Any, ahead: Any
 ) -> bool:
     """Fill in the REPLY of one rank. Return whether a rival may capture with that rank."""
     cards, value = cards_with_pips(rank + 1), capture_value(state, 4 * rank)
@@ -413,9 +413,9 @@ def _write_reply(
     reply.held, reply.loose = count(after.hand & cards), count(table.loose & cards)
     if not (after.hand & cards or risk):
         return False
-    captured = _richest_capture(state, table, value) if has(after.values, value) else 0
+    captured = richest_capture(state, table, value) if has(after.values, value) else 0
     if captured:
-        reply.captures, reply.gain = 1, _capture_gain(state, prices, table, captured)
+        reply.captures, reply.gain = 1, capture_gain(state, prices, table, captured)
         reply.takes_our_build = captured & table.new_build != 0
     build_values = _ALL_VALUES if state.rules.royal else NUMERALS
     buildable = after.sums << rank + 1 & build_values
@@ -429,7 +429,7 @@ def _write_reply(
     if not risk:
         return False
     theirs = counts.unseen & cards
-    trailed = _Table(
+    trailed = Table(
         table.loose | 1 << highest(theirs), table.built, table.new_build, table.new_value
     )
     reply.gift = _best_capture(state, prices, trailed, after.hand)[0] - after.next_gain
@@ -438,15 +438,15 @@ def _write_reply(
     ahead.build_risk += risk * reply.could_build / 4
     ahead.raise_risk += risk * reply.could_raise
     if captured:
-        gain = reply.gain + _mean_worth(state, prices, theirs)
-        reply.answer, _ = _best_capture(state, prices, _without(table, captured), after.hand)
+        gain = reply.gain + mean_worth(state, prices, theirs)
+        reply.answer, _ = _best_capture(state, prices, without(table, captured), after.hand)
         reply.swing = gain + after.next_gain - reply.answer
         reply.likely_swing, reply.likely_gain = risk * reply.swing, risk * gain
     return captured != 0
 
 
 @kernel
-def _risk_of(counts: _CardCounts, values: Values) -> float:
+def _risk_of(counts: CardCounts, values: Values) -> float:
     """Return the sum of the risks of the ranks that capture these values."""
     total = 0.0
     while values:
@@ -458,7 +458,7 @@ def _risk_of(counts: _CardCounts, values: Values) -> float:
 @kernel
 def _write_expected_reply(
     state: State,
-    counts: _CardCounts,
+    counts: CardCounts,
     threats: int,
     ranks: RecordArray,
     replies: RecordArray,
@@ -532,25 +532,25 @@ def _slope(race: _Race) -> float:
 
 
 @kernel
-def _worth(state: State, prices: _Prices, cards: Cards) -> float:
+def worth(state: State, prices: Prices, cards: Cards) -> float:
     """Return the cards' certain points, plus their price towards the majorities."""
     majorities = prices.card * count(cards) + prices.spade * count(cards & SPADES)
     return certain_points(state, cards) + majorities
 
 
 @kernel
-def _mean_worth(state: State, prices: _Prices, cards: Cards) -> float:
-    return _worth(state, prices, cards) / max(1, count(cards))
+def mean_worth(state: State, prices: Prices, cards: Cards) -> float:
+    return worth(state, prices, cards) / max(1, count(cards))
 
 
 @kernel
-def _without(table: _Table, cards: Cards) -> _Table:
+def without(table: Table, cards: Cards) -> Table:
     value = 0 if table.new_build & cards else table.new_value
-    return _Table(table.loose & ~cards, table.built & ~cards, table.new_build & ~cards, value)
+    return Table(table.loose & ~cards, table.built & ~cards, table.new_build & ~cards, value)
 
 
 @kernel
-def _capturing_values(state: State, table: _Table) -> Values:
+def capturing_values(state: State, table: Table) -> Values:
     """Return the values that would capture anything from the table."""
     values = group_values(table.loose)
     if not state.rules.royal:
@@ -561,7 +561,7 @@ def _capturing_values(state: State, table: _Table) -> Values:
 
 
 @kernel
-def _richest_capture(state: State, table: _Table, value: int) -> Cards:
+def richest_capture(state: State, table: Table, value: int) -> Cards:
     """Return the table cards of the richest capture with `value`, which must capture some."""
     if value > TEN and not state.rules.royal:
         faces = table.loose & cards_with_pips(value)
@@ -576,22 +576,22 @@ def _richest_capture(state: State, table: _Table, value: int) -> Cards:
 
 
 @kernel
-def _capture_gain(state: State, prices: _Prices, table: _Table, captured: Cards) -> float:
+def capture_gain(state: State, prices: Prices, table: Table, captured: Cards) -> float:
     """Return the worth of the captured table cards, with a point for any sweep."""
     sweeps = state.rules.sweeps and captured == table.loose | table.built | table.new_build
-    return _worth(state, prices, captured) + (1 if sweeps else 0)
+    return worth(state, prices, captured) + (1 if sweeps else 0)
 
 
 @kernel
-def _best_capture(state: State, prices: _Prices, table: _Table, hand: Cards) -> tuple[float, Cards]:
+def _best_capture(state: State, prices: Prices, table: Table, hand: Cards) -> tuple[float, Cards]:
     """Return the gain and the cards of the best capture with a card of `hand`, or zeros."""
-    best_gain, best_cards, values = 0.0, 0, _capturing_values(state, table)
+    best_gain, best_cards, values = 0.0, 0, capturing_values(state, table)
     while hand:
         card = highest(hand)
         hand &= ~cards_with_pips(pips(card))
         if has(values, capture_value(state, card)):
-            captured = _richest_capture(state, table, capture_value(state, card))
-            gain = _capture_gain(state, prices, table, captured) + _worth(state, prices, 1 << card)
+            captured = richest_capture(state, table, capture_value(state, card))
+            gain = capture_gain(state, prices, table, captured) + worth(state, prices, 1 << card)
             if gain > best_gain:
                 best_gain, best_cards = gain, captured | 1 << card
     return best_gain, best_cards
