@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from casino_agents.exploitability.exploit import exploit
     from casino_agents.players.adapters import AgentPolicy, PolicyAgent
     from casino_agents.players.base import Agent, Policy
+    from casino_agents.players.learned_belief import load_belief
     from casino_agents.players.mixture import Mixture
     from casino_agents.players.posterior import posterior
     from casino_agents.players.spec import Team, make_agent
@@ -39,6 +40,7 @@ __all__ = [
     "evaluate",
     "experiment",
     "exploit",
+    "load_belief",
     "load_network",
     "make_agent",
     "nash_mixture",
@@ -63,6 +65,7 @@ EXPORTS = {
     "evaluate": "casino_agents.arena.tournament:evaluate",
     "experiment": "casino_agents.experiments.experiment:experiment",
     "exploit": "casino_agents.exploitability.exploit:exploit",
+    "load_belief": "casino_agents.players.learned_belief:load_belief",
     "load_network": "casino_agents.training.run:load_network",
     "make_agent": "casino_agents.players.spec:make_agent",
     "nash_mixture": "casino_agents.arena.tournament:nash_mixture",

@@ -47,6 +47,8 @@ class TrainConfig:
     opponents: "OpponentConfig"
     evaluation: "EvaluationConfig"
     hardware: "HardwareConfig"
+    belief_agent: AgentSpec | None
+    """The agent whose hands the network learns to predict, or None if it learns to play."""
 
     seconds: Positive | None = None
     """How long to train, not counting evaluations. 120 unless steps are given."""

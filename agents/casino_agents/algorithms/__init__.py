@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
+    from casino_agents.algorithms.belief import Belief
     from casino_agents.algorithms.deep_cfr import DeepCFR
     from casino_agents.algorithms.dmc import DMC
     from casino_agents.algorithms.mmd import MMD
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from casino_agents.algorithms.rnad import RNaD
     from casino_agents.algorithms.rpi import RPI
 
-__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "DeepCFR", "Minibatch", "RNaD"]
+__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "Belief", "DeepCFR", "Minibatch", "RNaD"]
 
 # Imported on first use, so that the names can be read without loading torch.
 ALGORITHMS = {
@@ -24,6 +25,7 @@ ALGORITHMS = {
     "rpi": "casino_agents.algorithms.rpi:RPI",
     "rnad": "casino_agents.algorithms.rnad:RNaD",
     "deep-cfr": "casino_agents.algorithms.deep_cfr:DeepCFR",
+    "belief": "casino_agents.algorithms.belief:Belief",
 }
 """The names that `--algorithm` takes, and their classes."""
 EXPORTS = {reference.partition(":")[2]: reference for reference in ALGORITHMS.values()}

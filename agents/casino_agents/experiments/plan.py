@@ -24,7 +24,7 @@ from casino_agents.migrations import (
     migrate_settings,
     migrate_start_from,
 )
-from casino_agents.training.algorithm_loading import declared_by
+from casino_agents.training.algorithm_loading import belief_agent, declared_by
 from casino_agents.training.flat_config import (
     CONDITIONAL,
     QUALIFIER,
@@ -124,6 +124,11 @@ def _plan(file: Layer, pins: Pins) -> Plan:
         try:
             values = resolve(schema, layers)
             conditions[name] = checked_settings(migrate_start_from(values) if is_old else values)
+            if belief_agent(values["algorithm"], conditions[name].algorithm_settings) is not None:
+                raise CasinoError(
+                    "an experiment compares players, and a belief network is none; train each by "
+                    "itself, and compare them with casino beliefs"
+                )
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
 

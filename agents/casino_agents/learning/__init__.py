@@ -13,6 +13,7 @@ require_extra("torch", "train")
 
 from casino_agents.common.settings import Between, Count, NonNegative, Positive, Share
 from casino_agents.learning.algorithm import Algorithm, Trainer
+from casino_agents.learning.beliefs import AgentGames
 from casino_agents.learning.buffers import ReplayBuffer, ReservoirBuffer
 from casino_agents.learning.credit import (
     EpisodeBuffer,
@@ -33,6 +34,7 @@ __all__ = [
     "ACTION_SIZE",
     "POSITION_SIZE",
     "ActionValues",
+    "AgentGames",
     "Algorithm",
     "Between",
     "CentralisedCritic",

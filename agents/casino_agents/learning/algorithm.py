@@ -58,6 +58,9 @@ class Algorithm(ABC):
     """What in the network's output estimates the mover's undiscounted return, if anything."""
     learns_best_response: ClassVar[bool] = True
     """Whether it learns to beat the run's opponents, so that `exploit` can train with it."""
+    learns_belief: ClassVar[bool] = False
+    """Whether it trains a belief network and no player. Its setting `agent` then names whose hands
+    are predicted, and its network's `logits` are each card's log-odds, [games, 52]."""
     self_play_only: ClassVar[bool] = False
     """Whether it only ever plays itself, as one does that plays only copies and new games. A run
     with any other opponent or with a partner is then refused, and so is `exploit`."""

@@ -53,6 +53,8 @@ class NetworkSpec:
     """False for a network that learned from single rounds, to which match scores are noise."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """The keywords that a user's class is made with."""
+    belief: bool = False
+    """Whether it predicts the other seat's cards, and plays no moves."""
 
 
 @dataclass(frozen=True)

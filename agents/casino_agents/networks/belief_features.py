@@ -76,7 +76,7 @@ MOVES = MAX_HAND_SIZE - 1
 """The most moves that a seat has made in a deal while it still holds a card."""
 
 HOLDING = record(
-    "counting unseen held loose pips worth they_played we_played they_built",
+    "counting they_played unseen held loose pips worth we_played they_built",
     unseen_suits=(np.float32, 4),
 )
 """One rank in the present position. `counting` is the expected number that the other seat holds."""
@@ -137,8 +137,8 @@ class _Outlook(NamedTuple):
     """Of what a card of the value would capture."""
 
 
-def belief_features(views: PackedViews) -> BeliefFeatures[AnyArray]:
-    """Compute the belief features of packed views that have their histories."""
+def belief_features(views: PackedViews, sees_score: bool) -> BeliefFeatures[AnyArray]:
+    """Compute the belief features of packed views with histories, with or without the score."""
     games = len(views.rows)
     features = BeliefFeatures(
         np.zeros((games, RANKS, HOLDING_SIZE), np.float32),
@@ -149,6 +149,9 @@ def belief_features(views: PackedViews) -> BeliefFeatures[AnyArray]:
     states = copy_records(views.blank.repeat(2))
     buffers = np.empty(1, TURN), np.zeros(1, ROUND_HISTORY), np.empty((7, _VALUES))
     _write_features(views.rows, states, *buffers, tuple(features))
+    if not sees_score:
+        moves = features.moves.view(MOVE)
+        moves["own_score"] = moves["our_score"] = 0
     return features
 
 
@@ -214,7 +217,7 @@ def _rewind(state: State, packed: Any) -> None:
 
 @kernel
 def _write_counting(state: State, history: RoundHistory, counting: Float32Array) -> None:
-    """Write each card's probability, [52], if all the hands that seat 1 may hold are equally likely.
+    """Write each card's probability, [52], if seat 1 is as likely to hold any hand that it may.
 
     The rules ask only for ranks, so one hand stands for all those with its ranks.
     """

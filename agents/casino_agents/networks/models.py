@@ -21,22 +21,26 @@ from casino_agents.networks.base import (
     Network,
     NetworkOutput,
     NetworkSpec,
+    autocast,
     linear,
     mlp,
     orthogonal,
     output_layer,
 )
+from casino_agents.networks.belief import BELIEF_INPUT_NAMES, BeliefInputs, BeliefModule, log_odds
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
-from casino_agents.networks.inputs import INPUT_NAMES, Inputs
+from casino_agents.networks.inputs import INPUT_NAMES, Inputs, as_array
 from casino_agents.networks.legal import asks_for_history, needs_third_argument
 from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, REPLY_SIZE, STAKES_SIZE
 from casino_env import BatchEnv, CasinoError
-from casino_env.encoding.observation import HISTORY_SHAPE, OBSERVATION_SIZE
+from casino_env.arrays import Float64Array
+from casino_env.encoding.observation import OBSERVATION_SIZE, pack_histories
+from casino_env.encoding.packed import PackedViews, pack_views
 from casino_env.errors import require_choice, unknown
 from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.cards import RANKS
+from casino_env.rules.cards import DECK_SIZE, RANKS
 
-OWN_KINDS = ("scoring", "ranks", "plain")
+OWN_KINDS = ("scoring", "ranks", "plain", "belief")
 """The names of the built-in networks."""
 COMPILED_MODULE = "_orig_mod"
 """The attribute in which the wrapper that `torch.compile` returns keeps the module."""
@@ -162,6 +166,8 @@ class WrappedNetwork(Network):
     Of the logits that it returns, those of the legal actions are kept.
     """
 
+    input_names: tuple[str, ...] = INPUT_NAMES
+
     def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
         super().__init__(spec)
         self.module = module
@@ -169,7 +175,7 @@ class WrappedNetwork(Network):
         reads = [reads] if isinstance(reads, str) else reads
         self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
         for name in self._reads or ():
-            require_choice(f"input of the network {spec.kind!r}:", name, INPUT_NAMES)
+            require_choice(f"input of the network {spec.kind!r}:", name, self.input_names)
         if self._reads is None:
             self.reads_history = needs_third_argument(self.uncompiled.forward)
         else:
@@ -220,6 +226,55 @@ def _shapes(returned: object) -> str:
     return str(tuple(returned.shape)) if isinstance(returned, Tensor) else type(returned).__name__
 
 
+class BeliefNetwork(WrappedNetwork):
+    """A `Network` around a module that gives a logit for each card that the other seat may hold.
+
+    The `logits` of its output are each card's log-odds, [games, 52], and its `values` are zeros.
+
+    Attributes:
+        agent: The name of the agent whose games it learned from, if a weights file says so.
+    """
+
+    input_names = BELIEF_INPUT_NAMES
+
+    def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
+        super().__init__(spec, module)
+        self.agent = ""
+        self._gets_history, self.reads_history = self.reads_history, True  # as counting needs it
+
+    def forward(self, inputs: Inputs, state: object = None) -> NetworkOutput:
+        """Compute the log-odds that the other seat holds each card."""
+        name, games = f"the belief network {self.spec.kind!r}", len(inputs)
+        if not isinstance(inputs, BeliefInputs):
+            raise CasinoError(f"{name} reads views and not arrays; call marginals(view)")
+        with autocast(self.mixed_precision, self):
+            if self._reads is None:
+                history = [inputs.history] if self._gets_history else []
+                logits = self.module(inputs.observations, inputs.masks, *history)
+            else:
+                logits = self.module(**{name: getattr(inputs, name) for name in self._reads})
+        if not isinstance(logits, Tensor) or logits.shape != (games, DECK_SIZE):
+            raise CasinoError(
+                f"{name} must return one tensor of shape ({games}, {DECK_SIZE}), a logit for each "
+                f"card; not {_shapes(logits)}"
+            )
+        odds = log_odds(logits.float(), inputs)
+        return NetworkOutput(odds, odds.new_zeros(games))
+
+    def inputs_of_views(self, views: PackedViews) -> BeliefInputs:
+        return BeliefInputs(views, self.spec.sees_score, self.device)
+
+    @torch.no_grad()
+    def probabilities(self, views: PackedViews) -> Float64Array:
+        """Return the probability that the other seat holds each card, [games, 52]."""
+        inputs = self.inputs_of_views(views)
+        held, counting = self(inputs).logits.cpu().double().sigmoid(), inputs.counting.cpu()
+        if held.isnan().any():
+            raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a card")
+        probabilities: Float64Array = as_array(torch.where(counting % 1 == 0, counting, held))
+        return probabilities
+
+
 # Building a network
 
 
@@ -239,14 +294,23 @@ def build_network(
             f"the network {spec.kind!r} takes no options; its shape comes from the settings "
             "width, depth, scorer_width and scorer_depth"
         )
+    if spec.kind in OWN_KINDS and spec.belief != (spec.kind == "belief"):
+        raise CasinoError(
+            f"the network {spec.kind!r} plays moves, and a belief needs belief or your own"
+            if spec.belief
+            else "the network 'belief' plays no moves; train it with the algorithm belief"
+        )
     with seeded(seed):
+        if spec.kind == "belief":
+            return BeliefNetwork(spec, BeliefModule(spec.width, spec.depth))
         if spec.kind == "scoring":
             return ScoringNetwork(spec)
         if spec.kind == "ranks":
             return RankNetwork(spec)
         if spec.kind == "plain":
             return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))
-        network = WrappedNetwork(spec, _users_module(spec.kind, dict(spec.options), factory))
+        wrapper = BeliefNetwork if spec.belief else WrappedNetwork
+        network = wrapper(spec, _users_module(spec.kind, dict(spec.options), factory))
         _make_lazy_weights(network)
         return network
 
@@ -290,10 +354,12 @@ def _make_lazy_weights(network: WrappedNetwork) -> None:
 
     if not lazy_names():
         return
-    step = BatchEnv(2, seed=0).reset()
-    history = np.zeros((2, *HISTORY_SHAPE))
+    batch, rows = BatchEnv(2, seed=0), np.arange(2)
+    batch.reset(observe=False)
+    states, journals, turns = batch.core[:3]
+    views = pack_views(states, turns, rows, pack_histories(states, journals, rows))
     with users_class(type(network.uncompiled)):
-        network.eval().predict(network.inputs(step.observation, step.action_mask, history))
+        network.eval().predict(network.inputs_of_views(views))
     network.train()
     if left := lazy_names():
         raise CasinoError(

@@ -18,7 +18,7 @@ from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.inputs import as_array
-from casino_agents.networks.models import COMPILED_MODULE, OWN_KINDS, build_network
+from casino_agents.networks.models import COMPILED_MODULE, OWN_KINDS, BeliefNetwork, build_network
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
 from casino_env import CasinoError
 from casino_env.arrays import AnyArray
@@ -51,6 +51,11 @@ def read_network(
         options: Keywords for that class, which take precedence over the stored ones.
     """
     arrays, spec, facts = _read(path)
+    if spec.belief:
+        raise CasinoError(
+            f"{str(path)!r} is a belief network, which predicts cards and plays no moves. Score it "
+            f"with casino beliefs, or search with it as {f'champion:belief={path}'!r}"
+        )
     if kind is None and spec.kind not in OWN_KINDS:
         # A file from a stranger must not be able to choose code to run.
         raise CasinoError(
@@ -58,6 +63,42 @@ def read_network(
             f"name the agent {f'{path}:network={spec.kind}'!r} or "
             f"{f'champion:weights={path},network={spec.kind}'!r}, or give load_network that class"
         )
+    return _rebuilt(path, arrays, spec, facts, kind, options)
+
+
+def read_belief(path: Path, kind: str | None, options: Mapping[str, Any]) -> BeliefNetwork:
+    """Load a belief network, as `read_network` loads a player's."""
+    arrays, spec, facts = _read(path)
+    if not spec.belief:
+        raise CasinoError(
+            f"{str(path)!r} is a player, and no belief network; train one for it with "
+            f"casino train --algorithm belief --agent {path}"
+        )
+    if kind is None and spec.kind not in OWN_KINDS:
+        raise CasinoError(
+            f"{str(path)!r} needs the class {spec.kind!r}; if you trust that code, name the belief "
+            f"{f'{path}:network={spec.kind}'!r}, or give load_belief that class"
+        )
+    network = _rebuilt(path, arrays, spec, facts, kind, options)
+    assert isinstance(network, BeliefNetwork)
+    network.agent = facts["agent"]
+    return network
+
+
+def stored_spec(path: Path) -> NetworkSpec:
+    """Return the description of the network in a weights file or a run folder."""
+    return _read(path)[1]
+
+
+def _rebuilt(
+    path: Path,
+    arrays: Mapping[str, AnyArray],
+    spec: NetworkSpec,
+    facts: Mapping[str, Any],
+    kind: str | None,
+    options: Mapping[str, Any] | None,
+) -> Network:
+    """Build the network of what was read from `path`, with any other class and options."""
     options = {**spec.options, **(options or {})}
     network = build_network(replace(spec, kind=kind or spec.kind, options=options))
     _load_arrays(network, arrays, path)

@@ -45,7 +45,17 @@ def load_algorithm(name: str) -> "type[Algorithm]":
     if inspect.isabstract(found):
         raise CasinoError(f"{name!r} has no method {min(found.__abstractmethods__)}")
     require_choice(f"policy of {name!r}:", found.policy, get_args(DeclaredPolicy))
+    if found.learns_belief and not isinstance(getattr(found.Settings, "agent", None), str):
+        raise CasinoError(f'{name!r} learns a belief, so it needs the setting agent: str = "..."')
     return found
+
+
+def belief_agent(algorithm: str, algorithm_settings: Mapping[str, Any]) -> str | None:
+    """Return the name of the agent whose hands a run learns to predict, or None for a player's."""
+    agent = algorithm_settings.get("agent")
+    if not isinstance(agent, str):  # so nearly every other run is known without importing its code
+        return None
+    return agent if load_algorithm(algorithm).learns_belief else None
 
 
 def name_of_algorithm(algorithm: type) -> str:

@@ -35,6 +35,7 @@ from casino_agents.config import POOL, SELF, RunSettings, TrainConfig
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel.bundle import FileBundle, pack, with_relative_paths
 from casino_agents.players.spec import AgentSpec
+from casino_agents.training.algorithm_loading import belief_agent
 from casino_env import CasinoError
 from casino_env.errors import require_version, warn
 from casino_env.files import read_text, write_atomically
@@ -60,6 +61,7 @@ def fingerprints_of(config: TrainConfig) -> Fingerprints:
     agents = {
         "the opponent": opponents.fixed_opponents,
         "the partner": [opponents.partner] if opponents.partner else [],
+        "the agent": [config.belief_agent] if config.belief_agent else [],
         EVALUATION_OPPONENT: list(evaluation.against) if evaluation.evaluations else [],
     }
     for role, specs in agents.items():
@@ -198,7 +200,8 @@ def _is_users_error(error: BaseException, fingerprints: Fingerprints) -> bool:
 
 def names_in(settings: RunSettings) -> list[str]:
     """Return the names among a run's settings that may stand for a user's files or classes."""
-    agents = (*settings.opponent, settings.partner, *settings.against)
+    learned = belief_agent(settings.algorithm, settings.algorithm_settings)
+    agents = (*settings.opponent, settings.partner, *settings.against, learned)
     names = (settings.algorithm, settings.network, settings.start_from, *agents)
     return [name for name in names if name and name not in (SELF, POOL, *ALGORITHMS)]
 
@@ -218,6 +221,8 @@ def with_relative_names(settings: RunSettings) -> RunSettings:
         name: with_relative_paths(value) if _is_file(value) else value
         for name, value in settings.algorithm_settings.items()
     }
+    if agent := belief_agent(settings.algorithm, settings.algorithm_settings):
+        table["agent"] = as_sent(agent)
     return settings.replace(
         algorithm=with_relative_paths(settings.algorithm),
         network=with_relative_paths(settings.network),

@@ -63,6 +63,7 @@ from casino_agents.players.spec import (
 )
 from casino_agents.training.algorithm_loading import (
     algorithm_config,
+    belief_agent,
     built_ins_with,
     declared_by,
     defaults_of,
@@ -86,8 +87,8 @@ class _Names:
     """The settings that name an object of the config. `config_of` turns each into its object."""
 
     algorithm: str = "ppo"
-    """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, or your own: file.py:Class or module:Class. Give it
-    with --help to list its own flags, which come last."""
+    """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, belief (which predicts a hand), or your own:
+    file.py:Class or module:Class. Give it with --help to list its own flags, which come last."""
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
     micro, tiny or mini."""
@@ -133,6 +134,13 @@ _POOL_SETTINGS = ("pool_size", "pool_every", "pool_weighting")
 CONDITIONAL = frozenset((*TRUNK_SIZES, *SCORER_SIZES, *_POOL_SETTINGS, "card_bonus"))
 """The settings that have an effect only beside certain others. See `_unused_settings`."""
 
+_OF_PLAYERS = (
+    *("reward", "card_bonus", "win_bonus", "picks", "rollout"),
+    *("opponent", "opponent_weights", "partner", *_POOL_SETTINGS),
+    *("against", "final_matches", "evaluated_policy"),
+)
+"""The settings that have no effect on a run that learns a belief."""
+
 _LENGTHS = ("seconds", "steps")
 _MAY_CHANGE_ON_RESUMING = (
     *("device", "threads", "worker_timeout", "precision", "checkpoint_seconds"),
@@ -154,9 +162,12 @@ def config_of(settings: RunSettings) -> TrainConfig:
     start_from = None if settings.start_from is None else weights_spec(settings.start_from, pins)
     opponents = tuple(name if name in (SELF, POOL) else parse(name) for name in settings.opponent)
     partner = None if settings.partner is None else parse(settings.partner)
+    agent = belief_agent(settings.algorithm, settings.algorithm_settings)
+    against = tuple(map(parse, settings.against)) if agent is None else ()
     return part_of(
         TrainConfig,
         values,
+        belief_agent=None if agent is None else parse(agent),
         algorithm=algorithm_config(settings.algorithm, settings.algorithm_settings),
         game=part_of(GameConfig, values, rules=settings.game_rules()),
         network=part_of(
@@ -166,7 +177,7 @@ def config_of(settings: RunSettings) -> TrainConfig:
             start_from=start_from,
         ),
         opponents=part_of(OpponentConfig, values, opponent=opponents, partner=partner),
-        evaluation=part_of(EvaluationConfig, values, against=tuple(map(parse, settings.against))),
+        evaluation=part_of(EvaluationConfig, values, against=against),
         hardware=part_of(HardwareConfig, values),
         settings=settings,
     )
@@ -259,6 +270,8 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
         given["start_from"] = getattr(given["start_from"], "folder", given["start_from"])
     for name in given.keys() & {"start_from", "opponent", "partner", "against"}:
         given[name] = with_paths_as_names(given[name])
+    if not isinstance(given.get("agent", ""), str):  # the setting of an algorithm, such as belief
+        given["agent"] = with_paths_as_names(given["agent"])
     return given
 
 
@@ -357,6 +370,9 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
                     table[name] = typed(name, value, declared[name].kind)
                 elif not _is_for_another_algorithm(name, layer, algorithm):
                     raise _unknown_setting(name, algorithm, [*schema, *declared])
+    is_named = any("network" in layer.values for layer in layers)
+    if "network" in schema and not is_named and belief_agent(algorithm, table) is not None:
+        values["network"] = "belief"
     return values | {TABLE: table}
 
 
@@ -437,6 +453,11 @@ def _unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
         unused |= dict.fromkeys(_POOL_SETTINGS, f"{POOL} is not among the opponents")
     if values["reward"] != "dense":
         unused["card_bonus"] = f"it shapes only the reward dense, and not {values['reward']}"
+    if belief_agent(values["algorithm"], values[TABLE]) is not None:
+        reason = "a belief network learns from whole episodes of its agent, and plays no moves"
+        unused |= dict.fromkeys(_OF_PLAYERS, reason)
+        if not values["final_matches"]:  # which asks for no closing table, and gets none
+            del unused["final_matches"]
     return unused
 
 

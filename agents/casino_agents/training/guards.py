@@ -93,7 +93,7 @@ def _shares_weights(frozen: Network, network: Network, inputs: Inputs) -> bool:
 def _outputs_of(network: Network, inputs: Inputs) -> Float32Array:
     """Return the network's logits and values as one vector, with any randomness seeded."""
     with seeded(0, network.device):
-        return np.concatenate(network.predict(inputs))
+        return np.concatenate(network.predict(inputs), axis=None)
 
 
 def _are_close(one: Float32Array, other: Float32Array) -> bool:

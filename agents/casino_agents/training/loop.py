@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -20,15 +21,21 @@ from casino_agents.common.process import stop_requests
 from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
 from casino_agents.config import DEFAULT_SECONDS
-from casino_agents.networks.models import seeded
+from casino_agents.networks.models import BeliefNetwork, seeded
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, encode_network
 from casino_agents.players.base import Agent
-from casino_agents.training import curve, guards
+from casino_agents.training import belief_curve, curve, guards
 from casino_agents.training.callback import Callback
 from casino_agents.training.checkpoint import Checkpoints, History
 from casino_agents.training.dependencies import CHECKPOINT_FILE
-from casino_agents.training.run import CURVE_PICTURE, METRICS_FILE, RUN_VERSION, SUMMARY_FILE
+from casino_agents.training.run import (
+    CURVE_PICTURE,
+    METRICS_FILE,
+    RUN_VERSION,
+    SUMMARY_FILE,
+    bits_in_words,
+)
 from casino_agents.training.trainer import LocalTrainer
 from casino_env.envs.stepping import ENVIRONMENT_VERSION
 from casino_env.files import write_atomically
@@ -72,7 +79,8 @@ class Loop:
         ):
             self._train(log, stop)
         if self._history.curve:
-            self._output.write(CURVE_PICTURE, curve.plot_curve(self._history.curve, self._config))
+            plot = belief_curve.plot_bits if self._config.belief_agent else curve.plot_curve
+            self._output.write(CURVE_PICTURE, plot(self._history.curve, self._config))
         self._trainer.warn_if_untrained()
         if stop.is_set():
             raise KeyboardInterrupt(f"saved {str(self._folder)!r}; go on from there with --resume")
@@ -134,18 +142,20 @@ class Loop:
         config, steps = self._config, self._trainer.steps
         partner, workers = config.opponents.partner, config.hardware.workers
         stage = f"resumed at step {steps:,}" if self._trainer.updates else "a new run"
+        opponents, agent = " and ".join(map(str, config.opponents.opponent)), config.belief_agent
         parts = [
             f"{config.algorithm.name} on {config.game.rules}",
             f"{config.game.players} players",
             f"beside {partner}" if partner else "",
-            f"against {' and '.join(map(str, config.opponents.opponent))}",
+            f"from the games of {agent}" if agent else f"against {opponents}",
             f"for {config.seconds:g} s" if config.steps is None else f"for {config.steps:,} steps",
             f"on {workers} workers" if workers > 1 else "",
         ]
         plan = f"{self._folder}: {stage}; {', '.join(filter(None, parts))}"
         self._console.print(printable(plan), soft_wrap=True)
         if config.evaluation.evaluations:
-            self._console.print(curve.policy_note(config.settings), soft_wrap=True)
+            note = belief_curve.NOTE if agent else curve.policy_note(config.settings)
+            self._console.print(note, soft_wrap=True)
 
     def _keep_snapshot(self, steps_before: int) -> None:
         """Write a snapshot if the last update has passed a multiple of `keep_every` steps."""
@@ -175,6 +185,8 @@ class Loop:
             The figures, by the names under which a callback gets them.
         """
         history, steps, network = self._history, self._trainer.steps, self._trainer.result()
+        if isinstance(network, BeliefNetwork):
+            return self._add_bits_to_curve(network, log)
         explain = not (history.curve or self._console.quiet)
         with seeded(0):  # a user's agent may use the global generators, and so may a callback
             points = curve.measure_strength(network, self._evaluation_opponents, self._config)
@@ -195,17 +207,35 @@ class Loop:
         self._console.print(line, soft_wrap=True)
         return figures
 
+    def _add_bits_to_curve(self, network: BeliefNetwork, log: "MetricsLog") -> dict[str, float]:
+        """Do for a belief network what `_add_to_curve` does for a player's."""
+        history, steps = self._history, self._trainer.steps
+        with seeded(0):
+            figures = self._belief_test.figures(network)
+        history.curve.append({"steps": steps, "seconds": history.seconds, **figures})
+        log.add_scalars("belief", steps, figures)
+        line = f"{history.seconds:5.0f} s {steps:13,} steps: {bits_in_words(**figures)}"
+        self._console.print(line, soft_wrap=True)
+        return figures
+
+    @cached_property
+    def _belief_test(self) -> belief_curve.BeliefTest:
+        return belief_curve.BeliefTest(self._config)
+
     def _save(self, log: "MetricsLog") -> None:
         """Write the checkpoint, and then the weights and the summary."""
         trainer, history, facts = self._trainer, self._history, self._facts()
         log.flush()
         self._checkpoints.save(self._folder / CHECKPOINT_FILE, history)
         write_atomically(self._folder / WEIGHTS_FILE, encode_network(trainer.result(), facts))
+        policies = {
+            "policy": self._config.evaluation.evaluated_policy,
+            "exploitability_policy": self._config.settings.exploited_policy,
+        }
         summary = {
             "version": RUN_VERSION,
             **facts,
-            "policy": self._config.evaluation.evaluated_policy,
-            "exploitability_policy": self._config.settings.exploited_policy,
+            **({} if self._config.belief_agent else policies),
             "copy_steps": trainer.copy_steps,
             "updates": trainer.updates,
             "seconds": history.seconds,
@@ -231,6 +261,7 @@ class Loop:
             "players": config.game.players,
             "seed": config.seed,
             "steps": self._trainer.steps,
+            **({"agent": config.belief_agent.name} if config.belief_agent else {}),
         }
 
 

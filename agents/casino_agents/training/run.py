@@ -159,6 +159,9 @@ class Run:
         summary, changes = self.summary, self.changes
         stage = "trained" if summary["finished"] else "unfinished, after"
         line = f"{self.folder}: {stage} {summary['steps']:,} steps in {summary['seconds']:.0f} s"
+        if "agent" in summary and summary["curve"]:
+            last = summary["curve"][-1]
+            line += f"; it {bits_in_words(last['bits'], last['counting_bits'])}"
         return f"{line}. {note_on(changes)}" if changes else line
 
     def __repr__(self) -> str:
@@ -228,6 +231,11 @@ def side_spec(path: Path, settings: RunSettings, partner: AgentSpec | None) -> A
     return TeamSpec(spec, partner) if partner else spec
 
 
+def bits_in_words(bits: float, counting_bits: float) -> str:
+    """Return what follows "it" in a sentence about how well a belief network predicts."""
+    return f"leaves {bits:.3f} bits unknown, and counting {counting_bits:.3f}"
+
+
 def pins_of(folders: Iterable[Path]) -> Pins | None:
     """Return the pins of the first run among `folders`, or None if none of them holds a run."""
     for folder in folders:
@@ -250,10 +258,13 @@ def _is_intact(summary: dict[str, Any]) -> bool:
     try:
         curve = summary["curve"]
         figures = [summary["steps"], summary["seconds"], summary["updates"]]
-        figures += [point[key] for point in curve for key in ("steps", "seconds", "margin")]
+        is_belief = "agent" in summary
+        keys = "steps", "seconds", *(("bits", "counting_bits") if is_belief else ("margin",))
+        figures += [point[key] for point in curve for key in keys]
         figures += [point["exploitability"] for point in curve if "exploitability" in point]
         are_numbers = all(map(math.isfinite, figures)) and isinstance(summary["updates"], int)
-        return are_numbers and "finished" in summary and all("opponent" in one for one in curve)
+        has_opponents = is_belief or all("opponent" in point for point in curve)
+        return are_numbers and "finished" in summary and has_opponents
     except (KeyError, TypeError, OverflowError):
         return False
 

@@ -110,7 +110,8 @@ def train(
 
     Args:
         algorithm: `ppo`, which is the default, `mmd`, `rnad`, `deep-cfr`, `dmc`, `nfsp` or `rpi`;
-            or your subclass of `Algorithm`, as the class or as `file.py:Class`.
+            `belief`, whose network predicts the hand of its `agent` and is no player; or your
+            subclass of `Algorithm`, as the class or as `file.py:Class`.
         seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
         steps: How many decisions to train on. Only a run counted in steps is reproducible.
         seed: Decides the first weights, the shuffles and all sampling (0).
@@ -227,7 +228,7 @@ def run_training(
             run = Run(_set_up_and_train(config, options, callback, progress))
     if callback.error is not None:
         raise callback.error
-    if config.evaluation.final_matches:
+    if config.evaluation.final_matches and not config.belief_agent:
         run.results = _closing_table(run, config, progress)
         write_closing_table(run.folder, run.results.to_json())
     return run

@@ -246,6 +246,7 @@ class LocalTrainer(Trainer):
             picks=game.picks,
             sees_score=game.episode == "match",
             options=stored_options(architecture.options),
+            belief=self.config.belief_agent is not None,
         )
         network = build_network(spec, self._seed(branch), architecture.factory).to(self.device)
         network.declared_policy = self.config.algorithm.cls.policy
