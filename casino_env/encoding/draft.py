@@ -15,6 +15,7 @@ from casino_env.encoding.observation import (
     OBSERVATION_SIZE,
     pack_histories,
     unpack_histories,
+    write_observation,
 )
 from casino_env.encoding.turn import (
     TURN,
@@ -205,7 +206,9 @@ def observe_seat(core: Core, turns: RecordArray, seat: int, face_down: bool = Fa
     """Return the observation and mask of `seat` in a single game. Only the mover has actions."""
     vector = np.empty(OBSERVATION_SIZE, np.float32)
     mask = np.empty(ACTION_COUNT, np.int8)
-    _observe(core.states, core.journal, turns, seat, face_down, vector, mask)
+    _observe(core.states, turns, seat, vector, mask)
+    if face_down:  # a call of its own, since passing the journal would slow every observation
+        _observe_face_down(core.states, core.journal, turns, seat, vector)
     return {"observation": vector, "action_mask": mask}
 
 
@@ -235,16 +238,17 @@ def _finished_table(states: States, turns: RecordArray) -> Cards:
 
 @atomic_entry
 def _observe(
-    states: States,
-    journal: Journal,
-    turns: RecordArray,
-    seat: int,
-    face_down: bool,
-    vector: Float32Array,
-    mask: MaskArray,
+    states: States, turns: RecordArray, seat: int, vector: Float32Array, mask: MaskArray
 ) -> None:
-    write_seen(states[0], journal, turns[0], seat, face_down, vector)
+    write_observation(states[0], turns[0], seat, vector)
     if seat == states[0].turn:
         write_mask(turns[0], mask)
     else:
         mask[:] = 0
+
+
+@atomic_entry
+def _observe_face_down(
+    states: States, journal: Journal, turns: RecordArray, seat: int, vector: Float32Array
+) -> None:
+    write_seen(states[0], journal, turns[0], seat, True, vector)

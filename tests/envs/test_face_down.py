@@ -92,6 +92,7 @@ def every_shuffle_of_micro():
     return batch.seeds[firsts]
 
 
+@pytest.mark.slow
 def test_in_all_of_micro_a_sequence_of_observations_gives_the_piles_and_one_does_not():
     seeds = every_shuffle_of_micro()
     up, down = (
