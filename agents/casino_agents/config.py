@@ -94,6 +94,9 @@ class GameConfig:
     """Added to the reward for winning the episode, at the expense of the other sides."""
     picks: bool = True
     """Choose among the moves of one opening; without picks the richest is played."""
+    face_down: bool = False
+    """Lay the piles face down, so that counting cards takes a memory. The default network is then
+    gru."""
     games: Annotated[int, Between(1, 100_000)] = 1024
     """Games played at once by each worker."""
     # At least 8, so that some seat decides twice, and an outcome is known.
@@ -106,7 +109,7 @@ class Architecture:
     """Which network is trained."""
 
     kind: str
-    """`scoring`, `ranks` or `plain`; or a user's `module:Class` or `file.py:Class`."""
+    """`scoring`, `ranks`, `plain` or `gru`; or a user's `module:Class` or `file.py:Class`."""
     factory: Callable[..., Any] | None
     """The user's class, or None for a built-in network."""
     options: Mapping[str, Any]

@@ -12,12 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from casino_env._jit import entry, kernel
-from casino_env.arrays import ByteArray, Float32Array, IntArray, MaskArray, RecordArray
+from casino_env.arrays import BoolArray, ByteArray, Float32Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.decoding import fill_hand, offer_actions
-from casino_env.encoding.observation import OBSERVATION_SIZE, unpack_histories, write_observation
+from casino_env.encoding.face_down import cover_piles
+from casino_env.encoding.observation import (
+    OBSERVATION,
+    OBSERVATION_SIZE,
+    unpack_histories,
+    write_observation,
+)
 from casino_env.encoding.turn import TURN, Turn, write_mask
 from casino_env.errors import CasinoError
-from casino_env.rules.actions import ACTION_COUNT
+from casino_env.rules.actions import ACTION_COUNT, NO_OPENING
 from casino_env.rules.cards import DECK_SIZE, count, lowest, without_lowest
 from casino_env.rules.options import MAX_PLAYERS
 from casino_env.rules.play import add_build
@@ -59,10 +65,12 @@ class PackedViews(NamedTuple):
     Args:
         rows: An array `[games, bytes]`. A row is a VIEW, and then perhaps a PACKED_HISTORY.
         blank: One state with no cards, which has the games' rules.
+        face_down: Whether the rows have only the piles and played cards of the latest moves.
     """
 
     rows: ByteArray
     blank: States
+    face_down: bool = False
 
     @staticmethod
     def empty(games: int) -> "PackedViews":
@@ -84,7 +92,17 @@ class PackedViews(NamedTuple):
         row = _first_invalid_row(rows, copy_records(self.blank), np.empty(1, TURN))
         if row != NOBODY:
             raise CasinoError(f"row {row} is no packed view of this game, or has been changed")
-        return PackedViews(rows, self.blank)
+        return self._replace(rows=rows)
+
+    def later_in_move(self, places: IntArray, turns: RecordArray) -> "PackedViews":
+        """Return the views at `places` as they are later, at the pick in each of `turns`."""
+        rows = self.rows[places]
+        _repack_turns(rows, turns, self.blank)
+        return self._replace(rows=rows)
+
+    def picking(self) -> BoolArray:
+        """Return whether each mover is in the middle of a move, `[games]`."""
+        return np.array(self.rows[:, :_VIEW_BYTES].view(VIEW)["opening"][:, 0] != NO_OPENING)
 
     def legal_count(self) -> int:
         """Return the number of legal actions in all the views together."""
@@ -104,6 +122,8 @@ class PackedViews(NamedTuple):
         observations = np.empty((len(self.rows), OBSERVATION_SIZE), np.float32)
         masks = np.empty((len(self.rows), ACTION_COUNT), np.int8)
         _observe(self.rows, copy_records(self.blank), np.empty(1, TURN), observations, masks)
+        if self.face_down:
+            observations.view(OBSERVATION)["unseen"] = 0
         return observations, masks
 
 
@@ -121,7 +141,16 @@ def pack_views(
     views = PackedViews.empty(len(games))
     if histories is not None:
         views = views._replace(rows=np.hstack([views.rows, histories]))
-    _pack(states, turns, games, *views)
+    _pack(states, turns, games, views.rows, views.blank)
+    return views
+
+
+def pack_face_down_views(
+    states: States, journals: RecordArray, turns: RecordArray, games: IntArray
+) -> PackedViews:
+    """Return the movers' views of some games as `pack_views` does, with the piles face down."""
+    views = PackedViews.empty(len(games))._replace(face_down=True)
+    _pack_face_down(states, journals, turns, games, views.rows, views.blank, np.empty(1, STATE))
     return views
 
 
@@ -214,6 +243,31 @@ def _pack(
         if index == 0:
             copy_rules(states[game], blank[0])
         pack_view(states[game], turns[game], rows[index])
+
+
+@entry
+def _pack_face_down(
+    states: States,
+    journals: RecordArray,
+    turns: RecordArray,
+    games: IntArray,
+    rows: ByteArray,
+    blank: States,
+    covered: States,
+) -> None:
+    for index, game in enumerate(games):
+        covered[0] = states[game]
+        copy_rules(covered[0], blank[0])
+        cover_piles(covered[0], journals[game, covered[0].page], covered[0].turn)
+        pack_view(covered[0], turns[game], rows[index])
+
+
+@entry
+def _repack_turns(rows: ByteArray, turns: RecordArray, blank: States) -> None:
+    for index in range(len(rows)):
+        view, turn = rows[index, :_VIEW_BYTES].view(VIEW)[0], turns[index]
+        view.opening, view.picked, view.legal_count = turn.opening, turn.picked, turn.legal_count
+        view.checksum = _checksum(rows[index], blank[0].players)
 
 
 @entry

@@ -18,6 +18,7 @@ EXAMPLES = SAMPLES.parents[1] / "examples"
 BUILT_IN = ["ppo", "mmd", "dmc", "nfsp", "rpi", "rnad", "deep-cfr"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
+LSTM_NETWORK = f"{EXAMPLES}/lstm_network.py:LstmNetwork"
 SEVERAL_MINIBATCHES = [
     {"algorithm": "ppo", "critic_sees_hands": True},
     {"algorithm": "mmd"},
@@ -42,9 +43,9 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(v
 
 def with_tiny(settings):
     """`settings` over TINY, without those of its sizes that their network has no use for."""
-    network = settings.get("network", "scoring")
-    if network in ("scoring", "ranks", "plain"):
-        unused = ["scorer_width"] if network == "plain" else []
+    network = settings.get("network", "gru" if settings.get("face_down") else "scoring")
+    if network in ("scoring", "ranks", "plain", "gru"):
+        unused = ["scorer_width"] if network in ("plain", "gru") else []
     else:
         unused = ["width", "scorer_width"]
     return {key: TINY[key] for key in TINY if key not in unused} | settings

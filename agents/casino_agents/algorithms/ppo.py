@@ -1,7 +1,8 @@
 """Proximal policy optimisation (Schulman et al., 2017, arXiv 1707.06347).
 
 Each update plays a rollout, estimates advantages along each seat's own decisions, and takes
-gradient steps on the clipped surrogate objective. One step of all the games is a minibatch.
+gradient steps on the clipped surrogate objective. One step of all the games is a minibatch. For a
+recurrent network, which learns through time, it is instead all the steps of some of the games.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ from casino_agents.learning import (
     Algorithm,
     Between,
     CentralisedCritic,
+    Experience,
     Inputs,
     LegalCategorical,
+    Memory,
     NetworkOutput,
     NonNegative,
     Positive,
@@ -29,7 +32,7 @@ from casino_agents.learning import (
 
 @dataclass
 class Minibatch:
-    """One step of a rollout as PPO learns from it, with a row for each game.
+    """Some decisions of a rollout as PPO learns from them. The shapes call their number `games`.
 
     Args:
         inputs: The positions.
@@ -98,6 +101,7 @@ class PPO(Algorithm):
     settings: Settings
     policy = "draw"  # it is evaluated as it samples, and not by its likeliest action
     value_estimate: Literal["state"] | None = "state"
+    trains_recurrent = True
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
@@ -145,12 +149,12 @@ class PPO(Algorithm):
         """Play a rollout, and estimate its advantages.
 
         Returns:
-            A minibatch for each step, and the share of the returns' variance that values explain.
+            The minibatches, and the share of the returns' variance that the values explain.
         """
         settings, trainer, env = self.settings, self.trainer, self.trainer.env
-        decisions, rollout, values = [], [], []
+        memory, decisions, rollout, values = Memory(env), [], [], []
         for _ in range(trainer.settings.rollout):
-            inputs, extras = env.inputs(), self.observe()
+            inputs, extras = memory.inputs(), self.observe()
             output = self.network(inputs)
             policy = LegalCategorical(output.logits, inputs)
             actions, log_probs = policy.sample(env)
@@ -172,8 +176,54 @@ class PPO(Algorithm):
             Minibatch(*decision, *step_targets)
             for decision, *step_targets in zip(decisions, *targets, strict=True)
         ]
+        if self.network.is_recurrent:
+            minibatches = self.regroup_by_game(minibatches, rollout, memory)
         _, returns_variance = self.moments(returns[known])
         return minibatches, 1 - variance / (returns_variance + 1e-8)
+
+    def regroup_by_game(
+        self, steps: list[Minibatch], rollout: list[Experience], memory: Memory
+    ) -> list[Minibatch]:
+        """Cut a rollout into minibatches that have all the steps of some games each.
+
+        Args:
+            steps: A minibatch for each step.
+            rollout: What came of those steps.
+            memory: The one that they were played with.
+
+        Returns:
+            As many minibatches as there are steps, or one for each game if those are fewer.
+        """
+        trainer = self.trainer
+        extras = {
+            name: torch.stack([one.extras[name] for one in steps]) for name in steps[0].extras
+        }
+        logits = torch.stack([one.inputs.padded(one.old_policy.logits) for one in steps])
+        actions = np.stack([one.actions for one in steps])
+        numbers = torch.stack(
+            [
+                torch.stack([one.old_log_probs, one.advantages, one.returns, one.weights])
+                for one in steps
+            ],
+            dim=1,
+        )
+        order, minibatches = trainer.rng.permutation(len(trainer.env)), []
+        count = min(len(steps), len(order))
+        for games in np.array_split(order, count):
+            inputs, index = memory.inputs(rollout, games), trainer.tensor(games)
+            old_log_probs, advantages, returns, weights = numbers[:, :, index].flatten(1)
+            batch = Minibatch(
+                inputs,
+                {name: extra[:, index].flatten(0, 1) for name, extra in extras.items()},
+                LegalCategorical(inputs.unpadded(logits[:, index].flatten(0, 1)), inputs),
+                actions[:, games].flatten(),
+                old_log_probs,
+                advantages,
+                returns,
+                weights * count / len(steps),
+            )
+            minibatches.append(batch)
+        return minibatches
 
     def moments(self, numbers: NDArray[np.float32]) -> tuple[float, float]:
         """Compute the mean and the variance of numbers, over all the run's workers.

@@ -22,6 +22,7 @@ from casino_agents.learning import (
     Experience,
     Inputs,
     LegalCategorical,
+    Memory,
     NonNegative,
     Positive,
     Share,
@@ -64,6 +65,7 @@ class RNaD(Algorithm):
 
     settings: Settings
     policy = "draw"  # it is evaluated as it samples, and not by its likeliest action
+    trains_recurrent = True
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
@@ -89,15 +91,17 @@ class RNaD(Algorithm):
         alpha = min(1, 2 * elapsed)  # the new regulariser takes over within half an iteration
 
         self.learner.eval()
-        rollout, log_probs = self.play()
+        memory = Memory(trainer.env)
+        rollout, log_probs = self.play(memory)
         self.learner.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         order = trainer.rng.permutation(len(trainer.env))
         for games in np.array_split(order, min(settings.minibatches, len(order))):
             steps = [step.of_games(games) for step in rollout]
+            old_log_probs = log_probs[:, trainer.tensor(games)].flatten()
             trainer.gradient_step(
                 self.optimizer,
-                self.loss(steps, log_probs[:, trainer.tensor(games)].flatten(), alpha),
+                self.loss(memory.inputs(rollout, games), steps, old_log_probs, alpha),
                 learning_rate=learning_rate,
                 max_grad_norm=settings.max_grad_norm,
             )
@@ -105,8 +109,11 @@ class RNaD(Algorithm):
         trainer.record(learning_rate=learning_rate)
 
     @torch.no_grad()
-    def play(self) -> tuple[list[Experience], Tensor]:
+    def play(self, memory: Memory) -> tuple[list[Experience], Tensor]:
         """Play a rollout by the learner's policy, which is μ for this update.
+
+        Args:
+            memory: It gives the inputs, and carries the state of a recurrent network.
 
         Returns:
             The steps, and the log-probabilities of their actions as [steps, games].
@@ -114,17 +121,20 @@ class RNaD(Algorithm):
         env = self.trainer.env
         rollout, log_probs = [], []
         for _ in range(self.trainer.settings.rollout):
-            inputs = env.inputs()
+            inputs = memory.inputs()
             actions, of_actions = LegalCategorical(self.learner(inputs).logits, inputs).sample(env)
             rollout.append(env.step(actions))
             log_probs.append(of_actions)
         return rollout, torch.stack(log_probs)
 
-    def loss(self, steps: list[Experience], old_log_probs: Tensor, alpha: float) -> Tensor:
+    def loss(
+        self, inputs: Inputs, steps: list[Experience], old_log_probs: Tensor, alpha: float
+    ) -> Tensor:
         """Compute the loss of a minibatch, and record its metrics.
 
         Args:
-            steps: The rollout of the minibatch's games.
+            inputs: The positions of the minibatch's games, step by step.
+            steps: The rollout of those games.
             old_log_probs: log μ(a|s) of their actions, step by step, as [decisions].
             alpha: The weight of the latest regulariser against the previous one, from 0 to 1.
 
@@ -132,7 +142,6 @@ class RNaD(Algorithm):
             A scalar: NeuRD's loss, plus the weighted value loss.
         """
         settings, trainer = self.settings, self.trainer
-        inputs = trainer.env.inputs(np.concatenate([step.views for step in steps]))
         actions = np.concatenate([step.actions for step in steps])
         output = self.learner(inputs)
         with torch.no_grad():

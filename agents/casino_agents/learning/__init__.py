@@ -3,6 +3,7 @@
 An `Algorithm` gets a `Trainer`, whose `GameBatch` gives `Inputs` for a `Network`.
 `LegalCategorical` and `ActionValues` turn the network's output into actions, and each step of the
 games is an `Experience`. `advantages_by_seat`, `vtrace_by_seat` and the buffers make targets.
+A recurrent network takes its inputs from a `Memory`.
 
 These names are public. See docs/algorithms.md.
 """
@@ -24,6 +25,7 @@ from casino_agents.learning.credit import (
 from casino_agents.learning.critic import CentralisedCritic
 from casino_agents.learning.distributions import ActionValues, LegalCategorical
 from casino_agents.learning.games import Experience, GameBatch
+from casino_agents.learning.memory import Memory
 from casino_agents.learning.muon import Muon
 from casino_agents.learning.planning import Rollouts
 from casino_agents.networks.base import Network, NetworkOutput, OutputLayer
@@ -44,6 +46,7 @@ __all__ = [
     "GameBatch",
     "Inputs",
     "LegalCategorical",
+    "Memory",
     "Muon",
     "Network",
     "NetworkOutput",

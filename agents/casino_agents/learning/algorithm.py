@@ -64,6 +64,8 @@ class Algorithm(ABC):
     self_play_only: ClassVar[bool] = False
     """Whether it only ever plays itself, as one does that plays only copies and new games. A run
     with any other opponent or with a partner is then refused, and so is `exploit`."""
+    trains_recurrent: ClassVar[bool] = False
+    """Whether it takes its inputs from a `Memory`. If not, a recurrent network is refused."""
     transient: ClassVar[tuple[str, ...]] = ()
     """The names of attributes that checkpoints leave out, such as a logger or a data set, besides
     those that its base classes name. `__init__` sets each, and so makes it again on resuming."""

@@ -20,7 +20,7 @@ from casino_agents.config import POOL, SELF, GameConfig, OpponentConfig
 from casino_agents.networks.base import Network
 from casino_agents.networks.config import PointsRule, ValueEstimate
 from casino_agents.networks.inputs import Inputs, as_array
-from casino_agents.players.base import Agent
+from casino_agents.players.base import Agent, Games
 from casino_agents.players.neural import agent_for
 from casino_agents.players.seating import LEARNER, OpponentEnv
 from casino_env import BatchEnv, IllegalMoveError, Step
@@ -33,8 +33,7 @@ from casino_env.arrays import (
     RecordArray,
     whole_numbers,
 )
-from casino_env.encoding.observation import pack_histories
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews
 from casino_env.envs.batch_core import derive_seeds
 from casino_env.envs.stepping import RICHEST
 from casino_env.errors import require_flag
@@ -122,6 +121,8 @@ class GameBatch:
         self._sides = settings.rules.sides(settings.players)
         self._rows = np.arange(len(batch), dtype=np.int64)
         self._packed: PackedViews | None = None
+        self.step_count = 0
+        """How often these games have been stepped in this process."""
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -135,6 +136,11 @@ class GameBatch:
     def over(self) -> BoolArray:
         """Which games have ended, [games]; the run's own never have, as they restart."""
         return self.batch.over
+
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether the run's networks have a state, and so take their inputs from a `Memory`."""
+        return self._network.is_recurrent
 
     def views(self) -> ByteArray:
         """Pack what the movers see, to be kept in a buffer.
@@ -184,7 +190,7 @@ class GameBatch:
         before = _potentials(core.states, self.settings)
         self._play(experience)
         self._count(int(np.count_nonzero(experience.seats != NOBODY)))
-        self._packed = None
+        self._packed, self.step_count = None, self.step_count + 1
         continues = ~(experience.terminated | experience.truncated)
         experience.rewards[:] += (
             _potentials(core.states, self.settings) * continues[:, None] - before
@@ -241,10 +247,7 @@ class GameBatch:
     def _packed_views(self) -> PackedViews:
         """Return the movers' views, which are packed once between two steps."""
         if self._packed is None:
-            core, rows = self.batch.core, self._rows
-            reads_history = self._network.reads_history
-            histories = pack_histories(core.states, core.journals, rows) if reads_history else None
-            self._packed = pack_views(core.states, core.turns, rows, histories)
+            self._packed = Games(*self.batch.core[:3]).views_for(self._network, self._rows)
         return self._packed
 
     def _play(self, experience: Experience) -> None:
@@ -415,7 +418,7 @@ class RolloutEnv(GameBatch):
         """The decisions so far, in these games and in their copies."""
         super().__init__(batch, settings, network, action_seed, self.counts)
         self.generator = np.random.default_rng(shuffle_seed)
-        """Samples each episode's opponent and side. The trainer replaces it in each update."""
+        """Samples each episode's opponent and side. Each update has a new one."""
         self._opponents = opponents
         partners = [opponents.partner] if opponents.partner else []
         agents = [*opponents.agents, *(partner.build(seed=0) for partner in partners)]
@@ -426,6 +429,16 @@ class RolloutEnv(GameBatch):
         self._seat_opponents(self._rows)
         for step in self._opponent_env.replies():
             self._follow_episodes(step)
+
+    def begin_update(self, generator: np.random.Generator) -> None:
+        """Take an update's generator, and drop the opponents' caches.
+
+        A snapshot's weights may have changed. And a resumed run begins without caches, so it rounds
+        as an unbroken one does only if that has none either.
+        """
+        self.generator = generator
+        for seats in self._opponent_env.seated:
+            seats.clear_caches()
 
     def _stagger(self) -> None:
         """Play some random moves in each game, so that a batch has every phase of a round."""

@@ -10,7 +10,7 @@ from casino_agents.learning.games import GameBatch, points_rule
 from casino_agents.networks.base import Network
 from casino_agents.networks.config import ValueEstimate, banked_margins
 from casino_agents.networks.inputs import as_array
-from casino_agents.players.base import Games, Moves
+from casino_agents.players.base import Games, Moves, reads_history
 from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_agents.players.search.playouts import Predictor, games_after
 from casino_env import CasinoError, IllegalMoveError
@@ -106,7 +106,7 @@ class Rollouts:
     def _after(self, games: IntArray, moves: Moves, rows: IntArray) -> tuple[Games, IntArray]:
         """Return the games after the moves at `rows`, and the seats that made those moves."""
         core = self._env.batch.core
-        histories = core.journals[:, 0].copy() if self._predictor.network.reads_history else None
+        histories = core.journals[:, 0].copy() if reads_history(self._predictor.network) else None
         after = games_after(core.states, histories, games[rows], moves.at(rows))
         return after, self._env.seats[games[rows]]
 

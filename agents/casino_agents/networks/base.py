@@ -7,23 +7,25 @@ are most exact (`_pull_logits_to_zero`).
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from casino_agents.networks.config import PointsRule
-from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array
+from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array, upload
 from casino_agents.networks.legal import readable_batch
+from casino_agents.networks.recurrent import Level
 from casino_env import CasinoError
-from casino_env.arrays import Float32Array
+from casino_env.arrays import Float32Array, IntArray
 from casino_env.encoding.decoding import VALUING
 from casino_env.encoding.packed import PackedViews
 
@@ -42,7 +44,7 @@ class NetworkSpec:
     """All that is needed to build a network again and play it as it was trained."""
 
     kind: str
-    """`scoring`, `ranks`, `plain`, or a user's class as `module:Class` or `file.py:Class`."""
+    """`scoring`, `ranks`, `plain`, `gru`, or a user's `module:Class` or `file.py:Class`."""
     width: int
     depth: int
     scorer_width: int
@@ -55,6 +57,8 @@ class NetworkSpec:
     """The keywords that a user's class is made with."""
     belief: bool = False
     """Whether it predicts the other seat's cards, and plays no moves."""
+    face_down: bool = False
+    """Whether it learned with the piles face down, and so is always shown them so."""
 
 
 @dataclass(frozen=True)
@@ -65,17 +69,21 @@ class NetworkOutput:
         logits: [legal], one for each legal action, game by game and by action id.
         values: [games], one for each position.
         extras: Any further tensors that a user's network returned, by name.
+        state: [games, state size], what a recurrent network is to get at each seat's next
+            decision. It is None for any other network, and after a run through time.
     """
 
     logits: Tensor
     values: Tensor
     extras: Mapping[str, Tensor] = field(default_factory=dict)
+    state: Tensor | None = None
 
 
 class Network(nn.Module):
     """A torch module from `Inputs` to a `NetworkOutput`.
 
-    Get one from `load_network` or `Trainer.new_network`. A subclass implements `_compute`.
+    Get one from `load_network` or `Trainer.new_network`. A subclass implements `_compute`, and a
+    recurrent one `_initial_state` too.
 
     Args:
         spec: The network's kind and shape.
@@ -87,9 +95,11 @@ class Network(nn.Module):
         reads_history: Whether the network needs the round's moves so far.
         mixed_precision: Whether the hidden layers multiply in bfloat16. Outputs are always float32.
         value_reads_actions: False if a position's value is the same when it has no legal action.
+        state_size: How many numbers one seat's recurrent state has, which is 0 without one.
     """
 
     value_reads_actions = True
+    state_size = 0
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
@@ -100,17 +110,39 @@ class Network(nn.Module):
         self.reads_history = False
         self.mixed_precision = False
 
-    def forward(self, inputs: Inputs) -> NetworkOutput:
+    def forward(self, inputs: Inputs, state: ArrayLike | Tensor | None = None) -> NetworkOutput:
         """Compute the logits and the values for a batch of positions.
 
         Args:
-            inputs: The positions, from `Network.inputs` or `GameBatch.inputs`.
+            inputs: The positions, from `Network.inputs`, `GameBatch.inputs` or `Memory.inputs`.
+            state: For a recurrent network, [games, state size]: the `state` of the output at each
+                seat's last decision, or else `initial_state`. A `Memory`'s inputs need none.
 
         Returns:
-            Logits [legal] and values [games], both float32.
+            Logits [legal] and values [games], both float32, and any new state.
+
+        Raises:
+            CasinoError: If a recurrent network gets no state, since it would play without memory.
         """
+        if state is None and self.is_recurrent and inputs.run_recurrent:
+            output: NetworkOutput = inputs.run_recurrent(self, inputs)
+            return output
+        given = self._checked_state(state, len(inputs))
         with autocast(self.mixed_precision, self):
-            output = self._compute(inputs)
+            output = self._compute(inputs, given)
+        if given is not None and output.state is not None:
+            # Several series of picks make the same move, and the history doesn't say which one was
+            # taken. So picks leave the state as it is, and it depends on the history alone.
+            kept = torch.where(inputs.picking[:, None], given, output.state.float())
+            output = replace(output, state=kept)
+        return self._in_float32(output, inputs)
+
+    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
+        """Run the network's own layers. `forward` takes care of the precision."""
+        raise NotImplementedError
+
+    def _in_float32(self, output: NetworkOutput, inputs: Inputs) -> NetworkOutput:
+        """Convert what the layers gave to float32, and in mixed precision keep the logits small."""
         extras = {
             name: extra.float() if extra.dtype == torch.bfloat16 else extra
             for name, extra in output.extras.items()
@@ -119,11 +151,91 @@ class Network(nn.Module):
         if self.mixed_precision and logits.requires_grad:
             pull = partial(_pull_logits_to_zero, logits.detach(), inputs)
             logits.register_hook(pull)  # type: ignore[no-untyped-call]
-        return NetworkOutput(logits, output.values.float(), extras)
+        return NetworkOutput(logits, output.values.float(), extras, output.state)
 
-    def _compute(self, inputs: Inputs) -> NetworkOutput:
-        """Run the network's own layers. `forward` takes care of the precision."""
-        raise NotImplementedError
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether the network has a state, which each seat carries from move to move."""
+        return self.state_size > 0
+
+    @property
+    def face_down(self) -> bool:
+        """Whether the network learned with the piles face down, and so is always shown them so."""
+        return self.spec.face_down
+
+    def initial_state(self, games: int = 1) -> Tensor:
+        """Give the state with which a seat begins an episode.
+
+        Args:
+            games: How many copies of it.
+
+        Returns:
+            float32 [games, state size], in which the parts of a module's state lie side by side.
+        """
+        return self._initial_state().repeat(games, 1)
+
+    def _initial_state(self) -> Tensor:
+        return torch.zeros(self.state_size, device=self.device)
+
+    def _checked_state(self, state: ArrayLike | Tensor | None, games: int) -> Tensor | None:
+        """Return a given state as a tensor on the device, and refuse a missing or misshapen one."""
+        if state is None and not self.is_recurrent:
+            return None
+        name = f"the network {self.spec.kind!r}"
+        if not self.is_recurrent:
+            raise CasinoError(f"{name} is not recurrent, so it takes no state")
+        if state is None:
+            raise CasinoError(
+                f"{name} is recurrent, and these inputs lack its state. Ask its agent about a "
+                "view, call network(inputs, state), or in an algorithm take inputs from a Memory"
+            )
+        given = upload(state, self.device).float()
+        if given.shape != (games, self.state_size):
+            raise CasinoError(
+                f"{name} needs a state of shape {(games, self.state_size)}, as initial_state "
+                f"gives, not {tuple(given.shape)}"
+            )
+        return given
+
+    def unroll(self, inputs: Inputs, starts: Tensor, levels: Sequence[Level]) -> NetworkOutput:
+        """Run a recurrent network through time. `Memory.inputs` is the way to have this done.
+
+        Args:
+            inputs: The decisions of a rollout, from packed views.
+            starts: [any, state size], the states that the first level's decisions choose from.
+            levels: Every decision once, each with the one whose state it gets.
+
+        Returns:
+            The output for `inputs`, in their order.
+        """
+        assert isinstance(inputs, ViewInputs), "a rollout is stored as packed views"
+        outputs, rows_of_actions, states = [], [], starts
+        for rows, parents in levels:
+            own = inputs.of_rows(rows)
+            outputs.append(self(own, states.index_select(0, upload(parents, self.device))))
+            rows_of_actions.append(rows[own.legal.games])
+            states = outputs[-1].state
+        rows_of_decisions = [level.rows for level in levels]
+
+        def joined(name: str, parts: list[Tensor], *layouts: list[IntArray]) -> Tensor:
+            """Join the levels' tensors, which have the rows of one of `layouts`, in row order."""
+            for rows in layouts:
+                if [part.shape[:1] for part in parts] == [one.shape for one in rows]:
+                    order = upload(np.concatenate(rows).argsort(kind="stable"), self.device)
+                    return torch.cat(parts).index_select(0, order)
+            raise CasinoError(
+                f"the output {name!r} of a recurrent network needs a row for each game or for each "
+                "legal action, so that its steps can be joined"
+            )
+
+        either = rows_of_decisions, rows_of_actions
+        extras = {
+            name: joined(name, [one.extras[name] for one in outputs], *either)
+            for name in outputs[0].extras
+        }
+        logits = joined("logits", [one.logits for one in outputs], rows_of_actions)
+        values = joined("values", [one.values for one in outputs], rows_of_decisions)
+        return NetworkOutput(logits, values, extras)
 
     @property
     def device(self) -> torch.device:
@@ -153,8 +265,8 @@ class Network(nn.Module):
         Raises:
             CasinoError: If an array has the wrong shape, or numbers that aren't finite.
         """
-        sees_score = self.spec.sees_score
-        return ObservationInputs(observations, masks, history, purpose, sees_score, self.device)
+        shown = self.spec.sees_score, self.face_down
+        return ObservationInputs(observations, masks, history, purpose, *shown, self.device)
 
     def inputs_of_views(self, views: PackedViews) -> Inputs:
         """Make the network's inputs from packed views, which is quicker than from observations.
@@ -165,14 +277,18 @@ class Network(nn.Module):
         Returns:
             What `forward` takes, on the network's device.
         """
+        assert views.face_down == self.face_down, "a network sees what it saw in training"
         return ViewInputs(views, self.spec.sees_score, self.device)
 
     @torch.no_grad()
-    def predict(self, inputs: Inputs) -> tuple[Float32Array, Float32Array]:
+    def predict(
+        self, inputs: Inputs, state: ArrayLike | Tensor | None = None
+    ) -> tuple[Float32Array, Float32Array]:
         """Run the network without gradients, and give its outputs as NumPy arrays.
 
         Args:
             inputs: The positions.
+            state: [games, state size], for a recurrent network.
 
         Returns:
             Logits [legal] and values [games].
@@ -180,7 +296,25 @@ class Network(nn.Module):
         Raises:
             CasinoError: If the logit of a legal action is NaN.
         """
-        output = self(inputs)
+        return self._as_arrays(self(inputs, state))
+
+    @torch.no_grad()
+    def predict_with_state(
+        self, inputs: Inputs, state: ArrayLike | Tensor
+    ) -> tuple[Float32Array, Float32Array, Float32Array]:
+        """Run a recurrent network as `predict` does, and give its new state too.
+
+        Args:
+            inputs: The positions.
+            state: [games, state size].
+
+        Returns:
+            Logits [legal], values [games] and the states [games, state size].
+        """
+        output = self(inputs, state)
+        return *self._as_arrays(output), as_array(output.state)
+
+    def _as_arrays(self, output: NetworkOutput) -> tuple[Float32Array, Float32Array]:
         if output.logits.isnan().any():
             raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
         return as_array(output.logits), as_array(output.values)
@@ -220,6 +354,8 @@ class Network(nn.Module):
         """
         if self.points is None:
             raise CasinoError("the weights don't say that this network's value converts to points")
+        if self.face_down:
+            raise CasinoError("a margin counts the piles, which a face-down observation lacks")
         checked, masks = readable_batch(as_array(observations), as_array(masks), VALUING)
         logits, values = self.outputs(checked, masks, history)
         return self.points.margins(logits, values, checked)

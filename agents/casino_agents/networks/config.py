@@ -25,7 +25,7 @@ def sizes_of(kind: str) -> tuple[str, ...]:
     """Return the names of the settings that shape this kind of network. A user's has none."""
     if ":" in kind:
         return ()
-    return TRUNK_SIZES if kind in ("plain", "belief") else (*TRUNK_SIZES, *SCORER_SIZES)
+    return TRUNK_SIZES if kind in ("plain", "gru", "belief") else (*TRUNK_SIZES, *SCORER_SIZES)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ The games are in NumPy. `Inputs` computes each array only when a network first r
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -27,13 +28,15 @@ from casino_agents.networks.rank_features import (
     rank_features_of_views,
 )
 from casino_env import OBSERVATION, CasinoError
-from casino_env.arrays import AnyArray, Float32Array, MaskArray
+from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray
 from casino_env.encoding.decoding import require_readable
 from casino_env.encoding.packed import PackedViews
 from casino_env.rules.actions import MAX_LEGAL_ACTIONS
 
 INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "games", "ids")
 """The properties of `Inputs` that a user's network may name in its `reads`."""
+COUNTING_INPUTS = ("history", "positions", "actions")
+"""Those that count the cards, and so are not there when the piles lie face down."""
 
 # oneDNN builds and keeps a bfloat16 kernel for each shape, so the shapes must be few.
 _PAD_ROWS_TO = 256
@@ -48,15 +51,22 @@ class Inputs(ABC):
     Args:
         game_count: The number of positions, which is also `len(inputs)`.
         sees_score: Whether the match score is shown. If not, every position is a single round.
+        face_down: Whether the piles lie face down. If so, there are no features and no history.
         device: The device for the tensors.
     """
 
     _observed: tuple[Float32Array, MaskArray]
     """The observations, with the match score, and the masks. A subclass provides them."""
 
-    def __init__(self, game_count: int, sees_score: bool, device: torch.device) -> None:
+    run_recurrent: Callable[[Any, "Inputs"], Any] | None = None
+    """Set by a `Memory`: it runs a recurrent network on these inputs, with its own states."""
+
+    def __init__(
+        self, game_count: int, sees_score: bool, face_down: bool, device: torch.device
+    ) -> None:
         self._game_count = game_count
         self._sees_score = sees_score
+        self._face_down = face_down
         self._device = device
         self._legal_of_features: LegalActions | None = None
 
@@ -79,6 +89,11 @@ class Inputs(ABC):
         """The environment's action masks, as bool [games, 574]."""
         _, masks = self._observed
         return self._tensor(masks != 0)
+
+    @cached_property
+    def picking(self) -> Tensor:
+        """Whether each decision is a pick, which goes on with a move, as bool [games]."""
+        return self._tensor(self._picking())
 
     @property
     def history(self) -> Tensor:
@@ -208,6 +223,8 @@ class Inputs(ABC):
 
     def _new_features(self) -> Features:
         """Compute the features as the network may see them, and keep their list of actions."""
+        if self._face_down:
+            raise CasinoError("these inputs are face down, and the built-in features count cards")
         features = self._compute_features()
         if not self._sees_score:
             features.positions[:, -MATCH_SIZE:] = 0
@@ -226,6 +243,10 @@ class Inputs(ABC):
         """Compute the further features that the network `ranks` reads."""
 
     @abstractmethod
+    def _picking(self) -> BoolArray:
+        """Return whether each mover is in the middle of a move."""
+
+    @abstractmethod
     def _histories(self) -> AnyArray | None:
         """Return the histories, [games, 48, 177], or None if these inputs have none."""
 
@@ -234,8 +255,13 @@ class ViewInputs(Inputs):
     """Inputs from the packed views of games, which training and the arena use."""
 
     def __init__(self, views: PackedViews, sees_score: bool, device: torch.device) -> None:
-        super().__init__(len(views.rows), sees_score, device)
+        super().__init__(len(views.rows), sees_score, views.face_down, device)
         self._views = views
+
+    def of_rows(self, rows: IntArray) -> "ViewInputs":
+        """Return the inputs of some of the positions."""
+        views = self._views._replace(rows=self._views.rows[rows])
+        return ViewInputs(views, self._sees_score, self._device)
 
     @cached_property
     def _observed(self) -> tuple[Float32Array, MaskArray]:  # type: ignore[override]
@@ -246,6 +272,9 @@ class ViewInputs(Inputs):
 
     def _compute_rank_features(self) -> RankFeatures[AnyArray]:
         return rank_features_of_views(self._views, self.legal)
+
+    def _picking(self) -> BoolArray:
+        return self._views.picking()
 
     def _histories(self) -> AnyArray | None:
         return self._views.histories()
@@ -261,10 +290,16 @@ class ObservationInputs(Inputs):
         histories: ArrayLike | None,
         purpose: int,
         sees_score: bool,
+        face_down: bool,
         device: torch.device,
     ) -> None:
         self._observed = checked_batch(as_array(observations), as_array(masks))
-        super().__init__(len(self._observed[0]), sees_score, device)
+        super().__init__(len(self._observed[0]), sees_score, face_down, device)
+        if face_down and self._observed[0].view(OBSERVATION)["unseen"].any():
+            raise CasinoError(
+                "this network learned with the piles face down, and these observations show more; "
+                "make the environment with face_down=True"
+            )
         self._purpose = purpose
         self._given_histories = (
             None if histories is None else checked_histories(as_array(histories), len(self))
@@ -276,6 +311,9 @@ class ObservationInputs(Inputs):
 
     def _compute_rank_features(self) -> RankFeatures[AnyArray]:
         return rank_features_of_observations(self._observed[0], self.legal)
+
+    def _picking(self) -> BoolArray:
+        return np.array(self._observed[0].view(OBSERVATION)["move_cards"][:, 0].any(axis=1))
 
     def _histories(self) -> AnyArray | None:
         return self._given_histories

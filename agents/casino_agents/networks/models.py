@@ -5,8 +5,9 @@
 
 import json
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,18 +30,19 @@ from casino_agents.networks.base import (
 )
 from casino_agents.networks.belief import BELIEF_INPUT_NAMES, BeliefInputs, BeliefModule, log_odds
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
-from casino_agents.networks.inputs import INPUT_NAMES, Inputs, as_array
+from casino_agents.networks.inputs import COUNTING_INPUTS, INPUT_NAMES, Inputs, as_array, upload
 from casino_agents.networks.legal import asks_for_history, needs_third_argument
 from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, REPLY_SIZE, STAKES_SIZE
+from casino_agents.networks.recurrent import HOW_TO_DECLARE, Level, StateLayout, shapes_of
 from casino_env import BatchEnv, CasinoError
 from casino_env.arrays import Float64Array
 from casino_env.encoding.observation import OBSERVATION_SIZE, pack_histories
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews, pack_face_down_views, pack_views
 from casino_env.errors import require_choice, unknown
 from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.cards import DECK_SIZE, RANKS
 
-OWN_KINDS = ("scoring", "ranks", "plain", "belief")
+OWN_KINDS = ("scoring", "ranks", "plain", "gru", "belief")
 """The names of the built-in networks."""
 COMPILED_MODULE = "_orig_mod"
 """The attribute in which the wrapper that `torch.compile` returns keeps the module."""
@@ -71,7 +73,7 @@ class ScoringNetwork(Network):
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, -MATCH_SIZE:] = 0
 
-    def _compute(self, inputs: Inputs) -> NetworkOutput:
+    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
         if self.mixed_precision and self.logit.weight.is_cpu:
             positions, actions = inputs.in_bfloat16()  # with rows of padding among the actions
             games = pad(inputs.games, (0, len(actions) - len(inputs.games)))
@@ -123,7 +125,7 @@ class RankNetwork(Network):
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, POSITION_SIZE - MATCH_SIZE : POSITION_SIZE] = 0
 
-    def _compute(self, inputs: Inputs) -> NetworkOutput:
+    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
         positions, games = inputs.positions, inputs.games
         ranks, stakes, replies, lookaheads, card_ranks = inputs.rank_features
         tokens = (self.token(ranks) + self.embedding.view(RANKS, -1)).relu_()
@@ -159,11 +161,63 @@ class PlainModule(nn.Module):
         return self.logits(hidden), self.value(hidden)
 
 
+class GruNetwork(Network):
+    """The network `gru`: `plain` with a gated recurrent unit (GRU) after its first layer.
+
+    The later layers read both the first layer and the GRU, so the state need hold only the past.
+    """
+
+    value_reads_actions = False
+
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__(spec)
+        self.state_size = width = spec.width
+        self.encoder = mlp(OBSERVATION_SIZE, width, 1)
+        self.cell = nn.GRUCell(width, width)
+        self.trunk = mlp(2 * width, width, spec.depth - 1)
+        last_size = width if spec.depth > 1 else 2 * width
+        self.logits = output_layer(last_size, ACTION_COUNT, gain=0.01)
+        self.value = output_layer(last_size, 1, gain=1)
+
+    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
+        encoded = self.encoder(inputs.observations)
+        state = self._next_state(encoded, state)
+        return NetworkOutput(*self._heads(inputs, encoded, state), state=state)
+
+    def unroll(self, inputs: Inputs, starts: Tensor, levels: Sequence[Level]) -> NetworkOutput:
+        """Run only the GRU level by level, and the other layers once on all the decisions."""
+        order = np.concatenate([level.rows for level in levels])
+        with autocast(self.mixed_precision, self):
+            encoded = self.encoder(inputs.observations)
+            by_level = encoded.index_select(0, upload(order, self.device))
+            sizes, states = [len(level.rows) for level in levels], [starts]
+            for own, level in zip(by_level.split(sizes), levels, strict=True):
+                before = states[-1].index_select(0, upload(level.parents, self.device))
+                states.append(self._next_state(own, before))
+            by_row = torch.cat(states[1:]).index_select(0, upload(order.argsort(), self.device))
+            output = NetworkOutput(*self._heads(inputs, encoded, by_row))
+        return self._in_float32(output, inputs)
+
+    def _next_state(self, encoded: Tensor, state: Tensor | None) -> Tensor:
+        # Rounding errors in a state would add up from move to move.
+        with torch.autocast(encoded.device.type, enabled=False):
+            new_state: Tensor = self.cell(encoded.float(), state)
+        return new_state
+
+    def _heads(self, inputs: Inputs, encoded: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits [legal] and the values [games]. No illegal action's is computed."""
+        hidden = self.trunk(torch.cat([encoded, state.to(encoded.dtype)], 1)).float()
+        weights, biases = (one.index_select(0, inputs.ids) for one in self.logits.parameters())
+        logits = (hidden.index_select(0, inputs.games) * weights).sum(1) + biases
+        return logits, self.value(hidden).squeeze(1)
+
+
 class WrappedNetwork(Network):
     """A `Network` around an ordinary torch module, such as a user's.
 
     The module gets the inputs that its attribute `reads` names, or else observations and masks.
-    Of the logits that it returns, those of the legal actions are kept.
+    Of the logits that it returns, those of the legal actions are kept. One that declares an
+    `initial_state` also gets the keyword `state`, and returns the new one after its values.
     """
 
     input_names: tuple[str, ...] = INPUT_NAMES
@@ -176,10 +230,16 @@ class WrappedNetwork(Network):
         self._reads = tuple(reads) if isinstance(reads, tuple | list) else None
         for name in self._reads or ():
             require_choice(f"input of the network {spec.kind!r}:", name, self.input_names)
+        with users_code(f"can't read the initial state of the network {spec.kind!r}", CasinoError):
+            self._layout = StateLayout.declared_by(self.uncompiled, spec.kind)
+        self.state_size = self._layout.size if self._layout else 0
         if self._reads is None:
-            self.reads_history = needs_third_argument(self.uncompiled.forward)
+            self.reads_history = needs_third_argument(self._forward_without_state())
         else:
             self.reads_history = "history" in self._reads
+        counting = [name for name in self._reads or () if name in COUNTING_INPUTS]
+        if spec.face_down and (counting or self.reads_history):
+            raise _counts_cards(spec.kind, counting[0] if counting else "history")
 
     @property
     def uncompiled(self) -> nn.Module:
@@ -189,25 +249,45 @@ class WrappedNetwork(Network):
     def check_history_parameter(self) -> None:
         """Raise if the module's `forward` has a parameter `history` that is never given."""
         if self._reads is None:
-            asks_for_history(self.uncompiled.forward)
+            asks_for_history(self._forward_without_state())
 
-    def _compute(self, inputs: Inputs) -> NetworkOutput:
+    def _forward_without_state(self) -> Callable[..., Any]:
+        """Return the module's `forward`, with a signature in which any state is already given."""
+        forward = self.uncompiled.forward
+        return partial(forward, state=None) if self._layout else forward
+
+    def _initial_state(self) -> Tensor:
+        if self._layout is None:
+            return super()._initial_state()
+        return self._layout.initial(self.uncompiled, self.device)
+
+    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
+        layout, games = self._layout, len(inputs)
+        keywords = {name: getattr(inputs, name) for name in self._reads or ()}
+        if layout and state is not None:
+            keywords["state"] = layout.split(state)
         if self._reads is None:
             history = [inputs.history] if self.reads_history else []
-            returned = self.module(inputs.observations, inputs.masks, *history)
+            returned = self.module(inputs.observations, inputs.masks, *history, **keywords)
         else:
-            returned = self.module(**{name: getattr(inputs, name) for name in self._reads})
-        games, legal = len(inputs), len(inputs.ids)
+            returned = self.module(**keywords)
+        legal = len(inputs.ids)
         match returned:
-            case (Tensor() as logits, Tensor() as values, *more) if _are_extras(more):
+            case (Tensor() as logits, Tensor() as values, *more):
+                if layout:
+                    state = layout.join(more.pop(0) if more else None, games, self.spec.kind)
                 if logits.shape == (games, ACTION_COUNT):
                     logits = logits[inputs.games, inputs.ids]
-                if logits.shape in ((legal,), (legal, 1)) and values.numel() == games:
-                    return NetworkOutput(logits.flatten(), values.flatten(), *more)
+                fits = logits.shape in ((legal,), (legal, 1)) and values.numel() == games
+                if fits and _are_extras(more):
+                    return NetworkOutput(logits.flatten(), values.flatten(), dict(*more), state)
+        expected = "two tensors, " if layout is None else ""
+        new_state = "" if layout is None else "its state, and "
+        advice = f". {HOW_TO_DECLARE}" if layout is None and _has_third_part(returned) else ""
         raise CasinoError(
-            f"the network {self.spec.kind!r} must return two tensors, logits of shape "
+            f"the network {self.spec.kind!r} must return {expected}logits of shape "
             f"({games}, {ACTION_COUNT}) or ({legal},) and values of shape ({games},), and then "
-            f"perhaps a dict of further tensors; not {_shapes(returned)}"
+            f"{new_state}perhaps a dict of further tensors; not {shapes_of(returned)}{advice}"
         )
 
 
@@ -219,11 +299,19 @@ def _are_extras(more: list[Any]) -> bool:
     return not more
 
 
-def _shapes(returned: object) -> str:
-    """Describe the shapes of what a module returned, for a message."""
-    if isinstance(returned, tuple | list):
-        return " and ".join(map(_shapes, returned))
-    return str(tuple(returned.shape)) if isinstance(returned, Tensor) else type(returned).__name__
+def _has_third_part(returned: object) -> bool:
+    """Return whether a module returned what looks like a state after its logits and values."""
+    match returned:
+        case (_, _, Tensor() | tuple(), *_):
+            return True
+    return False
+
+
+def _counts_cards(kind: str, what: str) -> CasinoError:
+    return CasinoError(
+        f"face_down leaves the counting of cards to the network, and {kind!r} reads {what}, which "
+        "would count them for it; use gru, plain, or a module that reads observations and masks"
+    )
 
 
 class BeliefNetwork(WrappedNetwork):
@@ -256,7 +344,7 @@ class BeliefNetwork(WrappedNetwork):
         if not isinstance(logits, Tensor) or logits.shape != (games, DECK_SIZE):
             raise CasinoError(
                 f"{name} must return one tensor of shape ({games}, {DECK_SIZE}), a logit for each "
-                f"card; not {_shapes(logits)}"
+                f"card; not {shapes_of(logits)}"
             )
         odds = log_odds(logits.float(), inputs)
         return NetworkOutput(odds, odds.new_zeros(games))
@@ -294,6 +382,8 @@ def build_network(
             f"the network {spec.kind!r} takes no options; its shape comes from the settings "
             "width, depth, scorer_width and scorer_depth"
         )
+    if spec.face_down and spec.kind in ("scoring", "ranks"):
+        raise _counts_cards(spec.kind, "the built-in features")
     if spec.kind in OWN_KINDS and spec.belief != (spec.kind == "belief"):
         raise CasinoError(
             f"the network {spec.kind!r} plays moves, and a belief needs belief or your own"
@@ -303,6 +393,8 @@ def build_network(
     with seeded(seed):
         if spec.kind == "belief":
             return BeliefNetwork(spec, BeliefModule(spec.width, spec.depth))
+        if spec.kind == "gru":
+            return GruNetwork(spec)
         if spec.kind == "scoring":
             return ScoringNetwork(spec)
         if spec.kind == "ranks":
@@ -357,9 +449,13 @@ def _make_lazy_weights(network: WrappedNetwork) -> None:
     batch, rows = BatchEnv(2, seed=0), np.arange(2)
     batch.reset(observe=False)
     states, journals, turns = batch.core[:3]
-    views = pack_views(states, turns, rows, pack_histories(states, journals, rows))
+    if network.face_down:
+        views = pack_face_down_views(states, journals, turns, rows)
+    else:
+        views = pack_views(states, turns, rows, pack_histories(states, journals, rows))
+    state = network.initial_state(len(rows)) if network.is_recurrent else None
     with users_class(type(network.uncompiled)):
-        network.eval().predict(network.inputs_of_views(views))
+        network.eval().predict(network.inputs_of_views(views), state)
     network.train()
     if left := lazy_names():
         raise CasinoError(

@@ -24,7 +24,8 @@ from casino_env import CasinoError
 from casino_env.arrays import AnyArray
 from casino_env.encoding.observation import OBSERVATION_VERSION
 
-WEIGHTS = TensorFormat("casino-weights", 2)
+WEIGHTS = TensorFormat("casino-weights", 3)
+"""Version 2 lacks the network's `face_down`, which then is False."""
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
 """The versions of what networks read. Weights fit only the versions that they learned from."""
 
@@ -134,6 +135,8 @@ def weights_digest(path: Path) -> str:
     facts = {"picks": str(spec.picks), "sees_score": str(spec.sees_score)}
     if spec.options:
         facts["options"] = str(spec.options)
+    if spec.face_down:
+        facts["face_down"] = "True"
     return checksum(arrays, facts)[:16]
 
 

@@ -20,7 +20,7 @@ from casino_env._jit import entry
 from casino_env.arrays import AnyArray, Float32Array, Float64Array, IntArray, MaskArray, RecordArray
 from casino_env.encoding.draft import Draft
 from casino_env.encoding.observation import pack_histories
-from casino_env.encoding.packed import PackedViews, pack_views
+from casino_env.encoding.packed import PackedViews, pack_face_down_views, pack_views
 from casino_env.encoding.turn import TURN, UNFINISHED, begin_turn, is_offered, take_action
 from casino_env.errors import shown
 from casino_env.game.game import check_seed, game_from_state
@@ -35,6 +35,12 @@ MoveDistribution = dict[Move, float]
 
 TOLERANCE = 1e-4
 """Probabilities this close count as equal, since a network rounds differently in each batch."""
+
+ActionChooser = Callable[[PackedViews, IntArray, IntArray], IntArray]
+"""Gives an action for each view of a move under way. Its other arguments are each view's place
+among the games that are being moved in, and its random stream. The first call has them all."""
+ActionPolicy = Callable[[PackedViews, IntArray], tuple[LegalActions, Float64Array]]
+"""Gives the legal actions of views, each with its probability. It gets places in the same way."""
 
 _ALL_TAKEN = -1
 
@@ -73,11 +79,20 @@ class Games(NamedTuple):
     """[games, rounds]: the public history of each round."""
     turns: RecordArray
     """[games]: the actions on offer to each mover."""
+    start: States | None = None
+    """[1]: the position that all the games were set up from, if they were, without its hands."""
 
-    def views(self, rows: IntArray, history: bool = False) -> PackedViews:
-        """Return what the movers see in the games at `rows`, if asked with the round's history."""
+    def views(self, rows: IntArray, history: bool = False, face_down: bool = False) -> PackedViews:
+        """Return what the movers see in the games at `rows`, with the history or face down."""
+        if face_down:
+            assert self.journals.shape[1], "the latest moves are read from the journals"
+            return pack_face_down_views(self.states, self.journals, self.turns, rows)
         histories = pack_histories(self.states, self.journals, rows) if history else None
         return pack_views(self.states, self.turns, rows, histories)
+
+    def views_for(self, network: "Network", rows: IntArray) -> PackedViews:
+        """Return the movers' views of the games at `rows`, with as much as a network may see."""
+        return self.views(rows, network.reads_history, network.face_down)
 
 
 class Moves(NamedTuple):
@@ -220,6 +235,14 @@ class Player(BuiltInAgent, ABC):
             side_seeds: [seats], the seed that a seat shares with a partner of the same agent.
         """
 
+    def with_new_cache(self) -> "Player":
+        """Prepare for a series of calls, during which the weights of any network stay as they are.
+
+        Returns:
+            The agent itself, or a copy that plays alike and caches its work from now on.
+        """
+        return self
+
     def network_at(self, view: View) -> "Network | None":
         """Say which network the agent plays with.
 
@@ -278,11 +301,13 @@ class Stepwise(Player):
     """Whether it chooses among the moves of one opening. If not, the richest is played."""
     reads_history = False
     """Whether its views must come with the moves of the round so far."""
+    face_down = False
+    """Whether it is shown only what it would see if the piles lay face down."""
 
     @property
     def observation_only(self) -> bool:  # type: ignore[override]
         """Whether its policy depends on nothing but the observation and the action mask."""
-        return not self.reads_history
+        return not reads_history(self)
 
     @abstractmethod
     def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
@@ -298,15 +323,13 @@ class Stepwise(Player):
 
     def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
-        histories = None
-        if self.reads_history:
-            histories = pack_histories(games.states, games.journals, rows)
+        choose = self._action_chooser(games, rows)
+        views = first_views = games.views(rows, self.reads_history, self.face_down)
         tables = np.full(len(rows), UNFINISHED, np.int64)
         waiting = np.arange(len(rows), dtype=np.int64)
         while len(waiting):
             own_streams = streams[waiting]
-            own_histories = None if histories is None else histories[waiting]
-            actions = self.actions(pack_views(states, turns, waiting, own_histories), own_streams)
+            actions = choose(views, waiting, own_streams)
             streams[waiting] = own_streams
             refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
             if refused != _ALL_TAKEN:
@@ -314,7 +337,12 @@ class Stepwise(Player):
                 draft = Draft(game_from_state(states[row : row + 1]), turns=turns[row : row + 1])
                 raise draft.refusal(int(actions[refused]))
             waiting = np.flatnonzero(tables == UNFINISHED)
+            views = first_views.later_in_move(waiting, pick_records(turns, waiting))
         return Moves(turns["opening"].copy(), tables)
+
+    def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
+        """Return what chooses the actions of one move in each of the games at `rows`."""
+        return lambda views, places, streams: self.actions(views, streams)
 
 
 class Composite(BuiltInAgent, ABC):
@@ -411,8 +439,12 @@ def is_quick(agent: Agent) -> bool:
 
 
 def reads_history(agent: object) -> bool:
-    """Return whether an agent, a policy or a network needs the moves of the round so far."""
-    return getattr(agent, "reads_history", False) is True
+    """Return whether an agent, a policy or a network needs the moves of the round so far.
+
+    It does if it is given the history, if it has a state, and if its piles lie face down.
+    """
+    reasons = "reads_history", "is_recurrent", "face_down"
+    return any(getattr(agent, reason, False) is True for reason in reasons)
 
 
 def is_observation_only(agent: Any) -> bool:
@@ -516,7 +548,8 @@ def games_of(view: View) -> Games:
     if view.over or view.turn != view.seat:
         cause = "the game is over" if view.over else f"it is the turn of seat {view.turn}"
         raise CasinoError(f"seat {view.seat} has no move to choose: {cause}")
-    return Games(view.core.states, view.core.journal[np.newaxis], turns_of(view.core.states))
+    states, journal = view.core
+    return Games(states, journal[np.newaxis], turns_of(states), view.origin.start)
 
 
 def turns_of(states: States) -> RecordArray:
@@ -527,12 +560,11 @@ def turns_of(states: States) -> RecordArray:
 
 
 def move_probabilities_from_actions(
-    policy: Callable[[PackedViews], tuple[LegalActions, Float64Array]],
+    policy: ActionPolicy,
     games: Games,
     rows: IntArray,
-    *,
+    first_views: PackedViews,
     picks: bool = True,
-    history: bool = False,
 ) -> MoveProbabilities:
     """Return the probabilities of whole moves under a policy that chooses action by action.
 
@@ -542,19 +574,17 @@ def move_probabilities_from_actions(
         policy: Maps views to their legal actions, and a probability for each, as [legal].
         games: The games, each at the start of a turn.
         rows: [asked], those to answer for.
+        first_views: [asked], what the policy sees of those.
         picks: Whether the policy chooses among the moves of one opening.
-        history: Whether it needs views with the history.
     """
-    histories = pack_histories(games.states, games.journals, rows) if history else None
-    # Each unfinished sequence has a row in `states` and `turns`, its game's place among those that
+    # Each unfinished sequence has a row in `views` and `turns`, its game's place among those that
     # were asked about, and the probability of its actions so far.
-    states, turns, unfinished = games.states, games.turns, rows
+    views, turns = first_views, pick_records(games.turns, rows)
     places, probabilities = np.arange(len(rows), dtype=np.int64), np.ones(len(rows))
     finished: list[MoveProbabilities] = []
     sequence_counts = np.zeros(len(rows), np.int64)
     while len(places):
-        own_histories = None if histories is None else histories[places]
-        legal, action_probabilities = policy(pack_views(states, turns, unfinished, own_histories))
+        legal, action_probabilities = policy(views, places)
         is_possible = action_probabilities > 0
         parents, actions = legal.games[is_possible], legal.ids[is_possible]
         places = places[parents]
@@ -565,14 +595,14 @@ def move_probabilities_from_actions(
                 f"this table allows over {MAX_LISTED_MOVES:,} lists of actions, too many to give "
                 "each move's probability; choose still works"
             )
-        turns, tables = pick_records(turns, unfinished[parents]), np.empty_like(places)
+        turns, tables = pick_records(turns, parents), np.empty_like(places)
         _branch(games.states, rows[places], turns, actions, picks, tables)
         done = tables != UNFINISHED
         moves = turns["opening"][done], tables[done]
         finished.append(MoveProbabilities(places[done], *moves, probabilities[done]))
         places, probabilities = places[~done], probabilities[~done]
-        states, turns = pick_records(games.states, rows[places]), pick_records(turns, ~done)
-        unfinished = np.arange(len(places), dtype=np.int64)
+        turns = pick_records(turns, ~done)
+        views = first_views.later_in_move(places, turns)
     return MoveProbabilities(*map(np.concatenate, zip(*finished, strict=True)))
 
 

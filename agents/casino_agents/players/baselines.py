@@ -36,10 +36,10 @@ class RandomAgent(StochasticPlayer):
         return moves
 
     def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
-        return move_probabilities_from_actions(_uniform_policy, games, rows)
+        return move_probabilities_from_actions(_uniform_policy, games, rows, games.views(rows))
 
 
-def _uniform_policy(views: PackedViews) -> tuple[LegalActions, Float64Array]:
+def _uniform_policy(views: PackedViews, places: IntArray) -> tuple[LegalActions, Float64Array]:
     legal = LegalActions.of_masks(views.observed()[1])
     return legal, 1 / np.bincount(legal.games)[legal.games]
 

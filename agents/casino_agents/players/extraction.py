@@ -170,7 +170,7 @@ class _PolicySource(ABC):
 
 
 class _BatchedSource(_PolicySource):
-    """A built-in agent, a network or a policy, which remembers nothing and treats seats alike."""
+    """A built-in agent, a network or a policy, which needs no reset and treats seats alike."""
 
     def __init__(self, player: Player, name: str) -> None:
         self.name, self._player = name, player

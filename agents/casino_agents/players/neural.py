@@ -1,5 +1,6 @@
 """A network as an agent and as a policy."""
 
+import copy
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,6 +11,7 @@ from casino_agents.common import require_extra
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.legal import LegalActions
 from casino_agents.players.base import (
+    ActionChooser,
     Games,
     MoveProbabilities,
     Stepwise,
@@ -17,7 +19,8 @@ from casino_agents.players.base import (
     games_of,
     move_probabilities_from_actions,
 )
-from casino_env import CasinoError, View
+from casino_agents.players.recall import Recall
+from casino_env import CasinoError, Rules, View
 from casino_env.arrays import Float32Array, Float64Array, IntArray, MaskArray
 from casino_env.encoding.decoding import CHOOSING
 from casino_env.encoding.packed import PackedViews
@@ -33,7 +36,8 @@ if TYPE_CHECKING:
 class NetworkAgent(Stepwise, StochasticPlayer):
     """An agent that plays a network's likeliest action, or with a temperature samples one.
 
-    It is a `Policy` too: call it with observations and masks.
+    It sees what the network saw in training, and a recurrent one has the state of its seat's
+    earlier turns. One without state is a `Policy` too: call it with observations and masks.
 
     Args:
         network: Gives a logit to each legal action.
@@ -51,21 +55,59 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         self.played_policy = f"temperature={temperature:g}" if temperature else "likeliest"
         """How results name its policy."""
         self.picks, self.reads_history = network.spec.picks, network.reads_history
+        self.face_down, self.is_recurrent = network.face_down, network.is_recurrent
+        self._recall: Recall | None = None
+
+    def check_game(self, rules: Rules, players: int) -> None:
+        if self.is_recurrent and self.network.spec.sees_score and rules.draw:
+            raise CasinoError(
+                "this network remembers a whole match, and under draw a view doesn't tell what "
+                "its seat held in earlier rounds"
+            )
+
+    def with_new_cache(self) -> "NetworkAgent":
+        if not self.is_recurrent:
+            return self
+        agent = copy.copy(self)
+        agent._recall = Recall(self.network)
+        return agent
 
     def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
         network = self.network_for(views)
         return self._choose(network, network.inputs_of_views(views), streams)
 
-    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
-        return move_probabilities_from_actions(
-            self._action_probabilities, games, rows, picks=self.picks, history=self.reads_history
-        )
+    def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
+        move = _MoveUnderWay(self, games, rows, self._recall)
 
-    def _action_probabilities(self, views: PackedViews) -> tuple[LegalActions, Float64Array]:
-        network = self.network_for(views)
-        inputs = network.inputs_of_views(views)
-        logits, _ = network.predict(inputs)
-        return inputs.legal, inputs.legal.probabilities(logits, self.temperature)
+        def choose(views: PackedViews, places: IntArray, streams: IntArray) -> IntArray:
+            legal, logits, _ = move.predict(views, places)
+            return legal.choose(logits, self.temperature, streams).actions
+
+        return choose
+
+    def move_probabilities(self, games: Games, rows: IntArray) -> MoveProbabilities:
+        move = _MoveUnderWay(self, games, rows, self._recall)
+
+        def policy(views: PackedViews, places: IntArray) -> tuple[LegalActions, Float64Array]:
+            legal, logits, _ = move.predict(views, places)
+            return legal, legal.probabilities(logits, self.temperature)
+
+        views = games.views_for(self.network, rows)
+        return move_probabilities_from_actions(policy, games, rows, views, self.picks)
+
+    def outputs_at(self, view: View) -> tuple[Float32Array, float]:
+        """Run the network at the start of a turn, with any state that it would have there.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            Logits [574], which are -inf for illegal actions, and the value.
+        """
+        games, rows = games_of(view), np.zeros(1, np.int64)
+        move = _MoveUnderWay(self, games, rows, self._recall)
+        legal, logits, values = move.predict(games.views_for(self.network, rows), rows)
+        return legal.to_dense(logits, -np.inf)[0], values.item()
 
     def network_for(self, views: PackedViews) -> "Network":
         """Return the network that plays these views, all of which are of one game."""
@@ -106,6 +148,33 @@ class NetworkAgent(Stepwise, StochasticPlayer):
             Logits [games, 574], which are -inf where the mask forbids, and values [games].
         """
         return self.network.outputs(observations, masks, history)
+
+
+class _MoveUnderWay:
+    """A network's calls for one move in each of some games: at the openings, and then at picks."""
+
+    def __init__(
+        self, agent: NetworkAgent, games: Games, rows: IntArray, recall: Recall | None
+    ) -> None:
+        self._agent, self._games, self._rows, self._recall = agent, games, rows, recall
+        self._states_after_opening: Float32Array | None = None
+
+    def predict(
+        self, views: PackedViews, places: IntArray
+    ) -> tuple[LegalActions, Float32Array, Float32Array]:
+        """Return the legal actions, logits and values for views of the games at `rows[places]`."""
+        network = self._agent.network_for(views)
+        inputs = network.inputs_of_views(views)
+        if not network.is_recurrent:
+            logits, values = network.predict(inputs)
+        elif self._states_after_opening is None:
+            recall = self._recall or Recall(network)
+            before = recall.states(self._games, self._rows)
+            logits, values, self._states_after_opening = network.predict_with_state(inputs, before)
+            recall.keep(self._games, self._rows, self._states_after_opening)
+        else:
+            logits, values = network.predict(inputs, self._states_after_opening[places])
+        return inputs.legal, logits, values
 
 
 def agent_for(network: "Network", policy: PlayedPolicy) -> NetworkAgent:

@@ -132,8 +132,8 @@ class UserPlayer(Player):
 
 
 def as_player(agent: Agent, name: str) -> Player:
-    """Return the agent itself if it moves in batches, and otherwise a `UserPlayer` around it."""
-    return agent if moves_in_batches(agent) else UserPlayer(agent, name)
+    """Return the agent for a series of batched calls. A user's gets a `UserPlayer` around it."""
+    return agent.with_new_cache() if moves_in_batches(agent) else UserPlayer(agent, name)
 
 
 class PlayerSeats:
@@ -171,6 +171,10 @@ class PlayerSeats:
     def by_player(self, rows: IntArray) -> Iterator[tuple["PlayerSeats", IntArray]]:
         """Yield the seats of each player that is to move in the games at `rows`, with its rows."""
         yield self, rows
+
+    def clear_caches(self) -> None:
+        """Drop what the players have worked out so far, as they must if their weights change."""
+        self.player = self.player.with_new_cache()
 
     def players(self) -> list[Player]:
         """Return every player that may make these seats' moves."""
@@ -216,6 +220,11 @@ class CompositeSeats:
         assigned = self._assignment[rows, self._batch.core.states["turn"][rows]]
         for number in np.unique(assigned):
             yield from self._members[number].by_player(rows[assigned == number])
+
+    def clear_caches(self) -> None:
+        """Drop what the players have worked out so far, as they must if their weights change."""
+        for member in self._members:
+            member.clear_caches()
 
     def players(self) -> list[Player]:
         """Return every player that may make these seats' moves."""

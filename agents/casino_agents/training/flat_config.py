@@ -93,8 +93,9 @@ class _Names:
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
     micro, tiny or mini."""
     network: str = "scoring"
-    """scoring, ranks (stronger and slower), plain (one output for each action), or your own:
-    module:Class or file.py:Class, with any options, as in my.py:Net:layers=3."""
+    """scoring, ranks (stronger and slower), plain (one output for each action), gru (plain with
+    a memory, and the default with face_down), or your own: module:Class or file.py:Class, with any
+    options, as in my.py:Net:layers=3."""
     start_from: str | None = None
     """A run folder, a snapshot, a weights file or pretrained, with a network of the same shape."""
     opponent: tuple[str, ...] = (SELF,)
@@ -354,7 +355,15 @@ def own_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
         if any(own.get(name) is not None for name in _LENGTHS):
             own = dict.fromkeys(_LENGTHS) | own  # either length replaces both of those beneath
         parts.append(replace(layer, values=own))
-    return overlay(schema, parts)
+    values = overlay(schema, parts)
+    if "network" in schema and not any("network" in part.values for part in parts):
+        values["network"] = _default_network(values)
+    return values
+
+
+def _default_network(values: Mapping[str, Any]) -> str:
+    """Return the network of a run with these settings, if none is named."""
+    return "gru" if values.get("face_down") else _Names.network
 
 
 def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from casino_agents.networks.base import Network
 from casino_agents.networks.config import ValueEstimate
 from casino_agents.networks.inputs import Inputs
 from casino_agents.networks.models import WrappedNetwork, seeded
+from casino_agents.networks.recurrent import HOW_TO_DECLARE
 from casino_agents.networks.weights import arrays_of
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array
@@ -66,7 +67,7 @@ def check_network(network: Network, inputs: Inputs, is_new: bool) -> None:
         if not _are_close(outputs, _outputs_of(network, inputs)):
             raise CasinoError(
                 f"{name} gave two answers for one position. Its forward must keep no state: a row "
-                "of one call is not the same game as that row of the next"
+                f"of one call is not the same game as that row of the next. {HOW_TO_DECLARE}"
             )
         if _shares_weights(frozen, network, inputs):
             raise CasinoError(
@@ -75,6 +76,22 @@ def check_network(network: Network, inputs: Inputs, is_new: bool) -> None:
                 "lambda or a compiled method, by a method or a module"
             )
     network.train()
+
+
+def check_recurrent_run(config: TrainConfig) -> None:
+    """Raise unless a run's algorithm and its game allow a recurrent network."""
+    name = f"the network {config.network.architecture.kind!r}"
+    if not config.algorithm.cls.trains_recurrent:
+        raise CasinoError(
+            f"{name} is recurrent, and {config.algorithm.name} can't train such a network. Use "
+            "ppo, mmd or rnad, or a network without state, such as plain. An algorithm of your "
+            "own needs a Memory, and trains_recurrent = True"
+        )
+    if config.game.rules.draw and config.game.episode == "match":
+        raise CasinoError(
+            f"{name} is recurrent, and under draw it can remember only a round: a view doesn't "
+            "tell what its seat held in earlier ones. Train it with episode = 'round'"
+        )
 
 
 @torch.no_grad()
@@ -93,7 +110,10 @@ def _shares_weights(frozen: Network, network: Network, inputs: Inputs) -> bool:
 def _outputs_of(network: Network, inputs: Inputs) -> Float32Array:
     """Return the network's logits and values as one vector, with any randomness seeded."""
     with seeded(0, network.device):
-        return np.concatenate(network.predict(inputs), axis=None)
+        if not network.is_recurrent:
+            return np.concatenate(network.predict(inputs), axis=None)
+        outputs = network.predict_with_state(inputs, network.initial_state(len(inputs)))
+        return np.concatenate(outputs, axis=None)
 
 
 def _are_close(one: Float32Array, other: Float32Array) -> bool:

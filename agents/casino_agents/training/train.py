@@ -68,6 +68,7 @@ def train(
     card_bonus: float = NOT_GIVEN,
     win_bonus: float = NOT_GIVEN,
     picks: bool = NOT_GIVEN,
+    face_down: bool = NOT_GIVEN,
     games: int = NOT_GIVEN,
     rollout: int = NOT_GIVEN,
     network: str | Callable[..., Any] = NOT_GIVEN,
@@ -122,6 +123,7 @@ def train(
         card_bonus: The potential of each captured card, which shapes the dense reward (0.18).
         win_bonus: Added to the reward for winning the episode (0).
         picks: Whether the network chooses among the moves of one opening (True).
+        face_down: Whether the piles lie face down for the learner (False).
         games: Games played at once by each worker (1024).
         rollout: Steps of every game in one update (32).
         network: `scoring`, which is the default, `ranks` or `plain`; or your torch module, as the

@@ -58,6 +58,8 @@ class LocalTrainer(Trainer):
         self._losses: list[Tensor] = []
 
         self._first_network = network = self._build_network(_WEIGHTS)
+        if network.is_recurrent:
+            guards.check_recurrent_run(config)
         if start and config.network.start_from is not None:
             copy_weights(self._start_file(config.network.start_from), network)
         shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
@@ -142,7 +144,7 @@ class LocalTrainer(Trainer):
             self._algorithms_turn(self._own_seed(self.updates)),
             guards.refusing_outside_state(self.algorithm),
         ):
-            self.env.generator = self.rng
+            self.env.begin_update(self.rng)
             returned = self.algorithm.update()
         if returned is not None:
             raise CasinoError(f"{name}.update returns nothing; give metrics to trainer.record")
@@ -247,6 +249,7 @@ class LocalTrainer(Trainer):
             sees_score=game.episode == "match",
             options=stored_options(architecture.options),
             belief=self.config.belief_agent is not None,
+            face_down=game.face_down,
         )
         network = build_network(spec, self._seed(branch), architecture.factory).to(self.device)
         network.declared_policy = self.config.algorithm.cls.policy

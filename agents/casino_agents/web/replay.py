@@ -21,7 +21,8 @@ from casino_agents.common.storage import (
 )
 from casino_agents.common.tables import TABLES_FILE, printable
 from casino_agents.common.user_code import one_line
-from casino_agents.players.base import Agent, Player, reads_history
+from casino_agents.players.base import Agent, Player
+from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_agents.reviews.judging import ReviewedMove
 from casino_agents.reviews.report import Review
@@ -160,13 +161,16 @@ def opinion_of(agent: Agent, label: str, game: Game) -> Opinion:
     if not callable(outputs):
         return Opinion(choice, {})
     view = game.view(game.turn)
-    seen = encode(view, history=reads_history(agent))
+    seen = encode(view, history=getattr(agent, "reads_history", False) is True)
     arrays = [np.asarray(array)[np.newaxis] for array in seen.values()]
     legal = np.flatnonzero(seen["action_mask"])
     try:
-        logits, values = outputs(*arrays)
-        logits = np.asarray(logits)[0, legal]
-        value = np.asarray(values).item()
+        if isinstance(agent, NetworkAgent) and (agent.is_recurrent or agent.face_down):
+            logits, value = agent.outputs_at(view)  # the arrays have too little, or too much
+        else:
+            (logits,), values = outputs(*arrays)
+            value = np.asarray(values).item()
+        logits = np.asarray(logits)[legal]
     except (Exception, SystemExit) as error:
         cause = f"outputs(observations, masks) of {label!r} failed: {one_line(error)}"
         raise CasinoError(printable(cause)) from error
@@ -175,7 +179,10 @@ def opinion_of(agent: Agent, label: str, game: Game) -> Opinion:
     preferences = {describe(legal[index]): float(weights[index] / weights.sum()) for index in best}
     network = agent.network_at(view) if isinstance(agent, Player) else None
     if network and network.points:
-        return Opinion(choice, preferences, network.margins(*arrays).item(), in_points=True)
+        dense = np.full((1, len(seen["action_mask"])), -np.inf, np.float32)
+        dense[0, legal] = logits
+        margin = network.points.margins(dense, np.array([value], np.float32), arrays[0])
+        return Opinion(choice, preferences, margin.item(), in_points=True)
     return Opinion(choice, preferences, value)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from casino_agents.players.base import Games, Moves
+from casino_agents.players.base import Games, Moves, reads_history
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.search.endgame import is_solvable
 from casino_agents.players.search.playouts import (
@@ -119,7 +119,7 @@ class NetworkRollouts:
 
     def __init__(self, guide: Guide) -> None:
         self._guide = guide
-        self.reads_history = guide.agent.reads_history
+        self.reads_history = reads_history(guide.agent)
 
     def __call__(
         self, afterstates: States, seats: IntArray, histories: RecordArray | None = None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from casino_agents.networks.config import PointsRule, banked_margins
 from casino_agents.networks.legal import first_best
 from casino_agents.players.base import Games, Moves, turns_of
+from casino_agents.players.recall import Recall
 from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float32Array, Float64Array, IntArray, RecordArray
@@ -177,7 +178,7 @@ def games_after(
     """Return a game for each of `moves`: a copy of `states[rows[i]]` in which move i was made."""
     copied_histories = None if histories is None else pick_records(histories, rows)
     games = games_in(pick_records(states, rows), copied_histories)
-    _make_moves(*games, *map(np.ascontiguousarray, moves))
+    _make_moves(*games[:3], *map(np.ascontiguousarray, moves))
     return games
 
 
@@ -194,9 +195,9 @@ def play_on(games: Games, seats: IntArray, policy: RolloutPolicy, horizon: Horiz
     waiting_for = seats.astype(np.int64) if horizon == "own_turn" else np.full_like(rows, _ANY_SEAT)
     statuses = np.empty_like(rows)
     progress = waiting_for, moves_left, statuses
-    _begin_rollouts(*games, progress)
+    _begin_rollouts(*games[:3], progress)
     while len(to_move := rows[statuses == _NEEDS_MOVE]):
-        _advance_rollouts(*games, to_move, *policy(games, to_move), progress)
+        _advance_rollouts(*games[:3], to_move, *policy(games, to_move), progress)
     is_over: BoolArray = statuses == _ROUND_OVER
     return is_over
 
@@ -335,22 +336,27 @@ class Predictor:
         self._leaves = leaves
         # Each entry is a view's digest, with the best opening in place of its lowest bits.
         self._cache = np.zeros(_CACHE_SIZE, np.int64)
+        self._recall = Recall(network) if network.is_recurrent else None
 
     def policy(self, games: Games, rows: IntArray | None = None) -> PolicyOutput:
         """Run the network on the games at `rows`, or by default on all."""
         rows = np.arange(len(games.states), dtype=np.int64) if rows is None else rows
-        return self._predict(games.views(rows, self.network.reads_history))
+        states = self._recall.states(games, rows) if self._recall else None
+        return self._predict(games.views_for(self.network, rows), states)
 
     def best_moves(self, games: Games, rows: IntArray) -> Moves:
         """Return the richest move of the likeliest opening in each of the games at `rows`."""
-        views = games.views(rows, self.network.reads_history)
+        tables = np.full(len(rows), RICHEST, np.int64)
+        if self._recall:  # its move depends on more than the view
+            return Moves(self.policy(games, rows).best(), tables)
+        views = games.views_for(self.network, rows)
         digests, firsts, groups = np.unique(views.digests(), return_index=True, return_inverse=True)
         slots, keys = digests % _CACHE_SIZE, digests & ~_OPENING_BITS
         best = self._cache[slots] ^ keys  # on a hit, only the opening is left
         is_miss = (best & ~_OPENING_BITS) != 0
         best[is_miss] = self._predict(views._replace(rows=views.rows[firsts[is_miss]])).best()
         self._cache[slots] = keys | best
-        return Moves(best[groups], np.full(len(rows), RICHEST, np.int64))
+        return Moves(best[groups], tables)
 
     def roll_out(self, games: Games, seats: IntArray) -> Float64Array:
         """Let the network play every seat up to the `horizon`, and estimate each seat's margin."""
@@ -382,7 +388,7 @@ class Predictor:
             margins[rows] = banked_margins(self.points, games.states, seats)[rows] + to_come
         return margins
 
-    def _predict(self, views: PackedViews) -> PolicyOutput:
+    def _predict(self, views: PackedViews, states: Float32Array | None = None) -> PolicyOutput:
         count = len(views.rows)
         openings = np.full((count, MAX_LEGAL_ACTIONS), NO_OPENING, np.int16)
         logits = np.full((count, MAX_LEGAL_ACTIONS), -np.inf, np.float32)
@@ -391,7 +397,8 @@ class Predictor:
         for start in range(0, count, _BATCH_SIZE):
             batch = slice(start, start + _BATCH_SIZE)
             inputs = self.network.inputs_of_views(views._replace(rows=views.rows[batch]))
-            flat_logits, values[batch] = self.network.predict(inputs)
+            own_states = None if states is None else states[batch]
+            flat_logits, values[batch] = self.network.predict(inputs, own_states)
             games = inputs.legal.games
             # Games come in order, so an action's column is its distance from its game's first.
             columns = np.arange(len(flat_logits)) - np.searchsorted(games, games)
