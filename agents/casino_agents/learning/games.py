@@ -413,6 +413,7 @@ class RolloutEnv(GameBatch):
             episode=settings.episode,
             reward=settings.reward,
             picks=settings.picks,
+            face_down=settings.face_down,
         )
         self.counts = DecisionCounts()
         """The decisions so far, in these games and in their copies."""

@@ -3,6 +3,7 @@
 `build_network` makes any of them from a `NetworkSpec`, with first weights that a seed decides.
 """
 
+import inspect
 import json
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -49,6 +50,7 @@ COMPILED_MODULE = "_orig_mod"
 
 _TOKEN_SIZE = 32
 _HEADS = 4
+_PAD_ROWS_TO = 32
 
 
 class ScoringNetwork(Network):
@@ -165,6 +167,8 @@ class GruNetwork(Network):
     """The network `gru`: `plain` with a gated recurrent unit (GRU) after its first layer.
 
     The later layers read both the first layer and the GRU, so the state need hold only the past.
+    The GRU is `nn.GRUCell` written out, so that its products with the inputs of a whole rollout are
+    one call, and so that the state stays in float32 while the products are in bfloat16.
     """
 
     value_reads_actions = False
@@ -173,43 +177,58 @@ class GruNetwork(Network):
         super().__init__(spec)
         self.state_size = width = spec.width
         self.encoder = mlp(OBSERVATION_SIZE, width, 1)
-        self.cell = nn.GRUCell(width, width)
+        self.input_gates = linear(width, 3 * width, gain=1)
+        self.state_gates = linear(width, 3 * width, gain=1)
         self.trunk = mlp(2 * width, width, spec.depth - 1)
         last_size = width if spec.depth > 1 else 2 * width
         self.logits = output_layer(last_size, ACTION_COUNT, gain=0.01)
         self.value = output_layer(last_size, 1, gain=1)
 
     def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
-        encoded = self.encoder(inputs.observations)
-        state = self._next_state(encoded, state)
+        assert state is not None, "forward has checked it"
+        encoded = self._apply_to_rows(self.encoder, inputs.observations)
+        state = self._next_state(self._apply_to_rows(self.input_gates, encoded), state)
         return NetworkOutput(*self._heads(inputs, encoded, state), state=state)
 
     def unroll(self, inputs: Inputs, starts: Tensor, levels: Sequence[Level]) -> NetworkOutput:
-        """Run only the GRU level by level, and the other layers once on all the decisions."""
+        """Run only the state's part level by level, and all else once on all the decisions."""
         order = np.concatenate([level.rows for level in levels])
+        sizes, states = [len(level.rows) for level in levels], [starts]
         with autocast(self.mixed_precision, self):
-            encoded = self.encoder(inputs.observations)
+            encoded = self._apply_to_rows(self.encoder, inputs.observations)
             by_level = encoded.index_select(0, upload(order, self.device))
-            sizes, states = [len(level.rows) for level in levels], [starts]
-            for own, level in zip(by_level.split(sizes), levels, strict=True):
+            gates = self._apply_to_rows(self.input_gates, by_level).split(sizes)  # type: ignore[no-untyped-call]
+            for own_gates, level in zip(gates, levels, strict=True):
                 before = states[-1].index_select(0, upload(level.parents, self.device))
-                states.append(self._next_state(own, before))
+                states.append(self._next_state(own_gates, before))
             by_row = torch.cat(states[1:]).index_select(0, upload(order.argsort(), self.device))
             output = NetworkOutput(*self._heads(inputs, encoded, by_row))
         return self._in_float32(output, inputs)
 
-    def _next_state(self, encoded: Tensor, state: Tensor | None) -> Tensor:
-        # Rounding errors in a state would add up from move to move.
-        with torch.autocast(encoded.device.type, enabled=False):
-            new_state: Tensor = self.cell(encoded.float(), state)
-        return new_state
+    def _next_state(self, input_gates: Tensor, state: Tensor) -> Tensor:
+        """Take a step of the GRU, from the inputs' share of its gates, [games, 3 * width]."""
+        sizes = [2 * self.state_size, self.state_size]
+        input_switches, input_candidate = input_gates.split(sizes, 1)  # type: ignore[no-untyped-call]
+        state_switches, state_candidate = self._apply_to_rows(self.state_gates, state).split(
+            sizes, 1
+        )  # type: ignore[no-untyped-call]
+        reset, update = (input_switches + state_switches).sigmoid().chunk(2, 1)
+        candidate: Tensor = input_candidate.addcmul(reset, state_candidate).tanh()
+        return candidate.float().lerp(state, update.float())
 
     def _heads(self, inputs: Inputs, encoded: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits [legal] and the values [games]. No illegal action's is computed."""
-        hidden = self.trunk(torch.cat([encoded, state.to(encoded.dtype)], 1)).float()
+        both = torch.cat([encoded, state.to(encoded.dtype)], 1)
+        hidden = self._apply_to_rows(self.trunk, both).float()
         weights, biases = (one.index_select(0, inputs.ids) for one in self.logits.parameters())
         logits = (hidden.index_select(0, inputs.games) * weights).sum(1) + biases
         return logits, self.value(hidden).squeeze(1)
+
+    def _apply_to_rows(self, layers: nn.Module, rows: Tensor) -> Tensor:
+        """Apply layers to any number of rows. oneDNN builds a bfloat16 kernel for each shape."""
+        padding = -len(rows) % _PAD_ROWS_TO if self.mixed_precision and rows.is_cpu else 0
+        output: Tensor = layers(pad(rows, (0, 0, 0, padding)) if padding else rows)
+        return output[: len(rows)] if padding else output
 
 
 class WrappedNetwork(Network):
@@ -245,6 +264,13 @@ class WrappedNetwork(Network):
     def uncompiled(self) -> nn.Module:
         """The module as its class made it, without the wrapper that `torch.compile` adds."""
         return getattr(self.module, COMPILED_MODULE, self.module)
+
+    @property
+    def history_parameter(self) -> str | None:
+        """The name of the parameter that gets the history for being the third, if one does."""
+        if self._reads is not None or not self.reads_history:
+            return None
+        return list(inspect.signature(self.uncompiled.forward).parameters)[2]
 
     def check_history_parameter(self) -> None:
         """Raise if the module's `forward` has a parameter `history` that is never given."""

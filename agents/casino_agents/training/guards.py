@@ -21,7 +21,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from casino_agents.common.user_code import OWN_PACKAGES, is_installed, users_code
+from casino_agents.common.user_code import OWN_PACKAGES, is_installed, one_line, users_code
 from casino_agents.config import POOL, TrainConfig
 from casino_agents.learning.algorithm import Algorithm
 from casino_agents.networks.base import Network
@@ -55,7 +55,8 @@ def check_network(network: Network, inputs: Inputs, is_new: bool) -> None:
     In a run that `is_new`, also refuse a user's network that would run but give wrong results.
     """
     name = f"the network {network.spec.kind!r}"
-    outputs = _outputs_of(network.eval(), inputs)
+    with _advising_on_a_third_argument(network):
+        outputs = _outputs_of(network.eval(), inputs)
     with users_code(f"{name} can't be saved as plain arrays"):
         safetensors.numpy.save(
             {key: np.asarray(array, order="C") for key, array in arrays_of(network).items()}
@@ -76,6 +77,21 @@ def check_network(network: Network, inputs: Inputs, is_new: bool) -> None:
                 "lambda or a compiled method, by a method or a module"
             )
     network.train()
+
+
+@contextmanager
+def _advising_on_a_third_argument(network: Network) -> Iterator[None]:
+    """If a module fails on a history that it may have meant for a state, say what it was given."""
+    name = network.history_parameter if isinstance(network, WrappedNetwork) else None
+    try:
+        yield
+    except Exception as error:
+        if name in (None, "history"):
+            raise
+        raise CasinoError(
+            f"its parameter {name} was given the history, and then: {one_line(error)}. "
+            f"{HOW_TO_DECLARE}"
+        ) from error
 
 
 def check_recurrent_run(config: TrainConfig) -> None:
