@@ -127,9 +127,7 @@ def test_imagined_positions_have_the_memory_of_the_imagined_hand(rules):
 
 def test_it_samples_as_it_says():
     agent = agent_with(3, face_down=True)
-    game = next(
-        one for one in positions()[2:] if len(one.legal_moves()) > len(Draft(one).offered())
-    )
+    game = next(one for one in positions()[2:] if len(one.legal_moves()) > len(Draft(one).offered))
     assert assert_foretold(agent, game)
 
 

@@ -55,8 +55,17 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         self.played_policy = f"temperature={temperature:g}" if temperature else "likeliest"
         """How results name its policy."""
         self.picks, self.reads_history = network.spec.picks, network.reads_history
-        self.face_down, self.is_recurrent = network.face_down, network.is_recurrent
         self._recall: Recall | None = None
+
+    @property
+    def face_down(self) -> bool:  # type: ignore[override]
+        """Whether it is shown only what it would see if the piles lay face down."""
+        return self.network.face_down
+
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether its network has a state, which each seat carries from move to move."""
+        return self.network.is_recurrent
 
     def check_game(self, rules: Rules, players: int) -> None:
         if self.is_recurrent and self.network.spec.sees_score and rules.draw:

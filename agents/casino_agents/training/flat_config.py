@@ -355,15 +355,7 @@ def own_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
         if any(own.get(name) is not None for name in _LENGTHS):
             own = dict.fromkeys(_LENGTHS) | own  # either length replaces both of those beneath
         parts.append(replace(layer, values=own))
-    values = overlay(schema, parts)
-    if "network" in schema and not any("network" in part.values for part in parts):
-        values["network"] = _default_network(values)
-    return values
-
-
-def _default_network(values: Mapping[str, Any]) -> str:
-    """Return the network of a run with these settings, if none is named."""
-    return "gru" if values.get("face_down") else _Names.network
+    return overlay(schema, parts)
 
 
 def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
@@ -379,9 +371,11 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
                     table[name] = typed(name, value, declared[name].kind)
                 elif not _is_for_another_algorithm(name, layer, algorithm):
                     raise _unknown_setting(name, algorithm, [*schema, *declared])
-    is_named = any("network" in layer.values for layer in layers)
-    if "network" in schema and not is_named and belief_agent(algorithm, table) is not None:
-        values["network"] = "belief"
+    if "network" in schema and not any("network" in layer.values for layer in layers):
+        if belief_agent(algorithm, table) is not None:
+            values["network"] = "belief"
+        elif values["face_down"]:
+            values["network"] = "gru"
     return values | {TABLE: table}
 
 
