@@ -21,6 +21,7 @@ COMMANDS = {
     "exact": ["exploit", "greedy", "--method", "exact", *SMALL],
     "search": ["exploit", "greedy", "--method", "search", "--matches", "2", *SMALL],
     "review": ["review", "random", "--rounds", "8", "--worst", "2", *SMALL],
+    "beliefs": ["beliefs", "random", "--rounds", "2", *SMALL],
     "experiment": ["experiment", "plan.toml"],
 }
 REPORTS = {
@@ -29,6 +30,7 @@ REPORTS = {
     "exact": "exploit.json",
     "search": "exploit.json",
     "review": "worst-1.txt",
+    "beliefs": "beliefs.csv",
     "experiment": "summary.csv",
 }
 

@@ -22,7 +22,9 @@ def config(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("command", ["train", "exploit", "eval", "review", "play", "solve"])
+@pytest.mark.parametrize(
+    "command", ["train", "exploit", "eval", "review", "beliefs", "play", "solve"]
+)
 def test_every_rule_option_has_a_flag_with_help(command, capsys):
     assert main([command, "--help"]) == 0
     printed = " ".join(capsys.readouterr().out.split())

@@ -123,6 +123,19 @@ def test_a_build_of_a_set_up_position_counts_even_after_it_is_taken(opponent):
     assert set(posterior(view, opponent)) == {("5S",), ("6H",), ("6S",)}
 
 
+@pytest.mark.parametrize("name", ["pretrained", "pretrained-v1:temperature=1"])
+def test_hands_that_differ_in_idle_suits_are_merged_without_changing_anything(name, monkeypatch):
+    agent = make_agent(name)
+    for game in played_by(agent, Game(seed=2, episode="round")):
+        if game.stock_size == 8:
+            view = game.view(game.turn)
+            merged = posterior(view, agent)
+            with monkeypatch.context() as patch:
+                patch.setattr("casino_agents.players.posterior._SUIT_BLIND_NETWORKS", ())
+                assert dict(merged) == pytest.approx(dict(posterior(view, agent)), rel=1e-3)
+            assert game.hands[1 - game.turn] in merged
+
+
 def test_hands_are_looked_up_in_any_order_and_listed_likeliest_first():
     game = Game(seed=0)
     game.play(make_agent("pretrained").choose(game.view(game.turn)))

@@ -78,7 +78,7 @@ class BeliefScores(Tabular):
     Args:
         decisions: The scores of every decision. Each round has the same deals and moves.
         settings: All that decides the figures, such as the `agent`, the `rules` and the `seed`.
-        lineup: What to say of the agent's network, if it has one.
+        lineup: What to say of the networks' policies and games.
 
     Attributes:
         rows: A `ScoreRow` for each deal and move at which the other hand is hidden.
@@ -98,7 +98,8 @@ class BeliefScores(Tabular):
         return {
             "version": BELIEFS_VERSION,
             **self.settings,
-            **self._lineup.of_one(),
+            "policies": self._lineup.policies,
+            "other_games": self._lineup.other_games,
             "total": _plain(self.total),
             "rows": list(map(_plain, self.rows)),
         }
@@ -141,7 +142,9 @@ class BeliefScores(Tabular):
             "three are of the whole hand. The last row has 95% intervals over the rounds."
         )
         rows = [_cells(row) for row in (*self.rows, self.total)]
-        return [Table(title, header, rows, note).with_note(self._lineup.note())]
+        teachers = self.settings["learned_from"].items()
+        learned = (f"{label} learned from {teacher}." for label, teacher in teachers)
+        return [Table(title, header, rows, note).with_note(*learned, self._lineup.note())]
 
     def _row(self, deal: int | None, move: int | None, decisions: Sequence[Decision]) -> ScoreRow:
         rounds = [one.round for one in decisions]

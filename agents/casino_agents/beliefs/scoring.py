@@ -17,9 +17,10 @@ from casino_agents.common.names import newest_pins
 from casino_agents.common.process import progress_bar
 from casino_agents.common.user_code import users_code
 from casino_agents.players.learned import GivenRules, Lineup, game_for
+from casino_agents.players.learned_belief import LearnedBelief, is_belief, load_belief
 from casino_agents.players.posterior import HandDistribution, OpponentModel, posterior
 from casino_agents.players.seating import UserPlayer
-from casino_agents.players.spec import AgentSpec
+from casino_agents.players.spec import AgentSpec, WeightsSpec
 from casino_env import CasinoError, Game, View
 from casino_env.arrays import Float64Array
 from casino_env.errors import int_if_whole, require_integer, shown
@@ -69,8 +70,8 @@ def score_beliefs(
     """
     rounds = require_integer("rounds", int_if_whole(rounds), 2, MAX_MATCHES)
     named = [_subject(one) for one in _flattened(subjects)]
-    beliefs = _labelled([one for one in named if _is_belief(one.thing)])
-    label, agent = _player([one for one in named if not _is_belief(one.thing)], beliefs)
+    beliefs = _labelled([one for one in named if _has_beliefs(one.thing)])
+    label, agent = _player([one for one in named if not _has_beliefs(one.thing)], beliefs)
     model = OpponentModel(agent, label)
     rules, players = game_for({label: agent, **beliefs}, rules, 2)
     model.check_game(rules, players)
@@ -89,6 +90,7 @@ def score_beliefs(
     settings = {
         "agent": label,
         "beliefs": list(beliefs),
+        "learned_from": _teachers(beliefs),
         "rules": str(rules),
         "players": players,
         "rounds": rounds,
@@ -96,7 +98,8 @@ def score_beliefs(
         "package_version": package_version(),
         "pinned_agents": newest_pins(),
     }
-    return BeliefScores(decisions, settings, Lineup.of({label: agent}, rules, players))
+    lineup = Lineup.of({label: agent, **beliefs}, rules, players)
+    return BeliefScores(decisions, settings, lineup)
 
 
 def _flattened(subjects: Iterable[Any]) -> list[Any]:
@@ -107,13 +110,15 @@ def _flattened(subjects: Iterable[Any]) -> list[Any]:
 
 def _subject(given: Any) -> _Subject:
     """Make the agent or the belief that a name, a path or an object stands for."""
-    if not isinstance(given, str | os.PathLike | type) and _is_belief(given):
+    if not isinstance(given, str | os.PathLike | type) and _has_beliefs(given):
         return _Subject(type(given).__name__, given)
     spec = AgentSpec.parse(given)
+    if isinstance(spec, WeightsSpec) and is_belief(spec.weights_path()):
+        return _Subject(spec.label, load_belief(given))
     return _Subject(spec.label, spec.build(seed=0))
 
 
-def _is_belief(thing: object) -> bool:
+def _has_beliefs(thing: object) -> bool:
     return any(callable(getattr(thing, name, None)) for name in ("marginals", "beliefs"))
 
 
@@ -132,7 +137,24 @@ def _player(agents: list[_Subject], beliefs: Mapping[str, Any]) -> _Subject:
             f"one agent plays itself, and neither {agents[0].label!r} nor {agents[1].label!r} is "
             "a belief to score; leave out one of them"
         )
-    return agents[0] if agents else _subject("pretrained")
+    if agents:
+        return agents[0]
+    first, *others = set(_teachers(beliefs).values()) or {"pretrained"}
+    if others:
+        raise CasinoError(
+            f"the beliefs learned from different agents, {', '.join(sorted([first, *others]))}; "
+            "name the agent to play too"
+        )
+    try:
+        return _subject(first)
+    except CasinoError as error:
+        raise CasinoError(f"can't make {first!r} to play: {error}; name an agent too") from None
+
+
+def _teachers(beliefs: Mapping[str, Any]) -> dict[str, str]:
+    """Return the name of the agent that each learned belief was trained on, by its label."""
+    learned = {label: getattr(one, "belief", one) for label, one in beliefs.items()}
+    return {label: one.agent for label, one in learned.items() if isinstance(one, LearnedBelief)}
 
 
 def _reader(label: str, belief: Any) -> Callable[[View], Float64Array]:

@@ -47,8 +47,8 @@ def game_for(
     """Return the game to play, in which whatever is not given is what the runs learned.
 
     Args:
-        agents: By label. Runs count also as members of a mixture or a team, or as the weights of a
-            champion. With no run among them, the game is `classic` for two players.
+        agents: By label. Runs count also as members of a mixture or a team, or as the weights or
+            the belief of a champion. With no run among them, the game is `classic` for two.
         rules: The rules that the user gave, if any.
         players: The number of players that the user gave, if any.
         pins: Those of the output folder.
@@ -87,7 +87,14 @@ def _games_of(agent: Agent) -> list[LearnedGame]:
     """Return the games that the runs within an agent learned. Shipped networks don't count."""
     networks = (_network_agent_in(leaf) for leaf in leaves_of(agent))
     of_runs = (one for one in networks if one and not isinstance(one, PretrainedAgent))
-    return [_as_game(*one.network.learned) for one in of_runs if one.network.learned]
+    played = [_as_game(*one.network.learned) for one in of_runs if one.network.learned]
+    return played + _games_of_beliefs(agent)
+
+
+def _games_of_beliefs(agent: Agent) -> list[LearnedGame]:
+    """Return the game of a learned belief, or those of the beliefs that an agent searches with."""
+    games = (getattr(getattr(leaf, "belief", leaf), "learned", None) for leaf in leaves_of(agent))
+    return [game for game in games if isinstance(game, LearnedGame)]
 
 
 def _network_agent_in(leaf: Agent) -> NetworkAgent | None:
@@ -105,7 +112,8 @@ def other_games_learned(agent: Agent, view: View) -> list[LearnedGame]:
     """Return the games that an agent's networks learned in place of the one in `view`."""
     players = (_network_agent_in(leaf) or leaf for leaf in leaves_of(agent))
     networks = (one.network_at(view) for one in players if isinstance(one, Player))
-    games = (_as_game(*one.learned) for one in networks if one and one.learned)
+    games = [_as_game(*one.learned) for one in networks if one and one.learned]
+    games += _games_of_beliefs(agent)
     # Games that differ only in how long a match lasts count as the same.
     length = {"target": view.rules.target, "max_rounds": view.rules.max_rounds}
     return [

@@ -32,10 +32,10 @@ from casino_env.game.engine import Core
 from casino_env.game.move import encode_move
 from casino_env.game.retrace import retrace
 from casino_env.rules.cards import (
-    CARD_NAMES,
     DECK_SIZE,
     SPADES,
     TEN,
+    Cards,
     card_names,
     card_number,
     card_numbers,
@@ -48,7 +48,7 @@ from casino_env.rules.cards import (
 )
 from casino_env.rules.hidden import could_hold
 from casino_env.rules.play import ROUND_HISTORY
-from casino_env.rules.state import States, pick_records, undealt_count
+from casino_env.rules.state import States, pick_records, undealt_count, unseen_cards
 
 Hand = tuple[str, ...]
 
@@ -230,9 +230,8 @@ def possible_hands(view: View) -> IntArray:
         raise CasinoError(f"a belief needs a View, such as game.view(0), not {type(view).__name__}")
     require_two_players(view.players)
     seat, (states, journal) = 1 - view.seat, view.core
-    hands = _subsets(view.unseen, view.hand_sizes[seat])
     page = states["page"].item()
-    hands = hands[_could_hold(states, journal[page : page + 1], seat, hands)]
+    hands = allowed_hands(states, journal[page : page + 1], seat)
     start = view.origin.start
     if start is None or page or not (view.rules.draw or view.stock_size == _stock_size(start)):
         return hands
@@ -245,6 +244,12 @@ def possible_hands(view: View) -> IntArray:
             "began from can't be counted once it has moved"
         )
     return hands[_could_hold(start, np.zeros(1, ROUND_HISTORY), seat, hands | played)]
+
+
+def allowed_hands(states: States, histories: RecordArray, seat: int) -> IntArray:
+    """Return the hands of `seat` that fit what the other seat knows of a state and its history."""
+    hands = _subsets(_unseen(states, 1 - seat), states["hands"].item(seat).bit_count())
+    return hands[_could_hold(states, histories, seat, hands)]
 
 
 def with_hands(states: States, seat: int, hands: IntArray) -> States:
@@ -331,13 +336,12 @@ def _likelihoods(
     return np.bincount(made.rows, made.probabilities, len(rows)).astype(np.float64)
 
 
-def _subsets(cards: Hand, size: int) -> IntArray:
+def _subsets(cards: Cards, size: int) -> IntArray:
     """Return every set of `size` of these cards."""
     by_size = [np.zeros(int(smaller == 0), np.int64) for smaller in range(size + 1)]
-    for card in cards:
+    for card in (card for card in range(DECK_SIZE) if cards >> card & 1):
         for larger in range(size, 0, -1):
-            with_card = by_size[larger - 1] | 1 << CARD_NAMES.index(card)
-            by_size[larger] = np.concatenate([by_size[larger], with_card])
+            by_size[larger] = np.concatenate([by_size[larger], by_size[larger - 1] | 1 << card])
     return by_size[size]
 
 
@@ -350,6 +354,11 @@ def _could_hold(states: States, histories: RecordArray, seat: int, hands: IntArr
     fits = np.empty(len(hands), np.bool_)
     _fill_could_hold(states, histories, seat, hands, fits)
     return fits
+
+
+@entry
+def _unseen(states: States, seat: int) -> Cards:
+    return unseen_cards(states[0], seat)
 
 
 @entry

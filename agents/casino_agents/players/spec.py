@@ -225,7 +225,7 @@ class _SpecWithOptions(AgentSpec):
         """Return the spec with these options added. A path becomes text, which a name can hold."""
         for key, value in options.items():
             if isinstance(value, os.PathLike):
-                # A built-in agent reads `weights` as a name, in which `a@5` would be a snapshot.
+                # A built-in agent reads a run as a name, in which `a@5` would be a snapshot.
                 is_name = isinstance(self, BuiltInSpec)
                 options[key] = AgentSpec.parse(value).name if is_name else os.fsdecode(value)
         return self._changed(options={**self.options, **options})
@@ -259,8 +259,11 @@ class _SpecWithOptions(AgentSpec):
 
     def _fingerprint_with(self, parts: Fingerprint) -> Fingerprint:
         """Return `parts` with those of the options, and of any network class among the options."""
-        network = self.options.get("network")
-        code = fingerprint_of_code(network) if isinstance(network, str) else {}
+        code: Fingerprint = {}
+        networks = map(self.options.get, ("network", "belief_network"))
+        for network in (one for one in networks if isinstance(one, str)):
+            for part, digest in fingerprint_of_code(network).items():
+                code[part] = f"{code[part]} {digest}" if part in code else digest
         return {OPTIONS: pformat(self.options)} | parts | code
 
 
@@ -270,6 +273,8 @@ class BuiltInSpec(_SpecWithOptions):
 
     def fingerprint(self, agent: Agent | None = None) -> Fingerprint:
         weights = self.weights_digest()
+        if self.options.get("belief") is not None:
+            weights += " " + weights_spec(str(self.options["belief"])).weights_digest()
         version = str(BUILT_IN[self.source].version)
         return self._fingerprint_with({NAME: self.source, VERSION: version, WEIGHTS: weights})
 

@@ -14,6 +14,8 @@ import numpy as np
 from casino_agents.common.process import torch_threads
 from casino_agents.networks.legal import TIE, first_best
 from casino_agents.players.base import Games, Moves
+from casino_agents.players.learned_belief import LearnedBelief, load_belief
+from casino_agents.players.posterior import HandDistribution
 from casino_agents.players.pretrained import PretrainedAgent, PretrainedV1
 from casino_agents.players.search.agent import (
     MAX_DETERMINIZATIONS,
@@ -21,6 +23,7 @@ from casino_agents.players.search.agent import (
     SearchAgent,
     all_alike,
 )
+from casino_agents.players.search.belief import BeliefWeighting, hands_by_weighting
 from casino_agents.players.search.endgame import (
     MARGINS,
     POINTS,
@@ -42,7 +45,7 @@ from casino_agents.players.search.guide import (
     network_advantages,
     richest_tables,
 )
-from casino_agents.players.search.parts import checked_likelihoods
+from casino_agents.players.search.parts import Weighting, checked_likelihoods
 from casino_agents.players.search.playouts import (
     PolicyOutput,
     games_in,
@@ -51,7 +54,7 @@ from casino_agents.players.search.playouts import (
     sample_determinizations,
 )
 from casino_agents.players.spec import network_agent
-from casino_env import CasinoError, Move, View
+from casino_env import CasinoError, Move, Rules, View
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
@@ -105,6 +108,9 @@ class ChampionAgent(SearchAgent):
         worlds: The number of determinizations that every candidate is evaluated in at first.
         weights: A run folder or a weights file, in place of the `pretrained` networks.
         network: Your own class for those weights.
+        belief: A run that learned a belief, or its weights file, to infer hands by. It is for two
+            players, and not under `draw`.
+        belief_network: Your own class for that belief's weights.
         passes: The most passes. While a decision stays close, each doubles its determinizations.
         inference: Weigh hidden hands by how well they explain their holders' moves.
         shrinkage: Pull each move's estimate towards the network's own.
@@ -117,6 +123,8 @@ class ChampionAgent(SearchAgent):
         *,
         weights: FilePath | None = None,
         network: str | type | None = None,
+        belief: FilePath | None = None,
+        belief_network: str | type | None = None,
         passes: int = 4,
         inference: bool = True,
         shrinkage: bool = True,
@@ -130,11 +138,13 @@ class ChampionAgent(SearchAgent):
         self.shrinkage = shrinkage
         self.match_play = match_play
         self.guide = self._new_guide(weights, network)
+        learned = _loaded_belief(belief, belief_network, inference)
+        weighting: Weighting = NetworkReader(self.guide, _PLAYER_TYPES) if inference else all_alike
         super().__init__(
             worlds,
             proposer=NetworkProposer(self.guide),
             evaluator=NetworkRollouts(self.guide),
-            weighting=NetworkReader(self.guide, _PLAYER_TYPES) if inference else all_alike,
+            weighting=BeliefWeighting(learned) if learned else weighting,
             draws=min(worlds * 2 ** (self.passes - 1), MAX_DETERMINIZATIONS),
         )
 
@@ -146,6 +156,27 @@ class ChampionAgent(SearchAgent):
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
         return Guide(network_agent(weights, network))
+
+    @property
+    def belief(self) -> LearnedBelief | None:
+        """The learned belief that it searches with, if any."""
+        return self.weighting.belief if isinstance(self.weighting, BeliefWeighting) else None
+
+    def check_game(self, rules: Rules, players: int) -> None:
+        if self.belief:
+            self.belief.check_game(rules, players)
+
+    def beliefs(self, view: View) -> HandDistribution:
+        """Say what the search believes about the other hand, in a game of two.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            The distribution from which its determinizations come, in the form of `posterior`.
+        """
+        with torch_threads(1):
+            return hands_by_weighting(self.weighting, view)
 
     def network_at(self, view: View) -> "Network":
         return self.guide.agent.network_at(view)
@@ -201,6 +232,21 @@ class ChampionAgent(SearchAgent):
         advantages = posterior_of(margins, prior, prior_weight).means
         best = first_best(posterior.means, _TIE)
         return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, best)
+
+
+def _loaded_belief(
+    belief: Any, network: str | type | None, inference: bool
+) -> LearnedBelief | None:
+    """Check the champion's options for a learned belief, and load it if there is one."""
+    if belief is None:
+        if network is not None:
+            raise CasinoError("belief_network names the class of a belief, so give belief too")
+        return None
+    if not isinstance(belief, str | os.PathLike):
+        raise CasinoError(f"belief must be a path, such as runs/b, not {shown(belief)}")
+    if not inference:
+        raise CasinoError("a belief is for inference, so leave out belief or inference=false")
+    return load_belief(belief, network)
 
 
 def _in_points(utilities: Float64Array, margins: Float64Array) -> Float64Array:

@@ -1,0 +1,100 @@
+"""The champion's own beliefs, and its search with a learned one."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from casino_agents import evaluate, load_belief, make_agent, posterior, score_beliefs, train
+from casino_agents.players.search.belief import BeliefWeighting, hands_by_weighting
+from casino_agents.players.spec import AgentSpec
+from casino_env import CasinoError, Game
+
+
+def trained(out, seed=0):
+    quiet = {"seed": seed, "evaluations": 0, "progress": False}
+    return train(
+        algorithm="belief", agent="greedy", rules="mini", games=16, steps=1, out=out, **quiet
+    )
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("belief") / "b")
+
+
+def after_a_build():
+    game = Game.setup(["2C 5C 9C KC", "3D 4D JD QD"], "3H 8S TS KS", turn=0)
+    game.play("2C builds 5 on 3H")
+    return game.view(1)
+
+
+def test_the_weighted_hands_have_the_marginals_that_a_belief_gives():
+    view = after_a_build()
+    exact = posterior(view, "random")
+
+    class Fixed:
+        def check_game(self, rules, players):
+            pass
+
+        def card_probabilities(self, games, rows):
+            return hands.card_probabilities()[np.newaxis]
+
+    # Counting must change nothing, although it makes the fives far likelier than other cards.
+    for hands in exact, posterior(view):
+        weighted = hands_by_weighting(BeliefWeighting(Fixed()), view)
+        assert weighted.marginals == pytest.approx(hands.marginals, abs=1e-3)
+    assert dict(weighted) == pytest.approx(dict(hands))
+
+
+def test_the_champion_believes_what_its_belief_does(run):
+    game = Game("mini", seed=1)
+    game.play(game.legal_moves()[0])
+    view, champion = game.view(game.turn), make_agent(f"champion:belief={Path(run)}", seed=0)
+    wanted = load_belief(run).marginals(view)
+    assert champion.beliefs(view).marginals == pytest.approx(wanted, abs=1e-3)
+    assert champion.choose(view) in view.legal_moves()
+
+
+def test_its_own_inference_favours_the_true_hand_of_its_network():
+    game, network = Game(seed=4, episode="round"), make_agent("pretrained")
+    for _ in range(37):
+        game.play(network.choose(game.view(game.turn)))
+    view, hand = game.view(game.turn), game.hands[1 - game.turn]
+    believed, counted = make_agent("champion").beliefs(view), posterior(view)
+    assert believed.keys() == counted.keys()
+    assert believed[hand] > counted[hand]
+    assert make_agent("champion:inference=false").beliefs(view) == counted
+
+
+def test_a_belief_brings_its_game_and_its_agent(run):
+    champion = f"champion:worlds=2,belief={Path(run)}"
+    assert evaluate(champion, "greedy", matches=2, episode="round").to_dict()["rules"] == "mini"
+    scores = score_beliefs(str(Path(run)), champion, rounds=2)
+    assert (scores.settings["agent"], scores.settings["rules"]) == ("greedy", "mini")
+    learned, searched = scores.total.beliefs.values()
+    assert searched.mean == pytest.approx(learned.mean, abs=0.01)
+
+
+def test_the_name_covers_the_weights_of_its_belief(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "b")
+    spec = AgentSpec.parse(f"champion:belief={copy}")
+    (weights,), before = spec.files(), spec.fingerprint()
+    shutil.copy(Path(trained(tmp_path / "other", seed=1), "weights.safetensors"), weights)
+    assert spec.fingerprint() != before
+
+
+@pytest.mark.parametrize(
+    ("options", "game", "cause"),
+    [
+        ("belief={}", {"players": 3, "rules": "classic"}, "two players"),
+        ("belief={}", {"rules": "draw"}, "under draw"),
+        ("belief={},inference=false", {}, "leave out belief"),
+        ("belief_network=my.py:Net", {}, "give belief too"),
+        ("belief=7", {}, "must be a path"),
+    ],
+)
+def test_what_a_belief_cannot_serve_is_refused(run, options, game, cause):
+    with pytest.raises(CasinoError, match=cause):
+        evaluate("champion:" + options.format(Path(run)), "greedy", matches=2, **game)
