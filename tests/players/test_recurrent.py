@@ -210,7 +210,7 @@ def test_a_recurrent_run_serves_wherever_another_does(gru_run):
     assert gru_run.settings.network == "gru"
     quickly = {"method": "search", "search_worlds": 2, "matches": 2, "progress": False}
     assert json.loads(exploit(gru_run, **quickly).to_json())["matches"] == 2
-    assert review({"gru": gru_run}, matches=2, progress=False).moves
+    assert review({"gru": gru_run}, rounds=2).moves
     champion = make_agent(f"champion:worlds=2,passes=1,weights={gru_run.folder}", seed=0)
     game = Game("micro", seed=0)
     assert champion.choose(game.view(game.turn)) in game.legal_moves()
