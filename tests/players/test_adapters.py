@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from casino_agents import AgentPolicy, PolicyAgent, make_agent
-from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Rules, encode
+from casino_agents import AgentPolicy, PolicyAgent, evaluate, make_agent
+from casino_env import OBSERVATION, BatchEnv, CasinoError, Game, IllegalMoveError, Rules, encode
 from casino_env.rules.actions import FINISH
 from tests.support.agents import play_batch, positions
 from tests.support.checks import refused
@@ -152,3 +152,48 @@ def test_rules_that_an_observation_does_not_bear_out_are_refused(rules, given, c
     for game in positions(rules):
         with refused(cause):
             act(policy, game)
+
+
+class Recording:
+    """A policy that takes picks where it can, and keeps the observations that it is given."""
+
+    def __init__(self):
+        self.seen = []
+
+    def __call__(self, observations, masks):
+        self.seen += [row.tobytes() for row in observations]
+        return (masks * (np.arange(574) >= 52) + masks).argmax(axis=1)
+
+
+@pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("draw", 4)])
+def test_a_face_down_policy_sees_from_a_view_what_it_sees_in_the_environment(rules, players):
+    from_views, in_environment, moves = Recording(), Recording(), 0
+    agent, game = PolicyAgent(from_views, face_down=True), Game(rules, players, seed=0)
+    while game.rounds_played < 2:
+        move = agent.choose(game.view(game.turn))
+        assert move == move_by_steps(in_environment, game, face_down=True)
+        game.play(move)
+        moves += 1
+    assert from_views.seen == in_environment.seen
+    assert len(from_views.seen) > moves, "some moves have picks"
+
+
+def test_a_face_down_policy_sees_no_more_in_the_arena():
+    seen = []
+
+    def policy(observations, masks):
+        seen.extend(observations.view(OBSERVATION)[:, 0])
+        return masks.argmax(axis=1)
+
+    agent = PolicyAgent(policy, face_down=True)
+    evaluate(agent, "greedy", matches=2, episode="round", progress=False)
+    assert not any(one["unseen"].any() for one in seen)
+    assert max(np.count_nonzero(one["played_by"]) for one in seen) == 2
+    assert not agent.observation_only
+
+
+def test_a_face_down_policy_gets_no_history():
+    with refused("can't be had with face_down=True"):
+        PolicyAgent(lambda observations, masks, histories: masks.argmax(axis=1), face_down=True)
+    with refused("face_down must be true or false"):
+        PolicyAgent(first_action, face_down=1)

@@ -22,6 +22,7 @@ from casino_env.encoding.decoding import (
     states_for_reading,
 )
 from casino_env.encoding.draft import Draft
+from casino_env.encoding.face_down import refuse_history
 from casino_env.encoding.packed import PackedViews
 from casino_env.encoding.turn import TURN
 from casino_env.errors import require_flag, shown
@@ -44,6 +45,8 @@ class PolicyAgent(Stepwise):
             `lambda seen, masks: model.predict(seen, action_masks=masks, deterministic=True)[0]`.
             One that needs a third argument gets the histories too.
         picks: False for a policy that learned with `picks=False`.
+        face_down: True for a policy that learned with `face_down=True`. It then gets those
+            observations, whatever the other agents see.
 
     Example:
         >>> from casino_agents import PolicyAgent
@@ -53,18 +56,29 @@ class PolicyAgent(Stepwise):
         Move.parse('7H trails')
     """
 
-    def __init__(self, policy: Policy | Callable[..., ArrayLike], *, picks: bool = True) -> None:
+    def __init__(
+        self,
+        policy: Policy | Callable[..., ArrayLike],
+        *,
+        picks: bool = True,
+        face_down: bool = False,
+    ) -> None:
         super().__init__()
         if not callable(policy):
             raise CasinoError(
                 f"a policy is a function of observations and masks, not {shown(policy)}"
             )
         require_flag("picks", picks)
+        require_flag("face_down", face_down)
         self.policy: Callable[..., ArrayLike] = policy
         self.picks = picks
         self.reads_history = (
             policy.reads_history if isinstance(policy, Stepwise) else asks_for_history(policy)
         )
+        # Attributes are part of the fingerprint that a folder stores, so a default isn't set.
+        if face_down or (isinstance(policy, Stepwise) and policy.face_down):
+            refuse_history(True, self.reads_history)
+            self.face_down = True
 
     def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
         """Ask the policy for the next action in each of a batch of games.
