@@ -12,6 +12,7 @@ RUNS = [
     {},
     {"games": 16384},
     {"network": "ranks"},
+    {"network": "gru"},
     {"width": 1024, "games": 8192, "rollout": 8},
     *({"algorithm": name} for name in ("mmd", "rnad", "dmc", "nfsp", "rpi", "deep-cfr")),
 ]

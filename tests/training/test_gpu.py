@@ -9,6 +9,7 @@ from casino_agents import evaluate
 from casino_agents.learning import ReplayBuffer
 from tests.support.training import (
     BUILT_IN,
+    LSTM_NETWORK,
     OWN,
     SEVERAL_MINIBATCHES,
     same_weights,
@@ -27,6 +28,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
         *({"algorithm": algorithm} for algorithm in (*BUILT_IN, *OWN)),
         {"critic_sees_hands": True, "averaging": 0.5, "opponent": "pool", "precision": "bfloat16"},
         {"network": "tests.support.own_networks:Small", "evaluations": 1, "curve_matches": 2},
+        {"network": "ranks"},
+        *({"algorithm": algorithm, "face_down": True} for algorithm in ("ppo", "mmd", "rnad")),
+        {"network": LSTM_NETWORK, "opponent": "pool"},
     ],
     ids=lambda settings: str(settings)[-30:],
 )
