@@ -197,7 +197,7 @@ class OpponentModel:
         """
         game, likelihoods = decision.game, np.zeros_like(weights)
         hands = swaps ^ game.core.states["hands"].item(game.turn)
-        for member, player in enumerate(self._players):
+        for member, player in enumerate(one.with_new_cache() for one in self._players):
             possible = np.flatnonzero(weights[:, member])
             keys = _hand_keys(player, hands[possible], decision.move)
             _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
@@ -262,9 +262,7 @@ def with_hands(states: States, seat: int, hands: IntArray) -> States:
     return copies
 
 
-def _members(
-    agent: Agent, name: str, weight: float
-) -> Iterator[tuple[StochasticPlayer | UserPlayer, float]]:
+def _members(agent: Agent, name: str, weight: float) -> Iterator[tuple[Player, float]]:
     """Yield each player that the agent may turn out to be, with its prior probability."""
     if not declares(agent, "probabilities"):
         raise CasinoError(
@@ -313,9 +311,7 @@ def _hand_keys(player: Player, hands: IntArray, move: Move) -> IntArray:
     return hands & ~alike | counts_by_rank
 
 
-def _likelihoods(
-    player: StochasticPlayer | UserPlayer, decision: _Decision, states: States
-) -> Float64Array:
+def _likelihoods(player: Player, decision: _Decision, states: States) -> Float64Array:
     """Return how likely a player is to make the decision's move in each of `states`, [hands]."""
     game, move = decision
     rows = np.arange(len(states), dtype=np.int64)
@@ -327,6 +323,7 @@ def _likelihoods(
             player.reset(0)
             likelihoods[row] = player.distribution(view).get(move, 0.0)
         return likelihoods
+    assert isinstance(player, StochasticPlayer), "any other agent is wrapped in a UserPlayer"
     one = games_of(game.view(game.turn))
     journals = pick_records(one.journals, np.zeros_like(rows))
     games = one._replace(states=states, journals=journals, turns=turns_of(states))
