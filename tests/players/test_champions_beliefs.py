@@ -11,9 +11,20 @@ from casino_agents.players.search.belief import BeliefWeighting, hands_by_weight
 from casino_agents.players.spec import AgentSpec
 from casino_env import CasinoError, Game
 
+USERS_BELIEF = """
+from torch import nn
 
-def trained(out, seed=0):
-    quiet = {"seed": seed, "evaluations": 0, "progress": False}
+class Net(nn.Linear):
+    def __init__(self):
+        super().__init__(790, 52)
+
+    def forward(self, observations, masks, history):
+        return super().forward(observations)
+"""
+
+
+def trained(out, **settings):
+    quiet = {"evaluations": 0, "progress": False, **settings}
     return train(
         algorithm="belief", agent="greedy", rules="mini", games=16, steps=1, out=out, **quiet
     )
@@ -51,7 +62,7 @@ def test_the_weighted_hands_have_the_marginals_that_a_belief_gives():
 def test_the_champion_believes_what_its_belief_does(run):
     game = Game("mini", seed=1)
     game.play(game.legal_moves()[0])
-    view, champion = game.view(game.turn), make_agent(f"champion:belief={Path(run)}", seed=0)
+    view, champion = game.view(game.turn), make_agent(f"champion:belief={run.folder}", seed=0)
     wanted = load_belief(run).marginals(view)
     assert champion.beliefs(view).marginals == pytest.approx(wanted, abs=1e-3)
     assert champion.choose(view) in view.legal_moves()
@@ -69,12 +80,18 @@ def test_its_own_inference_favours_the_true_hand_of_its_network():
 
 
 def test_a_belief_brings_its_game_and_its_agent(run):
-    champion = f"champion:worlds=2,belief={Path(run)}"
+    champion = f"champion:worlds=2,belief={run.folder}"
     assert evaluate(champion, "greedy", matches=2, episode="round").to_dict()["rules"] == "mini"
-    scores = score_beliefs(str(Path(run)), champion, rounds=2)
+    scores = score_beliefs(str(run.folder), champion, rounds=2)
     assert (scores.settings["agent"], scores.settings["rules"]) == ("greedy", "mini")
     learned, searched = scores.total.beliefs.values()
     assert searched.mean == pytest.approx(learned.mean, abs=0.01)
+
+
+def test_every_snapshot_of_a_belief_is_scored(tmp_path):
+    run = trained(tmp_path / "b", keep_every=1)
+    (label,) = score_beliefs(f"{run.folder}@all", rounds=2).total.beliefs
+    assert label.startswith(f"{run.folder}@")
 
 
 def test_the_name_covers_the_weights_of_its_belief(run, tmp_path):
@@ -83,6 +100,20 @@ def test_the_name_covers_the_weights_of_its_belief(run, tmp_path):
     (weights,), before = spec.files(), spec.fingerprint()
     shutil.copy(Path(trained(tmp_path / "other", seed=1), "weights.safetensors"), weights)
     assert spec.fingerprint() != before
+
+
+def test_a_users_class_for_the_belief_is_loaded_and_fingerprinted(tmp_path):
+    file = tmp_path / "own_belief.py"
+    file.write_text(USERS_BELIEF)
+    run = trained(tmp_path / "b", network=f"{file}:Net")
+    spec = AgentSpec.parse(f"champion:belief={run.folder},belief_network={file}:Net")
+    game = Game("mini", seed=1)
+    game.play(game.legal_moves()[0])
+    view = game.view(game.turn)
+    wanted = load_belief(run).marginals(view)
+    assert spec.build().beliefs(view).marginals == pytest.approx(wanted, abs=1e-3)
+    assert f"{file}:Net" in spec.files()
+    assert any("own_belief.py" in part for part in spec.fingerprint())
 
 
 @pytest.mark.parametrize(
@@ -97,4 +128,4 @@ def test_the_name_covers_the_weights_of_its_belief(run, tmp_path):
 )
 def test_what_a_belief_cannot_serve_is_refused(run, options, game, cause):
     with pytest.raises(CasinoError, match=cause):
-        evaluate("champion:" + options.format(Path(run)), "greedy", matches=2, **game)
+        evaluate("champion:" + options.format(run.folder), "greedy", matches=2, **game)

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from contextlib import suppress
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 from random import Random
 
 import pytest
 
 from casino_agents import Mixture, make_agent, posterior
+from casino_agents.players.neural import NetworkAgent
 from casino_env import Build, CasinoError, Game, IllegalMoveError, Rules
+from tests.support.recurrent import sharpened
+from tests.support.training import tiny_trainer
 
 SHORT = Rules(deck="AH AS 2H 2S 3H 3S 4H 4S 5H 6H 6S 7H", hand_size=3, table_size=2, deals=1)
 
@@ -104,6 +107,16 @@ def test_it_equals_brute_force_for_both_seats_throughout_a_match(rules, opponent
             view = game.view(seat)
             expected = brute_force(view, agent, every_deal(game, seat))
             assert_equal(posterior(view, opponent), expected, view)
+
+
+@pytest.mark.parametrize("episode", ["round", "match"])
+def test_it_equals_brute_force_for_a_network_that_remembers_a_face_down_game(episode):
+    network = tiny_trainer(face_down=True, rules="tiny", episode=episode).result()
+    agent = NetworkAgent(sharpened(network), temperature=1)
+    for game in islice(played_by(agent, Game("tiny", seed=1)), 12):
+        view = game.view(game.turn)
+        expected = brute_force(view, agent, every_deal(game, game.turn))
+        assert_equal(posterior(view, agent), expected, view)
 
 
 @pytest.mark.parametrize("opponent", [None, "random", Moody()])

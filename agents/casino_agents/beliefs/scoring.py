@@ -103,9 +103,14 @@ def score_beliefs(
 
 
 def _flattened(subjects: Iterable[Any]) -> list[Any]:
-    """Return the subjects, which may have been given in lists."""
-    groups = (one if isinstance(one, list | tuple) else [one] for one in subjects)
-    return [one for group in groups for one in group]
+    """Return the subjects out of any lists, with each of a run's snapshots for `@all`."""
+    flat = []
+    for one in subjects:
+        if isinstance(one, list | tuple):
+            flat += _flattened(one)
+        else:
+            flat += AgentSpec.parse(one).expanded() if isinstance(one, str) else [one]
+    return flat
 
 
 def _subject(given: Any) -> _Subject:

@@ -271,7 +271,7 @@ def _members(agent: Agent, name: str, weight: float) -> Iterator[tuple[Player, f
         )
     method = getattr(agent.probabilities, "__func__", None)  # type: ignore[attr-defined]
     player = as_player(agent, name)
-    if isinstance(agent, Mixture) and delegates(agent) and method is Mixture.probabilities:
+    if delegates(agent) and isinstance(agent, Mixture) and method is Mixture.probabilities:
         for member, label, share in zip(agent.members, agent.labels, agent.weights, strict=True):
             yield from _members(member, label, weight * share)
     elif isinstance(player, StochasticPlayer) and method is StochasticPlayer.probabilities:
@@ -308,7 +308,8 @@ def _hand_keys(player: Player, hands: IntArray, move: Move) -> IntArray:
     alike = hands & ~(SPADES | cards_with_pips(TEN) | cards_of_rank(card_number(move.card)))
     clubs = SPADES >> 3
     counts_by_rank = (alike & clubs) + (alike >> 1 & clubs) + (alike >> 2 & clubs)
-    return hands & ~alike | counts_by_rank
+    keys: IntArray = hands & ~alike | counts_by_rank
+    return keys
 
 
 def _likelihoods(player: Player, decision: _Decision, states: States) -> Float64Array:
