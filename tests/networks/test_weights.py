@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from casino_agents import make_agent
 from casino_agents.networks.weights import WEIGHTS
 from casino_env import BatchEnv, CasinoError
+from tests.support.agents import positions
 from tests.support.training import SAMPLES, tiny_run
 
 SAMPLE = SAMPLES / "run-v1" / "weights.safetensors"
@@ -19,6 +20,12 @@ def test_version_1_weights_give_the_outputs_that_they_always_did():
     """This pins the features too: changing them needs a new FEATURES_VERSION."""
     expected = json.loads((SAMPLES / "run-v1-outputs.json").read_text())
     np.testing.assert_allclose(summed_outputs(SAMPLE), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_version_3_weights_keep_their_memory_and_their_piles_face_down():
+    agent = make_agent(SAMPLES / "weights-v3-gru.safetensors")
+    values = [agent.outputs_at(game.view(game.turn))[1] for game in positions()[3::11]]
+    assert values == pytest.approx([0.84753, 0.94502, 0.9692, 0.91564, 0.87534], abs=1e-4)
 
 
 def summed_outputs(weights):
@@ -59,11 +66,11 @@ def test_one_changed_bit_is_noticed(tmp_path):
 
 def test_files_of_other_kinds_and_versions_are_named(tmp_path):
     arrays, facts = WEIGHTS.load(SAMPLE)
-    WEIGHTS._replace(version=3).save(tmp_path / "newer", arrays, facts)
+    WEIGHTS._replace(version=4).save(tmp_path / "newer", arrays, facts)
     WEIGHTS.save(tmp_path / "other", arrays, facts | {"observation_version": 9})
     save_file(arrays, tmp_path / "foreign")
     causes = {
-        tmp_path / "newer": "version 3.*upgrade",
+        tmp_path / "newer": "version 4.*upgrade",
         tmp_path / "other": "observation version 9.* 1$",
         tmp_path / "foreign": "is no casino-weights file",
         SAMPLE.with_name("checkpoint.safetensors"): "'casino-checkpoint'",

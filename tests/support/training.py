@@ -22,6 +22,7 @@ LSTM_NETWORK = f"{EXAMPLES}/lstm_network.py:LstmNetwork"
 SEVERAL_MINIBATCHES = [
     {"algorithm": "ppo", "critic_sees_hands": True},
     {"algorithm": "mmd"},
+    {"algorithm": "mmd", "network": "gru"},
     {"algorithm": "dmc", "batch_size": 64},
     {"algorithm": "nfsp"},
     {"algorithm": "rpi"},

@@ -15,12 +15,12 @@ from casino_env.errors import CasinoError, CasinoWarning
 from tests.support.training import (
     BUILT_IN,
     OWN,
-    TINY_FLAGS,
     UPDATE,
     same_weights,
     stopped_run,
     timeless,
     tiny_run,
+    with_tiny,
 )
 
 
@@ -48,11 +48,21 @@ def test_ctrl_c_saves_and_a_resumed_run_equals_one_never_stopped(tmp_path, setti
     assert timeless(resumed.metrics) == timeless(whole.metrics)
 
 
-@pytest.mark.parametrize("algorithm", [*BUILT_IN, *OWN], ids=lambda name: name.split(":")[-1])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"algorithm": algorithm} for algorithm in (*BUILT_IN, *OWN)),
+        {"network": "gru", "opponent": "pool", "pool_every": 2},
+    ],
+    ids=lambda settings: next(iter(settings.values())).split(":")[-1],
+)
 @pytest.mark.slow
-def test_a_killed_process_resumes_to_the_same_weights(tmp_path, algorithm):
-    words = ["train", *TINY_FLAGS, "--steps", str(30 * UPDATE), "--checkpoint-seconds", "0.1"]
-    words += ["--algorithm", algorithm, "--out", str(folder := tmp_path / "killed")]
+def test_a_killed_process_resumes_to_the_same_weights(tmp_path, settings):
+    flags = [
+        word for key, value in with_tiny(settings).items() for word in (f"--{key}", str(value))
+    ]
+    words = ["train", *flags, "--steps", str(30 * UPDATE), "--checkpoint-seconds", "0.1"]
+    words += ["--out", str(folder := tmp_path / "killed")]
     with subprocess.Popen([sys.executable, "-m", "casino_agents", *words]) as process:
         while process.poll() is None and not (folder / "run.json").exists():
             time.sleep(0.005)
@@ -60,7 +70,7 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path, algorithm):
         process.kill()
     assert 0 < Run(folder).summary["updates"] < 30
     assert main(["train", "--out", str(folder), "--resume"]) == 0
-    whole = tiny_run(tmp_path / "whole", 30, algorithm=algorithm)
+    whole = tiny_run(tmp_path / "whole", 30, **settings)
     assert same_weights(folder, whole)
     assert timeless(Run(folder).metrics) == timeless(whole.metrics)
 

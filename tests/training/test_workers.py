@@ -136,3 +136,10 @@ def test_a_run_with_one_worker_loads_no_code_for_several(tmp_path):
         "assert not [name for name in sys.modules if 'casino' in name and 'workers' in name]"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_workers_with_a_recurrent_network_and_a_pool_resume_exactly(tmp_path):
+    settings = {"face_down": True, "workers": 2, "opponent": ["self", "pool"], "pool_every": 1}
+    stopped_run(tmp_path / "parts", 2, 8, **settings)
+    resumed = tiny_run(tmp_path / "parts", 8, resume=True, **settings)
+    assert same_weights(resumed, tiny_run(tmp_path / "whole", 8, **settings))

@@ -89,6 +89,8 @@ def has_two_policies(settings: RunSettings) -> bool:
 def policy_note(settings: RunSettings) -> str:
     """Return the sentence that says which policy a run's figures are of."""
     note = f"The network plays {policy_in_words(settings.evaluated_policy)}"
+    if settings.face_down:
+        note += ", with the piles face down"
     if has_two_policies(settings):
         note += f", and the exploitability is that of {policy_in_words(settings.exploited_policy)}"
     return f"{note}."
