@@ -13,7 +13,7 @@ from numba.core.dispatcher import Dispatcher
 
 from casino_agents import evaluate
 from casino_agents.common.process import stop_requests
-from casino_agents.networks.models import seeded
+from casino_agents.networks.building import seeded
 from casino_agents.parallel.local import Pool
 from tests.support.training import tiny_run
 

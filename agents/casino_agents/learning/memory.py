@@ -118,10 +118,8 @@ class Memory:
         self, step: int, given: dict[Network, Tensor], network: Network, inputs: Inputs
     ) -> NetworkOutput:
         """Run a network on one step's inputs. `given` has the states of earlier calls on them."""
-        output: NetworkOutput
         if network in given:
-            output = network(inputs, given[network])
-            return output
+            return network.forward(inputs, given[network])
         env = self._env
         if step != env.step_count:
             raise CasinoError(
@@ -132,7 +130,7 @@ class Memory:
         movers = upload(np.arange(len(env)) * env.settings.players + env.seats, network.device)
         is_first = upload(_is_first_decision(games), network.device)[:, None]
         given[network] = torch.where(is_first, network.initial_state(1).detach(), states[movers])
-        output = network(inputs, given[network])
+        output = network.forward(inputs, given[network])
         assert output.state is not None, "a recurrent network returns its state"
         self._carried[network] = _Carried(
             step + 1, states.index_copy(0, movers, output.state.detach())
@@ -178,8 +176,9 @@ def _recalled(network: Network, games: Games) -> Tensor:
 def _is_first_decision(games: Games) -> BoolArray:
     """Tell in which games the mover is at its first decision of the episode."""
     is_first_turn = games.journals["move_count"][:, 0] < games.states["players"]
-    is_first: BoolArray = is_first_turn & (games.turns["opening"] == NO_OPENING)
-    return is_first & (games.states["page"] == 0)
+    is_opening = games.turns["opening"] == NO_OPENING
+    is_first: BoolArray = (games.states["page"] == 0) & is_first_turn & is_opening
+    return is_first
 
 
 def _levels(rollout: Sequence[Experience], games: IntArray, players: int) -> list[Level]:

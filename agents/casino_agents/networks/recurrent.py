@@ -105,5 +105,5 @@ def _declared_state(module: nn.Module) -> Any:
 
 def _parts_of(state: object) -> list[Tensor]:
     """Return the tensors of a state, or none if it is neither a tensor nor a tuple of tensors."""
-    parts = list(state) if isinstance(state, tuple | list) else [state]
+    parts: list[Any] = list(state) if isinstance(state, tuple | list) else [state]
     return parts if all(isinstance(part, Tensor) for part in parts) else []

@@ -15,11 +15,12 @@ from torch import nn
 from casino_agents.common.names import join_options
 from casino_agents.migrations import migrate_weights
 from casino_agents.networks.base import Network, NetworkSpec
+from casino_agents.networks.building import OWN_KINDS, build_network
 from casino_agents.networks.config import PointsRule, sizes_of
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.inputs import as_array
-from casino_agents.networks.models import COMPILED_MODULE, OWN_KINDS, BeliefNetwork, build_network
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
+from casino_agents.networks.wrapped import COMPILED_MODULE, BeliefNetwork
 from casino_env import CasinoError
 from casino_env.arrays import AnyArray
 from casino_env.encoding.observation import OBSERVATION_VERSION

@@ -23,7 +23,7 @@ from casino_env.rules.options import undealt_per_round
 from casino_env.rules.state import States
 
 if TYPE_CHECKING:
-    from casino_agents.networks.models import BeliefNetwork
+    from casino_agents.networks.wrapped import BeliefNetwork
 
 _GAMES_AT_ONCE = 1024
 

@@ -10,7 +10,7 @@ import numpy as np
 from casino_agents.config import TrainConfig
 from casino_agents.learning.beliefs import hidden_hands
 from casino_agents.networks.belief_features import belief_features
-from casino_agents.networks.models import BeliefNetwork
+from casino_agents.networks.wrapped import BeliefNetwork
 from casino_agents.players.base import Games
 from casino_env import BatchEnv
 from casino_env.arrays import AnyArray, BoolArray

@@ -25,11 +25,12 @@ from casino_agents.common.user_code import OWN_PACKAGES, is_installed, one_line,
 from casino_agents.config import POOL, TrainConfig
 from casino_agents.learning.algorithm import Algorithm
 from casino_agents.networks.base import Network
+from casino_agents.networks.building import seeded
 from casino_agents.networks.config import ValueEstimate
 from casino_agents.networks.inputs import Inputs
-from casino_agents.networks.models import WrappedNetwork, seeded
 from casino_agents.networks.recurrent import HOW_TO_DECLARE
 from casino_agents.networks.weights import arrays_of
+from casino_agents.networks.wrapped import WrappedNetwork
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array
 from casino_env.errors import check_memory, require_choice, shown

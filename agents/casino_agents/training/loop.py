@@ -21,9 +21,10 @@ from casino_agents.common.process import stop_requests
 from casino_agents.common.storage import OutputFolder, writing
 from casino_agents.common.tables import printable
 from casino_agents.config import DEFAULT_SECONDS
-from casino_agents.networks.models import BeliefNetwork, seeded
+from casino_agents.networks.building import seeded
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.networks.weights import INPUT_VERSIONS, encode_network
+from casino_agents.networks.wrapped import BeliefNetwork
 from casino_agents.players.base import Agent
 from casino_agents.training import belief_curve, curve, guards
 from casino_agents.training.callback import Callback

@@ -17,8 +17,8 @@ from casino_agents.config import TrainConfig
 from casino_agents.learning.algorithm import Algorithm, Trainer
 from casino_agents.learning.games import Opponents, RolloutEnv, points_rule
 from casino_agents.networks.base import Network, NetworkSpec
+from casino_agents.networks.building import build_network, seeded, stored_options
 from casino_agents.networks.inputs import upload
-from casino_agents.networks.models import build_network, seeded, stored_options
 from casino_agents.networks.weights import copy_weights, fits
 from casino_agents.players.pretrained import NEWEST_FIRST
 from casino_agents.players.spec import BuiltInSpec, WeightsSpec
