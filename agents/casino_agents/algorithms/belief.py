@@ -6,17 +6,10 @@ binary cross-entropy of the other hand, summed over the cards. The exact margina
 
 import math
 
+import numpy as np
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from casino_agents.learning import (
-    AgentGames,
-    Algorithm,
-    Count,
-    Muon,
-    Positive,
-    ReplayBuffer,
-    Trainer,
-)
+from casino_agents.learning import AgentGames, Algorithm, Count, Muon, Positive, Trainer
 
 
 class Belief(Algorithm):
@@ -35,11 +28,9 @@ class Belief(Algorithm):
         learning_rate: Positive = 0.02
         """Muon's step size at the start. It falls in a straight line to zero."""
         batch_size: Count = 512
-        """Decisions in a minibatch."""
-        reuse: Positive = 2.0
-        """How often a decision is learned from, on average. Raise it for a slow agent."""
-        buffer_size: Count = 100_000
-        """The latest decisions that are kept to learn from."""
+        """The most decisions in a minibatch."""
+        epochs: Count = 1
+        """How often each decision is learned from. Raise it for an agent that is slow to move."""
 
     settings: Settings
     learns_belief = True
@@ -49,22 +40,21 @@ class Belief(Algorithm):
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
         self.games = AgentGames(trainer, settings.agent)
-        self.replay = ReplayBuffer(trainer, settings.buffer_size)
         self.optimizer = Muon(self.network.parameters())
 
     def update(self) -> None:
-        """Let the agent play an episode in each game, and learn from the latest decisions."""
+        """Let the agent play an episode in each game, and learn from its decisions."""
         settings, trainer = self.settings, self.trainer
         views, held = self.games.play()
-        self.replay.add(views=views, held=held)
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         # By the mean, so that all workers take equally many gradient steps.
-        for _ in range(math.ceil(settings.reuse * trainer.mean(len(views)) / settings.batch_size)):
-            batch = self.replay.sample(settings.batch_size)
-            log_odds = self.network(trainer.env.inputs(batch["views"])).logits
-            targets = trainer.tensor(batch["held"]).float()
-            nats = binary_cross_entropy_with_logits(log_odds, targets, reduction="sum")
-            bits = nats / (settings.batch_size * math.log(2))
-            trainer.gradient_step(self.optimizer, bits, learning_rate=learning_rate)
-            trainer.record(loss=bits)
+        minibatches = math.ceil(trainer.mean(len(views)) / settings.batch_size)
+        for _ in range(settings.epochs):
+            for rows in np.array_split(trainer.rng.permutation(len(views)), minibatches):
+                log_odds = self.network(trainer.env.inputs(views[rows])).logits
+                targets = trainer.tensor(held[rows]).float()
+                nats = binary_cross_entropy_with_logits(log_odds, targets, reduction="sum")
+                bits = nats / (max(1, len(rows)) * math.log(2))
+                trainer.gradient_step(self.optimizer, bits, learning_rate=learning_rate)
+                trainer.record(loss=bits)
         trainer.record(learning_rate=learning_rate)

@@ -6,12 +6,13 @@ import numpy as np
 
 from casino_agents.learning.algorithm import Trainer
 from casino_agents.players.base import Agent, Games, require_can_play
-from casino_agents.players.learned_belief import hides_cards, require_inference
+from casino_agents.players.learned_belief import require_inference
 from casino_agents.players.seating import OpponentEnv
 from casino_agents.players.spec import AgentSpec
 from casino_env import BatchEnv
 from casino_env.arrays import BoolArray, ByteArray
 from casino_env.rules.cards import DECK_SIZE
+from casino_env.rules.options import undealt_per_round
 
 
 class HiddenHands(NamedTuple):
@@ -64,26 +65,28 @@ def hidden_hands(
 ) -> HiddenHands:
     """Let an agent play both seats of new games that don't restart, and record its decisions.
 
+    Only those count at which the other seat has cards, and they are not all the unseen ones.
+
     Args:
         agent: Who plays.
         name: What errors call it.
         batch: The games.
         generator: Gives the agent's seeds.
-        telling_only: Keep only the decisions at which the other seat has moved in this deal and
-            holds cards that are hidden, and stop once no more of those can come.
+        telling_only: Keep only the decisions at which the other seat has moved in this deal.
     """
     env, everywhere = OpponentEnv(batch, [agent], [name]), np.arange(len(batch))
     env.start_episodes(everywhere, np.zeros_like(env.seat_owners), generator)
     steps, views, hands, moves = env.replies(), [], [], 0
+    has_undealt = undealt_per_round(batch.settings.rules, players=2) > 0
     while not batch.over.all():
         games = Games(*batch.core[:3])
         states, other = games.states, (everywhere, 1 - games.states["turn"])
-        kept = ~batch.over
+        hidden = (states["dealt"] < DECK_SIZE) | has_undealt
+        if batch.settings.episode == "round" and not hidden.any():
+            break
+        kept = hidden & ~batch.over & (states["hands"][other] != 0)
         if telling_only:
-            hidden = hides_cards(states, batch.settings.rules)
-            if batch.settings.episode == "round" and not hidden.any():
-                break
-            kept &= hidden & (states["played"][other] != 0) & (states["hands"][other] != 0)
+            kept &= states["played"][other] != 0
         views.append(games.views(np.flatnonzero(kept), history=True).rows)
         hands.append(states["hands"][other][kept])
         moves += int(np.count_nonzero(~batch.over))

@@ -78,13 +78,16 @@ def log_odds(logits: Tensor, inputs: BeliefInputs) -> Tensor:
     """
     counting, has_moved = inputs.counting, inputs.moves[:, 0, :1] > 0
     in_doubt = (counting > 0) & (counting < 1)
-    odds = counting.logit().clamp(-_CERTAIN, _CERTAIN)
-    shares = torch.where(in_doubt, counting, 0)
-    size = shares.sum(1, keepdim=True)
+    # Torch's `logit` and `log` are slow at 0 and 1.
+    doubtful = torch.where(in_doubt, counting, 0.5)
+    odds = torch.where(in_doubt, (doubtful / (1 - doubtful)).log(), _CERTAIN * (2 * counting - 1))
+    size = (counting * in_doubt).sum(1, keepdim=True)
     logits = torch.where(in_doubt & has_moved, logits, 0)
     with torch.no_grad():
         # Newton's method starts from the shift that would be right if all probabilities were small.
-        shift = size.log() - (shares.log() + logits).logsumexp(1, keepdim=True)
+        shift = size.log() - torch.where(in_doubt, odds + logits, -_CERTAIN).logsumexp(
+            1, keepdim=True
+        )
         shift = torch.where(size > 0, shift, 0)
     for step in range(_NEWTON_STEPS):
         # At the solution, the gradient of the last step is that of the solution itself.

@@ -13,14 +13,13 @@ from casino_agents.players.learned import LearnedGame
 from casino_agents.players.posterior import posterior, require_two_players
 from casino_agents.players.spec import WeightsSpec, weights_spec
 from casino_env import CasinoError, Game, Rules, View
-from casino_env.arrays import BoolArray, Float64Array, IntArray
+from casino_env.arrays import Float64Array, IntArray
 from casino_env.errors import shown, unknown
 from casino_env.files import FilePath
 from casino_env.game.records import read_rules
 from casino_env.game.retrace import retrace
 from casino_env.rules.cards import DECK_SIZE, card_numbers
 from casino_env.rules.options import undealt_per_round
-from casino_env.rules.state import States
 
 if TYPE_CHECKING:
     from casino_agents.networks.wrapped import BeliefNetwork
@@ -156,12 +155,6 @@ def is_belief(path: Path) -> bool:
     from casino_agents.networks.weights import stored_spec
 
     return stored_spec(path).belief
-
-
-def hides_cards(states: States, rules: Rules) -> BoolArray:
-    """Return whether any cards besides the two hands are hidden in each game, [games]."""
-    hides: BoolArray = (states["dealt"] < DECK_SIZE) | (undealt_per_round(rules, 2) > 0)
-    return hides
 
 
 def require_inference(rules: Rules, players: int) -> None:
