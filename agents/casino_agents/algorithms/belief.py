@@ -25,7 +25,7 @@ class Belief(Algorithm):
 
         agent: str = "pretrained"
         """Any agent's name. It plays both seats, and the network learns to predict its hands."""
-        learning_rate: Positive = 0.02
+        learning_rate: Positive = 0.015
         """Muon's step size at the start. It falls in a straight line to zero."""
         batch_size: Count = 512
         """The most decisions in a minibatch."""

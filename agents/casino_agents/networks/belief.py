@@ -102,8 +102,9 @@ def log_odds(logits: Tensor, inputs: BeliefInputs) -> Tensor:
 class BeliefModule(nn.Module):
     """The module of the network `belief`, in which the ranks and the moves share their weights.
 
-    Each move gives each rank a token of evidence. A rank's evidence is summed over the moves, as
-    log-likelihoods are, and then `depth` layers let the ranks bear on one another.
+    From each move, `depth` layers make a token of evidence for each rank. A rank's evidence is
+    summed over the moves, as log-likelihoods are. A trunk of `width` units then reads all the ranks
+    and sends a message back to each, since the cards of a hand bear on one another.
     """
 
     reads = ("holdings", "moves", "alternatives", "made_moves")
@@ -111,56 +112,59 @@ class BeliefModule(nn.Module):
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
         size = -(-width // 2)
-        self.move = nn.Sequential(
-            nn.Linear(MOVE_SIZE + 2 * ALTERNATIVE_SIZE, size), nn.ReLU(), nn.Linear(size, size)
-        )
+        self.move = _perceptron(MOVE_SIZE + 2 * ALTERNATIVE_SIZE, size, size)
         self.alternative = nn.Linear(ALTERNATIVE_SIZE + HOLDING_SIZE, size)
         self.embedding = nn.Parameter(0.1 * torch.randn(RANKS * size))
-        self.evidence = nn.Linear(size, size)
-        self.holding = nn.Linear(HOLDING_SIZE, size)
-        self.layers = nn.ModuleList(_RankLayer(size, width) for _ in range(depth))
-        self.logits = output_layer(size, DECK_SIZE // RANKS, gain=0)
+        self.deeper = nn.ModuleList(nn.Linear(size, size) for _ in range(depth - 1))
+        self.token = nn.Linear(size + HOLDING_SIZE, size)
+        self.to_trunk, self.from_trunk = nn.Linear(size, _MESSAGE), nn.Linear(_MESSAGE, size)
+        self.trunk = _perceptron(RANKS * _MESSAGE + 2 * size, width, RANKS * _MESSAGE + size)
+        self.hidden = nn.Linear(size, size)
+        self.logits = output_layer(2 * size, DECK_SIZE // RANKS, gain=0)
 
     def forward(
         self, holdings: Tensor, moves: Tensor, alternatives: Tensor, made_moves: Tensor
     ) -> Tensor:
         """Map the belief features to logits, [games, 52]."""
+        evidence = self._evidence(holdings, moves, alternatives, made_moves)
+        holdings = holdings.to(evidence.dtype)
+        tokens = self.token(torch.cat([evidence, holdings], 2))
+        # A holding's first two features count the cards that the other seat holds and has played.
+        sums = torch.bmm(holdings[:, :, :2].transpose(1, 2), tokens).flatten(1) / 2
+        trunk = self.trunk(torch.cat([self.to_trunk(tokens).flatten(1), sums], 1))
+        for_each, for_all = trunk.tensor_split([RANKS * _MESSAGE], 1)
+        heard = self.from_trunk(for_each.unflatten(1, (RANKS, -1))) + for_all[:, None]
+        hidden = (self.hidden(tokens) + heard).relu_()
+        logits: Tensor = self.logits(torch.cat([tokens, hidden], 2)).flatten(1)
+        return logits
+
+    def _evidence(
+        self, holdings: Tensor, moves: Tensor, alternatives: Tensor, made_moves: Tensor
+    ) -> Tensor:
+        """Return each rank's evidence, [games, 13, size], computed only for the moves made."""
         made = pad(made_moves, (0, -len(made_moves) % _PAD_MOVES_TO))
         games = made // MOVES
-        moves = moves.flatten(0, 1).index_select(0, made)
-        alternatives = alternatives.flatten(0, 1).index_select(0, made)
+        moves = _compressed(moves.flatten(0, 1).index_select(0, made))
+        alternatives = _compressed(alternatives.flatten(0, 1).index_select(0, made))
         # An alternative's first two features mark the played card and the known ones.
         of_own_cards = torch.bmm(alternatives[:, :, :2].transpose(1, 2), alternatives).flatten(1)
         context = self.move(torch.cat([moves, of_own_cards], 1))
-        evidence = self.alternative(torch.cat([alternatives, holdings.index_select(0, games)], 2))
-        evidence += context[:, None] + self.embedding.view(RANKS, -1).to(context.dtype)
-        evidence = evidence.relu_().flatten(1)[: len(made_moves)]
-        summed = evidence.new_zeros(len(holdings), evidence.shape[1])
-        summed.index_add_(0, games[: len(made_moves)], evidence)
-        tokens = self.evidence(summed.unflatten(1, (RANKS, -1))) + self.holding(holdings)
-        # A holding's first two features count the cards that the other seat holds and has played.
-        weights = holdings[:, :, :2].transpose(1, 2).to(tokens.dtype) / 2
-        for layer in self.layers:
-            tokens = layer(tokens, weights)
-        logits: Tensor = self.logits(tokens).flatten(1)
-        return logits
+        by_rank = alternatives.to(context.dtype), holdings.to(context.dtype).index_select(0, games)
+        evidence = self.alternative(torch.cat(by_rank, 2))
+        evidence = (
+            evidence + context[:, None] + self.embedding.view(RANKS, -1).to(context.dtype)
+        ).relu_()
+        for layer in self.deeper:
+            evidence = layer(evidence).relu_()
+        unpadded = evidence.flatten(1)[: len(made_moves)]
+        summed: Tensor = unpadded.new_zeros(len(holdings), unpadded.shape[1])
+        return summed.index_add_(0, games[: len(made_moves)], unpadded).unflatten(1, (RANKS, -1))
 
 
-class _RankLayer(nn.Module):
-    """A residual layer on each rank's token, which also hears from a trunk that reads them all."""
+def _perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, outputs))
 
-    def __init__(self, size: int, width: int) -> None:
-        super().__init__()
-        self.to_trunk, self.from_trunk = nn.Linear(size, _MESSAGE), nn.Linear(_MESSAGE, size)
-        self.trunk = nn.Linear(RANKS * _MESSAGE + 2 * size, width)
-        self.for_each, self.for_all = nn.Linear(width, RANKS * _MESSAGE), nn.Linear(width, size)
-        self.hidden, self.residual = nn.Linear(size, size), nn.Linear(size, size)
 
-    def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
-        """Update `tokens`, [games, 13, size]. The trunk gets their sums under two `weights` too."""
-        sums = torch.bmm(weights, tokens).flatten(1)
-        trunk = self.trunk(torch.cat([self.to_trunk(tokens).flatten(1), sums], 1)).relu_()
-        heard = self.from_trunk(self.for_each(trunk).unflatten(1, (RANKS, -1)))
-        hidden = (self.hidden(tokens) + self.for_all(trunk)[:, None] + heard).relu_()
-        updated: Tensor = tokens + self.residual(hidden)
-        return updated
+def _compressed(features: Tensor) -> Tensor:
+    """Return about the signed square roots, since a choice often turns on a small difference."""
+    return features * features.abs().add_(0.02).div_(4).rsqrt_()

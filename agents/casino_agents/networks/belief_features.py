@@ -93,12 +93,15 @@ MOVE = record(
 
 ALTERNATIVE = record(
     "is_played is_known risk loose is_announced is_lower",
-    # In place of the move, a card of this rank might have captured, been trailed or been built on.
-    "captures gain extra_gain overlaps takes_own_build takes_our_build threat_if_captured",
-    "threat_if_trailed next_if_trailed hope_if_trailed",
+    # If it had been played in place of the move. `next` is the best gain of a known card after it.
+    "captures gain extra_gain overlaps takes_own_build takes_our_build",
+    "threat_if_captured next_if_captured",
+    "threat_if_trailed next_if_trailed gain_if_trailed outs_if_trailed",
     "builds_to_known builds_to_unknown known_builds_to_it",
-    # On the table that the move left.
-    "captures_after gain_after gain_added takes_played_card",
+    # If a known card had been played otherwise. A `regret` is how much better that looks with it.
+    "gain_if_known_trailed gain_if_known_captured regret_of_trail regret_of_capture",
+    # On the table that the move left. `outs` is what it would gain if we trailed a random card.
+    "captures_after gain_after gain_added gain_at_risk takes_played_card outs",
     "builds_to_known_after builds_to_unknown_after known_builds_to_it_after",
 )
 """What a card of one rank could have done, had the other seat held it at one of its moves."""
@@ -111,6 +114,7 @@ _VIEW_BYTES = VIEW.itemsize
 _VALUES = HIGH_ACE + 1
 _DEPTHS = MAX_HAND_SIZE + 1
 _NO_GROUP = -1e9  # in place of the worth of a group that the table lacks
+_DISCOUNT = 0.6  # of a gain at the next turn, which we may forestall
 _BEFORE, _AFTER, _IMAGINED = range(3)
 
 
@@ -223,7 +227,6 @@ def _write_counting(state: State, history: RoundHistory, counting: Float32Array)
     """
     unseen, size = unseen_cards(state, 0), count(state.hands[1])
     hands_with = scratch(RANKS)  # the cards of each rank, added up over all the hands
-    hands = 1
     for rank in range(RANKS):
         hands_with[rank] = size * count(unseen & cards_with_pips(rank + 1))
     if _has_built(state, history):
@@ -312,18 +315,15 @@ def _write_move(
     The seat's hand in `state` has the known cards, the played one included.
     """
     counts = count_cards(state, numbers[-1])
-    prices, risks = counts.prices, counts.risks
+    prices = counts.prices
     card, kind, value = card_of(opening), kind_of(opening), announced_value(opening)
-    played, known = 1 << card, state.hands[0]
-    kept = known & ~played
+    played, kept = 1 << card, state.hands[0] & ~(1 << card)
     before = Table(state.loose, state.built, 0, 0)
     loose = state.loose | played if kind == TRAIL else state.loose & ~used
     after = Table(loose, state.built & ~used, used | played if kind == BUILD else 0, value)
     outlook = _outlook_on(state, counts, before, numbers, _BEFORE)
     outlook_after = _outlook_on(state, counts, after, numbers, _AFTER)
-    own_builds = 0
-    for index in range(state.build_count):
-        own_builds |= state.builds[index].cards if state.builds[index].owner == 0 else 0
+    own_builds = _own_builds(state)
 
     move.made, move.had_to = 1, not may_trail(state)
     move.trails, move.captures, move.builds = kind == TRAIL, kind == CAPTURE, kind == BUILD
@@ -345,43 +345,140 @@ def _write_move(
     move.our_score = state.scores[1] / state.rules.target
     write_races(counts, 0, move)
 
-    values, values_after = capturing_values(state, before), capturing_values(state, after)
+    _write_instead(state, counts, outlook, opening, used, numbers, move, ranks)
+    _write_afterwards(state, counts, after, outlook_after, card, numbers, ranks)
+    _write_regrets(state, counts, numbers, move, ranks)
+
+
+@kernel
+def _write_instead(
+    state: State,
+    counts: CardCounts,
+    outlook: _Outlook,
+    opening: int,
+    used: Cards,
+    numbers: Float64Array,
+    move: Any,
+    ranks: RecordArray,
+) -> None:
+    """Write what each rank that seat 0 may have held could have done in place of its move."""
+    table, known, card = Table(state.loose, state.built, 0, 0), state.hands[0], card_of(opening)
+    values, own_builds = capturing_values(state, table), _own_builds(state)
     for number in range(RANKS):
-        rank, cards = ranks[number], cards_with_pips(number + 1)
-        if not (counts.unseen | known) & cards:
+        rank, value = ranks[number], capture_value(state, 4 * number)
+        cards = (counts.unseen | known) & cards_with_pips(number + 1)
+        if not cards:
             continue
-        own_value = capture_value(state, 4 * number)
-        rank.is_played, rank.is_known = has(cards, card), count(kept & cards)
-        rank.risk, rank.loose = risks[number], count(state.loose & cards)
-        rank.is_announced, rank.is_lower = own_value == value, number < card >> 2
-        if has(values, own_value):
-            captured = richest_capture(state, before, own_value)
-            rank.captures, rank.gain = 1, capture_gain(state, prices, before, captured)
+        others = known & ~cards | without_lowest(known & cards)
+        rank.is_played, rank.is_known = has(cards, card), count(known & cards & ~(1 << card))
+        rank.risk, rank.loose = counts.risks[number], count(state.loose & cards_of_rank(4 * number))
+        rank.is_announced, rank.is_lower = value == announced_value(opening), number < card >> 2
+        if has(values, value):
+            captured = richest_capture(state, table, value)
+            rank.captures, rank.gain = 1, capture_gain(state, counts.prices, table, captured)
             rank.extra_gain, rank.overlaps = rank.gain - move.gain, captured & used != 0
             rank.takes_own_build = captured & own_builds != 0
             rank.takes_our_build = captured & state.built & ~own_builds != 0
-            left = _outlook_on(state, counts, without(before, captured), numbers, _IMAGINED)
+            left = _outlook_on(state, counts, without(table, captured), numbers, _IMAGINED)
             rank.threat_if_captured = _threat(state, counts, left.gains) - move.threat_after
-        if has(values_after, own_value):
-            captured = richest_capture(state, after, own_value)
+            rank.next_if_captured = _best_gain(state, others, left.gains)
+        left = _outlook_on(state, counts, _with_trailed(state, lowest(cards)), numbers, _IMAGINED)
+        rank.threat_if_trailed = _threat(state, counts, left.gains) - move.threat_after
+        rank.next_if_trailed = _best_gain(state, others, left.gains)
+        rank.gain_if_trailed = left.gains[value]
+        rank.outs_if_trailed = _outs(state, counts, left, capture_value(state, card))
+        builds = _builds_with(state, counts, outlook, known, number)
+        rank.builds_to_known, rank.builds_to_unknown, rank.known_builds_to_it = builds
+
+
+@kernel
+def _write_afterwards(
+    state: State,
+    counts: CardCounts,
+    table: Table,
+    outlook: _Outlook,
+    card: int,
+    numbers: Float64Array,
+    ranks: RecordArray,
+) -> None:
+    """Write what each rank could do on the `table` that seat 0 leaves by playing `card`."""
+    values, known = capturing_values(state, table), state.hands[0]
+    for number in range(RANKS):
+        rank, value = ranks[number], capture_value(state, 4 * number)
+        if not (counts.unseen | known) & cards_with_pips(number + 1):
+            continue
+        if has(values, value):
+            captured = richest_capture(state, table, value)
             rank.captures_after, rank.takes_played_card = 1, has(captured, card)
-            rank.gain_after = capture_gain(state, prices, after, captured)
+            rank.gain_after = capture_gain(state, counts.prices, table, captured)
+            # If we hold this rank, our capture comes first, and may spoil that of any other rank.
+            left = _outlook_on(state, counts, without(table, captured), numbers, _IMAGINED)
+            for other in range(RANKS):
+                spoilt = capture_value(state, 4 * other)
+                lost = outlook.gains[spoilt] - left.gains[spoilt]
+                ranks[other].gain_at_risk += counts.risks[number] * lost
         rank.gain_added = rank.gain_after - rank.gain
-        trailed = Table(
-            state.loose | 1 << lowest((counts.unseen | known) & cards), state.built, 0, 0
-        )
-        gains = _outlook_on(state, counts, trailed, numbers, _IMAGINED).gains
-        rank.threat_if_trailed = _threat(state, counts, gains) - move.threat_after
-        rank.next_if_trailed = _best_gain(
-            state, known & ~(cards & ~without_lowest(known & cards)), gains
-        )
-        rank.hope_if_trailed = gains[own_value]
-        rank.builds_to_known, rank.builds_to_unknown, rank.known_builds_to_it = _builds_with(
-            state, counts, outlook, known, number
-        )
-        rank.builds_to_known_after, rank.builds_to_unknown_after, rank.known_builds_to_it_after = (
-            _builds_with(state, counts, outlook_after, kept, number)
-        )
+        rank.outs = _outs(state, counts, outlook, value)
+        builds = _builds_with(state, counts, outlook, known & ~(1 << card), number)
+        rank.builds_to_known_after, rank.builds_to_unknown_after = builds[:2]
+        rank.known_builds_to_it_after = builds[2]
+
+
+@kernel
+def _write_regrets(
+    state: State, counts: CardCounts, numbers: Float64Array, move: Any, ranks: RecordArray
+) -> None:
+    """Write how each rank would have fared, had a known card been trailed or made a capture."""
+    before, cards = Table(state.loose, state.built, 0, 0), state.hands[0]
+    balance = move.captures * (move.gain + move.card_worth) - move.threat_after
+    while cards:
+        card, cards = lowest(cards), without_lowest(cards)
+        for captures in range(2 if ranks[card >> 2].captures else 1):
+            table, taken = _with_trailed(state, card), 0
+            if captures:
+                taken = richest_capture(state, before, capture_value(state, card)) | 1 << card
+                table = without(before, taken)
+            gains = _outlook_on(state, counts, table, numbers, _IMAGINED).gains
+            at_once = worth(state, counts.prices, taken) - _threat(state, counts, gains) - balance
+            next_gain = _best_gain(state, state.hands[0] & ~(1 << card), gains)
+            for number in range(RANKS):
+                rank, gain = ranks[number], gains[capture_value(state, 4 * number)]
+                later = max(gain, next_gain) - max(rank.gain_after, move.next_gain)
+                regret = at_once + _DISCOUNT * later
+                if captures:
+                    rank.gain_if_known_captured = max(rank.gain_if_known_captured, gain)
+                    rank.regret_of_capture = max(rank.regret_of_capture, regret)
+                else:
+                    rank.gain_if_known_trailed = max(rank.gain_if_known_trailed, gain)
+                    rank.regret_of_trail = max(rank.regret_of_trail, regret)
+
+
+@kernel
+def _own_builds(state: State) -> Cards:
+    """Return the cards in the builds of seat 0."""
+    cards = 0
+    for index in range(state.build_count):
+        cards |= state.builds[index].cards if state.builds[index].owner == 0 else 0
+    return cards
+
+
+@kernel
+def _with_trailed(state: State, card: int) -> Table:
+    return Table(state.loose | 1 << card, state.built, 0, 0)
+
+
+# Rough worths, which are quick enough for every table that might have been
+
+
+@kernel
+def _outs(state: State, counts: CardCounts, outlook: _Outlook, value: int) -> float:
+    """Return ten times what a card of `value` can expect to gain from one random unseen card."""
+    total = 0.0
+    for size in range(1 if value <= TEN or state.rules.royal else value, min(value, RANKS) + 1):
+        cards, group = counts.unseen & cards_with_pips(size), outlook.groups[value - size]
+        if group >= 0:
+            total += worth(state, counts.prices, cards) + count(cards) * group
+    return 10 * total / count(counts.unseen)
 
 
 @kernel

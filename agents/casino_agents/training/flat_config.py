@@ -210,6 +210,10 @@ def checked_settings(values: Mapping[str, Any]) -> RunSettings:
         require_partnerships(rules)
         if partner in (SELF, POOL, "") or isinstance(AgentSpec.parse(partner), TeamSpec):
             raise CasinoError(f"the partner must be one fixed agent, not {partner!r}")
+    if settings.face_down and belief_agent(settings.algorithm, settings.algorithm_settings):
+        raise CasinoError(
+            "a belief network starts from counting the cards, which face_down forbids"
+        )
     seating = settings.setting_against_self_play()
     if seating and load_algorithm(settings.algorithm).self_play_only:
         raise CasinoError(f"{seating} has no effect here: {settings.algorithm} only plays itself")
