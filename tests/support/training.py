@@ -27,6 +27,7 @@ SEVERAL_MINIBATCHES = [
     {"algorithm": "nfsp"},
     {"algorithm": "rpi"},
     {"algorithm": "deep-cfr"},
+    {"algorithm": "belief", "agent": "greedy", "batch_size": 64},
 ]
 UPDATE = 16 * 8
 TINY = {
@@ -45,7 +46,9 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(v
 def with_tiny(settings):
     """`settings` over TINY, without those of its sizes that their network has no use for."""
     network = settings.get("network", "gru" if settings.get("face_down") else "scoring")
-    if network in ("scoring", "ranks", "plain", "gru"):
+    if settings.get("algorithm") == "belief":
+        unused = ["rollout", "scorer_width", *(["width"] if "network" in settings else [])]
+    elif network in ("scoring", "ranks", "plain", "gru"):
         unused = ["scorer_width"] if network in ("plain", "gru") else []
     else:
         unused = ["width", "scorer_width"]
@@ -68,7 +71,8 @@ def tiny_trainer(**keywords):
 
 def waits_between_gradient_steps(count_waits, **changes):
     """By how much `count_waits()` grows from the first gradient step of an update to its last."""
-    trainer, counts = tiny_trainer(**changes | {"rollout": 64}), []
+    longer = {} if changes.get("algorithm") == "belief" else {"rollout": 64}
+    trainer, counts = tiny_trainer(**changes | longer), []
     trainer.run_update(0)  # which sets the optimizers up
 
     def gradient_step(*arguments, **keywords):

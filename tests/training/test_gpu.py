@@ -42,6 +42,14 @@ def test_a_run_resumes_exactly_and_plays_on_the_cpu(settings, tmp_path):
     assert evaluate(whole.agent_name, "random", matches=20).pairs[0].forfeits == 0
 
 
+def test_a_belief_resumes_exactly(tmp_path):
+    settings = {"algorithm": "belief", "agent": "greedy", "device": "cuda", "steps": 2000}
+    settings |= {"evaluations": 1, "curve_matches": 2}
+    whole = tiny_run(tmp_path / "whole", **settings)
+    stopped_run(tmp_path / "parts", 2, 4, **settings)
+    assert same_weights(whole, tiny_run(tmp_path / "parts", resume=True, **settings))
+
+
 @pytest.mark.parametrize("algorithm", ["ppo", "nfsp"])
 @pytest.mark.parametrize(("first", "then"), [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_run_may_change_its_device_on_resuming(algorithm, first, then, tmp_path):

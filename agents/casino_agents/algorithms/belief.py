@@ -34,7 +34,6 @@ class Belief(Algorithm):
 
     settings: Settings
     learns_belief = True
-    learns_best_response = False
     transient = ("games",)
 
     def __init__(self, settings: Settings, trainer: Trainer) -> None:

@@ -20,7 +20,7 @@ from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.learned_belief import LearnedBelief, is_belief, load_belief
 from casino_agents.players.posterior import HandDistribution, OpponentModel, posterior
 from casino_agents.players.seating import UserPlayer
-from casino_agents.players.spec import AgentSpec, WeightsSpec
+from casino_agents.players.spec import AgentSpec, BuiltInSpec, WeightsSpec
 from casino_env import CasinoError, Game, View
 from casino_env.arrays import Float64Array
 from casino_env.errors import int_if_whole, require_integer, shown
@@ -150,6 +150,13 @@ def _player(agents: list[_Subject], beliefs: Mapping[str, Any]) -> _Subject:
             f"the beliefs learned from different agents, {', '.join(sorted([first, *others]))}; "
             "name the agent to play too"
         )
+    # A file from a stranger must not be able to choose code to run, and any text may name some.
+    spec = AgentSpec.parse(first)
+    is_plain = isinstance(spec, BuiltInSpec | WeightsSpec) and all(
+        isinstance(option, int | float) for option in spec.options.values()
+    )
+    if not is_plain:
+        raise CasinoError(f"the belief learned from {first!r}; if you trust that, name it too")
     try:
         return _subject(first)
     except CasinoError as error:

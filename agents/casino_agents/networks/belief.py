@@ -28,7 +28,7 @@ BELIEF_INPUT_NAMES = (*INPUT_NAMES, *BeliefFeatures._fields, "made_moves")
 """The properties of `BeliefInputs` that a user's belief network may name in its `reads`."""
 
 _CERTAIN = 40.0  # the log-odds of a card that counting leaves in no doubt
-_NEWTON_STEPS, _LONGEST_STEP = 4, 2.0
+_NEWTON_STEPS, _LONGEST_STEP = 6, 2.0
 _MESSAGE = 8  # numbers that pass between a rank and the trunk
 _PAD_MOVES_TO = 64  # oneDNN builds and keeps a bfloat16 kernel for each shape
 

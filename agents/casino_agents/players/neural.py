@@ -51,6 +51,8 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         super().__init__()
         if type(temperature) not in (int, float) or not 0 <= temperature < math.inf:
             raise CasinoError(f"temperature must be a number from 0 up, not {shown(temperature)}")
+        if network.spec.belief:
+            raise CasinoError("this is a belief network, which predicts cards and plays no moves")
         self.network, self.temperature = network, temperature
         self.played_policy = f"temperature={temperature:g}" if temperature else "likeliest"
         """How results name its policy."""
