@@ -188,6 +188,12 @@ def test_the_weights_cannot_choose_the_code_that_scoring_runs(tmp_path, monkeypa
         score_beliefs(str(run.folder), rounds=2)
 
 
+def test_a_runs_settings_repeat_it(run, tmp_path):
+    assert same_weights(
+        run, train(config=run.folder / "settings.toml", out=tmp_path, progress=False)
+    )
+
+
 def test_pretrained_is_pinned(tmp_path):
     with pytest.warns(match="is pinned to"):
         run = belief_run(tmp_path, 0, agent="pretrained", pinned_agents=["pretrained-v1"])
@@ -229,6 +235,7 @@ def test_a_users_network_trains_and_loads(network, tmp_path):
         ({"agent": "nash", "rules": "classic"}, "can't solve classic"),
         ({"network": "scoring"}, "plays moves"),
         ({"network": f"{__name__}:FromObservations:outputs=574"}, r"shape \(16, 52\)"),
+        ({"start_from": "pretrained"}, "is a player, so a belief network can't start"),
         ({"algorithm": "ppo"}, "agent is a setting of belief"),
         *(
             ({name: value}, f"{name} has no effect here")
@@ -257,6 +264,7 @@ def test_a_belief_is_no_player(run, tmp_path, monkeypatch):
         (lambda: load_network(run), "is a belief network"),
         (lambda: evaluate(load_belief(run).network, "random"), "is a belief network"),
         (lambda: tiny_run(None, network="belief"), "train it with the algorithm belief"),
+        (lambda: tiny_run(None, start_from=run), "a player can't start from it"),
         (lambda: exploit("greedy", method="train", algorithm="belief"), "finds no best response"),
         (lambda: experiment("plan.toml"), "compares players"),
         (lambda: load_belief(SAMPLES / "run-v2"), "is a player"),

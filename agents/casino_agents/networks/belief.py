@@ -158,7 +158,8 @@ class BeliefModule(nn.Module):
             evidence = layer(evidence).relu_()
         unpadded = evidence.flatten(1)[: len(made_moves)]
         summed: Tensor = unpadded.new_zeros(len(holdings), unpadded.shape[1])
-        return summed.index_add_(0, games[: len(made_moves)], unpadded).unflatten(1, (RANKS, -1))
+        summed.index_add_(0, games[: len(made_moves)], unpadded)
+        return summed.view(len(holdings), RANKS, evidence.shape[2])
 
 
 def _perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:

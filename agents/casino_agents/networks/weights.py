@@ -120,6 +120,9 @@ def fits(path: Path, network: Network) -> bool:
 def copy_weights(path: Path, network: Network) -> None:
     """Give `network` the weights in a file or a run folder, or say which settings would fit."""
     arrays, spec, _ = _read(path)
+    if spec.belief != network.spec.belief:
+        kinds = ("belief network", "player") if spec.belief else ("player", "belief network")
+        raise CasinoError(f"{str(path)!r} is a {kinds[0]}, so a {kinds[1]} can't start from it")
     try:
         _load_arrays(network, arrays, path)
     except CasinoError:

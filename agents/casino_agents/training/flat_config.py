@@ -475,7 +475,7 @@ def unused_under(layers: Sequence[Layer]) -> Collection[str]:
 
 def _refuse_unused(name: str, reason: str, layer: Layer) -> None:
     """Refuse an unused setting, unless it is a whole set's default, or its own file uses it."""
-    if _lists_all_settings(layer) and layer.values[name] == RUN_SETTINGS[name].default:
+    if _lists_all_settings(layer) and _tupled(layer.values[name]) == RUN_SETTINGS[name].default:
         return
     if layer.file is not None and name not in _unused_settings(vars(stored_settings(layer))):
         return
