@@ -86,9 +86,11 @@ def test_acting_and_learning_have_the_states_of_a_loop_written_by_hand(network, 
     assert picks or game.get("rules") == "tiny"
 
 
-def test_gradients_flow_back_along_a_seats_own_moves():
+def test_gradients_flow_back_along_a_seats_own_moves_to_the_initial_state():
     trainer = tiny_trainer(network=Counter, rules="tiny")
     env, network = trainer.env, trainer.network
+    has_moved = [{seat for seat, _ in env.batch.game(row).history} for row in range(len(env))]
+    assert set() in has_moved
     memory = Memory(env)
     rollout, outputs = play(memory, env, network, 24)
     inputs = memory.inputs(rollout)
@@ -96,10 +98,16 @@ def test_gradients_flow_back_along_a_seats_own_moves():
     assert output.values.equal(torch.cat([one.values for one in outputs]))
     assert output.extras["by_game"].equal(inputs.observations[:, :52])
     assert output.extras["by_action"].equal(inputs.ids)
-    # Every value in an episode that began within the rollout is the initial state plus a number.
+    # The value of a seat that began within the rollout is the initial state plus a number.
+    expected = 0
+    for step in rollout:
+        expected += sum(
+            seat not in moved for seat, moved in zip(step.seats, has_moved, strict=True)
+        )
+        for row in np.flatnonzero(step.terminated):
+            has_moved[row] = set()
     output.values.sum().backward()
-    has_ended = np.cumsum([step.terminated for step in rollout], axis=0) > 0
-    assert network.module.initial_state.grad.item() == has_ended[:-1].sum()
+    assert network.module.initial_state.grad.item() == expected
 
 
 def test_each_network_has_its_own_states_however_it_is_called():
@@ -117,8 +125,9 @@ def test_each_network_has_its_own_states_however_it_is_called():
         assert one(memory.inputs(rollout)).values[-len(env) :].allclose(values, atol=1e-5)
     with pytest.raises(CasinoError, match="before the games move on"):
         copy.deepcopy(network)(inputs)
-    with pytest.raises(CasinoError, match="must begin with the first step"):
-        memory.inputs(rollout[1:])
+    for part in (rollout[1:], rollout[::2], [step.of_games([0]) for step in rollout], []):
+        with pytest.raises(CasinoError, match="all the games at every step"):
+            memory.inputs(part)
     with pytest.raises(CasinoError, match="games must be from 0 to 15"):
         memory.inputs(rollout, [16])
     with pytest.raises(CasinoError, match="lack its state"):

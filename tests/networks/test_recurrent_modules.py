@@ -4,8 +4,10 @@ import pytest
 import torch
 from torch import nn
 
+from casino_agents import experiment
 from casino_env import BatchEnv, CasinoError
-from tests.support.training import HISTORY_NETWORK, tiny_trainer
+from casino_env.errors import CasinoWarning
+from tests.support.training import HISTORY_NETWORK, tiny_run, tiny_trainer
 
 
 class Sound(nn.Module):
@@ -69,6 +71,17 @@ class Batched(Sound):
         return torch.zeros(games, 4)
 
 
+class Random(Sound):
+    def initial_state(self):
+        return torch.randn(4)
+
+
+class Normalised(Sound):
+    def __init__(self):
+        super().__init__()
+        self.logits = nn.Sequential(nn.BatchNorm1d(4), self.logits)
+
+
 @pytest.mark.parametrize(
     ("module", "cause"),
     [
@@ -78,6 +91,8 @@ class Batched(Sound):
         (InAnAttribute, "must keep no state.*has a method initial_state"),
         (NeverTaken, "has initial_state, and takes no state"),
         (NeverReturned, r"must return its new state .* of shape \(2, 4\)"),
+        (Random, "the same state each time"),
+        (Normalised, "use nn.LayerNorm"),
         (Whole, "tensor of floats"),
         (Batched, "can't read the initial state.*games"),
     ],
@@ -92,8 +107,9 @@ def test_a_network_checks_the_state_that_it_is_given():
     network, step = tiny_trainer(network=Sound).network, BatchEnv(3, seed=0).reset()
     inputs = network.inputs(step.observation, step.action_mask)
     assert network(inputs, network.initial_state(3)).state.shape == (3, 4)
-    with pytest.raises(CasinoError, match=r"needs a state of shape \(3, 4\)"):
-        network(inputs, network.initial_state())
+    for wrong in (network.initial_state(), (network.initial_state(3),) * 2):
+        with pytest.raises(CasinoError, match=r"one tensor of shape \(3, 4\)"):
+            network(inputs, wrong)
     with pytest.raises(CasinoError, match="is not recurrent"):
         tiny_trainer().network(inputs, network.initial_state(3))
 
@@ -120,3 +136,12 @@ def test_face_down_inputs_have_no_features():
     for name in ("positions", "actions", "rank_features", "history"):
         with pytest.raises(CasinoError, match=r"face down|no history"):
             getattr(inputs, name)
+
+
+def test_the_piles_are_never_turned_over_in_silence(tmp_path):
+    run = tiny_run(tmp_path / "down", face_down=True)
+    with pytest.warns(CasinoWarning, match="give face_down = true"):
+        tiny_trainer(network="gru", start_from=run)
+    (file := tmp_path / "grid.toml").write_text("[grid]\nface_down = [false, true]\n")
+    with pytest.raises(CasinoError, match="would compare gru with scoring"):
+        experiment(file, out=tmp_path / "grid")

@@ -14,7 +14,6 @@ from casino_agents.exploitability.search import OpponentModel
 from casino_agents.networks.legal import first_best
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.recall import Recall
-from casino_agents.players.search.playouts import games_in, known_games, sample_determinizations
 from casino_agents.web.replay import opinion_of
 from casino_env import OBSERVATION, BatchEnv, CasinoError, Game, Rules, encode
 from casino_env.encoding.draft import Draft
@@ -114,15 +113,17 @@ def test_earlier_turns_come_with_their_own_history():
 
 @pytest.mark.parametrize("rules", ["classic", "draw"])
 def test_imagined_positions_have_the_memory_of_the_imagined_hand(rules):
-    agent, game = agent_with(1, face_down=True), positions(rules)[21]
+    agent, game = agent_with(1, face_down=True, picks=False), positions(rules)[21]
     model, rows = OpponentModel("a", agent), np.zeros(1, np.int64)
-    known, history = known_games(true_games(game), rows)
-    for states in sample_determinizations(known, history, 3, rows.copy())[0]:
-        found = model.move_probabilities(games_in(states[None].copy(), history), rows)
-        policy = dict.fromkeys(game.legal_moves(), 0.0)
-        for _, opening, table, probability in zip(*(one.tolist() for one in found), strict=True):
-            policy[decode_move(opening, table)] += probability
-        assert policy == pytest.approx(agent.probabilities(game.view(game.turn)), abs=1e-5)
+    imagined = [game.view(1 - game.turn).sample_game(seed) for seed in range(3)]
+    assert len({one.hands[game.turn] for one in imagined}) == 3
+    for one in imagined:
+        found = model.move_probabilities(true_games(one), rows)
+        moves = map(decode_move, found.openings.tolist(), found.tables.tolist())
+        expected = SamplingByHand(agent.network).probabilities(one.view(one.turn))
+        assert dict(zip(moves, found.probabilities, strict=True)) == pytest.approx(
+            expected, abs=1e-5
+        )
 
 
 def test_it_samples_as_it_says():
@@ -227,12 +228,14 @@ def test_a_replay_shows_the_preferences_that_it_has_with_its_memory():
     assert opinion_of(agent, "gru", before).value == pytest.approx(value, abs=1e-4)
 
 
-def test_it_is_never_asked_without_its_memory():
+def test_it_is_never_asked_without_its_memory(gru_run):
     agent, step = agent_with(network="gru"), BatchEnv(2, seed=0).reset()
     for call in (agent, agent.outputs, agent.network.margins):
         with pytest.raises(CasinoError, match="is recurrent, and these inputs lack its state"):
             call(step.observation, step.action_mask)
-    with pytest.raises(CasinoError, match="history"):
-        AgentPolicy(agent)
+    champion = make_agent(f"champion:weights={gru_run.folder}")
+    for one in (agent, Mixture(["greedy", agent]), champion):
+        with pytest.raises(CasinoError, match="history"):
+            AgentPolicy(one)
     with pytest.raises(CasinoError, match="remembers a whole match"):
         evaluate(agent_with(network="gru", episode="match"), "greedy", rules="draw", matches=2)

@@ -115,6 +115,7 @@ def _plan(file: Layer, pins: Pins) -> Plan:
     select = _every_condition if pins.has_first_defaults else _distinct_conditions
     conditions: dict[str, RunSettings] = {}
     folders: set[str] = set()
+    default_networks: set[str] = set()
     for name, layers in select(list(_candidates(shared, variants, grid))):
         if _folder_name(name) in folders:
             raise CasinoError(f"{name!r} is given twice, or is too like another condition's name")
@@ -131,6 +132,13 @@ def _plan(file: Layer, pins: Pins) -> Plan:
                 )
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
+        if not any("network" in layer.values for layer in layers):
+            default_networks.add(conditions[name].network)
+    if len(default_networks) > 1:
+        raise CasinoError(
+            "face_down also changes the default network, so these conditions would compare "
+            f"{' with '.join(sorted(default_networks))}; give network too, such as plain or gru"
+        )
 
     matches = int_if_whole(contents.get("matches", 1000))
     matches = require_integer("matches", matches, 1, MAX_MATCHES)

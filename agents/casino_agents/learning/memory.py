@@ -70,7 +70,7 @@ class Memory:
 
     def __init__(self, env: GameBatch) -> None:
         self._env, self._first_step = env, env.step_count
-        self._first_views = env.views()
+        self._views = {0: env.views()}  # by step, to tell whether a rollout is this memory's
         self._first_games = None
         if env.is_recurrent:
             self._first_games = Games(*map(copy_records, env.batch.core[:3]))
@@ -94,7 +94,7 @@ class Memory:
             Inputs with a row for each game, or for a rollout [steps * some] rows, step by step.
 
         Raises:
-            CasinoError: If the rollout did not begin when this memory was made.
+            CasinoError: If the rollout is not the steps that followed the making of this memory.
         """
         env = self._env
         if rollout is None:
@@ -102,17 +102,30 @@ class Memory:
                 raise CasinoError("games selects from a rollout, so give the rollout too")
             inputs = env.inputs()
             if env.is_recurrent:
+                self._views[env.step_count - self._first_step] = env.views()
                 inputs.run_recurrent = partial(self._act, env.step_count, {})
             return inputs
-        if not (len(rollout) and np.array_equal(rollout[0].views, self._first_views)):
-            raise CasinoError("a rollout must begin with the first step after its Memory was made")
         chosen = np.arange(len(env)) if games is None else as_array(games)
         chosen = numbers_between("games", chosen, None, 0, len(env) - 1)
+        self._check(rollout, chosen)
         inputs = env.inputs(np.concatenate([step.views[chosen] for step in rollout]))
         if env.is_recurrent:
             levels = _levels(rollout, chosen, env.settings.players)
             inputs.run_recurrent = partial(self._unroll, chosen, levels)
         return inputs
+
+    def _check(self, rollout: Sequence[Experience], games: IntArray) -> None:
+        """Refuse a rollout in which a network would run through time with moves missing."""
+        fits = (
+            len(step.views) == len(views) and np.array_equal(step.views[games], views[games])
+            for number, step in enumerate(rollout)
+            if (views := self._views.get(number)) is not None
+        )
+        if not (len(rollout) and all(fits)):
+            raise CasinoError(
+                "a rollout must have all the games at every step, in order, from the first step "
+                "after its Memory was made"
+            )
 
     def _act(
         self, step: int, given: dict[Network, Tensor], network: Network, inputs: Inputs
@@ -128,8 +141,8 @@ class Memory:
             )
         states, games = self._states_now(network), Games(*env.batch.core[:3])
         movers = upload(np.arange(len(env)) * env.settings.players + env.seats, network.device)
-        is_first = upload(_is_first_decision(games), network.device)[:, None]
-        given[network] = torch.where(is_first, network.initial_state(1).detach(), states[movers])
+        is_new = upload(_have_not_decided(games), network.device).flatten()[movers, None]
+        given[network] = torch.where(is_new, network.initial_state(1).detach(), states[movers])
         output = network.forward(inputs, given[network])
         assert output.state is not None, "a recurrent network returns its state"
         self._carried[network] = _Carried(
@@ -140,9 +153,14 @@ class Memory:
     def _unroll(
         self, games: IntArray, levels: list[Level], network: Network, inputs: Inputs
     ) -> NetworkOutput:
+        assert self._first_games, "a run's networks are all of one kind"
         by_game = self._states_at_first(network).view(len(self._env), -1, network.state_size)
         carried_in = by_game[upload(games, network.device)].flatten(0, 1)
-        return network.unroll(inputs, torch.cat([carried_in, network.initial_state(1)]), levels)
+        # A learned initial state gets gradients from the seats that still have it, too.
+        is_new = upload(_have_not_decided(self._first_games)[games], network.device).view(-1, 1)
+        initial = network.initial_state(1)
+        starts = torch.cat([torch.where(is_new, initial, carried_in), initial])
+        return network.unroll(inputs, starts, levels)
 
     def _states_now(self, network: Network) -> Tensor:
         """Return the states that were carried up to this step, or recall them if none were."""
@@ -173,12 +191,18 @@ def _recalled(network: Network, games: Games) -> Tensor:
     return upload(states, network.device)
 
 
-def _is_first_decision(games: Games) -> BoolArray:
-    """Tell in which games the mover is at its first decision of the episode."""
-    is_first_turn = games.journals["move_count"][:, 0] < games.states["players"]
-    is_opening = games.turns["opening"] == NO_OPENING
-    is_first: BoolArray = (games.states["page"] == 0) & is_first_turn & is_opening
-    return is_first
+def _have_not_decided(games: Games) -> BoolArray:
+    """Tell which seats have made no decision in their episode yet, as [games, players]."""
+    states, first_round = games.states, games.journals[:, 0]
+    seats = np.arange(states["players"].item(0))
+    first_movers = first_round["moves"]["seat"][:, : len(seats)].copy()
+    first_movers[seats >= first_round["move_count"][:, None]] = NOBODY
+    has_moved = (first_movers[:, :, None] == seats).any(axis=1) | (states["page"] > 0)[:, None]
+    is_picking = (states["turn"][:, None] == seats) & (games.turns["opening"] != NO_OPENING)[
+        :, None
+    ]
+    undecided: BoolArray = ~(has_moved | is_picking)
+    return undecided
 
 
 def _levels(rollout: Sequence[Experience], games: IntArray, players: int) -> list[Level]:

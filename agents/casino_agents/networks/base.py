@@ -23,7 +23,7 @@ from torch.overrides import TorchFunctionMode
 from casino_agents.networks.config import PointsRule
 from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array, upload
 from casino_agents.networks.legal import readable_batch
-from casino_agents.networks.recurrent import Level
+from casino_agents.networks.recurrent import Level, shapes_of
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array, IntArray
 from casino_env.encoding.decoding import VALUING
@@ -110,7 +110,7 @@ class Network(nn.Module):
         self.reads_history = False
         self.mixed_precision = False
 
-    def forward(self, inputs: Inputs, state: ArrayLike | Tensor | None = None) -> NetworkOutput:
+    def forward(self, inputs: Inputs, state: Float32Array | Tensor | None = None) -> NetworkOutput:
         """Compute the logits and the values for a batch of positions.
 
         Args:
@@ -177,7 +177,7 @@ class Network(nn.Module):
     def _initial_state(self) -> Tensor:
         return torch.zeros(self.state_size, device=self.device)
 
-    def _checked_state(self, state: ArrayLike | Tensor | None, games: int) -> Tensor | None:
+    def _checked_state(self, state: Float32Array | Tensor | None, games: int) -> Tensor | None:
         """Return a given state as a tensor on the device, and refuse a missing or misshapen one."""
         if state is None and not self.is_recurrent:
             return None
@@ -189,13 +189,13 @@ class Network(nn.Module):
                 f"{name} is recurrent, and these inputs lack its state. Ask its agent about a "
                 "view, call network(inputs, state), or in an algorithm take inputs from a Memory"
             )
-        given = upload(state, self.device).float()
-        if given.shape != (games, self.state_size):
+        given = upload(state, self.device) if isinstance(state, Tensor | np.ndarray) else state
+        if not isinstance(given, Tensor) or given.shape != (games, self.state_size):
             raise CasinoError(
-                f"{name} needs a state of shape {(games, self.state_size)}, as initial_state "
-                f"gives, not {tuple(given.shape)}"
+                f"{name} needs its state as one tensor of shape {(games, self.state_size)}, as "
+                f"initial_state gives it, not {shapes_of(given)}"
             )
-        return given
+        return given.float()
 
     def unroll(self, inputs: Inputs, starts: Tensor, levels: Sequence[Level]) -> NetworkOutput:
         """Run a recurrent network through time. `Memory.inputs` is the way to have this done.
@@ -282,7 +282,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def predict(
-        self, inputs: Inputs, state: ArrayLike | Tensor | None = None
+        self, inputs: Inputs, state: Float32Array | Tensor | None = None
     ) -> tuple[Float32Array, Float32Array]:
         """Run the network without gradients, and give its outputs as NumPy arrays.
 
@@ -300,7 +300,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def predict_with_state(
-        self, inputs: Inputs, state: ArrayLike | Tensor
+        self, inputs: Inputs, state: Float32Array | Tensor
     ) -> tuple[Float32Array, Float32Array, Float32Array]:
         """Run a recurrent network as `predict` does, and give its new state too.
 

@@ -58,6 +58,11 @@ class StateLayout(NamedTuple):
                 f"{DECLARATION} of the network {name!r} must give a tensor of floats or a tuple of "
                 f"them, with no dimension for the games; not {shapes_of(state)}"
             )
+        if not all(map(torch.equal, parts, _parts_of(_declared_state(module)))):
+            raise CasinoError(
+                f"{DECLARATION} of the network {name!r} must give the same state each time, so "
+                "that its policy follows from what it has seen"
+            )
         return StateLayout(tuple(part.shape for part in parts), isinstance(state, Tensor))
 
     @property

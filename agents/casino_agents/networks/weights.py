@@ -24,6 +24,7 @@ from casino_agents.networks.wrapped import COMPILED_MODULE, BeliefNetwork
 from casino_env import CasinoError
 from casino_env.arrays import AnyArray
 from casino_env.encoding.observation import OBSERVATION_VERSION
+from casino_env.errors import warn
 
 WEIGHTS = TensorFormat("casino-weights", 3)
 """Version 2 lacks the network's `face_down`, which then is False."""
@@ -131,6 +132,12 @@ def copy_weights(path: Path, network: Network) -> None:
         if needs:
             raise CasinoError(f"{str(path)!r} needs the settings {', '.join(needs)}") from None
         raise
+    if spec.face_down != network.face_down:
+        learned, now = ("down", "up") if spec.face_down else ("up", "down")
+        warn(
+            f"{str(path)!r} learned with the piles face {learned}, and this run has them face "
+            f"{now}; to go on as it learned, give face_down = {str(spec.face_down).lower()}"
+        )
 
 
 def weights_digest(path: Path) -> str:

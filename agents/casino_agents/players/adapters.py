@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from casino_agents.networks.legal import asks_for_history, readable_batch
-from casino_agents.players.base import Agent, Policy, Stepwise, reads_history
+from casino_agents.players.base import Agent, Policy, Stepwise, leaves_of, reads_history
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env._jit import entry
 from casino_env.arrays import Float32Array, IntArray, MaskArray, RecordArray, whole_numbers
@@ -121,7 +121,7 @@ class AgentPolicy:
             raise CasinoError(
                 f"expected an agent, such as make_agent('greedy'), not {shown(agent)}"
             )
-        if reads_history(agent):
+        if any(map(reads_history, leaves_of(agent))):
             raise CasinoError("this agent reads the history, which an AgentPolicy can't give it")
         self.agent = agent
         self.rules = None if rules is None else as_rules(rules)

@@ -71,6 +71,7 @@ class HandDistribution(Mapping[Hand, float]):
 
     def __init__(self, hands: IntArray, weights: Float64Array, unseen: Hand) -> None:
         self.hands, self.probabilities = hands[weights > 0], weights[weights > 0] / weights.sum()
+        self.probabilities.flags.writeable = False
         self._unseen = unseen
 
     @property

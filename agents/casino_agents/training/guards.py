@@ -20,6 +20,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from casino_agents.common.user_code import OWN_PACKAGES, is_installed, one_line, users_code
 from casino_agents.config import POOL, TrainConfig
@@ -95,9 +96,14 @@ def _advising_on_a_third_argument(network: Network) -> Iterator[None]:
         ) from error
 
 
-def check_recurrent_run(config: TrainConfig) -> None:
-    """Raise unless a run's algorithm and its game allow a recurrent network."""
-    name = f"the network {config.network.architecture.kind!r}"
+def check_recurrent_run(config: TrainConfig, network: Network) -> None:
+    """Raise unless a run's algorithm and its game allow this recurrent network to learn."""
+    name = f"the network {network.spec.kind!r}"
+    if any(isinstance(layer, _BatchNorm) for layer in network.modules()):
+        raise CasinoError(
+            f"{name} is recurrent and has batch normalisation. Through time, a batch is all the "
+            "seats' n-th moves, whose statistics are not those of play; use nn.LayerNorm"
+        )
     if not config.algorithm.cls.trains_recurrent:
         raise CasinoError(
             f"{name} is recurrent, and {config.algorithm.name} can't train such a network. Use "

@@ -126,8 +126,8 @@ def train(
         face_down: Whether the piles lie face down for the learner (False).
         games: Games played at once by each worker (1024).
         rollout: Steps of every game in one update (32).
-        network: `scoring`, which is the default, `ranks` or `plain`; or your torch module, as the
-            class, as a `partial` of it with keywords, or as `file.py:Class`.
+        network: `scoring`, `ranks`, `plain` or `gru`; or your torch module, as the class, as a
+            `partial` of it with keywords, or as `file.py:Class` (`scoring`, or face down `gru`).
         width: Units in each layer of a built-in network's trunk (128).
         depth: Layers in that trunk (2).
         scorer_width: Units in each layer of the scorer of actions (64).

@@ -59,7 +59,7 @@ class LocalTrainer(Trainer):
 
         self._first_network = network = self._build_network(_WEIGHTS)
         if network.is_recurrent:
-            guards.check_recurrent_run(config)
+            guards.check_recurrent_run(config, network)
         if start and config.network.start_from is not None:
             copy_weights(self._start_file(config.network.start_from), network)
         shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)

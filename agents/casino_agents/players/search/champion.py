@@ -13,7 +13,7 @@ import numpy as np
 
 from casino_agents.common.process import torch_threads
 from casino_agents.networks.legal import TIE, first_best
-from casino_agents.players.base import Games, Moves
+from casino_agents.players.base import Games, Moves, reads_history
 from casino_agents.players.learned_belief import LearnedBelief, load_belief
 from casino_agents.players.posterior import HandDistribution
 from casino_agents.players.pretrained import PretrainedAgent, PretrainedV1
@@ -162,7 +162,13 @@ class ChampionAgent(SearchAgent):
         """The learned belief that it searches with, if any."""
         return self.weighting.belief if isinstance(self.weighting, BeliefWeighting) else None
 
+    @property
+    def reads_history(self) -> bool:
+        """Whether its network needs the moves of the round so far."""
+        return reads_history(self.guide.agent)
+
     def check_game(self, rules: Rules, players: int) -> None:
+        self.guide.agent.check_game(rules, players)
         if self.belief:
             self.belief.check_game(rules, players)
 
