@@ -170,7 +170,7 @@ def test_neurd_moves_an_unlikely_actions_logit_as_much_as_any_but_not_past_beta(
         solver.learner = lambda _: NetworkOutput(logits, torch.zeros(1))
         solver.vtrace = lambda *_: (torch.zeros(1), torch.tensor([-0.01]), torch.tensor([True]))
         log_prob = LegalCategorical(logits.detach(), inputs).log_probs[1:]
-        solver.loss([games.step(inputs.ids[1:])], log_prob, alpha=1).backward()
+        solver.loss(inputs, [games.step(inputs.ids[1:])], log_prob, alpha=1).backward()
         return logits.grad.tolist()
 
     force = 0.01 * (1 + np.exp(4))  # the advantage, over the probability of its action

@@ -46,6 +46,7 @@ def test_no_byte_depends_on_the_hidden_cards(rules, players):
     game, generator = Game(rules, players, seed=0, episode="round"), np.random.default_rng(0)
     while not game.over:
         other = game.view(game.turn).sample_game(1)
-        assert [one.tobytes() for one in packed(game)] == [one.tobytes() for one in packed(other)]
+        assert packed(game).rows.tobytes() == packed(other).rows.tobytes()
+        assert packed(game).blank.tobytes() == packed(other).blank.tobytes()
         moves = game.legal_moves()
         game.play(moves[generator.integers(len(moves))])

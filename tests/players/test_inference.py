@@ -12,7 +12,7 @@ from tests.support.agents import positions, true_games
 def test_a_round_is_retraced_position_for_position(rules, players):
     games = positions(rules, players)
     for moves in (0, 7, 24, 47):
-        states, journals, _ = true_games(games[moves])
+        states, journals, *_ = true_games(games[moves])
         retraced, real = (
             positions_of_round(states, journals[:, 0].copy()),
             true_games(*games).states[:moves],
