@@ -22,11 +22,13 @@ from casino_agents import (
 )
 from casino_agents.cli import main
 from casino_agents.players.learned_belief import is_belief
+from casino_agents.training.belief_curve import _mean_bits
 from casino_agents.training.dependencies import names_in
 from casino_env import OBSERVATION, CasinoError, Game, Rules
 from tests.support.training import (
     EXAMPLES,
     SAMPLES,
+    config_with,
     same_weights,
     stopped_run,
     tiny_run,
@@ -44,6 +46,17 @@ class Bot:
 
     def choose(self, view):
         return self.random.choice(view.legal_moves())
+"""
+THINKER = """
+class Thinker:
+    def choose(self, view):
+        return view.legal_moves()[0]
+
+    def probabilities(self, view):
+        return {self.choose(view): 1.0}
+
+    def marginals(self, view):
+        return dict.fromkeys(view.unseen, 0.5)
 """
 
 
@@ -186,6 +199,55 @@ def test_the_weights_cannot_choose_the_code_that_scoring_runs(tmp_path, monkeypa
     run = belief_run("b", 0, agent="bot.py:Bot")
     with pytest.raises(CasinoError, match=r"'bot\.py:Bot'; if you trust"):
         score_beliefs(str(run.folder), rounds=2)
+
+
+def test_an_agent_with_a_belief_of_its_own_can_be_learned_and_scored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("thinker.py").write_text(THINKER)
+    name = "thinker.py:Thinker"
+    settings = score_beliefs(belief_run("b", 0, agent=name), name, rounds=2).settings
+    assert (settings["agent"], settings["beliefs"]) == (name, ["b", name])
+    assert settings["of_other_agents"] == []
+
+
+def test_the_scores_say_when_the_agent_is_not_the_one_that_was_learned(tmp_path):
+    def is_told(*subjects):
+        (table,) = score_beliefs(*subjects, rules="tiny", rounds=2).tables()
+        return "is another, or has changed since" in table.note
+
+    player = tiny_run(tmp_path / "a", 0, rules="tiny")
+    run = belief_run(tmp_path / "b", 0, agent=player, rules="tiny")
+    assert not is_told(run)
+    assert not is_told(run, player.agent())
+    assert is_told(run, "greedy")
+    shutil.rmtree(player.folder)
+    tiny_run(player.folder, 0, rules="tiny", seed=1)
+    assert is_told(run)
+    assert not is_told(SAMPLES / "weights-v3-belief.safetensors", "greedy")  # no fingerprint
+
+
+def test_the_rules_are_by_default_those_that_the_agent_learned(tmp_path):
+    player = tiny_run(tmp_path / "a", 0, rules="tiny", sweeps=True)
+
+    def rules(**settings):
+        return config_with(algorithm="belief", agent=player, **settings).game.rules
+
+    assert rules() == Rules.preset("tiny", sweeps=True)
+    assert rules(sweeps=False) == Rules.preset("tiny")
+    assert rules(rules="classic") == Rules()
+    run = belief_run(tmp_path / "b", 0, agent=player)
+    assert rules(out=run.folder, resume=True) == Rules.preset("mini")
+
+
+def test_the_help_says_which_network_is_the_default(capsys):
+    assert main(["train", "--algorithm", "belief", "--help"]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "The default is belief for the algorithm belief" in printed
+    assert "(default: scoring)" not in printed
+
+
+def test_the_curve_charges_30_bits_for_being_certain_and_wrong():
+    assert _mean_bits(np.array([[0, 0.5], [0, 1]]), np.array([[True, True], [False, True]])) == 15.5
 
 
 def test_a_runs_settings_repeat_it(run, tmp_path):

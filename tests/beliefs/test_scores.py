@@ -29,6 +29,16 @@ class Constant:
         return dict.fromkeys(view.unseen, self.probability)
 
 
+class Thinker(Knowing):
+    """A user's agent that has a belief too."""
+
+    def choose(self, view):
+        return view.legal_moves()[0]
+
+    def probabilities(self, view):
+        return {self.choose(view): 1.0}
+
+
 class Blank:
     def marginals(self, view):
         return {}
@@ -51,6 +61,18 @@ def test_counting_recovers_nothing_and_the_exact_marginals_everything():
     assert total.exact.mean == pytest.approx(sum(row.exact.mean for row in scores.rows) / 3)
     assert 0 < total.given_away.ci.low < total.given_away.mean < total.given_away.ci.high
     assert total.given_away.mean == pytest.approx(total.hand_counting.mean - total.hand_exact.mean)
+
+
+@pytest.mark.parametrize(("others", "player"), [([], "Thinker"), (["greedy"], "greedy")])
+def test_an_agent_with_a_belief_plays_unless_another_is_named(others, player):
+    settings = score_beliefs(Thinker(), *others, rules="tiny", rounds=2).settings
+    assert (settings["agent"], settings["beliefs"]) == (player, ["Thinker"])
+
+
+def test_a_class_that_is_only_a_belief_may_be_named():
+    name = f"{__name__}:Constant:probability=0.5"
+    first = score_beliefs(name, "greedy", rules="tiny", rounds=2).rows[0]
+    assert first.beliefs[name].mean == pytest.approx(6)
 
 
 def test_the_command_prints_and_writes_what_the_function_returns(tmp_path, capsys):
@@ -76,6 +98,7 @@ def test_the_command_prints_and_writes_what_the_function_returns(tmp_path, capsy
         (["greedy"], {"rounds": 1}, "rounds must be"),
         (["greedy"], {"rules": {"deck": "AH AS 2H 2S", "hand_size": 2, "table_size": 0}}, "ever"),
         (["greedy", Constant(float("nan"))], {}, "'Constant' failed.*the probability nan"),
+        ([f"{__name__}:Constant"], {}, "can't make the belief"),
         (["greedy", Blank()], {}, "each unseen card"),
     ],
 )

@@ -86,6 +86,11 @@ def test_a_belief_brings_its_game_and_its_agent(run):
     assert (scores.settings["agent"], scores.settings["rules"]) == ("greedy", "mini")
     learned, searched = scores.total.beliefs.values()
     assert searched.mean == pytest.approx(learned.mean, abs=0.01)
+    assert scores.to_dict()["other_games"] == {}  # its guide learned classic, and plays no part
+
+
+def test_a_loaded_belief_keeps_its_name(run):
+    assert list(score_beliefs(load_belief(run), rounds=2).total.beliefs) == [str(run.folder)]
 
 
 def test_every_snapshot_of_a_belief_is_scored(tmp_path):
@@ -106,7 +111,11 @@ def test_a_users_class_for_the_belief_is_loaded_and_fingerprinted(tmp_path):
     file = tmp_path / "own_belief.py"
     file.write_text(USERS_BELIEF)
     run = trained(tmp_path / "b", network=f"{file}:Net")
-    spec = AgentSpec.parse(f"champion:belief={run.folder},belief_network={file}:Net")
+    name = f"champion:belief={run.folder},belief_network={file}:Net"
+    with pytest.raises(CasinoError) as refusal:
+        make_agent(f"champion:belief={run.folder}")
+    assert repr(name) in str(refusal.value)
+    spec = AgentSpec.parse(name)
     game = Game("mini", seed=1)
     game.play(game.legal_moves()[0])
     view = game.view(game.turn)

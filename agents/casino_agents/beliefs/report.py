@@ -142,8 +142,11 @@ class BeliefScores(Tabular):
             "three are of the whole hand. The last row has 95% intervals over the rounds."
         )
         rows = [_cells(row) for row in (*self.rows, self.total)]
-        teachers = self.settings["learned_from"].items()
-        learned = (f"{label} learned from {teacher}." for label, teacher in teachers)
+        learned = []
+        for label, teacher in self.settings["learned_from"].items():
+            learned.append(f"{label} learned from {teacher}.")
+            if label in self.settings["of_other_agents"]:
+                learned.append("The agent that plays here is another, or has changed since.")
         return [Table(title, header, rows, note).with_note(*learned, self._lineup.note())]
 
     def _row(self, deal: int | None, move: int | None, decisions: Sequence[Decision]) -> ScoreRow:

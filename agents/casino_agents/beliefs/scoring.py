@@ -13,19 +13,20 @@ import numpy as np
 from casino_agents.arena.entrants import MAX_MATCHES, Conditions
 from casino_agents.beliefs.report import BeliefScores, Decision
 from casino_agents.common import package_version
-from casino_agents.common.names import newest_pins
+from casino_agents.common.cross_entropy import cross_entropy
+from casino_agents.common.fingerprints import changed_parts
+from casino_agents.common.names import check_options, newest_pins
 from casino_agents.common.process import progress_bar
-from casino_agents.common.user_code import users_code
+from casino_agents.common.user_code import load_object, users_code
+from casino_agents.players.base import declares
 from casino_agents.players.learned import GivenRules, Lineup, game_for
 from casino_agents.players.learned_belief import LearnedBelief, is_belief, load_belief
 from casino_agents.players.posterior import HandDistribution, OpponentModel, posterior
 from casino_agents.players.seating import UserPlayer
-from casino_agents.players.spec import AgentSpec, BuiltInSpec, WeightsSpec
+from casino_agents.players.spec import AgentSpec, BuiltInSpec, CodeSpec, WeightsSpec
 from casino_env import CasinoError, Game, View
 from casino_env.arrays import Float64Array
 from casino_env.errors import int_if_whole, require_integer, shown
-
-_LEAST_PROBABILITY = 2.0**-30  # so that a belief which is certain and wrong has a finite score
 
 
 class _Subject(NamedTuple):
@@ -33,6 +34,8 @@ class _Subject(NamedTuple):
 
     label: str
     thing: Any
+    spec: AgentSpec | None = None
+    """What built it, if it is an agent."""
 
 
 def score_beliefs(
@@ -49,7 +52,8 @@ def score_beliefs(
     Args:
         *subjects: At most one agent to play, and any beliefs to score. A belief is a run that
             learned one, an agent with `beliefs(view)` such as `champion`, or any object whose
-            `marginals(view)` maps the unseen cards to probabilities. By default the agent is the
+            `marginals(view)` maps the unseen cards to probabilities. With no other agent, the
+            first belief that has `probabilities` plays too. With none of those, the agent is the
             one that the runs learned from, or else `pretrained`.
         rounds: The rounds to play, from 2 up.
         rules: By default those that the runs learned, or with no run `classic`.
@@ -71,12 +75,16 @@ def score_beliefs(
     rounds = require_integer("rounds", int_if_whole(rounds), 2, MAX_MATCHES)
     named = [_subject(one) for one in _flattened(subjects)]
     beliefs = _labelled([one for one in named if _has_beliefs(one.thing)])
-    label, agent = _player([one for one in named if not _has_beliefs(one.thing)], beliefs)
+    learned = {name: one for name in beliefs if (one := _learned_in(beliefs[name]))}
+    label, agent, spec = _player(named, learned)
     model = OpponentModel(agent, label)
-    rules, players = game_for({label: agent, **beliefs}, rules, 2)
+    # A search with a learned belief is scored by that alone, so its other networks don't count.
+    involved = {**beliefs, **learned, label: agent}
+    rules, players = game_for(involved, rules, 2)
     model.check_game(rules, players)
     conditions = Conditions(rules, players, "round", seed, rounds)
 
+    of_other_agents = [name for name in learned if _is_of_another(learned[name], spec, agent)]
     readers = {name: _reader(name, belief) for name, belief in beliefs.items()}
     policy, decisions = UserPlayer(agent, label), list[Decision]()
     with progress_bar(progress) as bar:
@@ -90,7 +98,8 @@ def score_beliefs(
     settings = {
         "agent": label,
         "beliefs": list(beliefs),
-        "learned_from": _teachers(beliefs),
+        "learned_from": {name: one.agent for name, one in learned.items()},
+        "of_other_agents": of_other_agents,
         "rules": str(rules),
         "players": players,
         "rounds": rounds,
@@ -98,7 +107,7 @@ def score_beliefs(
         "package_version": package_version(),
         "pinned_agents": newest_pins(),
     }
-    lineup = Lineup.of({label: agent, **beliefs}, rules, players)
+    lineup = Lineup.of(involved, rules, players)
     return BeliefScores(decisions, settings, lineup)
 
 
@@ -115,12 +124,21 @@ def _flattened(subjects: Iterable[Any]) -> list[Any]:
 
 def _subject(given: Any) -> _Subject:
     """Make the agent or the belief that a name, a path or an object stands for."""
+    if isinstance(given, LearnedBelief):
+        return _Subject(given.name, given)
     if not isinstance(given, str | os.PathLike | type) and _has_beliefs(given):
         return _Subject(type(given).__name__, given)
     spec = AgentSpec.parse(given)
     if isinstance(spec, WeightsSpec) and is_belief(spec.weights_path()):
         return _Subject(spec.label, load_belief(given))
-    return _Subject(spec.label, spec.build(seed=0))
+    if isinstance(spec, CodeSpec):
+        found = load_object(spec.source)
+        if _has_beliefs(found) and not hasattr(found, "choose"):
+            make = found if isinstance(found, type) else lambda: found
+            check_options(spec.source, make, spec.options)
+            with users_code(f"can't make the belief {spec.source!r}"):
+                return _Subject(spec.label, make(**spec.options))
+    return _Subject(spec.label, spec.build(seed=0), spec)
 
 
 def _has_beliefs(thing: object) -> bool:
@@ -130,21 +148,27 @@ def _has_beliefs(thing: object) -> bool:
 def _labelled(beliefs: Iterable[_Subject]) -> dict[str, Any]:
     """Return the beliefs by their labels, of which a repeated one gets a number."""
     labelled: dict[str, Any] = {}
-    for label, belief in beliefs:
+    for label, belief, _ in beliefs:
         labelled[f"{label} ({len(labelled) + 1})" if label in labelled else label] = belief
     return labelled
 
 
-def _player(agents: list[_Subject], beliefs: Mapping[str, Any]) -> _Subject:
-    """Return the agent that plays: the one named, or else the one that the beliefs learned from."""
+def _player(named: list[_Subject], learned: Mapping[str, LearnedBelief]) -> _Subject:
+    """Return the agent that plays: one that is named, or else the one that the beliefs learned."""
+    agents = [one for one in named if not _has_beliefs(one.thing)]
     if len(agents) > 1:
         raise CasinoError(
             f"one agent plays itself, and neither {agents[0].label!r} nor {agents[1].label!r} is "
             "a belief to score; leave out one of them"
         )
+    agents = agents or [
+        one
+        for one in named
+        if hasattr(one.thing, "choose") and declares(one.thing, "probabilities")
+    ]
     if agents:
         return agents[0]
-    first, *others = set(_teachers(beliefs).values()) or {"pretrained"}
+    first, *others = {one.agent for one in learned.values()} or {"pretrained"}
     if others:
         raise CasinoError(
             f"the beliefs learned from different agents, {', '.join(sorted([first, *others]))}; "
@@ -163,10 +187,19 @@ def _player(agents: list[_Subject], beliefs: Mapping[str, Any]) -> _Subject:
         raise CasinoError(f"can't make {first!r} to play: {error}; name an agent too") from None
 
 
-def _teachers(beliefs: Mapping[str, Any]) -> dict[str, str]:
-    """Return the name of the agent that each learned belief was trained on, by its label."""
-    learned = {label: getattr(one, "belief", one) for label, one in beliefs.items()}
-    return {label: one.agent for label, one in learned.items() if isinstance(one, LearnedBelief)}
+def _learned_in(belief: Any) -> LearnedBelief | None:
+    """Return a learned belief itself, or the one that an agent searches with, or else None."""
+    inner = getattr(belief, "belief", belief)
+    return inner if isinstance(inner, LearnedBelief) else None
+
+
+def _is_of_another(belief: LearnedBelief, spec: AgentSpec | None, agent: Any) -> bool:
+    """Return whether a belief is known to have learned from another agent than this one."""
+    stored = belief.network.agent_fingerprint
+    # The fingerprint of an object can't be compared with that of a name.
+    if not (stored and spec and spec.name):
+        return False
+    return bool(changed_parts(stored, spec.fingerprint(agent)))
 
 
 def _reader(label: str, belief: Any) -> Callable[[View], Float64Array]:
@@ -216,9 +249,9 @@ def _scored(
         round=number,
         deal=deal + 1,
         move=move + 1,
-        counting=_cross_entropy(truth, _marginals(counting)),
-        beliefs=[_cross_entropy(truth, read(view)) for read in readers.values()],
-        exact=_cross_entropy(truth, truth),
+        counting=cross_entropy(truth, _marginals(counting)),
+        beliefs=[cross_entropy(truth, read(view)) for read in readers.values()],
+        exact=cross_entropy(truth, truth),
         hand_counting=_entropy(counting),
         hand_exact=_entropy(exact),
     )
@@ -226,12 +259,6 @@ def _scored(
 
 def _marginals(hands: HandDistribution) -> Float64Array:
     return np.array(list(hands.marginals.values()))
-
-
-def _cross_entropy(truth: Float64Array, belief: Float64Array) -> float:
-    """Return the binary cross-entropy in bits, summed over the cards. Both arrays are [cards]."""
-    outcomes = np.concatenate([belief, 1 - belief]).clip(min=_LEAST_PROBABILITY)
-    return float(np.concatenate([truth, 1 - truth]) @ np.log2(1 / outcomes))
 
 
 def _entropy(hands: HandDistribution) -> float:

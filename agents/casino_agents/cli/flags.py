@@ -222,7 +222,9 @@ def _form_of(kind: Any) -> dict[str, Any]:
 def _help_of(setting: Setting) -> str:
     default = setting.default
     text = " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
-    return setting.help if default is None or not text else f"{setting.help} (default: {text})"
+    if default is None or not text or "The default is" in setting.help:
+        return setting.help
+    return f"{setting.help} (default: {text})"
 
 
 # Keeping standard output for a command's own result, which may be JSON.

@@ -80,11 +80,13 @@ def read_belief(path: Path, kind: str | None, options: Mapping[str, Any]) -> Bel
     if kind is None and spec.kind not in OWN_KINDS:
         raise CasinoError(
             f"{str(path)!r} needs the class {spec.kind!r}; if you trust that code, name the belief "
-            f"{f'{path}:network={spec.kind}'!r}, or give load_belief that class"
+            f"{f'{path}:network={spec.kind}'!r}, search with it as "
+            f"{f'champion:belief={path},belief_network={spec.kind}'!r}, or give load_belief that "
+            "class"
         )
     network = _rebuilt(path, arrays, spec, facts, kind, options)
     assert isinstance(network, BeliefNetwork)
-    network.agent = facts["agent"]
+    network.agent, network.agent_fingerprint = facts["agent"], facts.get("agent_fingerprint", {})
     return network
 
 

@@ -151,6 +151,7 @@ class BeliefNetwork(WrappedNetwork):
 
     Attributes:
         agent: The name of the agent whose games it learned from, if a weights file says so.
+        agent_fingerprint: That agent's fingerprint at the time, or empty if the file has none.
     """
 
     input_names = BELIEF_INPUT_NAMES
@@ -158,6 +159,7 @@ class BeliefNetwork(WrappedNetwork):
     def __init__(self, spec: NetworkSpec, module: nn.Module) -> None:
         super().__init__(spec, module)
         self.agent = ""
+        self.agent_fingerprint: dict[str, str] = {}
         self.reads_history = True  # counting needs it, even if the module doesn't
 
     def forward(self, inputs: Inputs, state: object = None) -> NetworkOutput:

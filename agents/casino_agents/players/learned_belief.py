@@ -32,17 +32,19 @@ class LearnedBelief:
 
     Args:
         network: The belief network, as a weights file gave it.
+        name: What tables call it.
 
     Attributes:
         network: That torch module.
+        name: That name.
         agent: The name of the agent whose games it learned from.
         learned: The `rules` and the number of `players` of those games.
     """
 
-    def __init__(self, network: "BeliefNetwork") -> None:
+    def __init__(self, network: "BeliefNetwork", name: str) -> None:
         assert network.learned, "a belief's weights file names its game"
         rules, players = network.learned
-        self.network, self.agent = network, network.agent
+        self.network, self.name, self.agent = network, name, network.agent
         self.learned = LearnedGame(read_rules(rules), players)
 
     def check_game(self, rules: Rules, players: int) -> None:
@@ -62,7 +64,7 @@ class LearnedBelief:
 
         Returns:
             A probability for each unseen card, in card order, as in `posterior(view).marginals`.
-            They add up to the size of the other hand.
+            They add up to the size of the other hand, unless the network's logits are extreme.
         """
         decision = self._last_decision(view)
         if decision is None:
@@ -144,7 +146,7 @@ def load_belief(source: FilePath, network: str | type | None = None) -> LearnedB
         raise CasinoError(f"network must be module:Class or file.py:Class, not {shown(kind)}")
     if options and kind is None:
         raise unknown(f"option of {spec.source!r}:", next(iter(options)), ("network",))
-    return LearnedBelief(read_belief(spec.weights_path(), kind, options))
+    return LearnedBelief(read_belief(spec.weights_path(), kind, options), spec.label)
 
 
 def is_belief(path: Path) -> bool:

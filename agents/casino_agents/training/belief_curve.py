@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from casino_agents.common.cross_entropy import cross_entropy
 from casino_agents.config import TrainConfig
 from casino_agents.learning.beliefs import hidden_hands
 from casino_agents.networks.belief_features import belief_features
@@ -48,9 +49,7 @@ class BeliefTest:
 
 def _mean_bits(probabilities: AnyArray, held: BoolArray) -> float:
     """Return the mean over rows of the binary cross-entropy, summed over cards, of [rows, 52]."""
-    of_the_truth = np.where(held, probabilities, 1 - probabilities).astype(np.float64)
-    # A user's network may be certain and wrong, and JSON has no infinity.
-    return float(-np.log2(of_the_truth.clip(min=np.finfo(np.float64).tiny)).sum() / len(held))
+    return cross_entropy(held, probabilities) / len(held)
 
 
 def plot_bits(curve: Sequence[Mapping[str, Any]], config: TrainConfig) -> bytes:

@@ -91,11 +91,12 @@ class _Names:
     file.py:Class or module:Class. Give it with --help to list its own flags, which come last."""
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
-    micro, tiny or mini."""
+    micro, tiny or mini. A belief about a run takes the rules which that run learned."""
     network: str = "scoring"
     """scoring, ranks (stronger and slower), plain (one output for each action), gru (plain with
-    a memory, and the default with face_down), or your own: module:Class or file.py:Class, with any
-    options, as in my.py:Net:layers=3."""
+    a memory), belief (which predicts a hand), or your own: module:Class or file.py:Class, with any
+    options, as in my.py:Net:layers=3. The default is belief for the algorithm belief, gru with
+    face_down, and otherwise scoring."""
     start_from: str | None = None
     """A run folder, a snapshot, a weights file or pretrained, with a network of the same shape."""
     opponent: tuple[str, ...] = (SELF,)

@@ -51,6 +51,11 @@ class Loop:
         self._trainer = trainer
         self._config = trainer.config
         self._checkpoints = checkpoints
+        # Taken now, since the agent's files may change while the run goes on with what it loaded.
+        agent = self._config.belief_agent
+        self._agent_facts = (
+            {"agent": agent.name, "agent_fingerprint": agent.fingerprint()} if agent else {}
+        )
         self._idle_updates = 0
 
     def run(
@@ -262,7 +267,7 @@ class Loop:
             "players": config.game.players,
             "seed": config.seed,
             "steps": self._trainer.steps,
-            **({"agent": config.belief_agent.name} if config.belief_agent else {}),
+            **self._agent_facts,
         }
 
 

@@ -22,12 +22,16 @@ from casino_agents.common.settings import Layer
 from casino_agents.config import FolderOptions, RunSettings, TrainConfig
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.tensor_files import WEIGHTS_FILE
+from casino_agents.players.learned import game_for
+from casino_agents.players.spec import make_agent
 from casino_agents.training import dependencies
+from casino_agents.training.algorithm_loading import belief_agent
 from casino_agents.training.callback import Callback, MetricsFunction
 from casino_agents.training.curve import evaluation_opponents
 from casino_agents.training.dependencies import CHECKPOINT_FILE, START
 from casino_agents.training.flat_config import (
     NOT_GIVEN,
+    TABLE,
     TRAIN_SETTINGS,
     checked_settings,
     config_of,
@@ -35,6 +39,8 @@ from casino_agents.training.flat_config import (
     layers_of,
     part_of,
     resolve,
+    resumed_layers,
+    rules_as_settings,
 )
 from casino_agents.training.precompiling import compiling_ahead
 from casino_agents.training.run import (
@@ -116,7 +122,8 @@ def train(
         seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
         steps: How many decisions to train on. Only a run counted in steps is reproducible.
         seed: Decides the first weights, the shuffles and all sampling (0).
-        rules: A `Rules`, or the name of a preset (`classic`).
+        rules: A `Rules`, or the name of a preset (`classic`). A belief about a run takes the
+            rules which that run learned.
         players: From 2 to 4 (2).
         episode: Whether an episode is a single `round`, which is the default, or a `match`.
         reward: The environment's reward (`dense`).
@@ -126,8 +133,9 @@ def train(
         face_down: Whether the piles lie face down for the learner (False).
         games: Games played at once by each worker (1024).
         rollout: Steps of every game in one update (32).
-        network: `scoring`, `ranks`, `plain` or `gru`; or your torch module, as the class, as a
-            `partial` of it with keywords, or as `file.py:Class` (`scoring`, or face down `gru`).
+        network: `scoring`, `ranks`, `plain`, `gru` or `belief`; or your torch module, as the class,
+            as a `partial` of it with keywords, or as `file.py:Class` (`scoring`, or face down
+            `gru`, or for a belief `belief`).
         width: Units in each layer of a built-in network's trunk (128).
         depth: Layers in that trunk (2).
         scorer_width: Units in each layer of the scorer of actions (64).
@@ -187,6 +195,11 @@ def train(
 def resolve_run(layers: Sequence[Layer]) -> tuple[RunSettings, FolderOptions]:
     """Return the checked settings of the run that these layers ask for, and where it goes."""
     values = resolve(TRAIN_SETTINGS, layers)
+    agent = belief_agent(values["algorithm"], values[TABLE])
+    given = [*resumed_layers(TRAIN_SETTINGS, layers), *layers]
+    if agent is not None and not any("rules" in layer.values for layer in given):
+        game = game_for({agent: make_agent(agent, seed=0)}, None, 2)
+        values = resolve(TRAIN_SETTINGS, [Layer(rules_as_settings(game.rules)), *layers])
     return checked_settings(values), part_of(FolderOptions, values)
 
 

@@ -30,7 +30,7 @@ _LEAST_PROBABILITY = 1e-4  # so that no legal hand is ruled out, whatever the ne
 
 
 class BeliefWeighting:
-    """A search's weighting, under which the other hand has a learned belief's marginals."""
+    """A search's weighting, which comes as near to a belief's marginals as the rules allow."""
 
     def __init__(self, belief: LearnedBelief) -> None:
         self.belief = belief
