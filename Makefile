@@ -14,9 +14,12 @@ run: .venv/installed
 test: .venv/installed
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-# The same tests, with every index in compiled code checked.
+# The same tests, with every index in compiled code checked. Those of commands, folders and pages are
+# left out, since they reach compiled code only through the parts that the others test.
+ABOVE_THE_KERNELS := cli experiments web releases/test_samples.py test_changes.py test_docs.py \
+	test_layers.py test_learned_game.py test_output_folders.py
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not slow' $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not slow' $(ABOVE_THE_KERNELS:%=--ignore=tests/%) $(ARGS)
 
 # The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
 # It needs Chromium, Python 3.11 and 3.13, and for a few minutes 9 GB of disk.

@@ -337,7 +337,8 @@ class Stepwise(Player):
                 draft = Draft(game_from_state(states[row : row + 1]), turns=turns[row : row + 1])
                 raise draft.refusal(int(actions[refused]))
             waiting = np.flatnonzero(tables == UNFINISHED)
-            views = first_views.later_in_move(waiting, pick_records(turns, waiting))
+            if len(waiting):
+                views = first_views.later_in_move(waiting, pick_records(turns, waiting))
         return Moves(turns["opening"].copy(), tables)
 
     def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
@@ -601,8 +602,9 @@ def move_probabilities_from_actions(
         moves = turns["opening"][done], tables[done]
         finished.append(MoveProbabilities(places[done], *moves, probabilities[done]))
         places, probabilities = places[~done], probabilities[~done]
-        turns = pick_records(turns, ~done)
-        views = first_views.later_in_move(places, turns)
+        if len(places):
+            turns = pick_records(turns, ~done)
+            views = first_views.later_in_move(places, turns)
     return MoveProbabilities(*map(np.concatenate, zip(*finished, strict=True)))
 
 
