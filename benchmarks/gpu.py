@@ -40,7 +40,10 @@ def main():
             rate(options.seconds, device=one, **settings) for one in ("cpu", options.device)
         )
         flags = " ".join(f"--{name} {value}" for name, value in settings.items())
-        print(f"| `{flags}` | {cpu:,.0f} | {gpu:,.0f} | {gpu / cpu:.1f} |", flush=True)
+        print(
+            f"| {f'`{flags}`' if flags else 'none'} | {cpu:,.0f} | {gpu:,.0f} | {gpu / cpu:.1f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
