@@ -198,10 +198,9 @@ def _have_not_decided(games: Games) -> BoolArray:
     first_movers = first_round["moves"]["seat"][:, : len(seats)].copy()
     first_movers[seats >= first_round["move_count"][:, None]] = NOBODY
     has_moved = (first_movers[:, :, None] == seats).any(axis=1) | (states["page"] > 0)[:, None]
-    is_picking = (states["turn"][:, None] == seats) & (games.turns["opening"] != NO_OPENING)[
-        :, None
-    ]
-    undecided: BoolArray = ~(has_moved | is_picking)
+    is_picking = games.turns["opening"] != NO_OPENING
+    is_mover = states["turn"][:, None] == seats
+    undecided: BoolArray = ~(has_moved | is_mover & is_picking[:, None])
     return undecided
 
 
