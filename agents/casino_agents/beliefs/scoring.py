@@ -134,7 +134,7 @@ def _subject(given: Any) -> _Subject:
     if isinstance(spec, CodeSpec):
         found = load_object(spec.source)
         if _has_beliefs(found) and not hasattr(found, "choose"):
-            make = found if isinstance(found, type) else lambda: found
+            make: Callable[..., Any] = found if isinstance(found, type) else lambda: found
             check_options(spec.source, make, spec.options)
             with users_code(f"can't make the belief {spec.source!r}"):
                 return _Subject(spec.label, make(**spec.options))
