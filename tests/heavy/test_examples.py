@@ -14,7 +14,10 @@ from tests.support.loopback_ray import loopback_environment
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BRIEF = {"maskable_ppo.py": 24_000, "torchrl_ppo.py": 12_000, "rllib_self_play.py": 24_000}
 # These are for our own trainer, and the main tests have them.
-OF_OUR_TRAINER = {"own_loss.py", "own_algorithm.py", "network.py", "history_network.py"}
+OF_OUR_TRAINER = {
+    *("own_loss.py", "own_algorithm.py"),
+    *("network.py", "history_network.py", "lstm_network.py", "belief_network.py"),
+}
 # The first is in test_studies.py, the second needs a model from a hub, and the third is below.
 OF_STUDIES = {"psro.py", "language_model.py", "tune_with_optuna.py"}
 

@@ -386,7 +386,7 @@ def test_a_vector_gives_the_last_history_of_each_episode():
     assert endings > 3
 
 
-@pytest.mark.parametrize("opponent", ["heuristic", "pretrained"])
+@pytest.mark.parametrize("opponent", ["heuristic", "search:worlds=2"])
 def test_face_down_changes_what_the_learner_sees_and_nothing_else(opponent):
     settings = {"opponent": opponent, "episode": "round", "players": 3}
     up, down = gymnasium.make(ID, **settings), gymnasium.make(ID, face_down=True, **settings)
