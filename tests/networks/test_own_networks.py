@@ -32,8 +32,6 @@ def test_options_are_kept_as_data_in_the_weights_file(tmp_path):
     assert changed.network.module.made_with == (3, [1, 2], "GELU")
     given = partial(Deep, layers=3, sizes=(1, 2), activation="Tanh")
     assert same_weights(run, tiny_run(tmp_path / "b", network=given))
-    with refused(f"needs the settings network = '{DEEP}:layers=3,"):
-        tiny_run(tmp_path / "c", network=DEEP, start_from=run)
 
 
 @pytest.mark.parametrize(

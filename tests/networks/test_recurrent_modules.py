@@ -141,7 +141,7 @@ def test_face_down_inputs_have_no_features():
 def test_the_piles_are_never_turned_over_in_silence(tmp_path):
     run = tiny_run(tmp_path / "down", face_down=True)
     with pytest.warns(CasinoWarning, match="give face_down = true"):
-        tiny_trainer(network="gru", start_from=run)
+        tiny_trainer(network="gru", face_down=False, start_from=run)
     (file := tmp_path / "grid.toml").write_text("[grid]\nface_down = [false, true]\n")
     with pytest.raises(CasinoError, match="would compare gru with scoring"):
         experiment(file, out=tmp_path / "grid")

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 from casino_agents import Run, train
 from casino_agents.training.flat_config import config_of, given_keywords, layers_of
+from casino_agents.training.start import with_starting_network
 from casino_agents.training.train import resolve_run
 from casino_agents.training.trainer import LocalTrainer
 
@@ -62,7 +63,7 @@ def tiny_run(out, updates=2, **settings):
 def config_with(**keywords):
     """The `TrainConfig` of `train(**keywords)`."""
     settings, _ = resolve_run(layers_of(None, given_keywords({"more": keywords})))
-    return config_of(settings)
+    return config_of(with_starting_network(settings))
 
 
 def tiny_trainer(**keywords):

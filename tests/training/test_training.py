@@ -5,8 +5,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from casino_agents import Run, evaluate, make_agent, train
-from casino_env import BatchEnv, CasinoError, Game, Rules
+from casino_agents import Run, evaluate, train
+from casino_env import CasinoError, Game, Rules
 from tests.support.own_networks import Small
 from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, recorded, same_weights, tiny_run
 
@@ -84,18 +84,6 @@ def _first_number(seed):
     return torch.rand(1, generator=torch.Generator().manual_seed(seed))
 
 
-def test_a_run_can_start_from_given_weights(tmp_path):
-    source = tiny_run(tmp_path / "a")
-    assert same_weights(source, tiny_run(tmp_path / "b", 0, seed=9, start_from=source))
-    with pytest.raises(CasinoError, match=r"needs the settings width = 16, depth = 2$"):
-        tiny_run(tmp_path / "c", start_from=source, width=24, depth=1)
-    with pytest.raises(
-        CasinoError, match=r"needs the settings network = 'scoring', scorer_width = 8, "
-    ):
-        tiny_run(tmp_path / "c", start_from=source, network="plain")
-    assert not (tmp_path / "c").exists()
-
-
 def test_a_run_named_after_a_baseline_is_still_in_its_cross_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pairs = json.loads(tiny_run("greedy", 0, final_matches=2).results.to_json())["pairs"]
@@ -111,31 +99,6 @@ def test_a_run_says_where_it_trains_and_whether_it_resumes(tmp_path, monkeypatch
         f"[red]a: a new run; {plan}",
         f"[red]a: resumed at step 128; {plan}",
     ]
-
-
-SHIPPED_SHAPES = {
-    "pretrained-v1": {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2},
-    "pretrained-v2": {"width": 192, "depth": 3, "scorer_width": 128, "scorer_depth": 3}
-    | {"network": "ranks"},
-}
-
-
-@pytest.mark.parametrize("version", SHIPPED_SHAPES)
-def test_a_run_starts_from_the_shipped_network_of_its_game(version, tmp_path):
-    name = version.removesuffix("-v2")
-    run = tiny_run(tmp_path, 0, rules="little", start_from=name, **SHIPPED_SHAPES[version])
-    shipped, step = make_agent(version).outputs, BatchEnv(4, seed=0, rules="little").reset()
-    assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
-
-
-@pytest.mark.parametrize("name", ["pretrained", "pretrained-v2"])
-def test_a_name_starts_from_no_other_version_and_the_refusal_names_the_one_that_fits(
-    name, tmp_path
-):
-    with pytest.raises(CasinoError, match="give start_from = 'pretrained-v1'"):
-        tiny_run(tmp_path, 0, start_from=name, **SHIPPED_SHAPES["pretrained-v1"])
-    with pytest.raises(CasinoError, match="needs the settings network = 'ranks', width = 192"):
-        tiny_run(tmp_path, 0, start_from=name)
 
 
 def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):

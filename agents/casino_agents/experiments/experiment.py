@@ -80,7 +80,7 @@ def experiment(
     path = as_path(file, "experiment file")
     folder = RUNS / path.stem if out is None else as_path(out, "folder")
     OutputFolder(folder, EXPERIMENT_FOLDER)  # so that a refusal comes before any worker starts
-    plan = read_plan(file, pins_of(run_folders_in(folder)))
+    plan = read_plan(file, pins_of(run_folders_in(folder))).with_starting_networks(folder)
     workers = check_workers(workers, ray)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False)
     with ExitStack() as stack:

@@ -7,7 +7,7 @@ A condition is a variant at one point of the grid. Its settings are three layers
 import re
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -36,6 +36,8 @@ from casino_agents.training.flat_config import (
     unused_under,
     with_qualified_keys,
 )
+from casino_agents.training.run import settings_of
+from casino_agents.training.start import with_starting_network
 from casino_env import CasinoError
 from casino_env.errors import int_if_whole, require_choice, require_integer, shown, unknown
 from casino_env.files import FilePath
@@ -78,6 +80,20 @@ class Plan:
             for seed in self.seeds
             for name, settings in self.conditions.items()
         ]
+
+    def with_starting_networks(self, out: Path) -> "Plan":
+        """Return the plan with the settings that its conditions take from `start_from`.
+
+        A condition that has runs in the folder `out` keeps what those took.
+        """
+        conditions = {}
+        for name, settings in self.conditions.items():
+            begun = settings_of(sorted((out / _folder_name(name)).glob("seed-*")))
+            try:
+                conditions[name] = with_starting_network(settings, begun)
+            except CasinoError as error:
+                raise CasinoError(f"under {name!r}: {error}") from None
+        return replace(self, conditions=conditions)
 
 
 def read_plan(path: FilePath, pins: Pins | None = None) -> Plan:
@@ -132,7 +148,7 @@ def _plan(file: Layer, pins: Pins) -> Plan:
                 )
         except CasinoError as error:
             raise CasinoError(f"under {name!r}: {error}") from None
-        if not any("network" in layer.values for layer in layers):
+        if values["network"] and not any("network" in layer.values for layer in layers):
             default_networks.add(conditions[name].network)
     if len(default_networks) > 1:
         raise CasinoError(

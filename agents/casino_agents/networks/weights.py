@@ -16,7 +16,7 @@ from casino_agents.common.names import join_options
 from casino_agents.migrations import migrate_weights
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.building import OWN_KINDS, build_network
-from casino_agents.networks.config import PointsRule, sizes_of
+from casino_agents.networks.config import PointsRule
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.inputs import as_array
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
@@ -113,27 +113,14 @@ def _rebuilt(
     return network.eval()
 
 
-def fits(path: Path, network: Network) -> bool:
-    """Return whether the weights at `path` have the names and shapes of those of `network`."""
-    arrays, _, _ = _read(path)
-    stored = {name: array.shape for name, array in arrays.items()}
-    return stored == {name: tensor.shape for name, tensor in network.state_dict().items()}
-
-
 def copy_weights(path: Path, network: Network) -> None:
-    """Give `network` the weights in a file or a run folder, or say which settings would fit."""
+    """Give `network` the weights in a file or a run folder, or say why they don't fit it."""
     arrays, spec, _ = _read(path)
-    if spec.belief != network.spec.belief:
-        kinds = ("belief network", "player") if spec.belief else ("player", "belief network")
-        raise CasinoError(f"{str(path)!r} is a {kinds[0]}, so a {kinds[1]} can't start from it")
     try:
         _load_arrays(network, arrays, path)
-    except CasinoError:
-        ours, theirs = _shape_settings(network.spec), _shape_settings(spec)
-        needs = [f"{key} = {value!r}" for key, value in theirs.items() if value != ours.get(key)]
-        if needs:
-            raise CasinoError(f"{str(path)!r} needs the settings {', '.join(needs)}") from None
-        raise
+    except CasinoError as error:
+        stored = join_options(spec.kind, spec.options)
+        raise CasinoError(f"{error} Its weights are those of the network {stored!r}") from None
     if spec.face_down != network.face_down:
         learned, now = ("down", "up") if spec.face_down else ("up", "down")
         warn(
@@ -195,9 +182,3 @@ def _load_arrays(module: nn.Module, arrays: Mapping[str, AnyArray], source: Path
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()
         raise CasinoError(f"{str(source)!r} doesn't fit the network: {cause}") from None
-
-
-def _shape_settings(spec: NetworkSpec) -> dict[str, object]:
-    """Return the settings that give a network the shape of `spec`."""
-    sizes = {key: getattr(spec, key) for key in sizes_of(spec.kind)}
-    return {"network": join_options(spec.kind, dict(spec.options)), **sizes}

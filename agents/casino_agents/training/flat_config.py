@@ -2,6 +2,9 @@
 
     flags, keywords, files --resolve--> RunSettings --config_of--> TrainConfig
 
+With `start_from`, a setting of the network that is not given is None after `resolve`, and gets its
+value in `training/start.py`, once the run's folder is known.
+
 A key is the run's if it has a setting of that name, and otherwise the algorithm's. The qualified
 key `algorithm_settings.NAME` is always the algorithm's. A key that could be either, or that would
 have no effect, is refused.
@@ -98,7 +101,9 @@ class _Names:
     options, as in my.py:Net:layers=3. The default is belief for the algorithm belief, gru with
     face_down, and otherwise scoring."""
     start_from: str | None = None
-    """A run folder, a snapshot, a weights file or pretrained, with a network of the same shape."""
+    """The first weights: a run folder, a snapshot, a weights file or pretrained. They decide the
+    network and its shape, and the defaults of picks and face_down. Only a class of your own must
+    still be named."""
     opponent: tuple[str, ...] = (SELF,)
     """Each episode is against one of these: self, pool (past snapshots), or any agent."""
     partner: str | None = None
@@ -135,6 +140,9 @@ TRAIN_SETTINGS = RUN_SETTINGS | schema_of(FolderOptions)
 _POOL_SETTINGS = ("pool_size", "pool_every", "pool_weighting")
 CONDITIONAL = frozenset((*TRUNK_SIZES, *SCORER_SIZES, *_POOL_SETTINGS, "card_bonus"))
 """The settings that have an effect only beside certain others. See `_unused_settings`."""
+
+_FROM_START = ("network", *TRUNK_SIZES, *SCORER_SIZES, "picks", "face_down")
+"""The settings that a run takes from the weights of `start_from`, unless they are given."""
 
 _OF_PLAYERS = (
     *("reward", "card_bonus", "win_bonus", "picks", "rollout"),
@@ -272,7 +280,8 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
         given["algorithm"] = name_of_algorithm(given["algorithm"])
     if callable(given.get("network")):
         given["network"] = _name_of_network(given["network"])
-    if "start_from" in given:  # of a `Run` only the weights count, and not its network's class
+    if "start_from" in given and ("network" in given or arguments.get("config")):
+        # A `Run` names its network's class only where nothing else can.
         given["start_from"] = getattr(given["start_from"], "folder", given["start_from"])
     for name in given.keys() & {"start_from", "opponent", "partner", "against"}:
         given[name] = with_paths_as_names(given[name])
@@ -368,7 +377,8 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
     values = own_values(schema, layers)
     algorithm = values["algorithm"]
     declared = declared_by(algorithm)
-    table = defaults_of(algorithm, Pins(defaults=values["pinned_defaults"]))
+    pins = Pins(defaults=values["pinned_defaults"])
+    table = defaults_of(algorithm, pins)
     for layer in layers:
         with layer.blamed():
             for name, value in _algorithm_values(layer, schema).items():
@@ -381,7 +391,27 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
             values["network"] = "belief"
         elif values["face_down"]:
             values["network"] = "gru"
+    if values.get("start_from") is not None and not pins.has_first_defaults:
+        given = {name for layer in layers for name in layer.values}
+        values |= {name: None for name in _FROM_START if name not in given}
     return values | {TABLE: table}
+
+
+def inheriting(settings: RunSettings, source: Mapping[str, Any]) -> RunSettings:
+    """Return `settings` with what they leave to `start_from` taken from the settings `source`.
+
+    That is each one that is None, and the options of a user's class that has the name of the
+    source's, in whichever file it is now.
+    """
+    if settings.start_from is None or settings.pins.has_first_defaults:
+        return settings
+    values = {name: source[name] for name in _FROM_START if getattr(settings, name) is None}
+    if settings.network is not None:
+        kind, options = split_options(settings.network)
+        stored_kind, stored = split_options(source["network"])
+        if stored.keys() - options and kind.split(":")[-1] == stored_kind.split(":")[-1]:
+            values["network"] = join_options(kind, stored | options)
+    return settings.replace(**values)
 
 
 def _algorithm_values(layer: Layer, schema: Schema) -> dict[str, Any]:
@@ -447,7 +477,8 @@ def _refuse_if_ambiguous(name: str, algorithm: str, layers: Sequence[Layer]) -> 
 def _unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return the names of the settings that have no effect on a run, each with the reason."""
     unused: dict[str, str] = {}
-    network, _ = split_options(values["network"])
+    # A network that is left to `start_from` may turn out to have every size.
+    network, _ = split_options(values["network"] or "scoring")
     critic_sizes = TRUNK_SIZES if values[TABLE].get("critic_sees_hands") else ()
     for name in (*TRUNK_SIZES, *SCORER_SIZES):
         if name not in (*sizes_of(network), *critic_sizes):
@@ -521,6 +552,7 @@ def settings_text(settings: RunSettings) -> str:
 
 def differences(saved: RunSettings, wanted: RunSettings) -> list[str]:
     """Return, in words, the settings that make `wanted` another run than the `saved` one."""
+    wanted = inheriting(wanted, vars(saved))
     ignored = {TABLE, *_MAY_CHANGE_ON_RESUMING, *_unused_settings(vars(saved))}
     if saved.game_rules() == wanted.game_rules():
         ignored |= {"rules", *RULE_OPTIONS}

@@ -236,13 +236,19 @@ def bits_in_words(bits: float, counting_bits: float) -> str:
     return f"leaves {bits:.3f} bits unknown, and counting {counting_bits:.3f}"
 
 
-def pins_of(folders: Iterable[Path]) -> Pins | None:
-    """Return the pins of the first run among `folders`, or None if none of them holds a run."""
+def settings_of(folders: Iterable[Path]) -> RunSettings | None:
+    """Return the settings of the first run among `folders`, or None if none of them holds one."""
     for folder in folders:
         with suppress(CasinoError):
-            pins = Run(folder).settings.pins
-            return pins._replace(agents=pins.agents or FIRST_PINS)
+            return Run(folder).settings
     return None
+
+
+def pins_of(folders: Iterable[Path]) -> Pins | None:
+    """Return the pins of the first run among `folders`, or None if none of them holds a run."""
+    if (settings := settings_of(folders)) is None:
+        return None
+    return settings.pins._replace(agents=settings.pins.agents or FIRST_PINS)
 
 
 def picture_html(path: Path) -> str:

@@ -50,10 +50,12 @@ from casino_agents.training.run import (
     latest_folder,
     new_folder,
     pins_of,
+    settings_of,
     side_spec,
     with_stored_defaults,
     write_closing_table,
 )
+from casino_agents.training.start import with_starting_network
 from casino_env import CasinoError, Rules
 from casino_env.files import FilePath
 
@@ -140,7 +142,8 @@ def train(
         depth: Layers in that trunk (2).
         scorer_width: Units in each layer of the scorer of actions (64).
         scorer_depth: Layers in that scorer (1).
-        start_from: The first weights: a run, a snapshot, a weights file or `pretrained`.
+        start_from: The first weights: a run, a snapshot, a weights file or `pretrained`. They
+            decide the network and its shape, and the defaults of `picks` and `face_down`.
         averaging: Save a moving average of the weights, which keeps this share at each update (0).
         opponent: Whom each episode is against: `self`, which is the default, `pool` for past
             snapshots, any agent's name, or a list of those.
@@ -220,9 +223,11 @@ def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainCon
         if folder:
             check_folder(folder, settings, options.resume)
     own_pins = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
-    pins = pins_of([folder] if folder else []) or own_pins
+    folders = [folder] if folder else []
+    pins = pins_of(folders) or own_pins
     warn_of_first_defaults(pins)
-    return config_of(settings.replace(**pins.as_dict())), replace(options, out=folder)
+    settings = with_starting_network(settings.replace(**pins.as_dict()), settings_of(folders))
+    return config_of(settings), replace(options, out=folder)
 
 
 def run_training(

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
-from pathlib import Path
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -19,10 +18,9 @@ from casino_agents.learning.games import Opponents, RolloutEnv, points_rule
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.building import build_network, seeded, stored_options
 from casino_agents.networks.inputs import upload
-from casino_agents.networks.weights import copy_weights, fits
-from casino_agents.players.pretrained import NEWEST_FIRST
-from casino_agents.players.spec import BuiltInSpec, WeightsSpec
+from casino_agents.networks.weights import copy_weights
 from casino_agents.training import guards
+from casino_agents.training.start import start_file
 from casino_env import CasinoError
 from casino_env.errors import require_integer, shown, warn
 from casino_env.rules.rng import derived_seed
@@ -61,7 +59,7 @@ class LocalTrainer(Trainer):
         if network.is_recurrent:
             guards.check_recurrent_run(config, network)
         if start and config.network.start_from is not None:
-            copy_weights(self._start_file(config.network.start_from), network)
+            copy_weights(start_file(config.settings), network)
         shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
         with seeded(shuffle_seed, self.device):  # a user's opponent is made here, and may move
             self.opponents = Opponents(config.opponents, network)
@@ -255,23 +253,6 @@ class LocalTrainer(Trainer):
         network.declared_policy = self.config.algorithm.cls.policy
         network.mixed_precision = _uses_bfloat16(self.config)
         return network
-
-    def _start_file(self, start: BuiltInSpec | WeightsSpec) -> Path:
-        """Return the file of `start_from`. For a shipped agent, choose the one nearest the game."""
-        if isinstance(start, WeightsSpec):
-            return start.weights_path()
-        shipped = {version.agent: version for version in NEWEST_FIRST}
-        if start.source not in shipped:
-            raise CasinoError(
-                f"start_from needs a run, a weights file or pretrained, not {start.label!r}"
-            )
-        fitting = [name for name in shipped if fits(shipped[name].file(0), self._first_network)]
-        if fitting and start.source not in fitting:
-            raise CasinoError(
-                f"start_from is {start.source}, whose network has another shape; this run's is "
-                f"that of {fitting[0]}, so give start_from = {fitting[0]!r}"
-            )
-        return shipped[start.source].file_for(self.config.game.rules, self.config.game.players)
 
 
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
