@@ -183,8 +183,9 @@ class HardwareConfig:
     is for each; steps and the sizes of buffers are totals."""
     worker_timeout: Annotated[float, Between(1, 10**6)] = 120.0
     """The seconds that a worker waits for another, apart from compiling, evaluating and saving."""
-    threads: Annotated[int, Between(1, 256)] = 1
-    """CPU threads of each worker. More pay off only with more games or a wider network."""
+    threads: Annotated[int, Between(1, 256)] | None = None
+    """CPU threads of each worker. On the CPU the default is 1, and more pay off only with more
+    games or a wider network. With a GPU it is the worker's share of the cores, up to 16."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The type of the hidden layers' products in training. auto is bfloat16 for a built-in network
     on a processor that is faster with it, and otherwise float32."""
@@ -242,6 +243,11 @@ class RunSettings(SimpleNamespace):
         if set(self.opponent) != {SELF}:
             return "opponent"
         return None if self.partner is None else "partner"
+
+    @property
+    def torch_threads(self) -> int:
+        """The threads of each operation of torch. Beside a GPU, the run shares out the work."""
+        return (self.threads or 1) if self.device.partition(":")[0] == "cpu" else 1
 
     @property
     def pins(self) -> Pins:

@@ -9,6 +9,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from casino_agents import Run, train
+from casino_agents.learning import GameBatch
 from casino_agents.training.flat_config import config_of, given_keywords, layers_of
 from casino_agents.training.start import with_starting_network
 from casino_agents.training.train import resolve_run
@@ -20,16 +21,18 @@ BUILT_IN = ["ppo", "mmd", "dmc", "nfsp", "rpi", "rnad", "deep-cfr"]
 OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinforce"]
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
 LSTM_NETWORK = f"{EXAMPLES}/lstm_network.py:LstmNetwork"
-SEVERAL_MINIBATCHES = [
-    {"algorithm": "ppo", "critic_sees_hands": True},
-    {"algorithm": "mmd"},
-    {"algorithm": "mmd", "network": "gru"},
-    {"algorithm": "dmc", "batch_size": 64},
-    {"algorithm": "nfsp"},
-    {"algorithm": "rpi"},
-    {"algorithm": "deep-cfr"},
+WAITING_RUNS = [
+    {"algorithm": "ppo", "critic_sees_hands": True, "averaging": 0.5},
+    {"algorithm": "ppo", "opponent": "pool", "pool_every": 1, "network": "ranks"},
+    {"algorithm": "mmd", "opponent": "pool", "network": "gru"},
+    {"algorithm": "rnad", "minibatches": 2},
+    {"algorithm": "dmc", "batch_size": 8, "rollout": 16},
+    {"algorithm": "nfsp", "batch_size": 16},
+    {"algorithm": "rpi", "batch_size": 64},
+    {"algorithm": "deep-cfr", "batch_size": 16},
     {"algorithm": "belief", "agent": "greedy", "batch_size": 64},
 ]
+"""Runs with every algorithm, each of which has several minibatches in an update."""
 UPDATE = 16 * 8
 TINY = {
     "games": 16,
@@ -70,20 +73,28 @@ def tiny_trainer(**keywords):
     return LocalTrainer(config_with(**with_tiny(keywords)))
 
 
-def waits_between_gradient_steps(count_waits, **changes):
-    """By how much `count_waits()` grows from the first gradient step of an update to its last."""
-    longer = {} if changes.get("algorithm") == "belief" else {"rollout": 64}
-    trainer, counts = tiny_trainer(**changes | longer), []
+def check_waits(count_waits, trainer):
+    """Hold the second update of a trainer to the waits that the manual allows it."""
     trainer.run_update(0)  # which sets the optimizers up
+    at_steps, at_gradient_steps = [count_waits()], []
 
-    def gradient_step(*arguments, **keywords):
-        LocalTrainer.gradient_step(trainer, *arguments, **keywords)
-        counts.append(count_waits())
+    def noting(counts, method):
+        def noted(*arguments, **keywords):
+            counts.append(count_waits())
+            return method(*arguments, **keywords)
 
-    trainer.gradient_step = gradient_step
-    trainer.run_update(0)
-    assert len(counts) > 1
-    return counts[-1] - counts[0]
+        return noted
+
+    with (
+        patch.object(GameBatch, "step", noting(at_steps, GameBatch.step)),
+        patch.object(trainer, "gradient_step", noting(at_gradient_steps, trainer.gradient_step)),
+    ):
+        trainer.run_update(0)
+    steps, waits = len(at_steps) - 1, count_waits() - at_steps[0]
+    assert len(at_gradient_steps) > 1
+    assert at_gradient_steps[-1] == at_gradient_steps[0], "a minibatch waits"
+    assert set(np.diff(at_steps[1:])) <= {1}, "a step doesn't wait exactly once"
+    assert steps < waits <= steps + 4, "the rest of the update waits too often"
 
 
 def stopped_run(folder, after, updates, **settings):

@@ -17,7 +17,9 @@ def test_cuda_is_strictly_deterministic_unless_the_user_has_chosen(user_allows_w
         with deterministic_cuda(torch.device("cuda")):
             assert torch.are_deterministic_algorithms_enabled()
             assert torch.is_deterministic_algorithms_warn_only_enabled() == user_allows_warnings
+            assert torch.utils.deterministic.fill_uninitialized_memory == user_allows_warnings
         assert torch.are_deterministic_algorithms_enabled() == user_allows_warnings
+        assert torch.utils.deterministic.fill_uninitialized_memory
     finally:
         torch.use_deterministic_algorithms(False)
 

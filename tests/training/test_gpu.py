@@ -11,12 +11,12 @@ from tests.support.training import (
     BUILT_IN,
     LSTM_NETWORK,
     OWN,
-    SEVERAL_MINIBATCHES,
+    WAITING_RUNS,
+    check_waits,
     same_weights,
     stopped_run,
     tiny_run,
     tiny_trainer,
-    waits_between_gradient_steps,
 )
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -57,15 +57,30 @@ def test_a_run_may_change_its_device_on_resuming(algorithm, first, then, tmp_pat
     assert tiny_run(tmp_path, 4, resume=True, device=then).summary["finished"]
 
 
-@pytest.mark.parametrize("settings", SEVERAL_MINIBATCHES, ids=lambda one: one["algorithm"])
-def test_no_minibatch_waits_for_the_gpu(settings):
+@pytest.mark.parametrize("settings", WAITING_RUNS, ids=lambda one: one["algorithm"])
+def test_a_step_waits_for_the_gpu_once_and_a_minibatch_never(settings):
+    trainer = tiny_trainer(device="cuda", **settings)
     with warnings.catch_warnings(record=True, action="always") as waits:
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            assert waits_between_gradient_steps(waits.__len__, device="cuda", **settings) == 0
+            check_waits(lambda: sum("synchroniz" in str(one.message) for one in waits), trainer)
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert waits, "sampling actions does wait"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"network": "ranks", "games": 8192},
+        {"network": "ranks", "games": 1024, "opponent": ["pool", "pretrained"]},
+        {"network": "gru", "games": 1024},
+        {"algorithm": "rpi", "games": 512},
+    ],
+    ids=["halves", "opponents", "gru", "rpi"],
+)
+def test_the_threads_change_no_result(settings, tmp_path):
+    settings = settings | {"device": "cuda", "steps": settings["games"] * 8 * 2}
+    assert same_weights(*(tiny_run(tmp_path / str(n), threads=n, **settings) for n in (1, 4)))
 
 
 def test_a_buffer_keeps_tensors_on_the_gpu():

@@ -33,6 +33,7 @@ from casino_agents.learning import (
     ReservoirBuffer,
     Share,
     Trainer,
+    to_cpu,
 )
 from casino_env import CasinoError
 
@@ -42,7 +43,10 @@ MOST_EXTERNAL_MOVES = 4
 
 @dataclass
 class Layer:
-    """The positions at one depth of all the traversals, and the actions that were followed."""
+    """The positions at one depth of all the traversals, and the actions that were followed.
+
+    Its tensors are on the CPU, wherever the networks are.
+    """
 
     inputs: Inputs
     views: NDArray[np.uint8]
@@ -149,20 +153,20 @@ class DeepCFR(Algorithm):
         network = self.advantage_network.frozen_copy()
         while not games.over.all():
             inputs = games.inputs()
-            output = network(inputs)
+            inputs, output = to_cpu(inputs, network(inputs))
             strategy = regret_matching(output.logits, inputs)
-            traversing = trainer.tensor(games.seats == traversers)
+            traversing = torch.as_tensor(games.seats == traversers)
             is_own = traversing[inputs.games]
             uniform = normalised(torch.ones_like(strategy), inputs)
             probabilities = torch.where(is_own, strategy.lerp(uniform, epsilon), strategy)
             actions, _ = LegalCategorical(probabilities.log(), inputs).sample(games)
-            is_followed = inputs.ids == trainer.tensor(actions)[inputs.games]
+            is_followed = inputs.ids == torch.as_tensor(actions)[inputs.games]
             if self.external:
                 is_followed |= is_own
                 probabilities[is_own] = 1
             followed = is_followed.nonzero().flatten()
 
-            parents = inputs.games[followed].cpu().numpy()
+            parents = inputs.games[followed].numpy()
             children, traversers = games.copy(parents), traversers[parents]
             rewards = children.step(inputs.ids[followed]).rewards[range(len(parents)), traversers]
             trainer.add_steps(len(children))
@@ -175,7 +179,7 @@ class DeepCFR(Algorithm):
                     strategy,
                     followed,
                     probabilities[followed],
-                    trainer.tensor(rewards),
+                    torch.as_tensor(rewards),
                 )
             )
             games = children
@@ -215,11 +219,11 @@ class DeepCFR(Algorithm):
             wanted: [positions], true for those to add.
             **targets: What to keep of them, each [positions, ...].
         """
-        rows = wanted.cpu().numpy()
+        rows = wanted.numpy()
         memory.add(
             views=layer.views[rows],
             iterations=np.full(rows.sum(), self.trainer.updates + 1, np.float32),
-            **{name: target.cpu().numpy()[rows] for name, target in targets.items()},
+            **{name: target.numpy()[rows] for name, target in targets.items()},
         )
 
     def minibatch(self, memory: ReservoirBuffer) -> tuple[Inputs, Tensor, dict[str, Tensor]]:

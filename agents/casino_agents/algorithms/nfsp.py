@@ -24,6 +24,7 @@ from casino_agents.learning import (
     Share,
     Trainer,
     TransitionBuffer,
+    to_cpu,
 )
 
 
@@ -99,8 +100,9 @@ class NFSP(Algorithm):
         settings, env, rng = self.settings, self.trainer.env, self.trainer.rng
         responding = self.best_responding[np.arange(len(env)), env.seats]
         inputs = env.inputs()
-        average, _ = LegalCategorical(self.network(inputs).logits, inputs).sample(env)
-        best = ActionValues(self.q_network(inputs), inputs).epsilon_greedy(settings.epsilon, rng)
+        inputs, policy, q = to_cpu(inputs, self.network(inputs), self.q_network(inputs))
+        average, _ = LegalCategorical(policy.logits, inputs).sample(env)
+        best = ActionValues(q, inputs).epsilon_greedy(settings.epsilon, rng)
         step = env.step(np.where(responding, best, average))
         self.m_sl.add(views=step.views[responding], actions=step.actions[responding])
         ended = step.terminated | step.truncated

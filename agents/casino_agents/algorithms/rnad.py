@@ -10,7 +10,6 @@ probabilities are not rounded after training.
 """
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -27,7 +26,7 @@ from casino_agents.learning import (
     Positive,
     Share,
     Trainer,
-    vtrace_by_seat,
+    vtrace_on_device,
 )
 
 
@@ -197,14 +196,13 @@ class RNaD(Algorithm):
         Returns:
             The value targets, the advantages and which are known, each [decisions].
         """
-        by_step = torch.stack([penalties, values, ratios]).view(3, len(steps), -1)
-        payments, estimates, weights = by_step.cpu().numpy()
-        regularised = [
-            replace(step, rewards=step.rewards + paid[:, None] * self.shares[step.seats])
-            for step, paid in zip(steps, payments, strict=True)
-        ]
-        found = vtrace_by_seat(
-            regularised, estimates, weights, trace_lambda=self.settings.trace_lambda
+        trainer = self.trainer
+        penalties, values, ratios = torch.stack([penalties, values, ratios]).view(3, len(steps), -1)
+        shares = trainer.tensor(self.shares[np.stack([step.seats for step in steps])])
+        rewards = trainer.tensor(np.stack([step.rewards for step in steps]))
+        regularised = rewards + penalties[:, :, None] * shares
+        found = vtrace_on_device(
+            steps, regularised, values, ratios, trace_lambda=self.settings.trace_lambda
         )
-        self.trainer.record(penalty=penalties.mean())
-        return tuple(self.trainer.tensor(array).flatten() for array in found)
+        trainer.record(penalty=penalties.mean())
+        return tuple(numbers.flatten() for numbers in found)

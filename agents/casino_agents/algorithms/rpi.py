@@ -26,6 +26,7 @@ from casino_agents.learning import (
     Rollouts,
     Share,
     Trainer,
+    to_cpu,
 )
 
 
@@ -73,7 +74,7 @@ class RPI(Algorithm):
     def update(self) -> None:
         """Play a rollout that tries several actions in each position, and learn from the replay."""
         settings, trainer = self.settings, self.trainer
-        rollouts = Rollouts(self.network.eval(), trainer.env)
+        rollouts = Rollouts(self.network.eval().for_small_batches(), trainer.env)
         for _ in range(trainer.settings.rollout):
             self.act(rollouts)
         self.network.train()
@@ -112,10 +113,11 @@ class RPI(Algorithm):
             Action ids, and whether each is tried, both [games, candidates]. The best action comes
             first, and also fills the columns that are not tried.
         """
-        q = ActionValues(self.network(inputs), inputs)
+        inputs, output = to_cpu(inputs, self.network(inputs))
+        q = ActionValues(output, inputs)
         best = q.greedy()
-        gaps = (q.max()[inputs.games] - q.values).cpu().numpy()
-        games, ids = inputs.games.cpu().numpy(), inputs.ids.cpu().numpy()
+        gaps = (q.max()[inputs.games] - q.values).numpy()
+        games, ids = inputs.legal.games, inputs.legal.ids
         probabilities = 1 / (1 + (gaps / self.settings.reach) ** 2)
         # An action is sampled if its key is below 1, and the lowest keys of a game are kept.
         keys = np.where(ids == best[games], 0, self.trainer.rng.random(len(ids)) / probabilities)

@@ -68,7 +68,7 @@ class TrainingJob(NamedTuple):
     @property
     def cores(self) -> int:
         """The number of cores that the run keeps busy."""
-        return int(self.settings.workers * self.settings.threads)
+        return int(self.settings.workers * (self.settings.threads or 1))
 
     def has_results(self) -> bool:
         """Return whether the job's folder holds this same run, with something saved."""
@@ -86,7 +86,9 @@ class TrainingJob(NamedTuple):
     def run(self, folder: Path) -> None:
         """Train in `folder`, which is the job's own or a copy of it, from any checkpoint there."""
         options = FolderOptions(out=folder, resume=True, allow_changes=self.allow_changes)
-        config, options = prepare_run(self.settings, options)
+        # With a GPU, a run would otherwise take the cores of all the others.
+        settings = self.settings.replace(threads=self.settings.threads or 1)
+        config, options = prepare_run(settings, options)
         if self.sources not in (None, sources_in(fingerprints_of(config))):
             raise CasinoError("its code, or an agent's weights, changed while the experiment ran")
         run_training(config, options, progress=False)

@@ -21,6 +21,7 @@ from casino_agents.learning.credit import (
     TransitionBuffer,
     advantages_by_seat,
     vtrace_by_seat,
+    vtrace_on_device,
 )
 from casino_agents.learning.critic import CentralisedCritic
 from casino_agents.learning.distributions import ActionValues, LegalCategorical
@@ -28,7 +29,7 @@ from casino_agents.learning.games import Experience, GameBatch
 from casino_agents.learning.memory import Memory
 from casino_agents.learning.muon import Muon
 from casino_agents.learning.planning import Rollouts
-from casino_agents.networks.base import Network, NetworkOutput, OutputLayer
+from casino_agents.networks.base import Network, NetworkOutput, OutputLayer, to_cpu
 from casino_agents.networks.features import ACTION_SIZE, POSITION_SIZE
 from casino_agents.networks.inputs import Inputs
 
@@ -60,5 +61,7 @@ __all__ = [
     "Trainer",
     "TransitionBuffer",
     "advantages_by_seat",
+    "to_cpu",
     "vtrace_by_seat",
+    "vtrace_on_device",
 ]

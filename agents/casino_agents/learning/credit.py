@@ -8,15 +8,17 @@ nothing is discounted. A rollout is a list of consecutive steps, as `GameBatch.s
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from casino_agents.learning.games import Experience
-from casino_agents.networks.inputs import as_array
+from casino_agents.networks.inputs import as_array, upload
 from casino_env import CasinoError
 from casino_env._jit import entry
 from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray
@@ -124,16 +126,114 @@ def vtrace_by_seat(
         raise CasinoError("ratios must be finite and at least 0; of log-ratios, give the exp")
     targets, advantages = own_values.copy(), np.zeros_like(own_values)
     known = np.zeros(own_values.shape, np.bool_)
-    options = (
+    options = _vtrace_options(gamma, trace_lambda, max_rho, max_c)
+    _write_vtrace(
+        *_credit_columns(steps), own_values, own_ratios, *options, targets, advantages, known
+    )
+    return targets, advantages, known
+
+
+def vtrace_on_device(
+    rollout: Sequence[Experience],
+    rewards: Tensor,
+    values: Tensor,
+    ratios: Tensor,
+    gamma: float = 1.0,
+    trace_lambda: float = 1.0,
+    max_rho: float = 1.0,
+    max_c: float = 1.0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Compute what `vtrace_by_seat` does from tensors and as tensors, without waiting for a GPU.
+
+    No gradient flows through it. On a GPU the ratios are not checked, since that would wait.
+
+    Args:
+        rollout: Consecutive steps of the games.
+        rewards: [steps, games, players], which count in place of the rollout's own.
+        values: [steps, games], the value of each decision's position to its mover.
+        ratios: [steps, games], π(a|s) / μ(a|s) of the action that each mover took.
+        gamma: The discount from one of a seat's turns to its next.
+        trace_lambda: The decay of the trace from one of a seat's turns to its next.
+        max_rho: The limit on the importance weight of a decision's own temporal difference.
+        max_c: The limit on the importance weight of the trace that follows a decision.
+
+    Returns:
+        The value targets, the advantages, and whether each is known, all [steps, games].
+    """
+    steps = _stacked(rollout, _CREDIT_FIELDS)
+    shapes = [steps["rewards"].shape, steps["seats"].shape, steps["seats"].shape]
+    given = rewards, values, ratios
+    if [one.shape for one in given if isinstance(one, Tensor)] != shapes:
+        raise CasinoError(f"rewards, values and ratios must be tensors of the shapes {shapes}")
+    rewards, values, ratios = (one.detach().float() for one in given)
+    options = _vtrace_options(gamma, trace_lambda, max_rho, max_c)
+    if not values.is_cpu:
+        return _vtrace_in_torch(steps, rewards, values, ratios, *options)
+    paid = [replace(step, rewards=own) for step, own in zip(rollout, rewards.numpy(), strict=True)]
+    targets, advantages, known = vtrace_by_seat(paid, values.numpy(), ratios.numpy(), *options)
+    return torch.from_numpy(targets), torch.from_numpy(advantages), torch.from_numpy(known)
+
+
+def _vtrace_options(
+    gamma: float, trace_lambda: float, max_rho: float, max_c: float
+) -> tuple[float, float, float, float]:
+    return (
         _up_to(1, "gamma", gamma),
         _up_to(1, "trace_lambda", trace_lambda),
         _up_to(math.inf, "max_rho", max_rho),
         _up_to(math.inf, "max_c", max_c),
     )
-    _write_vtrace(
-        *_credit_columns(steps), own_values, own_ratios, *options, targets, advantages, known
-    )
-    return targets, advantages, known
+
+
+def _vtrace_in_torch(
+    steps: Columns,
+    rewards: Tensor,
+    values: Tensor,
+    ratios: Tensor,
+    gamma: float,
+    trace_lambda: float,
+    max_rho: float,
+    max_c: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Do as `_write_vtrace` does, for all decisions at once. The CPU says how they are linked."""
+    length, games = shape = steps["seats"].shape
+    unused, discounts = np.zeros((2, *shape), np.float32)
+    following = np.full(shape, _UNKNOWN, np.int64)
+    _write_transitions(*_credit_columns(steps), gamma, unused, discounts, following)
+    now, game = np.indices(shape)
+    is_known, goes_on = following != _UNKNOWN, following > now
+    following = np.where(goes_on, following, now)
+    decays = discounts * np.where(steps["picking"][following, game], 1, trace_lambda)
+    # A decision's span is the steps from it up to its seat's next one, or to the episode's end.
+    endings = np.where(steps["terminated"] | steps["truncated"], now, length)
+    ends = np.where(goes_on, following, np.minimum.accumulate(endings[::-1])[::-1] + 1)
+    lengths = np.where(is_known, ends - now, 1)
+    offsets = np.arange(lengths.max())[:, None, None]
+    in_span = offsets < lengths
+    spans = np.where(in_span, now + offsets, now) * games + game
+
+    def on_device(array: AnyArray) -> Tensor:
+        return upload(array.astype(np.float32) if array.dtype.kind == "f" else array, values.device)
+
+    def at(numbers: Tensor, places: Tensor) -> Tensor:
+        return numbers.flatten()[places]
+
+    known, later, decay = map(on_device, (is_known, following * games + game, decays))
+    own_rewards = spans * rewards.shape[2] + steps["seats"].clip(0)
+    paid = at(rewards, on_device(own_rewards)).where(on_device(in_span), 0)
+    others = at(ratios, on_device(spans)).where(on_device(in_span & (offsets > 0)), 1).cumprod(0)
+    weights, next_values = ratios * others[-1], on_device(discounts) * at(values, later)
+    errors = paid.sum(0) + next_values - values
+    # Each correction is its own term plus a factor times the next one. Each pass doubles how many
+    # terms have been added up.
+    corrections = (weights.clamp(max=max_rho) * errors).where(known, 0)
+    factors, further = (weights.clamp(max=max_c) * decay).where(known, 0), later
+    for _ in range((length - 1).bit_length()):
+        corrections = corrections.addcmul(factors, at(corrections, further))
+        factors, further = factors * at(factors, further), at(further, further)
+    ahead = others[-1] * (next_values + decay * at(corrections, later))
+    advantages = ((paid * others).sum(0) + ahead - values).where(known, 0)
+    return values + corrections, advantages, known
 
 
 class _WaitingDecisions(ABC):

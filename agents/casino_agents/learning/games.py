@@ -45,6 +45,7 @@ from casino_env.rules.rng import MAX_SEED, derive_seed
 from casino_env.rules.state import NOBODY, States, side_count
 
 _WIN_RATE_DECAY = 0.998  # for each episode, of an opponent's moving win rate against the learner
+_GAMES_FOR_A_THREAD = 2048  # waking a thread takes as long as stepping hundreds
 
 
 @dataclass(frozen=True)
@@ -319,7 +320,8 @@ class Opponents:
 
     Args:
         settings: Who plays, and how often.
-        network: The learner's network, a frozen copy of which fills each place of the pool.
+        network: The learner's network, a frozen copy of which fills each place of the pool. The
+            snapshots move in many small batches, so those of a network on a GPU play on the CPU.
     """
 
     def __init__(self, settings: OpponentConfig, network: Network) -> None:
@@ -331,7 +333,7 @@ class Opponents:
         self._self_play_share, self._pool_share = shares.pop(SELF), shares.pop(POOL)
         self._fixed_shares = list(shares.values())
         places = settings.pool_size if self._pool_share else 0
-        self.pool = [network.frozen_copy() for _ in range(places)]
+        self.pool = [network.for_small_batches().frozen_copy() for _ in range(places)]
         specs = {str(spec): spec for spec in settings.fixed_opponents}
         self.names = [*shares, *[POOL] * places]
         self.agents: list[Agent] = [specs[name].build(seed=0) for name in shares]
@@ -368,7 +370,7 @@ class Opponents:
         """Put a snapshot of the network in the pool, if one is due after so many updates."""
         if self.pool and updates % self._settings.pool_every == 0:
             place = self.snapshots % len(self.pool)
-            self.pool[place].load_state_dict(network.state_dict())
+            self.pool[place].load_state_dict(network.for_small_batches().state_dict())
             self.win_rates[len(self._fixed_shares) + place] = 0.5
             self.snapshots += 1
 
@@ -395,6 +397,7 @@ class RolloutEnv(GameBatch):
         network: The learner's network, which decides the inputs that it is given.
         shuffle_seed: Decides the cards, the opponents and the learner's sides.
         action_seed: Decides how the learner's actions are sampled.
+        threads: The most threads that step the games, which change no result.
     """
 
     def __init__(
@@ -404,6 +407,7 @@ class RolloutEnv(GameBatch):
         network: Network,
         shuffle_seed: int,
         action_seed: int,
+        threads: int = 1,
     ) -> None:
         batch = BatchEnv(
             settings.games,
@@ -414,6 +418,7 @@ class RolloutEnv(GameBatch):
             reward=settings.reward,
             picks=settings.picks,
             face_down=settings.face_down,
+            threads=max(1, min(threads, settings.games // _GAMES_FOR_A_THREAD)),
         )
         self.counts = DecisionCounts()
         """The decisions so far, in these games and in their copies."""

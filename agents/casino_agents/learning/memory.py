@@ -13,16 +13,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn.functional import pad
 
 from casino_agents.learning.games import Experience, GameBatch
 from casino_agents.networks.base import Network, NetworkOutput
 from casino_agents.networks.inputs import Inputs, as_array, upload
 from casino_agents.networks.recurrent import Level
 from casino_agents.players.base import Games
-from casino_agents.players.recall import Recall
+from casino_agents.players.recall import missing_turns
 from casino_env import CasinoError
 from casino_env.arrays import BoolArray, IntArray, numbers_between
 from casino_env.rules.actions import NO_OPENING
+from casino_env.rules.rewind import NO_TURN
 from casino_env.rules.state import NOBODY, copy_records
 
 
@@ -178,17 +180,34 @@ class Memory:
         return self._first_states[network]
 
 
+@torch.no_grad()
 def _recalled(network: Network, games: Games) -> Tensor:
-    """Return the state that each seat has for its next decision, [games * players, state size]."""
+    """Return the state that each seat has for its next decision, [games * players, state size].
+
+    Unlike a `Recall`, it keeps the states on the network's device, and so never waits for a GPU.
+    """
+    states, places = network.initial_state(1), {NO_TURN: 0}  # the row of each turn's state
+
+    def states_after(keys: IntArray) -> Tensor:
+        rows = np.array([places[key] for key in keys.tolist()], np.int64)
+        return states.index_select(0, upload(rows, network.device))
+
     count, players = len(games.states), games.states["players"].item(0)
     rows, seats = np.divmod(np.arange(count * players, dtype=np.int64), players)
-    recall = Recall(network)
-    states = recall.states(games, rows, seats)
+    wanted, missing = missing_turns(network, places, games, rows, seats, back=1)
+    # A seat that is picking has the state that the opening of its move gave.
     picking = np.flatnonzero((games.turns["opening"] != NO_OPENING) & ~games.states["over"])
-    states[picking * players + games.states["turn"][picking]] = recall.states(
-        games, picking, back=0
-    )
-    return upload(states, network.device)
+    known = {NO_TURN}.union(*(turns.keys.tolist() for turns in missing))
+    of_pickers, later = missing_turns(network, known, games, picking, None, back=0)
+    wanted[picking * players + games.states["turn"][picking]] = of_pickers
+    missing += later
+
+    states, end = pad(states, (0, 0, 0, sum(len(turns.keys) for turns in missing))), 1
+    for keys, views, keys_before in missing:
+        first, end = end, end + len(keys)
+        states[first:end] = network(network.inputs_of_views(views), states_after(keys_before)).state
+        places.update(zip(keys.tolist(), range(first, end), strict=True))
+    return states_after(wanted)
 
 
 def _have_not_decided(games: Games) -> BoolArray:

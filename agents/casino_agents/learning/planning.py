@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from casino_agents.common.threads import pieces, start
 from casino_agents.learning.games import GameBatch, points_rule
 from casino_agents.networks.base import Network
 from casino_agents.networks.config import ValueEstimate, banked_margins
@@ -15,13 +16,21 @@ from casino_agents.players.search.endgame import exact_values, is_solvable
 from casino_agents.players.search.playouts import Predictor, games_after
 from casino_env import CasinoError, IllegalMoveError
 from casino_env._jit import entry
-from casino_env.arrays import Float64Array, IntArray, RecordArray, numbers_between, whole_numbers
+from casino_env.arrays import (
+    BoolArray,
+    Float64Array,
+    IntArray,
+    RecordArray,
+    numbers_between,
+    whole_numbers,
+)
 from casino_env.encoding.turn import is_offered, richest_after
 from casino_env.errors import require_choice
 from casino_env.rules.actions import FIRST_PICK
 from casino_env.rules.state import States
 
 _ALL_LEGAL = -1
+_ACTIONS_FOR_A_THREAD = 256
 
 
 class Rollouts:
@@ -30,7 +39,8 @@ class Rollouts:
     It remembers the network's answers until the weights change.
 
     Args:
-        network: The network that plays every seat in the rollouts.
+        network: The network that plays every seat in the rollouts. Each of its many calls waits
+            for a GPU, unless it comes from `Network.for_small_batches`.
         env: The games whose actions are estimated.
         value_estimate: What the network's value estimates, as in `Algorithm.value_estimate`. With
             None, rollouts go on to the end of the round. A loaded network that knows what its
@@ -52,9 +62,9 @@ class Rollouts:
                 "reward dense or margin, and no win_bonus"
             )
         self._env, self._points = env, points
-        conversion = network.points or points_rule(value_estimate, env.settings)
-        self._predictor = Predictor(network, conversion)
-        self._weights = _weights_of(network)
+        self._network, self._weights = network, _weights_of(network)
+        self._conversion = network.points or points_rule(value_estimate, env.settings)
+        self._predictors: list[Predictor] = []  # one for each piece of the work, with its own cache
 
     def returns(self, games: ArrayLike, actions: ArrayLike) -> Float64Array:
         """Estimate the reward that the mover is yet to be paid after each action.
@@ -84,29 +94,43 @@ class Rollouts:
             )
         self._forget_if_trained()
         paid = banked_margins(self._points, states, self._env.seats)[games]
+        solvable, parts = is_solvable(states)[games], [slice(None)]
+        if self._network.is_thread_safe:
+            parts = pieces(len(games), _ACTIONS_FOR_A_THREAD)
+        while len(self._predictors) < len(parts):
+            self._predictors.append(Predictor(self._network, self._conversion))
+        if len(parts) == 1:
+            return self._margins(self._predictors[0], games, moves, solvable) - paid
+        jobs = [
+            start(self._margins, predictor, games[part], moves.at(part), solvable[part])
+            for predictor, part in zip(self._predictors, parts, strict=False)
+        ]
+        returns: Float64Array = np.concatenate([job.result() for job in jobs]) - paid
+        return returns
+
+    def _margins(
+        self, predictor: Predictor, games: IntArray, moves: Moves, solvable: BoolArray
+    ) -> Float64Array:
+        """Estimate the round's margin for the mover of each of `games`, after its move."""
         margins = np.full(len(games), np.nan)
-        solvable = np.flatnonzero(is_solvable(states)[games])
-        if len(solvable):
-            after, seats = self._after(games, moves, solvable)
+        if solvable.any():
+            after, seats = self._after(games, moves, np.flatnonzero(solvable))
             margins[solvable] = exact_values(after.states, seats)
         unsolved = np.flatnonzero(np.isnan(margins))
         if len(unsolved):
-            margins[unsolved] = self._predictor.roll_out(*self._after(games, moves, unsolved))
-        returns: Float64Array = margins - paid
-        return returns
+            margins[unsolved] = predictor.roll_out(*self._after(games, moves, unsolved))
+        return margins
 
     def _forget_if_trained(self) -> None:
         """Drop the network's remembered answers if its weights have changed."""
-        network = self._predictor.network
-        weights = _weights_of(network)
+        weights = _weights_of(self._network)
         if not weights.equal(self._weights):
-            self._predictor = Predictor(network, self._predictor.points)
-            self._weights = weights
+            self._predictors, self._weights = [], weights
 
     def _after(self, games: IntArray, moves: Moves, rows: IntArray) -> tuple[Games, IntArray]:
         """Return the games after the moves at `rows`, and the seats that made those moves."""
         core = self._env.batch.core
-        histories = core.journals[:, 0].copy() if reads_history(self._predictor.network) else None
+        histories = core.journals[:, 0].copy() if reads_history(self._network) else None
         after = games_after(core.states, histories, games[rows], moves.at(rows))
         return after, self._env.seats[games[rows]]
 

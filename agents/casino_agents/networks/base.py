@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVarTuple, cast
 
 import numpy as np
 import torch
@@ -21,13 +21,22 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from casino_agents.networks.config import PointsRule
-from casino_agents.networks.inputs import Inputs, ObservationInputs, ViewInputs, as_array, upload
+from casino_agents.networks.inputs import (
+    Inputs,
+    ObservationInputs,
+    ViewInputs,
+    as_array,
+    download,
+    upload,
+)
 from casino_agents.networks.legal import readable_batch
 from casino_agents.networks.recurrent import Level, shapes_of
 from casino_env import CasinoError
 from casino_env.arrays import Float32Array, IntArray
 from casino_env.encoding.decoding import VALUING
 from casino_env.encoding.packed import PackedViews
+
+_Outputs = TypeVarTuple("_Outputs")  # each is a `NetworkOutput`
 
 DeclaredPolicy = Literal["draw", "greedy"]
 """How logits are to be played: "draw" samples from their softmax, "greedy" takes the highest."""
@@ -37,6 +46,8 @@ DeclaredPolicy = Literal["draw", "greedy"]
 _PULL = 1e-3
 # Gradients count as cancelling if their sum is below this share of the sum of their sizes.
 _CANCELLING = 1e-4
+# From this size on, even a small batch costs a core more than a GPU and the wait for it would.
+_MOST_WEIGHTS_FOR_THE_CPU = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,22 @@ class NetworkOutput:
     state: Tensor | None = None
 
 
+def to_cpu(inputs: Inputs, *outputs: *_Outputs) -> tuple[Inputs, *_Outputs]:
+    """Bring what networks gave to the CPU, to choose actions by it, with one wait for a GPU.
+
+    Args:
+        inputs: The positions.
+        *outputs: What any number of networks gave for them.
+
+    Returns:
+        The inputs, and then each output's logits and values, all on the CPU and without gradients.
+    """
+    given = cast(tuple[NetworkOutput, ...], outputs)
+    tensors = download(*(tensor for one in given for tensor in (one.logits, one.values)))
+    moved = inputs.cpu(), *map(NetworkOutput, tensors[::2], tensors[1::2])
+    return cast(tuple[Inputs, *_Outputs], moved)
+
+
 class Network(nn.Module):
     """A torch module from `Inputs` to a `NetworkOutput`.
 
@@ -96,10 +123,12 @@ class Network(nn.Module):
         mixed_precision: Whether the hidden layers multiply in bfloat16. Outputs are always float32.
         value_reads_actions: False if a position's value is the same when it has no legal action.
         state_size: How many numbers one seat's recurrent state has, which is 0 without one.
+        reads: The properties of `Inputs` that it reads, which threads make ahead for a GPU.
     """
 
     value_reads_actions = True
     state_size = 0
+    reads: tuple[str, ...] = ()
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
@@ -129,13 +158,27 @@ class Network(nn.Module):
             return output
         given = self._checked_state(state, len(inputs))
         with autocast(self.mixed_precision, self):
-            output = self._compute(inputs, given)
+            output = self._stage_and_compute(inputs, given)
         if given is not None and output.state is not None:
             # Several series of picks make the same move, and the history doesn't say which one was
             # taken. So picks leave the state as it is, and it depends on the history alone.
             kept = torch.where(inputs.picking[:, None], given, output.state.float())
             output = replace(output, state=kept)
         return self._in_float32(output, inputs)
+
+    def _stage_and_compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
+        """Run the layers on inputs that threads have made, and if possible while they make more."""
+        if not isinstance(inputs, ViewInputs):
+            return self._compute(inputs, state)
+        if torch.is_grad_enabled() or state is not None or not self._is_built_in:
+            inputs.stage(self.reads)
+            return self._compute(inputs, state)
+        first, *others = parts = [self._compute(part, None) for part in inputs.staged(self.reads)]
+        if not others:
+            return first
+        logits, values = [one.logits for one in parts], [one.values for one in parts]
+        extras = {name: torch.cat([one.extras[name] for one in parts]) for name in first.extras}
+        return NetworkOutput(torch.cat(logits), torch.cat(values), extras)
 
     def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
         """Run the network's own layers. `forward` takes care of the precision."""
@@ -157,6 +200,16 @@ class Network(nn.Module):
     def is_recurrent(self) -> bool:
         """Whether the network has a state, which each seat carries from move to move."""
         return self.state_size > 0
+
+    @property
+    def _is_built_in(self) -> bool:
+        """Whether it is none of a user's, and so is known to treat each position by itself."""
+        return ":" not in self.spec.kind
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may play with it at once: it is built in, and on the CPU."""
+        return self._is_built_in and self.device.type == "cpu"
 
     @property
     def face_down(self) -> bool:
@@ -296,7 +349,9 @@ class Network(nn.Module):
         Raises:
             CasinoError: If the logit of a legal action is NaN.
         """
-        return self._as_arrays(self(inputs, state))
+        output = self(inputs, state)
+        logits, values = self._as_arrays(output.logits, output.values)
+        return logits, values
 
     @torch.no_grad()
     def predict_with_state(
@@ -312,12 +367,14 @@ class Network(nn.Module):
             Logits [legal], values [games] and the states [games, state size].
         """
         output = self(inputs, state)
-        return *self._as_arrays(output), as_array(output.state)
+        logits, values, states = self._as_arrays(output.logits, output.values, output.state)
+        return logits, values, states
 
-    def _as_arrays(self, output: NetworkOutput) -> tuple[Float32Array, Float32Array]:
-        if output.logits.isnan().any():
+    def _as_arrays(self, logits: Tensor, *others: Tensor) -> list[Float32Array]:
+        arrays = [tensor.numpy() for tensor in download(logits, *others)]
+        if np.isnan(arrays[0]).any():
             raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
-        return as_array(output.logits), as_array(output.values)
+        return arrays
 
     def outputs(
         self, observations: ArrayLike, masks: ArrayLike, history: ArrayLike | None = None
@@ -368,6 +425,22 @@ class Network(nn.Module):
         """
         frozen = copy.deepcopy(self).eval()
         frozen.mixed_precision = False
+        return frozen
+
+    def for_small_batches(self) -> Self:
+        """Give the network for many small calls, each of which would have to wait for a GPU.
+
+        Returns:
+            For a built-in network of up to two million weights on a GPU, a frozen copy on the CPU,
+            which takes one wait. Any other network is returned itself.
+        """
+        is_small = sum(weight.numel() for weight in self.parameters()) <= _MOST_WEIGHTS_FOR_THE_CPU
+        if self.device.type == "cpu" or not (self._is_built_in and is_small):
+            return self
+        frozen = self.frozen_copy()
+        tensors = [*frozen.parameters(), *frozen.buffers()]
+        for tensor, on_cpu in zip(tensors, download(*tensors), strict=True):
+            tensor.data = on_cpu.clone()  # as `Module.cpu` does, which waits for each of them
         return frozen
 
     @torch.no_grad()

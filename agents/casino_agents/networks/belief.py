@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from casino_agents.common.threads import pieces, start
 from casino_agents.networks.base import output_layer
 from casino_agents.networks.belief_features import (
     ALTERNATIVE_SIZE,
@@ -30,6 +31,7 @@ BELIEF_INPUT_NAMES = (*INPUT_NAMES, *BeliefFeatures._fields, "made_moves")
 _CERTAIN = 40.0  # the log-odds of a card that counting leaves in no doubt
 _NEWTON_STEPS, _LONGEST_STEP = 6, 2.0
 _MESSAGE = 8  # numbers that pass between a rank and the trunk
+_VIEWS_FOR_A_THREAD = 64
 _PAD_MOVES_TO = 64  # oneDNN builds and keeps a bfloat16 kernel for each shape
 
 
@@ -63,7 +65,13 @@ class BeliefInputs(ViewInputs):
 
     @cached_property
     def _arrays(self) -> BeliefFeatures[AnyArray]:
-        return belief_features(self._views, self._sees_score)
+        views = self._views
+        jobs = [
+            start(belief_features, views._replace(rows=views.rows[rows]), self._sees_score)
+            for rows in pieces(len(self), _VIEWS_FOR_A_THREAD)
+        ]
+        first, *others = parts = [job.result() for job in jobs]
+        return BeliefFeatures(*map(np.concatenate, zip(*parts, strict=True))) if others else first
 
     @cached_property
     def _belief_features(self) -> BeliefFeatures[Tensor]:

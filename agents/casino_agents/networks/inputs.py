@@ -1,13 +1,15 @@
 """What a network may read of a batch of positions, as tensors on the network's device.
 
 The games are in NumPy. `Inputs` computes each array only when a network first reads it.
-`upload` and `as_array` carry numbers to the device and back.
+For a GPU, threads make those that the network `reads` ahead of that, in `ViewInputs.staged`.
+`upload` carries numbers to the device, and `download` and `as_array` carry them back.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
+from casino_agents.common.threads import cached_property, even_slices, sharing_threads
 from casino_agents.networks.features import (
     MATCH_SIZE,
     Features,
@@ -27,6 +30,7 @@ from casino_agents.networks.rank_features import (
     rank_features_of_observations,
     rank_features_of_views,
 )
+from casino_agents.networks.staging import Staging, host_tensor, send
 from casino_env import OBSERVATION, CasinoError
 from casino_env.arrays import AnyArray, BoolArray, Float32Array, IntArray, MaskArray
 from casino_env.encoding.decoding import require_readable
@@ -40,6 +44,13 @@ COUNTING_INPUTS = ("history", "positions", "actions")
 
 # oneDNN builds and keeps a bfloat16 kernel for each shape, so the shapes must be few.
 _PAD_ROWS_TO = 256
+
+_GROUPS = {"rank_features": RankFeatures}  # the properties that are several tensors each
+_STAGED = ("observations", "masks", "positions", "actions", *_GROUPS)
+# A thread holds the GIL for a while in each slice, which must be short beside the slice's features.
+_LEAST_SLICE, _LEAST_SLICE_OF_RANKS = 256, 64
+# Below this, starting the network's operations twice is likely to cost more than the overlap saves.
+_LEAST_HALVED = 8192
 
 
 class Inputs(ABC):
@@ -76,13 +87,7 @@ class Inputs(ABC):
     @cached_property
     def observations(self) -> Tensor:
         """The environment's observations, as float [games, 790]."""
-        observations, _ = self._observed
-        if not self._sees_score:
-            observations = observations.copy()
-            seen = observations.view(OBSERVATION)
-            seen["scores"] = seen["rounds_played"] = 0
-            seen["single_round"] = 1
-        return self._tensor(observations)
+        return self._tensor(self._shown_observations())
 
     @cached_property
     def masks(self) -> Tensor:
@@ -200,6 +205,21 @@ class Inputs(ABC):
         games = self.legal.games
         return self._tensor(np.arange(len(games)) - np.searchsorted(games, games))
 
+    def cpu(self) -> Self:
+        """Give the same positions with their tensors on the CPU, without waiting for a GPU.
+
+        Returns:
+            These very inputs if they are on the CPU, and otherwise new ones.
+        """
+        if self._device.type == "cpu":
+            return self
+        moved = copy.copy(self)
+        moved._device, moved.run_recurrent = torch.device("cpu"), None
+        for name, value in vars(self).items():
+            if isinstance(value[0] if isinstance(value, tuple) else value, Tensor):
+                del vars(moved)[name]
+        return moved
+
     def in_bfloat16(self) -> tuple[Tensor, Tensor]:
         """Give `positions` and `actions` in bfloat16, in shapes that a CPU multiplies quickly.
 
@@ -220,6 +240,16 @@ class Inputs(ABC):
     @cached_property
     def _features(self) -> Features:
         return self._new_features()
+
+    def _shown_observations(self) -> Float32Array:
+        """Return the observations as the network may see them."""
+        observations, _ = self._observed
+        if not self._sees_score:
+            observations = observations.copy()
+            seen = observations.view(OBSERVATION)
+            seen["scores"] = seen["rounds_played"] = 0
+            seen["single_round"] = 1
+        return observations
 
     def _new_features(self) -> Features:
         """Compute the features as the network may see them, and keep their list of actions."""
@@ -258,10 +288,82 @@ class ViewInputs(Inputs):
         super().__init__(len(views.rows), sees_score, views.face_down, device)
         self._views = views
 
-    def of_rows(self, rows: IntArray) -> "ViewInputs":
+    def of_rows(self, rows: IntArray | slice) -> "ViewInputs":
         """Return the inputs of some of the positions."""
         views = self._views._replace(rows=self._views.rows[rows])
         return ViewInputs(views, self._sees_score, self._device)
+
+    def stage(self, reads: Collection[str]) -> None:
+        """Have threads make the inputs of these names, if work is shared and they are for a GPU."""
+        self._adopt(self._start_staging(self._to_stage(reads)))
+
+    def staged(self, reads: Collection[str]) -> Iterator["ViewInputs"]:
+        """Do as `stage` does, and yield these inputs, or for a large batch each half of them.
+
+        The threads make the second half while the caller and the GPU work on the first.
+        """
+        names = self._to_stage(reads)
+        # Whoever has read one of the tensors may have changed it in place.
+        if not names or len(self) < _LEAST_HALVED or vars(self).keys() & reads:
+            self.stage(names)
+            yield self
+            return
+        first, second = halves = [self.of_rows(rows) for rows in even_slices(len(self), 2)]
+        stagings = [half._start_staging(names) for half in halves]
+        for half, staging in zip(halves, stagings, strict=True):
+            half._adopt(staging)
+            yield half
+        games = np.concatenate([first.legal.games, second.legal.games + len(first)])
+        ids = np.concatenate([first.legal.ids, second.legal.ids])
+        joined = {name: _joined(getattr(first, name), getattr(second, name)) for name in names}
+        self._keep(joined | {"legal": LegalActions(games, ids, len(self))})
+
+    def _to_stage(self, reads: Collection[str]) -> list[str]:
+        """Return those of the names that threads can make, and that have not been read yet."""
+        if self._device.type == "cpu" or not sharing_threads():
+            return []
+        return [name for name in _STAGED if name in reads and name not in vars(self)]
+
+    def _start_staging(self, names: Collection[str]) -> Staging | None:
+        """Set threads to work on these inputs, unless one alone would be as quick."""
+        least = _LEAST_SLICE_OF_RANKS if "rank_features" in names else _LEAST_SLICE
+        slices = min(sharing_threads(), len(self) // least)
+        if not names or slices < 2:
+            return None
+        return Staging(self._views, partial(self._arrays_of, names), slices, self._device)
+
+    def _arrays_of(self, names: Collection[str], views: PackedViews) -> dict[str, AnyArray]:
+        """Compute the inputs of these names for some of the views, and list their legal actions."""
+        part, arrays = ViewInputs(views, self._sees_score, self._device), dict[str, AnyArray]()
+        for name in ("positions", "actions"):
+            if name in names:
+                arrays[name] = getattr(part._features, name)
+        for name in _GROUPS:
+            if name in names:
+                group = getattr(part, f"_compute_{name}")()._asdict()
+                arrays |= {f"{name}.{field}": array for field, array in group.items()}
+        if "observations" in names:
+            arrays["observations"] = part._shown_observations()
+        if "masks" in names:
+            arrays["masks"] = part._observed[1] != 0
+        return arrays | {"games": part.legal.games, "ids": part.legal.ids}
+
+    def _adopt(self, staging: Staging | None) -> None:
+        """Take what the threads have made as the values of the properties."""
+        if staging is None:
+            return
+        tensors, legal = staging.finish()
+        others: dict[str, object] = {"legal": legal}
+        for name, group in _GROUPS.items():
+            keys = [f"{name}.{field}" for field in group._fields]
+            if keys[0] in tensors:
+                others[name] = group._make(map(tensors.pop, keys))
+        self._keep(tensors | others)
+
+    def _keep(self, properties: Mapping[str, object]) -> None:
+        """Give these cached properties their values, unless they have been read already."""
+        for name, value in properties.items():
+            vars(self).setdefault(name, value)
 
     @cached_property
     def _observed(self) -> tuple[Float32Array, MaskArray]:  # type: ignore[override]
@@ -319,6 +421,13 @@ class ObservationInputs(Inputs):
         return self._given_histories
 
 
+def _joined(first: Any, second: Any) -> Any:
+    """Join the tensors, or the named tuples of tensors, of two batches."""
+    if isinstance(first, Tensor):
+        return torch.cat([first, second])
+    return first._make(map(_joined, first, second))
+
+
 def _to_bfloat16(positions: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     padding = -len(actions) % _PAD_ROWS_TO
     return positions.bfloat16(), pad(actions.bfloat16(), (0, 0, 0, padding))
@@ -339,10 +448,23 @@ def upload(values: Any, device: torch.device) -> Tensor:
     """Return an array or a tensor as a tensor on `device`, without waiting for a GPU's work."""
     tensor = torch.as_tensor(values)
     if device.type == "cuda" and tensor.is_cpu:
-        # A copy from ordinary memory waits. One from pinned memory is only queued.
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
-        return pinned.to(device, non_blocking=True)
+        return send(host_tensor(tensor.shape, tensor.dtype, device).copy_(tensor), device)
     return tensor.to(device)
+
+
+def download(*tensors: Tensor) -> list[Tensor]:
+    """Return tensors on the CPU and detached. Those of one device and type share one wait."""
+    found = [tensor.detach() for tensor in tensors]
+    groups: dict[object, list[int]] = {}
+    for place, tensor in enumerate(found):
+        if not tensor.is_cpu:
+            groups.setdefault((tensor.device, tensor.dtype), []).append(place)
+    for places in groups.values():
+        flat = torch.cat([found[place].flatten() for place in places]).cpu()
+        parts = torch.split(flat, [found[place].numel() for place in places])
+        for place, part in zip(places, parts, strict=True):
+            found[place] = part.view(found[place].shape)
+    return found
 
 
 def as_array(values: Any) -> Any:

@@ -18,7 +18,7 @@ from casino_agents.networks.base import (
     output_layer,
 )
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
-from casino_agents.networks.inputs import Inputs, upload
+from casino_agents.networks.inputs import Inputs, ViewInputs, upload
 from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, REPLY_SIZE, STAKES_SIZE
 from casino_agents.networks.recurrent import Level
 from casino_env.encoding.observation import OBSERVATION_SIZE
@@ -37,6 +37,7 @@ class ScoringNetwork(Network):
     action's features and the trunk's output.
     """
 
+    reads = ("positions", "actions")
     value_reads_actions = False
 
     def __init__(self, spec: NetworkSpec) -> None:
@@ -83,6 +84,7 @@ class RankNetwork(Network):
     in reply to it.
     """
 
+    reads = ("positions", "actions", "rank_features")
     value_reads_actions = False
 
     def __init__(self, spec: NetworkSpec) -> None:
@@ -148,6 +150,7 @@ class GruNetwork(Network):
     one call, and so that the state stays in float32 while the products are in bfloat16.
     """
 
+    reads = ("observations",)
     value_reads_actions = False
 
     def __init__(self, spec: NetworkSpec) -> None:
@@ -169,6 +172,8 @@ class GruNetwork(Network):
 
     def unroll(self, inputs: Inputs, starts: Tensor, levels: Sequence[Level]) -> NetworkOutput:
         """Run only the state's part level by level, and all else once on all the decisions."""
+        assert isinstance(inputs, ViewInputs), "a rollout is stored as packed views"
+        inputs.stage(self.reads)
         order = np.concatenate([level.rows for level in levels])
         sizes, states = [len(level.rows) for level in levels], [starts]
         with autocast(self.mixed_precision, self):

@@ -61,6 +61,11 @@ class WrappedNetwork(Network):
             raise counting_refusal(spec.kind, counting[0] if counting else "history")
 
     @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The inputs that the module gets, apart from any history that it doesn't name."""
+        return ("observations", "masks") if self._reads is None else self._reads
+
+    @property
     def uncompiled(self) -> nn.Module:
         """The module as its class made it, without the wrapper that `torch.compile` adds."""
         return getattr(self.module, COMPILED_MODULE, self.module)

@@ -243,6 +243,17 @@ class Player(BuiltInAgent, ABC):
         """
         return self
 
+    def is_thread_safe(self, games: Games) -> bool:
+        """Say whether several threads may call `moves` at once, and would gain by it.
+
+        Args:
+            games: The games, which share their rules. Each call would be for other rows of them.
+
+        Returns:
+            True only for an agent that plays with a built-in network on the CPU, and has no cache.
+        """
+        return False
+
     def network_at(self, view: View) -> "Network | None":
         """Say which network the agent plays with.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from casino_agents.common import require_extra
+from casino_agents.common.user_code import is_own
 from casino_agents.networks.config import PlayedPolicy
 from casino_agents.networks.legal import LegalActions
 from casino_agents.players.base import (
@@ -82,6 +83,11 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         agent = copy.copy(self)
         agent._recall = Recall(self.network)
         return agent
+
+    def is_thread_safe(self, games: Games) -> bool:
+        # A shipped network is loaded here, since that reseeds generators which all threads share.
+        network = self.network_for(games.views(np.zeros(1, np.int64)))
+        return network.is_thread_safe and not network.is_recurrent and is_own(type(self).__module__)
 
     def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
         network = self.network_for(views)

@@ -5,7 +5,8 @@ therefore needs to carry none. It can be asked about any position, real or imagi
 and answers as it would have after playing up to there.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Container
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -55,16 +56,8 @@ class Recall:
             self._after_turn.clear()
         if NO_TURN not in self._after_turn:
             self._after_turn[NO_TURN] = self._network.initial_state(1).numpy(force=True)[0]
-        seats = games.states["turn"][rows] if seats is None else seats
-        turns = self._turns(games, rows, seats, back)
-        wanted, missing = turns.keys, []
-        # Go back until every state is known, and then run the network forwards from there.
-        while len(unknown := self._distinct_unknown(turns.keys)):
-            keys, views = turns.keys[unknown], self._views(turns, unknown)
-            rows, seats, back = rows[unknown], seats[unknown], back + 1
-            turns = self._turns(games, rows, seats, back)
-            missing.append((keys, views, turns.keys))
-        for keys, views, keys_before in reversed(missing):
+        wanted, missing = missing_turns(self._network, self._after_turn, games, rows, seats, back)
+        for keys, views, keys_before in missing:
             inputs = self._network.inputs_of_views(views)
             _, _, states = self._network.predict_with_state(inputs, self._known(keys_before))
             self._after_turn.update(zip(keys.tolist(), states, strict=True))
@@ -72,28 +65,63 @@ class Recall:
 
     def keep(self, games: Games, rows: IntArray, states: Float32Array) -> None:
         """Cache the states, [asked, state size], that were returned as the movers' turns began."""
-        keys = self._turns(games, rows, games.states["turn"][rows], back=0).keys
+        keys = _turns(self._network, games, rows, games.states["turn"][rows], back=0).keys
         has_key = keys != NO_TURN
         self._after_turn.update(zip(keys[has_key].tolist(), states[has_key], strict=True))
-
-    def _turns(self, games: Games, rows: IntArray, seats: IntArray, back: int) -> EarlierTurns:
-        # Only a network that learned from matches has a whole match for its episode.
-        whole_match = self._network.spec.sees_score
-        return earlier_turns(
-            games.states, games.journals, games.start, rows, seats, back, whole_match
-        )
-
-    def _distinct_unknown(self, keys: IntArray) -> IntArray:
-        """Return the index of one of each of the keys that the cache lacks."""
-        known = self._after_turn
-        places = {key: place for place, key in enumerate(keys.tolist()) if key not in known}
-        return np.array(list(places.values()), np.int64)
-
-    def _views(self, turns: EarlierTurns, places: IntArray) -> PackedViews:
-        states, histories = (pick_records(records, places) for records in turns[:2])
-        games = Games(states, histories[:, np.newaxis], turns_of(states))
-        return games.views_for(self._network, np.arange(len(places), dtype=np.int64))
 
     def _known(self, keys: IntArray) -> Float32Array:
         states = [self._after_turn[key] for key in keys.tolist()]
         return np.array(states, np.float32).reshape(len(keys), self._network.state_size)
+
+
+class MissingTurns(NamedTuple):
+    """Turns after which a network's states are unknown, and which it can be run on together."""
+
+    keys: IntArray
+    views: PackedViews
+    keys_before: IntArray
+    """The keys of the turns whose states these start from."""
+
+
+def missing_turns(
+    network: "Network",
+    known: Container[int],
+    games: Games,
+    rows: IntArray,
+    seats: IntArray | None,
+    back: int,
+) -> tuple[IntArray, list[MissingTurns]]:
+    """Go back through the seats' turns, as `Recall.states` names them, until all keys are `known`.
+
+    Returns:
+        The keys of the turns that were asked about, and the turns to run the network on, in order.
+    """
+    seats = games.states["turn"][rows] if seats is None else seats
+    turns = _turns(network, games, rows, seats, back)
+    wanted, missing = turns.keys, []
+    while len(unknown := _distinct_unknown(turns.keys, known)):
+        keys, views = turns.keys[unknown], _views(network, turns, unknown)
+        rows, seats, back = rows[unknown], seats[unknown], back + 1
+        turns = _turns(network, games, rows, seats, back)
+        missing.append(MissingTurns(keys, views, turns.keys))
+    return wanted, missing[::-1]
+
+
+def _turns(
+    network: "Network", games: Games, rows: IntArray, seats: IntArray, back: int
+) -> EarlierTurns:
+    # Only a network that learned from matches has a whole match for its episode.
+    whole_match = network.spec.sees_score
+    return earlier_turns(games.states, games.journals, games.start, rows, seats, back, whole_match)
+
+
+def _distinct_unknown(keys: IntArray, known: Container[int]) -> IntArray:
+    """Return the index of one of each of the keys that are not `known`."""
+    places = {key: place for place, key in enumerate(keys.tolist()) if key not in known}
+    return np.array(list(places.values()), np.int64)
+
+
+def _views(network: "Network", turns: EarlierTurns, places: IntArray) -> PackedViews:
+    states, histories = (pick_records(records, places) for records in turns[:2])
+    games = Games(states, histories[:, np.newaxis], turns_of(states))
+    return games.views_for(network, np.arange(len(places), dtype=np.int64))

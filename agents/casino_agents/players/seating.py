@@ -6,10 +6,12 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from functools import cached_property, lru_cache
 
 import numpy as np
 
+from casino_agents.common.threads import pieces, sharing_threads, start
 from casino_agents.common.user_code import users_code
 from casino_agents.players.base import (
     Agent,
@@ -40,6 +42,9 @@ from casino_env.rules.state import STATE, copy_records, rules_of
 
 LEARNER = -1
 """In place of an opponent's number, for a seat that the learner plays."""
+
+# A network's call holds the GIL for a while, so a thread is worth it only from so many games on.
+_LEAST_FOR_A_THREAD, _GAMES_FOR_A_THREAD = 64, 256
 
 
 class UserPlayer(Player):
@@ -311,17 +316,35 @@ class OpponentEnv:
             active = (movers != LEARNER) & ~batch.over
             if not active.any():
                 return
-            openings, tables = Moves.blank(len(batch))
-            for number in np.unique(movers[active]):
-                own = np.flatnonzero(active & (movers == number))
-                with users_code(f"{self._names[number]!r} failed to move"):
-                    openings[own], tables[own] = self.seated[number].moves(own)
+            openings, tables = self._moves(np.where(active, movers, LEARNER))
             with users_code("an opponent failed to move"):
                 # Only the learner may forfeit: a faulty opponent would pay it for nothing.
                 step = batch.step(
                     openings, tables=tables, active=active, observe=False, illegal="raise"
                 )
             yield step
+
+    def _moves(self, movers: IntArray) -> Moves:
+        """Return a move for each game by the agent whose number it has, and zeros for `LEARNER`."""
+        moves, games = Moves.blank(len(movers)), Games(*self.batch.core[:3])
+
+        def ask(name: str, seats: PlayerSeats, rows: IntArray) -> None:
+            with users_code(f"{name!r} failed to move"):
+                moves.openings[rows], moves.tables[rows] = seats.moves(rows)
+
+        jobs = list[Future[None]]()
+        for number in np.unique(movers[movers != LEARNER]):
+            name = self._names[number]
+            for seats, rows in self.seated[number].by_player(np.flatnonzero(movers == number)):
+                is_worth_it = sharing_threads() and len(rows) >= _LEAST_FOR_A_THREAD
+                if is_worth_it and seats.player.is_thread_safe(games):
+                    parts = pieces(len(rows), _GAMES_FOR_A_THREAD)
+                    jobs += [start(ask, name, seats, rows[part]) for part in parts]
+                else:
+                    ask(name, seats, rows)
+        for job in jobs:
+            job.result()
+        return moves
 
 
 def _movers_view(games: Games, row: int) -> View:

@@ -100,7 +100,7 @@ def train(
     device: str = NOT_GIVEN,
     workers: int = NOT_GIVEN,
     worker_timeout: float = NOT_GIVEN,
-    threads: int = NOT_GIVEN,
+    threads: int | None = NOT_GIVEN,
     precision: Literal["auto", "float32", "bfloat16"] = NOT_GIVEN,
     checkpoint_seconds: float = NOT_GIVEN,
     keep_every: int | None = NOT_GIVEN,
@@ -160,7 +160,7 @@ def train(
         device: `cpu`, which is the default, or a GPU such as `cuda` or `mps`.
         workers: Processes that each play their own games, and average their gradients (1).
         worker_timeout: The seconds that a worker waits for another (120).
-        threads: CPU threads of each worker (1).
+        threads: CPU threads of each worker: by default one, or with a GPU its share of the cores.
         precision: The type of the hidden layers' products in training (`auto`).
         checkpoint_seconds: Time between checkpoints (30).
         keep_every: Keep a snapshot of the weights after each so many steps.
@@ -273,7 +273,7 @@ def _set_up_and_train(
     with (
         out_of_memory_in_one_line(),
         compiling_ahead(),
-        torch_threads(hardware.threads),
+        torch_threads(config.settings.torch_threads),
         _training_loop(config, is_new) as loop,
     ):
         folder = folder or new_folder(config.settings)

@@ -4,20 +4,21 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import groupby
 from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from casino_agents.common.process import torchrun_launch
+from casino_agents.common.threads import sharing_work, usable_cores
 from casino_agents.common.user_code import users_class
 from casino_agents.config import TrainConfig
 from casino_agents.learning.algorithm import Algorithm, Trainer
 from casino_agents.learning.games import Opponents, RolloutEnv, points_rule
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.building import build_network, seeded, stored_options
-from casino_agents.networks.inputs import upload
+from casino_agents.networks.inputs import download, upload
 from casino_agents.networks.weights import copy_weights
 from casino_agents.training import guards
 from casino_agents.training.start import start_file
@@ -29,6 +30,7 @@ from casino_env.rules.rng import derived_seed
 _WEIGHTS, _SET_UP, _SHUFFLES, _ACTIONS = range(-4, 0)
 
 _MOST_STEPS = 10**15
+_MOST_DEFAULT_THREADS = 16  # each takes the GIL now and then, so more would mostly wait for it
 
 _METRIC_NAME = re.compile(r"[A-Za-z][\w/.-]*")  # which needs no quoting in a CSV file
 _RESERVED_METRICS = ("steps", "seconds", "steps_per_second")
@@ -48,6 +50,7 @@ class LocalTrainer(Trainer):
     def __init__(self, config: TrainConfig, start: bool = True) -> None:
         self.config, self.settings = config, config.settings
         self.device = self._choose_device()
+        self._threads = _threads_beside(self.device, config)
         self.updates = 0
         self.progress = 0.0
         self.networks_made = 0
@@ -63,7 +66,9 @@ class LocalTrainer(Trainer):
         shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
         with seeded(shuffle_seed, self.device):  # a user's opponent is made here, and may move
             self.opponents = Opponents(config.opponents, network)
-            self.env = RolloutEnv(config.game, self.opponents, network, shuffle_seed, action_seed)
+            self.env = RolloutEnv(
+                config.game, self.opponents, network, shuffle_seed, action_seed, self._threads
+            )
         # A faulty network fails here, and the features compile before the run's clock starts.
         with (
             users_class(type(getattr(network, "uncompiled", network))),
@@ -221,6 +226,7 @@ class LocalTrainer(Trainer):
             guards.read_only_settings(self.config),
             seeded(seed, self.device),
             deterministic_cuda(self.device),
+            sharing_work(self._threads),
         ):
             yield
 
@@ -283,7 +289,11 @@ class MetricMeans:
     def take(self) -> dict[str, float]:
         """Return each metric's mean since the last call, and begin anew."""
         recorded, self._recorded = self._recorded, {}
-        return {name: _sum_of_scalars(numbers) / len(numbers) for name, numbers in recorded.items()}
+        read = iter(download(*(number for numbers in recorded.values() for number in numbers)))
+        return {
+            name: sum(next(read).item() for _ in numbers) / len(numbers)
+            for name, numbers in recorded.items()
+        }
 
 
 def _as_scalar(name: str, value: Any) -> Tensor:
@@ -295,12 +305,6 @@ def _as_scalar(name: str, value: Any) -> Tensor:
             f"the metric {name} must be one number, not of shape {tuple(number.shape)}"
         )
     return number.squeeze()
-
-
-def _sum_of_scalars(numbers: list[Tensor]) -> float:
-    """Add scalar tensors up. Those of a device are read together, since each read waits for it."""
-    by_device = groupby(numbers, lambda number: number.device)
-    return float(sum(sum(torch.stack(list(some)).tolist()) for _, some in by_device))
 
 
 # Where and how torch computes.
@@ -321,6 +325,16 @@ def usable_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def _threads_beside(device: torch.device, config: TrainConfig) -> int:
+    """Return how many threads share a worker's work beside a GPU, or 0 for a run on the CPU."""
+    if device.type == "cpu":
+        return 0
+    hardware = config.hardware
+    launch = torchrun_launch() if hardware.workers > 1 else None
+    own_cores = usable_cores() // (launch.workers_on_machine if launch else hardware.workers)
+    return hardware.threads or max(1, min(own_cores, _MOST_DEFAULT_THREADS))
+
+
 @contextmanager
 def deterministic_cuda(device: torch.device) -> Iterator[None]:
     """Make CUDA deterministic for the block, unless the user has chosen a mode already.
@@ -332,10 +346,14 @@ def deterministic_cuda(device: torch.device) -> Iterator[None]:
         return
     # With warn_only, torch would keep its nondeterministic backward pass of attention.
     torch.use_deterministic_algorithms(True)
+    # That mode would also fill each new tensor with NaN, and so every input on one thread.
+    options: Any = torch.utils.deterministic
+    fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False
     try:
         yield
     finally:
         torch.use_deterministic_algorithms(False)
+        options.fill_uninitialized_memory = fills
 
 
 def _uses_bfloat16(config: TrainConfig) -> bool:

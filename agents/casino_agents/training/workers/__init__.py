@@ -64,7 +64,7 @@ def _follow_commands(
     adopt_classes(classes)
     with (
         stop_requests() as stop,
-        torch_threads(settings.threads),
+        torch_threads(settings.torch_threads),
         warnings.catch_warnings(action="ignore", category=CasinoWarning),  # the first gives them
     ):
         with group.heartbeat(STARTING_SECONDS):
