@@ -40,7 +40,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/peers-installed
+# ARGS=gpu runs the tests and timings of a GPU, which need no peers.
+bench: .venv/$(if $(filter-out gpu,$(or $(ARGS),all)),peers-installed,installed)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # torch comes first, so that no other package's open range chooses its version.

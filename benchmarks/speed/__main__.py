@@ -1,9 +1,10 @@
 """Measure this project and its peers in one run, and print the tables of docs/performance.md.
 
 Linux only. Each measurement has a fresh process, held to one core or two. Name sections to run
-only those: python -m benchmarks.speed loop batch
+only those: python -m benchmarks.speed loop batch. The section gpu runs only if it is named.
 """
 
+import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -146,6 +147,11 @@ def solving():
     print_table(("one core", "game", "seconds", "peak MB"), rows)
 
 
+def gpu():
+    if status := subprocess.call((sys.executable, "-m", "benchmarks.gpu"), cwd=HERE):
+        sys.exit(status)
+
+
 SECTIONS = {
     one.__name__: one
     for one in (
@@ -159,11 +165,12 @@ SECTIONS = {
         strength,
         memory,
         solving,
+        gpu,
     )
 }
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):
         sys.exit(f"unknown section {min(unknown)!r}; choose from {', '.join(SECTIONS)}")
-    for name in sys.argv[1:] or SECTIONS:
+    for name in sys.argv[1:] or [one for one in SECTIONS if one != "gpu"]:
         SECTIONS[name]()
