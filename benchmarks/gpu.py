@@ -16,7 +16,7 @@ from casino_agents.common.threads import usable_cores
 # With its usual rollout, one update of so many games would take one core too long.
 MANY_GAMES = {"games": 16384, "rollout": 8}
 RUNS = [
-    *({"network": name} | size for name in ("scoring", "ranks") for size in ({}, MANY_GAMES)),
+    *({"network": name} | size for name in ("endgame", "scoring") for size in ({}, MANY_GAMES)),
     {"network": "gru"},
     {"network": "scoring", "width": 1024, "games": 8192, "rollout": 8},
     {"opponent": "pool", "pool_every": 1},

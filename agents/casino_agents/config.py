@@ -109,7 +109,7 @@ class Architecture:
     """Which network is trained."""
 
     kind: str
-    """`scoring`, `ranks`, `plain` or `gru`; or a user's `module:Class` or `file.py:Class`."""
+    """A built-in name such as `endgame`, or a user's `module:Class` or `file.py:Class`."""
     factory: Callable[..., Any] | None
     """The user's class, or None for a built-in network."""
     options: Mapping[str, Any]
@@ -187,8 +187,8 @@ class HardwareConfig:
     """CPU threads of each worker. On the CPU the default is 1, and more pay off only with more
     games or a wider network. With a GPU it is the worker's share of the cores, up to 16."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The type of the hidden layers' products in training. auto is bfloat16 for a built-in network
-    on a processor that is faster with it, and otherwise float32."""
+    """The type of the hidden layers' products in training. auto is bfloat16 where that is quicker
+    for a built-in network on this processor, and otherwise float32."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ def _vector_at(context: Any, builder: Any, row_type: Any, row: Any, start: Any, 
     return builder.bitcast(builder.gep(items, [start]), vector.as_pointer())
 
 
-def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+def broadcast(builder: Any, value: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, lanes)(None))
 
@@ -46,9 +46,9 @@ def _multi_hot_writer(keeps_others: bool) -> Callable[[Any, int, float], None]:
             first = start % _INT32.width  # so that each half of the cards is spread only once
             half = builder.trunc(builder.lshr(cards, cards.type(start - first)), _INT32)
             own_bits = ir.VectorType(_INT32, lanes)([1 << first + lane for lane in range(lanes)])
-            bits = builder.and_(_broadcast(builder, half, lanes), own_bits)
+            bits = builder.and_(broadcast(builder, half, lanes), own_bits)
             is_set = builder.icmp_unsigned("!=", bits, bits.type(None))
-            levels = _broadcast(builder, level, lanes)
+            levels = broadcast(builder, level, lanes)
             rest = builder.load(place, align=1) if keeps_others else levels.type(None)
             builder.store(builder.select(is_set, levels, rest), place, align=1)
 

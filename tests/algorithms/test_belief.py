@@ -243,7 +243,7 @@ def test_the_help_says_which_network_is_the_default(capsys):
     assert main(["train", "--algorithm", "belief", "--help"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "The default is belief for the algorithm belief" in printed
-    assert "(default: scoring)" not in printed
+    assert "(default: endgame)" not in printed
 
 
 def test_the_curve_charges_30_bits_for_being_certain_and_wrong():

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.search.endgame import (
+from casino_agents.players.seating import seat as seat_agent
+from casino_agents.solving.endgame import (
     MARGINS,
     UNSOLVED,
     exact_values,
     solve,
     solve_quickly,
 )
-from casino_agents.players.seating import seat as seat_agent
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import after_trails, decoded, positions
 from tests.support.games import PRESETS
@@ -26,7 +26,8 @@ def value_of(game, move):
 
 def check_against_minimax(game):
     values = {move: value_of(game, move) for move in game.legal_moves()}
-    moves, margins = solve(game.core.states)
+    moves = solve(game.core.states)
+    margins = moves.values
     assert margins.item() == values[decoded(moves)[0]] == max(values.values())
     assert values[decoded(solve_quickly(game.core.states, MARGINS))[0]] == margins.item()
     assert make_agent("search:worlds=1", seed=0).values(game.view(game.turn)) == values
@@ -59,7 +60,8 @@ def test_the_shortcuts_change_no_value(rules):
         openings, tables = heuristic.moves(np.arange(60))
         batch.step(openings, tables=tables)
     states = batch.core.states
-    moves, margins = solve(states)
+    moves = solve(states)
+    margins = moves.values
     solved, movers = moves.openings != UNSOLVED, states["turn"].copy()
     assert solved.sum() > 50
     assert np.array_equal(exact_values(states, movers)[solved], margins[solved])
@@ -68,11 +70,11 @@ def test_the_shortcuts_change_no_value(rules):
 
 def test_leaves_alone_a_game_with_hidden_cards():
     for game in (positions()[39], positions(players=3)[-2], positions("draw")[39]):
-        assert solve(game.core.states)[0].openings.item() == UNSOLVED
+        assert solve(game.core.states).openings.item() == UNSOLVED
 
 
 def test_gives_up_when_its_budget_or_its_room_runs_out():
     states = positions()[40].core.states
-    assert solve(states)[0].openings.item() != UNSOLVED
-    assert solve(states, budget=10)[0].openings.item() == UNSOLVED
-    assert solve(after_trails(40).core.states)[0].openings.item() == UNSOLVED
+    assert solve(states).openings.item() != UNSOLVED
+    assert solve(states, budget=10).openings.item() == UNSOLVED
+    assert solve(after_trails(40).core.states).openings.item() == UNSOLVED

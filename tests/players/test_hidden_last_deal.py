@@ -10,13 +10,13 @@ from casino_agents.networks.features import (
     features_of_observations,
     features_of_views,
 )
-from casino_agents.players.search.endgame import (
+from casino_agents.players.spec import BUILT_IN
+from casino_agents.solving.endgame import (
     UNSOLVED,
     is_solvable,
     points_in_a_round,
     solve,
 )
-from casino_agents.players.spec import BUILT_IN
 from casino_env import Game, Rules, encode
 from tests.support.agents import decoded, positions, true_games
 from tests.support.checks import refused
@@ -84,7 +84,7 @@ def test_only_the_last_move_of_a_round_is_solved():
     states = true_games(*positions(Rules(deals=1))).states
     expected = [False] * 7 + [True]
     assert is_solvable(states).tolist() == expected
-    assert (solve(states)[0].openings != UNSOLVED).tolist() == expected
+    assert (solve(states).openings != UNSOLVED).tolist() == expected
 
 
 def test_nash_keeps_its_belief_in_a_last_deal_that_began_from_a_position():

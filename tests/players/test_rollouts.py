@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from casino_agents import load_network, make_agent
-from casino_agents.players.search.endgame import exact_values
 from casino_agents.players.search.playouts import Predictor, games_in
+from casino_agents.solving.endgame import exact_values
 from casino_env import BatchEnv, Rules
 from tests.support.agents import positions, true_games
 

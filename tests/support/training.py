@@ -49,10 +49,10 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(v
 
 def with_tiny(settings):
     """`settings` over TINY, without those of its sizes that their network has no use for."""
-    network = settings.get("network", "gru" if settings.get("face_down") else "scoring")
+    network = settings.get("network", "gru" if settings.get("face_down") else "endgame")
     if settings.get("algorithm") == "belief":
         unused = ["rollout", "scorer_width", *(["width"] if "network" in settings else [])]
-    elif network in ("scoring", "ranks", "plain", "gru"):
+    elif network in ("endgame", "ranks", "scoring", "plain", "gru"):
         unused = ["scorer_width"] if network in ("plain", "gru") else []
     else:
         unused = ["width", "scorer_width"]

@@ -125,7 +125,7 @@ def test_no_run_is_ever_overwritten(tmp_path, monkeypatch):
         ({"games": 100_000, "rollout": 100}, "at most 4,194,304"),
         ({"opponent": "gredy"}, "did you mean 'greedy'"),
         ({"opponent_weights": [1, 2]}, "a positive number for each of the 1 opponents"),
-        ({"network": "big"}, "choose from scoring, ranks, plain"),
+        ({"network": "big"}, "choose from endgame, ranks, scoring, plain"),
         ({"network": "tests.support.own_networks:WithoutValue"}, "must return two tensors"),
         ({"device": "abacus"}, "'abacus' is not available"),
         ({"partnerships": True}, "partnerships need 4 players"),

@@ -32,7 +32,9 @@ from tests.support.training import (
 
 
 def weights_of(trainer):
-    return as_one_vector(trainer.network.parameters()).cpu().numpy()
+    """All but the logits' shared bias, whose gradient is rounding alone, which Adam magnifies."""
+    named = trainer.network.named_parameters()
+    return as_one_vector([one for name, one in named if name != "logit.bias"]).cpu().numpy()
 
 
 @pytest.mark.parametrize("settings", WAITING_RUNS, ids=lambda one: one["algorithm"])
@@ -69,11 +71,15 @@ def test_a_further_wait_is_noticed(method, read, message):
             check_waits(lambda: gpu.waits, trainer)
 
 
-@pytest.mark.parametrize("kind", ["scoring", "ranks", "plain"])
+def every_input(inputs):
+    names = "positions", "actions", "observations", "masks", "games", "ids"
+    return [getattr(inputs, n) for n in names] + [*inputs.rank_features, *inputs.endgame_features]
+
+
+@pytest.mark.parametrize("kind", ["scoring", "endgame", "plain"])
 @torch.no_grad()
 def test_inputs_that_threads_make_in_halves_are_the_usual_ones(kind, monkeypatch):
     monkeypatch.setattr(inputs_module, "_LEAST_HALVED", 1024)
-    names = "positions", "actions", "observations", "masks", "games", "ids"
     on_cpu = tiny_trainer(network=kind, games=1031)
     usual = on_cpu.env.inputs()
     expected = on_cpu.network.predict(usual)
@@ -84,11 +90,11 @@ def test_inputs_that_threads_make_in_halves_are_the_usual_ones(kind, monkeypatch
             found = network.predict(inputs)
         assert gpu.waits == before + 1
         assert [len(call.args[0]) for call in compute.call_args_list] == [515, 516]
-        tensors = [*(getattr(inputs, name) for name in names), *inputs.rank_features]
+        tensors = every_input(inputs)
         assert all(tensor.is_cuda for tensor in tensors)
         tensors = [tensor.cpu() for tensor in tensors]
-    wanted = [*(getattr(usual, name) for name in names), *usual.rank_features]
-    assert all(map(torch.equal, tensors, wanted))
+    assert all(tensor.any() for tensor in usual.endgame_features)
+    assert all(map(torch.equal, tensors, every_input(usual)))
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other, atol=1e-5)
 
@@ -97,6 +103,7 @@ def test_inputs_that_threads_make_in_halves_are_the_usual_ones(kind, monkeypatch
     ("settings", "shared"),
     [
         ({"network": "ranks", "games": 128}, "networks.inputs.rank_features_of_views"),
+        ({"network": "endgame", "games": 128}, "networks.inputs.endgame_features_of_views"),
         ({"network": "gru", "games": 512}, "networks.inputs.PackedViews.observed"),
         ({"games": 512, "opponent": "pool"}, "players.seating.PlayerSeats.moves"),
         ({"algorithm": "rpi", "games": 256}, "learning.planning.Predictor.roll_out"),
@@ -105,7 +112,7 @@ def test_inputs_that_threads_make_in_halves_are_the_usual_ones(kind, monkeypatch
             "networks.belief.belief_features",
         ),
     ],
-    ids=["features", "observations", "pool", "rollouts", "belief"],
+    ids=["features", "solver", "observations", "pool", "rollouts", "belief"],
 )
 def test_threads_do_the_work_and_change_no_result(settings, shared):
     weights, threads, work = [], [], pkgutil.resolve_name(f"casino_agents.{shared}")

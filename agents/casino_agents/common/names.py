@@ -37,6 +37,8 @@ Under version 1, a run that is named with no policy plays its likeliest action, 
 given are `classic` for two players, `exploit` trains, and a run has the settings `FIRST_DEFAULTS`.
 """
 FIRST_DEFAULTS: dict[str, Any] = {"pinned_defaults": 1, "evaluated_policy": "likeliest"}
+FIRST_NETWORK = "scoring"
+"""The default network under version 1, with the piles face up."""
 FIRST_MMD_DEFAULTS = {"entropy": 0.05, "gae_lambda": 0.8, "magnet_speed": 0.0}
 """The defaults that `mmd` and its subclasses have under version 1, where they are not today's."""
 _OPTION_KEY = re.compile(r"[:,]\s*([A-Za-z_]\w*)\s*=")

@@ -150,7 +150,7 @@ def _plan(file: Layer, pins: Pins) -> Plan:
             raise CasinoError(f"under {name!r}: {error}") from None
         if values["network"] and not any("network" in layer.values for layer in layers):
             default_networks.add(conditions[name].network)
-    if len(default_networks) > 1:
+    if "gru" in default_networks and len(default_networks) > 1:
         raise CasinoError(
             "face_down also changes the default network, so these conditions would compare "
             f"{' with '.join(sorted(default_networks))}; give network too, such as plain or gru"

@@ -12,8 +12,8 @@ from casino_agents.networks.base import Network
 from casino_agents.networks.config import ValueEstimate, banked_margins
 from casino_agents.networks.inputs import as_array
 from casino_agents.players.base import Games, Moves, reads_history
-from casino_agents.players.search.endgame import exact_values, is_solvable
-from casino_agents.players.search.playouts import Predictor, games_after
+from casino_agents.players.search.playouts import Leaves, Predictor, games_after
+from casino_agents.solving.endgame import exact_values, is_solvable
 from casino_env import CasinoError, IllegalMoveError
 from casino_env._jit import entry
 from casino_env.arrays import (
@@ -64,6 +64,8 @@ class Rollouts:
         self._env, self._points = env, points
         self._network, self._weights = network, _weights_of(network)
         self._conversion = network.points or points_rule(value_estimate, env.settings)
+        # To value a last deal, `endgame` would solve it once for each action.
+        self._leaves: Leaves = "solved" if network.spec.kind == "endgame" else "valued"
         self._predictors: list[Predictor] = []  # one for each piece of the work, with its own cache
 
     def returns(self, games: ArrayLike, actions: ArrayLike) -> Float64Array:
@@ -98,7 +100,7 @@ class Rollouts:
         if self._network.is_thread_safe:
             parts = pieces(len(games), _ACTIONS_FOR_A_THREAD)
         while len(self._predictors) < len(parts):
-            self._predictors.append(Predictor(self._network, self._conversion))
+            self._predictors.append(Predictor(self._network, self._conversion, self._leaves))
         if len(parts) == 1:
             return self._margins(self._predictors[0], games, moves, solvable) - paid
         jobs = [

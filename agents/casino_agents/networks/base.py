@@ -7,7 +7,7 @@ are most exact (`_pull_logits_to_zero`).
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -55,7 +55,7 @@ class NetworkSpec:
     """All that is needed to build a network again and play it as it was trained."""
 
     kind: str
-    """`scoring`, `ranks`, `plain`, `gru`, or a user's `module:Class` or `file.py:Class`."""
+    """A built-in name such as `endgame`, or a user's `module:Class` or `file.py:Class`."""
     width: int
     depth: int
     scorer_width: int
@@ -121,6 +121,7 @@ class Network(nn.Module):
         learned: The rules and the number of players that the network's weights file names.
         reads_history: Whether the network needs the round's moves so far.
         mixed_precision: Whether the hidden layers multiply in bfloat16. Outputs are always float32.
+        use_compiled: Whether `ranks` and `endgame` may run as compiled code, in place of torch's.
         value_reads_actions: False if a position's value is the same when it has no legal action.
         state_size: How many numbers one seat's recurrent state has, which is 0 without one.
         reads: The properties of `Inputs` that it reads, which threads make ahead for a GPU.
@@ -138,6 +139,7 @@ class Network(nn.Module):
         self.learned: tuple[str, int] | None = None
         self.reads_history = False
         self.mixed_precision = False
+        self.use_compiled = True
 
     def forward(self, inputs: Inputs, state: Float32Array | Tensor | None = None) -> NetworkOutput:
         """Compute the logits and the values for a batch of positions.
@@ -353,6 +355,14 @@ class Network(nn.Module):
         logits, values = self._as_arrays(output.logits, output.values)
         return logits, values
 
+    def fixed_predict(self) -> Callable[[Inputs], tuple[Float32Array, Float32Array]]:
+        """Prepare for many calls of `predict`, between which the weights don't change.
+
+        Returns:
+            A function that does what `predict` does, and may be quicker on small batches.
+        """
+        return self.predict
+
     @torch.no_grad()
     def predict_with_state(
         self, inputs: Inputs, state: Float32Array | Tensor
@@ -372,9 +382,13 @@ class Network(nn.Module):
 
     def _as_arrays(self, logits: Tensor, *others: Tensor) -> list[Float32Array]:
         arrays = [tensor.numpy() for tensor in download(logits, *others)]
-        if np.isnan(arrays[0]).any():
-            raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
+        self._checked(arrays[0])
         return arrays
+
+    def _checked(self, logits: Float32Array) -> Float32Array:
+        if np.isnan(logits).any():
+            raise CasinoError(f"the network {self.spec.kind!r} gave NaN for a legal action")
+        return logits
 
     def outputs(
         self, observations: ArrayLike, masks: ArrayLike, history: ArrayLike | None = None

@@ -18,14 +18,16 @@ from casino_agents.networks.base import (
     NetworkSpec,
 )
 from casino_agents.networks.belief import BeliefModule
-from casino_agents.networks.models import GruNetwork, PlainModule, RankNetwork, ScoringNetwork
+from casino_agents.networks.config import FEATURE_KINDS, RANK_KINDS
+from casino_agents.networks.models import GruNetwork, PlainModule, ScoringNetwork
+from casino_agents.networks.ranks import RankNetwork
 from casino_agents.networks.wrapped import BeliefNetwork, WrappedNetwork, counting_refusal
 from casino_env import BatchEnv, CasinoError
 from casino_env.encoding.observation import pack_histories
 from casino_env.encoding.packed import pack_face_down_views, pack_views
 from casino_env.errors import unknown
 
-OWN_KINDS = ("scoring", "ranks", "plain", "gru", "belief")
+OWN_KINDS = (*FEATURE_KINDS, "plain", "gru", "belief")
 """The names of the built-in networks."""
 
 
@@ -45,7 +47,7 @@ def build_network(
             f"the network {spec.kind!r} takes no options; its shape comes from the settings "
             "width, depth, scorer_width and scorer_depth"
         )
-    if spec.face_down and spec.kind in ("scoring", "ranks"):
+    if spec.face_down and spec.kind in FEATURE_KINDS:
         raise counting_refusal(spec.kind, "the built-in features")
     if spec.kind in OWN_KINDS and spec.belief != (spec.kind == "belief"):
         raise CasinoError(
@@ -60,7 +62,7 @@ def build_network(
             return GruNetwork(spec)
         if spec.kind == "scoring":
             return ScoringNetwork(spec)
-        if spec.kind == "ranks":
+        if spec.kind in RANK_KINDS:
             return RankNetwork(spec)
         if spec.kind == "plain":
             return WrappedNetwork(spec, PlainModule(spec.width, spec.depth))

@@ -18,6 +18,10 @@ PlayedPolicy = Literal["likeliest", "declared"]
 ValueEstimate = Literal["state", "best_action"]
 """What estimates the mover's undiscounted return: the value, or the value plus the top logit."""
 
+RANK_KINDS = ("endgame", "ranks")
+"""The built-in networks that are a `RankNetwork`."""
+FEATURE_KINDS = (*RANK_KINDS, "scoring")
+"""The built-in networks that read hand-made features."""
 TRUNK_SIZES, SCORER_SIZES = ("width", "depth"), ("scorer_width", "scorer_depth")
 
 

@@ -1,4 +1,4 @@
-"""The built-in features of positions and of their legal actions, which `scoring` and `ranks` read.
+"""The built-in features of positions and of their legal actions, which three networks read.
 
 A position's features are counts by rank and the state of the races for points. An action's are what
 it takes or builds, the table that it leaves, and what could be captured from that table. An action

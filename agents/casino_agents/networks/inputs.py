@@ -18,6 +18,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from casino_agents.common.threads import cached_property, even_slices, sharing_threads
+from casino_agents.networks.endgame_features import (
+    EndgameFeatures,
+    endgame_features_of_observations,
+    endgame_features_of_views,
+)
 from casino_agents.networks.features import (
     MATCH_SIZE,
     Features,
@@ -45,7 +50,8 @@ COUNTING_INPUTS = ("history", "positions", "actions")
 # oneDNN builds and keeps a bfloat16 kernel for each shape, so the shapes must be few.
 _PAD_ROWS_TO = 256
 
-_GROUPS = {"rank_features": RankFeatures}  # the properties that are several tensors each
+# The properties that are several tensors each.
+_GROUPS: dict[str, Any] = {"rank_features": RankFeatures, "endgame_features": EndgameFeatures}
 _STAGED = ("observations", "masks", "positions", "actions", *_GROUPS)
 # A thread holds the GIL for a while in each slice, which must be short beside the slice's features.
 _LEAST_SLICE, _LEAST_SLICE_OF_RANKS = 256, 64
@@ -144,6 +150,12 @@ class Inputs(ABC):
         """The further features that the network `ranks` reads."""
         self._features  # noqa: B018 (it checks the arrays, and lists the legal actions)
         return RankFeatures(*map(self._tensor, self._compute_rank_features()))
+
+    @cached_property
+    def endgame_features(self) -> EndgameFeatures[Tensor]:
+        """The exact values that the network `endgame` reads."""
+        self._features  # noqa: B018 (it checks the arrays, and lists the legal actions)
+        return EndgameFeatures(*map(self._tensor, self._compute_endgame_features()))
 
     def sum_by_game(self, numbers: Tensor) -> Tensor:
         """Add up a number for each legal action over the actions of each game.
@@ -273,6 +285,10 @@ class Inputs(ABC):
         """Compute the further features that the network `ranks` reads."""
 
     @abstractmethod
+    def _compute_endgame_features(self) -> EndgameFeatures[AnyArray]:
+        """Compute the exact values that the network `endgame` reads."""
+
+    @abstractmethod
     def _picking(self) -> BoolArray:
         """Return whether each mover is in the middle of a move."""
 
@@ -375,6 +391,9 @@ class ViewInputs(Inputs):
     def _compute_rank_features(self) -> RankFeatures[AnyArray]:
         return rank_features_of_views(self._views, self.legal)
 
+    def _compute_endgame_features(self) -> EndgameFeatures[AnyArray]:
+        return endgame_features_of_views(self._views, self.legal)
+
     def _picking(self) -> BoolArray:
         return self._views.picking()
 
@@ -413,6 +432,9 @@ class ObservationInputs(Inputs):
 
     def _compute_rank_features(self) -> RankFeatures[AnyArray]:
         return rank_features_of_observations(self._observed[0], self.legal)
+
+    def _compute_endgame_features(self) -> EndgameFeatures[AnyArray]:
+        return endgame_features_of_observations(self._observed[0], self.legal)
 
     def _picking(self) -> BoolArray:
         return np.array(self._observed[0].view(OBSERVATION)["move_cards"][:, 0].any(axis=1))

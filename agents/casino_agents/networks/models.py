@@ -1,4 +1,4 @@
-"""The built-in networks that play: `scoring`, `ranks`, `plain` and `gru`."""
+"""The built-in networks `scoring`, `plain` and `gru`."""
 
 from collections.abc import Sequence
 
@@ -19,14 +19,10 @@ from casino_agents.networks.base import (
 )
 from casino_agents.networks.features import ACTION_SIZE, MATCH_SIZE, POSITION_SIZE
 from casino_agents.networks.inputs import Inputs, ViewInputs, upload
-from casino_agents.networks.rank_features import LOOKAHEAD_SIZE, RANK_SIZE, REPLY_SIZE, STAKES_SIZE
 from casino_agents.networks.recurrent import Level
 from casino_env.encoding.observation import OBSERVATION_SIZE
 from casino_env.rules.actions import ACTION_COUNT
-from casino_env.rules.cards import RANKS
 
-_TOKEN_SIZE = 32
-_HEADS = 4
 _PAD_ROWS_TO = 32
 
 
@@ -73,58 +69,6 @@ class _ActionLayer(nn.Linear):
         dtype = context.dtype  # autocast leaves alone what is done in place
         summed = (context + self.bias.to(dtype)).index_select(0, games)
         return summed.addmm_(actions.to(dtype), self.weight.T.to(dtype))
-
-
-class RankNetwork(Network):
-    """The network `ranks`, in which the thirteen ranks share weights and actions attend to them.
-
-    One layer turns each rank's features into a token, and a trunk reads the tokens with the
-    position. From both come a few attention weights for each rank, such as how likely a rival is
-    to hold it. An action is scored by the sums, under those weights, of what each rank could do
-    in reply to it.
-    """
-
-    reads = ("positions", "actions", "rank_features")
-    value_reads_actions = False
-
-    def __init__(self, spec: NetworkSpec) -> None:
-        super().__init__(spec)
-        width, scorer_width = spec.width, spec.scorer_width
-        self.token = linear(RANK_SIZE, _TOKEN_SIZE, gain=1)
-        self.embedding = nn.Parameter(0.1 * torch.randn(RANKS * _TOKEN_SIZE))
-        position_size = POSITION_SIZE + STAKES_SIZE + RANKS * RANK_SIZE + 2 * _TOKEN_SIZE
-        self.trunk = mlp(position_size, width, spec.depth)
-        self.value = output_layer(width, 1, gain=1)
-        self.token_weights = linear(_TOKEN_SIZE, _HEADS, gain=0.5)
-        self.trunk_weights = linear(width, RANKS * _HEADS, gain=0.1)
-        self.context = linear(width, scorer_width, gain=0.5)
-        action_size = ACTION_SIZE + LOOKAHEAD_SIZE + _TOKEN_SIZE + _HEADS * REPLY_SIZE
-        self.action = linear(action_size, scorer_width, gain=1)
-        self.scorer = mlp(scorer_width, scorer_width, spec.scorer_depth - 1)
-        self.logit = output_layer(scorer_width, 1, gain=0.01)
-        with torch.no_grad():
-            # So that weights trained on rounds can go on to matches with their play unchanged.
-            self.get_parameter("trunk.0.weight")[:, POSITION_SIZE - MATCH_SIZE : POSITION_SIZE] = 0
-
-    def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
-        positions, games = inputs.positions, inputs.games
-        ranks, stakes, replies, lookaheads, card_ranks = inputs.rank_features
-        tokens = (self.token(ranks) + self.embedding.view(RANKS, -1)).relu_()
-        in_hand = _weighted_sums(ranks[:, :, :1], tokens)  # a rank's first feature is `held`
-        trunk_inputs = positions, stakes, ranks.flatten(1), tokens.sum(1) / 4, in_hand
-        position = self.trunk(torch.cat(trunk_inputs, 1))
-
-        weights = self.token_weights(tokens) + self.trunk_weights(position).view(-1, RANKS, _HEADS)
-        attended = _weighted_sums(weights.index_select(0, games), replies)
-        card_token = tokens.flatten(0, 1).index_select(0, games * RANKS + card_ranks)
-        action = self.action(torch.cat([inputs.actions, lookaheads, card_token, attended], 1))
-        action = self.scorer(action.add_(self.context(position).index_select(0, games)).relu_())
-        return NetworkOutput(self.logit(action).squeeze(1), self.value(position).squeeze(1))
-
-
-def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
-    """Sum `rows`, [n, ranks, size], under `weights`, [n, ranks, heads], to [n, heads * size]."""
-    return torch.bmm(weights.transpose(1, 2), rows).flatten(1) / 2
 
 
 class PlainModule(nn.Module):

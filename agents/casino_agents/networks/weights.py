@@ -19,6 +19,7 @@ from casino_agents.networks.building import OWN_KINDS, build_network
 from casino_agents.networks.config import PointsRule
 from casino_agents.networks.features import FEATURES_VERSION
 from casino_agents.networks.inputs import as_array
+from casino_agents.networks.ranks import as_endgame_weights
 from casino_agents.networks.tensor_files import WEIGHTS_FILE, TensorFormat, checksum
 from casino_agents.networks.wrapped import COMPILED_MODULE, BeliefNetwork
 from casino_env import CasinoError
@@ -116,6 +117,8 @@ def _rebuilt(
 def copy_weights(path: Path, network: Network) -> None:
     """Give `network` the weights in a file or a run folder, or say why they don't fit it."""
     arrays, spec, _ = _read(path)
+    if (spec.kind, network.spec.kind) == ("ranks", "endgame"):
+        arrays = as_endgame_weights(arrays)
     try:
         _load_arrays(network, arrays, path)
     except CasinoError as error:

@@ -8,9 +8,9 @@ import numpy as np
 
 from casino_agents.networks.legal import sample
 from casino_agents.players.base import Games, MoveProbabilities, Moves, StochasticPlayer, games_of
-from casino_agents.players.search.endgame import hides_nothing
 from casino_agents.players.search.parts import checked_moves
 from casino_agents.players.search.playouts import known_games, sample_determinizations
+from casino_agents.solving.endgame import hides_nothing
 from casino_agents.solving.equilibrium import Equilibrium, equilibrium_of, solve_tree
 from casino_agents.solving.tree import (
     Indices,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from casino_agents.common.user_code import is_own
+from casino_agents.networks.config import FEATURE_KINDS
 from casino_agents.players.base import (
     Agent,
     Player,
@@ -53,7 +54,6 @@ from casino_env.rules.state import States, pick_records, undealt_count, unseen_c
 Hand = tuple[str, ...]
 
 _HANDS_AT_ONCE = 512  # more would not stay in the processor's cache
-_SUIT_BLIND_NETWORKS = ("scoring", "ranks")
 _MOST_SHOWN = 3
 
 
@@ -304,7 +304,7 @@ def _hand_keys(player: Player, hands: IntArray, move: Move) -> IntArray:
     among the tens. Those of the move's own rank stay apart too, since a tie goes to the first.
     """
     kind = player.network.spec.kind if isinstance(player, NetworkAgent) else None
-    if kind not in _SUIT_BLIND_NETWORKS or not is_own(type(player).__module__):
+    if kind not in FEATURE_KINDS or not is_own(type(player).__module__):
         return hands
     alike = hands & ~(SPADES | cards_with_pips(TEN) | cards_of_rank(card_number(move.card)))
     clubs = SPADES >> 3

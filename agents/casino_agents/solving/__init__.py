@@ -1,1 +1,1 @@
-"""Small games solved exactly: their trees, equilibria and best responses."""
+"""Exact solutions: the last deal, and small games with their equilibria and best responses."""

@@ -21,6 +21,7 @@ from casino_agents.algorithms import ALGORITHMS
 from casino_agents.arena.entrants import MAX_MATCHES
 from casino_agents.common.names import (
     DEFAULTS_VERSION,
+    FIRST_NETWORK,
     NEWEST,
     Pins,
     join_options,
@@ -33,6 +34,7 @@ from casino_agents.common.settings import (
     Between,
     Layer,
     Schema,
+    given_rule_options,
     overlay,
     plain_keys,
     read_toml,
@@ -95,11 +97,12 @@ class _Names:
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
     micro, tiny or mini. A belief about a run takes the rules which that run learned."""
-    network: str = "scoring"
-    """scoring, ranks (stronger and slower), plain (one output for each action), gru (plain with
-    a memory), belief (which predicts a hand), or your own: module:Class or file.py:Class, with any
-    options, as in my.py:Net:layers=3. The default is belief for the algorithm belief, gru with
-    face_down, and otherwise scoring."""
+    network: str = "endgame"
+    """endgame (ranks, with a solver's values for the last deal), ranks (features that look ahead),
+    scoring (simpler features), plain (the raw observation), gru (plain with a memory), belief
+    (which predicts a hand), or your own: module:Class or file.py:Class, with any options, as in
+    my.py:Net:layers=3. The default is belief for the algorithm belief, gru with face_down, scoring
+    on a smaller deck, and otherwise endgame."""
     start_from: str | None = None
     """The first weights: a run folder, a snapshot, a weights file or pretrained. They decide the
     network and its shape, and the defaults of picks and face_down. Only a class of your own must
@@ -387,14 +390,24 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
                 elif not _is_for_another_algorithm(name, layer, algorithm):
                     raise _unknown_setting(name, algorithm, [*schema, *declared])
     if "network" in schema and not any("network" in layer.values for layer in layers):
-        if belief_agent(algorithm, table) is not None:
-            values["network"] = "belief"
-        elif values["face_down"]:
-            values["network"] = "gru"
+        values["network"] = _default_network(values, table, pins)
     if values.get("start_from") is not None and not pins.has_first_defaults:
         given = {name for layer in layers for name in layer.values}
         values |= {name: None for name in _FROM_START if name not in given}
     return values | {TABLE: table}
+
+
+def _default_network(values: Mapping[str, Any], table: Mapping[str, Any], pins: Pins) -> str:
+    """Return the network of a run that names none. `table` has the algorithm's settings."""
+    if belief_agent(values["algorithm"], table) is not None:
+        return "belief"
+    if values["face_down"]:
+        return "gru"
+    if pins.has_first_defaults:
+        return FIRST_NETWORK
+    # The last deal is much of a small game, so there a solver would stand in for the algorithm.
+    rules = Rules.preset(values["rules"], **given_rule_options(values))
+    return "endgame" if rules.deck == Rules().deck else "scoring"
 
 
 def inheriting(settings: RunSettings, source: Mapping[str, Any]) -> RunSettings:
@@ -478,7 +491,7 @@ def _unused_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return the names of the settings that have no effect on a run, each with the reason."""
     unused: dict[str, str] = {}
     # A network that is left to `start_from` may turn out to have every size.
-    network, _ = split_options(values["network"] or "scoring")
+    network, _ = split_options(values["network"] or "endgame")
     critic_sizes = TRUNK_SIZES if values[TABLE].get("critic_sees_hands") else ()
     for name in (*TRUNK_SIZES, *SCORER_SIZES):
         if name not in (*sizes_of(network), *critic_sizes):

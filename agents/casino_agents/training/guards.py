@@ -43,7 +43,7 @@ _MEMORY_ADVICE = "lower games, rollout, width, depth, pool_size or workers"
 # From the peak memory of runs on a CPU. They err low, or a run that fits would be refused.
 _PROCESS_BYTES = 4e8
 _GAME_BYTES = 12_000
-_STEP_BYTES = {"scoring": 1700, "ranks": 6000}
+_STEP_BYTES = {"scoring": 1700, "ranks": 6000, "endgame": 6000}
 _DENSE_STEP_BYTES = 4000
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and Adam's two moments
 

@@ -18,6 +18,7 @@ from casino_agents.arena.results import RESULTS_FILE, Results
 from casino_agents.common.fingerprints import note_on
 from casino_agents.common.names import (
     FIRST_DEFAULTS,
+    FIRST_NETWORK,
     FIRST_PINS,
     SNAPSHOTS,
     Pins,
@@ -215,7 +216,9 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
         >>> logits.shape, values.shape
         ((3, 574), (3,))
     """
-    return copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
+    own = copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
+    own.use_compiled = False  # so that hooks are called, and changed layers take effect
+    return own
 
 
 def _network_spec(path: Path, settings: RunSettings, steps: int | None = None) -> WeightsSpec:
@@ -332,6 +335,9 @@ def with_stored_defaults(stored: RunSettings, wanted: RunSettings) -> RunSetting
     """Return `wanted` with the defaults that a stored run began with in place of today's."""
     changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
     omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]
+    was_default = stored.pins.has_first_defaults and stored.network == FIRST_NETWORK
+    if was_default and wanted.network == RUN_SETTINGS["network"].default:
+        omitted.append("network")
     today = defaults_of(wanted.algorithm, wanted.pins)
     then = defaults_of(wanted.algorithm, stored.pins)
     table = dict(wanted.algorithm_settings)

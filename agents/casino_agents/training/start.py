@@ -78,6 +78,8 @@ def _refuse_contradictions(settings: RunSettings, stored: dict[str, Any]) -> Non
             f"{name} needs the class {kind!r}; if you trust that code, give network = {kind!r}"
         )
     given = {key: getattr(settings, key) for key in ("network", *sizes_of(kind))}
+    if (kind, settings.network) == ("ranks", "endgame"):
+        del given["network"]  # it is the same network with further inputs
     if wrong := [key for key in given if given[key] not in (None, stored[key])]:
         found = "; ".join(f"{key} {stored[key]!r}, not {given[key]!r}" for key in wrong)
         raise CasinoError(

@@ -135,9 +135,9 @@ def train(
         face_down: Whether the piles lie face down for the learner (False).
         games: Games played at once by each worker (1024).
         rollout: Steps of every game in one update (32).
-        network: `scoring`, `ranks`, `plain`, `gru` or `belief`; or your torch module, as the class,
-            as a `partial` of it with keywords, or as `file.py:Class` (`scoring`, or face down
-            `gru`, or for a belief `belief`).
+        network: `endgame`, `ranks`, `scoring`, `plain`, `gru` or `belief`; or your torch module, as
+            the class, as a `partial` of it with keywords, or as `file.py:Class` (`endgame`, or on a
+            smaller deck `scoring`, or face down `gru`, or for a belief `belief`).
         width: Units in each layer of a built-in network's trunk (128).
         depth: Layers in that trunk (2).
         scorer_width: Units in each layer of the scorer of actions (64).

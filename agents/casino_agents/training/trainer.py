@@ -18,6 +18,7 @@ from casino_agents.learning.algorithm import Algorithm, Trainer
 from casino_agents.learning.games import Opponents, RolloutEnv, points_rule
 from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.building import build_network, seeded, stored_options
+from casino_agents.networks.config import RANK_KINDS
 from casino_agents.networks.inputs import download, upload
 from casino_agents.networks.weights import copy_weights
 from casino_agents.training import guards
@@ -258,6 +259,7 @@ class LocalTrainer(Trainer):
         network = build_network(spec, self._seed(branch), architecture.factory).to(self.device)
         network.declared_policy = self.config.algorithm.cls.policy
         network.mixed_precision = _uses_bfloat16(self.config)
+        network.use_compiled = self.settings.torch_threads == 1  # torch can use more
         return network
 
 
@@ -363,6 +365,8 @@ def _uses_bfloat16(config: TrainConfig) -> bool:
         return hardware.precision == "bfloat16"
     if config.network.architecture.factory is not None:
         return False  # nothing says which of a user's layers give the outputs, and need float32
+    if config.network.architecture.kind in RANK_KINDS and config.settings.torch_threads == 1:
+        return False  # their compiled code, in float32, is quicker than torch in bfloat16
     # Older releases of torch can't tell.
     capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     return hardware.device == "cpu" and bool(capabilities.get("avx512_bf16"))

@@ -13,7 +13,6 @@ import numpy as np
 from casino_agents.players.base import Games, Moves, Player, games_of, reads_history
 from casino_agents.players.baselines import greedy_move
 from casino_agents.players.heuristic import heuristic_move, merit_of, outlook_of
-from casino_agents.players.search.endgame import UNSOLVED, exact_values, is_solvable, solve
 from casino_agents.players.search.parts import (
     Evaluator,
     Proposer,
@@ -30,6 +29,7 @@ from casino_agents.players.search.playouts import (
     resampling_counts,
     sample_determinizations,
 )
+from casino_agents.solving.endgame import UNSOLVED, exact_values, is_solvable, solve
 from casino_env import CasinoError, Move, View
 from casino_env._jit import entry, kernel, scratch
 from casino_env.arrays import Float64Array, IntArray, RecordArray
@@ -213,7 +213,7 @@ class SearchAgent(Player):
 
     def _solve(self, known: States, histories: RecordArray, streams: IntArray) -> Moves:
         """Return the moves that need no search, and the opening UNSOLVED for the other games."""
-        return solve(known)[0]
+        return Moves(*solve(known)[:2])
 
     def _search(self, known: States, histories: RecordArray, streams: IntArray) -> Moves:
         """Return each game's best candidate. A game with only one is not searched."""

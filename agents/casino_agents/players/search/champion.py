@@ -24,15 +24,6 @@ from casino_agents.players.search.agent import (
     all_alike,
 )
 from casino_agents.players.search.belief import BeliefWeighting, hands_by_weighting
-from casino_agents.players.search.endgame import (
-    MARGINS,
-    POINTS,
-    hides_nothing,
-    is_solvable,
-    points_in_a_round,
-    points_range,
-    solve_quickly,
-)
 from casino_agents.players.search.guide import (
     CAUTIOUS_CALIBRATION,
     TRAINED_GAME_CALIBRATION,
@@ -54,6 +45,15 @@ from casino_agents.players.search.playouts import (
     sample_determinizations,
 )
 from casino_agents.players.spec import network_agent
+from casino_agents.solving.endgame import (
+    MARGINS,
+    POINTS,
+    hides_nothing,
+    is_solvable,
+    points_in_a_round,
+    points_range,
+    solve_quickly,
+)
 from casino_env import CasinoError, Move, Rules, View
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
@@ -196,9 +196,9 @@ class ChampionAgent(SearchAgent):
             return super().values(view, moves)
 
     def _solve(self, known: States, histories: RecordArray, streams: IntArray) -> Moves:
-        if self.match_play and (is_solvable(known) & score_matters(known)).any():
-            return solve_quickly(known, match_payoffs(known))
-        return solve_quickly(known, MARGINS)
+        for_the_match = self.match_play and (is_solvable(known) & score_matters(known)).any()
+        best = solve_quickly(known, match_payoffs(known) if for_the_match else MARGINS)
+        return Moves(best.openings, best.tables)
 
     def _estimate(
         self,

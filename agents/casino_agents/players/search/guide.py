@@ -12,7 +12,6 @@ import numpy as np
 
 from casino_agents.players.base import Games, Moves, reads_history
 from casino_agents.players.neural import NetworkAgent
-from casino_agents.players.search.endgame import is_solvable
 from casino_agents.players.search.playouts import (
     Leaves,
     Predictor,
@@ -21,6 +20,7 @@ from casino_agents.players.search.playouts import (
     known_games,
     sample_determinizations,
 )
+from casino_agents.solving.endgame import is_solvable
 from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
 from casino_env.arrays import Float32Array, Float64Array, IntArray, RecordArray

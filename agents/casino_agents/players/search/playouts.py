@@ -14,7 +14,7 @@ from casino_agents.networks.config import PointsRule, banked_margins
 from casino_agents.networks.legal import first_best
 from casino_agents.players.base import Games, Moves, turns_of
 from casino_agents.players.recall import Recall
-from casino_agents.players.search.endgame import exact_values, is_solvable
+from casino_agents.solving.endgame import exact_values, is_solvable
 from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float32Array, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
@@ -336,6 +336,7 @@ class Predictor:
         self._leaves = leaves
         # Each entry is a view's digest, with the best opening in place of its lowest bits.
         self._cache = np.zeros(_CACHE_SIZE, np.int64)
+        self._fixed_predict = network.fixed_predict()
         self._recall = Recall(network) if network.is_recurrent else None
 
     def policy(self, games: Games, rows: IntArray | None = None) -> PolicyOutput:
@@ -397,8 +398,10 @@ class Predictor:
         for start in range(0, count, _BATCH_SIZE):
             batch = slice(start, start + _BATCH_SIZE)
             inputs = self.network.inputs_of_views(views._replace(rows=views.rows[batch]))
-            own_states = None if states is None else states[batch]
-            flat_logits, values[batch] = self.network.predict(inputs, own_states)
+            if states is None:
+                flat_logits, values[batch] = self._fixed_predict(inputs)
+            else:
+                flat_logits, values[batch] = self.network.predict(inputs, states[batch])
             games = inputs.legal.games
             # Games come in order, so an action's column is its distance from its game's first.
             columns = np.arange(len(flat_logits)) - np.searchsorted(games, games)

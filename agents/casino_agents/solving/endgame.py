@@ -4,9 +4,10 @@ The solver is alpha-beta search over whole moves. It maximises a table of *payof
 gains, indexed by its points in the round and then by those of seat 1.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from casino_agents.players.base import Moves
 from casino_env._jit import entry, kernel, scratch
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
 from casino_env.rules.actions import CAPTURE, card_of, kind_of
@@ -44,6 +45,15 @@ _CACHE_ENTRY = np.dtype([("key", np.int64), ("low", np.int64), ("high", np.int64
 """An entry of the transposition table: a position's hash, and bounds on its value."""
 
 
+class BestMoves(NamedTuple):
+    """Each mover's best move, and its payoff under best play, all [games]."""
+
+    openings: IntArray
+    """UNSOLVED where cards are still hidden, or the table is too crowded."""
+    tables: IntArray
+    values: IntArray
+
+
 def is_solvable(states: States) -> BoolArray:
     """Tell which games have two players, and hide nothing from the mover."""
     solvable: BoolArray = (states["players"] == 2) & hides_nothing(states)
@@ -60,11 +70,11 @@ def hides_nothing(states: States) -> BoolArray:
 @entry
 def _find_hiding_nothing(states: States, answers: BoolArray) -> None:
     for game in range(len(states)):
-        answers[game] = _hides_nothing(states[game])
+        answers[game] = nothing_is_hidden(states[game])
 
 
 @kernel
-def _hides_nothing(state: State) -> bool:
+def nothing_is_hidden(state: State) -> bool:
     """Return whether there is no stock, and the unseen cards are all in one hand or all undealt."""
     places = int(undealt_count(state) > 0)
     for seat in range(state.players):
@@ -72,39 +82,40 @@ def _hides_nothing(state: State) -> bool:
     return stock_size(state) == 0 and places <= 1
 
 
-def solve(states: States, budget: int = BUDGET) -> tuple[Moves, IntArray]:
+def solve(states: States, budget: int = BUDGET) -> BestMoves:
     """Return each mover's first best move, and its margin for the round under best play.
 
-    The opening is UNSOLVED where cards are still hidden, or the table is too crowded. This is plain
-    alpha-beta, because `search` is on the benchmark's ladder, and must always give up at the same
-    positions.
+    This is plain alpha-beta, because `search` is on the benchmark's ladder, and must always give up
+    at the same positions.
     """
     return _solve(states, MARGINS, budget, cache_size=0)
 
 
-def solve_quickly(states: States, payoffs: IntArray) -> Moves:
-    """Return a best move for each mover, or UNSOLVED, with a transposition table and move ordering.
+def solve_quickly(states: States, payoffs: IntArray) -> BestMoves:
+    """Return a best move for each mover, with a transposition table and move ordering.
 
     `payoffs` is [1 or games, points, points]. A payoff must not fall with seat 0's points, nor
     rise with seat 1's.
     """
-    return _solve(states, payoffs, BUDGET, _CACHE_SIZE)[0]
+    return _solve(states, payoffs, BUDGET, _CACHE_SIZE)
 
 
 def exact_values(states: States, seats: IntArray) -> Float64Array:
     """Return the margin of each state's seat in `seats` under best play, or NaN if unsolved."""
-    moves, values = _solve(states, MARGINS, BUDGET, _CACHE_SIZE)
+    openings, _, values = solve_quickly(states, MARGINS)
     values = np.where(states["turn"] == seats, values, -values)
-    return np.where(moves.openings == UNSOLVED, np.nan, values)
+    return np.where(openings == UNSOLVED, np.nan, values)
 
 
-def _solve(
-    states: States, payoffs: IntArray, budget: int, cache_size: int
-) -> tuple[Moves, IntArray]:
-    moves, values = Moves.blank(len(states)), np.zeros(len(states), np.int64)
-    line, cache = np.empty(_MAX_PLIES, STATE), np.zeros(cache_size, _CACHE_ENTRY)
-    _solve_each(states, payoffs, budget, line, cache, (*moves, values))
-    return moves, values
+def solver_memory(cache_size: int) -> tuple[States, RecordArray]:
+    """Return room for a line of play, and an empty transposition table of a power of two."""
+    return np.empty(_MAX_PLIES, STATE), np.zeros(cache_size, _CACHE_ENTRY)
+
+
+def _solve(states: States, payoffs: IntArray, budget: int, cache_size: int) -> BestMoves:
+    best = BestMoves(*np.zeros((3, len(states)), np.int64))
+    _solve_each(states, payoffs, budget, *solver_memory(cache_size), tuple(best))
+    return best
 
 
 @entry
@@ -120,22 +131,32 @@ def _solve_each(
     for game in range(len(states)):
         openings[game] = UNSOLVED
         line[0] = states[game]
-        if line[0].players != 2 or not _hides_nothing(line[0]):
+        if line[0].players != 2 or not nothing_is_hidden(line[0]):
             continue
-        own_payoffs = payoffs[game % len(payoffs)]
-        if is_round_over(line[0]):
-            openings[game] = 0
-            values[game] = _final_payoff(line[0], own_payoffs, line[0].turn)
-        else:
-            found = _alpha_beta(line, own_payoffs, budget, cache, scramble(game + 1))
-            openings[game], tables[game], values[game] = found
+        found = best_move(line, payoffs[game % len(payoffs)], budget, cache, scramble(game + 1))
+        openings[game], tables[game], values[game] = found
+
+
+@kernel
+def best_move(
+    line: States, payoffs: IntArray, budget: int, cache: RecordArray, salt: int
+) -> tuple[int, int, int]:
+    """Return the opening, table cards and payoff of the best move from `line[0]`.
+
+    That state has two players, and every card is taken to be known. The opening is UNSOLVED if more
+    than `budget` moves must be listed, and 0 if the round is over. `line` and `cache` are from
+    `solver_memory`, and positions share the cache if they have one `salt` and follow from one deal.
+    """
+    if is_round_over(line[0]):
+        return 0, 0, _final_payoff(line[0], payoffs, line[0].turn)
+    return _alpha_beta(line, payoffs, budget, cache, salt)
 
 
 @kernel
 def _alpha_beta(
     line: States, payoffs: IntArray, budget: int, cache: RecordArray, salt: int
 ) -> tuple[int, int, int]:
-    """Return the opening, table cards and payoff of the best move from `line[0]`.
+    """Search for the `best_move` of a round that is not over.
 
     This is negamax as a loop, since Numba can't cache recursion. The position at each ply has the
     moves from `tried` up to `listed` still to try. Its mover is sure of `alpha` already, and the
