@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from casino_env._jit import entry
-from casino_env._jit.intrinsics import add_multi_hot, nonzero_bits, write_multi_hot
+from casino_env._jit.intrinsics import add_multi_hot, equal_bits, write_multi_hot
 from casino_env.rules.cards import DECK, DECK_SIZE
 
 
@@ -15,8 +15,8 @@ def write_and_add(fresh, kept, cards, level):
 
 
 @entry
-def bits_from(row, start):
-    return nonzero_bits(row, start)
+def bits_from(row, start, item):
+    return equal_bits(row, start, item)
 
 
 @pytest.mark.parametrize("cards", [0, 1, 1 << 51, 0x18001_8001_8000, DECK])
@@ -29,7 +29,10 @@ def test_a_multi_hot_encoding_sets_the_cards_and_no_neighbour(cards):
 
 
 @pytest.mark.parametrize("start", [0, 1, 36])
-def test_nonzero_bits_are_in_the_order_of_the_row(start):
-    row = np.random.default_rng(start).choice(np.array([0, 0, 1, 2, -128], np.int8), 100)
-    expected = sum(1 << bit for bit in range(64) if row[start + bit])
-    assert bits_from(row, start) % 2**64 == expected
+@pytest.mark.parametrize(("kind", "length"), [(np.int8, 64), (np.int64, 8)])
+def test_equal_bits_are_in_the_order_of_the_row(kind, length, start):
+    items = np.array([0, 1, 2, np.iinfo(kind).min], kind)
+    row = np.random.default_rng(start).choice(items, 100)
+    for item in items.tolist():
+        expected = sum(1 << bit for bit in range(length) if row[start + bit] == item)
+        assert bits_from(row, start, item) % 2**64 == expected

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 WORD_BITS = 64
 
 _PLANE_SIZE = 52
-_LANES = 8
+_LANES = 16  # LLVM splits these where a processor has shorter vectors
 _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
@@ -36,7 +36,7 @@ def broadcast(builder: Any, value: Any, lanes: int) -> Any:
 
 
 def _multi_hot_writer(keeps_others: bool) -> Callable[[Any, int, float], None]:
-    """Return an intrinsic that spreads a set of cards over 52 floats, eight at a time."""
+    """Return an intrinsic that spreads a set of cards over 52 floats, a vector at a time."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         plane, cards, level = arguments
@@ -59,14 +59,16 @@ def _multi_hot_writer(keeps_others: bool) -> Callable[[Any, int, float], None]:
     return cast(Callable[[Any, int, float], None], intrinsic(typed))
 
 
-def _nonzero_bits(_typing: Any, row: Any, _start: Any) -> Any:
+def _equal_bits(_typing: Any, row: Any, _start: Any, _item: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        place = _vector_at(context, builder, row, arguments[0], arguments[1], WORD_BITS)
-        items = builder.load(place, align=1)
-        is_set = builder.icmp_unsigned("!=", items, items.type(None))
-        return builder.bitcast(is_set, ir.IntType(WORD_BITS))
+        lanes = _CACHE_LINE * 8 // row.dtype.bitwidth
+        place = _vector_at(context, builder, row, arguments[0], arguments[1], lanes)
+        wanted = _broadcast(builder, arguments[2], lanes)
+        is_equal = builder.icmp_unsigned("==", builder.load(place, align=1), wanted)
+        return builder.zext(builder.bitcast(is_equal, ir.IntType(lanes)), ir.IntType(WORD_BITS))
 
-    return (types.int64(row, types.int64), generate) if _is_row_of(types.int8, row) else None
+    is_integer_row = _is_row_of(types.int8, row) or _is_row_of(types.int64, row)
+    return (types.int64(row, types.int64, row.dtype), generate) if is_integer_row else None
 
 
 def _prefetch(_typing: Any, memory: Any, first: Any, end: Any) -> Any:
@@ -92,8 +94,11 @@ write_multi_hot = _multi_hot_writer(keeps_others=False)
 """`write_multi_hot(plane, cards, level)` sets `level` for each card in `cards`, and 0 elsewhere."""
 add_multi_hot = _multi_hot_writer(keeps_others=True)
 """`add_multi_hot(plane, cards, level)` sets `level` for each card in `cards`, and no other."""
-nonzero_bits: Callable[[Any, int], int] = intrinsic(_nonzero_bits)
-"""Bit i of `nonzero_bits(row, start)` says whether `row[start + i]` is set, for 64 int8 items."""
+equal_bits: Callable[[Any, int, int], int] = intrinsic(_equal_bits)
+"""Bit i of `equal_bits(row, start, item)` says whether `row[start + i] == item`.
+
+It reads 64 bytes, which are 64 items of int8 or 8 of int64.
+"""
 prefetch: Callable[[Any, int, int], None] = intrinsic(prefer_literal=True)(_prefetch)
 """`prefetch(memory, first, end)` starts to load those bytes of an array or record into the cache.
 

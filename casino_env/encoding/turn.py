@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from casino_env._jit import kernel
-from casino_env._jit.intrinsics import WORD_BITS, nonzero_bits
+from casino_env._jit.intrinsics import WORD_BITS, equal_bits
 from casino_env.arrays import IntArray, MaskArray
 from casino_env.rules.actions import (
     ACTION_COUNT,
@@ -29,6 +29,7 @@ from casino_env.rules.legality import (
     can_complete,
     candidate_cards,
     list_openings,
+    next_items,
     richest_completion,
     terms_of,
     usable_cards,
@@ -39,6 +40,10 @@ Turn: TypeAlias = Any
 """One TURN record: the move under way, and the actions that are legal next."""
 
 UNFINISHED = -1
+
+# The actions on offer are gone through in blocks. A turn seldom offers more than one block, whereas
+# a branch on their exact number would be mispredicted at most turns.
+_BLOCK = 8
 
 MASK_WORDS = ceil(ACTION_COUNT / WORD_BITS)
 _SPARE_BITS = MASK_WORDS * WORD_BITS - ACTION_COUNT
@@ -84,14 +89,7 @@ def offer_picks(state: State, turn: Turn) -> Cards:
     if _must_all_go(terms, candidates):
         return candidates
     while True:
-        offers = 0
-        later = items_after(state, turn.picked, candidates)
-        while later:
-            card = lowest(later)
-            item = item_at(state, card)
-            later &= ~item
-            if can_complete(state, terms, turn.picked | item, later):
-                offers |= 1 << card
+        offers = next_items(state, terms, turn.picked, items_after(state, turn.picked, candidates))
         if offers == 0:
             return int(turn.picked)
         can_stop = turn.picked != 0 and can_complete(state, terms, turn.picked, 0)
@@ -103,8 +101,8 @@ def offer_picks(state: State, turn: Turn) -> Cards:
 
 @kernel
 def _must_all_go(terms: Terms, candidates: Cards) -> bool:
-    """Return whether the candidates are one card, or just fill one group, as in most moves."""
-    if without_lowest(candidates) == 0:
+    """Return whether the candidates are one card, all owed, or just one group, as in most moves."""
+    if without_lowest(candidates) == 0 or candidates == terms.owed:
         return True
     needed = terms.value - total_pips(terms.joining) or terms.value
     only_sums = candidates & ~terms.loose == 0 and terms.value != HIGH_ACE
@@ -127,10 +125,10 @@ def _offer(turn: Turn, picks: Cards, can_stop: bool) -> None:
 @kernel
 def is_offered(turn: Turn, action: int) -> bool:
     """Return whether `action` is legal at this point of the turn."""
-    offered = False
-    for index in range(turn.legal_count):
-        offered |= turn.legal[index] == action
-    return offered
+    places = 0
+    for start in range(0, turn.legal_count, _BLOCK):
+        places |= equal_bits(turn.legal, start, action) << start
+    return bool(lowest(places) < turn.legal_count)
 
 
 @kernel
@@ -172,8 +170,10 @@ def write_mask(turn: Turn, mask: MaskArray) -> None:
     """Write the mask `[ACTION_COUNT]` of the actions on offer."""
     for action in range(ACTION_COUNT):  # a fixed length spares the call that a slice would make
         mask[action] = 0
-    for index in range(turn.legal_count):
-        mask[turn.legal[index]] = 1
+    last = turn.legal_count - 1
+    for start in range(0, turn.legal_count, _BLOCK):
+        for index in range(_BLOCK):
+            mask[turn.legal[min(start + index, last)]] = 1
 
 
 @kernel
@@ -181,9 +181,10 @@ def mask_word(mask: MaskArray, index: int) -> int:
     """Return the `index`-th group of WORD_BITS entries of a contiguous mask, as a bit set."""
     start = WORD_BITS * index
     if index < MASK_WORDS - 1:
-        return nonzero_bits(mask, start)
+        return ~equal_bits(mask, start, 0)
     # The last word is read from further back, so as not to pass the end of the mask.
-    return nonzero_bits(mask, start - _SPARE_BITS) >> _SPARE_BITS & ~(-1 << ACTION_COUNT - start)
+    word = ~equal_bits(mask, start - _SPARE_BITS, 0)
+    return word >> _SPARE_BITS & ~(-1 << ACTION_COUNT - start)
 
 
 @kernel

@@ -27,14 +27,13 @@ from casino_env.rules.actions import ACTION_COUNT
 from casino_env.rules.options import MAX_MOVES
 from casino_env.rules.play import (
     ROUND_HISTORY,
-    Journal,
     is_truncated,
     is_winner,
     next_game_seed,
     start_match,
 )
 from casino_env.rules.rng import derive_seed
-from casino_env.rules.state import NOBODY, STATE, State, States, blank_states, moves_made, side_of
+from casino_env.rules.state import NOBODY, STATE, States, blank_states, moves_made, side_of
 
 REFUSED = -1
 
@@ -150,8 +149,11 @@ def _check_actions(first: int, end: int, games: Arrays, inputs: Arrays) -> int:
     refused = 0
     for game in range(first, end):
         state = states[game]
-        waiting = not active[game] or has_ended(state, ledgers[game])
-        acceptable[game] = waiting or is_acceptable(state, turns[game], actions[game], tables[game])
+        acceptable[game] = (  # in this order, most games' states needn't be read
+            not active[game]
+            or is_acceptable(state, turns[game], actions[game], tables[game])
+            or has_ended(state, ledgers[game])
+        )
         refused += not acceptable[game]
     return refused
 
@@ -171,15 +173,14 @@ def _step(
     states, journals, turns, ledgers, final_states, endings = games
     actions, tables, active, acceptable = inputs
     observations, masks, seats, rewards, terminated, truncated = outputs
-    rewards[first:end] = 0
+    for seat in range(rewards.shape[1]):  # a slice would take a call for each game
+        for game in range(first, end):
+            rewards[game, seat] = 0
     last_round = 0
     for game in range(first, end):
         state, turn, ledger = states[game], turns[game], ledgers[game]
         # A batch outgrows the fastest caches. Memory is asked for early, and a little at a time.
-        soon, later = min(game + 1, end - 1), min(game + 2, end - 1)
-        prefetch(states[later], 0, _BUSY_STATE_BYTES)
-        prefetch(turns[later], 0, _BUSY_TURN_BYTES)
-        _prefetch_next_entry(states[soon], journals[soon])
+        _prefetch_later_games(states, journals, turns, game)
         prefetch(masks[game], 0, ACTION_COUNT)
         prefetch(observations[game], 0, _SOME_BYTES)
         ending = endings[game]
@@ -208,10 +209,21 @@ def _step(
 
 
 @kernel
-def _prefetch_next_entry(state: State, journal: Journal) -> None:
-    history = journal[state.page]
-    prefetch(history, 0, 1)
-    prefetch(history.moves[min(moves_made(state), MAX_MOVES - 1)], 0, 1)
+def _prefetch_later_games(
+    states: States, journals: RecordArray, turns: RecordArray, game: int
+) -> None:
+    """Prefetch for the next three games, each a stage further on: state, history and next move.
+
+    The state says where the history lies, and the history where the move goes. Another thread may
+    be changing them, but any page and any count of moves gives an index within bounds.
+    """
+    last = len(states) - 1
+    first, second, third = min(game + 1, last), min(game + 2, last), min(game + 3, last)
+    prefetch(states[third], 0, _BUSY_STATE_BYTES)
+    prefetch(turns[second], 0, _BUSY_TURN_BYTES)
+    prefetch(journals[second, states[second].page], 0, 1)
+    history = journals[first, states[first].page]
+    prefetch(history.moves[min(history.move_count, MAX_MOVES - 1)], 0, 1)
 
 
 @entry

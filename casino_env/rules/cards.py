@@ -105,12 +105,11 @@ def cards_up_to(number: int) -> Cards:
 @kernel
 def pips_among(cards: Cards) -> Values:
     """Return the set of the pips that occur among `cards`."""
-    # Gather each rank into one bit, and then close the gaps between those bits, by halves.
-    ranks = (cards | cards >> 1 | cards >> 2 | cards >> 3) & 0x1111111111111
-    ranks = (ranks | ranks >> 3) & 0x03030303030303
-    ranks = (ranks | ranks >> 6) & 0x000F000F000F000F
-    ranks = (ranks | ranks >> 12) & 0x000000FF000000FF
-    return ((ranks | ranks >> 24) & 0xFFFF) << 1
+    # Gather each rank into one bit. Each product then moves four bits, or four digits, together.
+    pairs = cards | cards >> 1
+    ranks = (pairs | pairs >> 2) & 0x1111111111111
+    digits = ranks * 0x249 >> 9 & 0x000F000F000F000F
+    return (digits * 0x1001001001 >> 36 & 0x1FFF) << 1
 
 
 @kernel

@@ -78,7 +78,7 @@ def tally(cards: Cards) -> Tally:
 @kernel
 def _contains(whole: Tally, part: Tally) -> bool:
     # A digit borrows from its guard bit exactly when `part` has more of that rank.
-    return ((whole | _GUARD_BITS) - part) & _GUARD_BITS == _GUARD_BITS
+    return ~((whole | _GUARD_BITS) - part) & _GUARD_BITS == 0
 
 
 @kernel
@@ -99,14 +99,23 @@ def group_values(cards: Cards) -> int:
 @kernel
 def groupable_cards(cards: Cards, value: int) -> Cards:
     """Return the cards of a set that lie in some group of `value` within that set."""
-    whole = tally(cards)
-    ranks = 0
     # Rows end in empty shapes, so that all numerals can share one length, which needs no branch.
-    for index in range(_NUMERAL_SHAPES if value <= TEN else _MAX_SHAPES):
-        shape = _SHAPE_ROWS[value, index]
-        ranks |= shape if _contains(whole, shape) else 0
+    # A face card alone is the first shape of its value, so only Royal Casino needs the later ones.
+    ranks = _shapes_within(tally(cards), value, 0, _NUMERAL_SHAPES)
+    if (value > TEN) & (cards & ~cards_with_pips(value) != 0):
+        ranks |= _shapes_within(tally(cards), value, _NUMERAL_SHAPES, _MAX_SHAPES)
     # Gather each digit into its lowest bit; times 15 spreads that bit over the four suits.
     return cards & ((ranks | ranks >> 1 | ranks >> 2) & 0x1111111111111) * 15
+
+
+@kernel
+def _shapes_within(whole: Tally, value: int, first: int, end: int) -> int:
+    """Return the bitwise or of those of `_SHAPE_ROWS[value, first:end]` that `whole` contains."""
+    ranks = 0
+    for index in range(first, end):
+        shape = _SHAPE_ROWS[value, index]
+        ranks |= shape if _contains(whole, shape) else 0
+    return ranks
 
 
 @kernel
@@ -122,6 +131,34 @@ def can_group(needed: Cards, spare: Cards, value: int) -> bool:
     if count(needed) == 1 or not _can_round_up(-short, spare, value):
         return False
     return _left_after_grouping(needed, spare, value) != IMPOSSIBLE
+
+
+@kernel
+def next_in_groups(needed: Cards, spare: Cards, value: int) -> Cards:
+    """Return each card of `spare` that can be grouped with `needed` and some higher spare cards.
+
+    `value` is below HIGH_ACE. One pass from the highest card down settles most cards without a call
+    of `can_group`.
+    """
+    # Bit n says that a card of n pips, with some of the cards passed so far, makes the right total:
+    # in `one_group` to fill a single group, which is enough, and in `any_groups` for a multiple of
+    # `value`, which is necessary. Four cards need at most four groups.
+    total = total_pips(needed)
+    one_group = 1 << (value - total or value) if total <= value else 0
+    multiples = 1 << value | 1 << 2 * value | 1 << 3 * value | 1 << 4 * value
+    any_groups = multiples >> total if count(needed) < 4 else -1
+    found = passed = 0
+    while spare:
+        card = highest(spare)
+        spare ^= 1 << card
+        fits = has(one_group, pips(card))
+        if needed and not fits and has(any_groups, pips(card)):
+            fits = can_group(needed | 1 << card, passed, value)
+        found |= fits << card
+        passed |= 1 << card
+        one_group |= one_group >> pips(card)
+        any_groups |= any_groups >> pips(card)
+    return found
 
 
 @kernel

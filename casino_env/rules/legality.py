@@ -48,6 +48,7 @@ from casino_env.rules.groups import (
     can_group,
     group_values,
     groupable_cards,
+    next_in_groups,
     richest_grouping,
 )
 from casino_env.rules.options import KEEP, MAX_HAND_SIZE, RESOLVE
@@ -173,6 +174,24 @@ def can_complete(state: State, terms: Terms, chosen: Cards, undecided: Cards) ->
     if undecided & terms.raisable and can_group(needed, spare, terms.value):
         return True
     return _can_join(terms, needed, spare)
+
+
+@kernel
+def next_items(state: State, terms: Terms, chosen: Cards, undecided: Cards) -> Cards:
+    """Return the lowest card of each undecided item that a legal move can add next to `chosen`.
+
+    That move uses no earlier item of `undecided`, whose items must all be usable.
+    """
+    only_sums = terms.limit == ANY_GROUPS and terms.value != HIGH_ACE
+    if only_sums and not (terms.builds | terms.raisable | terms.owed):
+        return next_in_groups(chosen | terms.joining, undecided, terms.value)
+    found = 0
+    while undecided:
+        card = lowest(undecided)
+        item = item_at(state, card)
+        undecided &= ~item
+        found |= can_complete(state, terms, chosen | item, undecided) << card
+    return found
 
 
 @kernel

@@ -127,9 +127,9 @@ def apply_move(state: State, opening: int, table: Cards) -> None:
     else:
         add_build(state, card | table, announced_value(opening), seat)
     state.turn = seat_after(state, seat, 1)
-    if stock_size(state) and state.rules.draw:
+    if state.rules.draw and stock_size(state):
         state.hands[seat] |= _take_from_stock(state, 1)
-    elif stock_size(state) and state.hands[state.turn] == 0:
+    elif state.hands[state.turn] == 0 and stock_size(state):
         _deal_hands(state)
 
 
