@@ -11,6 +11,7 @@ import pytest
 
 import casino_agents
 import casino_env
+from tests.support.commands import KERNEL_CACHE
 
 INNER = """
 from casino_env._jit import kernel
@@ -240,12 +241,10 @@ def test_a_change_to_the_compiler_is_noticed(package):
 def test_editing_a_cards_picture_recompiles_no_kernel(tmp_path):
     for module in casino_env, casino_agents:
         copy_sources(Path(module.__file__).parent, tmp_path / module.__name__)
-    # The cache of the other tests spares the first run most of its compiling.
-    cache = os.environ.get("NUMBA_CACHE_DIR") or f"{casino_env.__path__[0]}/_jit/__pycache__"
-    python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=cache)
+    python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=KERNEL_CACHE)
     for file in (tmp_path / "casino_env/render").glob("*.py"):
         file.write_bytes(file.read_bytes() + b"CARD_WIDTH = 80\nprint('edited')\n")
-    printed, compiled = python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=cache)
+    printed, compiled = python(tmp_path, USES_BOTH_PACKAGES, NUMBA_CACHE_DIR=KERNEL_CACHE)
     assert "edited" in printed
     assert not compiled
 

@@ -9,7 +9,7 @@ import tomli_w
 from casino_agents import Team, experiment, make_agent, train
 from casino_agents.experiments.plan import read_plan
 from casino_agents.migrations import migrate_agent_name
-from tests.support.training import SAMPLES, TINY, UPDATE
+from tests.support.training import SAMPLES, TINY_SIZES, UPDATE
 
 BOT = """
 class Bot:
@@ -82,7 +82,7 @@ def test_every_table_of_an_old_experiment_file_keeps_the_meaning_of_its_names():
 def test_an_old_experiment_with_a_path_in_its_grid_goes_on_in_its_folders():
     contents = {
         "matches": 2,
-        "settings": TINY | {"steps": UPDATE},
+        "settings": TINY_SIZES | {"steps": UPDATE},
         "grid": {"opponent": ["x+y", "greedy"]},
     }
     write_toml("old.toml", version=3, seeds=[0], **contents)
@@ -109,7 +109,7 @@ FIRST_SHAPE = {"width": 256, "depth": 3, "scorer_width": 128, "scorer_depth": 2}
 
 @pytest.mark.filterwarnings("ignore:.*keeps the defaults")
 def test_an_old_experiment_that_began_from_the_first_pretrained_network_still_does():
-    settings = TINY | FIRST_SHAPE | {"steps": UPDATE}
+    settings = TINY_SIZES | FIRST_SHAPE | {"steps": UPDATE}
     write_toml(
         "old.toml",
         version=3,

@@ -25,6 +25,7 @@ from casino_agents.players.learned_belief import is_belief
 from casino_agents.training.belief_curve import _mean_bits
 from casino_agents.training.dependencies import names_in
 from casino_env import OBSERVATION, CasinoError, Game, Rules
+from tests.support.forking import forked_workers  # noqa: F401 (a fixture)
 from tests.support.training import (
     EXAMPLES,
     SAMPLES,
@@ -175,6 +176,7 @@ def test_a_stopped_run_ends_as_one_never_stopped(settings, tmp_path, monkeypatch
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("forked_workers")
 def test_two_workers_resume_exactly(tmp_path):
     settings = BELIEF | {"workers": 2, "episode": "match", "batch_size": 50, "steps": 4000}
     whole = tiny_run(tmp_path / "whole", **settings)

@@ -9,7 +9,15 @@ import pytest
 from casino_agents import algorithms, evaluate, learning, train
 from casino_agents.training.algorithm_loading import declared_by
 from casino_env import CasinoError
-from tests.support.training import BUILT_IN, EXAMPLES, HISTORY_NETWORK, OWN, same_weights, tiny_run
+from tests.support.training import (
+    BUILT_IN,
+    EXAMPLES,
+    HISTORY_NETWORK,
+    OWN,
+    QUICK_NETWORK,
+    same_weights,
+    tiny_run,
+)
 
 FOLDER = Path(algorithms.__file__).parent
 
@@ -50,7 +58,8 @@ def test_only_public_names_are_used(file):
 def test_a_short_run_learns_to_beat_greedy(algorithm, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
     steps = {"rpi": 30_000, "rnad": 300_000, "deep-cfr": 400_000}.get(algorithm, 100_000)
-    run = train(out=tmp_path, algorithm=algorithm, steps=steps, games=256, rollout=16, **quiet)
+    small = {"network": QUICK_NETWORK, "games": 256, "rollout": 16}
+    run = train(out=tmp_path, algorithm=algorithm, steps=steps, **small, **quiet)
     assert evaluate(run, "greedy", matches=400, episode="round").pairs[0].margin_ci.low > 0
 
 

@@ -11,7 +11,7 @@ from casino_agents.algorithms.deep_cfr import regret_matching
 from casino_agents.learning import LegalCategorical, NetworkOutput, vtrace_by_seat
 from casino_env import Game, encode
 from tests.support.checks import refused
-from tests.support.training import tiny_run, tiny_trainer
+from tests.support.training import QUICK_NETWORK, tiny_run, tiny_trainer
 
 
 def two_positions(network):
@@ -208,5 +208,5 @@ def test_a_best_response_can_be_trained_by_rnad_and_not_by_deep_cfr(tmp_path):
 )
 def test_each_beats_every_pure_strategy_of_duel(settings, tmp_path):
     quiet = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
-    run = train(out=tmp_path, rules="duel", **settings, **quiet)
+    run = train(out=tmp_path, rules="duel", network=QUICK_NETWORK, **settings, **quiet)
     assert exploit(run).exploitability < solve("duel", best_pure=True).best_pure

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.training import TINY_FLAGS, UPDATE
+from tests.support.commands import KERNEL_CACHE
+from tests.support.training import DEFAULT_NETWORK, TINY_FLAGS, UPDATE
 
 ROOT = Path(__file__).parents[2]
 CONSTRAINTS = ROOT / "constraints.txt"
@@ -30,6 +31,8 @@ SHIPPED = {
     ),
 }
 ENVIRONMENT_TESTS = ("tests/rules", "tests/game", "tests/envs", "tests/integrations")
+TRAINING = ("train", "--out=mine", f"--steps={2 * UPDATE}", *TINY_FLAGS)
+TRAINING += ("--network", DEFAULT_NETWORK)
 
 PLAY_ROUNDS = """
 import gymnasium
@@ -78,11 +81,16 @@ def find_python(version):
     pytest.fail(f"this needs Python {version}: put python{version} on PATH, or add it to pyenv")
 
 
+def pip(python, *words):
+    """Run our own pip on the environment of `python`, which so needs none."""
+    run(sys.executable, "-m", "pip", "--python", python, *words)
+
+
 def clean_install(python, folder, *requirements):
-    """The Python of a new environment. Ours does the installing, so that it needs no pip."""
+    """The Python of a new environment."""
     run(python, "-m", "venv", "--clear", "--without-pip", folder)
     own = folder / "bin" / "python"
-    run(sys.executable, "-m", "pip", "--python", own, "install", "--no-compile", *requirements)
+    pip(own, "install", "--no-compile", *requirements)
     return own
 
 
@@ -108,17 +116,21 @@ def wheel(scratch):
     return built
 
 
+@pytest.fixture(scope="module")
+def users_python(wheel, scratch):
+    """The Python of an environment with the wheel's requirements, which are installed once."""
+    return clean_install(sys.executable, scratch / "user", "-c", CONSTRAINTS, f"{wheel}[train]")
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_is_whole_and_trains_and_plays_outside_the_checkout(
-    source, wheel, scratch, tmp_path
+    source, wheel, users_python, tmp_path
 ):
     # Older releases of pip refuse a git URL that has no host.
     repository = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
     url = wheel.as_uri() if source == "wheel" else repository
-    # Both are made in one place, so that the second finds the code that the first compiled.
-    python = clean_install(
-        sys.executable, scratch / "user", "-c", CONSTRAINTS, f"casino-env[train] @ {url}"
-    )
+    pip(python := users_python, "uninstall", "--yes", "casino-env")
+    pip(python, "install", "--no-compile", "-c", CONSTRAINTS, f"casino-env[train] @ {url}")
     listing = "from importlib.metadata import files; print(*files('casino-env'), sep='\\n')"
     files = set(run(python, "-c", listing, cwd=tmp_path).splitlines())
     tops = {file.partition("/")[0] for file in files if ".dist-info/" not in file}
@@ -129,10 +141,10 @@ def test_an_install_is_whole_and_trains_and_plays_outside_the_checkout(
     assert SHIPPED | {name.removeprefix("agents/") for name in packaged} <= files
 
     def casino(*words):
-        cache = str(scratch / "kernels")
-        return run(python.with_name("casino"), *words, cwd=tmp_path, NUMBA_CACHE_DIR=cache)
+        """Use the checkout's compiled code. The test of the lowest versions begins with none."""
+        return run(python.with_name("casino"), *words, cwd=tmp_path, NUMBA_CACHE_DIR=KERNEL_CACHE)
 
-    casino("train", "--out", "mine", "--steps", str(2 * UPDATE), *TINY_FLAGS)
+    casino(*TRAINING)
     printed = casino("eval", "pretrained", "mine", "--matches", "20", "--json")
     (pair,) = json.loads(printed)["pairs"]
     assert (pair["a"], pair["matches"]) == ("pretrained", 20)
@@ -154,8 +166,7 @@ def test_the_lowest_versions_that_are_allowed_play_train_and_evaluate(wheel, scr
         return run(python.with_name("casino"), *words, cwd=tmp_path)
 
     run(python, "-c", PLAY_ROUNDS, cwd=tmp_path)
-    training = "train", "--out", "mine", "--steps", str(2 * UPDATE), *TINY_FLAGS
-    casino(*training, "--evaluations", "1", "--curve-matches", "2")
+    casino(*TRAINING, "--evaluations", "1", "--curve-matches", "2")
     assert (tmp_path / "mine" / "learning_curve.png").stat().st_size
     assert list((tmp_path / "mine" / "tensorboard").iterdir())
     printed = casino("eval", "greedy", "mine", "--matches", "20", "--out", "results", "--json")

@@ -12,6 +12,7 @@ from casino_agents import Run, exploit
 from casino_agents.training import curve
 from casino_env import CasinoError
 from tests.support.commands import CASINO, output_of, started, wait_until
+from tests.support.forking import forked_workers  # noqa: F401 (a fixture)
 from tests.support.training import (
     BUILT_IN,
     OWN,
@@ -24,6 +25,8 @@ from tests.support.training import (
     tiny_run,
 )
 from tests.support.worker_algorithms import Faulty, Late, Slow
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 FAULTY = {"algorithm": Faulty, "workers": 2, "updates": 8, "checkpoint_seconds": 0}
 FAULTY |= {"critic_sees_hands": True}
@@ -136,7 +139,9 @@ def test_workers_that_are_equally_slow_after_an_evaluation_keep_nobody_waiting(t
 
 
 def test_the_clock_starts_when_the_last_worker_is_ready(tmp_path):
-    run = tiny_run(tmp_path, algorithm=Late, workers=2, steps=None, seconds=Late.SECONDS / 2)
+    length = {"steps": None, "seconds": Late.SECONDS / 2}
+    until_the_second_update = {"callback": lambda row: row["steps"] < 4 * UPDATE}
+    run = tiny_run(tmp_path, algorithm=Late, workers=2, **length, **until_the_second_update)
     assert run.summary["updates"] > 1
 
 

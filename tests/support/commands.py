@@ -1,9 +1,11 @@
 """Running the command as a process of its own."""
 
+import os
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 
@@ -11,6 +13,10 @@ from tests.support.loopback_ray import kill_family
 
 CASINO = (sys.executable, "-m", "casino_agents")
 PATIENCE = 600
+KERNEL_CACHE = os.environ.get("NUMBA_CACHE_DIR") or str(
+    Path(__file__).parents[2] / "casino_env" / "_jit" / "__pycache__"
+)
+"""As NUMBA_CACHE_DIR, this lets a copy of the source use the code that the other tests compiled."""
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 from casino_agents import Run, train
 from casino_agents.learning import GameBatch
+from casino_agents.networks.config import sizes_of
 from casino_agents.training.flat_config import config_of, given_keywords, layers_of
 from casino_agents.training.start import with_starting_network
 from casino_agents.training.train import resolve_run
@@ -22,19 +23,22 @@ OWN = [f"{EXAMPLES}/own_loss.py:KLPenalty", f"{EXAMPLES}/own_algorithm.py:Reinfo
 HISTORY_NETWORK = f"{EXAMPLES}/history_network.py:HistoryNetwork"
 LSTM_NETWORK = f"{EXAMPLES}/lstm_network.py:LstmNetwork"
 WAITING_RUNS = [
-    {"algorithm": "ppo", "critic_sees_hands": True, "averaging": 0.5},
+    {"algorithm": "ppo", "critic_sees_hands": True, "averaging": 0.5, "network": "endgame"},
     {"algorithm": "ppo", "opponent": "pool", "pool_every": 1, "network": "ranks"},
     {"algorithm": "mmd", "opponent": "pool", "network": "gru"},
     {"algorithm": "rnad", "minibatches": 2},
     {"algorithm": "dmc", "batch_size": 8, "rollout": 16},
     {"algorithm": "nfsp", "batch_size": 16},
-    {"algorithm": "rpi", "batch_size": 64},
+    {"algorithm": "rpi", "batch_size": 64, "network": "endgame"},
     {"algorithm": "deep-cfr", "batch_size": 16},
     {"algorithm": "belief", "agent": "greedy", "batch_size": 64},
 ]
 """Runs with every algorithm, each of which has several minibatches in an update."""
 UPDATE = 16 * 8
-TINY = {
+QUICK_NETWORK = "scoring"
+"""The network for tests of other things, whose cost must not follow that of the default one."""
+DEFAULT_NETWORK = "endgame"
+TINY_SIZES = {
     "games": 16,
     "rollout": 8,
     "width": 16,
@@ -44,18 +48,20 @@ TINY = {
     "evaluations": 0,
     "final_matches": 0,
 }
+TINY = {"network": QUICK_NETWORK} | TINY_SIZES
 TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(value))]
 
 
 def with_tiny(settings):
-    """`settings` over TINY, without those of its sizes that their network has no use for."""
-    network = settings.get("network", "gru" if settings.get("face_down") else "endgame")
+    """`settings` over TINY, without what they decide or their network has no use for."""
+    network = settings.get("network", "gru" if settings.get("face_down") else QUICK_NETWORK)
     if settings.get("algorithm") == "belief":
-        unused = ["rollout", "scorer_width", *(["width"] if "network" in settings else [])]
-    elif network in ("endgame", "ranks", "scoring", "plain", "gru"):
-        unused = ["scorer_width"] if network in ("plain", "gru") else []
+        unused = ["network", "rollout", "scorer_width", *["width"] * ("network" in settings)]
     else:
-        unused = ["width", "scorer_width"]
+        used = sizes_of(network) if isinstance(network, str) else ()
+        unused = [size for size in ("width", "scorer_width") if size not in used]
+    if settings.get("face_down") or "start_from" in settings:
+        unused.append("network")
     return {key: TINY[key] for key in TINY if key not in unused} | settings
 
 

@@ -13,7 +13,7 @@ from casino_agents.cli.training import TrainCommand
 from casino_agents.experiments.plan import read_plan
 from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
-from tests.support.training import SAMPLES, TINY, UPDATE, same_weights, tiny_run
+from tests.support.training import SAMPLES, TINY, TINY_SIZES, UPDATE, same_weights, tiny_run
 
 SOURCE = """
 from dataclasses import dataclass
@@ -265,13 +265,13 @@ def test_an_mmd_run_of_release_0_2_keeps_its_uniform_magnet(algorithm, tmp_path,
     monkeypatch.chdir(tmp_path)
     Path("old.toml").write_text(f'version = 3\nalgorithm = "{algorithm}"')
     with pytest.warns(CasinoWarning):
-        old = train(config="old.toml", steps=UPDATE, progress=False, **TINY)
+        old = train(config="old.toml", steps=UPDATE, progress=False, **TINY_SIZES)
     assert (old.settings.magnet_speed, old.settings.entropy) == (0, 0.05)
     assert old.settings.gae_lambda == (0.8 if algorithm == "mmd" else 0.5)
     stored = old.folder / "settings.toml"
     stored.write_text(stored.read_text().replace("magnet_speed = 0.0\n", ""))
     with pytest.warns(CasinoWarning):
-        found = train(algorithm=algorithm, steps=UPDATE, resume=True, progress=False, **TINY)
+        found = train(algorithm=algorithm, steps=UPDATE, resume=True, progress=False, **TINY_SIZES)
     assert found.folder == old.folder
     assert tiny_run("new", algorithm=algorithm).settings.magnet_speed > 0
 

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from casino_agents import evaluate, load_network, train
 from casino_agents.networks.weights import arrays_of
 from casino_env import OBSERVATION, Game, Rules, encode
-from tests.support.training import random_actions, tiny_run, tiny_trainer
+from tests.support.training import QUICK_NETWORK, random_actions, tiny_run, tiny_trainer
 
 QUIET = {"evaluations": 0, "final_matches": 0, "progress": False, "precision": "float32"}
 
@@ -74,7 +74,8 @@ def test_only_a_match_goes_on_into_further_rounds_and_shows_its_score(episode, l
 def test_a_network_trained_on_matches_learns_what_the_score_is_worth(tmp_path):
     small = {"games": 256, "rollout": 16, "width": 32, "scorer_width": 8, "steps": 120_000}
     settings = {"episode": "match", "reward": "win", "target": 11, "value_weight": 1}
-    network = load_network(train(out=tmp_path, gae_lambda=0.95, **small | settings | QUIET))
+    run = train(out=tmp_path, network=QUICK_NETWORK, gae_lambda=0.95, **small | settings | QUIET)
+    network = load_network(run)
     hands, rules = ["AS 5H 9D KC", "2C 3C 4C 6C"], Rules.preset("classic", target=11)
     views = [
         encode(Game.setup(hands, "4D 5D TD 9S", rules=rules, scores=s, rounds_played=1).view(0))

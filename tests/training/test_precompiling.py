@@ -5,7 +5,7 @@ import psutil
 from numba.core import event
 
 from casino_agents.training import precompiling
-from tests.support.training import tiny_run
+from tests.support.training import DEFAULT_NETWORK, tiny_run
 
 
 def helpers():
@@ -24,7 +24,7 @@ def test_one_starts_when_something_is_compiled_and_ends_with_the_block():
 
 
 def test_it_needs_no_machine_code_but_that_of_a_run(tmp_path):
-    tiny_run(tmp_path, final_matches=2)
+    tiny_run(tmp_path, network=DEFAULT_NETWORK, final_matches=2)
     with event.install_recorder("numba:compiler_lock") as compiled_or_loaded:
         precompiling.compile_kernels()
     assert not compiled_or_loaded.buffer

@@ -1,8 +1,6 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
@@ -12,8 +10,10 @@ from torch.utils.tensorboard import SummaryWriter
 from casino_agents import Run
 from casino_agents.cli import main
 from casino_env.errors import CasinoError, CasinoWarning
+from tests.support.forking import FORKING
 from tests.support.training import (
     BUILT_IN,
+    DEFAULT_NETWORK,
     OWN,
     UPDATE,
     same_weights,
@@ -28,7 +28,7 @@ from tests.support.training import (
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
+        {"network": DEFAULT_NETWORK},
         {"opponent": ["self", "random", "pool"], "pool_every": 2, "pool_weighting": "hard"},
         {"critic_sees_hands": True, "averaging": 0.5, "episode": "match", "players": 3},
         {"network": "tests.support.own_networks:Small", "averaging": 0.5},
@@ -63,11 +63,13 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path, settings):
     ]
     words = ["train", *flags, "--steps", str(30 * UPDATE), "--checkpoint-seconds", "0.1"]
     words += ["--out", str(folder := tmp_path / "killed")]
-    with subprocess.Popen([sys.executable, "-m", "casino_agents", *words]) as process:
-        while process.poll() is None and not (folder / "run.json").exists():
-            time.sleep(0.005)
-        time.sleep(0.03)
-        process.kill()
+    (process := FORKING.Process(target=main, args=(words,))).start()
+    while process.is_alive() and not (folder / "run.json").exists():
+        time.sleep(0.005)
+    time.sleep(0.03)
+    process.kill()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
     assert 0 < Run(folder).summary["updates"] < 30
     assert main(["train", "--out", str(folder), "--resume"]) == 0
     whole = tiny_run(tmp_path / "whole", 30, **settings)

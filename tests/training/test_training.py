@@ -8,7 +8,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from casino_agents import Run, evaluate, train
 from casino_env import CasinoError, Game, Rules
 from tests.support.own_networks import Small
-from tests.support.training import BUILT_IN, SAMPLES, TINY, UPDATE, recorded, same_weights, tiny_run
+from tests.support.training import (
+    BUILT_IN,
+    DEFAULT_NETWORK,
+    SAMPLES,
+    TINY,
+    UPDATE,
+    recorded,
+    same_weights,
+    tiny_run,
+)
 
 
 def test_a_short_run_clearly_beats_its_own_untrained_network(tmp_path):
@@ -62,6 +71,7 @@ def test_the_manual_explains_every_metric_and_setting(algorithm, tmp_path):
     ids=str,
 )
 def test_every_way_of_training_moves_the_weights_and_gives_a_player(tmp_path, settings):
+    settings = {"network": DEFAULT_NETWORK} | settings
     run, untrained = (tiny_run(tmp_path / str(n), n, **settings) for n in (3, 0))
     assert not same_weights(run, untrained)
     game = Game(run.settings.game_rules(), run.settings.players, seed=0)
@@ -70,7 +80,8 @@ def test_every_way_of_training_moves_the_weights_and_gives_a_player(tmp_path, se
 
 def test_the_seed_alone_decides_a_run_and_its_saved_settings_repeat_it(tmp_path):
     torch.manual_seed(1)
-    first = tiny_run(tmp_path / "a", seed=5, sweeps=True, opponent=["self", "random"])
+    settings = {"network": DEFAULT_NETWORK, "sweeps": True, "opponent": ["self", "random"]}
+    first = tiny_run(tmp_path / "a", seed=5, **settings)
     global_number = torch.rand(1)
     again = train(out=tmp_path / "b", config=first.folder / "settings.toml", progress=False)
     other = train(out=tmp_path / "c", config=first.folder / "settings.toml", seed=6, progress=False)

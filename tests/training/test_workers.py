@@ -13,7 +13,9 @@ import torch.distributed as dist
 
 from casino_agents import Run, train
 from casino_env import CasinoError
+from tests.support.forking import forked_workers  # noqa: F401 (a fixture)
 from tests.support.training import (
+    DEFAULT_NETWORK,
     SAMPLES,
     TINY,
     recorded,
@@ -25,9 +27,11 @@ from tests.support.training import (
 from tests.support.worker_algorithms import Aside, Counting, Known, Listening, Unusual
 
 pytestmark = pytest.mark.slow
+forked = pytest.mark.usefixtures("forked_workers")
 
 
 @pytest.mark.filterwarnings("ignore:Known has not changed")
+@forked
 def test_workers_average_gradients_and_statistics(tmp_path):
     run = tiny_run(tmp_path, algorithm=Known, workers=3, steps=1)
     (found,) = run.metrics
@@ -48,6 +52,7 @@ def test_workers_average_gradients_and_statistics(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Counting has not changed")
+@forked
 def test_a_buffers_length_is_the_total_at_the_start_of_the_update_even_after_resuming(tmp_path):
     settings = {"algorithm": Counting, "workers": 2, "steps": 5 * 2 * TINY["games"]}
     stopped_run(tmp_path, 3, 5, **settings)
@@ -60,12 +65,14 @@ def test_a_buffers_length_is_the_total_at_the_start_of_the_update_even_after_res
 
 
 @pytest.mark.filterwarnings("ignore:Unusual has not changed")
+@forked
 def test_any_optimizers_step_is_averaged_whatever_the_layout_of_its_gradients(tmp_path):
     (found,) = tiny_run(tmp_path, algorithm=Unusual, workers=2, steps=1).metrics
     expected = {"early": -0.5, "turned": -1.5, "sparse": -4, "by_place": 2, "by_name": 2}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
+@forked
 def test_added_steps_are_totalled_and_a_callback_fails_as_itself_and_leaves_no_worker(tmp_path):
     settings = {"algorithm": Aside, "workers": 2, "steps": 20, "keep_every": 10}
     error, pids = OSError("mine"), set()
@@ -91,6 +98,7 @@ def test_added_steps_are_totalled_and_a_callback_fails_as_itself_and_leaves_no_w
     assert len({row[f"shuffle_{worker}"] for row in whole.metrics for worker in (0, 1)}) == 12
 
 
+@forked
 def test_workers_wait_for_a_slow_callback_and_finish_when_it_says(tmp_path):
     def callback(_):
         time.sleep(5)
@@ -118,6 +126,7 @@ def test_workers_listen_on_loopback_alone_and_get_a_class_that_no_import_finds(t
     assert [(tmp_path / worker).read_text() for worker in "01"] == ["127.0.0.1"] * 2
 
 
+@forked
 def test_a_users_default_process_group_is_left_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -138,8 +147,16 @@ def test_a_run_with_one_worker_loads_no_code_for_several(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
+@forked
 def test_workers_with_a_recurrent_network_and_a_pool_resume_exactly(tmp_path):
     settings = {"face_down": True, "workers": 2, "opponent": ["self", "pool"], "pool_every": 1}
+    stopped_run(tmp_path / "parts", 2, 8, **settings)
+    resumed = tiny_run(tmp_path / "parts", 8, resume=True, **settings)
+    assert same_weights(resumed, tiny_run(tmp_path / "whole", 8, **settings))
+
+
+def test_spawned_workers_with_the_default_network_resume_exactly(tmp_path):
+    settings = {"network": DEFAULT_NETWORK, "workers": 2}
     stopped_run(tmp_path / "parts", 2, 8, **settings)
     resumed = tiny_run(tmp_path / "parts", 8, resume=True, **settings)
     assert same_weights(resumed, tiny_run(tmp_path / "whole", 8, **settings))
