@@ -56,5 +56,5 @@ bench: .venv/$(if $(filter-out gpu,$(or $(ARGS),all)),peers-installed,installed)
 	touch $@
 
 .venv/peers-installed: .venv/installed
-	$(INSTALL) --editable '.[bench]'
+	$(INSTALL) --editable '.[bench,sb3]'
 	touch $@

@@ -11,6 +11,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from casino_agents import PolicyAgent, evaluate
 from casino_agents.integrations.sb3 import CasinoVecEnv
 
+LEARNING_RATE = 2e-3
+
 
 class Extractor(ByRank, BaseFeaturesExtractor):
     def __init__(self, observation_space):
@@ -24,14 +26,14 @@ class Policy(MaskableActorCriticPolicy):
         self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5)
 
 
-def train(steps, seed):
+def new_model(seed, opponent="greedy", learning_rate=lambda left: LEARNING_RATE * max(left, 0)):
     # In sb3-contrib 2.6, rounding over 574 actions can fail torch's check of the probabilities.
     torch.distributions.Distribution.set_default_validate_args(False)
-    env = CasinoVecEnv(256, opponent="greedy", episode="round", reward="dense", picks=False)
-    model = MaskablePPO(
+    env = CasinoVecEnv(256, opponent=opponent, episode="round", reward="dense", picks=False)
+    return MaskablePPO(
         Policy,
         env,
-        learning_rate=lambda left: 2e-3 * max(left, 0),
+        learning_rate=learning_rate,
         n_steps=24,
         batch_size=512,
         n_epochs=1,
@@ -47,8 +49,13 @@ def train(steps, seed):
         seed=seed,
         device="cpu",
     )
-    model.learn(steps)
-    return lambda seen, masks: model.predict(seen, action_masks=masks, deterministic=True)[0]
+
+
+def as_agent(model):
+    def policy(observations, masks):
+        return model.predict(observations, action_masks=masks, deterministic=True)[0]
+
+    return PolicyAgent(policy, picks=False)
 
 
 if __name__ == "__main__":
@@ -56,5 +63,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=500_000)
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
-    agent = PolicyAgent(train(flags.steps, flags.seed), picks=False)
+    agent = as_agent(new_model(flags.seed).learn(flags.steps))
     print(evaluate({"MaskablePPO": agent}, "greedy", "random", one_against_rest=True))

@@ -9,18 +9,14 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.speed import ladder
 from benchmarks.speed.commands import CASINO, FIRST_STEP, ONLY_LEARNING
 from benchmarks.speed.isolation import in_turns, measure
 from benchmarks.speed.sources import HERE, RELEASE, release
+from benchmarks.speed.tables import print_table
 
 GAMES = 1024
 SEEDS = range(3)
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|")
-    print(flush=True)
 
 
 def print_rates(title, rates, baseline):
@@ -95,6 +91,10 @@ def training():
         print_rates("PPO, one core", in_turns(runs, max), RELEASE)
 
 
+def rungs():
+    ladder.main()
+
+
 def workers():
     runs = {
         "one worker": (2, "commands.training_rate", ""),
@@ -161,6 +161,7 @@ SECTIONS = {
         commands,
         compiling,
         training,
+        rungs,
         workers,
         strength,
         memory,

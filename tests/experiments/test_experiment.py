@@ -19,7 +19,8 @@ from tests.support import own_networks
 from tests.support.training import SAMPLES, TINY, UPDATE, same_weights
 
 BASE = TINY | {"steps": 2 * UPDATE, "evaluations": 1, "curve_matches": 2}
-EXAMPLES = sorted((SAMPLES.parents[1] / "experiments").glob("*.toml"))
+RECIPE = SAMPLES.parents[1] / "experiments" / "fast.toml"  # the settings of one run
+EXAMPLES = sorted(set(RECIPE.parent.glob("*.toml")) - {RECIPE})
 
 
 def plan_file(folder, **contents):

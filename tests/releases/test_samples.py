@@ -249,6 +249,8 @@ def test_a_finished_exploit_gives_its_figures(name, recipe):
     now = read(name, "exploit.json")
     assert_same_figures(now, before)
     assert (now["method"], now["rules"]) == (before["method"], before["rules"])
+    if now["method"] == "search":
+        assert (now["guide"], now["by_deal"]) == ("pretrained-v2", None)
 
 
 @each("exploit-stopped")

@@ -356,6 +356,7 @@ def _read_lines(path: Path) -> Iterator[_Line]:
                 records=[],
                 digests=entry.get("digests", ()),
                 exceeded=entry.get("exceeded"),
+                measured=entry.get("measured", ()),
             )
             shuffles = range(int(key["first"]), int(key["last"]) + 1)
             yield _Line(text, key["pairing"], shuffles, outcome)

@@ -8,7 +8,7 @@ import hashlib
 import traceback
 import zlib
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -96,6 +96,12 @@ class Unit(NamedTuple):
     b: Entrant | PackedEntrant
     shuffles: range
     keep_records: bool = False
+    measure: "Measure | None" = None
+
+
+Measure = Callable[[Unit, BatchCore], list[list[float]]]
+"""Gives some more figures for each shuffle of a unit, from its finished matches. It runs in the
+process that played them, and a folder stores the figures with the unit."""
 
 
 class UnitResult(NamedTuple):
@@ -111,6 +117,8 @@ class UnitResult(NamedTuple):
     """A digest of the moves of each shuffle. A log of version 1 has none."""
     exceeded: float | None = None
     """The time limit, if a move took longer."""
+    measured: Sequence[Sequence[float]] = ()
+    """What the unit's `measure` gave for each shuffle, if it had one."""
 
 
 def play_unit(unit: Unit) -> UnitResult:
@@ -305,6 +313,7 @@ class _Matches:
             [self.batch.game(row).record() for row in rows],
             _digest_by_shuffle(core, self.sides),
             self.exceeded,
+            self.unit.measure(self.unit, core) if self.unit.measure else (),
         )
 
 

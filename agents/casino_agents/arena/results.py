@@ -162,6 +162,11 @@ class Results(Tabular):
         self.policies = provenance.lineup.policies
         self.other_games = provenance.lineup.other_games
         self.changes = provenance.changes
+        # For each pairing, a row for each shuffle whose unit was played with a `Measure`.
+        self.measured = {
+            pairing: [row for unit in units for row in unit.measured]
+            for pairing, units in outcomes.items()
+        }
         self._stages = {label: spec.stage for label, spec in agents.items() if spec.stage}
         # For each pairing and each of `SHUFFLE_COUNTS`, an array [shuffles].
         self._counts: dict[Pairing, dict[str, IntArray]] = {}

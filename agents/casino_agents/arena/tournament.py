@@ -21,7 +21,7 @@ from casino_agents.arena.folder import (
     pins_in,
     read_header,
 )
-from casino_agents.arena.matches import Unit, UnitResult, play_unit, play_units
+from casino_agents.arena.matches import Measure, Unit, UnitResult, play_unit, play_units
 from casino_agents.arena.results import RESULTS_FILE, RESULTS_VERSION, Pairing, Provenance, Results
 from casino_agents.common import package_version
 from casino_agents.common.fingerprints import (
@@ -157,6 +157,7 @@ def play_tournament(
     *,
     benchmark: dict[str, Any] | None = None,
     changes: tuple[str, ...] = (),
+    measure: Measure | None = None,
     workers: int = 1,
     ray: str | None = None,
     progress: bool = False,
@@ -172,6 +173,7 @@ def play_tournament(
         storage: What is kept on disk, and what is used again.
         benchmark: What the results say of the benchmark, if this is one.
         changes: Changes of agents that the results must tell of, where no folder keeps its own.
+        measure: Gives more figures for each shuffle, which the results have as `measured`.
         workers: The processes that play.
         ray: A Ray cluster to play on instead.
         progress: Show a progress bar on standard error.
@@ -198,7 +200,7 @@ def play_tournament(
             with open_executor():  # one torch thread, as any matches that it replays had
                 folder = Folder(output, header, conditions, entrants, storage)
         units = [
-            Unit(conditions, sent[a.label], sent[b.label], shuffles, storage.records)
+            Unit(conditions, sent[a.label], sent[b.label], shuffles, storage.records, measure)
             for a, b in (folder.as_stored(*two) if folder else two for two in pairings)
             for shuffles in shuffles_of_units(conditions, a, b)
         ]
