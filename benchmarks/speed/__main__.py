@@ -98,9 +98,10 @@ def rungs():
 def workers():
     runs = {
         "one worker": (2, "commands.training_rate", ""),
+        "two separate runs, added up": (2, "commands.rate_of_two_runs"),
         "`--workers 2`": (2, "commands.training_rate", "--workers 2"),
     }
-    print_rates("PPO, two cores", in_turns(runs, max), "one worker")
+    print_rates("PPO, two cores", in_turns(runs, max), "two separate runs, added up")
     rows = []
     for name, size in (
         ("one number", 1),

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -51,6 +52,12 @@ def training(flags: str, source: Path = HERE, out: Path | None = None) -> Traini
 
 def training_rate(flags: str, source: Path = HERE) -> float:
     return training(f"{ONLY_LEARNING} --seconds 15 {flags}", source).rate
+
+
+def rate_of_two_runs() -> float:
+    """Return the steps a second of two runs side by side, which is the most that workers can do."""
+    with ThreadPoolExecutor(2) as threads:
+        return sum(threads.map(training_rate, ("--seed 0", "--seed 1")))
 
 
 def _run(command: tuple[str, ...], folder: str, variables: dict[str, str]) -> float:

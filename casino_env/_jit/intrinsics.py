@@ -63,7 +63,7 @@ def _equal_bits(_typing: Any, row: Any, _start: Any, _item: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         lanes = _CACHE_LINE * 8 // row.dtype.bitwidth
         place = _vector_at(context, builder, row, arguments[0], arguments[1], lanes)
-        wanted = _broadcast(builder, arguments[2], lanes)
+        wanted = broadcast(builder, arguments[2], lanes)
         is_equal = builder.icmp_unsigned("==", builder.load(place, align=1), wanted)
         return builder.zext(builder.bitcast(is_equal, ir.IntType(lanes)), ir.IntType(WORD_BITS))
 
