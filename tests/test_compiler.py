@@ -113,35 +113,6 @@ def test_a_record_is_copied_whole():
     assert instructions.count("store i8") < 100
 
 
-@pytest.mark.parametrize("module", ["casino_env.rules.any", __name__])
-def test_a_constant_index_may_count_from_the_end(module):
-    def use(grid, row, column):
-        grid[row, column] = grid[row][column] + grid[-1, column] + grid[row, -2] + grid[row][-1]
-        return grid[row, column:][0]
-
-    use.__module__ = module
-    grid, expected = np.arange(12).reshape(3, 4), np.arange(12).reshape(3, 4)
-    assert entry(use)(grid, 1, np.int8(1)) == use(expected, 1, 1) == 27
-    assert grid.tolist() == expected.tolist()
-
-
-def test_outside_the_environment_any_index_may_count_from_the_end():
-    assert entry(lambda numbers, index: numbers[index])(np.arange(5)[1:], -1) == 4
-
-
-def test_in_the_environment_a_check_of_bounds_refuses_a_negative_index(monkeypatch):
-    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
-
-    def item(numbers, index):
-        return numbers[index]
-
-    item.__module__ = "casino_env.rules.any"
-    checked = entry(item)
-    assert checked(np.arange(5), 4) == 4
-    with pytest.raises(IndexError):
-        checked(np.arange(5), -1)
-
-
 def test_a_kernel_can_print(capsys):
     @kernel
     def shown(number):

@@ -14,13 +14,12 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import ir, types
+from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags
-from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
-from numba.core.ir_utils import get_definition, guard
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import AnnotateTypes, IRLegalization, NopythonRewrites
+from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, fold_arguments, infer_global
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.core.utils import pysignature
@@ -33,9 +32,6 @@ _KERNEL_OPTIONS = OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
 # These serve code that allocates: they rewrite comprehensions, fuse arithmetic on whole arrays, and
 # mark where references are dropped.
 _NEEDLESS_PASSES = (InlineClosureLikes, NopythonRewrites, IRLegalization)
-
-# The packages that a step of a game runs through, in which no index counts from the end.
-_WITHOUT_WRAPAROUND = ("casino_env.rules.", "casino_env.encoding.", "casino_env.envs.")
 
 
 def register_kernel(function: Callable[..., Any]) -> None:
@@ -194,41 +190,6 @@ class _Passes(PassManager):  # type: ignore[misc]
         step.run_pass(state)
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _UnsignedIndices(FunctionPass):  # type: ignore[misc]
-    """Index arrays by unsigned numbers, as Cython's `wraparound=False` does.
-
-    Otherwise every index is tested for counting from the end, which makes a step 8% slower. Only an
-    index that is constant, as in `row[-1]`, may still be negative.
-    """
-
-    _name = "unsigned_indices"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for call, signature in list(state.calltypes.items()):
-            if isinstance(call, ir.SetItem) or getattr(call, "op", None) == "getitem":
-                array, index, *value = signature.args
-                if isinstance(array, types.Array):
-                    unsigned = self._unsigned(state, call.index) or index
-                    del state.calltypes[call]  # the mapping refuses to overwrite
-                    state.calltypes[call] = signature.replace(args=(array, unsigned, *value))
-        return True
-
-    def _unsigned(self, state: Any, index: Any) -> Any:
-        """Return the unsigned type for an index or a tuple of them, or None if there is none."""
-        kind = state.typemap[index.name]
-        if isinstance(kind, types.Integer):
-            return types.uintp if getattr(kind, "literal_value", 0) >= 0 else None
-        definition = guard(get_definition, state.func_ir, index)
-        if getattr(definition, "op", None) == "build_tuple":
-            parts = [self._unsigned(state, part) for part in definition.items]
-            return types.containers.UniTuple(types.uintp, len(parts)) if all(parts) else None
-        return None
-
-
 class _Typing:
     """Numba's typing context, memoised: type inference asks about every call several times."""
 
@@ -269,8 +230,6 @@ class _Compiler(CompilerBase):  # type: ignore[misc]
         for step, purpose in usual.passes:
             if step not in _NEEDLESS_PASSES:
                 passes.add_pass(step, purpose)
-        if self.state.func_id.modname.startswith(_WITHOUT_WRAPAROUND):
-            passes.add_pass_after(_UnsignedIndices, AnnotateTypes)
         passes.finalize()
         return [passes]
 
