@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed import ladder
 from benchmarks.speed.commands import CASINO, FIRST_STEP, ONLY_LEARNING
 from benchmarks.speed.isolation import in_turns, measure
-from benchmarks.speed.sources import HERE, RELEASE, release
+from benchmarks.speed.sources import HERE, RELEASE, RELEASE_OF_V2, release
 from benchmarks.speed.tables import print_table
 
 GAMES = 1024
@@ -137,6 +137,17 @@ def memory():
     print_table(("workers", "million steps each", "peak MB of any, PPO", "DMC"), rows)
 
 
+def searching():
+    rows = []
+    with release(RELEASE_OF_V2) as released:
+        calls = {one: (1, "commands.search_times", one) for one in (HERE, released)}
+        now, then = in_turns(calls, list).values()
+    for work in now[0]:
+        new, old = (min(turn[work] for turn in turns) for turns in (now, then))
+        rows.append((work, f"{1000 * new:,.1f}", f"{1000 * old:,.1f}", f"{new / old:.2f}"))
+    print_table(("one core", "milliseconds", f"at {RELEASE_OF_V2}", "ratio"), rows)
+
+
 def solving():
     games = "bluff", "tiny", "mini"
     rows = []
@@ -166,6 +177,7 @@ SECTIONS = {
         workers,
         strength,
         memory,
+        searching,
         solving,
         gpu,
     )

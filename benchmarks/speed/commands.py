@@ -60,6 +60,14 @@ def rate_of_two_runs() -> float:
         return sum(threads.map(training_rate, ("--seed 0", "--seed 1")))
 
 
+def search_times(source: Path) -> dict[str, float]:
+    """Return the seconds that `searching.py` measures with the code of `source`."""
+    command = sys.executable, "-P", Path(__file__).with_name("searching.py")
+    with TemporaryDirectory() as folder:
+        variables = os.environ | variables_for(source)
+        return json.loads(subprocess.check_output(command, cwd=folder, env=variables))
+
+
 def _run(command: tuple[str, ...], folder: str, variables: dict[str, str]) -> float:
     """Returns the peak megabytes."""
     silent = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)

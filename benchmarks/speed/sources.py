@@ -1,4 +1,4 @@
-"""The code that a command runs: this checkout's, or that of the first release."""
+"""The code that a command runs: this checkout's, or that of a release."""
 
 import io
 import subprocess
@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 
 HERE = Path(__file__).parents[2]
 RELEASE = "593cb3d"
+RELEASE_OF_V2 = "31bb3ea"
+"""The first release with version 2 of `pretrained` and `champion`."""
 
 
 @contextmanager
-def release() -> Iterator[Path]:
-    archive = ("git", "archive", "--format=zip", RELEASE, "casino_env", "agents")
+def release(commit: str = RELEASE) -> Iterator[Path]:
+    archive = ("git", "archive", "--format=zip", commit, "casino_env", "agents")
     zipped = subprocess.run(archive, cwd=HERE, check=True, stdout=subprocess.PIPE).stdout
     with TemporaryDirectory() as folder:
         zipfile.ZipFile(io.BytesIO(zipped)).extractall(folder)

@@ -143,5 +143,5 @@ def test_the_piles_are_never_turned_over_in_silence(tmp_path):
     with pytest.warns(CasinoWarning, match="give face_down = true"):
         tiny_trainer(network="gru", face_down=False, start_from=run)
     (file := tmp_path / "grid.toml").write_text("[grid]\nface_down = [false, true]\n")
-    with pytest.raises(CasinoError, match="would compare gru with scoring"):
+    with pytest.raises(CasinoError, match="would compare endgame with gru"):
         experiment(file, out=tmp_path / "grid")

@@ -144,7 +144,7 @@ def test_hands_that_differ_in_idle_suits_are_merged_without_changing_anything(na
             view = game.view(game.turn)
             merged = posterior(view, agent)
             with monkeypatch.context() as patch:
-                patch.setattr("casino_agents.players.posterior._SUIT_BLIND_NETWORKS", ())
+                patch.setattr("casino_agents.players.posterior.FEATURE_KINDS", ())
                 assert dict(merged) == pytest.approx(dict(posterior(view, agent)), rel=1e-3)
             assert game.hands[1 - game.turn] in merged
 

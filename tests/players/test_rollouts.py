@@ -65,7 +65,7 @@ def test_the_last_deal_is_solved_if_that_is_asked_for(network):
 def test_a_position_is_put_to_the_network_once(network, monkeypatch):
     asked, predict = [], network.predict
     monkeypatch.setattr(
-        network, "predict", lambda inputs, _: asked.append(len(inputs)) or predict(inputs)
+        network, "predict", lambda inputs: asked.append(len(inputs)) or predict(inputs)
     )
     games, predictor = true_games(*positions()), Predictor(network, network.points)
     first = predictor.best_moves(games, np.arange(20).repeat(3))
