@@ -46,7 +46,7 @@ def add_rule_options_and_presets(project):
 
 
 def test_every_sample_outlives_new_comments_rule_options_and_presets(tmp_path):
-    for name in ("casino_env", "agents", "tests", "examples", "experiments", "docs"):
+    for name in ("casino_env", "agents", "tests", "examples", "experiments", "docs", "benchmarks"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path)

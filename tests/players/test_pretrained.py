@@ -5,7 +5,8 @@ from casino_agents import evaluate, make_agent
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import pretrained
 from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2
-from casino_agents.training.flat_config import read_settings, stored_settings
+from casino_agents.training.flat_config import layers_of
+from casino_agents.training.train import resolve_run
 from casino_env import Game, Rules, encode
 
 NETWORKS = {
@@ -29,11 +30,8 @@ def observation(rules, players):
 @pytest.mark.parametrize(("version", "index"), NETWORKS.values(), ids=NETWORKS)
 def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, index, capsys):
     (_, rules, players), file = version.games[index], version.file(index)
-    settings, network = (
-        stored_settings(read_settings(file.with_suffix(".toml"))),
-        version.network(index),
-    )
-    _, facts = WEIGHTS.load(file)
+    settings, _ = resolve_run(layers_of(file.with_suffix(".toml"), {}))
+    network, (_, facts) = version.network(index), WEIGHTS.load(file)
     assert (settings.game_rules(), settings.players) == (rules, players)
     assert (str(rules), players, settings.seed) == (facts["rules"], facts["players"], facts["seed"])
     assert (settings.network, settings.width) == (network.spec.kind, network.spec.width)
