@@ -165,9 +165,7 @@ def test_only_what_the_mover_can_work_out_is_solved(rules, players, is_ever_solv
         assert all(map(torch.equal, direct, network.inputs(*step[:2]).endgame_features))
         is_solved = direct.positions[:, 0].numpy() == 1
         assert (states["dealt"][is_solved] == 52).all()
-        if (
-            rules == "bluff"
-        ):  # a card stays undealt, so only an empty hand is known
+        if rules == "bluff":  # a card stays undealt, so only an empty hand is known
             assert not states["hands"][np.arange(GAMES), 1 - states["turn"]][is_solved].any()
         assert not direct.positions[~is_solved].any()
         count += is_solved.sum()

@@ -52,7 +52,7 @@ def test_running_out_of_memory_is_one_line(tmp_path):
 
 def test_a_large_need_is_announced(monkeypatch):
     monkeypatch.setattr(memory, "_machines_memory", lambda: 16e9)
-    with pytest.warns(CasinoWarning, match="this run needs about 8 GB"):
+    with pytest.warns(CasinoWarning, match="this run needs about 9 GB"):
         check_training_memory(config_with(games=100_000, rollout=12), workers_here=1)
     with pytest.warns(CasinoWarning, match="1,000,000 games needs about 8 GB"):
         BatchEnv(1_000_000, seed=0)
