@@ -47,6 +47,8 @@ INPUT_NAMES = ("observations", "masks", "history", "positions", "actions", "game
 COUNTING_INPUTS = ("history", "positions", "actions")
 """Those that count the cards, and so are not there when the piles lie face down."""
 
+_CPU = torch.device("cpu")
+
 # oneDNN builds and keeps a bfloat16 kernel for each shape, so the shapes must be few.
 _PAD_ROWS_TO = 256
 
@@ -274,7 +276,8 @@ class Inputs(ABC):
         return features
 
     def _tensor(self, array: AnyArray) -> Tensor:
-        return upload(array, self._device)
+        # A search makes so many small tensors that the shorter way counts.
+        return torch.from_numpy(array) if self._device == _CPU else upload(array, self._device)
 
     @abstractmethod
     def _compute_features(self) -> Features:

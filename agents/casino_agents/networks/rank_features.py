@@ -178,6 +178,8 @@ class _AfterAction(NamedTuple):
     """The mover's hand and the table after an action."""
 
     hand: Cards
+    held: Values
+    """The values that the hand's cards capture."""
     table: Table
     values: Values
     """The values that would capture anything."""
@@ -394,7 +396,8 @@ def _write_lookahead(
         ahead.second_gain, _ = _best_capture(state, prices, without(table, gone), hand & ~gone)
     raisable = value if total_pips(used) == value else 0
     sums = subset_sums(loose) & ~1
-    after = _AfterAction(hand, table, capturing_values(state, table), sums, raisable, next_gain)
+    held, values = held_values(state, hand) | pips_among(hand), capturing_values(state, table)
+    after = _AfterAction(hand, held, table, values, sums, raisable, next_gain)
     threats = 0
     for rank in range(RANKS):
         threats |= _write_reply(state, counts, after, rank, replies[rank], ahead) << rank
@@ -429,17 +432,20 @@ def _write_reply(
     if not risk:
         return False
     theirs = counts.unseen & cards
-    trailed = Table(
-        table.loose | 1 << highest(theirs), table.built, table.new_build, table.new_value
-    )
-    reply.gift = _best_capture(state, prices, trailed, after.hand)[0] - after.next_gain
-    ahead.mean_gift += reply.gift * count(theirs) / count(counts.unseen)
+    # Most trails join no group that the mover could capture, and so change none of its captures.
+    joins = (after.sums | 1) << rank + 1 | 1 << value
+    if joins & after.held or state.rules.sweeps:
+        loose = table.loose | 1 << highest(theirs)
+        trailed = Table(loose, table.built, table.new_build, table.new_value)
+        reply.gift = _best_capture(state, prices, trailed, after.hand)[0] - after.next_gain
+        ahead.mean_gift += reply.gift * count(theirs) / count(counts.unseen)
     reply.could_build, reply.could_raise = _risk_of(counts, buildable), _risk_of(counts, raised)
     ahead.build_risk += risk * reply.could_build / 4
     ahead.raise_risk += risk * reply.could_raise
     if captured:
         gain = reply.gain + mean_worth(state, prices, theirs)
-        reply.answer, _ = _best_capture(state, prices, without(table, captured), after.hand)
+        if after.held & after.values:  # a smaller table has no capture that this one lacks
+            reply.answer, _ = _best_capture(state, prices, without(table, captured), after.hand)
         reply.swing = gain + after.next_gain - reply.answer
         reply.likely_swing, reply.likely_gain = risk * reply.swing, risk * gain
     return captured != 0
