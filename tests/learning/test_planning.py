@@ -96,3 +96,18 @@ def test_muon_fits_a_bias_too():
         (bias - target).square().sum().backward()
         optimizer.step()
     assert torch.allclose(bias, target, atol=0.02)
+
+
+def test_focus_keeps_every_position_of_the_last_deal_but_one_and_a_share_of_the_rest():
+    trainer = tiny_trainer(algorithm="rpi", games=2000, focus=0.75)
+    stocks = np.array([trainer.env.batch.game(row).stock_size for row in range(2000)])
+    assert np.array_equal(trainer.env.stock_sizes, stocks)
+    kept = trainer.algorithm.positions_to_try()
+    assert kept[stocks == 8].all()
+    assert kept[stocks != 8].mean() == pytest.approx(0.25, abs=0.04)
+
+
+def test_an_update_that_passes_over_every_position_learns_nothing():
+    trainer = tiny_trainer(algorithm="rpi", rules="bluff", focus=0.999999)
+    assert "value_loss" not in trainer.run_update(0)
+    assert trainer.steps > 0 == len(trainer.algorithm.replay)

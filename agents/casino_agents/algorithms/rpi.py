@@ -51,6 +51,8 @@ class RPI(Algorithm):
         """An action that seems so many points worse than the best is tried half of the time."""
         epsilon: Share = 0.1
         """The probability of going on with any of the tried actions, in place of the best."""
+        focus: Share = 0.0
+        """The probability of playing on with no rollouts, except in the last deal but one."""
         value_weight: NonNegative = 0.2
         """The weight of the value loss."""
         batch_size: Count = 512
@@ -75,33 +77,61 @@ class RPI(Algorithm):
         """Play a rollout that tries several actions in each position, and learn from the replay."""
         settings, trainer = self.settings, self.trainer
         rollouts = Rollouts(self.network.eval().for_small_batches(), trainer.env)
-        for _ in range(trainer.settings.rollout):
-            self.act(rollouts)
+        stored = sum(self.act(rollouts) for _ in range(trainer.settings.rollout))
         self.network.train()
         learning_rate = settings.learning_rate * (1 - trainer.progress)
-        positions = trainer.settings.rollout * len(trainer.env)
-        for _ in range(max(1, round(settings.replays * positions / settings.batch_size))):
+        # By the mean, so that all workers take equally many gradient steps.
+        positions = round(trainer.mean(stored))
+        if trainer.mean(
+            not self.replay.own_rows
+        ):  # a few games may have passed over every position
+            positions = 0
+        minibatches = max(1, round(settings.replays * positions / settings.batch_size))
+        for _ in range(minibatches if positions else 0):
             loss = self.loss(**self.replay.sample(min(settings.batch_size, positions)))
             trainer.gradient_step(self.optimizer, loss, learning_rate=learning_rate)
         trainer.record(learning_rate=learning_rate)
 
     @torch.no_grad()
-    def act(self, rollouts: Rollouts) -> None:
+    def act(self, rollouts: Rollouts) -> int:
         """Estimate the returns of each game's candidates, store them, and play one of them.
 
         Args:
             rollouts: The estimator of the returns.
+
+        Returns:
+            The number of positions that were stored.
         """
         env, rng = self.trainer.env, self.trainer.rng
         actions, tried = self.candidates(env.inputs())
-        games, _ = tried.nonzero()
+        kept = self.positions_to_try()
+        games, columns = np.nonzero(tried & kept[:, np.newaxis])
         returns = np.zeros(tried.shape, np.float32)
-        returns[tried] = rollouts.returns(games, actions[tried])
-        self.replay.add(views=env.views(), actions=actions, tried=tried, returns=returns)
+        returns[games, columns] = rollouts.returns(games, actions[games, columns])
+        self.replay.add(
+            views=env.views()[kept], actions=actions[kept], tried=tried[kept], returns=returns[kept]
+        )
         self.trainer.record(actions_tried=len(games) / len(env))
         explores = rng.random(len(env)) < self.settings.epsilon
         played = np.where(explores, rng.integers(tried.sum(axis=1)), 0)  # the best is in column 0
         env.step(actions[np.arange(len(env)), played])
+        return int(kept.sum())
+
+    def positions_to_try(self) -> NDArray[np.bool_]:
+        """Sample the games in which actions are tried at this step.
+
+        A network that is trained for long still errs most in the last deal but one, where the few
+        unseen cards decide the value of a move. `focus` moves the work there.
+
+        Returns:
+            A mask, [games].
+        """
+        env = self.trainer.env
+        if not self.settings.focus:
+            return np.ones(len(env), np.bool_)
+        stock, deal = env.stock_sizes, env.settings.rules.hand_size * env.settings.players
+        is_sampled = self.trainer.rng.random(len(env)) >= self.settings.focus
+        return is_sampled | ((stock > 0) & (stock <= deal))
 
     def candidates(self, inputs: Inputs) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Sample the actions to try in each position: the best, and others that seem close to it.

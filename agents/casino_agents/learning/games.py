@@ -38,7 +38,7 @@ from casino_env.envs.batch_core import derive_seeds
 from casino_env.envs.stepping import RICHEST
 from casino_env.errors import require_flag
 from casino_env.rules.actions import NO_OPENING
-from casino_env.rules.cards import count
+from casino_env.rules.cards import DECK_SIZE, count
 from casino_env.rules.hidden import sample_hidden
 from casino_env.rules.play import side_pile
 from casino_env.rules.rng import MAX_SEED, derive_seed
@@ -132,6 +132,11 @@ class GameBatch:
     def seats(self) -> IntArray:
         """The seat to move in each game, [games]."""
         return np.array(self.batch.core.states["turn"])
+
+    @property
+    def stock_sizes(self) -> IntArray:
+        """The number of cards that are yet to be dealt in each game's round, [games]."""
+        return np.array(DECK_SIZE - self.batch.core.states["dealt"], np.int64)
 
     @property
     def over(self) -> BoolArray:
