@@ -1,6 +1,6 @@
-"""The algorithm that made the champion's model of an opponent, by behaviour cloning.
+"""The algorithm that made the champion's clone of `search`, by behaviour cloning.
 
-casino train --config agents/casino_agents/players/weights/v3/opponent.toml
+casino train --config agents/casino_agents/players/weights/v3/search-clone.toml
 """
 
 import numpy as np

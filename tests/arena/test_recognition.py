@@ -68,7 +68,7 @@ def test_a_built_in_agent_is_known_by_its_options_but_not_by_their_spelling():
     play("champion:worlds=1,inference=false")
     with refused("'a' has changed"):
         play("champion:worlds=2,inference=false")
-    assert_reuses_its_matches("champion-v2: inference=False, worlds=1")
+    assert_reuses_its_matches("champion-v3: inference=False, worlds=1")
 
 
 @pytest.mark.parametrize("name", ["pretrained-v1", "champion-v1", "pretrained-v2"])

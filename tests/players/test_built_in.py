@@ -38,6 +38,7 @@ SMALL_BUDGETS = {
     "search": "search:worlds=8",
     "champion-v1": "champion-v1:worlds=4",
     "champion-v2": "champion-v2:worlds=3,passes=2",
+    "champion-v3": "champion-v3:worlds=3,passes=2",
 }
 
 cached_positions = cache(positions)

@@ -70,11 +70,12 @@ def test_of_a_run_only_its_weights_need_travel():
         ("network=my.py:Net", "give weights too"),
         ("passes=0", "passes .* 1 to 8"),
         ("shrinkage=2", "shrinkage"),
+        ("clone=2", "clone"),
     ],
 )
 def test_refuses_bad_options(options, message):
     with pytest.raises(CasinoError, match=message):
-        make_agent(f"champion-v2:{options}")
+        make_agent(f"champion:{options}")
 
 
 def rollouts_spent(differences):

@@ -69,13 +69,16 @@ def test_the_champion_believes_what_its_belief_does(run):
 
 
 def test_its_own_inference_favours_the_true_hand_of_its_network():
-    game, network = Game(seed=4, episode="round"), make_agent("pretrained")
-    for _ in range(37):
-        game.play(network.choose(game.view(game.turn)))
-    view, hand = game.view(game.turn), game.hands[1 - game.turn]
-    believed, counted = make_agent("champion").beliefs(view), posterior(view)
-    assert believed.keys() == counted.keys()
-    assert believed[hand] > counted[hand]
+    network, champion, gains = make_agent("pretrained"), make_agent("champion"), []
+    for seed in range(12):
+        game = Game(seed=seed, episode="round")
+        for _ in range(37):
+            game.play(network.choose(game.view(game.turn)))
+        view, hand = game.view(game.turn), game.hands[1 - game.turn]
+        believed, counted = champion.beliefs(view), posterior(view)
+        assert believed.keys() == counted.keys()
+        gains.append(np.log2(believed[hand] / counted[hand]))
+    assert np.mean(gains) > 0.5
     assert make_agent("champion:inference=false").beliefs(view) == counted
 
 

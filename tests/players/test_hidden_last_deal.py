@@ -26,6 +26,7 @@ SMALL_BUDGETS = {
     "search": "search:worlds=8",
     "champion-v1": "champion-v1:worlds=4",
     "champion-v2": "champion-v2:worlds=3,passes=2",
+    "champion-v3": "champion-v3:worlds=3,passes=2",
 }
 SHORT = pytest.mark.parametrize(("rules", "players"), SHORT_ROUNDS, ids=str)
 
@@ -72,7 +73,7 @@ def test_no_answer_depends_on_the_hidden_cards_of_the_last_deal(name, rules, pla
     assert answers_of(agent, games) == answers_of(agent, twins)
 
 
-@pytest.mark.parametrize("name", ["search", "champion-v1", "champion-v2"])
+@pytest.mark.parametrize("name", ["search", "champion-v1", "champion-v2", "champion-v3"])
 def test_a_search_averages_over_the_hands_and_solves_no_single_one(name):
     """Three of the 51 unseen cards take the ace: for 5 points, or for 6 with the spade."""
     game = Game.setup(["AC", "KS"], rules=Rules(hand_size=1, table_size=0, deals=1), turn=0)

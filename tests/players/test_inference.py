@@ -6,6 +6,7 @@ from casino_agents.players.search.playouts import known_games, sample_determiniz
 from casino_env import Game
 from casino_env.game.retrace import positions_of_round
 from tests.support.agents import positions, true_games
+from tests.support.training import SAMPLES
 
 
 @pytest.mark.parametrize(("rules", "players"), [("classic", 2), ("little", 3), ("royal", 4)])
@@ -40,7 +41,7 @@ def belief_in_the_truth(weighting, opponent, deals=20):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_inference_reads_its_own_network_and_is_not_misled_by_a_random_player(version):
     weighting = make_agent(f"champion-{version}", seed=0).weighting
     assert belief_in_the_truth(weighting, make_agent(f"pretrained-{version}")) > 0.4
@@ -53,3 +54,18 @@ def test_inference_reads_another_good_player(version, gain):
     """Version 2 holds back captures that `heuristic` never would, and so has less to go on."""
     weighting = make_agent(f"champion-{version}", seed=0).weighting
     assert belief_in_the_truth(weighting, make_agent("heuristic"), deals=100) > gain
+
+
+@pytest.mark.slow
+def test_the_clone_reads_search_better_than_the_other_types_do():
+    with_clone, without = (
+        belief_in_the_truth(make_agent(name).weighting, make_agent("search", seed=0), deals=60)
+        for name in ("champion-v3", "champion-v3:clone=false")
+    )
+    assert with_clone > without + 0.03
+
+
+def test_only_the_shipped_networks_are_joined_by_the_clone():
+    assert make_agent("champion").weighting._clone
+    for name in "champion-v2", "champion:clone=false", f"champion:weights={SAMPLES / 'run-v1'}":
+        assert make_agent(name).weighting._clone is None

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from casino_agents import make_agent
-from casino_agents.players.search.champion import match_payoffs, match_utilities, score_matters
+from casino_agents.players.search.match_play import match_payoffs, match_utilities, score_matters
 from casino_env import BatchEnv, Game, Rules
 from tests.support.agents import positions
 

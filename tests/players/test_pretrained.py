@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from casino_agents import evaluate, make_agent
+from casino_agents import evaluate, load_network, make_agent, train
 from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import pretrained
-from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2
+from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2, V3
 from casino_agents.training.flat_config import layers_of
 from casino_agents.training.train import resolve_run
 from casino_env import Game, Rules, encode
@@ -42,9 +42,29 @@ def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, i
     assert "nearest" not in capsys.readouterr().err
 
 
-def test_all_the_networks_fit_in_ten_megabytes():
-    files = V1.file(0).parents[1].glob("*/*")
-    assert 3_000_000 < sum(file.stat().st_size for file in files) < 10_000_000
+@pytest.mark.parametrize("version", NEWEST_FIRST, ids=lambda version: version.agent)
+def test_the_networks_of_a_version_fit_in_eight_megabytes(version):
+    files = version.file(0).parent.iterdir()
+    assert 1_000_000 < sum(file.stat().st_size for file in files) < 8_000_000
+
+
+def test_the_settings_of_the_clone_train_a_network_of_its_shape(
+    tmp_path, monkeypatch, pytestconfig
+):
+    monkeypatch.chdir(pytestconfig.rootpath)
+    file = V3.file(0).with_stem("search-clone")
+    settings = {"steps": 512, "games": 16, "rollout": 8, "teacher": "greedy", "final_matches": 0}
+    run = train(config=file.with_suffix(".toml"), out=tmp_path, progress=False, **settings)
+    assert load_network(run).spec == load_network(file).spec
+    assert run.metrics[-1]["loss"] < run.metrics[0]["loss"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "players", "nearest"),
+    [("little", 2, "little-2"), ("little", 3, "classic-3"), ("standard", 2, "classic-2")],
+)
+def test_little_has_a_network_of_its_own(rules, players, nearest):
+    assert V3.file_for(Rules.preset(rules), players).stem == nearest
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_the_config_holds_real_objects():
     assert (config.game.rules, config.network.architecture.factory) == (rules, Small)
     assert (config.algorithm.cls, config.algorithm.settings.epsilon) == (DMC, 0.5)
     assert type(config.algorithm.settings) is DMC.Settings
-    assert [spec.name for spec in config.opponents.fixed_opponents] == ["pretrained-v2"]
+    assert [spec.name for spec in config.opponents.fixed_opponents] == ["pretrained-v3"]
     assert config.opponents.partner.name == "greedy"
 
 

@@ -129,5 +129,5 @@ def test_a_match_that_is_left_is_said_not_to_be_reviewed(play, capsys):
 
 
 def test_the_terminal_says_if_a_network_learned_another_game(play, capsys):
-    play("", "--rules little --coach pretrained")
+    play("", "--rules standard --coach pretrained")
     assert "The coach pretrained has a network that learned another game" in capsys.readouterr().out

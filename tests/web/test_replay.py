@@ -84,7 +84,8 @@ def test_a_networks_value_is_in_points_for_the_seat_that_it_names():
     [
         ("pretrained", Rules(target=5), 2, []),
         ("pretrained", "classic", 3, []),
-        ("pretrained", "little", 2, ["Classic Casino, for 2 players"]),
+        ("pretrained", "little", 2, []),
+        ("pretrained", "standard", 2, ["Classic Casino, for 2 players"]),
         ("pretrained-v1", "classic", 3, ["Classic Casino, for 4 players"]),
         ("greedy+pretrained-v1", Rules(partnerships=True), 4, ["Classic Casino, for 4 players"]),
         (str(SAMPLES / "run-v1"), "royal", 2, ["Classic Casino, for 2 players"]),

@@ -26,7 +26,7 @@ SNAPSHOTS = "snapshots"
 """The subfolder of a run that holds its snapshots."""
 Steps = int | Literal["all"]
 """What follows the `@` in the name of a snapshot."""
-NEWEST = {"pretrained": "pretrained-v2", "champion": "champion-v2"}
+NEWEST = {"pretrained": "pretrained-v3", "champion": "champion-v3"}
 """The names that move on with releases, and the lasting name that each stands for today."""
 FIRST_PINS = ("pretrained-v1", "champion-v1")
 """What those names mean in a run or a folder that was stored without pins."""

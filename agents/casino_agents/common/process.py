@@ -1,4 +1,4 @@
-"""What belongs to the whole process: signals, torch's threads, standard error and torchrun."""
+"""What belongs to the whole process: signals, threads, memory, standard error and torchrun."""
 
 import os
 import signal
@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+_KEPT_BYTES = 24 << 20  # glibc ignores a block of over 32 MB
 _TORCHRUN_VARIABLES = (
     "RANK",
     "WORLD_SIZE",
@@ -131,3 +133,12 @@ def torchrun_launch() -> Launch | None:
         return None
     launch = Launch(*map(int, values))
     return launch if launch.workers > 1 else None
+
+
+def keep_freed_memory() -> None:
+    """Have the C library reuse freed arrays of some megabytes, and not give them back at once.
+
+    A search makes thousands of those a second, and fetching their pages anew takes a sixth of its
+    time. As mallopt(3) says, glibc raises its thresholds to the largest block that has been freed.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)

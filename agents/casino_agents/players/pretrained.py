@@ -159,13 +159,14 @@ V2 = ShippedNetworks(
         _COLUMNS["two_item_builds"]: 5,
     },
 )
-NEWEST_FIRST = V2, V1
+V3 = ShippedNetworks("pretrained-v3", [*V2.games, _preset("little", 2)], V2.importance)
+NEWEST_FIRST = V3, V2, V1
 
 
 class PretrainedAgent(NetworkAgent):
     """An agent that plays with the shipped network whose game is most like the one at hand."""
 
-    shipped: ClassVar[ShippedNetworks] = V2
+    shipped: ClassVar[ShippedNetworks] = V3
 
     def __init__(self, temperature: float = 0) -> None:
         super().__init__(self.shipped.network(0), temperature)
@@ -198,6 +199,12 @@ class PretrainedAgent(NetworkAgent):
         indices = self.shipped.nearest(observations).indices
         for index in np.unique(indices).tolist():
             yield self.shipped.network(index), indices == index
+
+
+class PretrainedV2(PretrainedAgent):
+    """The second version of `pretrained`. How it plays is fixed for good."""
+
+    shipped = V2
 
 
 class PretrainedV1(PretrainedAgent):

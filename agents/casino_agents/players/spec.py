@@ -74,16 +74,18 @@ class BuiltIn(NamedTuple):
     """The folder of the networks that it plays with."""
 
 
-_V1, _V2 = (Path(__file__).with_name("weights") / folder for folder in ("v1", "v2"))
+_V1, _V2, _V3 = (Path(__file__).with_name("weights") / folder for folder in ("v1", "v2", "v3"))
 BUILT_IN = {
     "random": BuiltIn("casino_agents.players.baselines:RandomAgent", 1),
     "greedy": BuiltIn("casino_agents.players.baselines:GreedyAgent", 1),
     "heuristic": BuiltIn("casino_agents.players.heuristic:HeuristicAgent", 1),
     "search": BuiltIn("casino_agents.players.search:SearchAgent", 1),
     "pretrained-v1": BuiltIn("casino_agents.players.pretrained:PretrainedV1", 1, _V1),
-    "pretrained-v2": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, _V2),
+    "pretrained-v2": BuiltIn("casino_agents.players.pretrained:PretrainedV2", 1, _V2),
+    "pretrained-v3": BuiltIn("casino_agents.players.pretrained:PretrainedAgent", 1, _V3),
     "champion-v1": BuiltIn("casino_agents.players.search.champion:ChampionV1", 1, _V1),
-    "champion-v2": BuiltIn("casino_agents.players.search.champion:ChampionAgent", 1, _V2),
+    "champion-v2": BuiltIn("casino_agents.players.search.champion:ChampionV2", 1, _V2),
+    "champion-v3": BuiltIn("casino_agents.players.search.champion:ChampionAgent", 1, _V3),
     "nash": BuiltIn("casino_agents.players.nash:NashAgent", 1),
     "ismcts": BuiltIn("casino_agents.integrations.ismcts:ISMCTSAgent", 1),
 }

@@ -48,7 +48,15 @@ from casino_env.rules.play import (
     side_pile,
 )
 from casino_env.rules.rng import below
-from casino_env.rules.state import State, States, cards_in_hands, side_count, side_of, undealt_cards
+from casino_env.rules.state import (
+    State,
+    States,
+    cards_in_hands,
+    pick_records,
+    side_count,
+    side_of,
+    undealt_cards,
+)
 
 MAX_DETERMINIZATIONS = 16_384
 
@@ -265,8 +273,9 @@ class SearchAgent(Player):
         Returns:
             The states as the evaluator left them, and their values.
         """
-        per_game = determinizations.shape[1]
-        repeated = histories.repeat(per_game) if reads_history(self.evaluator) else None
+        count, per_game = determinizations.shape
+        owners = np.arange(count).repeat(per_game)
+        repeated = pick_records(histories, owners) if reads_history(self.evaluator) else None
         after = games_after(determinizations.ravel(), repeated, game * per_game + sample, moves)
         seats = determinizations["turn"][game, sample]
         return after.states, checked_values(self.evaluator, after, seats)

@@ -7,7 +7,7 @@ determinizations on close decisions, and plays for the probability of winning th
 import os
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from casino_agents.common.process import torch_threads
 from casino_agents.networks.legal import TIE, first_best
 from casino_agents.players.base import Games, Moves, reads_history
 from casino_agents.players.learned_belief import LearnedBelief, load_belief
+from casino_agents.players.neural import NetworkAgent, load_agent
 from casino_agents.players.posterior import HandDistribution
-from casino_agents.players.pretrained import PretrainedAgent, PretrainedV1
+from casino_agents.players.pretrained import (
+    V3,
+    PretrainedAgent,
+    PretrainedV1,
+    PretrainedV2,
+)
 from casino_agents.players.search.agent import (
     MAX_DETERMINIZATIONS,
     Estimates,
@@ -26,42 +32,36 @@ from casino_agents.players.search.agent import (
 from casino_agents.players.search.belief import BeliefWeighting, hands_by_weighting
 from casino_agents.players.search.guide import (
     CAUTIOUS_CALIBRATION,
-    TRAINED_GAME_CALIBRATION,
     Calibration,
     Guide,
     NetworkProposer,
-    NetworkReader,
     NetworkRollouts,
-    PlayerType,
     network_advantages,
     richest_tables,
 )
+from casino_agents.players.search.inference import NetworkReader, PlayerType
+from casino_agents.players.search.match_play import match_payoffs, match_utilities, score_matters
 from casino_agents.players.search.parts import Weighting, checked_likelihoods
 from casino_agents.players.search.playouts import (
     PolicyOutput,
     games_in,
-    has_two_sides,
     resample,
     sample_determinizations,
 )
 from casino_agents.players.spec import network_agent
 from casino_agents.solving.endgame import (
     MARGINS,
-    POINTS,
     hides_nothing,
     is_solvable,
-    points_in_a_round,
-    points_range,
     solve_quickly,
 )
 from casino_env import CasinoError, Move, Rules, View
-from casino_env._jit import entry, kernel
 from casino_env.arrays import BoolArray, Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
 from casino_env.errors import require_flag, require_integer, shown
 from casino_env.files import FilePath
 from casino_env.rules.actions import NO_OPENING
-from casino_env.rules.state import States, side_of
+from casino_env.rules.state import States
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
@@ -75,6 +75,12 @@ _PLAYER_TYPES = (
     PlayerType(temperature=1.4, random_share=0.01, prior=0.05, capture_bonus=10, build_bonus=-10),
     PlayerType(temperature=1.0, random_share=1.0, prior=0.1),
 )
+# The last type is `search` itself, as a maximum-likelihood fit of the network and its clone.
+_CLONE_PRIOR = 0.4
+_TYPES_WITH_CLONE = (
+    *(one._replace(prior=one.prior * (1 - _CLONE_PRIOR)) for one in _PLAYER_TYPES),
+    PlayerType(temperature=1, random_share=0.01, prior=_CLONE_PRIOR, clone_weight=0.75),
+)
 _MAX_PASSES = 8
 _TIE = 1e-3  # moves that lead to the same play must tie, however the network rounds in a batch
 
@@ -83,12 +89,6 @@ _PRIOR_VARIANCE = 1.8
 _PRIOR_VARIANCE_WEIGHT = 4
 _OVERTAKING_DEVIATIONS = 1.1  # a move within so many standard deviations may yet be the best
 _NEGLIGIBLE_LEAD = 0.02  # in points; it is not worth more determinizations
-
-_MAX_NEED = 128  # points from the target. While both sides need over half of it, only margins count
-_MAX_SURPLUS = len(POINTS)  # points past the target
-_CONCENTRATION = 5.0  # of the beta distribution; it gives a round's margin its measured spread
-_PAYOFF_RESOLUTION = 1 << 20  # the solver's payoffs are whole numbers
-_MARGIN_WEIGHT = 0.002  # of win probability a point, to play well in a match that is all but over
 
 _V1_PLAYER_TYPES = (
     PlayerType(temperature=1, random_share=0.02, prior=0.2),
@@ -113,13 +113,19 @@ class ChampionAgent(SearchAgent):
         belief_network: Your own class for that belief's weights.
         passes: The most passes. While a decision stays close, each doubles its determinizations.
         inference: Weigh hidden hands by how well they explain their holders' moves.
+        clone: With the `pretrained` networks, let that inference also use a small network which
+            has learned to imitate `search`.
         shrinkage: Pull each move's estimate towards the network's own.
         match_play: With two sides, play to win the match, and not for the round's margin.
     """
 
+    _pretrained: ClassVar[type[PretrainedAgent]] = PretrainedAgent
+    _calibration: ClassVar = Calibration(points_per_logit=1, error=0.35, prior_weight=15)
+    """For the shipped networks in the games that they learned. It is tuned against `search`."""
+
     def __init__(
         self,
-        worlds: int = 48,
+        worlds: int = 32,
         *,
         weights: FilePath | None = None,
         network: str | type | None = None,
@@ -127,10 +133,12 @@ class ChampionAgent(SearchAgent):
         belief_network: str | type | None = None,
         passes: int = 4,
         inference: bool = True,
+        clone: bool = True,
         shrinkage: bool = True,
         match_play: bool = True,
     ) -> None:
         require_flag("inference", inference)
+        require_flag("clone", clone)
         require_flag("shrinkage", shrinkage)
         require_flag("match_play", match_play)
         self.passes = require_integer("passes", passes, 1, _MAX_PASSES)
@@ -140,6 +148,9 @@ class ChampionAgent(SearchAgent):
         self.guide = self._new_guide(weights, network)
         learned = _loaded_belief(belief, belief_network, inference)
         weighting: Weighting = NetworkReader(self.guide, _PLAYER_TYPES) if inference else all_alike
+        if clone and inference and weights is None and belief is None:
+            cloned = Guide(NetworkAgent(_clone_of_search()), _uncalibrated)
+            weighting = NetworkReader(self.guide, _TYPES_WITH_CLONE, cloned)
         super().__init__(
             worlds,
             proposer=NetworkProposer(self.guide),
@@ -152,10 +163,15 @@ class ChampionAgent(SearchAgent):
         if weights is None:
             if network is not None:
                 raise CasinoError("network names the class of some weights, so give weights too")
-            return Guide(PretrainedAgent(), _shipped_calibration)
+            return Guide(self._pretrained(), self._shipped_calibration)
         if not isinstance(weights, str | os.PathLike):
             raise CasinoError(f"weights must be a path, such as ./{weights}, not {shown(weights)}")
         return Guide(network_agent(weights, network))
+
+    @classmethod
+    def _shipped_calibration(cls, views: PackedViews) -> Calibration:
+        is_learned = cls._pretrained.shipped.nearest_to_views(views).is_learned.item()
+        return cls._calibration if is_learned else CAUTIOUS_CALIBRATION
 
     @property
     def belief(self) -> LearnedBelief | None:
@@ -240,6 +256,12 @@ class ChampionAgent(SearchAgent):
         return Estimates(np.nanmean(margins[:, :1], axis=2) + advantages, best)
 
 
+@cache
+def _clone_of_search() -> "Network":
+    """Return the network that imitates `search`, which is loaded once for the whole process."""
+    return load_agent(V3.file(0).with_stem("search-clone")).network
+
+
 def _loaded_belief(
     belief: Any, network: str | type | None, inference: bool
 ) -> LearnedBelief | None:
@@ -261,11 +283,6 @@ def _in_points(utilities: Float64Array, margins: Float64Array) -> Float64Array:
     margin_deviation = np.nanstd(margins, axis=(1, 2), keepdims=True) + 1e-9
     scaled: Float64Array = utilities * margin_deviation / utility_deviation
     return scaled
-
-
-def _shipped_calibration(views: PackedViews) -> Calibration:
-    is_learned = PretrainedAgent.shipped.nearest_to_views(views).is_learned.item()
-    return TRAINED_GAME_CALIBRATION if is_learned else CAUTIOUS_CALIBRATION
 
 
 class Posterior(NamedTuple):
@@ -310,118 +327,43 @@ def posterior_of(values: Float64Array, prior: Float64Array, prior_weight: float)
     return Posterior(np.where(counts > 0, means, -np.inf), variances)
 
 
-# The probability of winning a match of two sides.
+# The earlier champions. How they play is fixed for good.
 
 
-def score_matters(known: States) -> BoolArray:
-    """Tell which games are matches of two sides in which one is near enough to the target."""
-    is_near = known["rules"]["target"] - known["scores"][:, :2].max(axis=1) <= _MAX_NEED // 2
-    matters: BoolArray = has_two_sides(known) & is_near & ~known["single_round"]
-    return matters
+class ChampionV2(ChampionAgent):
+    """The champion's search with the `pretrained-v2` networks, and no clone of an opponent.
 
-
-def match_payoffs(known: States) -> IntArray:
-    """Return the solver's payoffs, [games, points, points]: win probability first, then margin."""
-    matters = score_matters(known)[:, np.newaxis, np.newaxis]
-    probabilities = _win_probabilities_after_round(known) * matters
-    rounded = np.rint(probabilities * _PAYOFF_RESOLUTION).astype(np.int64)
-    payoffs: IntArray = rounded * 2 * len(POINTS) + MARGINS
-    return payoffs
-
-
-def match_utilities(
-    known: States, games: IntArray, leaves: States, margins: Float64Array
-) -> Float64Array:
-    """Convert rollouts' margins to the probability of winning the match, plus a little margin.
-
-    Args:
-        known: The games that are being searched.
-        games: [rollouts]: which of `known` each rollout is from.
-        leaves: [rollouts]: the state in which each stopped.
-        margins: [rollouts]: the round's margin that each promises its game's mover.
+    The arguments are those of `ChampionAgent`.
     """
-    tables, seats = _win_probabilities_after_round(known), known["turn"][games]
-    probabilities = np.empty(len(margins))
-    _win_probabilities_at_leaves(tables, games, leaves, seats, margins, probabilities)
-    utilities: Float64Array = probabilities * score_matters(known)[games] + _MARGIN_WEIGHT * margins
-    return utilities
 
+    _pretrained = PretrainedV2
+    _calibration = Calibration(points_per_logit=1, error=0.28, prior_weight=25)
 
-def _win_probabilities_after_round(known: States) -> Float64Array:
-    """Return how likely side 0 is to win, as [games, its points in this round, side 1's points]."""
-    needs = known["rules"]["target"][:, np.newaxis] - known["scores"][:, :2]
-    # A tie past the target goes on, and only the difference matters there.
-    needs = needs - np.minimum(needs.min(axis=1, keepdims=True), 0)
-    needs_after = np.minimum(needs, _MAX_NEED - 1)[:, :, np.newaxis] + _MAX_SURPLUS - POINTS
-    own, other = needs_after[:, 0], needs_after[:, 1]
-    table = _win_probabilities_by_need(points_in_a_round(known[:1]))
-    probabilities: Float64Array = table[own[:, :, np.newaxis], other[:, np.newaxis, :]]
-    return probabilities
-
-
-@cache
-def _win_probabilities_by_need(round_points: int) -> Float64Array:
-    """Tabulate how likely a side is to win, before a round that pays `round_points` is dealt.
-
-    The indices are the points that the side and the other still need, each plus `_MAX_SURPLUS`.
-    """
-    table = np.empty((_MAX_SURPLUS + _MAX_NEED, _MAX_SURPLUS + _MAX_NEED))
-    _fill_win_probabilities(round_points, table)
-    return table
-
-
-@entry
-def _fill_win_probabilities(points: int, table: Float64Array) -> None:
-    for own in range(len(table)):
-        for other in range(len(table)):
-            if min(own, other) <= _MAX_SURPLUS:  # a side has reached the target
-                table[own, other] = 0.5 if own == other else own < other
-            else:
-                table[own, other] = _beta_binomial_mean(table, own, other - points, -1, points, 0.5)
-
-
-@entry
-def _win_probabilities_at_leaves(
-    tables: Float64Array,
-    games: IntArray,
-    leaves: States,
-    seats: IntArray,
-    margins: Float64Array,
-    out: Float64Array,
-) -> None:
-    for row in range(len(leaves)):
-        is_side_0 = side_of(leaves[row], seats[row]) == 0
-        own, most = points_range(leaves[row], 0)
-        other, _ = points_range(leaves[row], 1)
-        still_open = most - own
-        # Side 0's share of the open points that would give the promised margin.
-        to_come = (margins[row] if is_side_0 else -margins[row]) - (own - other)
-        share = min(max(0.5 + 0.5 * to_come / max(1, still_open), 1e-6), 1 - 1e-6)
-        table = tables[games[row]]
-        probability = _beta_binomial_mean(table, own, other + still_open, 1, still_open, share)
-        out[row] = probability if is_side_0 else 1 - probability
-
-
-@kernel
-def _beta_binomial_mean(
-    table: Float64Array, row: int, column: int, step: int, points: int, share: float
-) -> float:
-    """Average `table[row + step * k, column - step * k]`, where a side wins k of `points`.
-
-    k is taken to be beta-binomial, with a mean of `share * points`.
-    """
-    alpha, beta = _CONCENTRATION * share, _CONCENTRATION * (1 - share)
-    weight = 1.0
-    weights = total = 0.0
-    for won in range(points + 1):
-        weights += weight
-        total += weight * table[row + step * won, column - step * won]
-        if won < points:
-            weight *= (points - won) * (won + alpha) / ((won + 1) * (points - won - 1 + beta))
-    return total / weights
-
-
-# The first champion. How it plays is fixed for good.
+    def __init__(
+        self,
+        worlds: int = 48,
+        *,
+        weights: FilePath | None = None,
+        network: str | type | None = None,
+        belief: FilePath | None = None,
+        belief_network: str | type | None = None,
+        passes: int = 4,
+        inference: bool = True,
+        shrinkage: bool = True,
+        match_play: bool = True,
+    ) -> None:
+        super().__init__(
+            worlds,
+            weights=weights,
+            network=network,
+            belief=belief,
+            belief_network=belief_network,
+            passes=passes,
+            inference=inference,
+            clone=False,
+            shrinkage=shrinkage,
+            match_play=match_play,
+        )
 
 
 class ChampionV1(SearchAgent):

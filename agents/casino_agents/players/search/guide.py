@@ -1,11 +1,10 @@
-"""What a network adds to a search: candidate moves, rollouts, and inference about hidden hands.
+"""What a network adds to a search: candidate moves, rollouts, and a prior on their results.
 
 A `Guide` holds the network, and knows what its logits are worth in points. Those of `rpi` and `dmc`
 are points already, but a policy gradient's have any scale at all, so `calibrate` measures it.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,23 +22,20 @@ from casino_agents.players.search.playouts import (
 from casino_agents.solving.endgame import is_solvable
 from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
-from casino_env.arrays import Float32Array, Float64Array, IntArray, RecordArray
+from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
+from casino_env.encoding.turn import UNFINISHED, take_action
 from casino_env.envs.stepping import RICHEST
-from casino_env.game.retrace import positions_of_round
 from casino_env.rules.actions import (
-    FIRST_BUILD,
-    FIRST_CAPTURE,
-    FIRST_PICK,
     NO_OPENING,
     announced_value,
     card_of,
     kind_of,
 )
-from casino_env.rules.cards import BIG_CASINO, DECK_SIZE, LITTLE_CASINO, SPADES, Cards
+from casino_env.rules.cards import BIG_CASINO, SPADES, Cards
 from casino_env.rules.groups import tally
 from casino_env.rules.legality import richest_table
-from casino_env.rules.state import State, States, copy_records, pick_records, rules_of
+from casino_env.rules.state import States, copy_records, rules_of
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
@@ -65,8 +61,6 @@ class Calibration(NamedTuple):
     """The number of determinizations whose mean errs as much as the logits do."""
 
 
-TRAINED_GAME_CALIBRATION = Calibration(points_per_logit=1, error=0.28, prior_weight=25)
-"""For the shipped networks in the games that they learned. Measured in two-player `classic`."""
 CAUTIOUS_CALIBRATION = Calibration(points_per_logit=1, error=0.45, prior_weight=10)
 """A cautious guess for the shipped networks, where they don't know the game or the opponent."""
 
@@ -138,16 +132,25 @@ class NetworkProposer:
 
     def __call__(self, known: States, histories: RecordArray | None = None) -> Moves:
         predictor, calibration = self._guide.for_game(known)
-        games, rows = games_in(known.copy(), histories), np.arange(len(known), dtype=np.int64)
-        openings, logits, _ = predictor.policy(games)
+        games = games_in(copy_records(known), histories)
+        policy = predictor.policy(games)
+        openings, logits, _ = policy
         gaps = (logits.max(axis=1, keepdims=True) - logits) * calibration.points_per_logit
         openings = np.where(gaps <= _MAX_CANDIDATE_GAP * calibration.error, openings, NO_OPENING)
         openings = np.take_along_axis(openings, np.argsort(gaps, kind="stable"), axis=1)
         candidates = Moves(*np.full((2, len(known), _MAX_CANDIDATES), NO_OPENING, np.int64))
-        own = self._guide.agent.moves(games, rows, np.zeros_like(rows))
-        candidates.openings[:, 0], candidates.tables[:, 0] = own
+        candidates.openings[:, 0], candidates.tables[:, 0] = self._own_moves(games, policy.best())
         _add_richest_moves(known, openings.astype(np.int64), *candidates)
         return candidates
+
+    def _own_moves(self, games: Games, likeliest: IntArray) -> Moves:
+        """Complete the likeliest openings. The agent is asked only where it has cards to pick."""
+        moves = Moves(likeliest, np.empty_like(likeliest))
+        _tables_without_picks(games.states, copy_records(games.turns), *moves)
+        if len(rows := np.flatnonzero(moves.tables == UNFINISHED)):
+            picked = self._guide.agent.moves(games, rows, np.zeros_like(rows))
+            moves.openings[rows], moves.tables[rows] = picked
+        return moves
 
 
 def network_advantages(
@@ -158,7 +161,7 @@ def network_advantages(
     The result is [games, candidates]. It is NaN for a move that isn't its opening's richest.
     """
     predictor, calibration = guide.for_game(known)
-    policy = predictor.policy(games_in(known.copy(), histories))
+    policy = predictor.policy(games_in(copy_records(known), histories))
     columns = (candidates.openings[:, :, None] == policy.openings[:, None, :]).argmax(axis=2)
     logits = np.take_along_axis(policy.logits, columns, axis=1).astype(np.float64)
     advantages: Float64Array = (logits - logits[:, :1]) * calibration.points_per_logit
@@ -179,6 +182,15 @@ def _richest_tables(known: States, openings: IntArray, tables: IntArray) -> None
         for index, opening in enumerate(openings[game]):
             if opening != NO_OPENING:
                 tables[game, index] = richest_table(known[game], opening)
+
+
+@entry
+def _tables_without_picks(
+    states: States, turns: RecordArray, openings: IntArray, tables: IntArray
+) -> None:
+    """Write each opening's table cards, or UNFINISHED where there is a choice of them."""
+    for game in range(len(states)):
+        tables[game] = take_action(states[game], turns[game], openings[game], True)
 
 
 @entry
@@ -213,130 +225,6 @@ def _move_key(opening: int, table: Cards) -> tuple[int, int, int, int, Cards]:
     card = 1 << card_of(opening)
     scoring = card & (SPADES | BIG_CASINO)
     return kind_of(opening), announced_value(opening), tally(card), scoring, table
-
-
-# Inferring hidden hands from the moves that their holders made.
-
-
-class HandReader(ABC):
-    """A search's weighting: Bayes' rule over the hands and the types of the other players.
-
-    Each player is taken to be of one of a few types. The type is inferred from the round's earlier
-    deals, whose hands have all been played out, and the hand from the moves of this deal.
-    """
-
-    prior: Float64Array
-    """[types]: the prior probability of each type of player."""
-
-    @abstractmethod
-    def probabilities(self, positions: Games, made: RecordArray) -> Float64Array:
-        """Return [positions, types]: how likely each type is to make each move of `made`.
-
-        `made` has an entry of the journal for each position.
-        """
-
-    def hand_keys(self, hands: IntArray) -> IntArray:
-        """Return keys that are equal for hands which need only one query between them."""
-        return hands
-
-    def seats_to_read(self, state: State) -> set[int]:
-        """Return the seats whose hands are inferred: by default, all but the mover's."""
-        return set(range(state["players"])) - {int(state["turn"])}
-
-    def __call__(self, determinizations: States, histories: RecordArray) -> Float64Array:
-        likelihoods = np.ones(determinizations.shape)
-        for game, states in enumerate(determinizations):
-            history = histories[game : game + 1]
-            positions = positions_of_round(states[:1], history)
-            for seat in sorted(self.seats_to_read(states[0])):
-                likelihoods[game] *= self._hand_likelihoods(seat, states, positions, history)
-        return likelihoods
-
-    def _hand_likelihoods(
-        self, seat: int, determinizations: States, positions: States, history: RecordArray
-    ) -> Float64Array | float:
-        """Return how likely `seat`'s moves are with its hand in each determinization of one game.
-
-        `positions` has the first determinization as it stood before each move of `history`.
-        """
-        moves = history["moves"][0, : len(positions)]
-        hands = determinizations["hands"][:, seat]
-        deal_length = determinizations["rules"]["hand_size"][0] * determinizations["players"][0]
-        deal_start = len(positions) - len(positions) % deal_length
-        turns = np.flatnonzero(moves["seat"] == seat)
-        earlier, recent = turns[turns < deal_start], turns[turns >= deal_start]
-        if len(self.prior) == 1:  # earlier deals only tell the types apart
-            earlier = earlier[:0]
-        if not len(recent) or not hands[0]:
-            return 1.0
-
-        # Ask about each earlier move once, and about each recent move once for each distinct hand.
-        _, firsts, groups = np.unique(self.hand_keys(hands), return_index=True, return_inverse=True)
-        asked = np.concatenate([earlier, np.tile(recent, len(firsts))])
-        states = pick_records(positions, asked)
-        # Swap the first determinization's cards for those of each other hand.
-        states["hands"][len(earlier) :, seat] ^= hands[0] ^ hands[firsts].repeat(len(recent))
-        histories = pick_records(history, np.zeros_like(asked))
-        histories["move_count"] = asked
-        probabilities = self.probabilities(games_in(states, histories), moves[asked])
-
-        posterior = self.prior * probabilities[: len(earlier)].prod(axis=0)
-        by_hand = probabilities[len(earlier) :].reshape(len(firsts), len(recent), -1).prod(axis=1)
-        likelihoods: Float64Array = (by_hand @ posterior / posterior.sum())[groups]
-        return likelihoods
-
-
-class PlayerType(NamedTuple):
-    """A model of a player: the network's policy, made looser, greedier or partly random."""
-
-    temperature: float
-    """In points."""
-    random_share: float
-    """The probability of a uniformly random opening."""
-    prior: float
-    capture_bonus: float = 0
-    """In points. Most players hold a capture or a build back less often than the network does."""
-    build_bonus: float = 0
-
-    def bonuses(self) -> Float32Array:
-        """Return the bonus in points for each opening, by its action id."""
-        bonuses = np.zeros(FIRST_PICK, np.float32)
-        bonuses[FIRST_CAPTURE:FIRST_BUILD] = self.capture_bonus
-        bonuses[FIRST_BUILD:] = self.build_bonus
-        return bonuses
-
-
-class NetworkReader(HandReader):
-    """A `HandReader` whose types of player are variants of the network.
-
-    If one type moves at random, no legal hand is ever ruled out, and the moves of a player who is
-    like no other type soon stop counting as evidence.
-    """
-
-    def __init__(self, guide: Guide, types: Sequence[PlayerType]) -> None:
-        self._guide = guide
-        self._types = types
-        self._bonuses = [player.bonuses() for player in types]
-        self.prior = np.array([player.prior for player in types])
-
-    def hand_keys(self, hands: IntArray) -> IntArray:
-        """Return keys that are equal for hands of the same ranks and the same points."""
-        casinos = (hands & BIG_CASINO != 0) + 2 * (hands & LITTLE_CASINO != 0)
-        keys: IntArray = tally(hands) | casinos << DECK_SIZE  # type: ignore[arg-type]
-        return keys
-
-    def probabilities(self, positions: Games, made: RecordArray) -> Float64Array:
-        predictor, calibration = self._guide.for_game(positions.states)
-        policy = predictor.policy(positions)
-        is_made = policy.openings == made["opening"][:, np.newaxis]
-        at_random = 1 / (policy.openings != NO_OPENING).sum(axis=1)
-        scale = calibration.points_per_logit
-        by_type = []
-        for player, bonuses in zip(self._types, self._bonuses, strict=True):
-            biased = policy._replace(logits=policy.logits + bonuses[policy.openings] / scale)
-            by_choice = (biased.probabilities(player.temperature / scale) * is_made).sum(axis=1)
-            by_type.append((1 - player.random_share) * by_choice + player.random_share * at_random)
-        return np.stack(by_type, axis=1)
 
 
 # Measuring what the logits are worth.

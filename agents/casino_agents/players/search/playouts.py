@@ -4,12 +4,13 @@ Rollouts advance in step, so that a policy is asked about a whole batch of games
 `Predictor` does that with a network, and asks it about each distinct position only once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from casino_agents.common.process import keep_freed_memory
 from casino_agents.networks.config import PointsRule, banked_margins
 from casino_agents.networks.legal import first_best
 from casino_agents.players.base import Games, Moves, turns_of
@@ -46,6 +47,7 @@ from casino_env.rules.state import (
 
 if TYPE_CHECKING:
     from casino_agents.networks.base import Network
+    from casino_agents.networks.inputs import Inputs
 
 RolloutPolicy = Callable[[Games, IntArray], Moves]
 """Gives a move for each of the games at some rows. A move's table may be RICHEST."""
@@ -202,6 +204,20 @@ def play_on(games: Games, seats: IntArray, policy: RolloutPolicy, horizon: Horiz
     return is_over
 
 
+def _by_side(seats: IntArray, own: RolloutPolicy, other: RolloutPolicy) -> RolloutPolicy:
+    """Return a policy in which `own` plays the side of each game's seat, and `other` the rest."""
+
+    def choose(games: Games, rows: IntArray) -> Moves:
+        moves, is_own = Moves.blank(len(rows)), np.empty(len(rows), np.bool_)
+        _find_own_turns(games.states, seats, rows, is_own)
+        for whose, policy in (is_own, own), (~is_own, other):
+            if whose.any():
+                moves.openings[whose], moves.tables[whose] = policy(games, rows[whose])
+        return moves
+
+    return choose
+
+
 def final_margins(states: States, seats: IntArray) -> Float64Array:
     """Return, for closed rounds, the points of each seat's side less the other sides' mean."""
     margins = np.zeros(len(seats))
@@ -225,6 +241,12 @@ def _make_moves(
     for row in range(len(states)):
         _make_move(states[row], journals[row], openings[row], tables[row])
         begin_turn(states[row], turns[row])
+
+
+@entry
+def _find_own_turns(states: States, seats: IntArray, rows: IntArray, is_own: BoolArray) -> None:
+    for index, row in enumerate(rows):
+        is_own[index] = side_of(states[row], states[row].turn) == side_of(states[row], seats[row])
 
 
 @entry
@@ -331,6 +353,7 @@ class Predictor:
     def __init__(
         self, network: "Network", points: PointsRule | None, leaves: Leaves = "valued"
     ) -> None:
+        keep_freed_memory()
         self.network = network
         self.points = points
         self._leaves = leaves
@@ -343,7 +366,16 @@ class Predictor:
         """Run the network on the games at `rows`, or by default on all."""
         rows = np.arange(len(games.states), dtype=np.int64) if rows is None else rows
         states = self._recall.states(games, rows) if self._recall else None
-        return self._predict(games.views_for(self.network, rows), states)
+        return self._predict(self._batches(games.views_for(self.network, rows)), len(rows), states)
+
+    def policies_with(self, other: "Predictor", games: Games) -> tuple[PolicyOutput, PolicyOutput]:
+        """Run this network and another on all the games, and compute their features only once.
+
+        Neither may be recurrent, and the other must be shown what this one is.
+        """
+        rows = np.arange(len(games.states), dtype=np.int64)
+        batches = list(self._batches(games.views_for(self.network, rows)))
+        return self._predict(batches, len(rows)), other._predict(batches, len(rows))
 
     def best_moves(self, games: Games, rows: IntArray) -> Moves:
         """Return the richest move of the likeliest opening in each of the games at `rows`."""
@@ -355,13 +387,20 @@ class Predictor:
         slots, keys = digests % _CACHE_SIZE, digests & ~_OPENING_BITS
         best = self._cache[slots] ^ keys  # on a hit, only the opening is left
         is_miss = (best & ~_OPENING_BITS) != 0
-        best[is_miss] = self._predict(views._replace(rows=views.rows[firsts[is_miss]])).best()
+        missed = views._replace(rows=views.rows[firsts[is_miss]])
+        best[is_miss] = self._predict(self._batches(missed), len(missed.rows)).best()
         self._cache[slots] = keys | best
         return Moves(best[groups], tables)
 
-    def roll_out(self, games: Games, seats: IntArray) -> Float64Array:
-        """Let the network play every seat up to the `horizon`, and estimate each seat's margin."""
-        is_over = play_on(games, seats, self.best_moves, self.horizon(games.states))
+    def roll_out(
+        self, games: Games, seats: IntArray, opponent: RolloutPolicy | None = None
+    ) -> Float64Array:
+        """Play up to the `horizon`, and estimate the margin of each of `seats`.
+
+        The network plays every seat, or with an `opponent` only those of each seat's own side.
+        """
+        policy = _by_side(seats, self.best_moves, opponent) if opponent else self.best_moves
+        is_over = play_on(games, seats, policy, self.horizon(games.states))
         return self.margins(games, seats, is_over)
 
     def horizon(self, states: States) -> Horizon:
@@ -389,15 +428,20 @@ class Predictor:
             margins[rows] = banked_margins(self.points, games.states, seats)[rows] + to_come
         return margins
 
-    def _predict(self, views: PackedViews, states: Float32Array | None = None) -> PolicyOutput:
-        count = len(views.rows)
+    def _batches(self, views: PackedViews) -> Iterator["Inputs"]:
+        for start in range(0, len(views.rows), _BATCH_SIZE):
+            batch = views._replace(rows=views.rows[start : start + _BATCH_SIZE])
+            yield self.network.inputs_of_views(batch)
+
+    def _predict(
+        self, batches: Iterable["Inputs"], count: int, states: Float32Array | None = None
+    ) -> PolicyOutput:
         openings = np.full((count, MAX_LEGAL_ACTIONS), NO_OPENING, np.int16)
         logits = np.full((count, MAX_LEGAL_ACTIONS), -np.inf, np.float32)
         values = np.empty(count, np.float32)
         width = 1
-        for start in range(0, count, _BATCH_SIZE):
+        for start, inputs in zip(range(0, count, _BATCH_SIZE), batches, strict=True):
             batch = slice(start, start + _BATCH_SIZE)
-            inputs = self.network.inputs_of_views(views._replace(rows=views.rows[batch]))
             if states is None:
                 flat_logits, values[batch] = self._fixed_predict(inputs)
             else:
