@@ -6,6 +6,7 @@ from casino_agents.networks.weights import WEIGHTS
 from casino_agents.players import pretrained
 from casino_agents.players.pretrained import NEWEST_FIRST, V1, V2, V3
 from casino_agents.training.flat_config import layers_of
+from casino_agents.training.start import with_starting_network
 from casino_agents.training.train import resolve_run
 from casino_env import Game, Rules, encode
 
@@ -28,9 +29,13 @@ def observation(rules, players):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "index"), NETWORKS.values(), ids=NETWORKS)
-def test_each_network_ships_with_its_settings_and_beats_the_heuristic(version, index, capsys):
+def test_each_network_ships_with_its_settings_and_beats_the_heuristic(
+    version, index, capsys, monkeypatch, pytestconfig
+):
+    monkeypatch.chdir(pytestconfig.rootpath)  # where the paths of start_from begin
     (_, rules, players), file = version.games[index], version.file(index)
     settings, _ = resolve_run(layers_of(file.with_suffix(".toml"), {}))
+    settings = with_starting_network(settings)
     network, (_, facts) = version.network(index), WEIGHTS.load(file)
     assert (settings.game_rules(), settings.players) == (rules, players)
     assert (str(rules), players, settings.seed) == (facts["rules"], facts["players"], facts["seed"])
