@@ -36,6 +36,8 @@ def test_each_network_ships_with_its_settings_and_beats_the_heuristic(
     (_, rules, players), file = version.games[index], version.file(index)
     settings, _ = resolve_run(layers_of(file.with_suffix(".toml"), {}))
     settings = with_starting_network(settings)
+    capsys.readouterr()  # it may have started from the network of another game
+    pretrained._report_substitute.cache_clear()
     network, (_, facts) = version.network(index), WEIGHTS.load(file)
     assert (settings.game_rules(), settings.players) == (rules, players)
     assert (str(rules), players, settings.seed) == (facts["rules"], facts["players"], facts["seed"])
