@@ -82,12 +82,10 @@ class RPI(Algorithm):
         learning_rate = settings.learning_rate * (1 - trainer.progress)
         # By the mean, so that all workers take equally many gradient steps.
         positions = round(trainer.mean(stored))
-        if trainer.mean(
-            not self.replay.own_rows
-        ):  # a few games may have passed over every position
-            positions = 0
         minibatches = max(1, round(settings.replays * positions / settings.batch_size))
-        for _ in range(minibatches if positions else 0):
+        # With `focus`, a worker that has few games may have passed over every position.
+        can_sample = positions > 0 and trainer.mean(self.replay.own_rows == 0) == 0
+        for _ in range(minibatches if can_sample else 0):
             loss = self.loss(**self.replay.sample(min(settings.batch_size, positions)))
             trainer.gradient_step(self.optimizer, loss, learning_rate=learning_rate)
         trainer.record(learning_rate=learning_rate)

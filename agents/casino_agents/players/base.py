@@ -342,7 +342,7 @@ class Stepwise(Player):
             own_streams = streams[waiting]
             actions = choose(views, waiting, own_streams)
             streams[waiting] = own_streams
-            refused = _take_actions(states, turns, waiting, actions, self.picks, tables)
+            refused = take_actions(states, turns, waiting, actions, self.picks, tables)
             if refused != _ALL_TAKEN:
                 row = waiting[refused]
                 draft = Draft(game_from_state(states[row : row + 1]), turns=turns[row : row + 1])
@@ -626,7 +626,7 @@ def _begin_turns(states: States, turns: RecordArray) -> None:
 
 
 @entry
-def _take_actions(
+def take_actions(
     states: States,
     turns: RecordArray,
     rows: IntArray,

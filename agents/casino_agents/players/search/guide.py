@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from casino_agents.players.base import Games, Moves, reads_history
+from casino_agents.players.base import Games, Moves, reads_history, take_actions
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.search.playouts import (
     Leaves,
@@ -24,7 +24,7 @@ from casino_env import BatchEnv
 from casino_env._jit import entry, kernel
 from casino_env.arrays import Float64Array, IntArray, RecordArray
 from casino_env.encoding.packed import PackedViews
-from casino_env.encoding.turn import UNFINISHED, take_action
+from casino_env.encoding.turn import UNFINISHED
 from casino_env.envs.stepping import RICHEST
 from casino_env.rules.actions import (
     NO_OPENING,
@@ -146,7 +146,8 @@ class NetworkProposer:
     def _own_moves(self, games: Games, likeliest: IntArray) -> Moves:
         """Complete the likeliest openings. The agent is asked only where it has cards to pick."""
         moves = Moves(likeliest, np.empty_like(likeliest))
-        _tables_without_picks(games.states, copy_records(games.turns), *moves)
+        every, turns = np.arange(len(likeliest), dtype=np.int64), copy_records(games.turns)
+        take_actions(games.states, turns, every, likeliest, self._guide.agent.picks, moves.tables)
         if len(rows := np.flatnonzero(moves.tables == UNFINISHED)):
             picked = self._guide.agent.moves(games, rows, np.zeros_like(rows))
             moves.openings[rows], moves.tables[rows] = picked
@@ -182,15 +183,6 @@ def _richest_tables(known: States, openings: IntArray, tables: IntArray) -> None
         for index, opening in enumerate(openings[game]):
             if opening != NO_OPENING:
                 tables[game, index] = richest_table(known[game], opening)
-
-
-@entry
-def _tables_without_picks(
-    states: States, turns: RecordArray, openings: IntArray, tables: IntArray
-) -> None:
-    """Write each opening's table cards, or UNFINISHED where there is a choice of them."""
-    for game in range(len(states)):
-        tables[game] = take_action(states[game], turns[game], openings[game], True)
 
 
 @entry

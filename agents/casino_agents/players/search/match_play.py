@@ -4,9 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from casino_agents.players.search.playouts import (
-    has_two_sides,
-)
+from casino_agents.players.search.playouts import has_two_sides
 from casino_agents.solving.endgame import (
     MARGINS,
     POINTS,
