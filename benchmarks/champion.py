@@ -15,10 +15,11 @@ from casino_agents.players.search import SearchAgent
 from casino_env import Game, View
 
 VARIANTS = {
-    "48 determinizations": "champion:inference=false,shrinkage=false,passes=1",
+    "32 determinizations": "champion:inference=false,shrinkage=false,passes=1",
     "and shrinkage": "champion:inference=false,passes=1",
     "and more passes for close decisions": "champion:inference=false",
-    "and inference": "champion",
+    "and inference": "champion:clone=false",
+    "and the clone of search": "champion",
 }
 JUDGE = "champion:worlds=1024,passes=1,shrinkage=false"
 

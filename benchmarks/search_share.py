@@ -33,7 +33,7 @@ from casino_env import Rules
 from casino_env.rules.play import max_round_points
 
 SHUFFLES_OF_A_UNIT = 64
-AGENTS = "random", "greedy", "heuristic", "pretrained-v1", "pretrained-v2", "nash"
+AGENTS = "random", "greedy", "heuristic", "pretrained-v2", "pretrained-v3", "nash"
 NEGLIGIBLE = 1e-3  # an exploitability of which no share is given
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import casino_env
 from casino_agents import AgentPolicy, Mixture, evaluate, exploit, make_agent, posterior, review
-from casino_agents.exploitability.search import OpponentModel
+from casino_agents.exploitability.search import OpponentPolicy
 from casino_agents.networks.legal import first_best
 from casino_agents.players.neural import NetworkAgent
 from casino_agents.players.recall import Recall
@@ -114,7 +114,7 @@ def test_earlier_turns_come_with_their_own_history():
 @pytest.mark.parametrize("rules", ["classic", "draw"])
 def test_imagined_positions_have_the_memory_of_the_imagined_hand(rules):
     agent, game = agent_with(1, face_down=True, picks=False), positions(rules)[21]
-    model, rows = OpponentModel("a", agent), np.zeros(1, np.int64)
+    model, rows = OpponentPolicy("a", agent), np.zeros(1, np.int64)
     imagined = [game.view(1 - game.turn).sample_game(seed) for seed in range(3)]
     assert len({one.hands[game.turn] for one in imagined}) == 3
     for one in imagined:

@@ -276,8 +276,7 @@ class Inputs(ABC):
         return features
 
     def _tensor(self, array: AnyArray) -> Tensor:
-        # A search makes so many small tensors that the shorter way counts.
-        return torch.from_numpy(array) if self._device == _CPU else upload(array, self._device)
+        return upload(array, self._device)
 
     @abstractmethod
     def _compute_features(self) -> Features:
@@ -471,6 +470,8 @@ def one_per_action(numbers: Tensor, inputs: Inputs) -> Tensor:
 
 def upload(values: Any, device: torch.device) -> Tensor:
     """Return an array or a tensor as a tensor on `device`, without waiting for a GPU's work."""
+    if device == _CPU and isinstance(values, np.ndarray):
+        return torch.from_numpy(values)  # a search makes so many that the shorter way counts
     tensor = torch.as_tensor(values)
     if device.type == "cuda" and tensor.is_cpu:
         return send(host_tensor(tensor.shape, tensor.dtype, device).copy_(tensor), device)

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from casino_agents.networks.legal import asks_for_history, readable_batch
-from casino_agents.players.base import Agent, Policy, Stepwise, leaves_of, reads_history
+from casino_agents.players.base import (
+    ActionChooser,
+    Agent,
+    Games,
+    Policy,
+    Stepwise,
+    leaves_of,
+    reads_history,
+)
 from casino_env import OBSERVATION, CasinoError, Game, IllegalMoveError, Move, Rules, describe
 from casino_env._jit import entry
 from casino_env.arrays import Float32Array, IntArray, MaskArray, RecordArray, whole_numbers
@@ -80,19 +88,13 @@ class PolicyAgent(Stepwise):
             refuse_history(True, self.reads_history)
             self.face_down = True
 
-    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
-        """Ask the policy for the next action in each of a batch of games.
+    def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
+        return self._ask_policy
 
-        Args:
-            views: What the mover of each game sees.
-            streams: [games]: random streams, which a policy has no use for.
-
-        Returns:
-            [games]: action ids.
-        """
+    def _ask_policy(self, views: PackedViews, places: IntArray, streams: IntArray) -> IntArray:
         histories = [views.histories()] if self.reads_history else []
         actions = self.policy(*views.observed(), *histories)
-        return whole_numbers("the policy's actions", actions, len(streams), IllegalMoveError)
+        return whole_numbers("the policy's actions", actions, len(places), IllegalMoveError)
 
 
 class AgentPolicy:

@@ -320,18 +320,6 @@ class Stepwise(Player):
         """Whether its policy depends on nothing but the observation and the action mask."""
         return not reads_history(self)
 
-    @abstractmethod
-    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
-        """Choose the next action in each of many games.
-
-        Args:
-            views: What each mover may see.
-            streams: [games], a random stream for each, which is advanced in place.
-
-        Returns:
-            An action id for each game, as [games].
-        """
-
     def moves(self, games: Games, rows: IntArray, streams: IntArray) -> Moves:
         states, turns = pick_records(games.states, rows), pick_records(games.turns, rows)
         choose = self._action_chooser(games, rows)
@@ -352,9 +340,9 @@ class Stepwise(Player):
                 views = first_views.later_in_move(waiting, pick_records(turns, waiting))
         return Moves(turns["opening"].copy(), tables)
 
+    @abstractmethod
     def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
         """Return what chooses the actions of one move in each of the games at `rows`."""
-        return lambda views, places, streams: self.actions(views, streams)
 
 
 class Composite(BuiltInAgent, ABC):

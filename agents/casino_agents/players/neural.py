@@ -89,10 +89,6 @@ class NetworkAgent(Stepwise, StochasticPlayer):
         network = self.network_for(games.views(np.zeros(1, np.int64)))
         return network.is_thread_safe and not network.is_recurrent and is_own(type(self).__module__)
 
-    def actions(self, views: PackedViews, streams: IntArray) -> IntArray:
-        network = self.network_for(views)
-        return self._choose(network, network.inputs_of_views(views), streams)
-
     def _action_chooser(self, games: Games, rows: IntArray) -> ActionChooser:
         move = _MoveUnderWay(self, games, rows, self._recall)
 

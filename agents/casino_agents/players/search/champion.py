@@ -147,15 +147,21 @@ class ChampionAgent(SearchAgent):
         self.match_play = match_play
         self.guide = self._new_guide(weights, network)
         learned = _loaded_belief(belief, belief_network, inference)
-        weighting: Weighting = NetworkReader(self.guide, _PLAYER_TYPES) if inference else all_alike
-        if clone and inference and weights is None and belief is None:
+        weighting: Weighting
+        if learned:
+            weighting = BeliefWeighting(learned)
+        elif not inference:
+            weighting = all_alike
+        elif clone and weights is None:
             cloned = Guide(NetworkAgent(_clone_of_search()), _uncalibrated)
             weighting = NetworkReader(self.guide, _TYPES_WITH_CLONE, cloned)
+        else:
+            weighting = NetworkReader(self.guide, _PLAYER_TYPES)
         super().__init__(
             worlds,
             proposer=NetworkProposer(self.guide),
             evaluator=NetworkRollouts(self.guide),
-            weighting=BeliefWeighting(learned) if learned else weighting,
+            weighting=weighting,
             draws=min(worlds * 2 ** (self.passes - 1), MAX_DETERMINIZATIONS),
         )
 
