@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
+from torch.nn.utils.parametrizations import spectral_norm
 
 from casino_agents import load_network
-from casino_agents.networks.base import NetworkSpec
+from casino_agents.networks.base import NetworkOutput, NetworkSpec
 from casino_agents.networks.building import build_network
 from casino_agents.networks.endgame_features import SOLVED_ACTION, SOLVED_POSITION
 from casino_agents.players.search import SearchAgent
+from casino_agents.players.search.guide import richest_tables
 from casino_env import BatchEnv, Game, Move, Rules, encode
 from casino_env.encoding.packed import pack_views
 from casino_env.game.move import encode_move
@@ -86,6 +89,46 @@ def test_a_hook_on_a_layer_is_called(arrays):
     assert shapes == [(len(arrays[0]), 70)]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: network.trunk.__setitem__(1, nn.Tanh()),
+        lambda network: network.trunk.append(nn.Dropout(1)),
+        lambda network: spectral_norm(network.token).eval(),
+        lambda network: setattr(network.trunk[1], "forward", torch.tanh),
+        lambda network: setattr(network, "value", nn.Linear(70, 1, bias=False)),
+        lambda network: network.register_forward_hook(
+            lambda _, inputs, output: NetworkOutput(output.logits, -output.values)
+        ),
+    ],
+)
+def test_a_change_to_the_layers_takes_effect(arrays, change):
+    network = network_of("endgame")
+    inputs = network.inputs(*arrays)
+    before = network(inputs).values
+    change(network)
+    after, (_, predicted) = network(inputs).values, network.fixed_predict()(inputs)
+    network.use_compiled = False
+    assert torch.equal(after, network(inputs).values)
+    assert np.array_equal(predicted, after.detach())
+    assert not torch.allclose(after, before, atol=0.01)
+
+
+def test_other_parameters_can_be_put_in_and_differentiated(arrays):
+    network = network_of("endgame")
+    inputs = network.inputs(*arrays)
+    network(inputs)  # features are made once, and not under a transform
+    scaled = {name: 1.5 * one for name, one in network.named_parameters()}
+
+    def loss(parameters):
+        return torch.func.functional_call(network, parameters, (inputs,)).values.square().sum()
+
+    (by_autograd,) = torch.autograd.grad(loss(scaled), scaled["token.weight"], create_graph=True)
+    assert_close([torch.func.grad(loss)(scaled)["token.weight"]], [by_autograd])
+    total = torch.func.grad(lambda scale: (scale * network(inputs).values).sum())(torch.ones(()))
+    assert_close([total], [network(inputs).values.sum()])
+
+
 def test_weights_that_change_before_the_backward_pass_are_refused(arrays):
     network = network_of("ranks")
     loss = network(network.inputs(*arrays)).values.sum()
@@ -120,20 +163,22 @@ def last_deals(rules, count):
 
 @pytest.mark.parametrize("rules", ["classic", "little", "royal"])
 def test_an_actions_regret_is_that_of_its_richest_move(rules):
-    judge, regrets = SearchAgent(), []
-    for view in last_deals(rules, 3):
+    judge, regrets, choices = SearchAgent(), [], 0
+    for view in last_deals(rules, 8):
         position, actions = solved(view)
+        assert position["is_solved"] == 1
         richest = {}
         for move in view.legal_moves():
-            richest.setdefault(encode_move(move)[0], []).append(move)
-        assert position["is_solved"] == 1
-        if all(len(moves) == 1 for moves in richest.values()):
-            values = judge.values(view, view.legal_moves())
-            for move, value in values.items():
-                regret = max(values.values()) - value
-                assert actions[encode_move(move)[0]].item() == (regret > 0, min(regret, 8) / 4)
-                regrets.append(regret)
+            opening, table = encode_move(move)
+            if table == richest_tables(view.core.states, np.array([[opening]])).item():
+                richest[opening] = move
+        choices += len(view.legal_moves()) - len(richest)
+        values = judge.values(view, list(richest.values()))
+        for opening, move in richest.items():
+            regrets.append(max(values.values()) - values[move])
+            assert actions[opening].item() == (regrets[-1] > 0, min(regrets[-1], 8) / 4)
     assert max(regrets) > 0
+    assert choices > 0
 
 
 def test_the_last_capture_is_seen_to_take_the_leftovers():

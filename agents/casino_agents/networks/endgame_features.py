@@ -41,7 +41,7 @@ _VIEW_BYTES = VIEW.itemsize
 SOLVED_POSITION = record("is_solved to_come")
 """`to_come` is what best play adds to the mover's lead in certain points."""
 SOLVED_ACTION = record("is_worse regret")
-"""`regret` is the points by which the action falls short of the best one."""
+"""`regret` is the points by which the action falls short of the best one, up to 8."""
 SOLVED_POSITION_SIZE = SOLVED_POSITION.itemsize // 4
 SOLVED_ACTION_SIZE = SOLVED_ACTION.itemsize // 4
 

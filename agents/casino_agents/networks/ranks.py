@@ -71,6 +71,7 @@ class RankNetwork(Network):
         with torch.no_grad():
             # So that weights trained on rounds can go on to matches with their play unchanged.
             self.get_parameter("trunk.0.weight")[:, POSITION_SIZE - MATCH_SIZE : POSITION_SIZE] = 0
+        self._layers_as_built = _describe_layers(self)
 
     def _compute(self, inputs: Inputs, state: Tensor | None) -> NetworkOutput:
         read = self._read(inputs)
@@ -91,13 +92,15 @@ class RankNetwork(Network):
 
     @property
     def _runs_compiled(self) -> bool:
-        weight = self.logit.weight
-        is_float32 = weight.dtype == torch.float32 and not self.mixed_precision
-        _, *layers = self.modules()
-        is_hooked = any(
-            one._forward_hooks or one._forward_pre_hooks or one._backward_hooks for one in layers
+        """Whether the compiled code may run, which knows only the layers as they were built."""
+        return (
+            self.use_compiled
+            and not self.mixed_precision
+            and not torch._C._are_functorch_transforms_active()
+            and _describe_layers(self) == self._layers_as_built
+            and self.logit.weight.is_cpu
+            and self.logit.weight.dtype == torch.float32
         )
-        return self.use_compiled and is_float32 and weight.is_cpu and not is_hooked
 
     def _compiled(self, parameters: Sequence[Tensor]) -> CompiledRanks:
         names = [name for name, _ in self.named_parameters()]
@@ -139,6 +142,18 @@ def as_endgame_weights(weights: Mapping[str, Float32Array]) -> dict[str, Float32
         name: np.insert(one, added[name], 0, axis=1) if name in added else one
         for name, one in weights.items()
     }
+
+
+def _describe_layers(network: nn.Module) -> list[object]:
+    """Return a description that changes when a layer or a parameter is replaced, or gets a hook."""
+    description: list[object] = []
+    for layer in network.modules():
+        hooks = layer._forward_hooks or layer._forward_pre_hooks
+        hooks = hooks or layer._backward_hooks or layer._backward_pre_hooks
+        description.append((type(layer), bool(hooks), "forward" in vars(layer)))
+        for name, one in layer._parameters.items():
+            description.append(one is not None and (name, type(one), one.shape))
+    return description
 
 
 def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
