@@ -64,6 +64,7 @@ def test_the_examples_take_the_defaults_of_a_new_run(path, tmp_path):
     ("contents", "cause"),
     [
         ({"seed": [1]}, "did you mean 'seeds'"),
+        ({"seconds": 10}, "give it to casino train --config"),
         ({"seeds": [1, 1]}, "seeds must differ"),
         ({"grid": {"picks": True}}, "grid.picks must be a list"),
         ({"grid": {"seed": [1, 2]}}, "grid can't set seed"),

@@ -6,7 +6,7 @@ import torch
 
 from casino_agents import load_network, make_agent
 from casino_agents.learning import ActionValues, Muon, Rollouts
-from casino_env import IllegalMoveError
+from casino_env import CasinoError, IllegalMoveError
 from tests.support.training import tiny_trainer
 
 
@@ -108,6 +108,12 @@ def test_focus_keeps_every_position_of_the_last_deal_but_one_and_a_share_of_the_
 
 
 def test_an_update_that_passes_over_every_position_learns_nothing():
-    trainer = tiny_trainer(algorithm="rpi", rules="bluff", focus=0.999999)
+    trainer = tiny_trainer(algorithm="rpi", games=1, rollout=8, focus=0.999999)
+    assert trainer.env.stock_sizes > 16
     assert "value_loss" not in trainer.run_update(0)
     assert trainer.steps > 0 == len(trainer.algorithm.replay)
+
+
+def test_focus_is_refused_in_a_game_of_one_deal():
+    with pytest.raises(CasinoError, match="only one deal"):
+        tiny_trainer(algorithm="rpi", rules="bluff", focus=0.5)

@@ -276,6 +276,19 @@ def test_an_mmd_run_of_release_0_2_keeps_its_uniform_magnet(algorithm, tmp_path,
     assert tiny_run("new", algorithm=algorithm).settings.magnet_speed > 0
 
 
+@pytest.mark.parametrize(
+    "given", [{"network": "endgame"}, {"evaluated_policy": "declared"}], ids=str
+)
+def test_todays_default_when_given_resumes_no_run_of_an_older_one(given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("old.toml").write_text("version = 3")
+    brief = {"steps": UPDATE, "progress": False, "games": 16, "evaluations": 0, "final_matches": 0}
+    with pytest.warns(CasinoWarning):
+        old, found = train(config="old.toml", **brief), train(resume=True, **brief)
+    assert found.folder == old.folder
+    assert train(resume=True, **brief, **given).folder != old.folder
+
+
 class Magnetic(MMD):
     class Settings(MMD.Settings):
         gae_lambda: float = 0.5

@@ -11,6 +11,7 @@ from casino_agents.cli import main
 from casino_agents.common.names import NEWEST
 from casino_agents.networks.weights import WEIGHTS
 from casino_env import BatchEnv
+from casino_env.errors import CasinoWarning
 from tests.support.checks import refused
 from tests.support.training import UPDATE, config_with, same_weights, tiny_run
 
@@ -80,6 +81,15 @@ def test_a_shape_that_contradicts_the_weights_is_refused(settings, cause):
     assert not Path("b").exists()
 
 
+def test_the_advice_on_a_contradiction_can_be_followed():
+    tiny_run("a", 0, network="plain")
+    Path("old.toml").write_text("version = 3")
+    with pytest.warns(CasinoWarning), refused("so give network = 'plain', width = 16"):
+        heir("b", "a", config="old.toml")
+    with refused("or name the version that you mean"):
+        heir("b", "pretrained", network="ranks")
+
+
 def test_a_users_class_must_be_named_and_then_has_its_stored_options():
     source = tiny_run("a", 0, network=f"{DEEP}:layers=3,activation=Tanh")
     for network in {}, {"network": "plain"}:
@@ -87,6 +97,8 @@ def test_a_users_class_must_be_named_and_then_has_its_stored_options():
             heir("b", "a", **network)
     for resume in False, True:
         assert shape(heir("b", "a", network=DEEP, resume=resume)) == shape(source)
+    Path("seed.toml").write_text("seed = 3")
+    assert shape(heir("d", source, config="seed.toml")) == shape(source)
     for named in source, source.agent_name:
         assert config_with(start_from=named).settings.network == source.settings.network
     changed = config_with(start_from="a", network=f"{DEEP}:activation=GELU").network.architecture
@@ -148,4 +160,5 @@ def test_each_condition_of_an_experiment_has_the_shape_of_its_weights_and_keeps_
     for _ in range(2):
         findings = experiment("plan.toml", progress=False)
         assert [shape(run) for (run,) in findings.runs.values()] == expected
+        assert "Under start_from=a: The network is plain, width 16," in findings.tables()[0].note
         shutil.rmtree("a", ignore_errors=True)

@@ -28,6 +28,7 @@ from casino_agents.learning import (
     Trainer,
     to_cpu,
 )
+from casino_env import CasinoError
 
 
 class RPI(Algorithm):
@@ -52,7 +53,7 @@ class RPI(Algorithm):
         epsilon: Share = 0.1
         """The probability of going on with any of the tried actions, in place of the best."""
         focus: Share = 0.0
-        """The probability of playing on with no rollouts, except in the last deal but one."""
+        """The share of the positions outside the last deal but one that get no rollouts."""
         value_weight: NonNegative = 0.2
         """The weight of the value loss."""
         batch_size: Count = 512
@@ -70,6 +71,9 @@ class RPI(Algorithm):
     def __init__(self, settings: Settings, trainer: Trainer) -> None:
         super().__init__(settings, trainer)
         Rollouts(self.network, trainer.env)  # refuses rewards that are not points
+        rules, players = trainer.env.settings.rules, trainer.env.settings.players
+        if settings.focus and rules.moves_per_round(players) <= rules.hand_size * players:
+            raise CasinoError(f"focus has no effect on {rules}, whose rounds have only one deal")
         self.optimizer = Muon(self.network.parameters(), weight_decay=settings.weight_decay)
         self.replay = ReplayBuffer(trainer, settings.replay_size)
 
@@ -109,7 +113,7 @@ class RPI(Algorithm):
         self.replay.add(
             views=env.views()[kept], actions=actions[kept], tried=tried[kept], returns=returns[kept]
         )
-        self.trainer.record(actions_tried=len(games) / len(env))
+        self.trainer.record(actions_tried=len(games) / max(kept.sum(), 1))
         explores = rng.random(len(env)) < self.settings.epsilon
         played = np.where(explores, rng.integers(tried.sum(axis=1)), 0)  # the best is in column 0
         env.step(actions[np.arange(len(env)), played])

@@ -240,5 +240,6 @@ def warn_of_first_defaults(pins: Pins) -> None:
     if pins.has_first_defaults:
         warn(
             "this folder or settings file keeps the defaults of the release that stored it: unless "
-            "told otherwise, a network plays its likeliest action, and the game is classic for two"
+            "told otherwise, the network is scoring, it plays its likeliest action, and the game "
+            "is classic for two"
         )

@@ -18,6 +18,7 @@ from casino_agents.common.fingerprints import note_on
 from casino_agents.common.names import Pins
 from casino_agents.common.storage import OutputFolder
 from casino_agents.common.tables import TABLES_FILE, Row, Table, Tabular, to_csv
+from casino_agents.config import RunSettings
 from casino_agents.experiments.runs import (
     CROSS_PLAY,
     DEFAULT_OPPONENT,
@@ -29,6 +30,7 @@ from casino_agents.experiments.runs import (
     SUMMARY,
     CrossPlayResult,
 )
+from casino_agents.networks.config import sizes_of
 from casino_agents.players.learned import Lineup
 from casino_agents.players.spec import AgentSpec
 from casino_agents.training.curve import has_two_policies, policy_note
@@ -371,16 +373,21 @@ class Findings(Tabular):
         return columns | {"changes": "; ".join(self.changes)}
 
     def _caption(self) -> str:
-        """Return the sentences that name the conditions' games and policies, and any changes."""
+        """Return the sentences that name the conditions' games and policies, and any changes.
+
+        They name the networks too where those differ, as they may by a default or by `start_from`.
+        """
         games: dict[str, list[str]] = {}  # for each sentence, the conditions that it is true of
         policies: dict[str, list[str]] = {}
+        networks: dict[str, list[str]] = {}
         for name, settings in self._settings.items():
             game = f"The game is {settings.game_rules()}, {settings.players} players."
             games.setdefault(game, []).append(name)
             policies.setdefault(policy_note(settings), []).append(name)
+            networks.setdefault(_network_note(settings), []).append(name)
         sentences = [
             sentence if len(group) == 1 else f"Under {', '.join(names)}: {sentence}"
-            for group in (games, policies)
+            for group in (games, policies, networks if len(networks) > 1 else {})
             for sentence, names in group.items()
         ]
         return " ".join([*sentences, note_on(self.changes)]).strip()
@@ -430,6 +437,11 @@ class Findings(Tabular):
         note = "The row's % of matches won, and margin a round, against the column."
         table = Table("Cross-play", ["", *names], rows if any_met else [], note)
         return table.with_note(_INTERVALS_NOTE, self._caption())
+
+
+def _network_note(settings: RunSettings) -> str:
+    sizes = (f", {size} {getattr(settings, size)}" for size in sizes_of(settings.network))
+    return f"The network is {settings.network}{''.join(sizes)}."
 
 
 def _lineup_of(opponent: str, pins: Pins, rules: Rules, players: int) -> Lineup:

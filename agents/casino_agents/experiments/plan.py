@@ -115,6 +115,11 @@ def _plan(file: Layer, pins: Pins) -> Plan:
     migrated = migrate_agent_names if is_old else dict
     contents = migrated(file.values)
     for key in contents:
+        if key in RUN_SETTINGS and key not in (*_KEYS, *_NOT_FOR_A_CONDITION):
+            raise CasinoError(
+                f"{key} belongs under [settings]; or, if this file is for a single run, give it to "
+                "casino train --config"
+            )
         require_choice("key", key, _KEYS)
     seeds = _seeds(contents.get("seeds", [0, 1, 2]))
     shared = _settings_table("settings", contents.get("settings", {}))

@@ -12,6 +12,7 @@ have no effect, is refused.
 
 import math
 import os
+from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -283,14 +284,21 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
         given["algorithm"] = name_of_algorithm(given["algorithm"])
     if callable(given.get("network")):
         given["network"] = _name_of_network(given["network"])
-    if "start_from" in given and ("network" in given or arguments.get("config")):
-        # A `Run` names its network's class only where nothing else can.
+    config = arguments.get("config")
+    if "start_from" in given and "network" in given_names(layers_of(config, given)):
+        # A `Run` would bring along its own network's class, but the given network prevails.
         given["start_from"] = getattr(given["start_from"], "folder", given["start_from"])
     for name in given.keys() & {"start_from", "opponent", "partner", "against"}:
         given[name] = with_paths_as_names(given[name])
     if not isinstance(given.get("agent", ""), str):  # the setting of an algorithm, such as belief
         given["agent"] = with_paths_as_names(given["agent"])
     return given
+
+
+def given_names(layers: Sequence[Layer]) -> set[str]:
+    """Return the names of the settings to which `layers` give a value, even if the default."""
+    merged = ChainMap(*(with_qualified_keys(layer.values) for layer in reversed(layers)))
+    return {key.removeprefix(QUALIFIER) for key, value in merged.items() if value is not None}
 
 
 def layers_of(config: FilePath | None, given: Mapping[str, Any]) -> list[Layer]:

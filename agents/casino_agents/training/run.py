@@ -6,7 +6,7 @@ import csv
 import html
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -41,7 +41,6 @@ from casino_agents.players.spec import AgentSpec, TeamSpec, WeightsSpec, network
 from casino_agents.training.algorithm_loading import defaults_of
 from casino_agents.training.dependencies import FINGERPRINTS_FILE, has_results, stored_in
 from casino_agents.training.flat_config import (
-    RUN_SETTINGS,
     differences,
     read_settings,
     require_same_run,
@@ -217,7 +216,7 @@ def load_network(source: FilePath, network: str | type | None = None) -> "Networ
         ((3, 574), (3,))
     """
     own = copy.deepcopy(network_agent(source, network).network)  # the shipped ones are shared
-    own.use_compiled = False  # so that hooks are called, and changed layers take effect
+    own.use_compiled = False  # so that all of torch's tools for probing see its operations
     return own
 
 
@@ -315,13 +314,13 @@ def new_folder(settings: RunSettings) -> Path:
     return folder
 
 
-def latest_folder(settings: RunSettings) -> Path | None:
+def latest_folder(settings: RunSettings, given: Container[str]) -> Path | None:
     """Return the folder that `new_folder` last gave to a run with these settings, if any."""
     files = RUNS.glob(f"{_folder_stem(settings)}-*/{SETTINGS_FILE}")
     for file in sorted(files, key=lambda file: -file.stat().st_mtime):
         with suppress(CasinoError):
             stored = Run(file.parent).settings
-            if not differences(stored, with_stored_defaults(stored, settings)):
+            if not differences(stored, with_stored_defaults(stored, settings, given)):
                 return file.parent
     return None
 
@@ -331,18 +330,19 @@ def _folder_stem(settings: RunSettings) -> str:
     return name.lower()
 
 
-def with_stored_defaults(stored: RunSettings, wanted: RunSettings) -> RunSettings:
-    """Return `wanted` with the defaults that a stored run began with in place of today's."""
-    changed = FIRST_DEFAULTS if stored.pins.has_first_defaults else {}
-    omitted = [name for name in changed if getattr(wanted, name) == RUN_SETTINGS[name].default]
-    was_default = stored.pins.has_first_defaults and stored.network == FIRST_NETWORK
-    if was_default and wanted.network == RUN_SETTINGS["network"].default:
-        omitted.append("network")
+def with_stored_defaults(
+    stored: RunSettings, wanted: RunSettings, given: Container[str]
+) -> RunSettings:
+    """Return `wanted` with a stored run's defaults for the settings that aren't `given`."""
+    changed = [*FIRST_DEFAULTS] if stored.pins.has_first_defaults else []
+    if changed and stored.network == FIRST_NETWORK:
+        changed.append("network")
+    omitted = [name for name in changed if name not in given]
     today = defaults_of(wanted.algorithm, wanted.pins)
     then = defaults_of(wanted.algorithm, stored.pins)
     table = dict(wanted.algorithm_settings)
     for name, default in today.items():
-        if default != then[name] and table[name] == default:  # it has changed, and was omitted
+        if default != then[name] and name not in given:
             table[name] = stored.algorithm_settings.get(name, then[name])
     return wanted.replace(
         algorithm_settings=table, **{name: getattr(stored, name) for name in omitted}

@@ -82,9 +82,13 @@ def _refuse_contradictions(settings: RunSettings, stored: dict[str, Any]) -> Non
         del given["network"]  # it is the same network with further inputs
     if wrong := [key for key in given if given[key] not in (None, stored[key])]:
         found = "; ".join(f"{key} {stored[key]!r}, not {given[key]!r}" for key in wrong)
+        advice = f"leave out {', '.join(wrong)}"
+        if settings.pins.has_first_defaults:  # under those, what is left out has a fixed default
+            advice = "give " + ", ".join(f"{key} = {stored[key]!r}" for key in wrong)
+        if settings.start_from == "pretrained":
+            advice += ", or name the version that you mean, such as pretrained-v2"
         raise CasinoError(
-            f"{name} has {found}. The weights of start_from decide the network's shape, so leave "
-            f"out {', '.join(wrong)}"
+            f"{name} has {found}. The weights of start_from decide the network's shape, so {advice}"
         )
     for key in (*TRUNK_SIZES, *SCORER_SIZES):
         if settings.network is None and key not in given and getattr(settings, key) is not None:

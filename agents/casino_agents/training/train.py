@@ -5,7 +5,7 @@ lays the settings over one another, `prepare_run` finds the folder and builds th
 `run_training` trains.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +36,7 @@ from casino_agents.training.flat_config import (
     checked_settings,
     config_of,
     given_keywords,
+    given_names,
     layers_of,
     part_of,
     resolve,
@@ -203,13 +204,28 @@ def resolve_run(layers: Sequence[Layer]) -> tuple[RunSettings, FolderOptions]:
     if agent is not None and not any("rules" in layer.values for layer in given):
         game = game_for({agent: make_agent(agent, seed=0)}, None, 2)
         values = resolve(TRAIN_SETTINGS, [Layer(rules_as_settings(game.rules)), *layers])
-    return checked_settings(values), part_of(FolderOptions, values)
+    settings, options = checked_settings(values), part_of(FolderOptions, values)
+    return with_run_to_resume(settings, options, given_names(layers))
+
+
+def with_run_to_resume(
+    settings: RunSettings, options: FolderOptions, given: Container[str]
+) -> tuple[RunSettings, FolderOptions]:
+    """If `resume` comes without `out`, put in the folder and the defaults of the latest such run.
+
+    The settings whose names are `given` must be that run's as they stand.
+    """
+    with _write_errors_in_one_line():
+        if options.resume and options.out is None and (folder := latest_folder(settings, given)):
+            stored = Run(folder).settings
+            return with_stored_defaults(stored, settings, given), replace(options, out=folder)
+    return settings, options
 
 
 def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainConfig, FolderOptions]:
-    """Find the run's folder, and build its config under the versions that the folder keeps.
+    """Check the run's folder, and build its config under the versions that the folder keeps.
 
-    Nothing is written. In the options that are returned, `out` is None if a new folder is needed.
+    Nothing is written. If `options.out` is None, `run_training` makes a new folder.
     """
     require_extra("tensorboard", "train")
     if settings.workers > 1:
@@ -217,17 +233,15 @@ def prepare_run(settings: RunSettings, options: FolderOptions) -> tuple[TrainCon
 
         join_torchrun(settings.workers)  # under torchrun, only the first worker returns
     folder = options.out
-    with _write_errors_in_one_line():
-        if folder is None and options.resume and (folder := latest_folder(settings)):
-            settings = with_stored_defaults(Run(folder).settings, settings)
-        if folder:
+    if folder:
+        with _write_errors_in_one_line():
             check_folder(folder, settings, options.resume)
     own_pins = settings.pins._replace(agents=settings.pinned_agents or newest_pins())
     folders = [folder] if folder else []
     pins = pins_of(folders) or own_pins
     warn_of_first_defaults(pins)
     settings = with_starting_network(settings.replace(**pins.as_dict()), settings_of(folders))
-    return config_of(settings), replace(options, out=folder)
+    return config_of(settings), options
 
 
 def run_training(
