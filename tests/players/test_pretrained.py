@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -30,11 +32,15 @@ def observation(rules, players):
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "index"), NETWORKS.values(), ids=NETWORKS)
 def test_each_network_ships_with_its_settings_and_beats_the_heuristic(
-    version, index, capsys, monkeypatch, pytestconfig
+    version, index, capsys, monkeypatch, pytestconfig, tmp_path
 ):
     monkeypatch.chdir(pytestconfig.rootpath)  # where the paths of start_from begin
     (_, rules, players), file = version.games[index], version.file(index)
     settings, _ = resolve_run(layers_of(file.with_suffix(".toml"), {}))
+    if (first_stage := file.with_name(f"{file.stem}-first-stage.toml")).exists():
+        assert resolve_run(layers_of(first_stage, {}))[1].out == Path(settings.start_from)
+        train(config=first_stage, out=tmp_path, steps=0, final_matches=0, progress=False)
+        settings = settings.replace(start_from=str(tmp_path))
     settings = with_starting_network(settings)
     capsys.readouterr()  # it may have started from the network of another game
     pretrained._report_substitute.cache_clear()
