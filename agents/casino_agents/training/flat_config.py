@@ -284,10 +284,10 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
         given["algorithm"] = name_of_algorithm(given["algorithm"])
     if callable(given.get("network")):
         given["network"] = _name_of_network(given["network"])
-    config = arguments.get("config")
-    if "start_from" in given and "network" in given_names(layers_of(config, given)):
+    is_from_a_run = hasattr(given.get("start_from"), "folder")
+    if is_from_a_run and "network" in given_names(layers_of(arguments.get("config"), given)):
         # A `Run` would bring along its own network's class, but the given network prevails.
-        given["start_from"] = getattr(given["start_from"], "folder", given["start_from"])
+        given["start_from"] = given["start_from"].folder
     for name in given.keys() & {"start_from", "opponent", "partner", "against"}:
         given[name] = with_paths_as_names(given[name])
     if not isinstance(given.get("agent", ""), str):  # the setting of an algorithm, such as belief

@@ -1,7 +1,7 @@
 """`train`: from a user's settings to a finished run folder.
 
-A run has three stages, which the command line, `exploit` and `experiment` share: `resolve_run`
-lays the settings over one another, `prepare_run` finds the folder and builds the `TrainConfig`, and
+A run has three stages, which the command line, `exploit` and `experiment` share: `resolve_run` lays
+the settings over one another, `prepare_run` checks the folder and builds the `TrainConfig`, and
 `run_training` trains.
 """
 
