@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.speed import ladder
-from benchmarks.speed.commands import CASINO, FIRST_STEP, ONLY_LEARNING
+from benchmarks.speed.commands import CASINO, FIRST_STEP
 from benchmarks.speed.isolation import in_turns, measure
 from benchmarks.speed.sources import HERE, RELEASE, RELEASE_OF_V2, release
 from benchmarks.speed.tables import print_table
@@ -78,17 +78,9 @@ def compiling():
 
 
 def training():
-    rows = []
-    for seconds in (2, 15):
-        run = measure("commands.training", f"--seconds {seconds}", cores=2)
-        rows.append((str(seconds), f"{run.win_rate:.1%}"))
-    print_table(("seconds of PPO", "wins v greedy"), rows)
-    with release() as released:
-        runs = {
-            RELEASE: (1, "commands.training_rate", "", released),
-            "one worker": (1, "commands.training_rate", ""),
-        }
-        print_rates("PPO, one core", in_turns(runs, max), RELEASE)
+    networks = "endgame", "ranks", "scoring", "plain", "gru"
+    runs = {f"`{name}`": (1, "commands.training_rate", f"--network {name}") for name in networks}
+    print_rates("PPO's network, one core", in_turns(runs, max), "`endgame`")
 
 
 def rungs():
@@ -119,8 +111,8 @@ def strength():
         with TemporaryDirectory() as folder:
             outs = {count: Path(folder, str(count)) for count in (2, 1)}
             for count, out in outs.items():
-                flags = f"{ONLY_LEARNING} --seconds {seconds} --seed {seed} --workers {count}"
-                measure("commands.training", flags, HERE, out, cores=2)
+                flags = f"--seconds {seconds} --seed {seed} --workers {count}"
+                measure("commands.training", flags, out, cores=2)
             rows.append((str(seconds), str(seed), *measure("workers.lead", *outs.values())))
     print_table(("seconds of PPO", "seed", "two workers' wins v one", "margin a round"), rows)
 
@@ -131,7 +123,7 @@ def memory():
         peaks = []
         for algorithm in ("ppo", "dmc"):
             flags = f"--algorithm {algorithm} --workers {count} --steps {count * millions * 10**6}"
-            run = measure("commands.training", f"{ONLY_LEARNING} {flags}", cores=2)
+            run = measure("commands.training", flags, cores=2)
             peaks.append(f"{run.megabytes:.0f}")
         rows.append((str(count), str(millions), *peaks))
     print_table(("workers", "million steps each", "peak MB of any, PPO", "DMC"), rows)

@@ -19,13 +19,11 @@ FIRST_STEP = (
     "import casino_env; env = casino_env.env(); env.reset(seed=0);"
     "env.step(env.last()[0]['action_mask'].argmax())",
 )
-ONLY_LEARNING = "--evaluations 0 --final-matches 0"
+_ONLY_LEARNING = "--evaluations", "0", "--final-matches", "0"
 
 
 class Training(NamedTuple):
     rate: float
-    win_rate: float | None
-    """Against greedy, in the closing matches."""
     megabytes: float
     """The peak of the largest process."""
 
@@ -39,19 +37,17 @@ def seconds(command: tuple[str, ...], source: Path = HERE, compiled: bool = True
         return time.perf_counter() - start
 
 
-def training(flags: str, source: Path = HERE, out: Path | None = None) -> Training:
+def training(flags: str, out: Path | None = None) -> Training:
     with TemporaryDirectory() as folder:
         out = out or Path(folder, "run")
-        command = (*CASINO, "train", "--out", str(out), *flags.split())
-        megabytes = _run(command, folder, variables_for(source))
-        summary, win_rate = json.loads((out / "run.json").read_text()), None
-        if (results := out / "results.json").exists():
-            win_rate = json.loads(results.read_text())["pairs"][0]["win_rate"]
-    return Training(summary["steps"] / summary["seconds"], win_rate, megabytes)
+        command = (*CASINO, "train", "--out", str(out), *_ONLY_LEARNING, *flags.split())
+        megabytes = _run(command, folder, variables_for(HERE))
+        summary = json.loads((out / "run.json").read_text())
+    return Training(summary["steps"] / summary["seconds"], megabytes)
 
 
-def training_rate(flags: str, source: Path = HERE) -> float:
-    return training(f"{ONLY_LEARNING} --seconds 15 {flags}", source).rate
+def training_rate(flags: str) -> float:
+    return training(f"--seconds 15 {flags}").rate
 
 
 def rate_of_two_runs() -> float:
