@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from benchmarks.speed.isolation import measure
 from benchmarks.speed.tables import print_table
+from casino_agents.players.spec import BUILT_IN
 
 RUNGS = "random", "greedy", "heuristic", "pretrained-v1", "search", "pretrained-v2"
 """The ladder of `casino benchmark`, and the released networks."""
 BUDGETS = 1, 2, 4, 8, 15, 30, 60, 120
 ROUNDS = 200, 1000, 4000
-"""A pairing plays each number in turn, until the margin's interval leaves out zero."""
+"""A pairing plays these in turn, until the margin's interval leaves out zero, or to the last."""
 DEFAULT, FAST, PEER = "default", "experiments/fast.toml", "MaskablePPO"
 
 _WARM_UP_SECONDS = 0.1
@@ -97,7 +98,7 @@ def main(
     Args:
         budgets: The lengths of the runs, in seconds.
         recipes: Each is `default`, `MaskablePPO`, or a settings file of `casino train`.
-        rungs: The names of the opponents.
+        rungs: The opponents, by their lasting names. They are met in two-player `classic`.
         seed: The seed of every run.
     """
     if not budgets or min(budgets) <= 0:
@@ -105,6 +106,8 @@ def main(
     for recipe in recipes:
         if recipe not in (DEFAULT, PEER) and not Path(recipe).is_file():
             raise SystemExit(f"a recipe is {DEFAULT}, {PEER} or a settings file, not {recipe!r}")
+    if unknown := set(rungs) - set(BUILT_IN):
+        raise SystemExit(f"a rung is a built-in agent, such as greedy, not {min(unknown)!r}")
     columns = [measure("ladder.climb", recipe, budgets, rungs, seed) for recipe in recipes]
     rows = [(f"`{rung}`", *(str(column[rung]) for column in columns)) for rung in rungs]
     print_table(("level with, on one core", *recipes), rows)

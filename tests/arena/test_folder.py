@@ -63,7 +63,7 @@ def test_more_matches_and_more_agents_build_on_the_folder(tmp_path, played):
         ({"rules": "little"}, "'classic', not 'little'"),
         ({"agents": {"a": Trailer(), "b": "greedy"}}, "'a' has changed"),
         ({"agents": {"a": Dice(), "b": "random"}}, "'b' has changed"),
-        ({"agents": {"a": Dice(), "c": "greedy"}}, "'b' is left out"),
+        ({"agents": {"a": Dice(), "c": "greedy"}}, "'b' is left out, and 'c' is new"),
     ],
 )
 def test_another_tournaments_folder_is_refused_and_left_whole(tmp_path, change, message):

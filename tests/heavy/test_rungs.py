@@ -38,8 +38,12 @@ def test_the_learning_rate_of_maskable_ppo_falls_with_the_time(monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"budgets": (0, 1)}, "over 0 seconds"), ({"recipes": ("ppo",)}, "settings file, not 'ppo'")],
+    [
+        ({"budgets": (0, 1)}, "over 0 seconds"),
+        ({"recipes": ("ppo",)}, "settings file, not 'ppo'"),
+        ({"rungs": ("gredy",)}, "such as greedy, not 'gredy'"),
+    ],
 )
-def test_a_wrong_budget_or_recipe_is_refused_before_any_training(options, cause):
+def test_a_wrong_budget_recipe_or_rung_is_refused_before_any_training(options, cause):
     with pytest.raises(SystemExit, match=cause):
         ladder.main(**options)

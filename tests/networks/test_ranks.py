@@ -223,6 +223,7 @@ def test_endgame_starts_from_a_ranks_network_and_plays_as_it_did(tmp_path, array
         0,
         network="endgame",
         start_from="pretrained-v2",
+        algorithm="rpi",
         width=192,
         scorer_width=128,
     )

@@ -130,4 +130,4 @@ def test_a_batch_of_different_games_gives_each_its_own_network():
 )
 def test_it_says_that_it_never_learned_another_deal(rules, capsys):
     make_agent("pretrained").choose((game := Game(rules, seed=0)).view(game.turn))
-    assert "no pretrained network learned" in capsys.readouterr().err
+    assert "no network of pretrained-v3 learned" in capsys.readouterr().err

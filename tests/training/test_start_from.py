@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from casino_agents import Run, experiment, exploit, make_agent, train
+from casino_agents import Run, evaluate, experiment, exploit, load_network, make_agent, train
+from casino_agents.algorithms.ppo import PPO
 from casino_agents.cli import main
 from casino_agents.common.names import NEWEST
 from casino_agents.networks.weights import WEIGHTS
@@ -17,6 +18,10 @@ from tests.support.training import UPDATE, config_with, same_weights, tiny_run
 
 DEEP = "tests.support.own_networks:Deep"
 BRIEF = {"steps": 0, "games": 16, "rollout": 8, "evaluations": 0, "final_matches": 0}
+
+
+class GreedyPPO(PPO):
+    policy = "greedy"
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +75,7 @@ def test_the_commands_need_no_shape():
         ({"network": "scoring"}, "'a' has network 'plain', not 'scoring'"),
         ({"scorer_width": 8}, "scorer_width has no effect here: 'a' is a plain network"),
         ({"network": DEEP}, "Its weights are those of the network 'plain'"),
+        ({"start_from": "pretrained:temperature=1"}, "option temperature would have no effect"),
         ({"start_from": "greedy"}, "needs a run, a weights file or pretrained"),
     ],
     ids=str,
@@ -128,6 +134,34 @@ def test_a_run_starts_from_the_shipped_network_of_its_game(version):
     run = heir("a", version, rules="little")
     shipped, step = make_agent(version).outputs, BatchEnv(4, seed=0, rules="little").reset()
     assert (run.agent().outputs(*step[:2])[1] == shipped(*step[:2])[1]).all()
+
+
+def test_an_algorithm_that_samples_begins_nearly_as_strong_as_pretrained():
+    run = heir("a", "pretrained")
+    (pair,) = evaluate(run, "pretrained", matches=1000, episode="round", progress=False).pairs
+    assert pair.margin > -0.5  # and -3.8 if the logits are sampled as they were stored
+
+
+@pytest.mark.parametrize("network", ["scoring", "ranks", "plain", "gru"])
+@pytest.mark.parametrize(
+    ("stored", "algorithm", "factor"),
+    [("greedy", "ppo", 20), ("draw", "ppo", 1), ("greedy", GreedyPPO, 1)],
+)
+def test_only_greedy_logits_that_come_to_be_sampled_are_scaled(network, stored, algorithm, factor):
+    source = tiny_run("a", 1, network=network, algorithm="ppo" if stored == "draw" else GreedyPPO)
+    step, networks = BatchEnv(4, seed=0).reset(), [source, heir("b", "a", algorithm=algorithm)]
+    before, after = (
+        one.predict(one.inputs(*step[:2]), one.initial_state(4) if one.is_recurrent else None)
+        for one in map(load_network, networks)
+    )
+    assert after[0] == pytest.approx(factor * before[0], abs=1e-5)
+    assert (after[1] == before[1]).all()
+
+
+def test_the_logits_of_a_users_class_stay_as_they_are_with_a_warning():
+    source = tiny_run("a", 0, network=DEEP, algorithm="dmc")
+    with pytest.warns(CasinoWarning, match="may begin far weaker"):
+        assert same_weights(heir("b", source), source)
 
 
 @pytest.mark.parametrize("out", [None, "b"])

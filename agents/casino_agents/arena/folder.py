@@ -233,7 +233,10 @@ class Folder:
         if len(by_pairing) < len({line.pairing for line in self._finished.values()}):
             return "its log has matches of agents that it doesn't name"
         missing = [label for label in labels if label not in self._entrants]
-        return f"its agent {missing[0]!r} is left out" if missing else None
+        if not missing:
+            return None
+        new = [f", and {label!r} is new" for label in self._entrants if label not in labels]
+        return f"its agent {missing[0]!r} is left out{new[0] if new else ''}"
 
     def _allowed_changes(
         self, saved: Header, by_pairing: dict[Pairing, _Line], labels: list[str]

@@ -31,6 +31,7 @@ WEIGHTS = TensorFormat("casino-weights", 3)
 """Version 2 lacks the network's `face_down`, which then is False."""
 INPUT_VERSIONS = {"observation_version": OBSERVATION_VERSION, "features_version": FEATURES_VERSION}
 """The versions of what networks read. Weights fit only the versions that they learned from."""
+_SAMPLING_TEMPERATURE = 0.05  # in points; so sampled, `pretrained` loses about 0.1 a round
 
 
 def encode_network(network: Network, facts: Mapping[str, Any]) -> bytes:
@@ -130,6 +131,26 @@ def copy_weights(path: Path, network: Network) -> None:
             f"{str(path)!r} learned with the piles face {learned}, and this run has them face "
             f"{now}; to go on as it learned, give face_down = {str(spec.face_down).lower()}"
         )
+
+
+def sharpen_for_sampling(path: Path, network: Network) -> None:
+    """Scale up the logits that `network` got from `path`, if it samples and they were not for that.
+
+    Logits that were played greedily are values. Good and bad moves differ in those by less than a
+    point, so their softmax is a far weaker policy than the one that was stored.
+    """
+    if (_read(path)[2]["policy"], network.declared_policy) != ("greedy", "draw"):
+        return
+    if network.spec.kind not in OWN_KINDS:
+        warn(
+            f"{str(path)!r} played its highest logit, and this algorithm samples from the logits, "
+            "so the run may begin far weaker; a built-in network's logits would be scaled up"
+        )
+        return
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            if name.split(".")[-2:-1] in (["logit"], ["logits"]):
+                parameter.div_(_SAMPLING_TEMPERATURE)
 
 
 def weights_digest(path: Path) -> str:

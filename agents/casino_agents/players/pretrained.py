@@ -105,7 +105,7 @@ class ShippedNetworks:
         deals_all_52 = is_whole_deck & (hidden.round() == seen["unseen"].sum(axis=1))
         is_learned = (distances.min(axis=1) == 0) & deals_all_52 & (deal == _USUAL_DEAL)
         for index in np.unique(indices[~is_learned]).tolist():
-            _report_substitute(self.games[index])
+            _report_substitute(self.agent, self.games[index])
         return Nearest(indices, is_learned)
 
     @cached_property
@@ -121,10 +121,10 @@ def _observation(rules: Rules, players: int) -> Float32Array:
 
 
 @cache
-def _report_substitute(game: TrainedGame) -> None:
+def _report_substitute(agent: str, game: TrainedGame) -> None:
     """Say, once for each network, that it plays a game which it never learned."""
     print(
-        "casino: no pretrained network learned this game; "
+        f"casino: no network of {agent} learned this game; "
         f"using the nearest, for {game.rules} with {game.players} players",
         file=sys.stderr,
     )

@@ -41,9 +41,14 @@ def with_starting_network(settings: RunSettings, begun: RunSettings | None = Non
     if begun is not None and begun.start_from == settings.start_from:
         return inheriting(settings, vars(begun))
     stored = _settings_of_weights(settings)
-    if settings.network is None:
-        named = weights_spec(settings.start_from, settings.pins).options.get("network")
-        settings = settings.replace(network=None if named is None else str(named))
+    options = weights_spec(settings.start_from, settings.pins).options
+    if "network" in options:
+        settings = settings.replace(network=settings.network or str(options["network"]))
+    elif options and not settings.pins.has_first_defaults:
+        raise CasinoError(
+            f"start_from takes only the weights of {settings.start_from!r}, so the option "
+            f"{next(iter(options))} would have no effect; leave it out"
+        )
     _refuse_contradictions(settings, stored)
     return inheriting(settings, stored)
 
@@ -82,11 +87,11 @@ def _refuse_contradictions(settings: RunSettings, stored: dict[str, Any]) -> Non
         del given["network"]  # it is the same network with further inputs
     if wrong := [key for key in given if given[key] not in (None, stored[key])]:
         found = "; ".join(f"{key} {stored[key]!r}, not {given[key]!r}" for key in wrong)
-        advice = f"leave out {', '.join(wrong)}"
+        advice = f"leave out {', '.join(wrong)}, from any settings file too"
         if settings.pins.has_first_defaults:  # under those, what is left out has a fixed default
             advice = "give " + ", ".join(f"{key} = {stored[key]!r}" for key in wrong)
         if settings.start_from == "pretrained":
-            advice += ", or name the version that you mean, such as pretrained-v2"
+            advice += ", or name the version that you mean, if an earlier one has this shape"
         raise CasinoError(
             f"{name} has {found}. The weights of start_from decide the network's shape, so {advice}"
         )
