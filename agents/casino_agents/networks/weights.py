@@ -115,9 +115,12 @@ def _rebuilt(
     return network.eval()
 
 
-def copy_weights(path: Path, network: Network) -> None:
-    """Give `network` the weights in a file or a run folder, or say why they don't fit it."""
-    arrays, spec, _ = _read(path)
+def copy_weights(path: Path, network: Network, *, sharpen: bool) -> None:
+    """Give `network` the weights in a file or a run folder, or say why they don't fit it.
+
+    With `sharpen`, logits that were played greedily are scaled up if `network` samples from them.
+    """
+    arrays, spec, facts = _read(path)
     if (spec.kind, network.spec.kind) == ("ranks", "endgame"):
         arrays = as_endgame_weights(arrays)
     try:
@@ -131,16 +134,16 @@ def copy_weights(path: Path, network: Network) -> None:
             f"{str(path)!r} learned with the piles face {learned}, and this run has them face "
             f"{now}; to go on as it learned, give face_down = {str(spec.face_down).lower()}"
         )
+    if sharpen and (facts["policy"], network.declared_policy) == ("greedy", "draw"):
+        _sharpen_for_sampling(path, network)
 
 
-def sharpen_for_sampling(path: Path, network: Network) -> None:
-    """Scale up the logits that `network` got from `path`, if it samples and they were not for that.
+def _sharpen_for_sampling(path: Path, network: Network) -> None:
+    """Scale up the logits that `network` got from `path`, or warn that it can't be done.
 
     Logits that were played greedily are values. Good and bad moves differ in those by less than a
     point, so their softmax is a far weaker policy than the one that was stored.
     """
-    if (_read(path)[2]["policy"], network.declared_policy) != ("greedy", "draw"):
-        return
     if network.spec.kind not in OWN_KINDS:
         warn(
             f"{str(path)!r} played its highest logit, and this algorithm samples from the logits, "

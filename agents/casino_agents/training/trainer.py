@@ -20,7 +20,7 @@ from casino_agents.networks.base import Network, NetworkSpec
 from casino_agents.networks.building import build_network, seeded, stored_options
 from casino_agents.networks.config import RANK_KINDS
 from casino_agents.networks.inputs import download, upload
-from casino_agents.networks.weights import copy_weights, sharpen_for_sampling
+from casino_agents.networks.weights import copy_weights
 from casino_agents.training import guards
 from casino_agents.training.start import start_file
 from casino_env import CasinoError
@@ -63,9 +63,8 @@ class LocalTrainer(Trainer):
         if network.is_recurrent:
             guards.check_recurrent_run(config, network)
         if start and config.network.start_from is not None:
-            copy_weights(file := start_file(config.settings), network)
-            if not config.settings.pins.has_first_defaults:
-                sharpen_for_sampling(file, network)
+            sharpen = not config.settings.pins.has_first_defaults
+            copy_weights(start_file(config.settings), network, sharpen=sharpen)
         shuffle_seed, action_seed = self._own_seed(_SHUFFLES), self._own_seed(_ACTIONS)
         with seeded(shuffle_seed, self.device):  # a user's opponent is made here, and may move
             self.opponents = Opponents(config.opponents, network)
