@@ -5,6 +5,7 @@ casino eval examples/language_model.py:agent greedy --matches 2 --episode round
 """
 
 import argparse
+import functools
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -14,10 +15,11 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPENING = "Answer:"  # begun for it, so that its few tokens go on the answer
 
 
-def agent(model=MODEL):
+def agent(model=MODEL, compact=False):
     tokenizer = AutoTokenizer.from_pretrained(model)
     network = AutoModelForCausalLM.from_pretrained(model)
 
+    @functools.cache  # a small game asks the same questions again and again
     def ask(prompt):
         chat = [{"role": "user", "content": prompt}, {"role": "assistant", "content": OPENING}]
         inputs = tokenizer.apply_chat_template(
@@ -28,7 +30,7 @@ def agent(model=MODEL):
         reply = tokens[0, inputs["input_ids"].shape[1] :]
         return OPENING + tokenizer.decode(reply, skip_special_tokens=True)
 
-    return TextAgent(ask, tries=2, fallback="random")
+    return TextAgent(ask, tries=2, fallback="random", compact=compact)
 
 
 def main():

@@ -175,9 +175,9 @@ class CasinoGymEnv(gymnasium.Env[Any, Any]):
         """
         if "reset_mask" in _checked_options(options):
             raise CasinoError("only a vector of games takes the option reset_mask")
-        seed = _checked_seed(seed)
+        seed = checked_seed(seed)
         super().reset(seed=seed)
-        self._learner.begin(np.arange(1), [_shuffle_seed(self.np_random, seed)], [self.np_random])
+        self._learner.begin(np.arange(1), [shuffle_seed(self.np_random, seed)], [self.np_random])
         self._ended = False
         return self._observe()
 
@@ -285,7 +285,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
         elif seed is None and self._was_reset:
             self._begin_next(rows)
         else:
-            super().reset(seed=_checked_seed(seed))
+            super().reset(seed=checked_seed(seed))
             self._by_game = []
             self._learner.begin(rows, _shuffle_seeds(self.np_random, len(rows)), [self.np_random])
         self._was_reset = True
@@ -297,7 +297,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
             raise CasinoError(
                 f"give one seed, or one for each of the {self.num_envs} games, not {len(given)}"
             )
-        seeds = [_checked_seed(given[row]) for row in rows]
+        seeds = [checked_seed(given[row]) for row in rows]
         self._by_game = self._by_game or [seeding.np_random() for _ in range(self.num_envs)]
         for row, seed in zip(rows, seeds, strict=True):
             if seed is not None:
@@ -307,7 +307,7 @@ class CasinoVectorEnv(VectorEnv[Any, Any, AnyArray]):
     def _begin_each(self, rows: IntArray, seeds: Sequence[int | None]) -> None:
         """Begin an episode in each of the games at `rows`, with that game's own generator."""
         generators = [self._by_game[row][0] for row in rows]
-        self._learner.begin(rows, list(map(_shuffle_seed, generators, seeds)), generators)
+        self._learner.begin(rows, list(map(shuffle_seed, generators, seeds)), generators)
 
     def _begin_next(self, rows: IntArray) -> None:
         if self._by_game:
@@ -367,7 +367,7 @@ def _checked_options(options: Info | None) -> Mapping[str, Any]:
     return given
 
 
-def _checked_seed(seed: object) -> int | None:
+def checked_seed(seed: object) -> int | None:
     """Return a seed of any size, since Gymnasium's own `np_random_seed` has 128 bits."""
     if seed is None:
         return None
@@ -380,7 +380,7 @@ def _shuffle_seeds(generator: np.random.Generator, games: int) -> IntArray:
     return generator.integers(FIRST_DERIVED_SEED, MAX_SEED, games)
 
 
-def _shuffle_seed(generator: np.random.Generator, seed: int | None) -> int:
+def shuffle_seed(generator: np.random.Generator, seed: int | None) -> int:
     """Return the seed of one game's shuffle: `seed` if a `Game` takes it, or else a random one."""
     return _shuffle_seeds(generator, 1).item(0) if seed is None or seed > MAX_SEED else seed
 

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -78,6 +79,13 @@ class Executor(ABC):
     @abstractmethod
     def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
         """Call `work` as the built-in `map` would, and yield the results in order."""
+
+    def stream(self, work: Callable[[Any], Result], inputs: Iterable[Any]) -> Iterator[Result]:
+        """Do as `map` does, for inputs or results that are too many to hold at once.
+
+        On this machine, only a few inputs are taken ahead of the result that is yielded.
+        """
+        return self.map(work, inputs)
 
     @abstractmethod
     def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
@@ -153,6 +161,15 @@ class _PoolExecutor(Executor):
 
     def map(self, work: Callable[..., Result], *inputs: Iterable[Any]) -> Iterator[Result]:
         return self._pool.map(work, *inputs)
+
+    def stream(self, work: Callable[[Any], Result], inputs: Iterable[Any]) -> Iterator[Result]:
+        begun = deque[Future[Result]]()
+        for one in inputs:
+            begun.append(self._pool.submit(work, one))
+            if len(begun) > 2 * self._workers:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
 
     def run(self, jobs: Sequence[SomeJob]) -> Generator[tuple[SomeJob, Failure]]:
         """Run jobs side by side. If interrupted or closed, let those under way save first."""

@@ -1,100 +1,22 @@
-"""A language model as an agent: its prompts, and the moves that its replies mean.
-
-The parser reads only the move that a reply clearly means, and never guesses. A reply is first
-reduced to plain text, in which a JSON key or a LaTeX box becomes an `<answer>` tag. Then each mark
-of an answer is read, and the answers must agree. No pattern backtracks further than a fixed
-distance, so the time is linear in the length of the reply.
-"""
+"""A language model as an agent: `TextAgent` sends prompts, reads the replies and counts them."""
 
 import copy
-import json
-import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from enum import IntEnum
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from casino_agents.players.base import games_of, reset_agent
-from casino_agents.players.search.agent import shortlist
-from casino_agents.players.search.parts import checked_moves
+from casino_agents.players.base import reset_agent
+from casino_agents.players.prompts import prompt_for, request_to_retry
+from casino_agents.players.replies import parse_reply
 from casino_agents.players.spec import AgentSpec, Entry
 from casino_env import CasinoError, IllegalMoveError, Move, View
-from casino_env.errors import require_integer, shown
-from casino_env.game import engine
-from casino_env.game.move import as_move, decode_move
-from casino_env.rules.actions import MAX_LEGAL_ACTIONS, NO_OPENING
-from casino_env.rules.cards import spell
-from casino_env.rules.legality import TOO_MANY
-from casino_env.rules.options import undealt_per_round
+from casino_env.errors import require_flag, require_integer, shown
 
-_MAX_TRIES = 100
+MAX_TRIES = 100
+
 _QUOTED_LENGTH = 200  # of a reply, in an error
 _COUNTS_LOCK = threading.Lock()
-
-_ASK = 'End your reply with "Answer:" and the number of your move.'
-_ASK_OR_WRITE = (
-    "There are too many moves to list, so each capture and build is shown only with the most "
-    'valuable table cards that it can use. End your reply with "Answer:" and the number of your '
-    "move, or any other legal move written in the same way."
-)
-
-# What is stripped from a reply, or turned into a tag.
-_THOUGHT = r"(?:think|thinking|thought|reasoning)"
-_REASONING_BEGINS = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis", re.I)
-_REASONING_ENDS = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final|assistantfinal", re.I)
-_JSON_BEGINS = re.compile(r'\{\s*+"')
-_JSON_KEY = re.compile(
-    r"(?:(?:final|best|chosen)[_ ]?)?(?:answer|move|choice|action)(?:[_ ]?number)?", re.I
-)
-_BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{[^{}]{0,200}+\}){0,200}+)\}")
-_SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>|```\w{0,10}$", re.M)
-_MARKUP = re.compile(r"(?:[*_`${}]|[^\S\n]|\\[()\[\], ]|\\(?:text|math)[a-z]{0,4}(?=\{))++")
-_LINE_BREAKS = re.compile(r" ?\n\s*+")
-
-# A choice: a number, a move, or both.
-_CARD = r"(?:10|[2-9ATJQK])[CDHS♣♦♥♠][\ufe0e\ufe0f]?+(?!\w)"
-_CARDS = rf"{_CARD}(?:(?:[ ,+&()]| and(?= )){{1,6}}{_CARD}){{0,51}}+"
-_MOVE = rf"{_CARD} (?:trails\b|(?:takes|builds [0-9]{{1,2}} on)[ (]{{1,3}}{_CARDS})"
-_CHOICE = re.compile(
-    r"[\s\"'“(\[<#]{0,8}+(?:(?:move|option|number|no\.)[ :#]{0,4}+){0,2}+"
-    rf"(?:(?P<move>{_MOVE})|(?P<number>[0-9]{{1,9}}+)(?![\w♣♦♥♠])"
-    rf"(?:[ .):,=(\[\"'\u2013\u2014-]{{1,6}}(?P<move_beside>{_MOVE}))?+)"
-    r"[ \"'”)\]>]{0,8}+",
-    re.I,
-)
-
-# A mark that announces a choice, and what may lead up to it.
-_MARK = re.compile(r"<answer>|answer ?(?:(?P<colon>[:\uff1a=])|is\b ?:?|(?=\n))", re.I)
-_OPENS_A_SENTENCE = re.compile(
-    r"(?:\A|[\n.!?>])[^\w\n]{0,8}"
-    r"(?:(?:so|thus|therefore|hence|my|the|best|correct|final),? ){0,4}\Z",
-    re.I,
-)
-_LOOK_BACK = 60  # characters, which is more than `_OPENS_A_SENTENCE` can match
-_AFTER_FINAL_ANSWER = re.compile(r"final answer(?: is)?[\s:]*\Z", re.I)
-_LIST_ITEM = re.compile(r"^([0-9]{1,9})[.)] ", re.M)
-
-# What may follow a choice, and what may not.
-_END_OF_REPLY = re.compile(r"[\s.!]{0,8}\Z")
-_END_OF_LINE = re.compile(r"[ .!]{0,4}(?:\n|\Z|</answer>)", re.I)
-_END_OF_TAG = re.compile(r"[\s.]{0,4}(?:</answer>|\Z)", re.I)
-_END_OF_SENTENCE = re.compile(r"\n|\Z|[.!](?![0-9.])|</answer>|,? ?(?:because|since|which)\b", re.I)
-_REMARK = re.compile(
-    r"(?:[,;:(\u2013\u2014] ?|- )"
-    r"(?!(?:and|but|however|then|if|unless|maybe|perhaps|possibly|clubs|diamonds|hearts|spades)\b)"
-    r"[a-z]",
-    re.I,
-)
-_SECOND_THOUGHT = re.compile(
-    r"(?:</answer>)?+\W{0,8}+(?:(?:but|no) )?"
-    r"(?:(?:or|alternatively|wait|actually|correction|sorry|oops|hmm|I meant?)\b|no[,.]"
-    r"|[0-9]{1,9}+[ .)]{0,3}(?:\n|\Z))",
-    re.I,
-)
 
 
 class Replies(NamedTuple):
@@ -133,6 +55,7 @@ class TextAgent:
         version: Your name for the model and its settings, such as "my-model-2, temperature 0".
             Nothing else can tell which model is behind `ask`, so a tournament's folder reuses its
             stored matches only for an agent with the same version.
+        compact: Send the compact prompt, which has under 200 tokens and leaves out the rules.
 
     Example:
         >>> from casino_agents import TextAgent
@@ -151,14 +74,17 @@ class TextAgent:
         tries: int = 3,
         fallback: Entry | None = None,
         version: str | None = None,
+        compact: bool = False,
     ) -> None:
         if not callable(ask):
             raise CasinoError(f"ask must be a function from a prompt to a reply, not {shown(ask)}")
         if version is not None and not (isinstance(version, str) and version.strip()):
             raise CasinoError(f"version must be text that names the model, not {shown(version)}")
+        require_flag("compact", compact)
         self.version = version
+        self.compact = compact
         self.ask = ask
-        self.tries = require_integer("tries", tries, 1, _MAX_TRIES)
+        self.tries = require_integer("tries", tries, 1, MAX_TRIES)
         self.fallback = None if fallback is None else AgentSpec.parse(fallback).build()
         # The last counter is this agent's own. Before it come those that it was copied from.
         self._counts = [Counter[str]()]
@@ -184,20 +110,10 @@ class TextAgent:
             view: The view of the seat to move.
 
         Returns:
-            The rules, the round's moves so far, the position, and the legal moves numbered from 1.
+            The position and the legal moves, numbered from 1. The full prompt also has the rules
+            and the round's moves so far.
         """
-        games_of(view)  # refuses a view that has no move to make
-        menu = _menu_of(view)
-        numbered = [f"{number}. {move}" for number, move in enumerate(menu.moves, 1)]
-        parts = [
-            "You are playing the card game Casino.",
-            view.rules.describe(),
-            "\n".join(_moves_so_far(view)),
-            "\n".join(_position(view)),
-            "\n".join(["Your legal moves:", *numbered]),
-            _ASK if menu.is_complete else _ASK_OR_WRITE,
-        ]
-        return "\n\n".join(filter(None, parts))
+        return prompt_for(view, self.compact)
 
     def choose(self, view: View) -> Move:
         """Ask for a move, up to `tries` times.
@@ -222,7 +138,7 @@ class TextAgent:
             except CasinoError as error:
                 self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
                 reason = str(error)
-                prompt += f"\n\nYour reply was refused: {reason}. Try again. {_ASK}"
+                prompt += f"\n\n{request_to_retry(reason)}"
         self._count("given_up")
         if self.fallback is None:
             quoted = reply[-_QUOTED_LENGTH:]
@@ -253,241 +169,3 @@ def replies_of(agents: Iterable[object]) -> Counter[str]:
         if isinstance(agent, TextAgent):
             total.update(agent.replies._asdict())
     return total
-
-
-# Writing prompts.
-
-
-class _Menu(NamedTuple):
-    """The moves that a prompt numbers, from 1."""
-
-    moves: list[Move]
-    is_complete: bool
-
-
-def _menu_of(view: View) -> _Menu:
-    """List all the legal moves, or on a crowded table each opening's richest."""
-    states = view.core.states
-    if engine.moves(states, *np.empty((2, MAX_LEGAL_ACTIONS), np.int64)) != TOO_MANY:
-        return _Menu(view.legal_moves(), True)
-    openings, tables = (row.ravel().tolist() for row in shortlist(states, MAX_LEGAL_ACTIONS))
-    # In the order of their ids, since the shortlist's own would give advice.
-    richest = sorted(zip(openings, tables, strict=True))
-    return _Menu([decode_move(*move) for move in richest if move[0] != NO_OPENING], False)
-
-
-def _seat_label(view: View, seat: int) -> str:
-    if seat == view.seat:
-        return f"seat {seat} (you)"
-    is_partner = (seat - view.seat) % view.rules.sides(view.players) == 0
-    return f"seat {seat} ({'your partner' if is_partner else 'opponent'})"
-
-
-def _cards(cards: tuple[str, ...]) -> str:
-    return " ".join(cards) or "none"
-
-
-def _moves_so_far(view: View) -> list[str]:
-    made = view.core.journal["move_count"][view.core.states["page"].item()]
-    if not made:
-        return []
-    lines = [f"{_seat_label(view, seat)}: {move}" for seat, move in view.history[-int(made) :]]
-    return ["The moves of this round so far:", *lines]
-
-
-def _position(view: View) -> list[str]:
-    which = "a single round" if view.episode == "round" else f"round {view.rounds_played + 1}"
-    dealer = _seat_label(view, view.dealer)
-    lines = [f"This is {which}. The dealer is {dealer}. Cards in the stock: {view.stock_size}."]
-    if undealt := undealt_per_round(view.rules, view.players):
-        lines.append(f"Other unseen cards, which stay undealt: {undealt}.")
-    for seat in range(view.players):
-        facts = [f"cards in hand: {view.hand_sizes[seat]}", f"pile: {_cards(view.piles[seat])}"]
-        if view.rules.sweeps:
-            facts.append(f"sweeps: {view.sweeps[seat]}")
-        if view.episode == "match":
-            facts.append(f"match score: {view.scores[seat]}")
-        if seat == view.last_capturer:
-            facts.append("captured last")
-        lines.append(f"{_seat_label(view, seat).capitalize()}: {'; '.join(facts)}.")
-    lines.append(f"Loose cards on the table: {_cards(view.loose)}.")
-    for build in view.builds:
-        kind = "multiple" if build.multiple else "single"
-        cards = spell(build.cards)
-        lines.append(
-            f"A {kind} build of {build.value}, owned by {_seat_label(view, build.owner)}: {cards}."
-        )
-    return [*lines, f"Your hand: {_cards(view.hand)}."]
-
-
-# Reading replies.
-
-
-class _Emphasis(IntEnum):
-    """How firmly a mark says that an answer follows it."""
-
-    IN_PASSING = 0  # 'I doubt that the answer is 3'
-    SENTENCE = 1  # 'The answer is 3'
-    LABEL = 2  # 'Answer: 3', or a tag
-    FINAL = 3  # 'Final answer: 3'
-
-
-class _Answer(NamedTuple):
-    """One mark of an answer in a reply."""
-
-    emphasis: _Emphasis
-    choice: re.Match[str] | None
-    """The number or the move that follows the mark, unless it is missing or left in doubt."""
-
-
-def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None = None) -> Move:
-    r"""Return the legal move that a reply clearly means, as `TextAgent` reads it.
-
-    The reply must mark its answer, with `Answer:`, `\boxed{}`, `<answer>` or a JSON key such as
-    "move", or else be nothing but the answer. An answer is a move's number, or a move such as
-    "7H takes 3C 4D". A reasoning model's `<think>` block is skipped.
-
-    Args:
-        reply: The model's text.
-        view: The view of the seat that is to move.
-        numbered: The moves that your own prompt numbered, from 1. By default they are those that
-            `TextAgent.prompt(view)` lists.
-
-    Returns:
-        A move that is legal in `view`.
-
-    Raises:
-        IllegalMoveError: The reply means an illegal move, or a number that is not on the list.
-        CasinoError: The reply does not clearly mean one move. Both messages suit a further prompt.
-
-    Example:
-        >>> from casino_agents import parse_reply
-        >>> from casino_env import Game
-        >>> view = Game.setup(["7H 9C", "2D 5S"], "3C 4D").view(0)
-        >>> parse_reply("Move 1 would waste the seven. Answer: 7H takes 3C 4D", view)
-        Move.parse('7H takes 3C 4D')
-    """
-    if not isinstance(reply, str):
-        raise CasinoError(f"a reply must be text, not {shown(reply)}")
-    games_of(view)  # refuses a view that has no move to make
-    if isinstance(numbered, str) or not isinstance(numbered, Iterable | None):
-        raise CasinoError(f"numbered must be a list of moves, not {shown(numbered)}")
-    moves = _menu_of(view).moves if numbered is None else [as_move(move) for move in numbered]
-    move = _move_meant_by(reply, moves)
-    checked_moves(view, [move])
-    return move
-
-
-def _move_meant_by(reply: str, numbered: Sequence[Move]) -> Move:
-    """Return the move that a reply means, without checking that it is legal."""
-    meant: set[Move | int] = set()
-    for choice in _choices_in(_plain_text(reply)):
-        if choice["number"]:
-            number = int(choice["number"])
-            meant.add(numbered[number - 1] if 1 <= number <= len(numbered) else number)
-        if written := choice["move"] or choice["move_beside"]:
-            meant.add(Move.parse(re.sub(r"(?i)[,+&()]|\band\b", " ", written)))
-    if len(meant) > 1:
-        raise CasinoError("it names more than one move as its answer")
-    move = meant.pop()
-    if isinstance(move, int):
-        raise IllegalMoveError(f"there is no move {move}; choose from 1 to {len(numbered)}")
-    return move
-
-
-def _plain_text(reply: str) -> str:
-    """Return the reply without its reasoning and markup, with JSON keys and boxes as tags."""
-    text = _REASONING_ENDS.split(reply)[-1]
-    if _REASONING_BEGINS.search(text):
-        raise CasinoError("it stops in the middle of its reasoning")
-    text = _BOX.sub(r"<answer>\1</answer>", _json_as_tags(text))
-    text = _MARKUP.sub(" ", _SPECIAL_TOKEN.sub("\n", text))
-    return _LINE_BREAKS.sub("\n", text).strip()
-
-
-def _json_as_tags(text: str) -> str:
-    """Replace each JSON object by its own answers. Those of nested objects may be mere options."""
-    decoder = json.JSONDecoder(object_pairs_hook=list)
-    parts = []
-    done = 0
-    with suppress(ValueError, RecursionError):  # from broken JSON on, all is ordinary text
-        while found := _JSON_BEGINS.search(text, done):
-            pairs, end = decoder.raw_decode(text, found.start())
-            parts.append(text[done : found.start()])
-            for key, value in pairs:
-                if _JSON_KEY.fullmatch(key):
-                    answer = value if isinstance(value, int | str) else ""
-                    parts.append(f"<answer>{answer}</answer>")
-            done = end
-    return "".join([*parts, text[done:]])
-
-
-def _choices_in(text: str) -> list[re.Match[str]]:
-    """Return the choices that count: those from the first of the most emphatic marks onwards."""
-    if (bare := _CHOICE.match(text)) and _END_OF_REPLY.match(text, bare.end()):
-        return [bare]
-    answers = list(_answers_in(text))
-    emphases = [answer.emphasis for answer in answers]
-    if max(emphases, default=_Emphasis.IN_PASSING) == _Emphasis.IN_PASSING:
-        raise CasinoError("it marks no move as its answer")
-    counted = answers[emphases.index(max(emphases)) :]
-    choices = [answer.choice for answer in counted if answer.choice]
-    if len(choices) < len(counted):
-        raise CasinoError("its answer is not just one number or one move")
-    return choices
-
-
-def _answers_in(text: str) -> Iterator[_Answer]:
-    """Yield each mark of an answer, with its choice if that is clear."""
-    last_items = {int(item[1]): item.start() for item in _LIST_ITEM.finditer(text)}
-    marks = list(_MARK.finditer(text))
-    for mark in marks:
-        choice = _CHOICE.match(text, mark.end())
-        emphasis = _emphasis_of(mark, choice)
-        if choice:
-            is_clear = _is_complete(mark, choice) and not _begins_a_list(choice, last_items)
-            yield _Answer(emphasis, choice if is_clear else None)
-        # An earlier mark with no choice only quotes the prompt, or leads up to the answer.
-        elif mark is marks[-1] and emphasis >= _Emphasis.LABEL:
-            yield _Answer(emphasis, None)
-
-
-def _emphasis_of(mark: re.Match[str], choice: re.Match[str] | None) -> _Emphasis:
-    """Judge a mark by its form, and by the words that lead up to it."""
-    text, start = mark.string, mark.start()
-    before = text[max(start - _LOOK_BACK, 0) : start]
-    if before.lower().rstrip().endswith(("not", "n't")):
-        return _Emphasis.IN_PASSING
-    if mark[0].startswith("<"):
-        return _Emphasis.FINAL if _AFTER_FINAL_ANSWER.search(before) else _Emphasis.LABEL
-    is_label = mark["colon"] is not None
-    is_glued = before[-1:].isalnum()  # as when a server strips the tokens between two channels
-    ends_the_reply = choice is not None and _END_OF_REPLY.match(text, choice.end())
-    is_as_asked = mark[0].startswith("A") and not before.endswith(("'", '"')) and ends_the_reply
-    if not (_OPENS_A_SENTENCE.search(before) or (is_label and (is_glued or is_as_asked))):
-        return _Emphasis.IN_PASSING
-    if before.lower().rstrip().endswith("final") and (is_label or choice):
-        return _Emphasis.FINAL
-    return _Emphasis.LABEL if is_label else _Emphasis.SENTENCE
-
-
-def _is_complete(mark: re.Match[str], choice: re.Match[str]) -> bool:
-    """Return whether the choice is the whole answer, unlike the 3 of '3 cards' or of '3 or 4'."""
-    text, end = choice.string, choice.end()
-    if _SECOND_THOUGHT.match(text, end):
-        return False
-    if mark[0].startswith("<"):
-        return bool(_END_OF_TAG.match(text, end))
-    if "\n" in choice[0]:  # below a heading, "1. First look at the table" is no answer
-        return bool(_END_OF_LINE.match(text, end))
-    # After a move with no number, a remark might name more of its cards.
-    return bool(
-        _END_OF_SENTENCE.match(text, end) or (choice["number"] and _REMARK.match(text, end))
-    )
-
-
-def _begins_a_list(choice: re.Match[str], last_items: dict[int, int]) -> bool:
-    """Return whether the choice is like '1. 7H trails', and a later line has the next number."""
-    if not choice["number"] or _END_OF_LINE.match(choice.string, choice.end("number")):
-        return False
-    return last_items.get(int(choice["number"]) + 1, 0) > choice.start()

@@ -7,18 +7,23 @@ further samples measure its lead over the move that was made.
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from importlib.util import find_spec
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from casino_agents.arena.entrants import Entrant, PackedEntrant
+from casino_agents.arena.entrants import Entrant, PackedEntrant, enter_one
 from casino_agents.arena.statistics import Interval, mean_interval
 from casino_agents.common.user_code import users_code
-from casino_agents.players.base import reset_agent
+from casino_agents.players.base import require_can_play, reset_agent
 from casino_agents.players.nash import NashAgent
+from casino_agents.players.prompts import menu_of
 from casino_agents.players.search.parts import checked_moves
-from casino_env import CasinoError, Game, Move, View
+from casino_agents.players.spec import Entry
+from casino_agents.reviews.subjects import NamedGame
+from casino_agents.solving.tree import why_unsolvable
+from casino_env import CasinoError, Game, Move, Rules, View
 from casino_env.errors import shown
 from casino_env.game.move import as_move
 
@@ -33,16 +38,9 @@ KINDS = (
 )
 """The kinds of mistake, in the order in which reports list them."""
 
-_ROUNDING = 1e-6  # a lead of fewer points than this is none
-
-
-class NamedGame(NamedTuple):
-    """A game to review, with the names that the review gives it and its sides."""
-
-    name: str
-    game: Game
-    sides: Sequence[str | None]
-    """Who had each side, or None if its moves are not reviewed. Seat s has side s % sides."""
+DEFAULT_SAMPLES = 4
+ROUNDING = 1e-6
+"""A lead of fewer points than this is none."""
 
 
 @dataclass(frozen=True)
@@ -107,12 +105,29 @@ class _Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    """An agent with `values(view, moves)`, and how a review samples those values."""
+    """An agent with `values(view, moves)`, and how those values are sampled."""
 
     entrant: Entrant | PackedEntrant
-    samples: int
-    """How often a move is compared with the one that the judge preferred."""
     seed: int
+    samples: int = DEFAULT_SAMPLES
+    """How often a review compares a move with the one that the judge preferred."""
+
+    def move_values(self, view: View, played: Move | None = None) -> dict[Move, float]:
+        """Return one sample of the value of each move on the view's menu, in the menu's order.
+
+        The menu has every legal move, unless there are over 64. If it lacks the move that was
+        `played`, that one comes last.
+        """
+        moves = menu_of(view).moves
+        if played is not None and played not in moves:
+            moves.append(played)
+        values = self._values(view, sample=0, moves=moves)
+        return {move: values[move] for move in moves}
+
+    def is_off_path(self, view: View) -> bool:
+        """Return whether the judge is `nash`, and must take all legal hands as equally likely."""
+        agent = self.entrant.agent
+        return isinstance(agent, NashAgent) and agent.is_off_path(view)
 
     def review_game(self, named: NamedGame) -> list[ReviewedMove]:
         """Return all of a game's reviewed moves. This is a worker's unit of work."""
@@ -148,9 +163,9 @@ class Judge:
         if move not in first:  # a judge need only value its own candidates
             first = self._values(view, sample=0, moves=[best, move])
         first_loss = first[best] - first[move]
-        off_path = isinstance(agent, NashAgent) and agent.is_off_path(view)
+        off_path = self.is_off_path(view)
         # A move of the equilibrium is no mistake, whatever a guess at the other hand makes of it.
-        if first_loss < _ROUNDING or (off_path and move in agent.probabilities(view)):
+        if first_loss < ROUNDING or (off_path and move in agent.probabilities(view)):
             return _Comparison(move, first[move], 0.0, (0.0,) * self.samples, off_path)
         further = [self._values(view, 1 + sample, [best, move]) for sample in range(self.samples)]
         value = fmean(values[move] for values in further)
@@ -178,6 +193,23 @@ class Judge:
                     "it must give a finite value for each move that it is asked about"
                 )
         return values
+
+
+def judge_for(judge: Entrant | Entry | None, rules: Rules, players: int) -> Entrant:
+    """Return the judge, or the default one for this game. Refuse one that can't judge the game."""
+    if judge is None:
+        if why_unsolvable(rules, players) is None:
+            judge = "nash"
+        else:
+            judge = "champion" if find_spec("torch") else "search"
+    entrant = judge if isinstance(judge, Entrant) else enter_one(judge)
+    if not callable(getattr(entrant.agent, "values", None)):
+        raise CasinoError(
+            f"{entrant.label!r} can't judge: it has no method values(view, moves); "
+            "champion, search and nash have one"
+        )
+    require_can_play(entrant.agent, rules, players)
+    return entrant
 
 
 def kind_of_mistake(move: Move, best: Move) -> str | None:

@@ -15,7 +15,8 @@ from casino_agents.common.fingerprints import note_on
 from casino_agents.common.tables import Row, Table, Tabular, printable, to_csv, with_split_intervals
 from casino_agents.players.learned import Lineup
 from casino_agents.players.text import Replies
-from casino_agents.reviews.judging import KINDS, NamedGame, ReviewedMove
+from casino_agents.reviews.judging import KINDS, ReviewedMove
+from casino_agents.reviews.subjects import NamedGame
 from casino_env.arrays import Float64Array
 from casino_env.rules.play import max_round_points
 

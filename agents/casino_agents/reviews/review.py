@@ -1,11 +1,8 @@
 """`review`: gather games, from records or by playing them, and have a judge value their moves."""
 
-import os
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,39 +14,32 @@ from casino_agents.arena.entrants import (
     agents_of,
     enter,
     enter_one,
-    is_group,
 )
-from casino_agents.arena.folder import LOG, RECORDS, is_record_name, read_header, sides_in, sides_of
+from casino_agents.arena.folder import is_record_name, sides_of
 from casino_agents.arena.matches import Unit, play_unit
 from casino_agents.arena.results import RESULTS_FILE, replies_in
 from casino_agents.arena.tournament import shuffles_of_units
 from casino_agents.common import package_version
-from casino_agents.common.names import NEWEST, newest_pins
+from casino_agents.common.names import newest_pins
 from casino_agents.common.process import progress_bar
-from casino_agents.common.settings import SETTINGS_FILE
 from casino_agents.common.storage import json_object
-from casino_agents.networks.tensor_files import WEIGHTS_FILE
 from casino_agents.parallel import open_executor
 from casino_agents.parallel.local import Executor
 from casino_agents.players.base import require_can_play
 from casino_agents.players.learned import GivenRules, Lineup, game_for
-from casino_agents.players.spec import BUILT_IN, Entry
+from casino_agents.players.spec import Entry
 from casino_agents.players.text import Replies
-from casino_agents.reviews.judging import Judge, NamedGame, ReviewedMove
+from casino_agents.reviews.judging import DEFAULT_SAMPLES, Judge, ReviewedMove, judge_for
 from casino_agents.reviews.report import AgentNotes, Review
-from casino_agents.solving.tree import why_unsolvable
-from casino_env import CasinoError, Game, Rules
+from casino_agents.reviews.subjects import NamedGame, are_records, flattened, recorded_games
+from casino_env import CasinoError, Game
 from casino_env.errors import int_if_whole, require_integer, warn
-from casino_env.files import as_path, read_text, with_home
+from casino_env.files import read_text
 from casino_env.game.game import check_seed
-
-DEFAULT_SAMPLES = 4
 
 _DEFAULT_ROUNDS = 100
 _MAX_SAMPLES = 1000
 _MAX_WORST = 10_000
-# The names of our own records that stop just before a blunder or a fault, and are no whole games.
-_EXCERPT = re.compile(r"worst-[0-9]+|casino-fault-[0-9a-f]+")
 
 
 def review(
@@ -107,12 +97,12 @@ def review(
     worst = require_integer("worst", int_if_whole(worst), 0, _MAX_WORST)
     rounds = require_integer("rounds", int_if_whole(rounds), 1, MAX_MATCHES)
     seed = check_seed(int_if_whole(seed))
-    given = _flattened((subjects, *more))
+    given = flattened((subjects, *more))
 
     games: list[NamedGame] = []
     agents: list[Entrant] = []
     opponent = None
-    if _are_records(given):
+    if are_records(given):
         games = _read_games(given)
         if (against, rounds, rules, players) != (None, _DEFAULT_ROUNDS, None, None):
             warn("records have their own games, so against, rounds, rules and players are ignored")
@@ -136,7 +126,7 @@ def review(
             opponent = opponent or _as_opponent(judging, agents)
             games, notes = _play_games(conditions, agents, opponent, against is not None, executor)
         sent = judging if executor.is_here else judging.packed()
-        by_game = executor.map(Judge(sent, samples, seed).review_game, games)
+        by_game = executor.map(Judge(sent, seed, samples).review_game, games)
         moves: list[ReviewedMove] = []
         with progress_bar(progress) as bar:
             for reviewed in bar.track(by_game, len(games), description="games"):
@@ -156,118 +146,12 @@ def review(
     return Review(games, moves, settings, worst, notes._replace(lineup=lineup))
 
 
-def judge_for(judge: Entrant | Entry | None, rules: Rules, players: int) -> Entrant:
-    """Return the judge, or the default one for this game. Refuse one that can't judge the game."""
-    if judge is None:
-        if why_unsolvable(rules, players) is None:
-            judge = "nash"
-        else:
-            judge = "champion" if find_spec("torch") else "search"
-    entrant = judge if isinstance(judge, Entrant) else enter_one(judge)
-    if not callable(getattr(entrant.agent, "values", None)):
-        raise CasinoError(
-            f"{entrant.label!r} can't judge: it has no method values(view, moves); "
-            "champion, search and nash have one"
-        )
-    require_can_play(entrant.agent, rules, players)
-    return entrant
-
-
-# Telling records from agents.
-
-
-def _flattened(arguments: Iterable[Any]) -> list[Any]:
-    """Return all the subjects as one list. A mapping stays whole, for its labels."""
-    subjects = []
-    for argument in arguments:
-        is_list = is_group(argument) and not isinstance(argument, Mapping)
-        subjects += list(argument) if is_list else [argument]
-    return subjects
-
-
-def _are_records(subjects: Sequence[object]) -> bool:
-    """Return whether the subjects are records rather than agents, and refuse a mix of the two."""
-    if not subjects:
-        raise CasinoError("name a record, a folder of records or an agent to review")
-    answers = set(map(_is_record, subjects))
-    if len(answers) > 1:
-        raise CasinoError("review either records or agents, and not both at once")
-    return answers.pop()
-
-
-def _is_record(subject: object) -> bool:
-    """Return whether a subject is a game, a record or a folder of records, and not an agent."""
-    if not isinstance(subject, str | os.PathLike):
-        return isinstance(subject, Game)
-    name = os.fspath(subject)
-    if subject in (*BUILT_IN, *NEWEST) or name.endswith(".py"):
-        return False
-    path = with_home(name)
-    if os.path.isdir(path):  # noqa: PTH112 (Path's may raise)
-        return not any(Path(path, file).exists() for file in (WEIGHTS_FILE, SETTINGS_FILE))
-    with suppress(OSError, ValueError), open(path, "rb") as file:  # noqa: PTH123
-        return b"\0{" not in file.read(9)[7:]  # weights begin with a length of 8 bytes, then JSON
-    return name.lower().endswith(".txt") and "=" not in name  # so that the error is about a record
-
-
-# Games from records.
-
-
 def _read_games(subjects: Sequence[Any]) -> list[NamedGame]:
-    """Return each of the subjects' games once. They must share their rules, and have a move."""
-    games = [game for number, one in enumerate(subjects, 1) for game in _games_in(one, number)]
-    first = games[0]
-    for name, game, _ in games:
-        if (game.rules, game.players) != (first.game.rules, first.game.players):
-            raise CasinoError(
-                f"{name!r} has other rules or players than {first.name!r}; review them apart"
-            )
+    """Return the games of some records, at least one of which must have a move."""
+    games = list(recorded_games(subjects))
     if not any(named.game.history for named in games):
-        raise CasinoError(f"{first.name!r} has no move to review")
-    return list({_match_key(named): named for named in games}.values())
-
-
-def _match_key(named: NamedGame) -> object:
-    """Return what tells matches apart. An earlier release may have recorded one under two names."""
-    file = Path(named.name)
-    return (file.parent, *named.sides, named.game.seed) if is_record_name(file.name) else named.name
-
-
-def _games_in(subject: Game | str | os.PathLike[str], number: int) -> Iterator[NamedGame]:
-    """Yield a subject's games. A tournament's sides are named by agent, and others by seat."""
-    if isinstance(subject, Game):
-        yield NamedGame(f"game {number}", subject.copy(), _seat_names(subject))
-        return
-    path = as_path(subject, "record")
-    files = _records_in(path) if path.is_dir() else [path]
-    labels = []
-    with suppress(OSError, CasinoError):
-        labels = list(read_header(files[0].absolute().parent.parent / LOG).agents)
-    for file in files:
-        game = Game.load(file)
-        seats = _seat_names(game)
-        agents = sides_in(file.name, read_text(file, "record"), len(seats), labels)
-        yield NamedGame(str(file), game, agents or seats)
-
-
-def _records_in(folder: Path) -> list[Path]:
-    if (folder / RECORDS).is_dir():
-        folder /= RECORDS
-    texts = folder.glob("[!.]*.[tT][xX][tT]")
-    files = sorted(file for file in texts if not _EXCERPT.fullmatch(file.stem))
-    if not files:
-        raise CasinoError(
-            f"{str(folder)!r} has no records, which end in .txt; casino eval --records writes them"
-        )
-    return files
-
-
-def _seat_names(game: Game) -> list[str]:
-    """Return a name for each side, such as "seat 1" or "seats 0 and 2"."""
-    sides = game.rules.sides(game.players)
-    if sides == game.players:
-        return [f"seat {seat}" for seat in range(sides)]
-    return [f"seats {side} and {side + sides}" for side in range(sides)]
+        raise CasinoError(f"{games[0].name!r} has no move to review")
+    return games
 
 
 def _notes_of_tournaments(games: Sequence[NamedGame]) -> AgentNotes:

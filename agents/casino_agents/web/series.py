@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from casino_agents.arena.entrants import Entrant
 from casino_agents.common.tables import printable
 from casino_agents.players.spec import AgentSpec, Entry
-from casino_agents.reviews.judging import Judge, NamedGame, ReviewedMove
-from casino_agents.reviews.review import DEFAULT_SAMPLES, judge_for
+from casino_agents.reviews.judging import Judge, ReviewedMove, judge_for
+from casino_agents.reviews.subjects import NamedGame
 from casino_agents.solving.tree import why_unsolvable
 from casino_agents.web.match import Match, RecordNames, other_game_warnings
 from casino_agents.web.replay import replay_page, require_short
@@ -147,7 +147,7 @@ class MatchReview:
         self.judge = judge.label
         self.warnings = other_game_warnings(judge.agent, f"The judge {self.judge}", self._game)
         every_seat = NamedGame("match", self._game, ["every seat"])
-        self._remaining = Judge(judge, DEFAULT_SAMPLES, seed=0).review_moves(every_seat)
+        self._remaining = Judge(judge, seed=0).review_moves(every_seat)
         self.marks: list[ReviewedMove] = []
         self.length = len(self._game.history)
 

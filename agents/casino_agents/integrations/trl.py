@@ -1,0 +1,181 @@
+"""A data set of prompts and a reward function, for TRL's `GRPOTrainer` and `SFTTrainer`.
+
+Each prompt is one move. A judge values all its moves when the data set is made, so the reward
+function needs no game and no judge, and pays what `TextEnv` would pay under the reward "regret".
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from casino_agents.arena.entrants import Entries
+from casino_agents.common import require_extra
+from casino_agents.datasets.sources import Unit, open_source
+from casino_agents.integrations.text import Penalties, failure_of, forfeit_margin, regret_of
+from casino_agents.parallel import open_executor
+from casino_agents.players.learned import GivenRules
+from casino_agents.players.prompts import menu_of, prompt_for
+from casino_agents.players.replies import move_meant_by
+from casino_agents.players.spec import Entry
+from casino_agents.reviews.judging import ROUNDING, Judge, judge_for
+from casino_env import CasinoError, Game, IllegalMoveError, Move
+from casino_env.errors import require_flag
+
+try:
+    from datasets import Dataset
+except ImportError:
+    require_extra("datasets", "trl")
+    raise
+
+__all__ = ["prompt_dataset", "regret_reward"]
+
+Completion = str | Sequence[Mapping[str, Any]]
+"""A model's reply as TRL gives it: text, or a list of chat messages."""
+
+
+def prompt_dataset(
+    subjects: Entries | Game | Iterable[Game],
+    *more: Entries | Game,
+    rounds: int | None = None,
+    judge: Entry | None = None,
+    rules: GivenRules = None,
+    players: int | None = None,
+    seed: int = 0,
+    compact: bool = False,
+    chat: bool = True,
+    workers: int = 1,
+) -> Dataset:
+    """Make a Hugging Face data set with a prompt for each move of some games.
+
+    No column depends on a card that the mover can't see. A position with over 64 legal moves is
+    left out, since its prompt can't list them all. See docs/fine-tuning.md.
+
+    Args:
+        subjects: The agents that play the games, or else records, as for `write_dataset`.
+        *more: Further subjects, of the same sort as the first.
+        rounds: The single rounds that agents play (1,000).
+        judge: An agent with `values`, or its name. By default `nash` on a small game, and otherwise
+            `champion`, or without torch `search`.
+        rules: The rules that agents play under: by default those that the runs among them learned,
+            or with no run `classic`.
+        players: The number of players: by default what the runs learned, or with no run 2.
+        seed: Chooses the shuffles, and the random numbers of the agents and the judge.
+        compact: Write the compact prompt, which has under 200 tokens and leaves out the rules.
+        chat: Give `prompt` and `completion` as chat messages. If not, they are plain text.
+        workers: The processes that play and judge. The results don't depend on it.
+
+    Returns:
+        A `datasets.Dataset`. Its columns are the `prompt`; a `completion` that answers with the
+        judge's best move; the numbered `moves` as text, and their `values` in points; the `stake`,
+        which is the best value less the worst; and the `forfeit_value` of a reply that fails.
+
+    Example:
+        >>> from casino_agents.integrations.trl import prompt_dataset
+        >>> prompts = prompt_dataset("random", rules="tiny", rounds=10, compact=True)
+        >>> len(prompts), prompts[0]["prompt"][0]["role"]
+        (80, 'user')
+    """
+    require_flag("compact", compact)
+    require_flag("chat", chat)
+    source = open_source(
+        (subjects, *more), rounds=rounds, rules=rules, players=players, seed=seed, judge=judge
+    )
+    judging = judge_for(source.judge, source.rules, source.players)
+    with open_executor(workers) as executor:
+        sent = Judge(judging if executor.is_here else judging.packed(), source.seed)
+        units = source.units if executor.is_here else (unit.packed() for unit in source.units)
+        work = partial(_rows_of_unit, judge=sent, compact=compact)
+        rows = [row for own in executor.stream(work, units) for row in own]
+    if not rows:
+        raise CasinoError("the records have no move to write a prompt for")
+    if chat:
+        for row in rows:
+            row["prompt"] = [{"role": "user", "content": row["prompt"]}]
+            row["completion"] = [{"role": "assistant", "content": row["completion"]}]
+    return Dataset.from_list(rows)
+
+
+def regret_reward(
+    completions: Sequence[Completion],
+    moves: Sequence[Sequence[str]],
+    values: Sequence[Sequence[float]],
+    forfeit_value: Sequence[float],
+    *,
+    unreadable_penalty: float = 1.0,
+    illegal_penalty: float = 1.0,
+    log_metric: Callable[[str, float], object] | None = None,
+    **others: Any,
+) -> list[float]:
+    """Pay each reply its move's value less the best move's, as one of TRL's `reward_funcs`.
+
+    A reply that fails counts as a forfeit and costs its penalty too, so it is paid less than any
+    legal move. For other penalties, give TRL a `functools.partial` of this function.
+
+    Args:
+        completions: The model's replies, [replies], as text or as chat messages.
+        moves: For each reply, that column of `prompt_dataset`. TRL passes every column by its name.
+        values: Likewise.
+        forfeit_value: Likewise.
+        unreadable_penalty: The further points that a reply costs if it means no one move.
+        illegal_penalty: The further points that a reply costs if it means an illegal move.
+        log_metric: TRL's function for metrics, which gets the shares `unreadable` and `illegal`.
+        **others: The prompts, and whatever else TRL passes. They are not used.
+
+    Returns:
+        A reward in points for each reply, [replies]. The best moves get 0, and all others less.
+
+    Example:
+        >>> from casino_agents.integrations.trl import regret_reward
+        >>> row = dict(moves=["2S trails", "2S takes 2H"], values=[-1.0, 2.0], forfeit_value=-11.0)
+        >>> columns = {name: [cell] * 3 for name, cell in row.items()}
+        >>> regret_reward(["Answer: 2", "Answer: 1", "I pass."], **columns)
+        [0.0, -3.0, -14.0]
+    """
+    penalties, rewards, failures = Penalties(unreadable_penalty, illegal_penalty), [], []
+    rows = zip(completions, moves, values, forfeit_value, strict=True)
+    for completion, own_moves, own_values, forfeit in rows:
+        reply = completion if isinstance(completion, str) else completion[-1].get("content") or ""
+        by_move = dict(zip(map(Move.parse, own_moves), own_values, strict=True))
+        try:
+            value, penalty = _value_of(reply, by_move), 0.0
+        except CasinoError as error:
+            failures.append(failure_of(error))
+            value, penalty = forfeit, penalties.of(failures[-1])
+        rewards.append(0.0 - regret_of(value, own_values) - penalty)
+    if log_metric and rewards:
+        for failure in ("unreadable", "illegal"):
+            log_metric(failure, failures.count(failure) / len(rewards))
+    return rewards
+
+
+def _value_of(reply: str, values: Mapping[Move, float]) -> float:
+    """Return the value of the move that a reply means. `values` has every legal move, in order."""
+    move = move_meant_by(reply, list(values))
+    if move not in values:
+        raise IllegalMoveError(f"{move} is illegal")
+    return values[move]
+
+
+def _rows_of_unit(unit: Unit, judge: Judge, compact: bool) -> list[dict[str, Any]]:
+    """Return the rows of a unit's games. This is a worker's unit of work."""
+    return [row for named in unit.games() for row in _rows_of_game(named.game, judge, compact)]
+
+
+def _rows_of_game(game: Game, judge: Judge, compact: bool) -> Iterator[dict[str, Any]]:
+    for before, (seat, played) in zip(game.replay(), game.history, strict=False):
+        view = before.view(seat)
+        if not menu_of(view).is_complete:
+            continue
+        by_move = judge.move_values(view)
+        moves, values = list(by_move), list(by_move.values())
+        # Among equal moves the agent's own is taken, which is easier to learn than their order.
+        is_best = regret_of(by_move[played], values) < ROUNDING
+        best = moves.index(played) if is_best else values.index(max(values))
+        yield {
+            "prompt": prompt_for(view, compact),
+            "completion": f"Answer: {best + 1}",
+            "moves": list(map(str, moves)),
+            "values": values,
+            "stake": round(max(values) - min(values), 6),
+            "forfeit_value": forfeit_margin(game.rules),
+        }

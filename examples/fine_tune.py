@@ -1,0 +1,133 @@
+"""Fine-tune a small language model on a small game: by supervised steps, and then by GRPO.
+
+It needs: pip install '.[trl]'
+
+python examples/fine_tune.py --out runs/fine-tuned
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # which the libraries read on import
+
+import torch
+from language_model import MODEL, agent
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+
+from casino_agents import evaluate
+from casino_agents.integrations.trl import prompt_dataset, regret_reward
+
+ON_CPU = not torch.cuda.is_available()
+HAS_BFLOAT16 = (
+    torch.cpu.get_capabilities().get("avx512_bf16", False)
+    if ON_CPU
+    else torch.cuda.is_bf16_supported()
+)
+
+
+def prompts_that_matter(rules, rounds, seed):
+    """Moves of good and of bad play, without those where every choice is worth the same."""
+    prompts = prompt_dataset("nash", "random", rules=rules, rounds=rounds, seed=seed, compact=True)
+    return prompts.filter(lambda row: row["stake"] > 0)
+
+
+def shared_settings(options, stage):
+    return dict(
+        output_dir=options.out / stage,
+        seed=options.seed,
+        use_cpu=ON_CPU,
+        bf16=bool(HAS_BFLOAT16),
+        gradient_checkpointing=False,
+        warmup_steps=5,
+        logging_steps=10,
+        save_strategy="no",
+        report_to="none",
+    )
+
+
+def supervised_trainer(model, tokenizer, options):
+    """Learn to answer with the judge's best move."""
+    prompts = prompts_that_matter(options.rules, 4 * options.supervised_steps, 2 * options.seed)
+    settings = SFTConfig(
+        max_steps=options.supervised_steps,
+        per_device_train_batch_size=8,
+        learning_rate=options.supervised_rate,
+        **shared_settings(options, "supervised"),
+    )
+    return SFTTrainer(model, settings, train_dataset=prompts, processing_class=tokenizer)
+
+
+def grpo_trainer(model, tokenizer, options):
+    """Sample several replies to each prompt, and learn from their regrets."""
+    prompts = prompts_that_matter(options.rules, 4 * options.grpo_steps, 2 * options.seed + 1)
+    settings = GRPOConfig(
+        max_steps=options.grpo_steps,
+        num_generations=4,
+        per_device_train_batch_size=8,
+        gradient_accumulation_steps=4,
+        max_completion_length=6,
+        scale_rewards="none",  # they are in points, so a costly mistake should count for more
+        learning_rate=options.grpo_rate,
+        **shared_settings(options, "grpo"),
+    )
+    return GRPOTrainer(model, regret_reward, settings, prompts, processing_class=tokenizer)
+
+
+def train(start, make_trainer, options):
+    """Train the model `start` for one stage, and return the folder that it is saved in."""
+    began = time.perf_counter()
+    tokenizer = AutoTokenizer.from_pretrained(start)
+    # In bfloat16 the weights would round small steps away. On a CPU, plain attention is quickest.
+    model = AutoModelForCausalLM.from_pretrained(
+        start, dtype=torch.float32, attn_implementation="eager" if ON_CPU else None
+    )
+    trainer = make_trainer(model, tokenizer, options)
+    trainer.train()
+    folder = trainer.args.output_dir
+    model.to(torch.bfloat16 if HAS_BFLOAT16 else torch.float32).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    print(f"{folder} took {(time.perf_counter() - began) / 60:.1f} minutes")
+    return folder
+
+
+def measure(models, rounds, options):
+    """Print the arena's tables for these models, against each other and against `random`."""
+    agents = {label: agent(model, compact=True) for label, model in models.items()}
+    results = evaluate(
+        agents,
+        "random",
+        matches=rounds,
+        episode="round",
+        rules=options.rules,
+        concurrency=torch.get_num_threads(),  # in the arena each prompt takes one core
+        progress=True,
+    )
+    print(*(table.text() for table in results.tables()), sep="\n\n", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--out", type=Path, default="runs/fine-tuned", help="a new folder")
+    parser.add_argument("--model", default=MODEL, help="a name on the hub, or a folder")
+    parser.add_argument("--rules", default="tiny", help="a small game")
+    parser.add_argument("--supervised-steps", type=int, default=150)
+    parser.add_argument("--supervised-rate", type=float, default=2e-4)
+    parser.add_argument("--grpo-steps", type=int, default=150)
+    parser.add_argument("--grpo-rate", type=float, default=2e-5)
+    parser.add_argument("--rounds", type=int, default=1000, help="of each pairing in the arena")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if options.out.exists():
+        parser.error(f"{options.out} exists; name a new folder with --out")
+
+    measure({"before": options.model}, max(2, options.rounds // 5), options)
+    supervised = train(options.model, supervised_trainer, options)
+    reinforced = train(supervised, grpo_trainer, options)
+    measure({"after GRPO": reinforced, "supervised": supervised}, options.rounds, options)
+
+
+if __name__ == "__main__":
+    main()
