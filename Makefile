@@ -48,11 +48,11 @@ bench: .venv/$(if $(filter-out gpu,$(or $(ARGS),all)),peers-installed,installed)
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) torch
-	$(INSTALL) --editable '.[train,dev]'
+	$(INSTALL) --editable '.[train,data,dev]'
 	touch $@
 
 .venv/extras-installed: .venv/installed
-	$(INSTALL) --editable '.[browser,fuzz,openspiel,optuna,ray,rllib,sb3,torchrl]'
+	$(INSTALL) --editable '.[browser,fuzz,openspiel,optuna,ray,rllib,sb3,textarena,torchrl,trl]'
 	touch $@
 
 .venv/peers-installed: .venv/installed

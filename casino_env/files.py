@@ -6,9 +6,10 @@ In each function, `what` names the kind of file in errors, as in "settings file"
 import os
 import re
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import webencodings
 
@@ -86,28 +87,39 @@ def read_text(path: FilePath, what: str) -> str:
 
 def write_text(path: FilePath, text: str, what: str) -> None:
     """Write UTF-8 atomically to a path that a user gave, which may be a link."""
+    write_atomically(file_to_write(path, what), text, f"the {what} {str(path)!r}")
+
+
+def file_to_write(path: FilePath, what: str) -> Path:
+    """Return the file that a user's path leads to through any links. Refuse a folder or device."""
     file = Path(os.path.realpath(as_path(path, what)))
-    name = f"the {what} {str(path)!r}"
     if os.path.exists(file) and not file.is_file():  # noqa: PTH110 (Path's raises on a long name)
-        raise CasinoError(f"can't write {name}: it is not a plain file")
-    write_atomically(file, text, name)
+        raise CasinoError(f"can't write the {what} {str(path)!r}: it is not a plain file")
+    return file
 
 
 def write_atomically(
     path: Path, content: str | bytes | Iterable[bytes], name: str | None = None
 ) -> None:
     """Replace `path` with all of `content`, or leave it as it was. `name` is for errors."""
+    with atomic_file(path, name) as stream:
+        data = content.encode() if isinstance(content, str) else content
+        stream.writelines([data] if isinstance(data, bytes) else data)
+
+
+@contextmanager
+def atomic_file(path: Path, name: str | None = None) -> Iterator[BinaryIO]:
+    """Give a stream that replaces `path` if the block ends without error. `name` is for errors."""
     name = name or repr(str(path))
     temporary = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         with temporary.open("wb") as stream:
-            data = content.encode() if isinstance(content, str) else content
-            stream.writelines([data] if isinstance(data, bytes) else data)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(path)
     except OSError as error:
-        raise CasinoError(f"can't write {name}: {error.strerror}") from error
+        raise CasinoError(f"can't write {name}: {error.strerror or error}") from error
     except UnicodeEncodeError:
         raise CasinoError(f"can't write {name}: a name in it is not UTF-8") from None
     finally:

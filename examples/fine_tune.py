@@ -10,7 +10,9 @@ import os
 import time
 from pathlib import Path
 
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # which the libraries read on import
+# The libraries read these as they are imported. Huge pages spare torch many page faults on Linux.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 import torch
 from language_model import MODEL, agent
@@ -34,8 +36,12 @@ def prompts_that_matter(rules, rounds, seed):
     return prompts.filter(lambda row: row["stake"] > 0)
 
 
-def shared_settings(options, stage):
+def shared_settings(options, stage, batch_size):
+    """On a CPU a step takes its replies two at a time, so that their logits fit in the cache."""
+    at_once = 2 if ON_CPU else batch_size
     return dict(
+        per_device_train_batch_size=at_once,
+        gradient_accumulation_steps=batch_size // at_once,
         output_dir=options.out / stage,
         seed=options.seed,
         use_cpu=ON_CPU,
@@ -53,9 +59,8 @@ def supervised_trainer(model, tokenizer, options):
     prompts = prompts_that_matter(options.rules, 4 * options.supervised_steps, 2 * options.seed)
     settings = SFTConfig(
         max_steps=options.supervised_steps,
-        per_device_train_batch_size=8,
         learning_rate=options.supervised_rate,
-        **shared_settings(options, "supervised"),
+        **shared_settings(options, "supervised", batch_size=8),
     )
     return SFTTrainer(model, settings, train_dataset=prompts, processing_class=tokenizer)
 
@@ -66,12 +71,10 @@ def grpo_trainer(model, tokenizer, options):
     settings = GRPOConfig(
         max_steps=options.grpo_steps,
         num_generations=4,
-        per_device_train_batch_size=8,
-        gradient_accumulation_steps=4,
         max_completion_length=6,
         scale_rewards="none",  # they are in points, so a costly mistake should count for more
         learning_rate=options.grpo_rate,
-        **shared_settings(options, "grpo"),
+        **shared_settings(options, "grpo", batch_size=32),
     )
     return GRPOTrainer(model, regret_reward, settings, prompts, processing_class=tokenizer)
 
@@ -84,6 +87,7 @@ def train(start, make_trainer, options):
     model = AutoModelForCausalLM.from_pretrained(
         start, dtype=torch.float32, attn_implementation="eager" if ON_CPU else None
     )
+    model.get_input_embeddings().requires_grad_(False)  # their gradient is a quarter of the work
     trainer = make_trainer(model, tokenizer, options)
     trainer.train()
     folder = trainer.args.output_dir

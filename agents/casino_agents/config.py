@@ -75,6 +75,8 @@ class AlgorithmConfig:
     """A subclass of `casino_agents.learning.Algorithm`."""
     settings: Any
     """An instance of `cls.Settings`."""
+    data_file: str | None
+    """The data set that it learns from, or None if it has none."""
 
 
 @dataclass(frozen=True, kw_only=True)

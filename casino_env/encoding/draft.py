@@ -3,6 +3,7 @@
 A `Draft` puts a move together action by action, outside any environment.
 """
 
+from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -21,6 +22,7 @@ from casino_env.encoding.turn import (
     TURN,
     UNFINISHED,
     begin_turn,
+    next_action,
     richest_after,
     take_action,
     write_mask,
@@ -43,7 +45,7 @@ from casino_env.rules.actions import (
     describe_opening,
     kind_of,
 )
-from casino_env.rules.cards import CARD_NAMES, Cards, card_names, card_number
+from casino_env.rules.cards import CARD_NAMES, Cards
 from casino_env.rules.play import Journal
 from casino_env.rules.state import States, copy_records
 
@@ -186,13 +188,7 @@ class Draft:
         actions = [opening] if under_way == NO_OPENING else []
         made = self.take(opening) if actions else None
         while made is None and under_way in (NO_OPENING, opening):
-            missing = table & ~self._turns["picked"].item()
-            if not missing:
-                actions.append(STOP)
-            elif _finished_table(states, self._turns) == table:
-                actions.append(FINISH)
-            else:
-                actions.append(FIRST_PICK + card_number(card_names(missing)[0]))
+            actions.append(_next_action(states, self._turns, opening, table))
             if actions[-1] not in self.offered:
                 break
             made = self.take(actions[-1])
@@ -200,6 +196,18 @@ class Draft:
             cause = "from the move under way" if self._picks else "with picks=False"
             raise IllegalMoveError(f"no actions lead to {move} {cause}; pass the Move to step")
         return actions
+
+    def moves_after(self, action: int, moves: Iterable[Move]) -> list[Move]:
+        """Return those of `moves`, which are all possible now, that an offered action leaves so."""
+        if action < FIRST_PICK:
+            return [move for move in moves if encode_move(move)[0] == action]
+        if action == FINISH:
+            richest = _finished_table(self._game.core.states, self._turns)
+            return [move for move in moves if encode_move(move)[1] == richest]
+        # Items are picked in card order, so a pick must be the lowest card that is missing.
+        lowest_missing = 0 if action == STOP else 1 << action - FIRST_PICK
+        missing = {move: encode_move(move)[1] & ~self._turns["picked"].item() for move in moves}
+        return [move for move, cards in missing.items() if cards & -cards == lowest_missing]
 
 
 def observe_seat(core: Core, turns: RecordArray, seat: int, face_down: bool = False) -> Observation:
@@ -229,6 +237,11 @@ def begin(states: States, turns: RecordArray) -> None:
 @atomic_entry
 def _take(states: States, turns: RecordArray, action: int, picks: bool) -> Cards:
     return take_action(states[0], turns[0], action, picks)
+
+
+@atomic_entry
+def _next_action(states: States, turns: RecordArray, opening: int, table: Cards) -> int:
+    return next_action(states[0], turns[0], opening, table)
 
 
 @atomic_entry

@@ -100,6 +100,12 @@ class PackedViews(NamedTuple):
         _repack_turns(rows, turns, self.blank)
         return self._replace(rows=rows)
 
+    def without_histories(self) -> "PackedViews":
+        """Return the same views as they are packed for a network that doesn't read the history."""
+        rows = np.array(self.rows[:, :_VIEW_BYTES], order="C")
+        _renew_checksums(rows, self.blank)
+        return self._replace(rows=rows)
+
     def picking(self) -> BoolArray:
         """Return whether each mover is in the middle of a move, `[games]`."""
         return np.array(self.rows[:, :_VIEW_BYTES].view(VIEW)["opening"][:, 0] != NO_OPENING)
@@ -267,6 +273,13 @@ def _repack_turns(rows: ByteArray, turns: RecordArray, blank: States) -> None:
     for index in range(len(rows)):
         view, turn = rows[index, :_VIEW_BYTES].view(VIEW)[0], turns[index]
         view.opening, view.picked, view.legal_count = turn.opening, turn.picked, turn.legal_count
+        view.checksum = _checksum(rows[index], blank[0].players)
+
+
+@entry
+def _renew_checksums(rows: ByteArray, blank: States) -> None:
+    for index in range(len(rows)):
+        view = rows[index, :_VIEW_BYTES].view(VIEW)[0]
         view.checksum = _checksum(rows[index], blank[0].players)
 
 

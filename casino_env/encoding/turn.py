@@ -162,6 +162,17 @@ def richest_after(state: State, turn: Turn, action: int) -> Cards:
     return richest_completion(state, terms, picked, items_after(state, picked, usable_cards(terms)))
 
 
+@kernel
+def next_action(state: State, turn: Turn, opening: int, table: Cards) -> int:
+    """Return the next of the fewest actions that make a legal move, which `turn` has not left."""
+    if turn.opening == NO_OPENING:
+        return opening
+    missing = table & ~turn.picked
+    if not missing:
+        return STOP
+    return FINISH if richest_after(state, turn, FINISH) == table else FIRST_PICK + lowest(missing)
+
+
 # Action masks.
 
 

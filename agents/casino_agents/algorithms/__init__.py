@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from casino_agents.common import on_first_use
 
 if TYPE_CHECKING:
+    from casino_agents.algorithms.bc import BC
     from casino_agents.algorithms.belief import Belief
     from casino_agents.algorithms.deep_cfr import DeepCFR
     from casino_agents.algorithms.dmc import DMC
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from casino_agents.algorithms.rnad import RNaD
     from casino_agents.algorithms.rpi import RPI
 
-__all__ = ["DMC", "MMD", "NFSP", "PPO", "RPI", "Belief", "DeepCFR", "Minibatch", "RNaD"]
+__all__ = ["BC", "DMC", "MMD", "NFSP", "PPO", "RPI", "Belief", "DeepCFR", "Minibatch", "RNaD"]
 
 # Imported on first use, so that the names can be read without loading torch.
 ALGORITHMS = {
@@ -25,6 +26,7 @@ ALGORITHMS = {
     "rpi": "casino_agents.algorithms.rpi:RPI",
     "rnad": "casino_agents.algorithms.rnad:RNaD",
     "deep-cfr": "casino_agents.algorithms.deep_cfr:DeepCFR",
+    "bc": "casino_agents.algorithms.bc:BC",
     "belief": "casino_agents.algorithms.belief:Belief",
 }
 """The names that `--algorithm` takes, and their classes."""

@@ -18,6 +18,7 @@ COMMANDS = {
     "play": ("commands:PlayCommand", "Play against an agent, in the browser or the terminal"),
     "replay": ("commands:ReplayCommand", "Step through a recorded game in the browser"),
     "review": ("commands:ReviewCommand", "Find the mistakes in records, or of agents"),
+    "dataset": ("commands:DatasetCommand", "Write the decisions of agents or records to Parquet"),
     "beliefs": ("commands:BeliefsCommand", "Score beliefs about an agent's hand, in bits"),
     "experiment": (
         "training:ExperimentCommand",

@@ -241,6 +241,54 @@ class ReviewCommand(GameCommand):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DatasetCommand(GameCommand):
+    """Write every decision of some games to a Parquet file, for imitation or offline learning."""
+
+    positional = "subjects"
+
+    subjects: tuple[str, ...] = ()
+    """Agents, named as for casino eval; or else records or folders of records. One agent plays
+    every seat. Several are seated at random in each round."""
+    out: Path | None = None
+    """The file, such as games.parquet. It is written whole or not at all."""
+    rounds: int | None = None
+    """The single rounds that the agents play in all, by default 1000."""
+    judge: str | None = None
+    """Also write this agent's value of each legal move: nash, champion, search or your own."""
+    hidden: bool = False
+    """Also write the hidden cards and the shuffles' seeds, in columns of their own."""
+    seed: int = 0
+    """Chooses the shuffles, the seating, and the random numbers of the agents and the judge."""
+    workers: int = 1
+    """The processes that play and judge. The file doesn't depend on it."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+    def run(self) -> None:
+        from casino_agents.datasets.writing import write_dataset
+
+        if self.out is None:
+            raise CasinoError("name the file, as in: casino dataset greedy --out games.parquet")
+        with output_to_stderr():
+            written = write_dataset(
+                self.subjects,
+                out=self.out,
+                rounds=self.rounds,
+                judge=self.judge,
+                hidden=self.hidden,
+                rules=self.given_rules(),
+                players=self.players,
+                seed=self.seed,
+                workers=self.workers,
+                overwrite=self.overwrite,
+                progress=True,
+            )
+        print(written.to_json() if self.json else written)
+
+
+@dataclass(frozen=True, kw_only=True)
 class BeliefsCommand(GameCommand):
     """Score beliefs about an agent's hand in bits, between counting and the exact posterior."""
 

@@ -66,8 +66,8 @@ def prompt_dataset(
 
     Returns:
         A `datasets.Dataset`. Its columns are the `prompt`; a `completion` that answers with the
-        judge's best move; the numbered `moves` as text, and their `values` in points; the `stake`,
-        which is the best value less the worst; and the `forfeit_value` of a reply that fails.
+        judge's best move; the `legal_moves` as text, and their `move_values` in points; the
+        `stake`, which is the best value less the worst; and the `forfeit_value` of a failed reply.
 
     Example:
         >>> from casino_agents.integrations.trl import prompt_dataset
@@ -97,8 +97,8 @@ def prompt_dataset(
 
 def regret_reward(
     completions: Sequence[Completion],
-    moves: Sequence[Sequence[str]],
-    values: Sequence[Sequence[float]],
+    legal_moves: Sequence[Sequence[str]],
+    move_values: Sequence[Sequence[float]],
     forfeit_value: Sequence[float],
     *,
     unreadable_penalty: float = 1.0,
@@ -113,8 +113,8 @@ def regret_reward(
 
     Args:
         completions: The model's replies, [replies], as text or as chat messages.
-        moves: For each reply, that column of `prompt_dataset`. TRL passes every column by its name.
-        values: Likewise.
+        legal_moves: For each reply, that column of `prompt_dataset`, which TRL passes by name.
+        move_values: Likewise.
         forfeit_value: Likewise.
         unreadable_penalty: The further points that a reply costs if it means no one move.
         illegal_penalty: The further points that a reply costs if it means an illegal move.
@@ -126,13 +126,14 @@ def regret_reward(
 
     Example:
         >>> from casino_agents.integrations.trl import regret_reward
-        >>> row = dict(moves=["2S trails", "2S takes 2H"], values=[-1.0, 2.0], forfeit_value=-11.0)
+        >>> row = dict(legal_moves=["2S trails", "2S takes 2H"], move_values=[-1.0, 2.0])
+        >>> row["forfeit_value"] = -11.0
         >>> columns = {name: [cell] * 3 for name, cell in row.items()}
         >>> regret_reward(["Answer: 2", "Answer: 1", "I pass."], **columns)
         [0.0, -3.0, -14.0]
     """
     penalties, rewards, failures = Penalties(unreadable_penalty, illegal_penalty), [], []
-    rows = zip(completions, moves, values, forfeit_value, strict=True)
+    rows = zip(completions, legal_moves, move_values, forfeit_value, strict=True)
     for completion, own_moves, own_values, forfeit in rows:
         reply = completion if isinstance(completion, str) else completion[-1].get("content") or ""
         by_move = dict(zip(map(Move.parse, own_moves), own_values, strict=True))
@@ -174,8 +175,8 @@ def _rows_of_game(game: Game, judge: Judge, compact: bool) -> Iterator[dict[str,
         yield {
             "prompt": prompt_for(view, compact),
             "completion": f"Answer: {best + 1}",
-            "moves": list(map(str, moves)),
-            "values": values,
+            "legal_moves": list(map(str, moves)),
+            "move_values": values,
             "stake": round(max(values) - min(values), 6),
             "forfeit_value": forfeit_margin(game.rules),
         }

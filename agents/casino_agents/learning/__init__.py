@@ -3,7 +3,7 @@
 An `Algorithm` gets a `Trainer`, whose `GameBatch` gives `Inputs` for a `Network`.
 `LegalCategorical` and `ActionValues` turn the network's output into actions, and each step of the
 games is an `Experience`. `advantages_by_seat`, `vtrace_by_seat` and the buffers make targets.
-A recurrent network takes its inputs from a `Memory`.
+A recurrent network takes its inputs from a `Memory`, and an `OfflineDataset` gives stored games.
 
 These names are public. See docs/algorithms.md.
 """
@@ -28,6 +28,7 @@ from casino_agents.learning.distributions import ActionValues, LegalCategorical
 from casino_agents.learning.games import Experience, GameBatch
 from casino_agents.learning.memory import Memory
 from casino_agents.learning.muon import Muon
+from casino_agents.learning.offline import OfflineDataset
 from casino_agents.learning.planning import Rollouts
 from casino_agents.networks.base import Network, NetworkOutput, OutputLayer, to_cpu
 from casino_agents.networks.features import ACTION_SIZE, POSITION_SIZE
@@ -52,6 +53,7 @@ __all__ = [
     "Network",
     "NetworkOutput",
     "NonNegative",
+    "OfflineDataset",
     "OutputLayer",
     "Positive",
     "ReplayBuffer",

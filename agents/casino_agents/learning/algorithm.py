@@ -61,6 +61,9 @@ class Algorithm(ABC):
     learns_belief: ClassVar[bool] = False
     """Whether it trains a belief network and no player. Its setting `agent` then names whose hands
     are predicted, and its network's `logits` are each card's log-odds, [games, 52]."""
+    learns_from_data: ClassVar[bool] = False
+    """Whether it reads an `OfflineDataset`. Its setting `data` then names the file, from which the
+    run takes its rules and players."""
     self_play_only: ClassVar[bool] = False
     """Whether it only ever plays itself, as one does that plays only copies and new games. A run
     with any other opponent or with a partner is then refused, and so is `exploit`."""
@@ -91,6 +94,8 @@ class Trainer(ABC):
     """The run's games. The learner is to move in every one, and each step counts for the run."""
     settings: RunSettings
     """The run's own settings as attributes, such as `games`, `rollout` and `players`."""
+    data_file: str | None = None
+    """The data set of an algorithm that `learns_from_data`, which `OfflineDataset` reads."""
     device: torch.device
     rng: np.random.Generator
     """The algorithm's random numbers. It is new in each update, and torch is seeded with it."""

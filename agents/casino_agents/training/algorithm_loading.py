@@ -47,7 +47,22 @@ def load_algorithm(name: str) -> "type[Algorithm]":
     require_choice(f"policy of {name!r}:", found.policy, get_args(DeclaredPolicy))
     if found.learns_belief and not isinstance(getattr(found.Settings, "agent", None), str):
         raise CasinoError(f'{name!r} learns a belief, so it needs the setting agent: str = "..."')
+    if found.learns_from_data and not isinstance(getattr(found.Settings, "data", None), str):
+        raise CasinoError(f'{name!r} learns from data, so it needs the setting data: str = ""')
     return found
+
+
+def data_file(algorithm: str, algorithm_settings: Mapping[str, Any]) -> str | None:
+    """Return the path of the data set that a run learns from, or None if its algorithm has none."""
+    data = algorithm_settings.get("data")
+    if not (isinstance(data, str) and load_algorithm(algorithm).learns_from_data):
+        return None
+    if not data:
+        raise CasinoError(
+            f"{algorithm} learns from a data set, so name one, as in --data games.parquet; "
+            "casino dataset writes one"
+        )
+    return data
 
 
 def belief_agent(algorithm: str, algorithm_settings: Mapping[str, Any]) -> str | None:
@@ -73,7 +88,7 @@ def algorithm_config(name: str, values: Mapping[str, Any]) -> AlgorithmConfig:
         vars(settings).update(values)
         if hasattr(settings, "__post_init__"):
             settings.__post_init__()
-    return AlgorithmConfig(name, algorithm, settings)
+    return AlgorithmConfig(name, algorithm, settings, data_file(name, values))
 
 
 def declared_by(name: str) -> dict[str, Setting]:

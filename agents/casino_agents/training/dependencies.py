@@ -51,7 +51,7 @@ _CHECKING_MODULES = ("guards.py", "checkpoint.py", "trainer.py")
 
 
 def fingerprints_of(config: TrainConfig) -> Fingerprints:
-    """Return the fingerprint of each class, agent and weights file that a run uses."""
+    """Return the fingerprint of each class, agent, weights file and data set that a run uses."""
     found = {}
     classes = {"algorithm": config.algorithm.name, "network": config.network.architecture.kind}
     for role, reference in classes.items():
@@ -66,6 +66,10 @@ def fingerprints_of(config: TrainConfig) -> Fingerprints:
     }
     for role, specs in agents.items():
         found |= {f"{role} {spec.label!r}": spec.fingerprint() for spec in specs}
+    if data := config.algorithm.data_file:
+        from casino_agents.datasets.reading import digest_of_dataset  # which loads pyarrow
+
+        found[f"the data set {data!r}"] = {"its rows": digest_of_dataset(data)}
     if start := config.network.start_from:
         with suppress(CasinoError):  # a run that has begun no longer needs that file
             found[f"{START} {start.label!r}"] = {WEIGHTS: start.weights_digest()}

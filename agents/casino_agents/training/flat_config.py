@@ -71,6 +71,7 @@ from casino_agents.training.algorithm_loading import (
     algorithm_config,
     belief_agent,
     built_ins_with,
+    data_file,
     declared_by,
     defaults_of,
     load_algorithm,
@@ -93,11 +94,13 @@ class _Names:
     """The settings that name an object of the config. `config_of` turns each into its object."""
 
     algorithm: str = "ppo"
-    """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, belief (which predicts a hand), or your own:
-    file.py:Class or module:Class. Give it with --help to list its own flags, which come last."""
+    """ppo, mmd, rnad, deep-cfr, dmc, nfsp, rpi, bc (which clones a data set), belief (which
+    predicts a hand), or your own: file.py:Class or module:Class. Give it with --help to list its
+    own flags, which come last."""
     rules: str = "classic"
     """The preset: classic, little, standard, royal, spade or draw; or a small game: duel, bluff,
-    micro, tiny or mini. A belief about a run takes the rules which that run learned."""
+    micro, tiny or mini. A run on a data set takes the rules of its data, and a belief about a run
+    those which that run learned."""
     network: str = "endgame"
     """endgame (ranks, with a solver's values for the last deal), ranks (features that look ahead),
     scoring (simpler features), plain (the raw observation), gru (plain with a memory), belief
@@ -154,6 +157,9 @@ _OF_PLAYERS = (
     *("against", "final_matches", "evaluated_policy"),
 )
 """The settings that have no effect on a run that learns a belief."""
+
+_OF_DATA_SETS = {"episode": "round", "reward": "margin", "win_bonus": 0.0, "face_down": False}
+"""The settings under which a run's own games are like those of a data set."""
 
 _LENGTHS = ("seconds", "steps")
 _MAY_CHANGE_ON_RESUMING = (
@@ -227,9 +233,17 @@ def checked_settings(values: Mapping[str, Any]) -> RunSettings:
         raise CasinoError(
             "a belief network starts from counting the cards, which face_down forbids"
         )
+    has_data = data_file(settings.algorithm, settings.algorithm_settings) is not None
+    for name, value in _OF_DATA_SETS.items() if has_data else ():
+        if getattr(settings, name) not in (value, None):
+            raise CasinoError(
+                f"a data set has single rounds that are played face up and pay the margin, so "
+                f"{name} must be {value!r}, not {getattr(settings, name)!r}"
+            )
     seating = settings.setting_against_self_play()
     if seating and load_algorithm(settings.algorithm).self_play_only:
-        raise CasinoError(f"{seating} has no effect here: {settings.algorithm} only plays itself")
+        plays = "learns from its data set" if has_data else "plays itself"
+        raise CasinoError(f"{seating} has no effect here: {settings.algorithm} only {plays}")
     check_evaluation_opponents(settings.against)
     has_length = settings.steps is not None or settings.seconds is not None
     return settings if has_length else settings.replace(seconds=DEFAULT_SECONDS)
@@ -292,6 +306,8 @@ def given_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
         given[name] = with_paths_as_names(given[name])
     if not isinstance(given.get("agent", ""), str):  # the setting of an algorithm, such as belief
         given["agent"] = with_paths_as_names(given["agent"])
+    if isinstance(given.get("data"), os.PathLike):  # likewise, of one that learns from data
+        given["data"] = os.fspath(given["data"])
     return given
 
 
@@ -397,12 +413,23 @@ def _all_values(schema: Schema, layers: Sequence[Layer]) -> dict[str, Any]:
                     table[name] = typed(name, value, declared[name].kind)
                 elif not _is_for_another_algorithm(name, layer, algorithm):
                     raise _unknown_setting(name, algorithm, [*schema, *declared])
+    if data := data_file(algorithm, table):
+        values = own_values(schema, [_defaults_from_data(data, layers), *layers])
     if "network" in schema and not any("network" in layer.values for layer in layers):
         values["network"] = _default_network(values, table, pins)
     if values.get("start_from") is not None and not pins.has_first_defaults:
         given = {name for layer in layers for name in layer.values}
         values |= {name: None for name in _FROM_START if name not in given}
     return values | {TABLE: table}
+
+
+def _defaults_from_data(data: str, layers: Sequence[Layer]) -> Layer:
+    """Return the game and the reward of a data set, to lie beneath what the user gives."""
+    from casino_agents.datasets.reading import game_of_dataset  # which loads pyarrow
+
+    game = game_of_dataset(data)
+    rules = {} if "rules" in given_names(layers) else rules_as_settings(game.rules)
+    return Layer(rules | {"players": game.players, "reward": _OF_DATA_SETS["reward"]})
 
 
 def _default_network(values: Mapping[str, Any], table: Mapping[str, Any], pins: Pins) -> str:

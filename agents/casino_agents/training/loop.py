@@ -149,11 +149,12 @@ class Loop:
         partner, workers = config.opponents.partner, config.hardware.workers
         stage = f"resumed at step {steps:,}" if self._trainer.updates else "a new run"
         opponents, agent = " and ".join(map(str, config.opponents.opponent)), config.belief_agent
+        source = f"from the games of {agent}" if agent else f"against {opponents}"
         parts = [
             f"{config.algorithm.name} on {config.game.rules}",
             f"{config.game.players} players",
             f"beside {partner}" if partner else "",
-            f"from the games of {agent}" if agent else f"against {opponents}",
+            f"from {data}" if (data := config.algorithm.data_file) else source,
             f"for {config.seconds:g} s" if config.steps is None else f"for {config.steps:,} steps",
             f"on {workers} workers" if workers > 1 else "",
         ]

@@ -120,13 +120,14 @@ def train(
 
     Args:
         algorithm: `ppo`, which is the default, `mmd`, `rnad`, `deep-cfr`, `dmc`, `nfsp` or `rpi`;
-            `belief`, whose network predicts the hand of its `agent` and is no player; or your
-            subclass of `Algorithm`, as the class or as `file.py:Class`.
+            `bc`, which clones the play in its `data`; `belief`, whose network predicts the hand of
+            its `agent` and is no player; or your subclass of `Algorithm`, as the class or as
+            `file.py:Class`.
         seconds: How long to train, not counting evaluations. 120 unless `steps` is given.
         steps: How many decisions to train on. Only a run counted in steps is reproducible.
         seed: Decides the first weights, the shuffles and all sampling (0).
-        rules: A `Rules`, or the name of a preset (`classic`). A belief about a run takes the
-            rules which that run learned.
+        rules: A `Rules`, or the name of a preset (`classic`). A run on a data set takes the
+            rules of its data, and a belief about a run those which that run learned.
         players: From 2 to 4 (2).
         episode: Whether an episode is a single `round`, which is the default, or a `match`.
         reward: The environment's reward (`dense`).

@@ -50,6 +50,7 @@ class LocalTrainer(Trainer):
 
     def __init__(self, config: TrainConfig, start: bool = True) -> None:
         self.config, self.settings = config, config.settings
+        self.data_file = config.algorithm.data_file
         self.device = self._choose_device()
         self._threads = _threads_beside(self.device, config)
         self.updates = 0
