@@ -39,19 +39,19 @@ def prompts_that_matter(rules, rounds, seed):
 def shared_settings(options, stage, batch_size):
     """On a CPU a step takes its replies two at a time, so that their logits fit in the cache."""
     at_once = 2 if ON_CPU else batch_size
-    return dict(
-        per_device_train_batch_size=at_once,
-        gradient_accumulation_steps=batch_size // at_once,
-        output_dir=options.out / stage,
-        seed=options.seed,
-        use_cpu=ON_CPU,
-        bf16=bool(HAS_BFLOAT16),
-        gradient_checkpointing=False,
-        warmup_steps=5,
-        logging_steps=10,
-        save_strategy="no",
-        report_to="none",
-    )
+    return {
+        "per_device_train_batch_size": at_once,
+        "gradient_accumulation_steps": batch_size // at_once,
+        "output_dir": options.out / stage,
+        "seed": options.seed,
+        "use_cpu": ON_CPU,
+        "bf16": bool(HAS_BFLOAT16),
+        "gradient_checkpointing": False,
+        "warmup_steps": 5,
+        "logging_steps": 10,
+        "save_strategy": "no",
+        "report_to": "none",
+    }
 
 
 def supervised_trainer(model, tokenizer, options):

@@ -11,7 +11,12 @@ import docstring_parser
 import pytest
 
 INTERFACE = (Path(__file__).parents[1] / "docs" / "interface.md").read_text("utf-8")
-LIBRARIES = {"sb3": "stable_baselines3", "openspiel": "pyspiel"}
+LIBRARIES = {
+    "sb3": "stable_baselines3",
+    "openspiel": "pyspiel",
+    "textarena": "textarena",
+    "trl": "datasets",
+}
 MODULES = [
     import_module(name)
     for name in re.findall(r"^(?:##|\|) `(casino_[\w.]+)`", INTERFACE, re.MULTILINE)
@@ -23,7 +28,8 @@ MAIN_NAMES = [
     *("describe", "make_agent", "PolicyAgent", "AgentPolicy", "Mixture", "Team", "TextAgent"),
     *("parse_reply", "evaluate", "review", "train", "Run", "load_network", "solve", "exploit"),
     *("experiment", "Algorithm", "advantages_by_seat", "TransitionBuffer", "EpisodeBuffer"),
-    *("ReplayBuffer", "LegalCategorical", "SearchAgent"),
+    *("ReplayBuffer", "LegalCategorical", "SearchAgent", "TextEnv", "write_dataset"),
+    "OfflineDataset",
 ]
 
 

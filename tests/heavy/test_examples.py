@@ -18,8 +18,8 @@ OF_OUR_TRAINER = {
     *("own_loss.py", "own_algorithm.py"),
     *("network.py", "history_network.py", "lstm_network.py", "belief_network.py"),
 }
-# The first is in test_studies.py, the second needs a model from a hub, and the third is below.
-OF_STUDIES = {"psro.py", "language_model.py", "tune_with_optuna.py"}
+# The first is in test_studies.py, the second is below, and test_language_models.py has the others.
+OF_STUDIES = {"psro.py", "tune_with_optuna.py", "language_model.py", "fine_tune.py"}
 
 
 @pytest.mark.parametrize(

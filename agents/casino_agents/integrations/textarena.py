@@ -57,7 +57,7 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
     def __init__(self, opponent: Entry = SELF, **settings: Any) -> None:
         self._is_self_play = isinstance(opponent, str) and opponent == SELF
         self._settings = {"opponent": opponent, "tries": _TRIES} | settings
-        self._env = TextEnv(**self._settings)
+        self._env: Any = None  # made by `reset`, which says how many play
         self._prompt = ""
         self._returns = np.zeros(0)
 
@@ -68,13 +68,13 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
             num_players: The number of TextArena's players: from 2 to 4, or 1 against an opponent.
             seed: Deals the cards of `Game(seed=seed)`, and decides all later rounds too.
         """
-        if not self._is_self_play:
-            if num_players != 1:
-                raise CasinoError(
-                    f"against an opponent, num_players must be 1, not {shown(num_players)}"
-                )
-        elif num_players != self._env.players:
-            self._env = TextEnv(**self._settings | {"players": num_players})
+        wanted = self._settings.get("players", num_players) if self._is_self_play else 1
+        if num_players != wanted:
+            cause = f"with players={wanted}" if self._is_self_play else "against an opponent"
+            raise CasinoError(f"{cause}, num_players must be {wanted}, not {shown(num_players)}")
+        if num_players != len(self._returns):
+            seats = {"players": num_players} if self._is_self_play else {}
+            self._env = TextEnv(**self._settings | seats)
         self._prompt, info = self._env.reset(seed=seed)
         self._returns = np.zeros(num_players)
         self.state = ta.State(num_players)  # with a seed, it would seed Python's global generator
