@@ -22,7 +22,7 @@ test-bounds: .venv/installed
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m 'not slow' $(ABOVE_THE_KERNELS:%=--ignore=tests/%) $(ARGS)
 
 # The slow tests, and tests/heavy: other libraries, a Ray cluster, a browser and clean installs.
-# It needs Chromium, Python 3.11 and 3.13, and for a few minutes 9 GB of disk.
+# It needs Chromium, Python 3.11 and 3.13, Hugging Face's hub, and for a few minutes 9 GB of disk.
 test-heavy: .venv/extras-installed
 	$(PYTEST) -m slow --override-ini='norecursedirs=.* samples' $(ARGS)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
+import numpy as np
 import torch
 from language_model import MODEL, agent
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -34,6 +35,13 @@ def prompts_that_matter(rules, rounds, seed):
     """Moves of good and of bad play, without those where every choice is worth the same."""
     prompts = prompt_dataset("nash", "random", rules=rules, rounds=rounds, seed=seed, compact=True)
     return prompts.filter(lambda row: row["stake"] > 0)
+
+
+def alike_in_each_step(prompts, per_step, seed):
+    """TRL pads a step's prompts to the longest, so give each step ones with equally many moves."""
+    by_length = np.argsort([len(moves) for moves in prompts["legal_moves"]], kind="stable")
+    steps = by_length[: len(prompts) // per_step * per_step].reshape(-1, per_step)
+    return prompts.select(np.random.default_rng(seed).permutation(steps).ravel())
 
 
 def shared_settings(options, stage, batch_size):
@@ -68,10 +76,12 @@ def supervised_trainer(model, tokenizer, options):
 def grpo_trainer(model, tokenizer, options):
     """Sample several replies to each prompt, and learn from their regrets."""
     prompts = prompts_that_matter(options.rules, 4 * options.grpo_steps, 2 * options.seed + 1)
+    prompts = alike_in_each_step(prompts, per_step=8, seed=options.seed)
     settings = GRPOConfig(
+        shuffle_dataset=False,
         max_steps=options.grpo_steps,
         num_generations=4,
-        max_completion_length=6,
+        max_completion_length=8,
         scale_rewards="none",  # they are in points, so a costly mistake should count for more
         learning_rate=options.grpo_rate,
         **shared_settings(options, "grpo", batch_size=32),

@@ -98,6 +98,16 @@ def test_resampling_the_hidden_cards_changes_no_column_of_the_prompts():
     assert rows == rows[:1] * 6
 
 
+def test_a_completion_names_a_best_move_by_a_number_only_if_its_prompt_has_that():
+    rows = prompt_dataset("random", rules="tiny", rounds=300, compact=True, chat=False)
+    answers = [row["completion"].removeprefix("Answer: ") for row in rows]
+    assert not all(map(str.isdigit, answers))
+    for row, answer in zip(rows, answers, strict=True):
+        assert (f"\n{answer}. " in row["prompt"]) == answer.isdigit()
+    columns = rows.to_dict()
+    assert min(regret_reward(columns["completion"], **columns)) > -1e-5
+
+
 def test_grpo_raises_the_reward_with_its_penalties_given_as_a_partial(small_model, tmp_path):
     """The model can only say a digit, so it must learn which of them are on the list."""
     tokenizer = AutoTokenizer.from_pretrained(small_model)

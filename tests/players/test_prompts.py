@@ -29,7 +29,7 @@ def test_the_compact_prompt_has_the_position_in_brief():
     assert COMPACT.prompt(game.view(0)).splitlines() == [
         "You are playing the card game Casino.",
         "Cards taken: you 3, opponent 9",
-        "Spades taken: you 2, opponent 2",
+        "Spades taken: you 2, opponent 1",
         "Last capture: opponent",
         "Score: you 3, opponent 8",
         "Cards to deal: 32",
@@ -44,8 +44,8 @@ def test_the_compact_prompt_has_the_position_in_brief():
 def test_each_side_is_counted_from_the_movers_in_the_order_of_play():
     hands, piles = ["7H", "2D", "9C", "KS"], ["AS", "2S 2C", "3S 3C 3D", "4S 4C 4D 4H"]
     for rules, counts in [
-        (Rules(), "you 2, opponent 3, opponent 4, opponent 39"),
-        (Rules(counterclockwise=True), "you 2, opponent 39, opponent 4, opponent 3"),
+        (Rules(), "you 2, opponents 3 4 39"),
+        (Rules(counterclockwise=True), "you 2, opponents 39 4 3"),
         (Rules(partnerships=True), "you 6, opponent 42"),
     ]:
         game = Game.setup(hands, piles=piles, rules=rules, turn=1, stock_size=0)
@@ -61,7 +61,7 @@ def test_a_number_means_the_same_move_in_both_prompts_and_to_the_parser():
         assert parse_reply(number, view) == Move.parse(move)
         is_whole = len(listed(prompt)) == len(view.legal_moves())
         assert prompt.endswith("or another legal move.") != is_whole
-        assert is_whole or len(view.legal_moves()) > 4
+        assert is_whole or len(prompt) > 350
         cut_short += not is_whole
     assert cut_short
 

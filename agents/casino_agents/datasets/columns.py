@@ -5,16 +5,11 @@ cost a few bytes that way, and unlike a file's metadata they survive when pandas
 filters the rows and saves them again. docs/datasets.md says what each column means.
 """
 
-from casino_agents.common import require_extra
+import pyarrow as pa
+
 from casino_env.encoding.observation import HIDDEN, OBSERVATION_SIZE, PACKED_HISTORY
 from casino_env.encoding.packed import VIEW
 from casino_env.rules.actions import ACTION_COUNT
-
-try:
-    import pyarrow as pa
-except ImportError:
-    require_extra("pyarrow", "data")
-    raise
 
 DATASET_VERSION = 1
 """Goes up with any change to a column, and so to the layout of an observation or a packed view."""

@@ -7,16 +7,17 @@ this relies only on the columns' names and values, and not on their exact types 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
 from casino_agents.datasets.columns import (
     DATASET_VERSION,
     DECISION_COLUMNS,
     JUDGE_COLUMNS,
     VIEW_BYTES,
-    pa,
 )
 from casino_agents.players.learned import LearnedGame
 from casino_env import CasinoError
@@ -36,7 +37,7 @@ _ROWS_AT_ONCE = 8192
 class _File(NamedTuple):
     """An open data set."""
 
-    parquet: Any
+    parquet: ParquetFile
     name: str
     """What errors call it."""
 
@@ -92,8 +93,6 @@ def read_decisions(path: FilePath, game: LearnedGame, history: bool) -> dict[str
 @contextmanager
 def _opened(path: FilePath) -> Iterator[_File]:
     """Open a file that has a data set's columns, and turn Arrow's errors into one line."""
-    from pyarrow.parquet import ParquetFile
-
     file = as_path(path, "data set")
     name = f"the data set {str(file)!r}"
     try:

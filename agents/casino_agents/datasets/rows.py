@@ -12,8 +12,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from casino_agents.datasets.columns import DATASET_VERSION, pa, schema_for
+from casino_agents.datasets.columns import DATASET_VERSION, schema_for
 from casino_agents.datasets.sources import Unit
 from casino_agents.players.base import Games
 from casino_agents.reviews.judging import Judge
@@ -171,7 +172,7 @@ def _find_actions(
 ) -> None:
     """Write into `actions` [games] the next action towards each of `moves` [rows]."""
     for index, game in enumerate(rows):
-        opening, table = np.int64(moves[index].opening), moves[index].table
+        opening, table = int(np.int64(moves[index].opening)), moves[index].table
         actions[game] = next_action(states[game], turns[game], opening, table)
 
 

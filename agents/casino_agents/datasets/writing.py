@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
 
 from casino_agents.arena.entrants import Entries, agents_of
 from casino_agents.common import package_version
 from casino_agents.common.names import newest_pins
 from casino_agents.common.process import progress_bar, sigterm_as_interrupt
 from casino_agents.common.tables import printable
-from casino_agents.datasets.columns import DATASET_VERSION, METADATA_KEY, pa, schema_for
+from casino_agents.datasets.columns import DATASET_VERSION, METADATA_KEY, schema_for
 from casino_agents.datasets.rows import UnitRows, rows_of_unit
 from casino_agents.datasets.sources import Source, open_source
 from casino_agents.parallel import open_executor
@@ -27,6 +30,8 @@ from casino_env.rules.options import counted
 
 # Readers decode a whole group of rows at once, and a row takes 5 kB then.
 _LEAST_ROWS_OF_GROUP = 6000
+# The columns by which readers are likely to choose rows, and so to skip groups.
+_CHOSEN_BY = ["round", "seat", "agent", "return"]
 
 
 @dataclass(frozen=True)
@@ -180,20 +185,13 @@ def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting)
 
 
-def _parquet_writer(stream: Any, schema: pa.Schema) -> Any:
-    from pyarrow.parquet import ParquetWriter
-
+def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> ParquetWriter:
     return ParquetWriter(
         stream,
         schema,
         compression="zstd",
         write_page_checksum=True,  # by which a reader notices damage
-        write_statistics=[
-            "round",
-            "seat",
-            "agent",
-            "return",
-        ],  # the columns that rows are chosen by
+        write_statistics=_CHOSEN_BY,
     )
 
 

@@ -56,7 +56,7 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
 
     def __init__(self, opponent: Entry = SELF, **settings: Any) -> None:
         self._is_self_play = isinstance(opponent, str) and opponent == SELF
-        self._settings = {"opponent": opponent, "tries": _TRIES} | settings
+        self._settings: dict[str, Any] = {"opponent": opponent, "tries": _TRIES} | settings
         self._env: Any = None  # made by `reset`, which says how many play
         self._prompt = ""
         self._returns = np.zeros(0)

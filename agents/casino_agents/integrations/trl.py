@@ -8,24 +8,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from casino_agents.arena.entrants import Entries
 from casino_agents.common import require_extra
+
+require_extra("datasets", "trl")
+
+from datasets import Dataset
+
+from casino_agents.arena.entrants import Entries
 from casino_agents.datasets.sources import Unit, open_source
 from casino_agents.integrations.text import Penalties, failure_of, forfeit_margin, regret_of
 from casino_agents.parallel import open_executor
 from casino_agents.players.learned import GivenRules
-from casino_agents.players.prompts import menu_of, prompt_for
+from casino_agents.players.prompts import menu_of, prompt_for, reply_with
 from casino_agents.players.replies import move_meant_by
 from casino_agents.players.spec import Entry
 from casino_agents.reviews.judging import ROUNDING, Judge, judge_for
 from casino_env import CasinoError, Game, IllegalMoveError, Move
 from casino_env.errors import require_flag
-
-try:
-    from datasets import Dataset
-except ImportError:
-    require_extra("datasets", "trl")
-    raise
 
 __all__ = ["prompt_dataset", "regret_reward"]
 
@@ -168,14 +167,14 @@ def _rows_of_game(game: Game, judge: Judge, compact: bool) -> Iterator[dict[str,
         if not menu_of(view).is_complete:
             continue
         by_move = judge.move_values(view)
-        moves, values = list(by_move), list(by_move.values())
-        # Among equal moves the agent's own is taken, which is easier to learn than their order.
-        is_best = regret_of(by_move[played], values) < ROUNDING
-        best = moves.index(played) if is_best else values.index(max(values))
+        values = list(by_move.values())
+        # Among equal moves the agent's own comes first, which is easier to learn than their order.
+        best = [one for one in (played, *by_move) if regret_of(by_move[one], values) < ROUNDING]
+        prompt = prompt_for(view, compact)
         yield {
-            "prompt": prompt_for(view, compact),
-            "completion": f"Answer: {best + 1}",
-            "legal_moves": list(map(str, moves)),
+            "prompt": prompt,
+            "completion": reply_with(best, view, prompt),
+            "legal_moves": list(map(str, by_move)),
             "move_values": values,
             "stake": round(max(values) - min(values), 6),
             "forfeit_value": forfeit_margin(game.rules),

@@ -5,7 +5,7 @@ which is its place in the view's `Menu`, so one parser reads the replies to eith
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +30,9 @@ _ASK_OR_WRITE = (
 _ASK_BRIEFLY = 'Reply with "Answer:" and a number.'
 _ASK_OR_WRITE_BRIEFLY = 'Reply with "Answer:" and a number, or another legal move.'
 
-_MOST_COMPACT_TOKENS = 199
+_MOST_COMPACT_TOKENS = 190  # which leaves room under 200 for the few words that tokenizers split
 _MOST_UNSEEN_LISTED = 8
-# Tokenizers keep each of the prompt's common words whole, and may split all else into characters.
+# Tokenizers keep nearly all of the prompt's words whole, and may split all else into characters.
 _TOKEN = re.compile(r" ?[A-Za-z][a-z]*|.", re.DOTALL)
 
 
@@ -59,6 +59,14 @@ def prompt_for(view: View, compact: bool) -> str:
 def request_to_retry(reason: object) -> str:
     """Return the paragraph that follows a prompt whose reply was refused for this reason."""
     return f"Your reply was refused: {reason}. Try again. {_ASK}"
+
+
+def reply_with(moves: Sequence[Move], view: View, prompt: str) -> str:
+    """Return a reply with the first of `moves` that the view's prompt lists, or else the first."""
+    menu, lines = menu_of(view).moves, prompt.splitlines()
+    numbers = (menu.index(move) + 1 for move in moves if move in menu)
+    listed = (number for number in numbers if f"{number}. {menu[number - 1]}" in lines)
+    return f"Answer: {next(listed, moves[0])}"
 
 
 def _richest_moves(view: View) -> list[Move]:
@@ -153,7 +161,7 @@ def _compact_prompt(view: View) -> str:
 
 
 def _token_count(text: str) -> int:
-    """Estimate from above how many tokens a text has, for any common tokenizer."""
+    """Estimate how many tokens a part of the compact prompt has, for any common tokenizer."""
     return len(_TOKEN.findall(text))
 
 
@@ -182,7 +190,7 @@ def _position_in_brief(view: View) -> list[str]:
 def _by_side(numbers: Iterable[int]) -> str:
     """Return a number for each side, with the mover's first, as in "you 4, opponent 2"."""
     own, *others = numbers
-    return ", ".join([f"you {own}", *(f"opponent {number}" for number in others)])
+    return f"you {own}, opponent{'s' * (len(others) > 1)} {' '.join(map(str, others))}"
 
 
 def _who(view: View, seat: int) -> str:
