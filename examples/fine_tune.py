@@ -24,11 +24,8 @@ from casino_agents import evaluate
 from casino_agents.integrations.trl import prompt_dataset, regret_reward
 
 ON_CPU = not torch.cuda.is_available()
-HAS_BFLOAT16 = (
-    torch.cpu.get_capabilities().get("avx512_bf16", False)
-    if ON_CPU
-    else torch.cuda.is_bf16_supported()
-)
+CPU_FEATURES = getattr(torch.cpu, "get_capabilities", dict)()  # older releases can't tell
+HAS_BFLOAT16 = bool(CPU_FEATURES.get("avx512_bf16")) if ON_CPU else torch.cuda.is_bf16_supported()
 
 
 def prompts_that_matter(rules, rounds, seed):
@@ -37,7 +34,7 @@ def prompts_that_matter(rules, rounds, seed):
     return prompts.filter(lambda row: row["stake"] > 0)
 
 
-def alike_in_each_step(prompts, per_step, seed):
+def grouped_by_length(prompts, per_step, seed):
     """TRL pads a step's prompts to the longest, so give each step ones with equally many moves."""
     by_length = np.argsort([len(moves) for moves in prompts["legal_moves"]], kind="stable")
     steps = by_length[: len(prompts) // per_step * per_step].reshape(-1, per_step)
@@ -53,7 +50,7 @@ def shared_settings(options, stage, batch_size):
         "output_dir": options.out / stage,
         "seed": options.seed,
         "use_cpu": ON_CPU,
-        "bf16": bool(HAS_BFLOAT16),
+        "bf16": HAS_BFLOAT16,
         "gradient_checkpointing": False,
         "warmup_steps": 5,
         "logging_steps": 10,
@@ -76,13 +73,14 @@ def supervised_trainer(model, tokenizer, options):
 def grpo_trainer(model, tokenizer, options):
     """Sample several replies to each prompt, and learn from their regrets."""
     prompts = prompts_that_matter(options.rules, 4 * options.grpo_steps, 2 * options.seed + 1)
-    prompts = alike_in_each_step(prompts, per_step=8, seed=options.seed)
+    prompts = grouped_by_length(prompts, per_step=8, seed=options.seed)
     settings = GRPOConfig(
         shuffle_dataset=False,
         max_steps=options.grpo_steps,
         num_generations=4,
         max_completion_length=8,
         scale_rewards="none",  # they are in points, so a costly mistake should count for more
+        entropy_coef=0.3,  # without it, the replies to a prompt soon all agree, and teach nothing
         learning_rate=options.grpo_rate,
         **shared_settings(options, "grpo", batch_size=32),
     )

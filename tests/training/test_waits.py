@@ -20,6 +20,7 @@ from tests.support.checks import refused
 from tests.support.stand_in_gpu import stand_in_gpu
 from tests.support.training import (
     LSTM_NETWORK,
+    SAMPLES,
     WAITING_RUNS,
     check_waits,
     config_with,
@@ -46,6 +47,19 @@ def test_a_step_waits_once_and_a_minibatch_never_and_it_learns_as_on_the_cpu(set
     on_cpu = tiny_trainer(**settings)
     for _ in range(2):
         on_cpu.run_update(0)
+    np.testing.assert_allclose(weights, weights_of(on_cpu), atol=1e-4)
+
+
+def test_cloning_waits_only_at_the_end_of_an_update_and_learns_as_on_the_cpu():
+    settings = {"algorithm": "bc", "data": SAMPLES / "dataset-v1.parquet", "held_out": 0.25}
+    settings |= {"batch_size": 16, "learning_rate": 1e-3}
+    with stand_in_gpu() as gpu:
+        trainer = tiny_trainer(device="cuda", **settings)
+        before = gpu.waits
+        trainer.run_update(0)
+        assert gpu.waits - before <= 2, "for the check of the losses, and for the metrics"
+        weights = weights_of(trainer)
+    (on_cpu := tiny_trainer(**settings)).run_update(0)
     np.testing.assert_allclose(weights, weights_of(on_cpu), atol=1e-4)
 
 

@@ -84,14 +84,16 @@ class BC(Algorithm):
 
         Returns:
             Three means: `policy_loss`, `value_loss`, and as `accuracy` the share of the decisions
-            in which the action that was taken is the network's likeliest.
+            in which the action that was taken is the network's likeliest, with ties shared.
         """
         inputs = self.trainer.env.inputs(batch["views"])
         output = self.network(inputs)
         policy = LegalCategorical(output.logits, inputs)
         log_probs = policy.log_prob(batch["actions"])
+        highest = inputs.max_by_game(policy.log_probs)
+        ties = inputs.sum_by_game((policy.log_probs == highest[inputs.games]).float())
         return {
             "policy_loss": -log_probs.mean(),
             "value_loss": mse_loss(output.values, self.trainer.tensor(batch["returns"])),
-            "accuracy": (log_probs == inputs.max_by_game(policy.log_probs)).float().mean(),
+            "accuracy": ((log_probs == highest) / ties).mean(),
         }

@@ -19,6 +19,7 @@ VIEW_BYTES = VIEW.itemsize + PACKED_HISTORY.itemsize
 
 DECISION_COLUMNS = {
     "round": pa.int64(),
+    "shuffle": pa.int64(),
     "seat": pa.int8(),
     "step": pa.int16(),
     "agent": pa.string(),

@@ -29,8 +29,8 @@ from casino_env.game.records import read_rules
 from casino_env.rules.actions import ACTION_COUNT, MAX_LEGAL_ACTIONS
 from casino_env.rules.state import blank_states
 
-_OF_THE_GAME = ("version", "rules", "players")
-_NUMBERS = ("round", "seat", "step", "action", "reward", "return", "terminated")
+_CONSTANT_COLUMNS = ("version", "rules", "players")
+_SCALAR_COLUMNS = ("round", "shuffle", "seat", "step", "action", "reward", "return", "terminated")
 _ROWS_AT_ONCE = 8192
 
 
@@ -45,7 +45,9 @@ class _File(NamedTuple):
 def game_of_dataset(path: FilePath) -> LearnedGame:
     """Return the rules and the number of players that a data set is of, by its first row."""
     with _opened(path) as file:
-        return _game_of(next(file.parquet.iter_batches(1, columns=list(_OF_THE_GAME))), file.name)
+        return _game_of(
+            next(file.parquet.iter_batches(1, columns=list(_CONSTANT_COLUMNS))), file.name
+        )
 
 
 def digest_of_dataset(path: FilePath) -> str:
@@ -63,7 +65,7 @@ def read_decisions(path: FilePath, game: LearnedGame, history: bool) -> dict[str
         history: Whether the views keep the moves of the round so far.
 
     Returns:
-        By name, arrays [rows] of the columns in `_NUMBERS` and of `picking`; `view` as
+        By name, arrays [rows] of the columns in `_SCALAR_COLUMNS` and of `picking`; `view` as
         [rows, bytes]; and if the file has a judge, `action_values` as [rows, 64].
     """
     with _opened(path) as file:
@@ -104,7 +106,7 @@ def _opened(path: FilePath) -> Iterator[_File]:
     try:
         with stream:
             parquet = ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-            needed = (*_OF_THE_GAME, *_NUMBERS, "view")
+            needed = (*_CONSTANT_COLUMNS, *_SCALAR_COLUMNS, "view")
             if missing := [one for one in needed if one not in parquet.schema_arrow.names]:
                 raise CasinoError(
                     f"{name} lacks columns that casino dataset writes: {', '.join(missing)}"
@@ -120,7 +122,7 @@ def _opened(path: FilePath) -> Iterator[_File]:
 def _game_of(rows: pa.RecordBatch, name: str) -> LearnedGame:
     """Return the one game that some rows are of, and refuse a version that can't be read."""
     versions, spellings, counts = (
-        _column(rows, column, name).unique().to_pylist() for column in _OF_THE_GAME
+        _column(rows, column, name).unique().to_pylist() for column in _CONSTANT_COLUMNS
     )
     for version in versions:
         require_version(name, version, DATASET_VERSION)
@@ -143,7 +145,7 @@ def _column(rows: pa.RecordBatch, column: str, name: str) -> pa.Array:
     if rows[column].null_count:
         raise CasinoError(f"in {name}, some rows have no {column}")
     try:
-        return rows[column].cast(pa.binary(VIEW_BYTES) if column == "view" else kind)
+        return rows[column].cast(kind)
     except pa.ArrowException as error:
         raise CasinoError(f"in {name}, the column {column} has a wrong value: {error}") from None
 
@@ -152,15 +154,20 @@ def _checked_rows(
     rows: pa.RecordBatch, game: LearnedGame, history: bool, name: str, first: int
 ) -> dict[str, AnyArray]:
     """Return the columns of some rows, of which the first has the number `first` in the file."""
-    columns = {one: _column(rows, one, name).to_numpy(zero_copy_only=False) for one in _NUMBERS}
-    packed = _column(rows, "view", name)
-    stored = np.frombuffer(packed.buffers()[1], np.uint8)[packed.offset * VIEW_BYTES :]
-    stored = stored[: len(rows) * VIEW_BYTES].reshape(len(rows), VIEW_BYTES)
+    columns = {
+        one: _column(rows, one, name).to_numpy(zero_copy_only=False) for one in _SCALAR_COLUMNS
+    }
+    # This also puts back the zeros that NumPy strips from the end of bytes, as in Hugging Face's map.
+    padded = np.array(_column(rows, "view", name).to_pylist(), f"S{VIEW_BYTES}")
+    stored = padded.view(np.uint8).reshape(len(rows), VIEW_BYTES)
     views = PackedViews(stored[:0], blank_states(1, *game, single_round=True))
     try:
         views = views.with_rows(stored)
     except CasinoError:
-        raise CasinoError(f"{name} is damaged: some view is none of {game}") from None
+        raise CasinoError(
+            f"in {name}, a view in the rows {first} to {first + len(rows) - 1} is damaged, or is "
+            f"not from a game of {game}"
+        ) from None
     _, masks = views.observed()
 
     actions = columns["action"]
@@ -174,7 +181,7 @@ def _checked_rows(
     if "action_values" in rows.schema.names:
         values = _column(rows, "action_values", name)
         is_wrong = values.value_lengths().to_numpy() != masks.sum(axis=1)
-        faults["other than one of action_values for each legal action"] = is_wrong
+        faults["the wrong number of action_values"] = is_wrong
         if not is_wrong.any():
             columns["action_values"] = _padded(values, masks)
     for fault, is_faulty in faults.items():

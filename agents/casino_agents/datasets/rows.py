@@ -41,7 +41,8 @@ class UnitRows(NamedTuple):
     """The rows of one unit of games, in which rounds are numbered from 0."""
 
     table: pa.Table
-    rounds: int
+    decks: list[bytes]
+    """The order of the cards in each round."""
     unfinished_rounds: int
     """The rounds that were left out because their records stop before they end."""
 
@@ -50,7 +51,7 @@ class _Round(NamedTuple):
     """One finished round of a game."""
 
     named: NamedGame
-    page: int
+    place: int
     """Its place in the game's history, from 0."""
     start: bytes
     """The state before its first move."""
@@ -63,7 +64,7 @@ def rows_of_unit(unit: Unit, judge: Judge | None, hidden: bool) -> UnitRows:
     unfinished = sum(not named.game.over and named.game.moves_this_round > 0 for named in games)
     schema = schema_for(judged=judge is not None, hidden=hidden)
     if not rounds:
-        return UnitRows(schema.empty_table(), 0, unfinished)
+        return UnitRows(schema.empty_table(), [], unfinished)
 
     columns = _replayed(rounds, hidden)
     if hidden:
@@ -74,7 +75,8 @@ def rows_of_unit(unit: Unit, judge: Judge | None, hidden: bool) -> UnitRows:
         columns |= {name: [row[name] for row in judged] for name in judged[0]}
     order = np.lexsort((columns["seat"], columns["round"]))
     arrays = [_as_arrow(columns[field.name], field.type).take(order) for field in schema]
-    return UnitRows(pa.table(arrays, schema), len(rounds), unfinished)
+    decks = [np.frombuffer(one.start, STATE)["deck"].tobytes() for one in rounds]
+    return UnitRows(pa.table(arrays, schema), decks, unfinished)
 
 
 def _finished_rounds(named: NamedGame) -> Iterator[_Round]:
@@ -83,8 +85,8 @@ def _finished_rounds(named: NamedGame) -> Iterator[_Round]:
         for situation, move in retrace(named.game)
         if move and not situation.moves_this_round
     )
-    for page, start in enumerate(islice(starts, _count_finished(named))):
-        yield _Round(named, page, start)
+    for place, start in enumerate(islice(starts, _count_finished(named))):
+        yield _Round(named, place, start)
 
 
 def _count_finished(named: NamedGame) -> int:
@@ -95,7 +97,7 @@ def _count_finished(named: NamedGame) -> int:
 def _replayed(rounds: Sequence[_Round], hidden: bool) -> Columns:
     """Play the rounds again, and return their rows round by round, in the order of play."""
     batch = _batch_at_starts(rounds)
-    histories = np.array([one.named.game.core.journal[one.page] for one in rounds])
+    histories = np.array([one.named.game.core.journal[one.place] for one in rounds])
     moves_made = np.zeros(len(rounds), np.int64)
     steps = np.zeros((len(rounds), batch.settings.players), np.int64)
     margins = np.zeros(steps.shape, np.float32)
@@ -132,6 +134,7 @@ def _replayed(rounds: Sequence[_Round], hidden: bool) -> Columns:
     openings, tables = columns["move"]["opening"].tolist(), columns["move"]["table"].tolist()
     sides = np.array([one.named.sides for one in rounds], object)
     return columns | {
+        "shuffle": columns["round"],  # which the writer numbers across all units
         "agent": sides[columns["round"], columns["seat"] % sides.shape[1]],
         "move": list(map(str, map(decode_move, openings, tables))),
         "reward": np.where(is_last, margins[mover], np.float32(0)),

@@ -4,28 +4,37 @@ Either way the games come in units, which can be sent to a worker. A unit's game
 but the unit, so the number of workers changes no result.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from casino_agents.arena.entrants import Entrant, PackedEntrant, agents_of, enter, enter_one
+from casino_agents.parallel.local import Executor
 from casino_agents.players.base import is_quick, require_can_play
 from casino_agents.players.learned import GivenRules, game_for
 from casino_agents.players.seating import OpponentEnv
 from casino_agents.players.spec import Entry
+from casino_agents.reviews.judge_entrant import Judge
 from casino_agents.reviews.subjects import NamedGame, are_records, flattened, recorded_games
 from casino_env import BatchEnv, CasinoError, Rules
 from casino_env.errors import int_if_whole, require_integer
 from casino_env.game.game import check_seed
-from casino_env.rules.rng import FIRST_DERIVED_SEED, MAX_SEED
+from casino_env.rules.rng import derived_seed
+
+Result = TypeVar("Result")
 
 DEFAULT_ROUNDS = 1000
 MAX_ROUNDS = 10**9
 
 # A unit of quick agents fills a batch, and one of slow agents or records is soon done.
 _ROUNDS_OF_QUICK_UNIT, _ROUNDS_OF_SLOW_UNIT, _RECORDS_OF_UNIT = 128, 8, 8
+# No run or environment derives its shuffles from this branch of a seed, and tournaments have small
+# seeds. So no agent is measured on the cards of its data.
+_SHUFFLES = -(1 << 40)
 
 
 class PlayedUnit(NamedTuple):
@@ -44,8 +53,9 @@ class PlayedUnit(NamedTuple):
         batch = BatchEnv(
             self.rounds, rules=self.rules, players=self.players, episode="round", restart=False
         )
-        # Evaluations use smaller seeds, so no agent is ever measured on the cards of its data.
-        seeds = generator.integers(FIRST_DERIVED_SEED, MAX_SEED, self.rounds)
+        numbers = range(self.first_round, self.first_round + self.rounds)
+        shuffles = derived_seed(self.seed, _SHUFFLES)
+        seeds = [derived_seed(shuffles, number) for number in numbers]
         batch.reset(seeds=seeds, observe=False)
 
         labels = [entrant.label for entrant in self.entrants]
@@ -58,8 +68,8 @@ class PlayedUnit(NamedTuple):
         for _ in env.replies():
             pass
         return [
-            NamedGame("", batch.game(row), [labels[number] for number in numbers])
-            for row, numbers in enumerate(by_side.tolist())
+            NamedGame("", batch.game(row), [labels[agent] for agent in agents])
+            for row, agents in enumerate(by_side.tolist())
         ]
 
     def packed(self) -> "PlayedUnit":
@@ -98,6 +108,16 @@ class Source(NamedTuple):
     entrants: Sequence[Entrant]
     judge: Entrant | None
 
+    def stream(
+        self, executor: Executor, work: Callable[..., Result], judge: Judge | None
+    ) -> Iterator[Result]:
+        """Call `work(unit, judge=judge)` for each unit on an executor, and yield the results."""
+        if executor.is_here:
+            return executor.stream(partial(work, judge=judge), self.units)
+        if judge and isinstance(judge.entrant, Entrant):
+            judge = replace(judge, entrant=judge.entrant.packed())
+        return executor.stream(partial(work, judge=judge), (unit.packed() for unit in self.units))
+
 
 def open_source(
     subjects: Iterable[Any],
@@ -110,7 +130,7 @@ def open_source(
 ) -> Source:
     """Check a user's arguments, which `write_dataset` describes, and return their games."""
     given, seed = flattened(subjects), check_seed(int_if_whole(seed))
-    judging = None if judge is None else enter_one(judge)
+    judge_entrant = None if judge is None else enter_one(judge)
     if are_records(given):
         unused = {"rounds": rounds, "rules": rules, "players": players}
         if names := [name for name, value in unused.items() if value is not None]:
@@ -118,13 +138,13 @@ def open_source(
         games = recorded_games(given)
         first = next(games)
         units = _recorded_units(chain([first], games))
-        return Source(first.game.rules, first.game.players, seed, units, None, (), judging)
+        return Source(first.game.rules, first.game.players, seed, units, None, (), judge_entrant)
 
     rounds = DEFAULT_ROUNDS if rounds is None else int_if_whole(rounds)
     rounds = require_integer("rounds", rounds, 1, MAX_ROUNDS)
     entrants = enter(given)
     # A run that is named as the judge also has a say in the default game.
-    named = [*entrants, judging] if judging else entrants
+    named = [*entrants, judge_entrant] if judge_entrant else entrants
     game = game_for(agents_of(named), rules, players)
     for entrant in entrants:
         require_can_play(entrant.agent, *game)
@@ -134,7 +154,7 @@ def open_source(
         PlayedUnit(entrants, *game, seed, first, min(size, rounds - first))
         for first in range(0, rounds, size)
     )
-    return Source(*game, seed, played, rounds, entrants, judging)
+    return Source(*game, seed, played, rounds, entrants, judge_entrant)
 
 
 def _recorded_units(games: Iterator[NamedGame]) -> Iterator[Unit]:

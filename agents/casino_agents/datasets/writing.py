@@ -31,7 +31,7 @@ from casino_env.rules.options import counted
 # Readers decode a whole group of rows at once, and a row takes 5 kB then.
 _LEAST_ROWS_OF_GROUP = 6000
 # The columns by which readers are likely to choose rows, and so to skip groups.
-_CHOSEN_BY = ["round", "seat", "agent", "return"]
+_COLUMNS_WITH_STATISTICS = ["round", "seat", "agent", "return"]
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,9 @@ class WrittenDataset:
         made = self.metadata
         judged = f", judged by {made['judge']}" if made["judge"] else ""
         note = Lineup(made["policies"], made["other_games"]).note()
+        rounds = f"{self.rounds:,} round{'s' * (self.rounds > 1)}"
         return printable(
-            f"{self.path}: {self.rows:,} decisions from {self.rounds:,} rounds of {made['rules']}, "
+            f"{self.path}: {self.rows:,} decisions from {rounds} of {made['rules']}, "
             f"{made['players']} players, by {', '.join(made['agents'])}{judged}. {note}".strip()
         )
 
@@ -95,7 +96,7 @@ def write_dataset(
         subjects: Agents, as `evaluate` takes them; or else games, records or folders of records.
             One agent plays every seat. Several are seated at random in each round.
         *more: Further subjects, of the same sort as the first.
-        out: The file, such as "games.parquet".
+        out: The file, whose name ends in .parquet.
         rounds: The single rounds that the agents play in all (1,000).
         judge: An agent with `values`, or its name, whose value of each legal move is written too.
         hidden: Also write the hidden cards and the shuffles' seeds, in columns of their own.
@@ -123,14 +124,17 @@ def write_dataset(
     require_flag("overwrite", overwrite)
     path = as_path(out, "data set")
     name = f"the data set {str(path)!r}"
-    if os.path.lexists(path) and not overwrite:
-        raise CasinoError(f"{str(path)!r} exists; name another file, or add --overwrite")
+    if path.suffix.lower() != ".parquet":
+        raise CasinoError(f"a data set is a Parquet file, so {str(path)!r} must end in .parquet")
+    _require_free(path, overwrite)
     source = open_source(
         (subjects, *more), rounds=rounds, rules=rules, players=players, seed=seed, judge=judge
     )
-    judging = source.judge and judge_for(source.judge, source.rules, source.players)
-    schema = schema_for(judged=judging is not None, hidden=hidden)
-    totals = _Totals()
+    valuer = source.judge and Judge(
+        judge_for(source.judge, source.rules, source.players), source.seed
+    )
+    schema = schema_for(judged=valuer is not None, hidden=hidden)
+    totals = _Totals(may_repeat_shuffles=source.rounds is None)
     with (
         sigterm_as_interrupt(),  # so that no part of a file is left behind
         atomic_file(file_to_write(path, "data set"), name) as stream,
@@ -138,9 +142,7 @@ def write_dataset(
         open_executor(workers) as executor,
         progress_bar(progress) as bar,
     ):
-        sent = judging and Judge(judging if executor.is_here else judging.packed(), source.seed)
-        units = source.units if executor.is_here else (unit.packed() for unit in source.units)
-        by_unit = executor.stream(partial(rows_of_unit, judge=sent, hidden=hidden), units)
+        by_unit = source.stream(executor, partial(rows_of_unit, hidden=hidden), valuer)
         task = bar.add_task("rounds", total=source.rounds)
         for group in _groups(map(totals.add, by_unit)):
             writer.write_table(group)
@@ -149,28 +151,45 @@ def write_dataset(
             raise CasinoError("the records have no finished round, and so no returns")
         metadata = _metadata(source, sorted(totals.agents), hidden)
         writer.add_key_value_metadata({METADATA_KEY: json.dumps(metadata)})
+        _require_free(path, overwrite)  # another job may have written it meanwhile
     if totals.unfinished_rounds:
         left_out = counted(totals.unfinished_rounds, "unfinished round")
         warn(f"{name} leaves out {left_out}, since only a finished round has a return")
     return WrittenDataset(path, totals.rows, totals.rounds, metadata)
 
 
-class _Totals:
-    """What the units so far have had in them."""
+def _require_free(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not overwrite:
+        raise CasinoError(f"{str(path)!r} exists; name another file, or add --overwrite")
 
-    def __init__(self) -> None:
+
+class _Totals:
+    """What the units so far have had in them.
+
+    Args:
+        may_repeat_shuffles: Whether rounds may share a shuffle, as a tournament's records do. Only
+            then is each round's deck remembered.
+    """
+
+    def __init__(self, may_repeat_shuffles: bool) -> None:
         self.rows = self.rounds = self.unfinished_rounds = 0
         self.agents = set[str]()
+        self._first_rounds = dict[bytes, int]() if may_repeat_shuffles else None
 
     def add(self, unit: UnitRows) -> pa.Table:
-        """Count a unit, and return its rows with the rounds numbered on from the earlier ones."""
-        table = unit.table
-        numbers = pa.array(table["round"].to_numpy() + self.rounds)
+        """Count a unit, and return its rows with their rounds and shuffles numbered in the file."""
+        table, known = unit.table, self._first_rounds
+        rounds = list(range(self.rounds, self.rounds + len(unit.decks)))
+        shuffles = rounds if known is None else list(map(known.setdefault, unit.decks, rounds))
+        within_unit = table["round"].to_numpy()
+        for name, numbers in (("round", rounds), ("shuffle", shuffles)):
+            column = pa.array(numbers, pa.int64()).take(within_unit)
+            table = table.set_column(table.schema.get_field_index(name), name, column)
         self.rows += len(table)
-        self.rounds += unit.rounds
+        self.rounds += len(rounds)
         self.unfinished_rounds += unit.unfinished_rounds
         self.agents.update(table["agent"].unique().to_pylist())
-        return table.set_column(table.schema.get_field_index("round"), "round", numbers)
+        return table
 
 
 def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -191,7 +210,7 @@ def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> ParquetWriter:
         schema,
         compression="zstd",
         write_page_checksum=True,  # by which a reader notices damage
-        write_statistics=_CHOSEN_BY,
+        write_statistics=_COLUMNS_WITH_STATISTICS,
     )
 
 

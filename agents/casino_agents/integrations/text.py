@@ -1,7 +1,7 @@
 """`TextEnv`: one round of Casino as a Gymnasium environment of prompts and replies.
 
-The adapters for TextArena and TRL are built on it and on its two rules of payment, `regret_of` and
-`Penalties`, so all three read and pay a reply alike.
+The adapter for TextArena wraps it. The one for TRL has no game to step, and shares its `Penalties`
+and its `regret_of`, so that all three pay a reply alike.
 """
 
 import string
@@ -23,7 +23,7 @@ from casino_agents.players.seating import LEARNER, OpponentEnv
 from casino_agents.players.spec import Entry
 from casino_agents.players.text import MAX_TRIES
 from casino_agents.reviews.judging import Judge, judge_for
-from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, Rules, View
+from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
 from casino_env.arrays import Float64Array
 from casino_env.envs.stepping import reset_options
 from casino_env.errors import require_choice, require_flag, require_integer, shown
@@ -57,14 +57,9 @@ def failure_of(error: CasinoError) -> Failure:
     return "illegal" if isinstance(error, IllegalMoveError) else "unreadable"
 
 
-def forfeit_margin(rules: Rules) -> float:
-    """Return the margin with which a forfeit ends a round. No round that is played ends worse."""
-    return -float(max_round_points(rules))
-
-
 def regret_of(value: float, values: Collection[float]) -> float:
     """Return by how many points the best of a position's `values` is better than `value`."""
-    return max(*values, value) - value
+    return max(values) - value
 
 
 class TextEnv(gymnasium.Env[str, str]):
@@ -84,8 +79,9 @@ class TextEnv(gymnasium.Env[str, str]):
         judge: An agent with `values`, or its name. The reward "regret" has by default `nash` on a
             small game, and otherwise `champion`, or without torch `search`.
         compact: Give the compact prompt, which has under 200 tokens and leaves out the rules.
-        tries: The most replies for one move. If the last one fails too, the seat forfeits: the
-            round ends with the worst margin that the rules allow.
+        tries: The most replies for one move. If the last one fails too, the seat gets the worst
+            outcome: under "margin" it forfeits the round by every point, and under "regret" the
+            judge's worst move is played for it.
         unreadable_penalty: The points that a reply costs if it doesn't clearly mean one move.
         illegal_penalty: The points that a reply costs if it means an illegal move.
 
@@ -182,22 +178,33 @@ class TextEnv(gymnasium.Env[str, str]):
             The next prompt, which is empty at the end; the reward of the seat that replied; whether
             the round has ended; False, since nothing truncates it; and an info. That has the `seat`
             of the next prompt, every seat's `rewards` for this step as [players], the `move` that
-            was played or None, and any `failure` ("unreadable" or "illegal") with its `reason`.
+            was played or None, any `failure` ("unreadable" or "illegal") with its `reason`, and at
+            the end each seat's `margins` as [players], which no penalty counts in.
         """
         if not self._is_running:
             raise CasinoError("no round is being played; call reset()")
         if not isinstance(action, str):
             raise CasinoError(f"a reply must be text, not {shown(action)}")
-        view = self.view()
+        view, rewards = self.view(), np.zeros(self.players)
+        move, failure, reason = None, None, None
         try:
             move = parse_reply(action, view)
         except CasinoError as error:
-            rewards = self._refuse(view, error)
-            info: Info = {"move": None, "failure": failure_of(error), "reason": str(error)}
-        else:
-            rewards = self._play(view, move)
-            info = {"move": move, "failure": None, "reason": None}
-        info |= {"seat": self._seat, "rewards": rewards}
+            failure, reason = failure_of(error), str(error)
+            rewards[view.seat] -= self._penalties.of(failure)
+            self._refusals.append(reason)
+
+        margins = np.zeros(self.players)
+        if move or len(self._refusals) == self._tries:
+            if self._judge:
+                values = self._judge.move_values(view, move)
+                move = move or min(values, key=values.__getitem__)
+                rewards[view.seat] -= regret_of(values[move], values.values())
+            margins = self._play(move) if move else self._forfeit()
+        if not self._judge:
+            rewards += margins
+        info = {"seat": self._seat, "rewards": rewards, "move": move, "failure": failure}
+        info |= {"reason": reason, "margins": None if self._is_running else margins}
         return self._prompt(), rewards.item(view.seat), not self._is_running, False, info
 
     @property
@@ -219,31 +226,19 @@ class TextEnv(gymnasium.Env[str, str]):
         retries = map(request_to_retry, self._refusals)
         return "\n\n".join([prompt_for(self.view(), self._compact), *retries])
 
-    def _play(self, view: View, move: Move) -> Float64Array:
-        """Play a legal move and the opponent's replies, and return each seat's reward."""
-        rewards = np.zeros(self.players)
-        if self._judge:
-            values = self._judge.move_values(view, move)
-            rewards[view.seat] -= regret_of(values[move], values.values())
+    def _play(self, move: Move) -> Float64Array:
+        """Play a move and the opponent's replies. Return the margins, which are 0 until the end."""
         self._is_running = False  # and stays so if an opponent fails
+        margins = np.zeros(self.players)
         for step in self._opponents.step([move]):
-            if not self._judge:
-                rewards += step.rewards[0]
+            margins += step.rewards[0]
         if not self._batch.over.item():
             self._seat, self._refusals, self._is_running = self.game.turn, [], True
-        return rewards
+        return margins
 
-    def _refuse(self, view: View, error: CasinoError) -> Float64Array:
-        """Charge for a failed reply and for any forfeit, and return each seat's reward."""
-        rewards = np.zeros(self.players)
-        rewards[view.seat] -= self._penalties.of(failure_of(error))
-        self._refusals.append(str(error))
-        if len(self._refusals) == self._tries:
-            self._is_running = False
-            margin, sides = forfeit_margin(self.rules), self.rules.sides(self.players)
-            if self._judge:
-                rewards[view.seat] -= regret_of(margin, self._judge.move_values(view).values())
-            else:
-                is_own_side = np.arange(self.players) % sides == view.seat % sides
-                rewards += np.where(is_own_side, margin, -margin / (sides - 1))
-        return rewards
+    def _forfeit(self) -> Float64Array:
+        """End the round as lost by the mover's side by every point, and return the margins."""
+        self._is_running = False
+        points, sides = max_round_points(self.rules), self.rules.sides(self.players)
+        is_own_side = np.arange(self.players) % sides == self._seat % sides
+        return np.where(is_own_side, -points, points / (sides - 1))

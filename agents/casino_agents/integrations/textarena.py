@@ -4,6 +4,7 @@ Importing this module registers `Casino-v0` with TextArena, and `Casino-v0-train
 `Casino-v0-raw` beside it, as TextArena's own games have them.
 """
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from casino_agents.config import SELF
 from casino_agents.integrations.text import TextEnv
 from casino_agents.players.spec import Entry
 from casino_env import CasinoError
-from casino_env.errors import shown
+from casino_env.errors import require_choice, shown
 from casino_env.render.text import render_text
 
 try:
@@ -55,6 +56,8 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
     """
 
     def __init__(self, opponent: Entry = SELF, **settings: Any) -> None:
+        for name in settings:
+            require_choice("keyword", name, inspect.signature(TextEnv).parameters)
         self._is_self_play = isinstance(opponent, str) and opponent == SELF
         self._settings: dict[str, Any] = {"opponent": opponent, "tries": _TRIES} | settings
         self._env: Any = None  # made by `reset`, which says how many play
@@ -68,6 +71,10 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
             num_players: The number of TextArena's players: from 2 to 4, or 1 against an opponent.
             seed: Deals the cards of `Game(seed=seed)`, and decides all later rounds too.
         """
+        if self._is_self_play and num_players == 1:
+            raise CasinoError(
+                "a single player needs an agent to play against, as in opponent='greedy'"
+            )
         wanted = self._settings.get("players", num_players) if self._is_self_play else 1
         if num_players != wanted:
             cause = f"with players={wanted}" if self._is_self_play else "against an opponent"
@@ -109,12 +116,14 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
         if info["move"]:
             state.turn += 1
             state.game_info[player]["turn_count"] += 1
+        if info["failure"] and (info["move"] or state.done):  # it has used all its tries
+            state.game_info[player]["invalid_move"] = True
         if state.done:
             state.rewards = dict(enumerate(self._returns.tolist()))
-            state.game_info[player]["invalid_move"] = not info["move"]
             forfeit = f"Player {player} forfeits, since its reply was refused: {info['reason']}."
-            for own in state.game_info.values():
+            for number, own in state.game_info.items():
                 own["reason"] = "The round is over." if info["move"] else forfeit
+                own["margin"] = info["margins"].item(number if self._is_self_play else info["seat"])
         state.current_player_id = info["seat"] if self._is_self_play else 0
         move = info["move"] and str(info["move"])
         failure = {key: info[key] for key in ("failure", "reason")}
@@ -125,7 +134,7 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
 
         Returns:
             The sum of each player's rewards in points, or None before the end; and TextArena's
-            information on each player, such as its `turn_count` and `invalid_move`.
+            information on each player, with its `turn_count`, `invalid_move` and the round's `margin`.
         """
         self._require_reset()
         return self.state.rewards, self.state.game_info

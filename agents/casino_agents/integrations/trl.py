@@ -16,7 +16,7 @@ from datasets import Dataset
 
 from casino_agents.arena.entrants import Entries
 from casino_agents.datasets.sources import Unit, open_source
-from casino_agents.integrations.text import Penalties, failure_of, forfeit_margin, regret_of
+from casino_agents.integrations.text import Penalties, failure_of, regret_of
 from casino_agents.parallel import open_executor
 from casino_agents.players.learned import GivenRules
 from casino_agents.players.prompts import menu_of, prompt_for, reply_with
@@ -24,7 +24,7 @@ from casino_agents.players.replies import move_meant_by
 from casino_agents.players.spec import Entry
 from casino_agents.reviews.judging import ROUNDING, Judge, judge_for
 from casino_env import CasinoError, Game, IllegalMoveError, Move
-from casino_env.errors import require_flag
+from casino_env.errors import require_flag, shown
 
 __all__ = ["prompt_dataset", "regret_reward"]
 
@@ -58,15 +58,15 @@ def prompt_dataset(
         rules: The rules that agents play under: by default those that the runs among them learned,
             or with no run `classic`.
         players: The number of players: by default what the runs learned, or with no run 2.
-        seed: Chooses the shuffles, and the random numbers of the agents and the judge.
+        seed: Chooses the shuffles, and the seating, and the agents' random numbers.
         compact: Write the compact prompt, which has under 200 tokens and leaves out the rules.
         chat: Give `prompt` and `completion` as chat messages. If not, they are plain text.
         workers: The processes that play and judge. The results don't depend on it.
 
     Returns:
         A `datasets.Dataset`. Its columns are the `prompt`; a `completion` that answers with the
-        judge's best move; the `legal_moves` as text, and their `move_values` in points; the
-        `stake`, which is the best value less the worst; and the `forfeit_value` of a failed reply.
+        judge's best move; the `legal_moves` as text, and their `move_values` in points; and the
+        `stake`, which is the best value less the worst.
 
     Example:
         >>> from casino_agents.integrations.trl import prompt_dataset
@@ -79,12 +79,11 @@ def prompt_dataset(
     source = open_source(
         (subjects, *more), rounds=rounds, rules=rules, players=players, seed=seed, judge=judge
     )
-    judging = judge_for(source.judge, source.rules, source.players)
+    # With the seed that `TextEnv` gives it, a noisy judge has the same values in both.
+    valuer = Judge(judge_for(source.judge, source.rules, source.players), seed=0)
     with open_executor(workers) as executor:
-        sent = Judge(judging if executor.is_here else judging.packed(), source.seed)
-        units = source.units if executor.is_here else (unit.packed() for unit in source.units)
-        work = partial(_rows_of_unit, judge=sent, compact=compact)
-        rows = [row for own in executor.stream(work, units) for row in own]
+        by_unit = source.stream(executor, partial(_rows_of_unit, compact=compact), valuer)
+        rows = [row for own in by_unit for row in own]
     if not rows:
         raise CasinoError("the records have no move to write a prompt for")
     if chat:
@@ -98,7 +97,6 @@ def regret_reward(
     completions: Sequence[Completion],
     legal_moves: Sequence[Sequence[str]],
     move_values: Sequence[Sequence[float]],
-    forfeit_value: Sequence[float],
     *,
     unreadable_penalty: float = 1.0,
     illegal_penalty: float = 1.0,
@@ -107,14 +105,13 @@ def regret_reward(
 ) -> list[float]:
     """Pay each reply its move's value less the best move's, as one of TRL's `reward_funcs`.
 
-    A reply that fails counts as a forfeit and costs its penalty too, so it is paid less than any
-    legal move. For other penalties, give TRL a `functools.partial` of this function.
+    A reply that fails is paid as the worst move is, and costs its penalty too. For other penalties,
+    give TRL a `functools.partial` of this function.
 
     Args:
         completions: The model's replies, [replies], as text or as chat messages.
         legal_moves: For each reply, that column of `prompt_dataset`, which TRL passes by name.
         move_values: Likewise.
-        forfeit_value: Likewise.
         unreadable_penalty: The further points that a reply costs if it means no one move.
         illegal_penalty: The further points that a reply costs if it means an illegal move.
         log_metric: TRL's function for metrics, which gets the shares `unreadable` and `illegal`.
@@ -126,21 +123,23 @@ def regret_reward(
     Example:
         >>> from casino_agents.integrations.trl import regret_reward
         >>> row = dict(legal_moves=["2S trails", "2S takes 2H"], move_values=[-1.0, 2.0])
-        >>> row["forfeit_value"] = -11.0
         >>> columns = {name: [cell] * 3 for name, cell in row.items()}
         >>> regret_reward(["Answer: 2", "Answer: 1", "I pass."], **columns)
-        [0.0, -3.0, -14.0]
+        [0.0, -3.0, -4.0]
     """
     penalties, rewards, failures = Penalties(unreadable_penalty, illegal_penalty), [], []
-    rows = zip(completions, legal_moves, move_values, forfeit_value, strict=True)
-    for completion, own_moves, own_values, forfeit in rows:
+    for completion, own_moves, own_values in zip(
+        completions, legal_moves, move_values, strict=True
+    ):
         reply = completion if isinstance(completion, str) else completion[-1].get("content") or ""
+        if not isinstance(reply, str):
+            raise CasinoError(f"a reply must be text, not {shown(reply)}")
         by_move = dict(zip(map(Move.parse, own_moves), own_values, strict=True))
         try:
             value, penalty = _value_of(reply, by_move), 0.0
         except CasinoError as error:
             failures.append(failure_of(error))
-            value, penalty = forfeit, penalties.of(failures[-1])
+            value, penalty = min(own_values), penalties.of(failures[-1])
         rewards.append(0.0 - regret_of(value, own_values) - penalty)
     if log_metric and rewards:
         for failure in ("unreadable", "illegal"):
@@ -168,7 +167,7 @@ def _rows_of_game(game: Game, judge: Judge, compact: bool) -> Iterator[dict[str,
             continue
         by_move = judge.move_values(view)
         values = list(by_move.values())
-        # Among equal moves the agent's own comes first, which is easier to learn than their order.
+        # Among equally good moves the agent's own is preferred, so that no number is favoured.
         best = [one for one in (played, *by_move) if regret_of(by_move[one], values) < ROUNDING]
         prompt = prompt_for(view, compact)
         yield {
@@ -177,5 +176,4 @@ def _rows_of_game(game: Game, judge: Judge, compact: bool) -> Iterator[dict[str,
             "legal_moves": list(map(str, by_move)),
             "move_values": values,
             "stake": round(max(values) - min(values), 6),
-            "forfeit_value": forfeit_margin(game.rules),
         }

@@ -1,5 +1,6 @@
 """Shuffled minibatches from a run's data set, for imitation and offline learning."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from casino_env.encoding.packed import VIEW
 from casino_env.errors import require_flag, require_integer
 
 _MOST_ROWS_AT_ONCE = 1 << 22
-# Each use of the run's seed has a branch. Each epoch has its own within the second.
+# These go with the run's seed into a generator, so that its two uses are independent.
 _HOLDING_OUT, _SHUFFLING = range(2)
 
 
@@ -29,7 +30,7 @@ class OfflineDataset:
         trainer: The run's trainer.
         transitions: Also give each decision's reward and its seat's next view, for targets that
             bootstrap. The file must then have whole trajectories, in their order.
-        held_out: The share of the rounds that only `sample_held_out` gives.
+        held_out: The share of the shuffles, rounded up, whose rounds only `sample_held_out` gives.
 
     Raises:
         CasinoError: If the file is missing or damaged, or is of other rules than the run's.
@@ -74,14 +75,15 @@ class OfflineDataset:
             columns = _without_picks(columns)
         self._trainer, self._columns, self._has_transitions = trainer, columns, transitions
 
-        rounds, by_row = np.unique(columns["round"], return_inverse=True)
-        ranks = self._generator(_HOLDING_OUT).permutation(len(rounds))
-        is_held_out = ranks[by_row] < round(held_out * len(rounds))
+        shuffles, by_row = np.unique(columns["shuffle"], return_inverse=True)
+        ranks = self._generator(_HOLDING_OUT).permutation(len(shuffles))
+        is_held_out = ranks[by_row] < math.ceil(round(held_out * len(shuffles), 6))
         self._rows, self._held_out_rows = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
         if not len(self._rows):
             raise CasinoError(f"held_out {held_out} leaves no round of the data set to train on")
         self._sampled = 0  # by all workers together
-        self._order = -1, self._rows  # an epoch's number, and its rows as they are shuffled
+        self._epoch: int | None = None
+        self._rows_of_epoch = self._rows
 
     def __len__(self) -> int:
         """Return the number of rows to train on."""
@@ -161,9 +163,10 @@ class OfflineDataset:
         return np.random.default_rng([self._trainer.settings.seed, *branch])
 
     def _shuffled(self, epoch: int) -> IntArray:
-        if self._order[0] != epoch:
-            self._order = epoch, self._generator(_SHUFFLING, epoch).permutation(self._rows)
-        return self._order[1]
+        if epoch != self._epoch:
+            order = self._generator(_SHUFFLING, epoch).permutation(self._rows)
+            self._epoch, self._rows_of_epoch = epoch, order
+        return self._rows_of_epoch
 
     def _minibatch(self, rows: IntArray) -> dict[str, AnyArray]:
         columns = self._columns
@@ -192,7 +195,8 @@ def _require_trajectories(columns: Mapping[str, AnyArray], file: str) -> None:
     if is_cut.any():
         raise CasinoError(
             f"in the data set {file!r}, row {is_cut.argmax()} is not followed by its seat's next "
-            "decision; transitions need whole trajectories, sorted by round, seat and step"
+            "decision; transitions need whole trajectories in the order of their steps, and joined "
+            "files may need new numbers for their rounds"
         )
 
 

@@ -166,6 +166,7 @@ def _token_count(text: str) -> int:
 
 
 def _position_in_brief(view: View) -> list[str]:
+    """Leave out the points that are already scored, which don't change what a move gains."""
     sides = view.rules.sides(view.players)
     in_order = order_of_play(view.rules, view.players, dealer=view.seat - 1)[:sides]
     piles = [sum(view.piles[seat % sides :: sides], ()) for seat in in_order]
@@ -176,8 +177,6 @@ def _position_in_brief(view: View) -> list[str]:
     ]
     if view.last_capturer is not None:
         lines.append(f"Last capture: {_who(view, view.last_capturer)}")
-    if view.episode == "match":
-        lines.append(f"Score: {_by_side(view.scores[seat] for seat in in_order)}")
     lines.append(f"Cards to deal: {view.stock_size}")
     if len(view.unseen) <= _MOST_UNSEEN_LISTED:
         lines.append(f"Unseen: {_cards(view.unseen)}")

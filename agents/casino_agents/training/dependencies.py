@@ -69,7 +69,7 @@ def fingerprints_of(config: TrainConfig) -> Fingerprints:
     if data := config.algorithm.data_file:
         from casino_agents.datasets.reading import digest_of_dataset  # which loads pyarrow
 
-        found[f"the data set {data!r}"] = {"its rows": digest_of_dataset(data)}
+        found["the data set"] = {"its rows": digest_of_dataset(data)}
     if start := config.network.start_from:
         with suppress(CasinoError):  # a run that has begun no longer needs that file
             found[f"{START} {start.label!r}"] = {WEIGHTS: start.weights_digest()}

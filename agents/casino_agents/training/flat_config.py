@@ -234,12 +234,8 @@ def checked_settings(values: Mapping[str, Any]) -> RunSettings:
             "a belief network starts from counting the cards, which face_down forbids"
         )
     has_data = data_file(settings.algorithm, settings.algorithm_settings) is not None
-    for name, value in _OF_DATA_SETS.items() if has_data else ():
-        if getattr(settings, name) not in (value, None):
-            raise CasinoError(
-                f"a data set has single rounds that are played face up and pay the margin, so "
-                f"{name} must be {value!r}, not {getattr(settings, name)!r}"
-            )
+    if has_data:
+        _require_games_like_data(settings)
     seating = settings.setting_against_self_play()
     if seating and load_algorithm(settings.algorithm).self_play_only:
         plays = "learns from its data set" if has_data else "plays itself"
@@ -247,6 +243,15 @@ def checked_settings(values: Mapping[str, Any]) -> RunSettings:
     check_evaluation_opponents(settings.against)
     has_length = settings.steps is not None or settings.seconds is not None
     return settings if has_length else settings.replace(seconds=DEFAULT_SECONDS)
+
+
+def _require_games_like_data(settings: RunSettings) -> None:
+    for name, value in _OF_DATA_SETS.items():
+        if getattr(settings, name) not in (value, None):  # None is left to `start_from`
+            raise CasinoError(
+                "a data set has single rounds that are played face up and pay the margin, so "
+                f"{name} must be {value!r}, not {getattr(settings, name)!r}"
+            )
 
 
 def _check_opponents(opponents: Sequence[str], weights: Sequence[float]) -> None:
@@ -609,6 +614,9 @@ def differences(saved: RunSettings, wanted: RunSettings) -> list[str]:
     if saved.algorithm == wanted.algorithm:
         # A setting that the algorithm has gained since counts as having had its default.
         table = defaults_of(wanted.algorithm, saved.pins) | saved.algorithm_settings
+        data = data_file(wanted.algorithm, table)
+        if data and not os.path.exists(data):  # noqa: PTH110 (Path's may raise)
+            del table["data"]  # it has been moved, and its fingerprint tells whether it is the same
         found += _differences(table, wanted.algorithm_settings)
     return found
 
