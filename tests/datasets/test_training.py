@@ -121,12 +121,14 @@ def test_without_picks_each_move_is_one_decision_and_keeps_its_reward(tiny):
     assert np.array_equal(batch["rewards"], batch["returns"] * ends)
 
 
-def test_whole_rounds_are_held_out(tiny):
-    pd.read_parquet(tiny).pipe(lambda rows: rows.assign(reward=rows["round"])).to_parquet(tiny)
-    trainer = tiny_trainer(algorithm=Reader, data=tiny, held_out=0.2)
+@pytest.mark.parametrize(("share", "count"), [(0.2, 3), (0.001, 1)])
+def test_whole_shuffles_are_held_out(share, count, tiny):
+    rows = pd.read_parquet(tiny)
+    rows.assign(reward=rows["round"] // 2, shuffle=rows["round"] // 2).to_parquet(tiny)
+    trainer = tiny_trainer(algorithm=Reader, data=tiny, held_out=share)
     trained, steps = set(whole_epoch(trainer)["rewards"]), trainer.steps
     held_out = set(trainer.algorithm.data.sample_held_out(2000)["rewards"])
-    assert (len(trained), len(held_out), trained & held_out) == (24, 6, set())
+    assert (len(trained), len(held_out), trained & held_out) == (15 - count, count, set())
     assert trainer.steps == steps
 
 
@@ -174,8 +176,21 @@ def test_two_workers_clone_and_resume(tiny):
 def test_a_run_does_not_go_on_with_other_data(tiny):
     stopped_run("run", 2, 5, algorithm="bc", data=tiny, batch_size=64)
     write_dataset("greedy", rules=TINY_RULES, rounds=30, out=tiny, overwrite=True)
-    with pytest.raises(CasinoError, match=r"the data set 'games.parquet' has changed \(its rows\)"):
+    with pytest.raises(CasinoError, match=r"the data set has changed \(its rows\)"):
         train(out="run", resume=True, progress=False)
+
+
+def test_a_run_goes_on_after_its_data_has_moved(tiny):
+    settings = {"algorithm": "bc", "batch_size": 64}
+    whole = tiny_run("whole", 5, data=tiny, **settings)
+    stopped_run("run", 2, 5, data=tiny, **settings)
+    shutil.move(tiny, "moved.parquet")
+    write_dataset("greedy", rules=TINY_RULES, rounds=30, out="other.parquet")
+    with pytest.raises(CasinoError, match="the data set has changed"):
+        train(out="run", resume=True, data="other.parquet", progress=False)
+    resumed = train(out="run", resume=True, data="moved.parquet", progress=False)
+    assert same_weights(resumed, whole)
+    assert resumed.settings.data == "moved.parquet"
 
 
 def test_an_experiment_compares_data_sets_on_their_own_game(tiny, tmp_path):
@@ -209,6 +224,9 @@ SAVED_AGAIN = {
     "with an index": lambda rows: rows.set_index(rows.index * 2),
     "without the arrays": lambda rows: rows.drop(columns=["observation", "action_mask"]),
     "with other types": lambda rows: rows.astype({"rules": "category", "action": float}),
+    "without final zeros": lambda rows: rows.assign(
+        view=[one.rstrip(b"\0") for one in rows["view"]]
+    ),
     "with a further column": lambda rows: rows.assign(note="x"),
 }
 
@@ -248,10 +266,10 @@ FAULTY = {
     "an action that is not legal": with_last("action", -574),
     "some rows have no action": with_last("action", None),
     "the column action has a wrong value": with_last("action", 0.5),
-    "the column view has a wrong value": with_last("view", b"short"),
-    "some view is none of tiny": with_last("view", bytes(840)),
+    "a view in the rows 0 to .* is damaged": with_last("view", b"short"),
+    "is not from a game of tiny": with_last("view", bytes(840)),
     "a return that is not finite": with_last("return", np.inf),
-    "one of action_values for each legal action": with_last("action_values", []),
+    "the wrong number of action_values": with_last("action_values", []),
 }
 
 

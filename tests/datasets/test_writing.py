@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import casino_env
-from casino_agents import evaluate, make_agent, write_dataset
+from casino_agents import TextAgent, evaluate, make_agent, write_dataset
 from casino_agents.cli import main
 from casino_agents.parallel import open_executor
 from casino_env import CasinoError, Game, Move, Rules
@@ -196,15 +196,43 @@ def test_an_unfinished_round_is_left_out_with_a_warning():
 
 def test_a_seed_repeats_the_file_and_another_seed_does_not(tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        write_dataset("random", rules="tiny", rounds=300, seed=seed, out=name)
-    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
+        write_dataset("random", rules="tiny", rounds=300, seed=seed, out=f"{name}.parquet")
+    a, b, c = ((tmp_path / f"{name}.parquet").read_bytes() for name in "abc")
     assert a == b != c
-    assert list(pd.read_parquet("a")["round"].unique()) == list(range(300))
+    assert list(pd.read_parquet("a.parquet")["round"].unique()) == list(range(300))
 
 
 def test_no_two_rounds_have_the_same_shuffle():
     table = table_of("random", rules="micro", rounds=300, hidden=True)
     assert table["hidden_seed"].nunique() == 300
+    assert table["shuffle"].equals(table["round"])
+
+
+def test_a_seed_gives_quick_and_slow_agents_the_same_shuffles():
+    quick, slow = (
+        table_of(agent, rules="micro", rounds=20, hidden=True)
+        .groupby("round")["hidden_seed"]
+        .first()
+        for agent in ("greedy", TextAgent(lambda prompt: "1"))
+    )
+    assert quick.equals(slow)
+
+
+def test_a_tournaments_rounds_with_the_same_cards_share_their_shuffle():
+    evaluate("greedy", "random", matches=20, episode="round", out="t", records=True)
+    table = table_of("t", hidden=True)
+    assert (table["round"].nunique(), table["shuffle"].nunique()) == (20, 10)
+    assert set(table.groupby("shuffle")["hidden_seed"].nunique()) == {1}
+
+
+def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
+    def ask(prompt):
+        (tmp_path / "a.parquet").write_text("theirs")
+        return "1"
+
+    with pytest.raises(CasinoError, match="exists"):
+        write_dataset(TextAgent(ask), rules="micro", rounds=1, out="a.parquet")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["theirs"]
 
 
 @pytest.mark.slow
@@ -255,8 +283,9 @@ def test_a_stopped_command_leaves_no_file(stop, tmp_path):
     [
         ("greedy", "name the file"),
         ("--out b.parquet", "name a record, a folder of records or an agent"),
-        ("greedy --out game.txt", "exists; name another file, or add --overwrite"),
-        ("greedy --out . --overwrite", "not a plain file"),
+        ("game.txt --out game.txt --overwrite", "must end in .parquet"),
+        ("greedy --out folder.parquet", "exists; name another file, or add --overwrite"),
+        ("greedy --out folder.parquet --overwrite", "not a plain file"),
         ("greedy --out gone/b.parquet", "can't write the data set 'gone/b.parquet'"),
         ("greedy --out b.parquet --rounds 0", "rounds must be a whole number from 1"),
         ("greedy --out b.parquet --judge greedy", "can't judge"),
@@ -269,9 +298,10 @@ def test_a_stopped_command_leaves_no_file(stop, tmp_path):
 def test_bad_input_is_one_line_and_writes_nothing(words, cause, capsys, tmp_path):
     played_out(Game(seed=0, episode="round")).save("game.txt")
     played_out(Game("tiny", seed=0, episode="round")).save("tiny.txt")
+    (tmp_path / "folder.parquet").mkdir()
     assert main(["dataset", *words.split()]) == 2
     assert cause in capsys.readouterr().err
-    assert {file.name for file in tmp_path.iterdir()} == {"game.txt", "tiny.txt"}
+    assert {file.name for file in tmp_path.iterdir()} == {"game.txt", "tiny.txt", "folder.parquet"}
 
 
 def test_the_command_prints_what_it_wrote(capfd):

@@ -48,9 +48,10 @@ def test_against_an_opponent_it_is_a_game_for_one():
     env = ta.make("Casino-v0", opponent="nash", rules="tiny", judge="nash")
     for seed in range(4):
         env.reset(num_players=1, seed=seed)
-        seen, rewards, _ = play(env, r"\boxed{[1]}")
+        seen, rewards, game_info = play(env, r"\boxed{[1]}")
         assert {player for player, _ in seen} == set(rewards) == {0}
         assert (len(seen), rewards[0] <= 0) == (4, True)
+        assert game_info[0]["margin"] < 0
     with pytest.raises(CasinoError, match="num_players must be 1"):
         env.reset(num_players=2)
 
@@ -62,6 +63,7 @@ def test_a_second_invalid_reply_in_a_row_forfeits():
     (player, _), (again, prompt) = seen
     assert (again, "Your reply was refused" in prompt) == (player, True)
     assert rewards == {player: -13, 1 - player: 11}
+    assert game_info[player]["margin"] == -11
     assert [own["invalid_move"] for own in game_info.values()] == [one == player for one in (0, 1)]
 
 
@@ -77,6 +79,13 @@ def test_the_stock_wrappers_work_and_pass_no_reply_to_another_player():
     assert play(twin, "1")[1] == rewards
     raw.reset(num_players=2, seed=0)
     assert raw.get_board_str().count("??") == 2
+
+
+def test_a_wrong_keyword_or_a_lone_player_is_refused():
+    with pytest.raises(CasinoError, match="did you mean 'rules'"):
+        ta.make("Casino-v0", rulez="tiny")
+    with pytest.raises(CasinoError, match="opponent="):
+        ta.make("Casino-v0").reset(num_players=1)
 
 
 def test_a_seed_leaves_the_global_generator_alone():

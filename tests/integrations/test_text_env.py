@@ -90,20 +90,29 @@ def test_a_failed_reply_costs_its_penalty_and_the_last_try_forfeits(reply, failu
     assert (reward, terminated, info["rewards"][1 - seat]) == (-11 - penalty, True, 11)
 
 
-@pytest.mark.parametrize("reward", ["margin", "regret"])
-def test_forfeiting_never_pays_better_than_the_worst_play(reward):
-    env, nash = TextEnv("nash", rules="tiny", reward=reward), make_agent("nash")
+def test_forfeiting_pays_less_than_the_worst_play():
+    env, nash = TextEnv("nash", rules="tiny"), make_agent("nash")
     for seed in range(20):
         env.reset(seed=seed)
-        terminated, forfeit = False, copy.deepcopy(env).step("No.")[1]
-        paid = 0
+        for_forfeiting, terminated = copy.deepcopy(env).step("No.")[1], False
         while not terminated:
-            worst = list(nash.values(env.view()))[-1]
-            for_failing = copy.deepcopy(env).step("No.")[1]
-            _, for_moving, terminated, *_ = env.step(str(worst))
-            assert for_failing < for_moving
-            paid += for_moving
-        assert reward == "regret" or forfeit < paid
+            _, margin, terminated, *_ = env.step(str(list(nash.values(env.view()))[-1]))
+        assert for_forfeiting < margin
+
+
+@pytest.mark.parametrize("game", [{"rules": "tiny"}, {"judge": "search:worlds=2"}], ids=str)
+def test_under_regret_a_failure_is_the_worst_move_with_a_penalty_and_the_round_goes_on(game):
+    env = TextEnv("greedy", reward="regret", **game)
+    env.reset(seed=1)
+    terminated = False
+    while not terminated:
+        twins = {move: copy.deepcopy(env) for move in env.view().legal_moves()}
+        by_move = {move: twin.step(str(move)) for move, twin in twins.items()}
+        prompt, reward, terminated, _, info = env.step("No.")
+        assert reward == pytest.approx(min(step[1] for step in by_move.values()) - 1)
+        assert (prompt, info["failure"]) == (by_move[info["move"]][0], "unreadable")
+    assert env.game.over
+    assert info["margins"] == pytest.approx(margins_of(env.game))
 
 
 def test_a_seed_deals_its_game_and_repeats_the_later_rounds():

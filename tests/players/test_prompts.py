@@ -31,7 +31,6 @@ def test_the_compact_prompt_has_the_position_in_brief():
         "Cards taken: you 3, opponent 9",
         "Spades taken: you 2, opponent 1",
         "Last capture: opponent",
-        "Score: you 3, opponent 8",
         "Cards to deal: 32",
         "Table: 3C 4D",
         "Build of 5 by opponent: AD 4C",
@@ -39,6 +38,11 @@ def test_the_compact_prompt_has_the_position_in_brief():
         *(f"{number}. {move}" for number, move in enumerate(game.legal_moves(), 1)),
         'Reply with "Answer:" and a number.',
     ]
+
+
+def test_the_compact_prompt_of_a_match_is_that_of_a_single_round():
+    match, single = (Game(seed=3, episode=episode) for episode in ("match", "round"))
+    assert COMPACT.prompt(match.view(match.turn)) == COMPACT.prompt(single.view(single.turn))
 
 
 def test_each_side_is_counted_from_the_movers_in_the_order_of_play():

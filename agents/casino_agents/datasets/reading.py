@@ -157,7 +157,7 @@ def _checked_rows(
     columns = {
         one: _column(rows, one, name).to_numpy(zero_copy_only=False) for one in _SCALAR_COLUMNS
     }
-    # This also puts back the zeros that NumPy strips from the end of bytes, as in Hugging Face's map.
+    # This also restores any final zeros, which Hugging Face's NumPy format strips from bytes.
     padded = np.array(_column(rows, "view", name).to_pylist(), f"S{VIEW_BYTES}")
     stored = padded.view(np.uint8).reshape(len(rows), VIEW_BYTES)
     views = PackedViews(stored[:0], blank_states(1, *game, single_round=True))

@@ -18,7 +18,7 @@ from casino_agents.players.base import is_quick, require_can_play
 from casino_agents.players.learned import GivenRules, game_for
 from casino_agents.players.seating import OpponentEnv
 from casino_agents.players.spec import Entry
-from casino_agents.reviews.judge_entrant import Judge
+from casino_agents.reviews.judging import Judge
 from casino_agents.reviews.subjects import NamedGame, are_records, flattened, recorded_games
 from casino_env import BatchEnv, CasinoError, Rules
 from casino_env.errors import int_if_whole, require_integer

@@ -134,7 +134,7 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
 
         Returns:
             The sum of each player's rewards in points, or None before the end; and TextArena's
-            information on each player, with its `turn_count`, `invalid_move` and the round's `margin`.
+            information on each player, with its `turn_count`, `invalid_move` and `margin`.
         """
         self._require_reset()
         return self.state.rewards, self.state.game_info
