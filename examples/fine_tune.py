@@ -51,7 +51,7 @@ def shared_settings(options, stage, batch_size):
         "seed": options.seed,
         "use_cpu": ON_CPU,
         "bf16": HAS_BFLOAT16,
-        "gradient_checkpointing": False,
+        "activation_checkpointing": False,
         "warmup_steps": 5,
         "logging_steps": 10,
         "save_strategy": "no",

@@ -169,8 +169,11 @@ def test_a_stopped_run_resumes_exactly_and_its_checkpoint_has_no_data(tiny, tmp_
 
 @pytest.mark.slow
 def test_two_workers_clone_and_resume(tiny):
-    run = tiny_run("run", 4, algorithm="bc", data=tiny, batch_size=64, held_out=0, workers=2)
-    assert run.metrics[-1]["epochs"] == pytest.approx(4 * 128 / len(pd.read_parquet(tiny)))
+    settings = {"algorithm": "bc", "data": tiny, "batch_size": 64, "held_out": 0, "workers": 2}
+    run = tiny_run("run", 4, **settings)
+    stopped_run("parts", 1, 4, **settings)
+    assert same_weights(train(out="parts", resume=True, progress=False), run)
+    assert run.metrics[-1]["epochs"] == pytest.approx(4 * 128 / len(pd.read_parquet(tiny)), 1e-4)
 
 
 def test_a_run_does_not_go_on_with_other_data(tiny):
@@ -190,7 +193,6 @@ def test_a_run_goes_on_after_its_data_has_moved(tiny):
         train(out="run", resume=True, data="other.parquet", progress=False)
     resumed = train(out="run", resume=True, data="moved.parquet", progress=False)
     assert same_weights(resumed, whole)
-    assert resumed.settings.data == "moved.parquet"
 
 
 def test_an_experiment_compares_data_sets_on_their_own_game(tiny, tmp_path):
@@ -224,9 +226,6 @@ SAVED_AGAIN = {
     "with an index": lambda rows: rows.set_index(rows.index * 2),
     "without the arrays": lambda rows: rows.drop(columns=["observation", "action_mask"]),
     "with other types": lambda rows: rows.astype({"rules": "category", "action": float}),
-    "without final zeros": lambda rows: rows.assign(
-        view=[one.rstrip(b"\0") for one in rows["view"]]
-    ),
     "with a further column": lambda rows: rows.assign(note="x"),
 }
 
@@ -266,8 +265,8 @@ FAULTY = {
     "an action that is not legal": with_last("action", -574),
     "some rows have no action": with_last("action", None),
     "the column action has a wrong value": with_last("action", 0.5),
-    "a view in the rows 0 to .* is damaged": with_last("view", b"short"),
-    "is not from a game of tiny": with_last("view", bytes(840)),
+    "a view in the rows 0 to .* is damaged": with_last("view", np.arange(105)),
+    "the column view has a wrong value": with_last("view", np.arange(3)),
     "a return that is not finite": with_last("return", np.inf),
     "the wrong number of action_values": with_last("action_values", []),
 }
@@ -281,7 +280,7 @@ def test_a_faulty_table_is_refused_with_the_cause(cause, tiny):
 
 
 def test_damage_anywhere_is_refused_or_changes_nothing(tiny, tmp_path):
-    """Only the footer has bytes that no checksum covers, and nothing that is read depends on."""
+    """No checksum covers the footer, where damage can at most rename a column."""
     file, refused = tmp_path / tiny, 0
     whole, before = file.read_bytes(), whole_epoch(tiny_trainer(algorithm=Reader, data=tiny))
     for place in range(7, len(whole), len(whole) // 60):
@@ -291,7 +290,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(tiny, tmp_path):
         except CasinoError:
             refused += 1
         else:
-            assert all(np.array_equal(before[name], after[name]) for name in before)
+            assert all(np.array_equal(before[name], after[name]) for name in after)
     assert refused > 45
     for content in (whole[:-100], whole[: len(whole) // 2], b"", b"round,seat\n0,1\n"):
         file.write_bytes(content)

@@ -101,10 +101,9 @@ def test_the_file_says_what_it_is_and_hides_the_seed():
     full = table_of("greedy", rules={"sweeps": True}, rounds=2, seed=77, hidden=True)
     assert all(name.startswith("hidden_") for name in set(full) - set(plain))
     assert full[list(plain)].equals(plain)
-    cells = b"".join(plain["view"])
     for seed in set(full["hidden_seed"]):
         assert seed >= 2**62, "an evaluation could deal the same cards"
-        assert np.int64(seed).tobytes() not in cells
+        assert seed not in np.stack(plain["view"])
         assert not (plain.select_dtypes("number") == seed).any(axis=None)
 
 

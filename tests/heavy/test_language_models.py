@@ -45,7 +45,7 @@ def small_model(tmp_path_factory):
 def test_a_compact_prompt_has_under_200_tokens(model):
     tokenizer, agent = AutoTokenizer.from_pretrained(model), TextAgent(str, compact=True)
     prompts = [agent.prompt(view) for view in movers_views(20)]
-    assert 180 < max(map(len, tokenizer(prompts).input_ids)) < 200
+    assert 150 < max(map(len, tokenizer(prompts).input_ids)) < 200
 
 
 def test_hugging_face_opens_a_data_set_and_saves_one_that_trains(tmp_path, monkeypatch):
@@ -119,9 +119,9 @@ def test_grpo_raises_the_reward_with_its_penalties_given_as_a_partial(small_mode
         output_dir=tmp_path,
         use_cpu=True,
         bf16=False,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         max_steps=30,
-        logging_steps=5,
+        logging_steps=1,
         learning_rate=3e-3,
         per_device_train_batch_size=16,
         max_completion_length=1,
@@ -130,11 +130,11 @@ def test_grpo_raises_the_reward_with_its_penalties_given_as_a_partial(small_mode
         save_strategy="no",
     )
     prompts = prompt_dataset("random", rules="tiny", rounds=20, compact=True)
-    reward = partial(regret_reward, illegal_penalty=2)
+    reward = partial(regret_reward, illegal_penalty=30)
     trainer = GRPOTrainer(str(small_model), reward, settings, prompts, processing_class=tokenizer)
     trainer.train()
     first, *_, last = (row for row in trainer.state.log_history if "reward" in row)
-    assert first["reward"] + 1 < last["reward"]
+    assert first["reward"] + 10 < last["reward"]
     assert first["illegal"] > 0.4 > last["illegal"]
 
 
@@ -146,9 +146,7 @@ def test_the_example_teaches_a_model_to_answer(small_model, tmp_path):
         [sys.executable, EXAMPLE, *flags], env=environment, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
-    counts = re.findall(
-        r"^│ (before|after GRPO) +│ +(\d+) │ +(\d+) │ +(\d+) │", ran.stdout, re.MULTILINE
-    )
-    shares = {name: (int(one) + int(other)) / int(prompts) for name, prompts, one, other in counts}
-    assert shares["before"] > 0.9, ran.stdout
-    assert shares["after GRPO"] < 0.3, ran.stdout
+    counts = re.findall(r"^│ (before|after GRPO) +│ +(\d+) │ +(\d+) │", ran.stdout, re.MULTILINE)
+    unreadable = {name: int(count) / int(prompts) for name, prompts, count in counts}
+    assert unreadable["before"] > 0.9, ran.stdout
+    assert unreadable["after GRPO"] < 0.1, ran.stdout

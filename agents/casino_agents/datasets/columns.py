@@ -32,7 +32,8 @@ DECISION_COLUMNS = {
     "reward": pa.float32(),
     "return": pa.float32(),
     "terminated": pa.bool_(),
-    "view": pa.binary(),
+    # As words, since libraries that convert bytes by way of NumPy cut them off at a zero.
+    "view": pa.list_(pa.int64(), VIEW_BYTES // 8),
     "rules": pa.string(),
     "players": pa.int8(),
     "version": pa.int16(),

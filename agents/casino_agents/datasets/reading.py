@@ -157,9 +157,8 @@ def _checked_rows(
     columns = {
         one: _column(rows, one, name).to_numpy(zero_copy_only=False) for one in _SCALAR_COLUMNS
     }
-    # This also restores any final zeros, which Hugging Face's NumPy format strips from bytes.
-    padded = np.array(_column(rows, "view", name).to_pylist(), f"S{VIEW_BYTES}")
-    stored = padded.view(np.uint8).reshape(len(rows), VIEW_BYTES)
+    words = _column(rows, "view", name).flatten().to_numpy(zero_copy_only=False)
+    stored = words.view(np.uint8).reshape(len(rows), VIEW_BYTES)
     views = PackedViews(stored[:0], blank_states(1, *game, single_round=True))
     try:
         views = views.with_rows(stored)

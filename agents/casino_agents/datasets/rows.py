@@ -117,7 +117,7 @@ def _replayed(rounds: Sequence[_Round], hidden: bool) -> Columns:
             "move": moves,
             "move_number": moves_made[rows] + 1,
             "picking": games.turns["opening"][rows] != NO_OPENING,
-            "view": games.views(rows, history=True).rows,
+            "view": games.views(rows, history=True).rows.view(np.int64),
         }
         if hidden:
             part["states"] = pick_records(games.states, rows)
@@ -228,6 +228,4 @@ def _as_arrow(column: AnyArray | list[Any], kind: pa.DataType) -> pa.Array:
     """Return a column in Arrow's form. Each row of an array [rows, width] becomes one entry."""
     if isinstance(column, list) or column.ndim == 1:
         return pa.array(column, kind)
-    if pa.types.is_binary(kind):
-        return pa.array(list(map(bytes, column)), kind)
     return pa.FixedSizeListArray.from_arrays(column.ravel(), type=kind)

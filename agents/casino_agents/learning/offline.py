@@ -49,7 +49,7 @@ class OfflineDataset:
         ...         self.data = OfflineDataset(trainer, transitions=True)
         ...
         ...     def update(self):
-        ...         print(*self.data.sample(32))
+        ...         print(*self.data.sample(32))  # where a real one would take a gradient step
         >>> _ = write_dataset("greedy", rules="tiny", rounds=10, out="games.parquet")
         >>> quiet = dict(evaluations=0, final_matches=0, progress=False)
         >>> run = train(algorithm=Reader, data="games.parquet", steps=32, **quiet)

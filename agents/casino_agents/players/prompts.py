@@ -153,10 +153,13 @@ def _compact_prompt(view: View) -> str:
     listed = set[Move]()
     for move in dict.fromkeys([*_richest_moves(view), *menu.moves]):
         cost = _token_count(f"{lines[move]}\n")
-        if cost <= room or not listed:
+        if cost <= room:
             listed.add(move)
             room -= cost
     kept = [line for move, line in lines.items() if move in listed]
+    if not kept:  # one move is always listed, if need be without its table cards
+        first = menu.moves[0]
+        kept = [lines[first].replace(spell(first.table), "...") if first.table else lines[first]]
     return "\n".join([*position, *kept, _ASK_OR_WRITE_BRIEFLY])
 
 
