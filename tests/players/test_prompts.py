@@ -65,14 +65,16 @@ def test_a_number_means_the_same_move_in_both_prompts_and_to_the_parser():
         assert parse_reply(number, view) == Move.parse(move)
         is_whole = len(listed(prompt)) == len(view.legal_moves())
         assert prompt.endswith("or another legal move.") != is_whole
-        assert is_whole or len(prompt) > 300
+        assert is_whole or len(prompt) > 250
         cut_short += not is_whole
     assert cut_short
 
 
 def test_a_move_that_is_too_long_for_the_compact_prompt_keeps_its_number():
     build = Build(10, "AC 9C AD 9D AH 9H 2C 8C 2D 8D 2H 8H 3C 7C 3D 7D 3H 7H 4C 6C 4D 6D", owner=0)
-    game = Game.setup(["TS", "KS"], "JC JD JH QC QD QH KC KD KH", [build], stock_size=0)
+    game = Game.setup(
+        ["TS", "KS"], "4H 5C 5D 5H 6H JC JD JH QC QD QH KC KD KH", [build], stock_size=0
+    )
     assert listed(COMPACT.prompt(game.view(0))) == {"1": "TS takes ..."}
 
 

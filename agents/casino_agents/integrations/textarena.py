@@ -80,7 +80,7 @@ class CasinoTextArenaEnv(ta.Env):  # type: ignore[misc]
             cause = f"with players={wanted}" if self._is_self_play else "against an opponent"
             raise CasinoError(f"{cause}, num_players must be {wanted}, not {shown(num_players)}")
         if num_players != len(self._returns):
-            seats = {"players": num_players} if self._is_self_play else {}
+            seats: dict[str, Any] = {"players": num_players} if self._is_self_play else {}
             self._env = TextEnv(**self._settings | seats)
         self._prompt, info = self._env.reset(seed=seed)
         self._returns = np.zeros(num_players)

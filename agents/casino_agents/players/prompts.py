@@ -31,6 +31,7 @@ _ASK_BRIEFLY = 'Reply with "Answer:" and a number.'
 _ASK_OR_WRITE_BRIEFLY = 'Reply with "Answer:" and a number, or another legal move.'
 
 _MOST_COMPACT_TOKENS = 190  # which leaves room under 200 for the few words that tokenizers split
+_MOST_POSITION_TOKENS = 130  # beyond which the counts give way to the moves
 _MOST_UNSEEN_LISTED = 8
 # Tokenizers keep nearly all of the prompt's words whole, and may split all else into characters.
 _TOKEN = re.compile(r" ?[A-Za-z][a-z]*|.", re.DOTALL)
@@ -144,7 +145,9 @@ def _position(view: View) -> list[str]:
 
 def _compact_prompt(view: View) -> str:
     """Write the position in brief, with as many of the menu's moves as the limit allows."""
-    menu, position = menu_of(view), _position_in_brief(view)
+    menu, position = menu_of(view), [_INTRODUCTION, *_counts(view), *_cards_in_play(view)]
+    if _token_count("\n".join(position)) > _MOST_POSITION_TOKENS:
+        position = [_INTRODUCTION, *_cards_in_play(view)]
     lines = {move: f"{number}. {move}" for number, move in enumerate(menu.moves, 1)}
     whole = "\n".join([*position, *lines.values(), _ASK_BRIEFLY])
     if menu.is_complete and _token_count(whole) <= _MOST_COMPACT_TOKENS:
@@ -168,13 +171,12 @@ def _token_count(text: str) -> int:
     return len(_TOKEN.findall(text))
 
 
-def _position_in_brief(view: View) -> list[str]:
-    """Leave out the points that are already scored, which don't change what a move gains."""
+def _counts(view: View) -> list[str]:
+    """Sum up the piles and the stock. Points already scored don't change what a move gains."""
     sides = view.rules.sides(view.players)
     in_order = order_of_play(view.rules, view.players, dealer=view.seat - 1)[:sides]
     piles = [sum(view.piles[seat % sides :: sides], ()) for seat in in_order]
     lines = [
-        _INTRODUCTION,
         f"Cards taken: {_by_side(map(len, piles))}",
         f"Spades taken: {_by_side(sum(card[1] == 'S' for card in pile) for pile in piles)}",
     ]
@@ -183,7 +185,11 @@ def _position_in_brief(view: View) -> list[str]:
     lines.append(f"Cards to deal: {view.stock_size}")
     if len(view.unseen) <= _MOST_UNSEEN_LISTED:
         lines.append(f"Unseen: {_cards(view.unseen)}")
-    lines.append(f"Table: {_cards(view.loose)}")
+    return lines
+
+
+def _cards_in_play(view: View) -> list[str]:
+    lines = [f"Table: {_cards(view.loose)}"]
     for build in view.builds:
         lines.append(f"Build of {build.value} by {_who(view, build.owner)}: {spell(build.cards)}")
     return [*lines, f"Your hand: {_cards(view.hand)}"]
