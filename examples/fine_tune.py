@@ -80,7 +80,6 @@ def grpo_trainer(model, tokenizer, options):
         num_generations=4,
         max_completion_length=8,
         scale_rewards="none",  # they are in points, so a costly mistake should count for more
-        entropy_coef=0.3,  # without it, the replies to a prompt soon all agree, and teach nothing
         learning_rate=options.grpo_rate,
         **shared_settings(options, "grpo", batch_size=32),
     )
@@ -125,10 +124,10 @@ def main():
     parser.add_argument("--out", type=Path, default="runs/fine-tuned", help="a new folder")
     parser.add_argument("--model", default=MODEL, help="a name on the hub, or a folder")
     parser.add_argument("--rules", default="tiny", help="a small game")
-    parser.add_argument("--supervised-steps", type=int, default=150)
+    parser.add_argument("--supervised-steps", type=int, default=100)
     parser.add_argument("--supervised-rate", type=float, default=2e-4)
-    parser.add_argument("--grpo-steps", type=int, default=150)
-    parser.add_argument("--grpo-rate", type=float, default=2e-5)
+    parser.add_argument("--grpo-steps", type=int, default=120)
+    parser.add_argument("--grpo-rate", type=float, default=3e-5)
     parser.add_argument("--rounds", type=int, default=1000, help="of each pairing in the arena")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
