@@ -16,16 +16,27 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 import numpy as np
 import torch
-from language_model import MODEL, agent
+from language_model import MODEL, load
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from casino_agents import evaluate
+from casino_agents import TextAgent, evaluate
 from casino_agents.integrations.trl import prompt_dataset, regret_reward
 
 ON_CPU = not torch.cuda.is_available()
 CPU_FEATURES = getattr(torch.cpu, "get_capabilities", dict)()  # older releases can't tell
 HAS_BFLOAT16 = bool(CPU_FEATURES.get("avx512_bf16")) if ON_CPU else torch.cuda.is_bf16_supported()
+
+
+class Chooser(TextAgent):
+    """Asks the model only where there is a choice, since it is trained on no forced move."""
+
+    def __init__(self, model):
+        super().__init__(load(model), tries=2, fallback="random", compact=True)
+
+    def choose(self, view):
+        moves = view.legal_moves()
+        return moves[0] if len(moves) == 1 else super().choose(view)
 
 
 def prompts_that_matter(rules, rounds, seed):
@@ -94,7 +105,7 @@ def train(start, make_trainer, options):
     model = AutoModelForCausalLM.from_pretrained(
         start, dtype=torch.float32, attn_implementation="eager" if ON_CPU else None
     )
-    model.get_input_embeddings().requires_grad_(False)  # their gradient is a quarter of the work
+    model.get_input_embeddings().requires_grad_(False)  # their gradient is costly
     trainer = make_trainer(model, tokenizer, options)
     trainer.train()
     folder = trainer.args.output_dir
@@ -106,7 +117,7 @@ def train(start, make_trainer, options):
 
 def measure(models, rounds, options):
     """Print the arena's tables for these models, against each other and against `random`."""
-    agents = {label: agent(model, compact=True) for label, model in models.items()}
+    agents = {label: Chooser(model) for label, model in models.items()}
     results = evaluate(
         agents,
         "random",

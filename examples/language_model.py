@@ -15,7 +15,8 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPENING = "Answer:"  # begun for it, so that its few tokens go on the answer
 
 
-def agent(model=MODEL, compact=False):
+def load(model):
+    """Return a function from a prompt to the model's reply."""
     tokenizer = AutoTokenizer.from_pretrained(model)
     network = AutoModelForCausalLM.from_pretrained(model)
 
@@ -30,7 +31,11 @@ def agent(model=MODEL, compact=False):
         reply = tokens[0, inputs["input_ids"].shape[1] :]
         return OPENING + tokenizer.decode(reply, skip_special_tokens=True)
 
-    return TextAgent(ask, tries=2, fallback="random", compact=compact)
+    return ask
+
+
+def agent(model=MODEL):
+    return TextAgent(load(model), tries=2, fallback="random")
 
 
 def main():

@@ -130,9 +130,9 @@ def write_dataset(
     source = open_source(
         (subjects, *more), rounds=rounds, rules=rules, players=players, seed=seed, judge=judge
     )
-    valuer = source.judge and Judge(
-        judge_for(source.judge, source.rules, source.players), source.seed
-    )
+    valuer = None
+    if source.judge:
+        valuer = Judge(judge_for(source.judge, source.rules, source.players), source.seed)
     schema = schema_for(judged=valuer is not None, hidden=hidden)
     totals = _Totals(may_repeat_shuffles=source.rounds is None)
     with (
