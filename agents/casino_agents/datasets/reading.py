@@ -7,6 +7,7 @@ this relies only on the columns' names and values, and not on their exact types 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ _ROWS_AT_ONCE = 8192
 class _File(NamedTuple):
     """An open data set."""
 
+    stream: BufferedReader
     parquet: ParquetFile
     name: str
     """What errors call it."""
@@ -52,8 +54,9 @@ def game_of_dataset(path: FilePath) -> LearnedGame:
 
 def digest_of_dataset(path: FilePath) -> str:
     """Return a digest of a data set's bytes."""
-    with _opened(path), as_path(path, "data set").open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    with _opened(path) as file:
+        file.stream.seek(0)
+        return hashlib.file_digest(file.stream, "sha256").hexdigest()[:16]
 
 
 def read_decisions(path: FilePath, game: LearnedGame, history: bool) -> dict[str, AnyArray]:
@@ -113,7 +116,7 @@ def _opened(path: FilePath) -> Iterator[_File]:
                 )
             if not parquet.metadata.num_rows:
                 raise CasinoError(f"{name} has no rows")
-            yield _File(parquet, name)
+            yield _File(stream, parquet, name)
     except (pa.ArrowException, OSError, UnicodeError, StopIteration) as error:
         cause = str(error).strip().partition("\n")[0]
         raise CasinoError(f"{name} is damaged, or is no Parquet file: {cause}") from None

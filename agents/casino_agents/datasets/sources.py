@@ -72,9 +72,8 @@ class PlayedUnit(NamedTuple):
             for row, agents in enumerate(by_side.tolist())
         ]
 
-    def packed(self) -> "PlayedUnit":
-        """Return the unit as another process must get it."""
-        entrants = [one.packed() if isinstance(one, Entrant) else one for one in self.entrants]
+    def with_entrants(self, entrants: Sequence[PackedEntrant]) -> "PlayedUnit":
+        """Return the unit with its entrants as another process must get them."""
         return self._replace(entrants=entrants)
 
 
@@ -87,8 +86,8 @@ class RecordedUnit(NamedTuple):
         """Return the games, which may be matches, and may be unfinished."""
         return self.recorded
 
-    def packed(self) -> "RecordedUnit":
-        """Return the unit as another process must get it."""
+    def with_entrants(self, entrants: Sequence[PackedEntrant]) -> "RecordedUnit":
+        """Return the unit as it is, since records have no entrants."""
         return self
 
 
@@ -116,7 +115,9 @@ class Source(NamedTuple):
             return executor.stream(partial(work, judge=judge), self.units)
         if judge and isinstance(judge.entrant, Entrant):
             judge = replace(judge, entrant=judge.entrant.packed())
-        return executor.stream(partial(work, judge=judge), (unit.packed() for unit in self.units))
+        packed = [entrant.packed() for entrant in self.entrants]
+        units = (unit.with_entrants(packed) for unit in self.units)
+        return executor.stream(partial(work, judge=judge), units)
 
 
 def open_source(

@@ -7,7 +7,7 @@ and its `regret_of`, so that all three pay a reply alike.
 import string
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import gymnasium
 import numpy as np
@@ -15,23 +15,21 @@ import numpy as np
 from casino_agents.arena.entrants import agents_of, enter_one
 from casino_agents.common.settings import NonNegative, typed
 from casino_agents.config import SELF
-from casino_agents.integrations.gymnasium import checked_seed, shuffle_seed
+from casino_agents.integrations.gymnasium import Info, checked_seed, shuffle_seed
 from casino_agents.players.learned import GivenRules, game_for
 from casino_agents.players.prompts import prompt_for, request_to_retry
-from casino_agents.players.replies import parse_reply
+from casino_agents.players.replies import Failure, failure_of, parse_reply, require_text
 from casino_agents.players.seating import LEARNER, OpponentEnv
 from casino_agents.players.spec import Entry
 from casino_agents.players.text import MAX_TRIES
 from casino_agents.reviews.judging import Judge, judge_for
-from casino_env import BatchEnv, CasinoError, Game, IllegalMoveError, Move, View
+from casino_env import BatchEnv, CasinoError, Game, Move, View
 from casino_env.arrays import Float64Array
 from casino_env.envs.stepping import reset_options
-from casino_env.errors import require_choice, require_flag, require_integer, shown
+from casino_env.errors import require_choice, require_flag, require_integer
 from casino_env.rules.play import max_round_points
 
-Info = dict[str, Any]
 TextReward = Literal["margin", "regret"]
-Failure = Literal["unreadable", "illegal"]
 
 _LONGEST_TEXT = 100_000  # for the spaces; longer replies are read too
 
@@ -50,11 +48,6 @@ class Penalties:
     def of(self, failure: Failure) -> float:
         """Return the penalty for one kind of failure."""
         return self.illegal if failure == "illegal" else self.unreadable
-
-
-def failure_of(error: CasinoError) -> Failure:
-    """Return the kind of failure that an error of the parser stands for."""
-    return "illegal" if isinstance(error, IllegalMoveError) else "unreadable"
 
 
 def regret_of(value: float, values: Collection[float]) -> float:
@@ -183,8 +176,7 @@ class TextEnv(gymnasium.Env[str, str]):
         """
         if not self._is_running:
             raise CasinoError("no round is being played; call reset()")
-        if not isinstance(action, str):
-            raise CasinoError(f"a reply must be text, not {shown(action)}")
+        require_text(action)
         view, rewards = self.view(), np.zeros(self.players)
         move, failure, reason = None, None, None
         try:

@@ -16,15 +16,15 @@ from datasets import Dataset
 
 from casino_agents.arena.entrants import Entries
 from casino_agents.datasets.sources import Unit, open_source
-from casino_agents.integrations.text import Penalties, failure_of, regret_of
+from casino_agents.integrations.text import Penalties, regret_of
 from casino_agents.parallel import open_executor
 from casino_agents.players.learned import GivenRules
 from casino_agents.players.prompts import menu_of, prompt_for, reply_with
-from casino_agents.players.replies import move_meant_by
+from casino_agents.players.replies import failure_of, move_meant_by, require_text
 from casino_agents.players.spec import Entry
 from casino_agents.reviews.judging import ROUNDING, Judge, judge_for
 from casino_env import CasinoError, Game, IllegalMoveError, Move
-from casino_env.errors import require_flag, shown
+from casino_env.errors import require_flag
 
 __all__ = ["prompt_dataset", "regret_reward"]
 
@@ -58,7 +58,7 @@ def prompt_dataset(
         rules: The rules that agents play under: by default those that the runs among them learned,
             or with no run `classic`.
         players: The number of players: by default what the runs learned, or with no run 2.
-        seed: Chooses the shuffles, and the seating, and the agents' random numbers.
+        seed: Chooses the shuffles, the seating, and the agents' random numbers.
         compact: Write the compact prompt, which has under 200 tokens and leaves out the rules.
         chat: Give `prompt` and `completion` as chat messages. If not, they are plain text.
         workers: The processes that play and judge. The results don't depend on it.
@@ -132,8 +132,7 @@ def regret_reward(
         completions, legal_moves, move_values, strict=True
     ):
         reply = completion if isinstance(completion, str) else completion[-1].get("content") or ""
-        if not isinstance(reply, str):
-            raise CasinoError(f"a reply must be text, not {shown(reply)}")
+        require_text(reply)
         by_move = dict(zip(map(Move.parse, own_moves), own_values, strict=True))
         try:
             value, penalty = _value_of(reply, by_move), 0.0

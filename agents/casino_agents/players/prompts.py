@@ -108,10 +108,10 @@ def _cards(cards: tuple[str, ...]) -> str:
 
 
 def _moves_so_far(view: View) -> list[str]:
-    made = view.core.journal["move_count"][view.core.states["page"].item()]
+    made = view.moves_this_round
     if not made:
         return []
-    lines = [f"{_seat_label(view, seat)}: {move}" for seat, move in view.history[-int(made) :]]
+    lines = [f"{_seat_label(view, seat)}: {move}" for seat, move in view.history[-made:]]
     return ["The moves of this round so far:", *lines]
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casino_agents.players.base import games_of
 from casino_agents.players.prompts import menu_of
@@ -19,6 +19,9 @@ from casino_agents.players.search.parts import checked_moves
 from casino_env import CasinoError, IllegalMoveError, Move, View
 from casino_env.errors import shown
 from casino_env.game.move import as_move
+
+Failure = Literal["unreadable", "illegal"]
+"""The two ways in which a reply can fail."""
 
 # What is stripped from a reply, or turned into a tag.
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
@@ -119,8 +122,7 @@ def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None
         >>> parse_reply("Move 1 would waste the seven. Answer: 7H takes 3C 4D", view)
         Move.parse('7H takes 3C 4D')
     """
-    if not isinstance(reply, str):
-        raise CasinoError(f"a reply must be text, not {shown(reply)}")
+    require_text(reply)
     games_of(view)  # refuses a view that has no move to make
     if isinstance(numbered, str) or not isinstance(numbered, Iterable | None):
         raise CasinoError(f"numbered must be a list of moves, not {shown(numbered)}")
@@ -128,6 +130,17 @@ def parse_reply(reply: str, view: View, *, numbered: Iterable[Move | str] | None
     move = move_meant_by(reply, moves)
     checked_moves(view, [move])
     return move
+
+
+def require_text(reply: object) -> None:
+    """Refuse a reply that is not text, which is a fault of the caller and not of the model."""
+    if not isinstance(reply, str):
+        raise CasinoError(f"a reply must be text, not {shown(reply)}")
+
+
+def failure_of(error: CasinoError) -> Failure:
+    """Return the kind of failure that an error of the parser stands for."""
+    return "illegal" if isinstance(error, IllegalMoveError) else "unreadable"
 
 
 def move_meant_by(reply: str, numbered: Sequence[Move]) -> Move:

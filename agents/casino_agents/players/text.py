@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from casino_agents.players.base import reset_agent
 from casino_agents.players.prompts import prompt_for, request_to_retry
-from casino_agents.players.replies import parse_reply
+from casino_agents.players.replies import failure_of, parse_reply
 from casino_agents.players.spec import AgentSpec, Entry
-from casino_env import CasinoError, IllegalMoveError, Move, View
+from casino_env import CasinoError, Move, View
 from casino_env.errors import require_flag, require_integer, shown
 
 MAX_TRIES = 100
@@ -136,7 +136,7 @@ class TextAgent:
             try:
                 return parse_reply(reply, view)
             except CasinoError as error:
-                self._count("illegal" if isinstance(error, IllegalMoveError) else "unreadable")
+                self._count(failure_of(error))
                 reason = str(error)
                 prompt += f"\n\n{request_to_retry(reason)}"
         self._count("given_up")
